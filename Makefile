@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+
+.PHONY: install demo test check weights lock
+
+install: .venv/.installed
+
+# Torch goes first and alone, so that a CPU build that pip has been pointed at is the one it keeps.
+.venv/.installed: requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "$$(grep '^torch==' requirements.lock)"
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/proctor train lp-repair --out $(DEMO)
+	$(BIN)/proctor lp repair examples/bakery.lp --policy $(DEMO) --out $(DEMO)
+
+test: install
+	$(BIN)/pytest
+
+check: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Retrains the weights that ship in the package.
+weights: install
+	$(BIN)/proctor train lp-repair-full --device cpu --out runs/weights --resume
+	cp runs/weights/checkpoints/grpo/best.safetensors src/proctor/apps/lp/weights/policy.safetensors
+	cp runs/weights/checkpoints/suspects/best.safetensors src/proctor/apps/lp/weights/suspects.safetensors
+
+# Pins the newest versions that pyproject.toml allows, beside the torch that is pinned now.
+lock:
+	$(PYTHON) -m venv --clear build/lock
+	build/lock/bin/python -m pip install --quiet "$$(grep '^torch==' requirements.lock)"
+	build/lock/bin/python -m pip install --quiet --editable ".[dev]"
+	build/lock/bin/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > build/requirements.lock
+	mv build/requirements.lock requirements.lock

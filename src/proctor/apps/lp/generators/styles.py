@@ -1,0 +1,74 @@
+"""The same model as different people and tools would write it."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+from scipy import sparse
+
+from proctor.apps.lp.model import AT_LEAST, AT_MOST, Indices, Model
+from proctor.apps.lp.rounding import significant
+
+
+def restyle(model: Model, rng: Generator) -> Model:
+    """Vary the algebra and the names, and shuffle rows and columns so that position says nothing."""
+    if rng.random() < 0.15:
+        model = _bounds_as_rows(model)
+    if rng.random() < 0.5:
+        model = _rescaled(model, rng)
+    rows = np.flatnonzero(np.diff(model.matrix.indptr))
+    model = replace(model, names=_renamed(model, rng))
+    return model.select(rng.permutation(rows), rng.permutation(model.columns))
+
+
+def _families(names: tuple[str, ...]) -> Indices:
+    return np.unique([name.partition("(")[0] for name in names], return_inverse=True)[1]
+
+
+def _bounds_as_rows(model: Model) -> Model:
+    rows = model.rows
+    moved = np.flatnonzero(np.isfinite(model.upper[rows:]) & ~model.integer)
+    upper = model.upper.copy()
+    upper[rows + moved] = np.inf
+    return replace(
+        model,
+        names=(
+            *model.names[:rows],
+            *(f"max_{model.names[rows + column]}" for column in moved),
+            *model.names[rows:],
+        ),
+        lower=np.insert(model.lower, rows, np.full(len(moved), -np.inf)),
+        upper=np.insert(upper, rows, model.upper[rows + moved]),
+        matrix=sparse.vstack(
+            [model.matrix, sparse.eye_array(model.columns, format="csr")[moved]], format="csr"
+        ),
+    )
+
+
+def _rescaled(model: Model, rng: Generator) -> Model:
+    """Negate or change the units of whole families of rows, or write every inequality the same way round."""
+    families, senses = _families(model.names[: model.rows]), model.senses()[: model.rows]
+    factors = rng.choice([1, -1, 100, 0.001], families.max() + 1, p=[0.55, 0.35, 0.05, 0.05])[families]
+    if rng.random() < 0.3:
+        factors = np.where(senses == rng.choice([AT_LEAST, AT_MOST], p=[0.8, 0.2]), -1.0, 1.0)
+    factors = np.concatenate([factors, np.ones(model.columns)])
+    ends = significant(np.stack([model.lower, model.upper]) * factors, 12) + 0.0
+    matrix = model.matrix.copy()
+    matrix.data = significant(matrix.data * factors[model.entry_rows()], 12)
+    return replace(model, lower=ends.min(axis=0), upper=ends.max(axis=0), matrix=matrix)
+
+
+def _renamed(model: Model, rng: Generator) -> tuple[str, ...]:
+    style = rng.choice(["indexed", "joined", "coded", "numbered", "opaque"], p=[0.4, 0.1, 0.2, 0.2, 0.1])
+    if style == "indexed":
+        return model.names
+    if style == "joined":
+        return tuple(re.sub(r"[(,]", "_", name).rstrip(")") for name in model.names)
+    lines = np.arange(len(model.names))
+    if style == "numbered":
+        return tuple(f"{'R' if line < model.rows else 'C'}{line:04}" for line in lines)
+    letters = ["".join(word) for word in rng.choice(list("ABCDEFGHIJKLMNOPQRSTUVWXYZ"), (len(lines), 5))]
+    if style == "coded":
+        return tuple(f"{letters[family][:3]}{line:03}" for line, family in enumerate(_families(model.names)))
+    return tuple(f"{word}{line}" for line, word in enumerate(letters))

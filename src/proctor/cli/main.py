@@ -1,0 +1,126 @@
+"""The `proctor` command. Heavy imports wait inside the commands, so that `--help` is quick."""
+
+import os
+import sys
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from proctor.core.errors import InputError
+from proctor.runs.terminal import complain, note, say, say_json
+
+if TYPE_CHECKING:
+    from proctor.training.pipeline import Outcome
+
+app = typer.Typer(
+    help="Train decision policies against a verifier, and believe only what passes an exam.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print results as JSON, one object a line.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(min=1, max=1024, help="Processes that play episodes. [default: the cores, up to 8]"),
+]
+
+
+@app.command()
+def recipes(name: Annotated[str | None, typer.Argument()] = None, as_json: AsJson = False) -> None:
+    """List the built-in recipes, or print one as YAML."""
+    from proctor.runs.recipes import builtin_recipes, find_recipe, read_recipe
+
+    if name is None:
+        for builtin, path in builtin_recipes().items():
+            summary = path.read_text("utf-8").splitlines()[0].removeprefix("# ")
+            if as_json:
+                say_json({"name": builtin, "summary": summary})
+            else:
+                say(f"{builtin:<18}{summary}")
+    elif as_json:
+        say_json(read_recipe(find_recipe(name)))
+    else:
+        say(find_recipe(name).read_text("utf-8").rstrip())
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, typer.Argument(help="A built-in name or a YAML file.")],
+    steps: Annotated[int | None, typer.Option(help="Steps of reinforcement learning.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The run's seed.")] = None,
+    device: Device = "auto",
+    workers: Workers = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in grpo.groups=32."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The run folder. [default: a new one under runs/]")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue from the last checkpoint.")] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Go through every stage in seconds.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train a policy from a recipe, and examine it."""
+    from proctor.runs.recipes import find_recipe, parse_overrides
+
+    find_recipe(recipe)
+    overrides = parse_overrides(settings or [])
+    overrides |= {key: value for key, value in (("grpo.steps", steps), ("seed", seed)) if value is not None}
+
+    from proctor.training import pipeline
+
+    count = workers or (1 if debug else _cores())
+    try:
+        outcome = pipeline.train(
+            recipe, out, overrides=overrides, resume=resume, debug=debug, device=device, workers=count
+        )
+    except KeyboardInterrupt as interrupt:
+        note("\n".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]))
+        raise typer.Exit(130) from None
+    _report(outcome, as_json)
+
+
+@app.command()
+def exam(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="Unseen problems. [default: the recipe's]")
+    ] = None,
+    device: Device = "auto",
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set a run's policy and its baselines the same unseen problems."""
+    from proctor.training import pipeline
+
+    _report(pipeline.examine(run, episodes, device=device, workers=workers or _cores()), as_json)
+
+
+def _report(outcome: "Outcome", as_json: bool) -> None:
+    from proctor.exam.table import print_exam
+
+    if as_json:
+        summary = outcome.exam.summary() if outcome.exam else {}
+        say_json({"run": str(outcome.run), "report": outcome.report and str(outcome.report), **summary})
+        return
+    if outcome.exam:
+        print_exam(outcome.exam)
+    say(f"\nRun: {outcome.run}" + (f"\nReport: {outcome.report}" if outcome.report else ""))
+
+
+def _cores() -> int:
+    return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+def main() -> None:
+    for point in entry_points(group="proctor.commands"):
+        app.add_typer(point.load(), name=point.name)
+    try:
+        app()
+    except (InputError, OSError) as error:
+        complain(error)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""What everything else is written in: tasks, policies, episodes, spaces and networks."""

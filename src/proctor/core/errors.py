@@ -1,0 +1,16 @@
+"""The one error that blames the input rather than the program."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message names the place and the cure; commands print it and exit 2."""
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the likeliest intention, or else every choice."""
+    choices = sorted(known)
+    if close := get_close_matches(word.lower(), choices, n=1):
+        return f"did you mean '{close[0]}'?"
+    return f"the choices are {', '.join(choices)}" if choices else "there are none to choose from"

@@ -1,0 +1,150 @@
+"""What the trainers need of a policy, and the small-network kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from proctor.core.actions import ActionLayout
+from proctor.core.distributions import MASKED, Categorical, ClippedNormal, Distribution
+from proctor.core.episode import Turn
+from proctor.core.errors import InputError
+from proctor.core.networks import DefaultNetwork
+from proctor.core.observations import collate, distinct, entries, entry
+from proctor.core.task import Env
+
+
+class Policy(nn.Module, ABC):
+    """Emits an action as tokens: one a part for a small network, many for a language model."""
+
+    temperature = 1.0
+    """Divides the logits of discrete tokens, in sampling and in `log_probs` alike."""
+
+    @abstractmethod
+    def act(
+        self, observations: Sequence[Any], rngs: Sequence[np.random.Generator] | None = None
+    ) -> list[Turn]:
+        """A turn for each observation, sampled with its own generator, or the likeliest without."""
+
+    @abstractmethod
+    def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
+        """Log-probabilities of recorded turns, and the mask of real tokens. Both are [turns, tokens]."""
+
+
+class NetworkPolicy(Policy):
+    """A network over Gymnasium spaces.
+
+    The network maps a collated batch to [batch, outputs]. With a Choice it gives [batch, candidates,
+    outputs]: a candidate's logit, then the other parts as they would be if it were chosen.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        network: nn.Module | None = None,
+    ) -> None:
+        super().__init__()
+        self.observation_space = observation_space
+        self.layout = ActionLayout(action_space)
+        choice = self.layout.choice
+        if choice and not isinstance(entries(observation_space).get(choice.among), spaces.Sequence):
+            raise InputError(f"{choice} needs Candidates under that key in the observation space")
+        self.network = DefaultNetwork(observation_space, self.layout) if network is None else network
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @torch.no_grad()
+    def act(
+        self, observations: Sequence[Any], rngs: Sequence[np.random.Generator] | None = None
+    ) -> list[Turn]:
+        noise = None
+        if rngs is not None:
+            uniform = np.array([rng.random(self.layout.tokens) for rng in rngs], np.float32)
+            noise = torch.from_numpy(uniform).clamp(1e-7, 1 - 1e-7).to(self.device)
+        tokens = torch.zeros(len(observations), self.layout.tokens, device=self.device)
+        log_probs = torch.zeros_like(tokens)
+        for part, outputs, span in self._parts(observations, tokens):
+            tokens[:, span] = part.sample(outputs, None if noise is None else noise[:, span])
+            log_probs[:, span] = part.log_prob(outputs, tokens[:, span])
+        if not log_probs.isfinite().all():
+            raise InputError("the policy's output is not finite: look for NaN or infinity in an observation")
+        rows = zip(observations, tokens.cpu().numpy(), log_probs.cpu().numpy(), strict=True)
+        return [Turn(seen, self.layout.decode(row), row, log_prob) for seen, row, log_prob in rows]
+
+    def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
+        recorded = [self.layout.encode(turn.action) if turn.tokens is None else turn.tokens for turn in turns]
+        tokens = torch.from_numpy(np.stack(recorded)).to(self.device)
+        parts = self._parts([turn.observation for turn in turns], tokens)
+        log_probs = torch.cat(
+            [part.log_prob(outputs, tokens[:, span]) for part, outputs, span in parts], dim=1
+        )
+        return log_probs, torch.ones_like(log_probs, dtype=torch.bool)
+
+    def _parts(
+        self, observations: Sequence[Any], tokens: Tensor
+    ) -> Iterator[tuple[Distribution, Tensor, slice]]:
+        """Each part's distribution, outputs and token columns, from one forward pass.
+
+        The choice is read from `tokens` only after it has been yielded, so a sampler can fill it in.
+        """
+        unique, inverse = distinct(observations)
+        batch = collate(self.observation_space, unique, self.device)
+        outputs = self.network(batch)
+        real = batch[f"{self.layout.choice.among}_mask"] if self.layout.choice else None
+        expected = (*((len(unique),) if real is None else real.shape), self.layout.outputs)
+        if outputs.shape != expected:
+            raise InputError(
+                f"the network returned shape {tuple(outputs.shape)}, and the action needs {expected}"
+            )
+        outputs = outputs[inverse]
+        token = output = masked = 0
+        if real is not None:
+            yield (
+                Categorical(real.shape[1]),
+                _allow(outputs[..., 0] / self.temperature, real[inverse]),
+                slice(0, 1),
+            )
+            outputs = outputs[torch.arange(len(outputs), device=self.device), tokens[:, 0].long()]
+            token = output = 1
+        for part in self.layout.parts:
+            own = outputs[:, output : output + part.size]
+            if not isinstance(part, ClippedNormal):
+                own = own / self.temperature
+            if isinstance(part, Categorical) and "action_mask" in batch:
+                own = _allow(own, batch["action_mask"][inverse, masked : masked + part.size] > 0)
+                masked += part.size
+            yield part, own, slice(token, token + part.tokens)
+            token, output = token + part.tokens, output + part.size
+
+
+def _allow(logits: Tensor, allowed: Tensor) -> Tensor:
+    if not allowed.any(dim=1).all():
+        raise InputError("an observation allows no action: its candidates or its action_mask are empty")
+    return logits.masked_fill(~allowed, MASKED)
+
+
+def random_action(env: Env, observation: Any, rng: np.random.Generator) -> Any:
+    """The rule that picks uniformly among the actions allowed."""
+    layout = ActionLayout(env.action_space)
+    tokens: list[Any] = []
+    if layout.choice:
+        tokens.append(rng.integers(len(entry(env.observation_space, observation, layout.choice.among))))
+    mask = observation.get("action_mask") if isinstance(observation, dict) else None
+    for part in layout.parts:
+        if isinstance(part, ClippedNormal):
+            tokens.extend(rng.uniform(-1, 1, part.tokens))
+        elif not isinstance(part, Categorical):
+            tokens.extend(rng.integers(2, size=part.tokens))
+        elif mask is None:
+            tokens.append(rng.integers(part.size))
+        else:
+            tokens.append(rng.choice(np.flatnonzero(mask[: part.size])))
+            mask = mask[part.size :]
+    return layout.decode(np.array(tokens, np.float32))

@@ -1,0 +1,95 @@
+"""A family of checkable problems."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
+
+import gymnasium as gym
+import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+Problem = TypeVar("Problem")
+Split: TypeAlias = Literal["train", "validation", "exam"]
+Env: TypeAlias = gym.Env[Any, Any]
+Rule: TypeAlias = Callable[[Any, Any, np.random.Generator], Any]
+"""A scripted player: (environment, observation, generator) -> action."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Supervised training of a network that the task owns. It runs first, and the network is then frozen.
+
+    `examples` turns a problem into plain data (numbers, text, arrays, lists, dicts), and may use what
+    only the verifier knows. `loss` is the mean over a batch of those.
+    """
+
+    name: str
+    network: nn.Module
+    examples: Callable[[Any, np.random.Generator], Sequence[Any]]
+    loss: Callable[[Sequence[Any]], Tensor]
+
+
+class Task(ABC, Generic[Problem]):
+    """Draws problems and opens an environment on each. A recipe sets the constructor's arguments.
+
+    The environment's `info` may hold `rewards` (named components, which replace the plain reward),
+    `metrics` (measured, never rewarded) and `success`.
+    """
+
+    levels: Sequence[str] = ("default",)
+    success_name = "success"
+    """What the exam calls a successful episode."""
+    max_turns = 1000
+    """An episode is truncated here."""
+
+    @abstractmethod
+    def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
+        """A problem that depends on nothing but the arguments."""
+
+    @abstractmethod
+    def env(self, problem: Problem) -> Env:
+        """A new environment on the problem. Its spaces are the same for every problem."""
+
+    def identity(self, problem: Problem) -> str | None:
+        """Text that equal problems share; its hash gives each problem to exactly one split.
+
+        A problem made of plain data is its own identity. With None the splits differ by their
+        random streams and by whatever `draw` does with `split`.
+        """
+        try:
+            return json.dumps(problem, default=_plain, sort_keys=True)
+        except TypeError:
+            return None
+
+    def expert(self) -> Rule | None:
+        """The player whose demonstrations are cloned."""
+        return None
+
+    def baselines(self) -> Mapping[str, Rule] | None:
+        """Players to examine beside the policy. None means a random player, and the expert if any."""
+        return None
+
+    def network(self) -> nn.Module | None:
+        """A new, untrained network for the policy. None means one sized from the spaces."""
+        return None
+
+    def stages(self) -> Sequence[Stage]:
+        """Supervised stages. Build their networks in the constructor, so that they stay the same objects."""
+        return ()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    raise TypeError(type(value))

@@ -1,0 +1,1 @@
+"""Scores with intervals, as a table, JSON and a report."""

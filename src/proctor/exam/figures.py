@@ -1,0 +1,80 @@
+"""The report's figures, as SVG."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from proctor.exam.results import Exam
+from proctor.runs.metrics import Row
+
+_BLUE, _ORANGE, _GREY = "#1f62a8", "#d1701b", "#7a828a"
+# Users' names stay text, and the same run draws the same bytes.
+_STYLE: Any = {
+    "text.parse_math": False,
+    "svg.hashsalt": "proctor",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_CURVES = ("loss", "reward", "success", "kl", "flat_groups")
+
+
+def scores_figure(exam: Exam) -> bytes:
+    """Each player's headline measure, with its interval."""
+    with rc_context(_STYLE):
+        figure = Figure(figsize=(7.5, 0.8 + 0.32 * len(exam.scores)), layout="constrained")
+        axes = figure.subplots()
+        for place, (player, results) in enumerate(exam.results.items()):
+            if value := results.get(exam.headline):
+                colour = _BLUE if player == exam.candidate else _GREY
+                axes.plot(value.mean, place, "o", color=colour)
+                if value.low is not None and value.high is not None:
+                    axes.hlines(place, value.low, value.high, color=colour)
+        axes.set_yticks(range(len(exam.scores)), list(exam.scores))
+        axes.set_ylim(len(exam.scores) - 0.5, -0.5)
+        axes.set_xlabel(exam.label(exam.headline))
+        axes.grid(axis="x", alpha=0.3)
+        if exam.is_share(exam.headline):
+            axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        return _svg(figure)
+
+
+def curves_figure(exam: Exam, rows: Sequence[Row]) -> bytes | None:
+    """A panel for each stage's main measures, on training and on validation problems."""
+    logged = dict.fromkeys((row.stage, name) for row in rows for name in _CURVES if name in row.values)
+    panels = [(stage, name) for stage, name in logged if name != "loss" or (stage, "reward") not in logged]
+    panels = [panel for panel in panels if sum(row.stage == panel[0] for row in rows) > 1]
+    if not panels:
+        return None
+    with rc_context(_STYLE):
+        lines = -(-len(panels) // 3)
+        figure = Figure(figsize=(9, 2.5 * lines), layout="constrained")
+        for place, (stage, name) in enumerate(panels, start=1):
+            axes = figure.add_subplot(lines, min(3, len(panels)), place)
+            _curve(axes, [row for row in rows if row.stage == stage], name)
+            axes.set_title(f"{stage}: {exam.label(name)}", loc="left", fontsize=10)
+            axes.set_xlabel("epoch" if name == "loss" else "step")
+        figure.axes[0].legend(frameon=False)
+        return _svg(figure)
+
+
+def _curve(axes: Axes, rows: Sequence[Row], name: str) -> None:
+    for key, label, colour, marker in (
+        (name, "training", _BLUE, ""),
+        (f"validation/{name}", "validation", _ORANGE, "."),
+    ):
+        if points := [(row.step, row.values[key]) for row in rows if key in row.values]:
+            axes.plot(*zip(*points, strict=True), color=colour, label=label, marker=marker, linewidth=1.1)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.grid(alpha=0.3)
+
+
+def _svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()

@@ -1,0 +1,87 @@
+"""An exam: every player's scores on the same problems, and what follows from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from proctor.exam.statistics import Estimate, estimate, is_binary, paired_difference
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Exam:
+    """`scores[player][problem][measure]`. The first player is the one under examination."""
+
+    task: str
+    scores: Mapping[str, Sequence[Mapping[str, float]]]
+    levels: Sequence[str]
+    """Each problem's level."""
+    success_name: str = "success"
+
+    @property
+    def candidate(self) -> str:
+        return next(iter(self.scores))
+
+    @cached_property
+    def measures(self) -> list[str]:
+        names = dict.fromkeys(name for rows in self.scores.values() for row in rows for name in row)
+        return sorted(names, key=lambda name: (name != "success", name != "reward"))
+
+    @property
+    def headline(self) -> str:
+        """Success where the task gives a verdict, and otherwise reward."""
+        return self.measures[0]
+
+    @cached_property
+    def results(self) -> dict[str, dict[str, Estimate]]:
+        """Each player's mean of each measure, over the problems on which it was measured."""
+        return {
+            player: {
+                name: estimate(values) for name in self.measures if (values := self._values(player, name))
+            }
+            for player in self.scores
+        }
+
+    @cached_property
+    def differences(self) -> dict[str, dict[str, Estimate]]:
+        """For each other player and measure, the candidate's paired lead."""
+        leads: dict[str, dict[str, Estimate]] = {player: {} for player in list(self.scores)[1:]}
+        for player, lead in leads.items():
+            rows = list(zip(self.scores[self.candidate], self.scores[player], strict=True))
+            for name in self.measures:
+                if pairs := [
+                    (ours[name], theirs[name]) for ours, theirs in rows if name in ours and name in theirs
+                ]:
+                    lead[name] = paired_difference(*zip(*pairs, strict=True))
+        return leads
+
+    def is_share(self, measure: str) -> bool:
+        return measure != "reward" and all(is_binary(self._values(player, measure)) for player in self.scores)
+
+    def label(self, measure: str) -> str:
+        return self.success_name if measure == "success" else measure.replace("_", " ")
+
+    def summary(self) -> dict[str, Any]:
+        """Everything but the scores of single problems, as JSON."""
+        return {
+            "format": FORMAT,
+            "task": self.task,
+            "problems": len(self.levels),
+            "candidate": self.candidate,
+            "success_name": self.success_name,
+            "results": _plain(self.results),
+            "differences": _plain(self.differences),
+        }
+
+    def record(self) -> dict[str, Any]:
+        """The content of `exam.json`."""
+        return {**self.summary(), "levels": list(self.levels), "scores": self.scores}
+
+    def _values(self, player: str, measure: str) -> list[float]:
+        return [row[measure] for row in self.scores[player] if measure in row]
+
+
+def _plain(table: Mapping[str, Mapping[str, Estimate]]) -> dict[str, Any]:
+    return {player: {name: asdict(value) for name, value in row.items()} for player, row in table.items()}

@@ -1,0 +1,1 @@
+"""Pure tensor maths, with no state and no I/O."""

@@ -1,0 +1,1 @@
+"""Recipes, the run folder, checkpoints, metric logs and the terminal."""

@@ -1,0 +1,39 @@
+"""Writing files whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+PARTIAL = ".partial-"
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """A hidden sibling of `path` to write to, with the same suffix. What is left of it is removed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}{path.suffix}")
+    try:
+        yield draft
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """After a crash or a full disk, `path` holds either its old content or all of the new."""
+    with drafting(path) as draft:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+
+def unused(folder: Path, stem: str, suffix: str = "") -> Path:
+    """The first of STEM, STEM-2, STEM-3, ... that does not exist."""
+    paths = (folder / f"{stem}{'' if number == 1 else f'-{number}'}{suffix}" for number in count(1))
+    return next(path for path in paths if not os.path.lexists(path))

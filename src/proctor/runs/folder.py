@@ -1,0 +1,113 @@
+"""The run folder: where each thing lives, and who may write there."""
+
+import json
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from proctor.core.errors import InputError
+from proctor.runs.files import PARTIAL, unused, write_atomically
+from proctor.runs.recipes import read_recipe
+from proctor.runs.storage import check_format
+
+FORMAT = 1
+_LIBRARIES = ("proctor-rl", "torch", "numpy", "scipy", "gymnasium", "highspy")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def started(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    def checkpoints(self, stage: str) -> Path:
+        return self.path / "checkpoints" / stage
+
+    def best(self, stage: str) -> Path:
+        path = self.checkpoints(stage) / "best.safetensors"
+        if not path.exists():
+            raise InputError(
+                f"{self.path}: has no checkpoint of stage '{stage}'; if it was stopped, --resume it"
+            )
+        return path
+
+    def best_policy(self) -> Path:
+        """The best checkpoint of the last stage that has trained the policy."""
+        return self.best("grpo" if self.checkpoints("grpo").exists() else "cloning")
+
+    def data(self, stage: str) -> Path:
+        return self.path / "data" / stage
+
+    def manifest(self) -> Mapping[str, Any]:
+        """The run's format and the library versions that it started with."""
+        path = self.path / "run.json"
+        if not self.started:
+            raise InputError(f"{self.path}: not a run folder; it has no run.json")
+        try:
+            manifest: dict[str, Any] = json.loads(path.read_bytes())
+            found = manifest["format"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path}: damaged ({error})") from None
+        check_format(path, found, FORMAT)
+        return manifest
+
+    def recipe(self) -> dict[str, Any]:
+        self.manifest()
+        return read_recipe(self.path / "recipe.yaml")
+
+    def write_recipe(self, recipe: Mapping[str, Any]) -> None:
+        write_atomically(
+            self.path / "recipe.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True)
+        )
+        if not self.started:
+            versions = {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
+            write_atomically(
+                self.path / "run.json", json.dumps({"format": FORMAT, "versions": versions}, indent=1)
+            )
+
+    @contextmanager
+    def writing(self, *, resume: bool) -> Iterator[None]:
+        """Hold the folder against other processes. Only an empty folder, or a run to resume, can be held."""
+        if self.started and not resume:
+            raise InputError(
+                f"{self.path}: already holds a run; pass --resume to continue it, or another --out"
+            )
+        if not self.started and self._holds_other_files():
+            raise InputError(f"{self.path}: is not empty and is not a run; choose another --out")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"{self.path}: another process is writing to this run") from None
+        with held:
+            for leftover in self.path.rglob(f"{PARTIAL}*"):
+                leftover.unlink()
+            yield
+
+    def _holds_other_files(self) -> bool:
+        if not self.path.is_dir():
+            return self.path.exists()
+        names = {path.name for path in self.path.iterdir() if not path.name.startswith(PARTIAL)}
+        # A run that was killed before it wrote run.json leaves the lock, and perhaps its recipe.
+        return bool(names - {".lock", "recipe.yaml"}) if ".lock" in names else bool(names)
+
+
+def default_folder(name: str, *, resume: bool) -> Path:
+    """A new `runs/NAME`, `runs/NAME-2`, ...; or, to resume, the latest of them."""
+    root = Path("runs")
+    numbers = [
+        int(tail) for path in root.glob("*") if (tail := path.name.removeprefix(f"{name}-")).isdecimal()
+    ]
+    numbers = [number for number in numbers if (root / f"{name}-{number}").exists()]
+    if not numbers:
+        return root / name if resume else unused(root, name)
+    return root / f"{name}-{max(numbers) + (0 if resume else 1)}"

@@ -1,0 +1,165 @@
+"""Reading, overriding and validating recipes, whatever they train."""
+
+import re
+import typing
+from collections.abc import Hashable, Iterable, Mapping
+from importlib.metadata import entry_points
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from proctor.core.errors import InputError, nearest
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 100_000
+
+
+def builtin_recipes() -> dict[str, Path]:
+    """The recipes that installed packages register under the entry point group `proctor.recipes`."""
+    points = sorted(entry_points(group="proctor.recipes"), key=lambda point: point.name)
+    return {point.name: Path(str(files(point.module) / f"{point.name}.yaml")) for point in points}
+
+
+def find_recipe(name: str | Path) -> Path:
+    builtin = builtin_recipes()
+    if isinstance(name, str) and name in builtin:
+        return builtin[name]
+    if not Path(name).is_file():
+        raise InputError(
+            f"{name}: neither a recipe file nor a built-in recipe; {nearest(str(name), builtin)}"
+        )
+    return Path(name)
+
+
+def read_recipe(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: a recipe can be at most {MAX_BYTES:,} bytes")
+    recipe = _parse(path.read_bytes(), str(path))
+    if not isinstance(recipe, dict):
+        found = "is empty" if recipe is None else "is not a set of 'key: value' lines"
+        raise InputError(f"{path}: {found}; `proctor recipes` lists recipes to start from")
+    return recipe
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """`grpo.steps=50` as {"grpo.steps": 50}. Values are YAML."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {assignment}: write key=value, such as grpo.steps=50")
+        overrides[key.strip()] = _parse(text, f"--set {key}")
+    return overrides
+
+
+def override(recipe: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of the recipe with each dotted key set."""
+    changed = dict(recipe)
+    for key, value in overrides.items():
+        *parents, last = key.split(".")
+        section = changed
+        for parent in parents:
+            child = {} if section.get(parent) is None else section[parent]
+            if not isinstance(child, Mapping):
+                raise InputError(f"cannot set {key}: '{parent}' is a value, not a section")
+            section[parent] = dict(child)
+            section = section[parent]
+        section[last] = value
+    return changed
+
+
+def validate(schema: type[Schema], data: Any, source: str, prefix: str = "") -> Schema:
+    """The data as the schema, or an error that names each bad key and suggests the nearest good one."""
+    try:
+        return schema.model_validate(data)
+    except ValidationError as invalid:
+        complaints = []
+        for error in invalid.errors()[:5]:
+            key = prefix + ".".join(map(str, error["loc"]))
+            if error["type"] == "extra_forbidden":
+                hint = nearest(str(error["loc"][-1]), _keys(schema, error["loc"][:-1]))
+                complaints.append(f"unknown key '{key}'; {hint}")
+            elif error["type"] == "missing":
+                complaints.append(f"'{key}' is missing")
+            elif error["type"] == "value_error":
+                complaints.append(f"{key}: {error['ctx']['error']}".removeprefix(": "))
+            else:
+                expected = "should be a section of keys" if error["type"] == "model_type" else error["msg"]
+                complaints.append(f"'{key}' {expected.removeprefix('Input ')}, not {error['input']!r:.60}")
+        raise InputError("\n".join(f"{source}: {complaint}" for complaint in complaints)) from None
+
+
+def differences(old: Any, new: Any, key: str = "") -> dict[str, tuple[Any, Any]]:
+    """The dotted keys at which two recipes differ, each with both values."""
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        return {} if old == new else {key: (old, new)}
+    found = {}
+    for name in {**old, **new}:
+        found.update(differences(old.get(name), new.get(name), f"{key}.{name}".removeprefix(".")))
+    return found
+
+
+def _keys(annotation: Any, location: tuple[int | str, ...]) -> list[str]:
+    """The keys allowed at a place in a schema."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        fields = annotation.model_fields
+        return _keys(fields[str(location[0])].annotation, location[1:]) if location else list(fields)
+    if typing.get_origin(annotation) in (dict, list):
+        location = location[1:]
+    return [key for argument in typing.get_args(annotation) for key in _keys(argument, location)]
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
+                    )
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 3e-4 as text; people mean a number.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?[\d.]*\d[eE][-+]?\d+$"), "-+.0123456789"
+)
+
+
+def _parse(text: bytes | str, source: str) -> Any:
+    try:
+        data = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{source}: not YAML text in UTF-8: {str(error).splitlines()[0]}") from None
+    except ValueError as error:
+        raise InputError(f"{source}: not valid YAML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{source}: nested more than {MAX_DEPTH} deep") from None
+    # Aliases let a short file stand for an endless one, so measure what it expands to.
+    level, values = [data], 0
+    for _ in range(MAX_DEPTH + 1):
+        sections = [
+            item.values() if isinstance(item, dict) else item
+            for item in level
+            if isinstance(item, dict | list)
+        ]
+        values += sum(map(len, sections))
+        if values > MAX_VALUES:
+            raise InputError(f"{source}: holds more than {MAX_VALUES:,} values")
+        level = [child for section in sections for child in section]
+    if level:
+        raise InputError(f"{source}: nested more than {MAX_DEPTH} deep")
+    return data

@@ -1,0 +1,68 @@
+"""The terminal: results on standard output, progress and warnings on standard error."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from proctor.core.errors import InputError
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that a name cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def say_json(record: Any) -> None:
+    print(json.dumps(record, allow_nan=False), flush=True)
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def complain(error: InputError | OSError) -> None:
+    """Report bad input, or a file that could not be read or written, without a traceback."""
+    if isinstance(error, OSError) and error.strerror:
+        note(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error.strerror}")
+    else:
+        note(f"error: {error}")
+    for line in getattr(error, "__notes__", ()):
+        note(line)
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
+    """A bar, moved by calling `advance(steps, status)`. Off a terminal it prints a line now and then."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description:<26}", markup=False),
+        BarColumn(bar_width=20),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[status]}", markup=False),
+    )
+    with Progress(*columns, console=console, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(title), total=total, completed=done, status="")
+        last_line = time.monotonic()
+
+        def advance(steps: int, status: str) -> None:
+            nonlocal last_line
+            bar.update(task, advance=steps, status=status)
+            if not console.is_terminal and time.monotonic() - last_line > 30:
+                last_line = time.monotonic()
+                note(f"{title}: {bar.tasks[0].completed:.0f}/{total} {status}")
+
+        yield advance

@@ -1,0 +1,1 @@
+"""Learning from a verifier: demonstrations, cloning and GRPO."""

@@ -1,0 +1,87 @@
+"""Finding a task by name, and checking the settings that a recipe gives it."""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, create_model
+
+from proctor.core.errors import InputError, nearest
+from proctor.core.task import Task
+from proctor.runs.recipes import validate
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """Enough to build the same task in another process."""
+
+    name: str
+    kind: type[Task[Any]]
+    settings: Mapping[str, Any]
+    recorded: Mapping[str, Any]
+    """The settings, defaults included, as a recipe writes them."""
+
+
+def find_task(name: str | type, settings: Mapping[str, Any], folder: Path | None, source: str) -> TaskSpec:
+    """The task with this registered name, `module:Class` path or class. `folder` is searched last."""
+    kind = _imported(name, folder, source) if isinstance(name, str) else name
+    if not (isinstance(kind, type) and issubclass(kind, Task)):
+        raise InputError(f"{source}: task '{name}' is not a subclass of proctor.Task")
+    if inspect.isabstract(kind):
+        raise InputError(
+            f"{source}: {kind.__name__} must define {' and '.join(sorted(kind.__abstractmethods__))}"
+        )
+    checked = validate(_schema(kind), settings, source, prefix="task.")
+    paths = {key: value.expanduser().resolve() for key, value in checked if isinstance(value, Path)}
+    checked = checked.model_copy(update=paths)
+    label = name if isinstance(name, str) else f"{_module_name(kind)}:{kind.__qualname__}"
+    return TaskSpec(label, kind, dict(checked), checked.model_dump(mode="json"))
+
+
+def _imported(name: str, folder: Path | None, source: str) -> object:
+    registered = entry_points(group="proctor.tasks")
+    if name in registered.names:
+        return registered[name].load()
+    module, colon, attribute = name.partition(":")
+    if not (colon and all(part.isidentifier() for part in f"{module}.{attribute}".split("."))):
+        hint = nearest(name, registered.names)
+        raise InputError(
+            f"{source}: no task is registered as '{name}'; {hint} (or write package.module:Class)"
+        )
+    for place in (folder, Path.cwd()):
+        if place is not None and str(place) not in sys.path:
+            sys.path.append(str(place))
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise InputError(f"{source}: cannot import task '{name}': {error}") from None
+
+
+def _schema(kind: type[Task[Any]]) -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        name: (
+            Any if parameter.annotation is parameter.empty else parameter.annotation,
+            ... if parameter.default is parameter.empty else parameter.default,
+        )
+        for name, parameter in inspect.signature(kind, eval_str=True).parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
+    return create_model(
+        kind.__name__, __config__=ConfigDict(extra="forbid", protected_namespaces=()), **fields
+    )
+
+
+def script_of(kind: type) -> Path | None:
+    """The file of the running script, if that is where the class is defined."""
+    file = getattr(sys.modules["__main__"], "__file__", None)
+    return Path(file).resolve() if file and kind.__module__ == "__main__" else None
+
+
+def _module_name(kind: type) -> str:
+    script = script_of(kind)
+    return script.stem if script else kind.__module__

@@ -1,0 +1,121 @@
+"""Supervised learning with validation and early stopping: cloning, and a task's own stages."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from proctor.core.device import seeded
+from proctor.core.episode import Episode, Turn
+from proctor.core.errors import InputError
+from proctor.core.problems import Ticket, generator
+from proctor.core.settings import Settings
+from proctor.core.task import Split
+from proctor.runs.terminal import progress
+from proctor.training.context import Context, descend
+from proctor.training.datasets import gather
+from proctor.training.trainee import Trainee
+
+Example = TypeVar("Example")
+
+
+class Fitting(Settings):
+    epochs: PositiveInt = 30
+    batch_size: PositiveInt = 64
+    learning_rate: PositiveFloat = 1e-3
+    decay: PositiveFloat = 1.0
+    """The learning rate is multiplied by this after each epoch."""
+    weight_decay: NonNegativeFloat = 0.01
+    max_grad_norm: PositiveFloat = 1.0
+    patience: PositiveInt = 4
+    """Stop after this many epochs without a lower validation loss."""
+
+
+class OwnStage(Fitting):
+    problems: PositiveInt = 1000
+    validation_problems: PositiveInt = 200
+
+
+def clone(
+    context: Context, settings: Fitting, train: Sequence[Episode], validation: Sequence[Episode]
+) -> None:
+    """Fit the policy to the demonstrated turns, by the mean negative log-likelihood of their tokens."""
+    policy = context.trainee.policy
+
+    def loss(turns: Sequence[Turn]) -> Tensor:
+        log_probs, mask = policy.log_probs(turns)
+        return -log_probs[mask].mean()
+
+    turns = [[turn for episode in episodes for turn in episode.turns] for episodes in (train, validation)]
+    fit(context, "cloning", settings, policy, loss, *turns)
+
+
+def train_stage(context: Context, name: str, settings: OwnStage) -> None:
+    """Fit one of the task's own networks to the task's own examples, then freeze it."""
+    stage = context.trainee.stages[name]
+
+    def examples(split: Split, count: int) -> list[Any]:
+        found = [
+            item for items in gather(context, name, split, count, partial(_examples, name)) for item in items
+        ]
+        if not found:
+            raise InputError(f"stage '{name}' got no examples from its {count} {split} problems")
+        return found
+
+    train, validation = (
+        examples("train", settings.problems),
+        examples("validation", settings.validation_problems),
+    )
+    fit(context, name, settings, stage.network, stage.loss, train, validation)
+    stage.network.requires_grad_(False)
+
+
+def fit(
+    context: Context,
+    stage: str,
+    settings: Fitting,
+    network: nn.Module,
+    loss: Callable[[Sequence[Example]], Tensor],
+    train: Sequence[Example],
+    validation: Sequence[Example],
+) -> None:
+    """Leave the network with the weights of its best epoch."""
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)
+    checkpoints = context.resume(stage, network, optimiser)
+    first = max(0, checkpoints.position.step) + 1
+    with progress(stage, settings.epochs, first - 1) as advance:
+        for epoch in range(first, settings.epochs + 1):
+            if checkpoints.position.step - checkpoints.position.best_step >= settings.patience:
+                break
+            optimiser.param_groups[0]["lr"] = settings.learning_rate * settings.decay ** (epoch - 1)
+            order = generator(context.seed, stage, epoch).permutation(len(train))
+            total = 0.0
+            with seeded(context.seed, stage, epoch):
+                network.train()
+                for batch in _batches([train[index] for index in order], settings.batch_size):
+                    value = loss(batch)
+                    torch.autograd.backward(value)
+                    descend(network, optimiser, settings.max_grad_norm, f"{stage}, epoch {epoch}")
+                    total += value.item() * len(batch)
+                network.eval()
+                with torch.no_grad():
+                    sums = [
+                        loss(batch).item() * len(batch) for batch in _batches(validation, settings.batch_size)
+                    ]
+            held_out = sum(sums) / len(validation)
+            context.log.append(stage, epoch, {"loss": total / len(train), "validation/loss": held_out})
+            checkpoints.save(epoch, -held_out)
+            advance(1, f"validation loss {held_out:.3f}")
+    checkpoints.keep_best()
+
+
+def _batches(examples: Sequence[Example], size: int) -> Iterator[Sequence[Example]]:
+    return (examples[start : start + size] for start in range(0, len(examples), size))
+
+
+def _examples(name: str, trainee: Trainee, tickets: Sequence[Ticket]) -> list[list[Any]]:
+    make = trainee.stages[name].examples
+    return [list(make(ticket.draw(trainee.task), generator("examples", ticket.seed))) for ticket in tickets]
