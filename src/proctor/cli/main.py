@@ -116,9 +116,11 @@ def _cores() -> int:
     return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
+for _point in entry_points(group="proctor.commands"):
+    app.add_typer(_point.load(), name=_point.name)
+
+
 def main() -> None:
-    for point in entry_points(group="proctor.commands"):
-        app.add_typer(point.load(), name=point.name)
     try:
         app()
     except (InputError, OSError) as error:

@@ -22,6 +22,8 @@ class Objective(Settings):
     """What counts equally in the loss: episodes; episodes and, within one, its turns; or tokens."""
     kl: float = Field(default=0.01, ge=0)
     """The penalty for leaving the policy that reinforcement learning started from."""
+    entropy: float = Field(default=0.0, ge=0)
+    """The bonus for each nat of a token's entropy. It keeps a policy trying alternatives."""
 
 
 def token_weights(objective: Objective, counts: Tensor, episodes: Tensor) -> Tensor:

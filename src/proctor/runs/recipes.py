@@ -88,7 +88,7 @@ def validate(schema: type[Schema], data: Any, source: str, prefix: str = "") -> 
             elif error["type"] == "missing":
                 complaints.append(f"'{key}' is missing")
             elif error["type"] == "value_error":
-                complaints.append(f"{key}: {error['ctx']['error']}".removeprefix(": "))
+                complaints.append(f"'{key}' {error['ctx']['error']}".removeprefix("'' "))
             else:
                 expected = "should be a section of keys" if error["type"] == "model_type" else error["msg"]
                 complaints.append(f"'{key}' {expected.removeprefix('Input ')}, not {error['input']!r:.60}")

@@ -50,6 +50,7 @@ def _pack(value: Any, tensors: dict[str, torch.Tensor], name: str) -> Any:
     if isinstance(value, torch.Tensor | np.ndarray):
         kind = "tensor" if isinstance(value, torch.Tensor) else "array"
         tensor = value.detach().cpu() if isinstance(value, torch.Tensor) else torch.from_numpy(value.copy())
+        name = f"{name}#{len(tensors)}" if name in tensors else name
         tensors[name] = tensor.clone(memory_format=torch.contiguous_format)
         return {kind: name}
     prefix = f"{name}/" if name else ""

@@ -21,6 +21,24 @@ def heuristic(bench: Workbench, state: State, rng: np.random.Generator) -> Move:
     return _carry_out(bench, state, max(edits, key=promise, default=None))
 
 
+def supervised(
+    rank: Callable[[Workbench], list[tuple[int, float]]],
+    bench: Workbench,
+    state: State,
+    rng: np.random.Generator,
+) -> Move:
+    """No reinforcement learning: the head that was trained on planted faults picks the line.
+
+    The edit is the heuristic's favourite there, among those that leave the line able to bind.
+    """
+    if state.known != "slack" or state.edits:
+        return heuristic(bench, state, rng)
+    line = state.suspects[0] if state.suspects else rank(bench)[0][0]
+    edits = [move for move in bench.moves(state) if move.proposal and move.line == line]
+    binding = [move for move in edits if move.proposal and not move.proposal.redundant]
+    return _carry_out(bench, state, max(binding or edits, key=promise, default=None))
+
+
 def elastic(bench: Workbench, state: State, rng: np.random.Generator) -> Move:
     """Blame the largest violation of the elastic relaxation, and relax that line."""
     if query := _needed_query(bench, state):

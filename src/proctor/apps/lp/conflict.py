@@ -56,7 +56,11 @@ def find_conflict(model: Model, budget: Budget) -> Conflict:
         narrowed = _Subsystem(relaxed.model, supported(model, ray), budget)
         if narrowed.solver.run() == "infeasible":
             return narrowed.filter(block=1)
-    return _filtered(relaxed.model, _all_members(relaxed.model), budget)
+    conflict = _filtered(relaxed.model, _all_members(relaxed.model), budget)
+    if not conflict.irreducible:
+        again = _Subsystem(relaxed.model, list(conflict.members), budget)
+        return again.filter(block=1) if again.solver.run() == "infeasible" else conflict
+    return conflict
 
 
 def supported(model: Model, ray: Floats) -> list[Member]:
@@ -154,6 +158,8 @@ class _Subsystem:
         ):
             multipliers = np.zeros(self.whole.rows)
             multipliers[self.rows] = ray
+            # On a badly scaled model the solver's verdicts can disagree with its own proof.
+            certain = certain and all(ray[line] for line, part in self.on if part == "row")
         members = sorted(Member(self.lines[line], part) for line, part in self.on)
         return Conflict(tuple(members), certain and not pending, multipliers)
 

@@ -1,7 +1,7 @@
 """The elastic relaxation: the point that breaks the rows and bounds by the least in total."""
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array
 
 from proctor.apps.lp.model import Edit, Floats, Model
 from proctor.apps.lp.rounding import outwards
@@ -19,14 +19,19 @@ def violations(model: Model, budget: Budget) -> Floats | None:
     soft = np.flatnonzero(
         (np.isfinite(lower) | np.isfinite(upper)) & np.concatenate([np.ones(rows, bool), ~hard])
     )
-    values = sparse.vstack([model.matrix, sparse.eye_array(columns)], format="csr")
-    give = sparse.eye_array(len(soft), format="csr")
-    slacks = 2 * len(soft)
+    # Each limited line becomes a row, with two columns that give in either direction at a cost of 1.
+    slacks, places = 2 * len(soft), np.arange(len(soft))
+    place_of = np.full(rows + columns, -1)
+    place_of[soft] = places
+    at_rows = np.concatenate([place_of[model.entry_rows()], place_of[rows:], places, places])
+    at_columns = np.concatenate([model.matrix.indices, np.arange(columns + slacks)])
+    data = np.concatenate([model.matrix.data, np.ones(columns + len(soft)), -np.ones(len(soft))])
+    kept = at_rows >= 0
     elastic = Model(
         names=(),
         lower=np.concatenate([lower[soft], np.where(hard, lower[rows:], -np.inf), np.zeros(slacks)]),
         upper=np.concatenate([upper[soft], np.where(hard, upper[rows:], np.inf), np.full(slacks, np.inf)]),
-        matrix=sparse.hstack([values[soft], give, -give], format="csr"),
+        matrix=csr_array((data[kept], (at_rows[kept], at_columns[kept])), (len(soft), columns + slacks)),
         cost=np.concatenate([np.zeros(columns), np.ones(slacks)]),
         integer=np.concatenate([model.integer, np.zeros(slacks, bool)]),
     )
@@ -34,7 +39,8 @@ def violations(model: Model, budget: Budget) -> Floats | None:
     if solver.run() not in ("optimal", "feasible"):
         return None
     point = solver.point()[:columns]
-    reached = values @ np.where(model.integer, point.round(), point)
+    point = np.where(model.integer, point.round(), point)
+    reached = np.concatenate([model.matrix @ point, point])
     gaps: Floats = np.maximum(reached - model.upper, 0) - np.maximum(model.lower - reached, 0)
     # Keep what is real beside the largest gap, even if all are as small as the solver's tolerance.
     return np.where(np.abs(gaps) > min(1e-7, 1e-3 * np.abs(gaps).max()), gaps, 0.0)

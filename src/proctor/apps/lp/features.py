@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.apps.lp.conflict import Conflict, proof_terms
-from proctor.apps.lp.model import AT_LEAST, AT_MOST, EQUAL, RANGED, Edit, Floats, Model, limits_after
+from proctor.apps.lp.model import AT_LEAST, AT_MOST, EQUAL, RANGED, Edit, Floats, Model
 from proctor.apps.lp.proposals import REASONS, Proposal
 from proctor.apps.lp.siblings import VIEWS, Siblings, oddness
-from proctor.apps.lp.slack import Slack, is_redundant
+from proctor.apps.lp.slack import Slack
 
 Kind: TypeAlias = Literal[
     "conflict",
@@ -180,11 +180,10 @@ def _room_features(model: Model, proposal: Proposal, slack: Slack) -> list[float
     if proposal.member is None or edit.change in ("coefficient", "type"):
         return [proposal.member is not None, 0.0, 0.0]
     least, most = slack.reach[proposal.member]
-    lower, upper = limits_after(edit, model.lower[edit.line], model.upper[edit.line])
     near = most if most < model.lower[edit.line] else least
     return [
         1.0,
-        is_redundant(lower, upper, least, most),
+        proposal.redundant,
         0.0 if edit.change == "sense" else _relative(near, edit.new),
     ]
 

@@ -21,17 +21,18 @@ from proctor.apps.lp.model import (
 )
 from proctor.apps.lp.rounding import outwards, significant
 from proctor.apps.lp.siblings import Siblings, oddness
-from proctor.apps.lp.slack import Slack
+from proctor.apps.lp.slack import Slack, is_redundant
 
 Reason: TypeAlias = Literal["sense", "sign", "decade", "sibling", "typical", "least", "elastic", "type"]
 REASONS: tuple[Reason, ...] = ("sense", "sign", "decade", "sibling", "typical", "least", "elastic", "type")
 
 _DECADES = np.array([1e-3, 1e-2, 1e-1, 1e1, 1e2, 1e3])
-_GUESS_REASONS: tuple[Reason, ...] = ("sign", *("decade",) * 6, *("sibling",) * 7, *("typical",) * 2)
+_GUESS_REASONS: tuple[Reason, ...] = ("sign", *("decade",) * 6, *("sibling",) * 10, *("typical",) * 2)
 _PER_LIMIT = 4
 _PER_ROW = 3
 _SOLVES_PER_ROW = 8
 _MAX_SOLVES = 160
+_MAX_ENTRIES = 3000
 _MAX_ELASTIC = 20
 
 
@@ -42,6 +43,8 @@ class Proposal(NamedTuple):
     siblings' size, is the least move that clears the conflict, or is the elastic relaxation's move."""
     member: Member | None
     """The member that it clears the conflict by. An elastic move has none, and may not clear it."""
+    redundant: bool = False
+    """Whether the new limits could never bind."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,12 @@ class _Guesses:
     @classmethod
     def of(cls, siblings: Siblings, slots: Indices) -> "_Guesses":
         old = siblings.values[slots, None]
+        usual = siblings.usual(slots)
         values = np.hstack([
             -old,
             significant(old * _DECADES, 12),
-            siblings.usual(slots),
+            usual,
+            np.copysign(usual[:, ::3], old),
             significant(siblings.typical(slots)[:, :2], 2),
         ])  # fmt: skip
         tried = np.hstack([old, values])
@@ -122,7 +127,9 @@ def _limit_edits(model: Model, slack: Slack, siblings: Siblings) -> list[Proposa
         if member.part == "row" and siblings.senses[line] != RANGED:
             flips = (Edit("sense", line, sense) for sense in (AT_MOST, AT_LEAST))
             found |= {edit: frozenset({"sense"}) for edit in flips if _within(model, edit, least, most)}
-        proposals += [Proposal(edit, reasons, member) for edit, reasons in found.items()]
+        for edit, reasons in found.items():
+            limits = limits_after(edit, model.lower[line], model.upper[line])
+            proposals.append(Proposal(edit, reasons, member, is_redundant(*limits, least, most)))
     return proposals
 
 
@@ -164,6 +171,10 @@ def _coefficient_edits(model: Model, conflict: Conflict, slack: Slack, siblings:
     if not spans:
         return []
     entries = np.concatenate(spans)
+    if len(entries) > _MAX_ENTRIES:
+        slots = siblings.entry_slots(entries)
+        odd = oddness(siblings.groups(slots), siblings.compare(slots, siblings.values[slots]))
+        entries = entries[np.argsort(-odd, kind="stable")[:_MAX_ENTRIES]]
     rows = model.entry_rows()[entries]
     guesses = _Guesses.of(siblings, siblings.entry_slots(entries))
     hopeful = np.isfinite(guesses.gains) & _spoils_proof(model, conflict, rows, entries, guesses.values)
@@ -200,6 +211,8 @@ def _spoils_proof(model: Model, conflict: Conflict, rows: Indices, entries: Indi
     columns = model.matrix.indices[entries, None]
     weights = (ray @ model.matrix)[columns]
     changed = weights + ray[rows, None] * (values - model.matrix.data[entries, None])
-    gained = largest_terms(model, changed, model.rows + columns) - largest_terms(model, weights, model.rows + columns)
+    gained = largest_terms(model, changed, model.rows + columns) - largest_terms(
+        model, weights, model.rows + columns
+    )
     spoiled: Flags = gained >= -room * (1 - 1e-6)
     return spoiled

@@ -23,6 +23,7 @@ class SuspectHead(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.scorer = MoveScorer()
+        self.fitted = nn.Buffer(torch.tensor(False))
 
     def forward(self, observations: Sequence[Observation]) -> Tensor:
         """Log-probabilities, [batch, lines]. A line's is the sum over its possible corrections."""
@@ -38,6 +39,7 @@ class SuspectHead(nn.Module):
         return [{"observation": observation, "fault": lines.index(problem.fault.line)}]
 
     def loss(self, examples: Sequence[dict[str, Any]]) -> Tensor:
+        self.fitted.fill_(True)
         log_chances = self([example["observation"] for example in examples])
         faults = torch.tensor([example["fault"] for example in examples], device=log_chances.device)
         return functional.nll_loss(log_chances, faults)

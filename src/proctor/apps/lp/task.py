@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from proctor.apps.lp import baselines
+from proctor.apps.lp.chance import pick
 from proctor.apps.lp.env import Problem, RepairEnv
 from proctor.apps.lp.generators import generate
 from proctor.apps.lp.library import ModelLibrary
@@ -30,7 +31,7 @@ _TANGLE = 6
 class RepairTask(Task[Problem]):
     """`models` is a folder of feasible LP and MPS files to use in place of generated models."""
 
-    levels = ("familiar", "unfamiliar")
+    levels = tuple(KINDS)
     success_name = "true recovery"
 
     def __init__(self, models: Path | None = None) -> None:
@@ -41,9 +42,9 @@ class RepairTask(Task[Problem]):
         for attempt in range(_MAX_MODELS):
             # Hold to one kind for a few models, or the kinds that are easy to plant would crowd out the rest.
             if attempt % 4 == 0:
-                kind = KINDS[rng.integers(len(KINDS))]
+                kind = pick(rng, KINDS[level])
             model = generate(rng) if self.library is None else self.library.draw(split, rng)
-            if problem := sabotage(model, kind, rng, familiar=level == "familiar", tangle=_TANGLE):
+            if problem := sabotage(model, kind, level, rng, _TANGLE):
                 return problem
         raise InputError(f"no single fault could be found that makes one of the {split} models infeasible")
 
@@ -57,7 +58,10 @@ class RepairTask(Task[Problem]):
         return partial(_follow, baselines.heuristic)
 
     def baselines(self) -> Mapping[str, Rule]:
-        return {name: partial(_follow, strategy) for name, strategy in baselines.STRATEGIES.items()}
+        strategies = baselines.STRATEGIES
+        if self.suspects.fitted:
+            strategies = {"supervised": partial(baselines.supervised, self.suspects.rank), **strategies}
+        return {name: partial(_follow, strategy) for name, strategy in strategies.items()}
 
     def network(self) -> nn.Module:
         return MoveScorer()
@@ -67,13 +71,13 @@ class RepairTask(Task[Problem]):
 
 
 def sabotage(
-    model: Model, kind: str, rng: np.random.Generator, *, familiar: bool, tangle: int = 0
+    model: Model, kind: str, level: str, rng: np.random.Generator, tangle: int = 0
 ) -> Problem | None:
     """The model with a fault of this kind, or None if it has no optimum or no such fault is found."""
     solver = Solver(model.relaxation(), BUDGET, objective=True)
     if solver.run() != "optimal":
         return None
-    fault = Saboteur(model, solver.point(), rng, familiar=familiar, tangle=tangle).plant(kind, BUDGET)
+    fault = Saboteur(model, solver.point(), rng, level).plant(kind, BUDGET, tangle)
     if fault is None or (model.integer.any() and Solver(model, BUDGET, presolve=True).run() != "optimal"):
         return None
     return Problem(model, solver.objective, fault, Workbench(model.edited([fault]), BUDGET))

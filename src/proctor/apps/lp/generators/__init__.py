@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from proctor.apps.lp.chance import pick
 from proctor.apps.lp.generators import classic, irregular
 from proctor.apps.lp.generators.styles import restyle
 from proctor.apps.lp.model import Model
@@ -15,10 +16,10 @@ FAMILIES = {
     "flow": classic.flow,
     "irregular": irregular.irregular,
 }
-_SHARES = np.array([1, 1, 1, 1, 1, 1, 4]) / 10
+_SHARES = (1, 1, 1, 1, 1, 1, 4)
 
 
 def generate(rng: np.random.Generator) -> Model:
-    """A model that nearly always has an optimum. The caller checks."""
-    family = list(FAMILIES.values())[rng.choice(len(FAMILIES), p=_SHARES)]
+    """A model that usually has an optimum. The caller checks."""
+    family = FAMILIES[pick(rng, list(FAMILIES), _SHARES)]
     return restyle(family(rng), rng)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
+from proctor.apps.lp.chance import pick
 from proctor.apps.lp.generators.sheet import Sheet, figures, rounded, scale
 from proctor.apps.lp.model import Model
 
@@ -118,8 +119,8 @@ def production(rng: Generator) -> Model:
     as_rows = rng.random() < 0.5
     price, market = figures(rng, 12, len(goods), 1), rounded(orders * rng.uniform(1.2, 2.5))
     sell = sheet.columns("sell", goods, months, cost=price, lower=0 if as_rows else orders, upper=market)
-    opening = rounded(orders[:, 0] * rng.choice([0, 0.3]), 2)
-    kept = rng.choice([1, 1, 0.98, 0.9])
+    opening = rounded(orders[:, 0] * pick(rng, [0, 0.3]), 2)
+    kept = pick(rng, [1, 1, 0.98, 0.9])
     for (item, month), ordered in np.ndenumerate(orders):
         index, carried = (goods[item], months[month]), [(kept, store[item, month - 1])] if month else []
         flows = [(1, make[item, month]), (-1, sell[item, month]), (-1, store[item, month]), *carried]
@@ -129,7 +130,7 @@ def production(rng: Generator) -> Model:
     overtime = rng.random() < 0.4
     for machine, needs in zip(machines, hours, strict=True):
         available = figures(
-            rng, (needs @ orders).max() * rng.uniform(1, 1.4) + 1e-3, len(months), spread=rng.choice([0, 0.1])
+            rng, (needs @ orders).max() * rng.uniform(1, 1.4) + 1e-3, len(months), spread=pick(rng, [0, 0.1])
         )
         extra = sheet.columns(
             "overtime", [machine], months if overtime else (), cost=-20, upper=rounded(available[0] / 8, 1)
@@ -164,7 +165,7 @@ def lot_sizing(rng: Generator) -> Model:
                 0,
             )
     pace = figures(rng, scale(rng, -1, 0.5), len(goods))
-    changeover = rounded(pace * demand.mean(axis=1) * rng.choice([0, 0.2]), 2)
+    changeover = rounded(pace * demand.mean(axis=1) * pick(rng, [0, 0.2]), 2)
     capacity = rounded(((pace @ demand).max() + changeover.sum()) * rng.uniform(1, 1.4))
     for week in range(len(weeks)):
         sheet.row(

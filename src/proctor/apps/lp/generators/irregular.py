@@ -5,10 +5,12 @@ most of their equalities define one column in terms of others.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from proctor.apps.lp.chance import pick
 from proctor.apps.lp.generators.sheet import Sheet, figures, rounded, scale
 from proctor.apps.lp.model import Flags, Floats, Indices, Model
 
@@ -43,7 +45,7 @@ class _Template:
 
 
 def irregular(rng: Generator) -> Model:
-    periods = int(rng.choice([1, 1, 2, 3, 4, 6]))
+    periods = pick(rng, [1, 1, 2, 3, 4, 6])
     sheet = Sheet()
     size = scale(rng, 0, 3.5)
     families = rng.permutation(_ACTIVITIES)[: rng.integers(2, 6)]
@@ -63,8 +65,8 @@ def _activities(sheet: Sheet, rng: Generator, name: str, periods: int, size: flo
     point = figures(rng, figures(rng, size, members, spread=0.8), periods, members, spread=0.15)
     point *= rng.random(members) < 0.85
     lower, upper = np.zeros(point.shape), np.full(point.shape, np.inf)
-    some = rng.random(members) < rng.choice([0.4, 1.0])
-    style = rng.choice(["none", "same", "own", "both", "fixed", "free"], p=[0.45, 0.15, 0.2, 0.1, 0.05, 0.05])
+    some = rng.random(members) < pick(rng, [0.4, 1.0])
+    style = pick(rng, ["none", "same", "own", "both", "fixed", "free"], [0.45, 0.15, 0.2, 0.1, 0.05, 0.05])
     if style == "same":
         upper[:, some] = rounded(max(point.max(), size) * 1.6, 1)
     elif style in ("own", "both"):
@@ -78,7 +80,7 @@ def _activities(sheet: Sheet, rng: Generator, name: str, periods: int, size: flo
     elif style == "free":
         lower[:, some] = -np.inf
     cost = figures(rng, 5, members) * np.where(
-        np.isfinite(upper[0]), rng.choice([-1, 1]), np.isfinite(lower[0])
+        np.isfinite(upper[0]), pick(rng, [-1, 1]), np.isfinite(lower[0])
     )
     return sheet.columns(name, range(periods), range(members), cost=cost, lower=lower, upper=upper), point
 
@@ -87,14 +89,14 @@ def _constraints(rng: Generator, name: str, family_of: Indices, periods: int) ->
     """A family of rows. Each draws on the same families of columns, with data of the same kind."""
     members = int(rng.integers(1, 3 + 8 // periods))
     used = rng.permutation(family_of.max() + 1)[: rng.integers(1, 4)]
-    sense = str(rng.choice(["<=", ">=", "=", "in"], p=[0.42, 0.23, 0.32, 0.03]))
+    sense = pick(rng, ["<=", ">=", "=", "in"], [0.42, 0.23, 0.32, 0.03])
     homogeneous = sense != "in" and rng.random() < (0.65 if sense == "=" else 0.3)
     mixed, lag = rng.random() < 0.25, rng.random() < 0.4
     parts = []
     for place, family in enumerate(used):
         columns = np.flatnonzero(family_of == family)
         values = _coefficients(rng, members, len(columns)) * (-1 if place and rng.random() < 0.5 else 1)
-        parts.append((columns, values, int(rng.choice([1, 1, 2, 3, len(columns)])), lag and place == 1))
+        parts.append((columns, values, pick(rng, [1, 1, 2, 3, len(columns)]), lag and place == 1))
     templates = []
     for member in range(members):
         picks = [
@@ -105,7 +107,7 @@ def _constraints(rng: Generator, name: str, family_of: Indices, periods: int) ->
             _Template(
                 name,
                 member,
-                str(rng.choice(["<=", ">="])) if mixed and sense in ("<=", ">=") else sense,
+                pick(rng, ["<=", ">="]) if mixed and sense in ("<=", ">=") else sense,
                 np.concatenate([part[0][pick] for part, pick in zip(parts, picks, strict=True)]),
                 np.concatenate([part[1][member, pick] for part, pick in zip(parts, picks, strict=True)]),
                 np.concatenate(
@@ -118,11 +120,11 @@ def _constraints(rng: Generator, name: str, family_of: Indices, periods: int) ->
 
 
 def _coefficients(rng: Generator, rows: int, columns: int) -> Floats:
-    style = rng.choice(["unit", "column", "row", "entry", "signed"], p=[0.4, 0.12, 0.1, 0.3, 0.08])
+    style = pick(rng, ["unit", "column", "row", "entry", "signed"], [0.4, 0.12, 0.1, 0.3, 0.08])
     if style == "unit":
         return np.ones((rows, columns))
     shape = (1 if style == "column" else rows, 1 if style == "row" else columns)
-    values = figures(rng, scale(rng, -2, 2), *shape, spread=rng.choice([0.2, 0.6, 1.2, 2.0]))
+    values = figures(rng, scale(rng, -2, 2), *shape, spread=pick(rng, [0.2, 0.6, 1.2, 2.0]))
     signs = rng.choice([-1, 1], shape) if style == "signed" else 1
     return np.broadcast_to(values * signs, (rows, columns))
 
@@ -130,36 +132,30 @@ def _coefficients(rng: Generator, rows: int, columns: int) -> Floats:
 def _write(sheet: Sheet, rng: Generator, templates: list[_Template], numbers: Indices, point: Floats) -> None:
     """Add a family's rows in every period, with right-hand sides that the known point satisfies."""
     periods, steady = np.arange(len(point))[:, None], rng.random() < 0.5
-    room, digits = rng.choice([0.03, 0.15, 0.5, 1.5]), int(rng.integers(2, 5))
+    room, digits = pick(rng, [0.03, 0.15, 0.5, 1.5]), int(rng.integers(2, 5))
     for row in templates:
         when = np.maximum(periods - row.lagged, 0)
         terms = row.coefficients * ((periods >= row.lagged) | row.lagged.all())
-        activity = (terms * point[when, row.columns]).sum(axis=1)
-        margin = np.abs(terms * point[when, row.columns]).sum(axis=1).mean() * room * rng.uniform(0.3, 1)
-        low = rounded((activity.min() if steady else activity) - margin + 0 * activity, digits)
-        high = rounded((activity.max() if steady else activity) + margin + 0 * activity, digits)
-        balance = None
+        parts = terms * point[when, row.columns]
+        activity = parts.sum(axis=1)
+        margin = np.abs(parts).sum() / len(point) * room * rng.uniform(0.3, 1)
+        limits: list[Any] = [0.0] * len(point)
+        levels: Any = [[]] * len(point)
         if row.homogeneous:
             # A column of its own takes up the row's activity, as a product, a stock or a capacity would.
-            size = np.abs(activity).max() * (1 + room) + margin
-            most = rounded(size * 1.1, 2) if rng.random() < 0.6 else np.inf
-            balance = sheet.columns(f"{row.name}_level", range(len(point)), [row.member], upper=most)[:, 0]
-        for period in range(len(point)):
-            written = [(terms[period], numbers[when[period], row.columns])]
-            limits = {
-                "<=": high[period],
-                ">=": low[period],
-                "=": rounded(activity[period], 9),
-                "in": (low[period], high[period]),
-            }
-            if balance is not None:
-                written.append(
-                    (np.array([-1.0 if activity.mean() >= 0 else 1.0]), balance[period : period + 1])
-                )
-            sheet.row(
-                row.name,
-                (period, row.member),
-                written,
-                row.sense,
-                0.0 if row.homogeneous else limits[row.sense],
+            most = (
+                rounded((np.abs(activity).max() * (1 + room) + margin) * 1.1, 2)
+                if rng.random() < 0.6
+                else np.inf
             )
+            levels = sheet.columns(f"{row.name}_level", range(len(point)), [row.member], upper=most)
+        elif row.sense == "=":
+            limits = rounded(activity, 9).tolist()
+        else:
+            ends = np.tile([activity.min(), activity.max()], (len(point), 1)) if steady else activity[:, None]
+            ends = rounded(np.add(ends, [-margin, margin]), digits)
+            limits = (ends if row.sense == "in" else ends[:, int(row.sense == "<=")]).tolist()
+        sign = -1.0 if activity.sum() >= 0 else 1.0
+        for period, columns in enumerate(numbers[when, row.columns]):
+            written = [(terms[period], columns), (sign, levels[period])]
+            sheet.row(row.name, (period, row.member), written, row.sense, limits[period])

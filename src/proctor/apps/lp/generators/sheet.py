@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 
+from proctor.apps.lp.chance import pick
 from proctor.apps.lp.model import Floats, Indices, Model
 from proctor.apps.lp.rounding import significant
 
@@ -31,7 +32,7 @@ class Sheet:
         """A family of columns over these index sets. Returns their numbers, in the sets' shape."""
         shape = tuple(map(len, sets))
         first = len(self._columns)
-        numbers = (np.broadcast_to(each, shape).ravel().tolist() for each in (lower, upper, cost))
+        numbers = (np.full(shape, each, float).ravel().tolist() for each in (lower, upper, cost))
         for index, least, most, price in zip(product(*sets), *numbers, strict=True):
             self._columns.append((_label(name, index), least, most, price, integer))
         return np.arange(first, len(self._columns)).reshape(shape)
@@ -44,7 +45,7 @@ class Sheet:
             rhs if sense == "in" else (-np.inf if sense == "<=" else rhs, np.inf if sense == ">=" else rhs)
         )
         for coefficients, columns in terms:
-            numbers, values = np.ravel(columns).tolist(), np.ravel(coefficients).tolist()
+            numbers, values = np.asarray(columns).ravel().tolist(), np.asarray(coefficients).ravel().tolist()
             values = values * len(numbers) if len(values) == 1 else values
             self._terms += [(len(self._rows), *term) for term in zip(numbers, values, strict=True) if term[1]]
         self._rows.append((_label(name, index if isinstance(index, tuple) else (index,)), lower, upper))
@@ -67,16 +68,12 @@ class Sheet:
 
 def figures(rng: np.random.Generator, typical: ArrayLike, *shape: int, spread: float | None = None) -> Floats:
     """Positive data around a typical value: sometimes all alike, sometimes of few values, mostly varied."""
-    spread = (
-        float(rng.choice([0.0, 0.1, 0.3, 0.6, 1.0], p=[0.15, 0.2, 0.3, 0.25, 0.1]))
-        if spread is None
-        else spread
-    )
+    spread = pick(rng, [0.0, 0.1, 0.3, 0.6, 1.0], [0.15, 0.2, 0.3, 0.25, 0.1]) if spread is None else spread
     noise = rng.normal(size=shape)
     if rng.random() < 0.25:
         noise = noise.round()
     return significant(
-        np.asarray(typical * np.exp(spread * noise)), int(rng.choice([1, 2, 3, 4], p=[0.15, 0.45, 0.3, 0.1]))
+        np.asarray(typical * np.exp(spread * noise)), pick(rng, [1, 2, 3, 4], [0.15, 0.45, 0.3, 0.1])
     )
 
 

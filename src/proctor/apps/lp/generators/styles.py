@@ -7,12 +7,15 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from proctor.apps.lp.model import AT_LEAST, AT_MOST, Indices, Model
+from proctor.apps.lp.chance import pick
+from proctor.apps.lp.model import AT_LEAST, AT_MOST, Change, Edit, Indices, Model
 from proctor.apps.lp.rounding import significant
 
 
 def restyle(model: Model, rng: Generator) -> Model:
     """Vary the algebra and the names, and shuffle rows and columns so that position says nothing."""
+    if rng.random() < 0.4:
+        model = _with_quirks(model, rng)
     if rng.random() < 0.15:
         model = _bounds_as_rows(model)
     if rng.random() < 0.5:
@@ -24,6 +27,25 @@ def restyle(model: Model, rng: Generator) -> Model:
 
 def _families(names: tuple[str, ...]) -> Indices:
     return np.unique([name.partition("(")[0] for name in names], return_inverse=True)[1]
+
+
+def _with_quirks(model: Model, rng: Generator) -> Model:
+    """Real models have exceptions that are meant. Without some, every odd number would be the fault."""
+    quirks = []
+    for _ in range(rng.integers(1, 3 + model.rows // 12)):
+        factor = pick(rng, [2, 0.5, 10, 0.1, 10 ** rng.uniform(-1, 1)], [1, 1, 0.5, 0.5, 4])
+        if rng.random() < 0.5:
+            entry = int(rng.integers(model.matrix.nnz))
+            new = float(f"{model.matrix.data[entry] * factor:.3g}")
+            quirks.append(Edit("coefficient", int(model.entry_rows()[entry]), new, entry))
+            continue
+        line = int(rng.integers(model.rows) if rng.random() < 0.7 else rng.integers(len(model.names)))
+        lower, upper = model.lower[line], model.upper[line]
+        old = upper if np.isfinite(upper) else lower
+        if np.isfinite(old) and (lower == upper or np.isinf([lower, upper]).any() or lower == 0):
+            change: Change = "both" if lower == upper else "upper" if np.isfinite(upper) else "lower"
+            quirks.append(Edit(change, line, float(f"{old * factor:.3g}")))
+    return model.edited(quirks)
 
 
 def _bounds_as_rows(model: Model) -> Model:
@@ -51,7 +73,7 @@ def _rescaled(model: Model, rng: Generator) -> Model:
     families, senses = _families(model.names[: model.rows]), model.senses()[: model.rows]
     factors = rng.choice([1, -1, 100, 0.001], families.max() + 1, p=[0.55, 0.35, 0.05, 0.05])[families]
     if rng.random() < 0.3:
-        factors = np.where(senses == rng.choice([AT_LEAST, AT_MOST], p=[0.8, 0.2]), -1.0, 1.0)
+        factors = np.where(senses == pick(rng, [AT_LEAST, AT_MOST], [0.8, 0.2]), -1.0, 1.0)
     factors = np.concatenate([factors, np.ones(model.columns)])
     ends = significant(np.stack([model.lower, model.upper]) * factors, 12) + 0.0
     matrix = model.matrix.copy()
@@ -60,7 +82,7 @@ def _rescaled(model: Model, rng: Generator) -> Model:
 
 
 def _renamed(model: Model, rng: Generator) -> tuple[str, ...]:
-    style = rng.choice(["indexed", "joined", "coded", "numbered", "opaque"], p=[0.4, 0.1, 0.2, 0.2, 0.1])
+    style = pick(rng, ["indexed", "joined", "coded", "numbered", "opaque"], [0.4, 0.1, 0.2, 0.2, 0.1])
     if style == "indexed":
         return model.names
     if style == "joined":

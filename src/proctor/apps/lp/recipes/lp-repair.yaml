@@ -21,11 +21,16 @@ cloning:
   learning_rate: 0.003
   decay: 0.85
 grpo:
-  steps: 60
+  steps: 50
   groups: 32
-  group_size: 8
-  learning_rate: 0.001
+  group_size: 12
+  # The clone is as sure of itself as its expert. Heat and an entropy bonus make it try other suspects.
+  temperature: 4
+  epochs: 2
+  learning_rate: 0.003
+  decay: 0.98
+  objective: {scale_advantages: false, kl: 0, entropy: 0.04}
   validation_problems: 160
-  validate_every: 20
+  validate_every: 25
 exam:
   episodes: 600

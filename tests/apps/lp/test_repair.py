@@ -1,0 +1,120 @@
+import json
+
+import numpy as np
+import pytest
+
+import proctor
+from proctor.apps.lp import repair, repairers
+from proctor.apps.lp.files import read_model, write_model
+from proctor.apps.lp.repairers import find_repairer
+from proctor.apps.lp.repairing import play_out
+from proctor.apps.lp.task import RepairTask
+from proctor.core.problems import tickets
+from tests.apps.lp.oracle import solved
+
+
+def test_the_bundled_example_is_put_right(proctor_command, bakery, tmp_path):
+    before = bakery.read_bytes()
+    result = proctor_command("lp", "repair", bakery, "--out", "out", "--json")
+    record = json.loads(result.stdout)
+    assert (result.returncode, record["status"], record["method"]) == (0, "repaired", "policy")
+    assert record["edits"] == [
+        {"kind": "row", "name": "orders(wed)", "change": "rhs", "old": 3000, "new": 300}
+    ]
+    assert record["suspects"][0]["name"] == "orders(wed)"
+    assert sum(suspect["probability"] for suspect in record["suspects"]) == pytest.approx(1, abs=1e-4)
+    assert record["output"] == "out/bakery.repaired.lp"
+    assert solved(tmp_path / record["output"]) == ("Optimal", pytest.approx(record["objective"]))
+    assert bakery.read_bytes() == before
+
+
+def test_an_earlier_output_is_kept(bakery, tmp_path):
+    (tmp_path / "bakery.repaired.lp").write_text("mine")
+    assert repair(bakery, tmp_path).output == str(tmp_path / "bakery.repaired-2.lp")
+    assert (tmp_path / "bakery.repaired.lp").read_text() == "mine"
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_the_order_of_rows_and_columns_does_not_change_the_answer(bakery, tmp_path):
+    model, rng = read_model(bakery), np.random.default_rng(0)
+    write_model(
+        model.select(rng.permutation(model.rows), rng.permutation(model.columns)), tmp_path / "mixed.mps"
+    )
+    assert repair(tmp_path / "mixed.mps", tmp_path).edits == repair(bakery, tmp_path).edits
+
+
+@pytest.mark.parametrize(
+    "name", ["netlibinf_forest6.mps", "optichat_diet_inf_1.lp", "highs_infeasible-mip0.mps"]
+)
+def test_a_real_infeasible_model_is_written_back_solvable(data, tmp_path, name):
+    result = repair(data / "lp" / "infeasible" / name, tmp_path)
+    assert solved(result.output) == ("Optimal", pytest.approx(result.objective, rel=1e-4))
+
+
+def test_when_the_policy_fails_the_elastic_relaxation_is_used_and_labelled(lp_file, tmp_path):
+    # Seven separate faults are more than a policy's five edits can mend.
+    rows = "; ".join(f"least({day}): x{day} >= 5; most({day}): 2 x{day} <= 4" for day in range(7))
+    result = repair(lp_file(rows), tmp_path)
+    assert (result.status, result.method) == ("repaired", "elastic")
+    assert [(edit["name"], edit["new"]) for edit in result.edits] == [
+        (f"least({day})", 2) for day in range(7)
+    ]
+    assert "smallest elastic relaxation" in str(result)
+
+
+def test_nothing_is_called_repaired_that_does_not_solve(lp_file, proctor_command, tmp_path):
+    path = lp_file("a: y <= -1; b: x - z >= 0", objective="max\n obj: x")
+    result = proctor_command("lp", "repair", path, "--out", "out", "--json")
+    assert (result.returncode, json.loads(result.stdout)["status"]) == (1, "unrepaired")
+    assert not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize("command", ["explain", "repair"])
+def test_each_model_gets_its_own_verdict_and_a_bad_one_stops_nothing(proctor_command, lp_file, command):
+    feasible = lp_file("a: x >= 1", name="fine.lp")
+    unbounded = lp_file("a: x >= 1", objective="max\n obj: x", name="endless.lp")
+    whole = lp_file("a: x >= 1", "general; x", objective="max\n obj: x", name="whole.lp")
+    result = proctor_command("lp", command, feasible, "absent.lp", unbounded, whole, "--json")
+    statuses = [json.loads(line)["status"] for line in result.stdout.splitlines()]
+    assert (result.returncode, statuses) == (2, ["feasible", "unbounded", "unbounded"])
+    assert proctor_command("lp", command, feasible, unbounded).returncode == 0
+
+
+def test_a_runs_own_weights_make_the_repair(proctor_command, bakery):
+    run = proctor.train("lp-repair", "run", debug=True).run
+    own, shipped = (
+        json.loads(proctor_command("lp", "repair", bakery, "--json", "--policy", each).stdout)
+        for each in (run, "shipped")
+    )
+    assert own["status"] == "repaired"
+    assert own["suspects"] != shipped["suspects"]
+    assert (
+        "did you mean 'heuristic'" in proctor_command("lp", "repair", bakery, "--policy", "huristic").stderr
+    )
+    assert "not a run folder" in proctor_command("lp", "repair", bakery, "--policy", ".").stderr
+
+
+def test_the_shipped_weights_beat_the_heuristic_and_random_weights_do_not(monkeypatch):
+    task = RepairTask()
+    problems = [ticket.draw(task) for ticket in tickets("exam", task.levels, 250, "tests")]
+
+    def hits(repairer):
+        first = [repairer.rank(problem.bench)[0][0] == problem.fault.line for problem in problems]
+        edits = [play_out(problem.bench, repairer) or () for problem in problems]
+        lines = [
+            {edit.line for edit in made} == {problem.fault.line}
+            for made, problem in zip(edits, problems, strict=True)
+        ]
+        return np.mean([first, lines], axis=1)
+
+    shipped, scripted = hits(find_repairer("shipped")), hits(find_repairer("heuristic"))
+    monkeypatch.setattr(repairers, "load_weights", lambda path, network: None)
+    assert (shipped > scripted + 0.03).all()
+    assert (hits(find_repairer("shipped")) < scripted - 0.1).all()
+
+
+def test_a_name_cannot_drive_the_terminal(proctor_command, tmp_path):
+    (tmp_path / "a.mps").write_text(
+        "NAME\nROWS\n N o\n L r\x1b[2J\nCOLUMNS\n x r\x1b[2J 1\nRHS\n b r\x1b[2J -1\nENDATA\n"
+    )
+    assert r"r\x1b[2J: x <= -1" in proctor_command("lp", "explain", "a.mps").stdout
