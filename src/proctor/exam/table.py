@@ -54,16 +54,20 @@ def verdicts(exam: Exam) -> list[str]:
 
 def print_exam(exam: Exam) -> None:
     say(f"\nExam: {exam.task}, {len(exam.levels)} unseen problems, with 95% intervals")
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column()
-    for player in exam.scores:
-        table.add_column(Text(printable(player)), justify="right", overflow="fold")
-    for label, cells in rows(exam).items():
-        texts = [Text.assemble(mean, "\n", (interval, "dim")) for mean, interval in cells]
-        table.add_row(Text(printable(label)), *texts)
-    console = Console()
+    console, players, cells = Console(), list(exam.scores), rows(exam)
     if not console.is_terminal:
-        console.width = 200
-    console.print(table)
+        console.width = 120
+    # Players that do not fit beside the others get a table of their own.
+    widest = 3 + max(len(text) for row in (*cells.values(), [players]) for pair in row for text in pair)
+    across = max(1, (console.width - max(map(len, cells)) - 2) // widest)
+    across = math.ceil(len(players) / math.ceil(len(players) / across))
+    for first in range(0, len(players), across):
+        table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
+        for player in players[first : first + across]:
+            table.add_column(Text(printable(player)), justify="right")
+        for label, row in cells.items():
+            texts = [Text.assemble(mean, "\n", (span, "dim")) for mean, span in row[first : first + across]]
+            table.add_row(Text(printable(label)), *texts)
+        console.print(table)
     for sentence in verdicts(exam):
         say(sentence)

@@ -67,7 +67,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, name, content):
         ("square.lp", LP.replace("obj: x", "obj: [ x^2 ] / 2"), "quadratic"),
         ("semi.lp", LP.replace("end", "bounds\n x <= 4\nsemi\n x\nend"), "semi-continuous"),
         ("typo.mps", MPS.replace("rhs need", "rhs nede"), "nede"),
-        ("typo2.mps", MPS.replace(" x cost 1 need 1", " x cost 1 need 1\n y nede 1"), "nede"),
+        ("typo2.mps", MPS.replace(" x cost 1 need 1", " x cost 1 need 1\n yy nede 1 need 1"), "nede"),
         ("comma.mps", MPS.replace("need 2", "need 2,5"), "2,5"),
     ],
 )
@@ -80,6 +80,11 @@ def test_a_bad_file_exits_2_with_the_cause(proctor_command, tmp_path, command, n
     assert name in result.stderr
     assert cause in result.stderr
     assert result.stderr.count("\n") == 1
+
+
+def test_bracketed_names_are_kept(lp, tmp_path):
+    model = lp("need[a,b-2]: x[1][2] + 3 y[é] >= 1", objective="min\n obj: x[1][2]")
+    assert write_model(model, tmp_path / "out.lp").names == ("need[a,b-2]", "x[1][2]", "y[é]")
 
 
 def test_a_small_archive_of_a_huge_file_is_refused(proctor_command, tmp_path, monkeypatch):

@@ -100,7 +100,7 @@ def test_the_shipped_weights_beat_the_heuristic_and_random_weights_do_not(monkey
 
     def hits(repairer):
         first = [repairer.rank(problem.bench)[0][0] == problem.fault.line for problem in problems]
-        edits = [play_out(problem.bench, repairer) or () for problem in problems]
+        edits = [play_out(problem.bench, repairer.strategies[0]) or () for problem in problems]
         lines = [
             {edit.line for edit in made} == {problem.fault.line}
             for made, problem in zip(edits, problems, strict=True)

@@ -40,7 +40,7 @@ def repair(
     def one(model: str) -> repairing.Repair:
         return repairing.repair(model, out, policy=policy, time_limit=time_limit)
 
-    _each(models, one, ("unrepaired", "unbounded"), as_json)
+    _each(models, one, ("unrepaired",), as_json)
 
 
 def _each(models: Sequence[str], work: Callable[[str], Any], failures: Sequence[str], as_json: bool) -> None:

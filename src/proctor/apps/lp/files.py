@@ -1,4 +1,4 @@
-"""Reading and writing LP and MPS files with HiGHS, refusing what it would silently get wrong."""
+"""LP and MPS files. HiGHS reads them, and what it would drop or guess at is refused."""
 
 import gzip
 import re
@@ -11,9 +11,8 @@ import highspy
 import numpy as np
 from scipy.sparse import csc_array
 
-from proctor.apps.lp.fixed_mps import fixed_mps
 from proctor.apps.lp.model import FREE, Model
-from proctor.apps.lp.solver import load
+from proctor.apps.lp.writers import lp_text, mps_text
 from proctor.core.errors import InputError
 
 MAX_BYTES = 500_000_000
@@ -24,6 +23,11 @@ _HARMLESS = re.compile(
     r"with spaces|appears more than once in|at/below tolerance|inconsistent bounds|treated as [+-]?Inf",
     re.IGNORECASE,
 )
+# HiGHS's LP reader rejects names such as ship[a,b-2], so what is in the brackets travels in disguise.
+_BRACKETED = re.compile(r"(?<=[\w\])])\[[^\[\]\s]*\]")
+_DISGUISE = {ord(plain): 0xE000 + ord(plain) for plain in "[]+-*^:<>=/\\"}
+_UNDISGUISE = {hidden: plain for plain, hidden in _DISGUISE.items()}
+_FIXED_CARD = re.compile(r"\S.*|\s*| .{0,2}| .. .{0,8}| .. .{8}  .{0,8}| .. .{8}  .{8}  .*")
 
 
 def split_name(path: Path) -> tuple[str, str]:
@@ -39,48 +43,40 @@ def is_model_file(path: Path) -> bool:
 def read_model(path: Path) -> Model:
     suffix = split_name(path)[1]
     text = _text(path, suffix)
+    if suffix == ".lp":
+        text = _BRACKETED.sub(lambda match: match[0].translate(_DISGUISE), text)
     highs = highspy.Highs()  # type: ignore[no-untyped-call]
     messages: list[str] = []
     highs.setOptionValue("log_to_console", False)
-    highs.cbLogging.subscribe(lambda event: messages.append(event.message))
+    highs.cbLogging.subscribe(lambda event: messages.append(event.message.translate(_UNDISGUISE)))
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"model{suffix}")
         copy.write_text(text, "utf-8")
         status = highs.readModel(str(copy))
+    # HiGHS takes a surplus or unknown word for part of a name with a space, and then reads by column.
+    guessed = any("fixed format" in message for message in messages)
+    guessed = guessed and not all(_FIXED_CARD.fullmatch(line.rstrip()) for line in text.split("\n"))
     for message in messages:
-        if message.startswith("ERROR") or (message.startswith("WARNING") and not _HARMLESS.search(message)):
+        if message.startswith("ERROR") or (
+            message.startswith("WARNING") and (guessed or not _HARMLESS.search(message))
+        ):
             raise InputError(_complaint(path, message.replace(str(copy), path.name)))
     if status == highspy.HighsStatus.kError:
         raise InputError(f"{path}: is not a valid {suffix[1:].upper()} file")
     if highs.getHessianNumNz():
         raise InputError(f"{path}: has a quadratic objective; only linear models are supported")
-    return _checked(path, highs)
+    title = re.search(r"^NAME[ \t]+(.*)", text, re.MULTILINE) if suffix == ".mps" else None
+    return _checked(path, highs, title[1].strip() if title else "")
 
 
 def write_model(model: Model, path: Path) -> Model:
     """Write in the format of the path's suffix, leaving out dropped rows. Returns the file as read back."""
     model = model.select(np.flatnonzero(model.senses()[: model.rows] != FREE), np.arange(model.columns))
-    path.write_bytes(_serialised(model, path.suffix))
+    path.write_text(lp_text(model) if path.suffix == ".lp" else mps_text(model), "utf-8")
     written = read_model(path)
     if not _is_same(model, written):
-        raise InputError(f"{path.parent}: HiGHS does not read the repaired model back as it was written")
+        raise InputError(f"{path.parent}: the repaired model does not read back as it was written")
     return written
-
-
-def _serialised(model: Model, suffix: str) -> bytes:
-    if any(" " in name for name in model.names):
-        # HiGHS would turn the spaces into underscores.
-        return fixed_mps(model).encode()
-    highs = load(model)
-    named = highs.getLp()
-    named.model_name_ = model.title
-    named.row_names_, named.col_names_ = list(model.names[: model.rows]), list(model.names[model.rows :])
-    highs.passModel(named)
-    # HiGHS does not report a full disk, so it is not trusted with the real file.
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder, f"model{suffix}")
-        highs.writeModel(str(scratch))
-        return scratch.read_bytes()
 
 
 def _is_same(first: Model, second: Model) -> bool:
@@ -150,13 +146,15 @@ def _complaint(path: Path, message: str) -> str:
     return f"{path}{f', line {place[1]}' if place else ''}: {cause}{f'; {advice[1]}' if advice else ''}"
 
 
-def _checked(path: Path, highs: highspy.Highs) -> Model:
+def _checked(path: Path, highs: highspy.Highs, title: str) -> Model:
     lp = highs.getLp()
     if not lp.num_col_:
         raise InputError(f"{path}: holds no variables")
     if lp.num_row_ > MAX_ROWS:
         raise InputError(f"{path}: has {lp.num_row_:,} rows, over the limit of {MAX_ROWS:,}")
-    rows, columns = lp.row_names_, lp.col_names_
+    rows, columns = (
+        [name.translate(_UNDISGUISE) for name in names] for names in (lp.row_names_, lp.col_names_)
+    )
     if len(rows) != lp.num_row_ or len(columns) != lp.num_col_:
         raise InputError(f"{path}: repeats a row or column name; give each its own")
     for kind, names in (("row", rows), ("column", columns)):
@@ -177,5 +175,5 @@ def _checked(path: Path, highs: highspy.Highs) -> Model:
         integer=types == 1,
         offset=lp.offset_,
         maximise=lp.sense_ == highspy.ObjSense.kMaximize,
-        title=lp.model_name_ if path.suffix.lower() != ".lp" and lp.model_name_ != "model" else "",
+        title=title,
     )

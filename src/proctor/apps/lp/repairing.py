@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from proctor.apps.lp.baselines import Strategy
 from proctor.apps.lp.conflict import Conflict
 from proctor.apps.lp.elastic import smallest_relaxation
 from proctor.apps.lp.explanation import TIME_LIMIT, VERDICTS
@@ -122,13 +123,11 @@ def repair(
     return replace(diagnosis, _text=(*diagnosis._text, "", f"No repair found, and nothing written. {cause}."))
 
 
-def play_out(bench: Workbench, repairer: Repairer) -> tuple[Edit, ...] | None:
-    """The repairer's edits, less any that later ones made needless, or None if they do not solve."""
-    if repairer.strategy is None:
-        return None
+def play_out(bench: Workbench, strategy: Strategy) -> tuple[Edit, ...] | None:
+    """A player's edits, less any that later ones made needless, or None if they do not solve."""
     state, rng = State(), np.random.default_rng(0)
     while not state.submitted and bench.budget.seconds:
-        state = state.after(repairer.strategy(bench, state, rng))
+        state = state.after(strategy(bench, state, rng))
     edits = state.edits
     if bench.version(edits).solution.status != "optimal":
         return None
@@ -140,8 +139,9 @@ def play_out(bench: Workbench, repairer: Repairer) -> tuple[Edit, ...] | None:
 
 
 def _attempts(bench: Workbench, repairer: Repairer, budget: Budget) -> Iterator[tuple[str, Sequence[Edit]]]:
-    if edits := play_out(bench, repairer):
-        yield repairer.method, edits
+    for strategy in repairer.strategies:
+        if edits := play_out(bench, strategy):
+            yield repairer.method, edits
     if relaxation := smallest_relaxation(bench.model, budget.share(0.5)):
         yield "elastic", relaxation
 

@@ -44,8 +44,8 @@ class Solution:
     objective: float | None = None
 
 
-def load(model: Model, cost: Floats | None = None) -> Any:
-    """A silent HiGHS that holds the model, without its names. Given a `cost`, it minimises that instead."""
+def _load(model: Model, cost: Floats | None) -> Any:
+    """A silent HiGHS that holds the model. Given a `cost`, it minimises that instead."""
     # The bare class: highspy.Highs adds a modelling layer that takes as long to build as a small solve.
     highs = highspy._core._Highs()
     highs.setOptionValue("output_flag", False)
@@ -78,7 +78,7 @@ class Solver:
     ) -> None:
         self.model, self.budget = model, budget
         self.is_integer = bool(model.integer.any())
-        self.highs = load(model, None if objective else np.zeros(model.columns))
+        self.highs = _load(model, None if objective else np.zeros(model.columns))
         # Presolve loses the warm start and the dual ray.
         self.highs.setOptionValue("presolve", "on" if presolve else "off")
         if self.is_integer:

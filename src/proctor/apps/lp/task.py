@@ -55,13 +55,13 @@ class RepairTask(Task[Problem]):
         return RepairEnv(problem)
 
     def expert(self) -> Rule:
-        return partial(_follow, baselines.heuristic)
+        return partial(follow, baselines.heuristic)
 
     def baselines(self) -> Mapping[str, Rule]:
         strategies = baselines.STRATEGIES
         if self.suspects.fitted:
             strategies = {"supervised": partial(baselines.supervised, self.suspects.rank), **strategies}
-        return {name: partial(_follow, strategy) for name, strategy in strategies.items()}
+        return {name: partial(follow, strategy) for name, strategy in strategies.items()}
 
     def network(self) -> nn.Module:
         return MoveScorer()
@@ -83,5 +83,6 @@ def sabotage(
     return Problem(model, solver.objective, fault, Workbench(model.edited([fault]), BUDGET))
 
 
-def _follow(strategy: baselines.Strategy, env: RepairEnv, observation: Any, rng: np.random.Generator) -> int:
+def follow(strategy: baselines.Strategy, env: RepairEnv, observation: Any, rng: np.random.Generator) -> int:
+    """A strategy's move as an action."""
     return env.moves.index(strategy(env.bench, env.state, rng))

@@ -1,0 +1,1 @@
+"""Reruns of every measured figure: `python -m benchmarks.AREA --json`."""

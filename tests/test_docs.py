@@ -1,0 +1,51 @@
+import re
+import shlex
+import shutil
+
+import pytest
+import yaml
+
+from proctor.training.recipe import resolve
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_commands_and_code_run_and_its_links_lead_somewhere(page, proctor_command, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for language, text in blocks(page):
+        if language == "python":
+            exec(text, {"__name__": "docs"})
+        for line in text.splitlines() if language == "sh" else ():
+            program, *arguments = shlex.split(line, comments=True)
+            if program.endswith("proctor"):
+                assert proctor_command(*arguments).returncode == 0, line
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists()
+
+
+def test_the_readme_shows_what_the_command_prints(proctor_command, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    command, shown = dict(blocks(ROOT / "README.md"))["console"].split("\n", 1)
+    assert proctor_command(*command.split()[2:]).stdout == shown
+
+
+def test_the_documented_recipe_has_every_key_at_its_default():
+    documented = yaml.safe_load(dict(blocks(ROOT / "docs" / "runs.md"))["yaml"])
+    bare = {
+        "task": "lp-repair",
+        "stages": {"suspects": None},
+        "demonstrations": {},
+        "cloning": {},
+        "grpo": {},
+        "exam": {},
+    }
+    defaults = resolve(bare, {}, "bare", None).recipe
+    assert resolve(documented, {}, "documented", None).recipe == defaults
+    for section in ("demonstrations", "cloning", "grpo", "exam"):
+        assert documented[section] == defaults.model_dump()[section]
