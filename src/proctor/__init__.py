@@ -4,21 +4,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from proctor.agents.a3c import A3C
+    from proctor.agents.agent import Agent
+    from proctor.agents.callbacks import KeepBest
+    from proctor.agents.ddpg import DDPG, TD3
+    from proctor.agents.dqn import DQN
+    from proctor.agents.options import Options
+    from proctor.agents.ppo import PPO
+    from proctor.agents.sac import SAC
+    from proctor.api import examine, load, train
     from proctor.core.episode import Episode, Group
     from proctor.core.errors import InputError
     from proctor.core.policy import Policy
     from proctor.core.spaces import Candidates, Choice
     from proctor.core.task import Stage, Task
     from proctor.ops.objective import Objective
-    from proctor.training.pipeline import examine, load, train
 
 __all__ = [
+    "A3C",
+    "DDPG",
+    "DQN",
+    "PPO",
+    "SAC",
+    "TD3",
+    "Agent",
     "Candidates",
     "Choice",
     "Episode",
     "Group",
     "InputError",
+    "KeepBest",
     "Objective",
+    "Options",
     "Policy",
     "Stage",
     "Task",
@@ -29,6 +46,15 @@ __all__ = [
 
 # Resolved on first use, so that `import proctor` does not import torch.
 _HOMES = {
+    "A3C": "agents.a3c",
+    "DDPG": "agents.ddpg",
+    "TD3": "agents.ddpg",
+    "DQN": "agents.dqn",
+    "PPO": "agents.ppo",
+    "SAC": "agents.sac",
+    "Options": "agents.options",
+    "Agent": "agents.agent",
+    "KeepBest": "agents.callbacks",
     "Candidates": "core.spaces",
     "Choice": "core.spaces",
     "Episode": "core.episode",
@@ -38,9 +64,9 @@ _HOMES = {
     "Policy": "core.policy",
     "Stage": "core.task",
     "Task": "core.task",
-    "examine": "training.pipeline",
-    "load": "training.pipeline",
-    "train": "training.pipeline",
+    "examine": "api",
+    "load": "api",
+    "train": "api",
 }
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +13,7 @@ from proctor.core.errors import InputError
 from proctor.runs.terminal import complain, note, say, say_json
 
 if TYPE_CHECKING:
-    from proctor.training.pipeline import Outcome
+    from proctor.exam.report import Outcome
 
 app = typer.Typer(
     help="Train decision policies against a verifier, and believe only what passes an exam.",
@@ -26,7 +27,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print results as JSON, one
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Workers = Annotated[
     int | None,
-    typer.Option(min=1, max=1024, help="Processes that play episodes. [default: the cores, up to 8]"),
+    typer.Option(
+        min=1, max=1024, help="Processes for a task's episodes, or for A3C. [default: the cores, up to 8]"
+    ),
 ]
 
 
@@ -51,7 +54,10 @@ def recipes(name: Annotated[str | None, typer.Argument()] = None, as_json: AsJso
 @app.command()
 def train(
     recipe: Annotated[str, typer.Argument(help="A built-in name or a YAML file.")],
-    steps: Annotated[int | None, typer.Option(help="Steps of reinforcement learning.")] = None,
+    env: Annotated[str | None, typer.Option(help="For an agent: a Gymnasium id, or module:factory.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="An agent's environment steps, or rounds of GRPO.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="The run's seed.")] = None,
     device: Device = "auto",
     workers: Workers = None,
@@ -65,17 +71,22 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a policy from a recipe, and examine it."""
-    from proctor.runs.recipes import find_recipe, parse_overrides
+    from proctor.runs.recipes import find_recipe, parse_overrides, read_recipe
 
-    find_recipe(recipe)
-    overrides = parse_overrides(settings or [])
-    overrides |= {key: value for key, value in (("grpo.steps", steps), ("seed", seed)) if value is not None}
+    agent = read_recipe(find_recipe(recipe)).get("agent")
+    if env is not None and agent is None:
+        raise InputError(f"--env is for an agent's recipe, such as ppo; {recipe} names a task")
+    flags = {"env": env, "steps" if agent else "grpo.steps": steps, "seed": seed}
+    flags |= {"n_workers": workers} if agent == "a3c" else {}
+    overrides = parse_overrides(settings or []) | {
+        key: value for key, value in flags.items() if value is not None
+    }
 
-    from proctor.training import pipeline
+    from proctor import api
 
     count = workers or (1 if debug else _cores())
     try:
-        outcome = pipeline.train(
+        outcome = api.train(
             recipe, out, overrides=overrides, resume=resume, debug=debug, device=device, workers=count
         )
     except KeyboardInterrupt as interrupt:
@@ -95,9 +106,26 @@ def exam(
     as_json: AsJson = False,
 ) -> None:
     """Set a run's policy and its baselines the same unseen problems."""
-    from proctor.training import pipeline
+    from proctor import api
 
-    _report(pipeline.examine(run, episodes, device=device, workers=workers or _cores()), as_json)
+    _report(api.examine(run, episodes, device=device, workers=workers or _cores()), as_json)
+
+
+@app.command()
+def validate(device: Device = "auto", as_json: AsJson = False) -> None:
+    """Check this installation's maths, agents and device."""
+    from proctor.agents.selfcheck import run_checks
+
+    failed = []
+    for check in run_checks(device):
+        failed += [] if check.passed else [check.name]
+        if as_json:
+            say_json(vars(check))
+        else:
+            say(f"{'ok' if check.passed else 'FAILED':<8}{check.name:<16}{check.detail}")
+    if failed:
+        note(f"Failed: {', '.join(failed)}")
+        raise typer.Exit(1)
 
 
 def _report(outcome: "Outcome", as_json: bool) -> None:
@@ -121,6 +149,7 @@ for _point in entry_points(group="proctor.commands"):
 
 
 def main() -> None:
+    warnings.showwarning = lambda message, *details, **more: note(f"warning: {message}")
     try:
         app()
     except (InputError, OSError) as error:

@@ -33,6 +33,10 @@ class Categorical:
     def log_prob(self, logits: Tensor, tokens: Tensor) -> Tensor:
         return logits.log_softmax(dim=1).gather(1, tokens.long())
 
+    def entropy(self, logits: Tensor) -> Tensor:
+        log_probs = logits.log_softmax(dim=1)
+        return -(log_probs.exp() * log_probs).sum(dim=1, keepdim=True)
+
 
 @dataclass(frozen=True)
 class Bernoulli:
@@ -49,6 +53,9 @@ class Bernoulli:
 
     def log_prob(self, logits: Tensor, tokens: Tensor) -> Tensor:
         return -functional.binary_cross_entropy_with_logits(logits, tokens, reduction="none")
+
+    def entropy(self, logits: Tensor) -> Tensor:
+        return functional.softplus(logits) - logits * logits.sigmoid()
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,10 @@ class ClippedNormal:
         density = -0.5 * deviations**2 - log_std - 0.5 * math.log(2 * math.pi)
         tail = torch.special.log_ndtr(-tokens.sign() * deviations)
         return torch.where(tokens.abs() >= 1, tail, density)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        """That of the normal before clipping."""
+        return self._moments(outputs)[1] + 0.5 * math.log(2 * math.pi * math.e)
 
     @staticmethod
     def _moments(outputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from proctor.exam.results import Exam
 from proctor.runs.metrics import Row
@@ -21,7 +21,10 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
-_CURVES = ("loss", "reward", "success", "kl", "flat_groups")
+_CURVES = (
+    *("loss", "reward", "success", "kl", "flat_groups", "entropy"),
+    *("approx_kl", "explained_variance", "value_loss", "critic_loss", "q_value"),
+)
 
 
 def scores_figure(exam: Exam) -> bytes:
@@ -46,7 +49,9 @@ def scores_figure(exam: Exam) -> bytes:
 
 def curves_figure(exam: Exam, rows: Sequence[Row]) -> bytes | None:
     """A panel for each stage's main measures, on training and on validation problems."""
-    logged = dict.fromkeys((row.stage, name) for row in rows for name in _CURVES if name in row.values)
+    stages = dict.fromkeys(row.stage for row in rows)
+    seen = {(row.stage, name) for row in rows for name in row.values}
+    logged = [(stage, name) for stage in stages for name in _CURVES if (stage, name) in seen]
     panels = [(stage, name) for stage, name in logged if name != "loss" or (stage, "reward") not in logged]
     panels = [panel for panel in panels if sum(row.stage == panel[0] for row in rows) > 1]
     if not panels:
@@ -71,6 +76,7 @@ def _curve(axes: Axes, rows: Sequence[Row], name: str) -> None:
         if points := [(row.step, row.values[key]) for row in rows if key in row.values]:
             axes.plot(*zip(*points, strict=True), color=colour, label=label, marker=marker, linewidth=1.1)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)
 
 

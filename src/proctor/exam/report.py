@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -15,7 +16,16 @@ from proctor.runs.folder import RunFolder
 from proctor.runs.metrics import read_metrics
 
 
-def write_report(run: RunFolder, exam: Exam, suffix: str = "") -> Path:
+@dataclass(frozen=True)
+class Outcome:
+    """Where a run is, and its exam and report if it has sat one."""
+
+    run: Path
+    exam: Exam | None = None
+    report: Path | None = None
+
+
+def write_report(run: RunFolder, exam: Exam, suffix: str = "", animation: bytes | None = None) -> Path:
     """Write `exam{suffix}.json` and `report{suffix}.html` into the run, and return the page's path."""
     write_atomically(run.path / f"exam{suffix}.json", json.dumps(exam.record(), allow_nan=False))
     templates = Environment(
@@ -28,6 +38,7 @@ def write_report(run: RunFolder, exam: Exam, suffix: str = "") -> Path:
         verdicts=verdicts(exam),
         scores=_data_url(scores_figure(exam)),
         curves=curves and _data_url(curves),
+        animation=animation and _data_url(animation, "gif"),
         recipe=yaml.safe_dump(run.recipe(), sort_keys=False, allow_unicode=True),
         versions=run.manifest().get("versions", {}),
     )
@@ -36,5 +47,5 @@ def write_report(run: RunFolder, exam: Exam, suffix: str = "") -> Path:
     return path
 
 
-def _data_url(svg: bytes) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+def _data_url(image: bytes, kind: str = "svg+xml") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"

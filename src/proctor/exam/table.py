@@ -58,7 +58,7 @@ def print_exam(exam: Exam) -> None:
     if not console.is_terminal:
         console.width = 120
     # Players that do not fit beside the others get a table of their own.
-    widest = 3 + max(len(text) for row in (*cells.values(), [players]) for pair in row for text in pair)
+    widest = 3 + max(map(len, [*players, *(text for row in cells.values() for pair in row for text in pair)]))
     across = max(1, (console.width - max(map(len, cells)) - 2) // widest)
     across = math.ceil(len(players) / math.ceil(len(players) / across))
     for first in range(0, len(players), across):

@@ -20,3 +20,10 @@ def group_advantages(rewards: Tensor, *, scale: bool = True) -> Tensor:
         advantages = advantages / (rewards.std(dim=1, keepdim=True) + 1e-4)
     # The mean of equal floats can miss them by a rounding error, which the division would blow up.
     return advantages.masked_fill(flat_groups(rewards).unsqueeze(1), 0.0)
+
+
+def standardised(advantages: Tensor) -> Tensor:
+    """Mean 0 and deviation 1. A single advantage has no deviation, and is left as it is."""
+    if len(advantages) < 2:
+        return advantages
+    return (advantages - advantages.mean()) / (advantages.std() + 1e-8)

@@ -50,10 +50,12 @@ def ratios(objective: Objective, log_ratios: Tensor, mask: Tensor, episodes: Ten
     return log_ratios.exp()
 
 
-def clipped_surrogate(ratio: Tensor, advantages: Tensor, low: float, high: float) -> tuple[Tensor, Tensor]:
+def clipped_surrogate(
+    ratio: Tensor, advantages: Tensor, low: float | Tensor, high: float | Tensor
+) -> tuple[Tensor, Tensor]:
     """−min(ρA, clip(ρ, 1 − low, 1 + high)·A), and where the clip binds. From PPO, arXiv 1707.06347."""
     plain = ratio * advantages
-    clipped = ratio.clamp(1 - low, 1 + high) * advantages
+    clipped = ratio.clamp(1 - low, 1 + high) * advantages  # type: ignore[arg-type]
     return -torch.minimum(plain, clipped), clipped < plain
 
 

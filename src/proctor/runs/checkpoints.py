@@ -29,7 +29,8 @@ class Checkpoints:
         self.network, self.optimiser = network, optimiser
         self.position = Position()
         if self.last.exists():
-            state = _loaded(self.last, network)
+            state = retrieve(self.last)
+            restore_weights(self.last, state, network)
             optimiser.load_state_dict(state["optimiser"])
             self.position = Position(**state["position"])
 
@@ -55,14 +56,13 @@ class Checkpoints:
 
 def load_weights(path: Path, network: nn.Module) -> None:
     """Set the network's weights from a checkpoint."""
-    _loaded(path, network)
+    restore_weights(path, retrieve(path), network)
 
 
-def _loaded(path: Path, network: nn.Module) -> Any:
-    state = retrieve(path)
+def restore_weights(path: Path, content: Any, network: nn.Module) -> None:
+    """The same, from what has been read of it already."""
     try:
-        network.load_state_dict(state["weights"])
+        network.load_state_dict(content["weights"])
     except (RuntimeError, KeyError, TypeError) as error:
         detail = str(error).splitlines()[-1].strip()[:200]
         raise InputError(f"{path}: these weights are for another network ({detail})") from None
-    return state

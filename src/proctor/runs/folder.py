@@ -14,8 +14,9 @@ from filelock import FileLock, Timeout
 
 from proctor.core.errors import InputError
 from proctor.runs.files import PARTIAL, unused, write_atomically
-from proctor.runs.recipes import read_recipe
+from proctor.runs.recipes import differences, read_recipe
 from proctor.runs.storage import check_format
+from proctor.runs.terminal import note
 
 FORMAT = 1
 _LIBRARIES = ("proctor-rl", "torch", "numpy", "scipy", "gymnasium", "highspy")
@@ -93,12 +94,36 @@ class RunFolder:
                 leftover.unlink()
             yield
 
+    @contextmanager
+    def training(self, recipe: Mapping[str, Any], *, resume: bool, may_grow: str) -> Iterator[None]:
+        """Hold the folder for a run of this recipe. A resume may raise `may_grow`, and change no more."""
+        advice = f"proctor train {self.path / 'recipe.yaml'} --out {self.path} --resume"
+        with self.writing(resume=resume):
+            changed = differences(self.recipe(), recipe) if self.started else {}
+            changed.pop("imports", None)
+            if may_grow in changed and changed[may_grow][0] < changed[may_grow][1]:
+                del changed[may_grow]
+            if changed:
+                listed = [f"{key} was {old!r:.60}, not {new!r:.60}" for key, (old, new) in changed.items()]
+                raise InputError(
+                    f"{self.path}: was started with another recipe: {'; '.join(listed[:3])}\n"
+                    f"To continue as it was: {advice}"
+                )
+            if resume and not self.started:
+                note(f"{self.path} holds no run to resume, so one starts there")
+            self.write_recipe(recipe)
+            try:
+                yield
+            except (KeyboardInterrupt, OSError) as error:
+                error.add_note(f"To continue: {advice}")
+                raise
+
     def _holds_other_files(self) -> bool:
         if not self.path.is_dir():
             return self.path.exists()
         names = {path.name for path in self.path.iterdir() if not path.name.startswith(PARTIAL)}
-        # A run that was killed before it wrote run.json leaves the lock, and perhaps its recipe.
-        return bool(names - {".lock", "recipe.yaml"}) if ".lock" in names else bool(names)
+        # A run that was killed before it wrote run.json leaves the lock, and perhaps these.
+        return bool(names - {".lock", "recipe.yaml", "checkpoints"}) if ".lock" in names else bool(names)
 
 
 def default_folder(name: str, *, resume: bool) -> Path:

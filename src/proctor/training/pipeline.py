@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,99 +10,67 @@ import numpy as np
 from proctor.core.device import choose_device, threads
 from proctor.core.errors import InputError
 from proctor.core.policy import Policy
-from proctor.exam.report import write_report
-from proctor.exam.results import Exam
+from proctor.exam.report import Outcome, write_report
 from proctor.runs.checkpoints import load_weights
-from proctor.runs.folder import RunFolder, default_folder
+from proctor.runs.folder import RunFolder
 from proctor.runs.metrics import MetricLog
-from proctor.runs.recipes import differences, find_recipe, read_recipe, validate
-from proctor.runs.terminal import note
+from proctor.runs.recipes import validate
 from proctor.training.context import Context
 from proctor.training.demonstrations import demonstrate
 from proctor.training.examination import Examination, sit
 from proctor.training.grpo import reinforce
 from proctor.training.recipe import Plan, resolve
 from proctor.training.supervised import clone, train_stage
-from proctor.training.trainee import Trainee, weights_of
+from proctor.training.trainee import weights_of
 from proctor.training.workers import Workers
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """Where a run is, and its exam and report if it has sat one."""
-
-    run: Path
-    exam: Exam | None = None
-    report: Path | None = None
 
 
 class TrainedPolicy:
     """The best policy of a run, acting on one observation at a time."""
 
-    def __init__(self, policy: Policy, seed: int | None) -> None:
-        self.policy, self._rng = policy, np.random.default_rng(seed)
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self._rng = policy, np.random.default_rng()
 
     def act(self, observation: Any, deterministic: bool = True) -> Any:
         return self.policy.act([observation], None if deterministic else [self._rng])[0].action
 
 
 def train(
-    recipe: str | Path | Mapping[str, Any],
-    out: str | Path | None = None,
+    data: Mapping[str, Any],
+    overrides: Mapping[str, Any],
+    source: str,
+    folder: Path | None,
+    run: RunFolder,
     *,
-    overrides: Mapping[str, Any] | None = None,
-    resume: bool = False,
-    debug: bool = False,
-    device: str = "auto",
-    workers: int = 1,
+    resume: bool,
+    debug: bool,
+    device: str,
+    workers: int,
 ) -> Outcome:
-    """Run a recipe: a built-in name, a YAML file, or the same content as a dict.
-
-    `overrides` maps dotted keys to values. With more than one worker, a script needs the usual
-    `if __name__ == "__main__"` guard.
-    """
-    if isinstance(recipe, Mapping):
-        name, plan = "run", resolve(recipe, overrides or {}, "the recipe", None, debug=debug)
-    else:
-        path = find_recipe(recipe)
-        name, plan = (
-            path.stem,
-            resolve(read_recipe(path), overrides or {}, str(recipe), path.parent, debug=debug),
-        )
-    run = RunFolder(default_folder(name, resume=resume) if out is None else Path(out))
-    with _working(plan, device, workers) as pool, run.writing(resume=resume):
-        if run.started:
-            _check_same_recipe(run, plan)
-        elif resume:
-            note(f"{run.path} holds no run to resume, so one starts there")
-        run.write_recipe(plan.recorded())
-        try:
-            _train(run, plan, pool)
-            return _examine(run, plan, pool, plan.recipe.exam) if plan.recipe.exam else Outcome(run.path)
-        except (KeyboardInterrupt, OSError) as error:
-            error.add_note(f"To continue: proctor train {run.path / 'recipe.yaml'} --out {run.path} --resume")
-            raise
+    plan = resolve(data, overrides, source, folder, debug=debug)
+    with (
+        _working(plan, device, workers) as pool,
+        run.training(plan.recorded(), resume=resume, may_grow="grpo.steps"),
+    ):
+        _train(run, plan, pool)
+        return _examine(run, plan, pool, plan.recipe.exam) if plan.recipe.exam else Outcome(run.path)
 
 
-def examine(
-    run: str | Path, episodes: int | None = None, *, device: str = "auto", workers: int = 1
-) -> Outcome:
-    """Sit a run's exam again. One of another size is written beside the first, as `exam-N.json`."""
-    folder, plan = _stored(run)
+def examine(run: RunFolder, episodes: int | None, device: str, workers: int) -> Outcome:
+    plan = _stored(run)
     usual = plan.recipe.exam or Examination()
     size = {} if episodes is None else {"episodes": episodes}
     settings = validate(Examination, usual.model_dump() | size, "the exam")
-    with _working(plan, device, workers) as pool, folder.writing(resume=True):
-        _load_stages(folder, plan, pool.trainee)
-        return _examine(folder, plan, pool, settings, "" if settings == usual else f"-{settings.episodes}")
+    with _working(plan, device, workers) as pool, run.writing(resume=True):
+        for name in plan.recipe.own_stages:
+            load_weights(run.best(name), pool.trainee.stages[name].network)
+        return _examine(run, plan, pool, settings, "" if settings == usual else f"-{settings.episodes}")
 
 
-def load(run: str | Path, *, seed: int | None = None) -> TrainedPolicy:
-    """A run's best policy, on the CPU. This imports the task that the run's recipe names."""
-    folder, plan = _stored(run)
-    trainee = plan.trainee()
-    load_weights(folder.best_policy(), trainee.policy)
-    return TrainedPolicy(trainee.policy, seed)
+def load(run: RunFolder, device: str) -> TrainedPolicy:
+    policy = _stored(run).trainee().policy
+    load_weights(run.best_policy(), policy)
+    return TrainedPolicy(policy.to(choose_device(device)))
 
 
 def _train(run: RunFolder, plan: Plan, workers: Workers) -> None:
@@ -148,27 +115,5 @@ def _working(plan: Plan, device: str, count: int) -> Iterator[Workers]:
             yield workers
 
 
-def _stored(run: str | Path) -> tuple[RunFolder, Plan]:
-    folder = RunFolder(Path(run))
-    return folder, resolve(folder.recipe(), {}, str(folder.path / "recipe.yaml"), folder.path)
-
-
-def _load_stages(run: RunFolder, plan: Plan, trainee: Trainee) -> None:
-    for name in plan.recipe.own_stages:
-        load_weights(run.best(name), trainee.stages[name].network)
-
-
-def _check_same_recipe(run: RunFolder, plan: Plan) -> None:
-    """A resume may add GRPO steps, or find the task's module elsewhere, and change nothing else."""
-    changed = differences(run.recipe(), plan.recorded())
-    changed.pop("imports", None)
-    if "grpo.steps" in changed and changed["grpo.steps"][0] < changed["grpo.steps"][1]:
-        del changed["grpo.steps"]
-    if changed:
-        listed = "; ".join(
-            f"{key} was {old!r:.60}, not {new!r:.60}" for key, (old, new) in list(changed.items())[:3]
-        )
-        raise InputError(
-            f"{run.path}: was started with another recipe: {listed}\n"
-            f"To continue as it was: proctor train {run.path / 'recipe.yaml'} --out {run.path} --resume"
-        )
+def _stored(run: RunFolder) -> Plan:
+    return resolve(run.recipe(), {}, str(run.path / "recipe.yaml"), run.path)

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, create_model
 
 from proctor.core.errors import InputError, nearest
+from proctor.core.importing import import_named, search_also
 from proctor.core.task import Task
 from proctor.runs.recipes import validate
 
@@ -53,13 +53,11 @@ def _imported(name: str, folder: Path | None, source: str) -> object:
         raise InputError(
             f"{source}: no task is registered as '{name}'; {hint} (or write package.module:Class)"
         )
-    for place in (folder, Path.cwd()):
-        if place is not None and str(place) not in sys.path:
-            sys.path.append(str(place))
+    search_also(folder)
     try:
-        return resolve_name(name)
-    except (ImportError, AttributeError, SyntaxError) as error:
-        raise InputError(f"{source}: cannot import task '{name}': {error}") from None
+        return import_named(name, "task")
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def _schema(kind: type[Task[Any]]) -> type[BaseModel]:

@@ -1,9 +1,6 @@
 """Running jobs on a trainee, here or in other processes, with the same results either way."""
 
 import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -14,6 +11,7 @@ import torch
 
 from proctor.core.device import seeded
 from proctor.core.problems import Ticket
+from proctor.core.processes import serve_parent
 from proctor.training.registry import TaskSpec
 from proctor.training.trainee import Trainee, Weights, set_weights, weights_of
 
@@ -72,15 +70,8 @@ def _run(job: Job[Result], trainee: Trainee, batch: Sequence[Ticket]) -> Result:
 def _start(spec: TaskSpec, seed: int, threads: int) -> None:
     global _blueprint
     _blueprint = spec, seed
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    serve_parent()
     torch.set_num_threads(threads)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 @cache

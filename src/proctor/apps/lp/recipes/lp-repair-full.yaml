@@ -12,6 +12,7 @@ stages:
     learning_rate: 0.002
     decay: 0.85
     weight_decay: 0.1
+    patience: 20
 demonstrations:
   problems: 1500
   validation_problems: 200

@@ -1,0 +1,33 @@
+"""Nine rooms and one distant reward. `proctor train options --env examples.rooms:Rooms`."""
+
+import gymnasium as gym
+import numpy as np
+
+SIDE, LIMIT = 17, 300
+MOVES = [(0, 1), (1, 0), (0, -1), (-1, 0)]
+# Walls run along lines 5 and 11, with a door in the middle of each room's side.
+LINES, DOORS = np.isin(np.arange(SIDE), (5, 11)), np.isin(np.arange(SIDE), (2, 8, 14))
+WALLS = (LINES[:, None] & ~DOORS) | (LINES & ~DOORS[:, None])
+
+
+class Rooms(gym.Env):
+    """Start anywhere in one corner room. Reaching the far corner of the opposite one pays 1."""
+
+    observation_space = gym.spaces.Box(-1, 1, (2,))
+    action_space = gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        (self.x, self.y), self.steps = self.np_random.integers(5, size=2).tolist(), 0
+        return self.observe(), {}
+
+    def step(self, action):
+        x, y = self.x + MOVES[action][0], self.y + MOVES[action][1]
+        if 0 <= x < SIDE and 0 <= y < SIDE and not WALLS[x, y]:
+            self.x, self.y = x, y
+        self.steps += 1
+        arrived = self.x == self.y == SIDE - 1
+        return self.observe(), float(arrived), arrived, self.steps >= LIMIT, {"success": arrived}
+
+    def observe(self):
+        return np.array([self.x / 8 - 1, self.y / 8 - 1], np.float32)

@@ -1,0 +1,1 @@
+"""Learning from step rewards, in any Gymnasium environment."""

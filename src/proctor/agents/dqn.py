@@ -1,0 +1,163 @@
+"""Deep Q-learning (arXiv 1312.5602), with double targets (1509.06461) and dueling heads (1511.06581)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from proctor.agents.networks import Encoder, Mlp
+from proctor.agents.observer import Array
+from proctor.agents.off_policy import OffPolicy, OffPolicySettings
+from proctor.agents.optimiser import Target
+from proctor.agents.replay import Priorities
+from proctor.agents.settings import Share
+from proctor.ops.returns import bootstrapped
+
+_FIGURES = ("loss", "q_value", "grad_norm")
+
+
+class DQNSettings(OffPolicySettings):
+    learning_rate: PositiveFloat = 5e-4
+    batch_size: PositiveInt = 64
+    train_freq: PositiveInt = 4
+    max_grad_norm: PositiveFloat | None = 10.0
+    tau: Share = 1.0
+    target_update_interval: PositiveInt = 500
+    """In environment steps."""
+    exploration_initial_eps: Share = 1.0
+    exploration_final_eps: Share = 0.05
+    exploration_fraction: PositiveFloat = 0.1
+    """The share of `schedule_steps` over which ε falls."""
+    double: bool = True
+    dueling: bool = False
+    prioritized_replay: bool = False
+    prioritized_replay_alpha: Share = 0.6
+    prioritized_replay_beta: Share = 0.4
+    """The importance weights' exponent at first. It rises to 1 over `schedule_steps`."""
+
+
+class QNetwork(nn.Module):
+    def __init__(self, encoder: Encoder, actions: int, settings: DQNSettings) -> None:
+        super().__init__()
+        self.encoder, self.dueling = encoder, settings.dueling
+        self.layers = Mlp([encoder.size, *settings.net_arch, actions + self.dueling], settings.activation)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs = self.layers(self.encoder(inputs))
+        if not self.dueling:
+            return outputs
+        value, advantages = outputs[:, :1], outputs[:, 1:]
+        return advantages + (value - advantages.mean(dim=1, keepdim=True))
+
+    __call__ = forward
+
+
+class DQN(OffPolicy[DQNSettings]):
+    name, schema = "dqn", DQNSettings
+
+    def _build(self) -> None:
+        super()._build()
+        self._q = self._add("q", QNetwork(self._encoder(), self._actions.outputs, self.settings))
+        self._q_optimiser = self._optimiser("q", self._q)
+        self._target = self._add("target", Target(self._q, self._q_optimiser))
+        self._priorities = Priorities(self._replay.capacity) if self.settings.prioritized_replay else None
+        self._step = self._graphed(self._update)
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | {"exploration_rate": self._epsilon}
+
+    @property
+    def _epsilon(self) -> float:
+        settings = self.settings
+        done = min(1.0, self.steps / (settings.exploration_fraction * settings.schedule_steps))
+        return settings.exploration_initial_eps + done * (
+            settings.exploration_final_eps - settings.exploration_initial_eps
+        )
+
+    def _best(self, values: Tensor, rows: Tensor) -> Tensor:
+        """The allowed action of the highest value, [batch, 1]."""
+        if self._observer.mask_size:
+            values = values.masked_fill(rows[:, self._observer.mask] == 0, -torch.inf)
+        return values.argmax(dim=1, keepdim=True)
+
+    def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:
+        if rng is None:
+            return self._best(self._q(self._inputs(rows)), rows).float()
+        return torch.from_numpy(self._epsilon_greedy(rows.cpu().numpy(), self._epsilon, rng))
+
+    def _explore(self, rows: Array) -> Array:
+        return self._epsilon_greedy(
+            rows, 1.0 if self.steps < self.settings.learning_starts else self._epsilon, self._rng
+        )
+
+    def _epsilon_greedy(self, rows: Array, epsilon: float, rng: np.random.Generator) -> Array:
+        at_random = [index for index, draw in enumerate(rng.random(len(rows)).tolist()) if draw < epsilon]
+        tokens = np.empty((len(rows), 1), np.float32)
+        if len(at_random) < len(rows):
+            seen = self._tensor(rows)
+            tokens[:] = self._best(self._q(self._inputs(seen)), seen).cpu().numpy()
+        for index in at_random:
+            allowed = (
+                np.flatnonzero(rows[index, self._observer.mask])
+                if self._observer.mask_size
+                else range(self._actions.outputs)
+            )
+            tokens[index] = allowed[int(rng.random() * len(allowed))]
+        return tokens
+
+    def _collected(self, places: Sequence[int]) -> None:
+        if self._priorities is not None and places:
+            self._priorities.set(np.array(places), self._priorities.highest)
+        if self.steps % self.settings.target_update_interval < self.settings.n_envs:
+            self._target.follow(self.settings.tau)
+
+    def _train(self) -> None:
+        settings = self.settings
+        if self._priorities is None:
+            figures, _ = self._step(*self._sample())
+            self._record(_FIGURES, figures)
+            return
+        beta = 1 - (1 - settings.prioritized_replay_beta) * settings.remaining("linear", self.steps)
+        places, weights = self._priorities.draw(self._rng, settings.batch_size, beta)
+        figures, errors = self._step(*self._sample(places), torch.from_numpy(weights))
+        self._record(_FIGURES, figures)
+        self._priorities.set(
+            places, (np.abs(errors.cpu().numpy()) + 1e-6) ** settings.prioritized_replay_alpha
+        )
+
+    def _update(
+        self,
+        rows: Tensor,
+        tokens: Tensor,
+        rewards: Tensor,
+        discounts: Tensor,
+        successors: Tensor,
+        weights: Tensor | None = None,
+    ) -> Sequence[Tensor]:
+        with torch.no_grad():
+            onward = self._inputs(successors)
+            next_values = self._target.network(onward)
+            best = self._best(self._q(onward) if self.settings.double else next_values, successors)
+            targets = bootstrapped(rewards, discounts, next_values.gather(1, best).squeeze(1))
+        values = self._q(self._inputs(rows)).gather(1, tokens.long()).squeeze(1)
+        if weights is None:
+            loss = functional.smooth_l1_loss(values, targets)
+        else:
+            loss = (weights * functional.smooth_l1_loss(values, targets, reduction="none")).mean()
+        norm = self._q_optimiser.minimise(loss)
+        values = values.detach()
+        return torch.stack([loss.detach(), values.mean(), norm]), values - targets
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"priorities": self._priorities and dict(vars(self._priorities))}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore(state)
+        if self._priorities is not None:
+            saved = state["priorities"]
+            self._priorities.values, self._priorities.sums = saved["values"], saved["sums"]
+            self._priorities.highest = saved["highest"]

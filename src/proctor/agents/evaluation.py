@@ -1,0 +1,122 @@
+"""Playing whole episodes without learning: for validation, the exam and its animation."""
+
+import io
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+import numpy as np
+from gymnasium.error import DependencyNotInstalled
+
+from proctor.agents.agent import Agent, blank_memory
+from proctor.agents.observer import Array
+from proctor.agents.sources import Source, mask_of
+from proctor.core.errors import InputError
+from proctor.core.problems import digest, generator
+from proctor.core.task import Env, Split
+from proctor.runs.terminal import note
+
+Player = Callable[[Array, Array], Array]
+"""(rows, memory) -> tokens."""
+_AT_ONCE = 20
+_MAX_FRAMES, _FRAME_SIDE = 120, 360
+
+
+def seeds_for(split: Split, count: int, *stream: object) -> list[int]:
+    """Environment seeds. Training's are below 2³¹, and each other split has a range of its own above."""
+    start = 2**31 + (split == "exam") * 2**30
+    return [start + digest(split, *stream, index) % 2**30 for index in range(count)]
+
+
+def best_actions(agent: Agent[Any]) -> Player:
+    return lambda rows, memory: agent._decide_checked(rows, memory, deterministic=True)
+
+
+def random_actions(agent: Agent[Any]) -> Player:
+    rng = generator("random player")
+    return lambda rows, memory: agent._actions.at_random(rng, rows[:, agent._observer.mask])
+
+
+def play(
+    agent: Agent[Any], player: Player, source: Source, seeds: Sequence[int], max_steps: int
+) -> list[dict[str, float]]:
+    """The scores of one episode for each seed. Normalisers do not change."""
+    with ExitStack() as stack:
+        envs = [stack.enter_context(closing(source.another())) for _ in seeds[:_AT_ONCE]]
+        batches = (seeds[start : start + _AT_ONCE] for start in range(0, len(seeds), _AT_ONCE))
+        return [score for batch in batches for score in _episodes(agent, player, envs, batch, max_steps)]
+
+
+def animate(agent: Agent[Any], source: Source, seed: int, max_steps: int) -> bytes | None:
+    """One episode as a GIF, if the environment renders to an array."""
+    from PIL import Image
+
+    frames: list[Image.Image] = []
+    stride, seen = 1, 0
+
+    def film(env: Env) -> None:
+        nonlocal stride, seen
+        if seen % stride == 0:
+            frames.append(Image.fromarray(np.asarray(env.render(), np.uint8)))
+            frames[-1].thumbnail((_FRAME_SIDE, _FRAME_SIDE))
+        seen += 1
+        if len(frames) > _MAX_FRAMES:
+            frames[:], stride = frames[::2], 2 * stride
+
+    with closing(source.another(render=True)) as env:
+        if env.render_mode != "rgb_array":
+            return None
+        try:
+            _episodes(agent, best_actions(agent), [env], [seed], max_steps, film)
+        except DependencyNotInstalled:
+            note("The report has no animation: install proctor-rl[render] for one.")
+            return None
+        milliseconds = np.clip(1000 * stride / env.metadata.get("render_fps", 30), 20, 250)
+    buffer = io.BytesIO()
+    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=int(milliseconds), loop=0)
+    return buffer.getvalue()
+
+
+def _episodes(
+    agent: Agent[Any],
+    player: Player,
+    envs: Sequence[Env],
+    seeds: Sequence[int],
+    max_steps: int,
+    watch: Callable[[Env], None] | None = None,
+) -> list[dict[str, float]]:
+    observer = agent._observer
+    rows, memory = np.empty((len(seeds), observer.size), observer.dtype), blank_memory(len(seeds))
+    scores = [{"reward": 0.0, "episode_length": 0.0} for _ in seeds]
+
+    def see(index: int, observation: Any, info: dict[str, Any]) -> None:
+        observer.write(
+            rows[index], observation, mask_of(envs[index], observation, info) if observer.mask_size else None
+        )
+        if watch is not None:
+            watch(envs[index])
+
+    for index, seed in enumerate(seeds):
+        see(index, *envs[index].reset(seed=seed))
+    live = list(range(len(seeds)))
+    while live:
+        if observer.mask_size and agent._actions.dead_ends(rows[live, observer.mask]).any():
+            raise InputError("an environment has an empty action mask before its episode has ended")
+        carried = memory[live]
+        actions = agent._actions.each(player(rows[live], carried))
+        memory[live] = carried
+        for index, action in zip(list(live), actions, strict=True):
+            observation, reward, terminated, truncated, info = envs[index].step(action)
+            score = scores[index]
+            score["reward"] += float(reward)
+            score["episode_length"] += 1
+            if not np.isfinite(score["reward"]):
+                raise InputError(
+                    f"step {score['episode_length']:.0f} of an evaluation gave a non-finite reward: {reward}"
+                )
+            if (verdict := info.get("success", info.get("is_success"))) is not None:
+                score["success"] = float(bool(verdict))
+            see(index, observation, info)
+            if terminated or truncated or score["episode_length"] >= max_steps:
+                live.remove(index)
+    return scores

@@ -1,0 +1,121 @@
+"""A two-level agent: a chooser picks an option, and a worker acts under it until it ends.
+
+Both learn by PPO's objective. Left alone, options stay alike and add nothing. So the worker also earns
+a bonus for moves that reveal its option to a discriminator (as in DIAYN, arXiv 1802.06070, but on the
+change in the observation), and each option comes to head its own way. Holding to one for several steps
+then carries the agent much further than random actions would. The bonus fades over `schedule_steps`.
+"""
+
+import math
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from proctor.agents.actions import Actions
+from proctor.agents.agent import blank_memory
+from proctor.agents.observer import Array
+from proctor.agents.on_policy import ActorCritic, assess
+from proctor.agents.ppo import PPOSettings, Proximal
+from proctor.ops.returns import generalised_advantages
+
+
+class OptionsSettings(PPOSettings):
+    n_options: int = Field(default=4, ge=2)
+    option_steps: PositiveInt = 8
+    """An option ends after this many steps, or with its episode or rollout."""
+    diversity: NonNegativeFloat = 0.05
+    """The weight of the bonus that makes options differ."""
+    ent_coef: NonNegativeFloat = 0.01
+
+
+class Options(Proximal[OptionsSettings]):
+    """`act` remembers the running option. Begin an episode with `predict(..., episode_start=True)`."""
+
+    name, schema = "options", OptionsSettings
+
+    def _build(self) -> None:
+        super()._build()
+        settings, mask = self.settings, self._observer.mask if self._observer.mask_size else None
+        choices = Actions(spaces.Discrete(settings.n_options), 0)
+        self._chooser = ActorCritic(self._inputs, self._encoder(), choices, None, settings)
+        self._worker = ActorCritic(
+            self._inputs, self._encoder(), self._actions, mask, settings, settings.n_options
+        )
+        self._learners = (
+            self._learner("chooser", self._chooser, "chooser_"),
+            self._learner("worker", self._worker),
+        )
+        self._discriminator = self._add(
+            "discriminator", nn.Linear(self._observer.width, settings.n_options, bias=False)
+        )
+        nn.init.orthogonal_(self._discriminator.weight, 3.0)
+        self._discriminating = self._optimiser("discriminator", self._discriminator)
+
+    def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:
+        """Memory holds each episode's option, and the steps that it has left."""
+        if (due := memory[:, 1] == 0).any():
+            memory[due, 0] = self._chooser.choose(rows, rng)[:, 0].cpu().numpy()[due]
+            memory[due, 1] = self.settings.option_steps
+        memory[:, 1] -= 1
+        return self._worker.choose(self._under(rows, self._tensor(memory[:, 0].copy())), rng)
+
+    def _under(self, rows: Tensor, options: Tensor) -> Tensor:
+        return torch.cat([rows, functional.one_hot(options, self.settings.n_options).to(rows.dtype)], dim=-1)
+
+    def _advance(self) -> None:
+        rollout, settings, environments = self._rollout, self.settings, self._environments
+        self._follow_schedule()
+        memory = blank_memory(settings.n_envs)
+        running, begins = np.zeros(rollout.rewards.shape, np.int64), np.zeros(rollout.rewards.shape, bool)
+
+        def choose(step: int, rows: Array) -> Array:
+            if step:
+                memory[rollout.ended[step - 1] | ~rollout.real[step - 1]] = 0
+            begins[step] = memory[:, 1] == 0
+            tokens = self._decide(self._tensor(rows), memory, self._rng)
+            running[step] = memory[:, 0]
+            return tokens.cpu().numpy()
+
+        with self._acting():
+            rollout.collect(environments, choose)
+        rows, tokens, terminated, ended, places, tails = map(self._tensor, rollout.arrays())
+        options = self._tensor(running)
+        picks, under = options.unsqueeze(-1).float(), self._under(rows, options)
+        with self._acting():
+            above = assess(self._chooser, rows, picks, places, tails)
+            below = assess(self._worker, under, tokens, places, self._under(tails, options[places]))
+        self.steps = environments.steps
+        rewards, finishes = self._rewards(), self._tensor(np.roll(begins, -1, axis=0))
+
+        # With λ = 1 inside an option, the values in between cancel: the chooser is judged option by option.
+        lam = torch.where(finishes, settings.gae_lambda, 1.0)
+        advantages = generalised_advantages(
+            rewards, above.values, above.next_values, terminated, ended, settings.gamma, lam
+        )
+        self._learners[0].improve(rows, picks, above, advantages, begins & rollout.real)
+
+        # Where an option finishes, the worker inherits the value of what the chooser will do next.
+        successors = rows.roll(-1, 0).masked_scatter(places.unsqueeze(-1), tails)
+        rewards = rewards + self._diversity_bonus(rows, successors, options)
+        onward = torch.where(finishes, above.next_values, below.next_values)
+        advantages = generalised_advantages(
+            rewards, below.values, onward, terminated, finishes, settings.gamma, settings.gae_lambda
+        )
+        self._learners[1].improve(under, tokens, below, advantages, rollout.real)
+        self._inputs.update(self._tensor(rollout.rows[rollout.real]))
+
+    def _diversity_bonus(self, rows: Tensor, successors: Tensor, options: Tensor) -> Tensor:
+        """log q(option | direction of the move) + log K, which is 0 for standing still. Trains q once."""
+        moves = functional.normalize(
+            self._inputs(successors.flatten(0, 1)) - self._inputs(rows.flatten(0, 1))
+        )
+        surprise = functional.cross_entropy(self._discriminator(moves), options.flatten(), reduction="none")
+        loss = surprise[self._tensor(self._rollout.real.ravel())].mean().nan_to_num()
+        self._discriminating.minimise(loss)
+        self._record(("discriminator_loss",), loss.detach().unsqueeze(0))
+        weight = self.settings.diversity * self.settings.remaining("linear", self.steps)
+        return weight * (math.log(self.settings.n_options) - surprise.detach()).view_as(options)

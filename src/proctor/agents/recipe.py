@@ -1,0 +1,124 @@
+"""The recipe of a run that trains an agent. The agent's hyperparameters stand beside these keys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from proctor.agents.agent import Agent
+from proctor.agents.kinds import KINDS
+from proctor.agents.settings import preset_for
+from proctor.core.errors import InputError, nearest
+from proctor.core.importing import search_also
+from proctor.core.settings import Settings
+from proctor.runs.recipes import override, validate
+
+_DEBUG_STEPS = 400
+
+
+class Trial(Settings):
+    episodes: PositiveInt = 100
+    seed: NonNegativeInt = 0
+    """Apart from the run's seed, so that runs of different seeds sit the same exam."""
+    max_episode_steps: PositiveInt = 10_000
+    """For environments that never end an episode themselves."""
+
+
+class Recipe(Settings):
+    version: int = Field(default=1, ge=1, le=1)
+    agent: str
+    env: str | None = None
+    network: str | None = None
+    imports: Path | None = None
+    seed: NonNegativeInt = 0
+    steps: NonNegativeInt | None = None
+    """By default the preset's budget, or else 100,000."""
+    preset: bool = True
+    validate_every: PositiveInt | None = None
+    """Steps between validations and checkpoints. By default a tenth of `schedule_steps`."""
+    validation_episodes: PositiveInt = 10
+    exam: Trial = Trial()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A recipe that has been checked, with every default filled in."""
+
+    recipe: Recipe
+    settings: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, agent: Agent[Any]) -> Self:
+        network = agent._network if isinstance(agent._network, str) else None
+        recipe = Recipe(
+            agent=agent.name,
+            env=agent._source.name,
+            network=network,
+            seed=agent.seed,
+            steps=agent.steps,
+            preset=False,
+            validate_every=max(1, agent.settings.schedule_steps // 10),
+        )
+        return cls(recipe, agent.settings.model_dump(mode="json"))
+
+    def recorded(self) -> dict[str, Any]:
+        return {**self.recipe.model_dump(mode="json", exclude_none=True), **self.settings}
+
+    def build(self, env: Any = None, *, device: str = "auto", network: Any = None) -> Agent[Any]:
+        recipe = self.recipe
+        search_also(recipe.imports)
+        return KINDS[recipe.agent](
+            recipe.env if env is None else env,
+            seed=recipe.seed,
+            device=device,
+            network=recipe.network if network is None else network,
+            preset=False,
+            **self.settings,
+        )
+
+
+def resolve(
+    data: Mapping[str, Any],
+    overrides: Mapping[str, Any],
+    source: str,
+    folder: Path | None,
+    *,
+    debug: bool = False,
+) -> Plan:
+    data = override({key: value for key, value in data.items() if (key, value) != ("exam", None)}, overrides)
+    name = str(data["agent"]).lower()
+    if name not in KINDS:
+        raise InputError(f"{source}: there is no agent '{data['agent']}'; {nearest(name, KINDS)}")
+    schema = KINDS[name].schema
+    for key in data.keys() - Recipe.model_fields.keys() - schema.model_fields.keys() - {"policy_kwargs"}:
+        hint = nearest(str(key), [*Recipe.model_fields, *schema.model_fields])
+        raise InputError(f"{source}: unknown key '{key}'; {hint}")
+    recipe = validate(
+        Recipe, {key: data[key] for key in Recipe.model_fields if key in data} | {"agent": name}, source
+    )
+    given = {key: value for key, value in data.items() if key not in Recipe.model_fields}
+    tuned = preset_for(name, recipe.env) if recipe.preset else {}
+    steps = tuned.get("schedule_steps", 100_000) if recipe.steps is None else recipe.steps
+    update: dict[str, Any] = {}
+    if debug:
+        steps = steps if "steps" in overrides else _DEBUG_STEPS
+        small = {
+            "learning_starts": 100,
+            "n_envs": 2,
+            "n_steps": 32 if "gae_lambda" in schema.model_fields else 1,
+        }
+        given |= {
+            key: value for key, value in small.items() if key in schema.model_fields and key not in overrides
+        }
+        update = {
+            "validation_episodes": 1,
+            "exam": recipe.exam.model_copy(update={"episodes": 3, "max_episode_steps": 200}),
+        }
+    settings = validate(schema, tuned | {"schedule_steps": max(1, steps)} | given, source)
+    every = recipe.validate_every or max(1, settings.schedule_steps // (2 if debug else 10))
+    update |= {"steps": steps, "preset": False, "validate_every": every}
+    if recipe.imports or any(":" in (named or "") for named in (recipe.env, recipe.network)):
+        update["imports"] = ((folder or Path()) / (recipe.imports or "")).resolve()
+    return Plan(recipe.model_copy(update=update), settings.model_dump(mode="json"))

@@ -1,0 +1,1 @@
+"""The built-in recipes of the agents, and their tuned presets, as YAML files."""

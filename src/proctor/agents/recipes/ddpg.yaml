@@ -1,0 +1,3 @@
+# Deep deterministic policy gradient, for continuous actions. Give it --env.
+agent: ddpg
+env: null  # a Gymnasium id, or module:factory
