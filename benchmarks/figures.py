@@ -2,10 +2,14 @@
 
 import argparse
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import torch
 
 from proctor.exam.statistics import Estimate
 
@@ -22,20 +26,31 @@ class Figure:
 
 Measurement = Callable[[Path], Iterator[Figure]]
 """Given the data folder, yields figures."""
+Measurements = Mapping[Any, Measurement]
+"""Each is listed under the names of the figures that it yields."""
+Result = TypeVar("Result")
 
 
 def interval(value: Estimate) -> list[float | None]:
     return [value.mean, value.low, value.high]
 
 
-def main(description: str | None, measurements: Mapping[Sequence[str], Measurement]) -> None:
-    """Run the measurements, each listed under the names of the figures that it yields."""
+def in_parallel(work: Callable[[Any], Result], items: Iterable[Any], *, fresh: bool = False) -> list[Result]:
+    """A process a core, each on one thread. With `fresh`, each item gets a new process."""
+    context, tasks = multiprocessing.get_context("spawn"), 1 if fresh else None
+    with ProcessPoolExecutor(None, context, torch.set_num_threads, (1,), max_tasks_per_child=tasks) as pool:
+        return list(pool.map(work, items))
+
+
+def main(description: str | None, usual: Measurements, on_request: Measurements | None = None) -> None:
+    """Run the usual measurements. Those `on_request` run only when `--only` names them."""
+    measurements = {**usual, **(on_request or {})}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--json", action="store_true", help="print one JSON object a figure")
     parser.add_argument("--only", choices=[name for names in measurements for name in names], metavar="NAME")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of public data")
     options = parser.parse_args()
-    for names, measure in measurements.items():
+    for names, measure in (measurements if options.only else usual).items():
         if options.only in (None, *names):
             for figure in measure(options.data):
                 if options.only in (None, figure.name):

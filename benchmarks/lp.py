@@ -1,21 +1,18 @@
 """LP repair: the demo, the shipped weights on generated and on real models, and real infeasible files."""
 
 import json
-import multiprocessing
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from benchmarks.figures import Figure, interval, main
+from benchmarks.figures import Figure, in_parallel, interval, main
 from proctor.apps.lp import baselines, repair
 from proctor.apps.lp.files import read_model
 from proctor.apps.lp.repairers import WEIGHTS, find_repairer
@@ -72,7 +69,7 @@ def shuffled(data: Path) -> Iterator[Figure]:
 
 def generated(data: Path) -> Iterator[Figure]:
     problems = tickets("exam", RepairTask.levels, 2000, "benchmark")
-    sheets = _in_parallel(
+    sheets = in_parallel(
         _play_generated, [problems[start : start + 50] for start in range(0, len(problems), 50)]
     )
     scores = {player: [row for sheet in sheets for row in sheet[player]] for player in sheets[0]}
@@ -96,7 +93,7 @@ def generated(data: Path) -> Iterator[Figure]:
 
 def real_faults(data: Path) -> Iterator[Figure]:
     """Faults within one model are alike, so the unit of the means and intervals is the model."""
-    models = _in_parallel(_rank_planted, sorted((data / "lp" / "feasible").iterdir()))
+    models = in_parallel(_rank_planted, sorted((data / "lp" / "feasible").iterdir()))
     for name, levels in (
         ("real_top_1", KINDS),
         ("real_top_1_familiar", ["familiar"]),
@@ -139,11 +136,6 @@ def _train(seed: int, *flags: str) -> tuple[dict[str, Any], float]:
             [*map(str, command), "--seed", str(seed), *flags], check=True, stdout=subprocess.PIPE
         )
         return json.loads(result.stdout), time.perf_counter() - start
-
-
-def _in_parallel(work: Any, items: Sequence[Any]) -> list[Any]:
-    with ProcessPoolExecutor(None, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,)) as pool:
-        return list(pool.map(work, items))
 
 
 def _play_generated(batch: Sequence[Ticket]) -> dict[str, list[dict[str, float]]]:

@@ -1,4 +1,4 @@
-"""Nine rooms and one distant reward. `proctor train options --env examples.rooms:Rooms`."""
+"""Nine rooms and one distant reward. `proctor train options --env examples.rooms:Rooms --steps 400000`."""
 
 import gymnasium as gym
 import numpy as np

@@ -1,7 +1,7 @@
 """Deep Q-learning (arXiv 1312.5602), with double targets (1509.06461) and dueling heads (1511.06581)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -32,6 +32,8 @@ class DQNSettings(OffPolicySettings):
     exploration_final_eps: Share = 0.05
     exploration_fraction: PositiveFloat = 0.1
     """The share of `schedule_steps` over which ε falls."""
+    loss: Literal["huber", "mse"] = "mse"
+    """Huber's bounds each error's pull, so it learns slowly from rare ones, such as an episode's end."""
     double: bool = True
     dueling: bool = False
     prioritized_replay: bool = False
@@ -144,10 +146,11 @@ class DQN(OffPolicy[DQNSettings]):
             best = self._best(self._q(onward) if self.settings.double else next_values, successors)
             targets = bootstrapped(rewards, discounts, next_values.gather(1, best).squeeze(1))
         values = self._q(self._inputs(rows)).gather(1, tokens.long()).squeeze(1)
+        measure: Any = functional.mse_loss if self.settings.loss == "mse" else functional.smooth_l1_loss
         if weights is None:
-            loss = functional.smooth_l1_loss(values, targets)
+            loss = measure(values, targets)
         else:
-            loss = (weights * functional.smooth_l1_loss(values, targets, reduction="none")).mean()
+            loss = (weights * measure(values, targets, reduction="none")).mean()
         norm = self._q_optimiser.minimise(loss)
         values = values.detach()
         return torch.stack([loss.detach(), values.mean(), norm]), values - targets

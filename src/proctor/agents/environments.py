@@ -16,6 +16,7 @@ from proctor.core.problems import digest
 from proctor.core.task import Env
 
 _LONGEST_REPLAY = 100_000
+_total = np.add.reduce
 
 
 class Step(NamedTuple):
@@ -49,14 +50,14 @@ class Environments(ABC):
         self._totals += step.rewards
         self._lengths += step.real
         # A sum is finite only if every term is, and costs less than looking at each.
-        if not math.isfinite(self._totals.sum() + step.successors.sum()):
+        if not math.isfinite(_total(self._totals) + _total(step.successors, None)):
             self._blame("reward", step.rewards)
             self._blame("observation", step.successors)
         ended = step.ended.nonzero()[0]
-        for index in ended:
-            self.finished.append((float(self._totals[index]), int(self._lengths[index])))
+        for index in ended.tolist():
+            self.finished.append((self._totals.item(index), self._lengths.item(index)))
             self._totals[index] = self._lengths[index] = 0
-        if len(ended) or self.observer.mask_size:
+        if self.rows is not step.successors or self.observer.mask_size:
             self.check_rows()
         return step
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
@@ -19,8 +20,30 @@ from proctor.agents.observer import Observer, Part
 from proctor.core.errors import InputError
 from proctor.core.importing import import_named
 
+
+class _Tanh(torch.autograd.Function):
+    """NumPy's tanh, in place. On some processors torch's takes twice as long as the layer before it."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor) -> Tensor:
+        array = values.detach().numpy()
+        np.tanh(array, out=array)
+        context.mark_dirty(values)
+        context.save_for_backward(values)
+        return values
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        return torch.ops.aten.tanh_backward.default(gradient, *context.saved_tensors)
+
+
+def _tanh(values: Tensor) -> Tensor:
+    worth_it = values.numel() > 8000 and values.is_cpu
+    return _Tanh.apply(values) if worth_it else values.tanh_()  # type: ignore[no-untyped-call]
+
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "tanh": torch.tanh_,
+    "tanh": _tanh,
     "relu": torch.relu_,
     "silu": functional.silu,
 }
@@ -48,11 +71,11 @@ class Mlp(nn.Module):
         self.hidden = len(sizes) - (1 if headless else 2)
         stack = () if members is None else (members,)
         for depth, (inputs, outputs) in enumerate(pairwise(sizes)):
-            weight = torch.empty(*stack, inputs, outputs).uniform_(-(inputs**-0.5), inputs**-0.5)
-            bias = torch.empty(*stack, 1, outputs).uniform_(-(inputs**-0.5), inputs**-0.5)
+            weight = torch.empty(*stack, outputs, inputs).uniform_(-(inputs**-0.5), inputs**-0.5)
+            bias = torch.empty(*stack, outputs, 1).uniform_(-(inputs**-0.5), inputs**-0.5)
             if gain is not None:
                 bias.zero_()
-                for matrix in weight.view(-1, inputs, outputs):
+                for matrix in weight.view(-1, outputs, inputs):
                     nn.init.orthogonal_(matrix, math.sqrt(2) if depth < self.hidden else gain)
             self.register_parameter(f"weight{depth}", nn.Parameter(weight))
             self.register_parameter(f"bias{depth}", nn.Parameter(bias))
@@ -60,16 +83,17 @@ class Mlp(nn.Module):
         self._layers = list(zip(parameters[::2], parameters[1::2], strict=True))
 
     def forward(self, values: Tensor) -> Tensor:
-        product, activate = torch.addmm, ACTIVATIONS[self.activation]
-        if self.members is not None:
-            product, values = torch.baddbmm, values.expand(self.members, -1, -1)  # type: ignore[assignment]
+        # A sample is a column in here: products with few outputs are quicker so, and nothing is transposed.
+        product: Any = torch.addmm if self.members is None else torch.baddbmm
+        columns = values.t() if self.members is None else values.t().expand(self.members, -1, -1)
+        activate = ACTIVATIONS[self.activation]
         for depth, (weight, bias) in enumerate(self._layers):
-            values = product(bias, values, weight)
+            columns = product(bias, weight, columns)
             if depth < self.hidden:
-                values = activate(
-                    functional.layer_norm(values, values.shape[-1:]) if self.layer_norm else values
-                )
-        return values
+                if self.layer_norm:
+                    columns = functional.layer_norm(columns.mT, columns.shape[-2:-1]).mT.contiguous()
+                columns = activate(columns)
+        return columns.mT
 
     __call__ = forward
 

@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 Network = TypeVar("Network", bound=nn.Module)
+_USUAL: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0, "amsgrad": False, "maximize": False}
 
 
 def flatten(parameters: Iterable[Tensor]) -> Tensor:
@@ -23,7 +23,7 @@ def flatten(parameters: Iterable[Tensor]) -> Tensor:
 
 
 class FlatAdam:
-    """Fused Adam with gradient clipping. It skips a gradient that is not finite, and never waits for a GPU."""
+    """Fused Adam with gradient clipping. It skips a gradient that is not finite, without waiting for a GPU."""
 
     def __init__(self, parameters: Iterable[Tensor], max_norm: float | None, eps: float = 1e-8) -> None:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
@@ -52,27 +52,13 @@ class FlatAdam:
         return torch.cat(pieces, out=self.gradient)
 
     def apply(self, gradient: Tensor, weights: Tensor) -> Tensor:
-        norm = gradient.dot(gradient).sqrt()
-        adam(
-            [weights],
-            [gradient],
-            [self.state["mean"]],
-            [self.state["square"]],
-            [],
-            [self.state["step"]],
-            fused=True,
-            capturable=weights.is_cuda,
-            grad_scale=None if self.max_norm is None else (norm / self.max_norm).clamp(min=1.0),
-            # norm·0 is NaN exactly when the norm is not finite.
-            found_inf=(norm * 0).nan_to_num(1.0),
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=self.rate,
-            weight_decay=0.0,
-            eps=self.eps,
-            maximize=False,
-        )
+        norm, state = gradient.dot(gradient).sqrt_(), self.state
+        # norm − norm is NaN exactly when the norm is not finite.
+        skip = (norm - norm).nan_to_num_(1.0)
+        scale = None if self.max_norm is None else (norm / self.max_norm).clamp_min_(1.0)
+        tensors = [weights], [gradient], [state["mean"]], [state["square"]], [], [state["step"].add_(1)]
+        # The kernel behind torch.optim.Adam(fused=True), whose wrapping costs more than it does.
+        torch._fused_adam_(*tensors, lr=self.rate, grad_scale=scale, found_inf=skip, eps=self.eps, **_USUAL)
         return norm
 
 

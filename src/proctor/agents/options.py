@@ -11,7 +11,7 @@ import math
 import numpy as np
 import torch
 from gymnasium import spaces
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -20,16 +20,25 @@ from proctor.agents.agent import blank_memory
 from proctor.agents.observer import Array
 from proctor.agents.on_policy import ActorCritic, assess
 from proctor.agents.ppo import PPOSettings, Proximal
+from proctor.agents.settings import Activation
 from proctor.ops.returns import generalised_advantages
 
 
 class OptionsSettings(PPOSettings):
     n_options: int = Field(default=4, ge=2)
-    option_steps: PositiveInt = 8
+    option_steps: PositiveInt = 4
     """An option ends after this many steps, or with its episode or rollout."""
-    diversity: NonNegativeFloat = 0.05
+    diversity: NonNegativeFloat = 0.5
     """The weight of the bonus that makes options differ."""
     ent_coef: NonNegativeFloat = 0.01
+    n_envs: int = Field(default=32, ge=1, le=4096)
+    n_steps: PositiveInt | None = 64
+    batch_size: PositiveInt = 256
+    n_epochs: PositiveInt = 4
+    learning_rate: PositiveFloat = 3e-3
+    activation: Activation = "relu"
+    normalize_advantage: bool = False
+    """In a rollout that found no reward, it would blow noise up to full size."""
 
 
 class Options(Proximal[OptionsSettings]):
@@ -45,6 +54,9 @@ class Options(Proximal[OptionsSettings]):
         self._worker = ActorCritic(
             self._inputs, self._encoder(), self._actions, mask, settings, settings.n_options
         )
+        for network in (self._chooser, self._worker):
+            # Until a reward is found, whatever the critics say is noise, and the policies would follow it.
+            nn.init.zeros_(list(network.critic.parameters())[-2])
         self._learners = (
             self._learner("chooser", self._chooser, "chooser_"),
             self._learner("worker", self._worker),

@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al., arXiv 1707.06347)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -81,21 +81,23 @@ class Learner:
         self.clip.fill_(settings.clip_range * settings.remaining(settings.clip_schedule, agent.steps))
         returns = advantages + seen.values
         data = [each.flatten(0, 1) for each in (rows, tokens, seen.log_probs, advantages, returns)]
-        entropy, values, targets = (
-            each.flatten()[agent._tensor(places)] for each in (seen.entropies, seen.values, returns)
-        )
-        agent._record(self.names[1], torch.stack([entropy.mean(), explained_variance(values, targets)]))
         # Reset steps leave gaps. Others fill them, so that minibatches keep one size.
         count = used.size if 2 * len(places) > used.size else len(places)
-        for _ in range(settings.n_epochs):
-            order = agent._tensor(np.resize(agent._rng.permutation(places), count))
-            shuffled = [torch.split(each.index_select(0, order), settings.batch_size) for each in data]
-            for minibatch in zip(*shuffled, strict=True):
-                (figures,) = self.update(*minibatch)
-                agent._record(self.names[0], figures)
-                agent.updates += 1
-                if settings.target_kl and figures[2] > 1.5 * settings.target_kl:
-                    return
+        for minibatch in self._minibatches(data, places, count):
+            (figures,) = self.update(*minibatch)
+            agent._record(self.names[0], figures)
+            agent.updates += 1
+            if settings.target_kl and figures[2] > 1.5 * settings.target_kl:
+                break
+        chosen = agent._tensor(used)
+        explained = explained_variance(seen.values[chosen], returns[chosen])
+        agent._record(self.names[1], torch.stack([seen.entropies[chosen].mean(), explained]))
+
+    def _minibatches(self, data: Sequence[Tensor], places: Array, count: int) -> Iterator[Sequence[Tensor]]:
+        for _ in range(self.settings.n_epochs):
+            order = self.agent._tensor(np.resize(self.agent._rng.permutation(places), count))
+            shuffled = [torch.split(each.index_select(0, order), self.settings.batch_size) for each in data]
+            yield from zip(*shuffled, strict=True)
 
     def _update(
         self, rows: Tensor, tokens: Tensor, old: Tensor, advantages: Tensor, returns: Tensor
@@ -134,7 +136,7 @@ class PPO(Proximal[PPOSettings]):
         noise = self._actions.noise(self._rng, *rollout.rewards.shape).to(self.device).unbind()
 
         def choose(step: int, rows: Array) -> Array:
-            return self._actions.sample(policy.policy(self._tensor(rows)), noise[step]).cpu().numpy()
+            return self._actions.sample(policy.policy(self._tensor(rows)), noise[step]).numpy(force=True)
 
         with self._acting():
             rollout.collect(environments, choose)

@@ -55,9 +55,9 @@ class AgentSettings(Settings):
 
 def preset_for(agent: str, env: str | None) -> dict[str, Any]:
     """The settings tuned for this environment id, of any version. `schedule_steps` is their budget."""
-    return dict(_presets().get(agent, {}).get((env or "").rpartition("-v")[0], {}))
+    return dict(presets().get(agent, {}).get((env or "").rpartition("-v")[0], {}))
 
 
 @cache
-def _presets() -> dict[str, Any]:
+def presets() -> dict[str, Any]:
     return read_recipe(Path(__file__).parent / "recipes" / "presets.yaml")

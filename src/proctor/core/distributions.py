@@ -28,7 +28,7 @@ class Categorical:
             return logits.argmax(dim=1, keepdim=True).float()
         cumulative = logits.softmax(dim=1).cumsum(dim=1)
         # With noise above zero, the first index to reach it has a probability above zero.
-        return (cumulative < noise * cumulative[:, -1:]).sum(dim=1, keepdim=True).float()
+        return torch.searchsorted(cumulative, noise * cumulative[:, -1:]).float()
 
     def log_prob(self, logits: Tensor, tokens: Tensor) -> Tensor:
         return logits.log_softmax(dim=1).gather(1, tokens.long())

@@ -1,6 +1,7 @@
 """How much better an action was than expected."""
 
 from torch import Tensor
+from torch.nn import functional
 
 
 def flat_groups(rewards: Tensor) -> Tensor:
@@ -26,4 +27,4 @@ def standardised(advantages: Tensor) -> Tensor:
     """Mean 0 and deviation 1. A single advantage has no deviation, and is left as it is."""
     if len(advantages) < 2:
         return advantages
-    return (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+    return functional.layer_norm(advantages, advantages.shape, eps=1e-16)

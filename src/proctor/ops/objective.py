@@ -54,9 +54,11 @@ def clipped_surrogate(
     ratio: Tensor, advantages: Tensor, low: float | Tensor, high: float | Tensor
 ) -> tuple[Tensor, Tensor]:
     """−min(ρA, clip(ρ, 1 − low, 1 + high)·A), and where the clip binds. From PPO, arXiv 1707.06347."""
-    plain = ratio * advantages
-    clipped = ratio.clamp(1 - low, 1 + high) * advantages  # type: ignore[arg-type]
-    return -torch.minimum(plain, clipped), clipped < plain
+    # Where it binds there is no gradient, so the clipped side stays out of the graph.
+    plain = ratio * -advantages
+    clipped = ratio.detach().clamp(1 - low, 1 + high) * -advantages  # type: ignore[arg-type]
+    binds = clipped > plain
+    return torch.where(binds, clipped, plain), binds
 
 
 def kl_estimate(log_probs: Tensor, reference: Tensor) -> Tensor:

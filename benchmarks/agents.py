@@ -1,0 +1,193 @@
+"""The agents' returns, speed and memory, beside Stable-Baselines3. Timed figures need a quiet machine."""
+
+import math
+import resource
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from benchmarks.figures import Figure, Measurement, in_parallel, interval, main
+from benchmarks.peers import CASES, Case, Peer
+from proctor.agents.evaluation import seeds_for
+from proctor.agents.kinds import KINDS
+from proctor.agents.options import OptionsSettings
+from proctor.agents.ppo import PPOSettings
+from proctor.agents.settings import preset_for
+from proctor.core.device import threads
+from proctor.core.task import Split
+from proctor.exam.statistics import estimate
+
+SEEDS = (0, 1, 2)
+EPISODES = 100
+CHECKS, TURNS = 50, 10
+ROOMS, ROOMS_STEPS = "examples.rooms:Rooms", 400_000
+
+# fmt: off
+# The environment, the steps in a turn, the target, the settings that both get, and those that make ours equal.
+EQUAL: dict[str, tuple[str, int, float, dict[str, Any], dict[str, Any]]] = {
+    "ppo": ("CartPole-v1", 8192, 3.0,
+            {"n_envs": 16, "n_steps": 128, "batch_size": 512, "n_epochs": 4, "learning_rate": 3e-4},
+            {"normalize_observations": False, "normalize_rewards": False}),
+    "dqn": ("CartPole-v1", 2000, 2.5,
+            {"batch_size": 32, "train_freq": 4, "learning_rate": 1e-4, "target_update_interval": 1000},
+            {"double": False, "loss": "huber", "schedule_steps": 22_000}),
+    "sac": ("Pendulum-v1", 100, 1.6, {"batch_size": 256, "net_arch": [256, 256]}, {}),
+}
+# fmt: on
+
+
+def mean_return(agent: Any, env: str, split: Split) -> float:
+    """Deterministic play of the same episodes, by the same code, for ours and for the peer."""
+    from examples.rooms import Rooms
+
+    envs: list[Any] = [Rooms() if env == ROOMS else gym.make(env) for _ in range(EPISODES)]
+    seeds = seeds_for(split, EPISODES, "benchmark")
+    observations = np.array([each.reset(seed=seed)[0] for each, seed in zip(envs, seeds, strict=True)])
+    live, total, state = set(range(EPISODES)), 0.0, None
+    while live:
+        actions, state = agent.predict(observations, state=state, deterministic=True)
+        for index in list(live):
+            observations[index], reward, terminated, truncated, _ = envs[index].step(actions[index])
+            total += float(reward)
+            live -= {index} if terminated or truncated else set()
+    return total / EPISODES
+
+
+def returns(case: Case, data: Path) -> Iterator[Figure]:
+    """The last weights of a run of the preset's own length, with no choice among checkpoints."""
+    steps = preset_for(case.agent, case.env)["schedule_steps"]
+    scores = in_parallel(partial(_final_return, case.agent, case.env, steps, {}), SEEDS)
+    met = median(scores) >= case.goal and steps <= case.budget
+    details = {"steps": steps, "by_seed": scores, "mean": interval(estimate(scores))}
+    target = f">= {case.goal} within {case.budget:,} steps"
+    yield Figure(f"return_{case.name}", median(scores), case.published, target, met, details)
+
+
+def peer_returns(case: Case, data: Path) -> Iterator[Figure]:
+    scores = in_parallel(partial(_peer_return, case), SEEDS)
+    details = {"steps": case.budget, "by_seed": scores}
+    yield Figure(f"sb3_return_{case.name}", median(scores), case.published, "for comparison", True, details)
+
+
+def options(data: Path) -> Iterator[Figure]:
+    """Flat PPO gets its own defaults, the options agent's, and those with more entropy. Its best counts."""
+    seeds, same = range(4), OptionsSettings().model_dump(include=set(PPOSettings.model_fields) - {"schedule_steps"})
+    ours = in_parallel(partial(_final_return, "options", ROOMS, ROOMS_STEPS, {}), seeds)
+    flat = {
+        name: in_parallel(partial(_final_return, "ppo", ROOMS, ROOMS_STEPS, settings), seeds)
+        for name, settings in {"defaults": {}, "same": same, "entropy": same | {"ent_coef": 0.1}}.items()
+    }
+    best = max(flat.values(), key=lambda scores: (median(scores), fmean(scores)))
+    details = {"by_seed": ours, "mean": interval(estimate(ours)), "flat": flat}
+    yield Figure("options_success", median(ours), median(best), "above flat PPO", median(ours) > median(best), details)
+
+
+def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
+    """Steps a second on one thread, after a warm-up. The two take turns, so both meet the same noise."""
+    if device == "cuda" and not torch.cuda.is_available():
+        return
+    env, steps, target, shared, own = EQUAL[agent]
+    rates = []
+    with threads(1):
+        for seed in SEEDS:
+            ours = KINDS[agent](env, seed=seed, device=device, preset=False, threads=1, **shared, **own)
+            pair = ours.learn(max(steps, 200)), Peer(agent, env, seed, device, **shared).learn(max(steps, 200))
+            turns = [[_timed(each, steps) for each in pair] for _ in range(TURNS)]
+            rates.append([done / seconds for done, seconds in np.sum(turns, axis=0)])
+    ratios = [ours / theirs for ours, theirs in rates]
+    name, target = (f"speed_{agent}", target) if device == "cpu" else (f"speed_{agent}_gpu", 6.0)
+    details = {"steps_a_second": np.median(rates, axis=0).tolist(), "by_seed": ratios}
+    yield Figure(name, median(ratios), 1.0, f">= {target}x", median(ratios) >= target, details)
+
+
+def wall_time(case: Case, data: Path) -> Iterator[Figure]:
+    """From construction until validation first reaches the goal. The validation itself is not timed."""
+    assert case.zoo is not None
+    makers = partial(KINDS[case.agent], case.env, device="cpu"), partial(Peer, case.agent, case.env, **case.zoo)
+    seconds = []
+    with threads(1):
+        for make in makers:
+            make(seed=0).learn(1)  # so that neither pays for its imports
+            seconds.append([_seconds_to_goal(make, case, seed) for seed in SEEDS])
+    ours, theirs = map(median, seconds)
+    details = {"seconds": [ours, theirs], "by_seed": seconds}
+    yield Figure(f"wall_time_{case.name}", theirs / ours, 1.0, ">= 5x", theirs / ours >= 5, details)
+
+
+def memory(data: Path) -> Iterator[Figure]:
+    """The growth of the peak resident size between one usual run's length and ten."""
+    cases = [("sac", "Pendulum-v1"), ("dqn", "CartPole-v1"), ("ppo", "CartPole-v1")]
+    growths = dict(zip((agent for agent, _ in cases), in_parallel(_growth, cases, fresh=True), strict=True))
+    most = max(growths.values())
+    yield Figure("memory_growth_mb", most, None, "< 2", most < 2, growths)
+
+
+def _final_return(agent: str, env: str, steps: int, settings: dict[str, Any], seed: int) -> float:
+    learner = KINDS[agent](env, seed=seed, device="cpu", schedule_steps=steps, **settings)
+    return mean_return(learner.learn(steps), env, "exam")
+
+
+def _peer_return(case: Case, seed: int) -> float:
+    assert case.zoo is not None
+    return mean_return(Peer(case.agent, case.env, seed, **case.zoo).learn(case.budget), case.env, "exam")
+
+
+def _timed(agent: Any, steps: int) -> tuple[int, float]:
+    before, start = _real_steps(agent), time.perf_counter()
+    agent.learn(steps)
+    return _real_steps(agent) - before, time.perf_counter() - start
+
+
+def _real_steps(agent: Any) -> int:
+    """A native vector environment spends a step on each reset. Ours is not credited with those."""
+    return int(agent.steps - (0 if isinstance(agent, Peer) or agent.settings.n_envs == 1 else agent.episodes))
+
+
+def _seconds_to_goal(make: Any, case: Case, seed: int) -> float:
+    """A run that never gets there counts as its whole length if it is the peer's, and as endless if ours."""
+    start, checked, reached = time.perf_counter(), 0, False
+
+    def check(agent: Any) -> bool:
+        nonlocal start, checked, reached
+        if (due := agent.steps * CHECKS // case.budget) > checked:
+            checked, pause = due, time.perf_counter()
+            reached = mean_return(agent, case.env, "validation") >= case.goal
+            start += time.perf_counter() - pause
+        return not reached
+
+    agent = make(seed=seed).learn(case.budget, check)
+    return time.perf_counter() - start if reached or isinstance(agent, Peer) else math.inf
+
+
+def _growth(case: tuple[str, str]) -> float:
+    kind, usual = KINDS[case[0]], preset_for(*case)["schedule_steps"]
+    buffer = {"buffer_size": usual} if "buffer_size" in kind.schema.model_fields else {}
+    agent, peaks = kind(case[1], seed=0, device="cpu", **buffer), []
+    for steps in (usual, 9 * usual):
+        agent.learn(steps)
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    return peaks[1] - peaks[0]
+
+
+def _measurements() -> dict[Sequence[str], Measurement]:
+    quick = [case for case in CASES if case.env in ("CartPole-v1", "Pendulum-v1") and case.agent != "a3c"]
+    return {
+        **{(f"speed_{agent}",): partial(speed, agent, "cpu") for agent in EQUAL},
+        ("speed_sac_gpu",): partial(speed, "sac", "cuda"),
+        **{(f"wall_time_{case.name}",): partial(wall_time, case) for case in quick},
+        **{(f"return_{case.name}",): partial(returns, case) for case in CASES},
+        ("options_success",): options,
+        ("memory_growth_mb",): memory,
+    }
+
+
+if __name__ == "__main__":
+    slow = {(f"sb3_return_{case.name}",): partial(peer_returns, case) for case in CASES if case.zoo}
+    main(__doc__, _measurements(), on_request=slow)
