@@ -78,7 +78,10 @@ def peer_returns(case: Case, data: Path) -> Iterator[Figure]:
 
 def options(data: Path) -> Iterator[Figure]:
     """Flat PPO gets its own defaults, the options agent's, and those with more entropy. Its best counts."""
-    seeds, same = range(4), OptionsSettings().model_dump(include=set(PPOSettings.model_fields) - {"schedule_steps"})
+    seeds, same = (
+        range(4),
+        OptionsSettings().model_dump(include=set(PPOSettings.model_fields) - {"schedule_steps"}),
+    )
     ours = in_parallel(partial(_final_return, "options", ROOMS, ROOMS_STEPS, {}), seeds)
     flat = {
         name: in_parallel(partial(_final_return, "ppo", ROOMS, ROOMS_STEPS, settings), seeds)
@@ -86,7 +89,9 @@ def options(data: Path) -> Iterator[Figure]:
     }
     best = max(flat.values(), key=lambda scores: (median(scores), fmean(scores)))
     details = {"by_seed": ours, "mean": interval(estimate(ours)), "flat": flat}
-    yield Figure("options_success", median(ours), median(best), "above flat PPO", median(ours) > median(best), details)
+    yield Figure(
+        "options_success", median(ours), median(best), "above flat PPO", median(ours) > median(best), details
+    )
 
 
 def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
@@ -98,7 +103,10 @@ def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
     with threads(1):
         for seed in SEEDS:
             ours = KINDS[agent](env, seed=seed, device=device, preset=False, threads=1, **shared, **own)
-            pair = ours.learn(max(steps, 200)), Peer(agent, env, seed, device, **shared).learn(max(steps, 200))
+            pair = (
+                ours.learn(max(steps, 200)),
+                Peer(agent, env, seed, device, **shared).learn(max(steps, 200)),
+            )
             turns = [[_timed(each, steps) for each in pair] for _ in range(TURNS)]
             rates.append([done / seconds for done, seconds in np.sum(turns, axis=0)])
     ratios = [ours / theirs for ours, theirs in rates]
@@ -110,7 +118,10 @@ def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
 def wall_time(case: Case, data: Path) -> Iterator[Figure]:
     """From construction until validation first reaches the goal. The validation itself is not timed."""
     assert case.zoo is not None
-    makers = partial(KINDS[case.agent], case.env, device="cpu"), partial(Peer, case.agent, case.env, **case.zoo)
+    makers = (
+        partial(KINDS[case.agent], case.env, device="cpu"),
+        partial(Peer, case.agent, case.env, **case.zoo),
+    )
     seconds = []
     with threads(1):
         for make in makers:

@@ -80,7 +80,9 @@ class Peer:
             environments = VecNormalize(environments)
         network = {"net_arch": settings.pop("net_arch")} if "net_arch" in settings else {}
         kind = getattr(sb3, "A2C" if agent == "a3c" else agent.upper())
-        self.model = kind("MlpPolicy", environments, seed=seed, device=device, policy_kwargs=network, **settings)
+        self.model = kind(
+            "MlpPolicy", environments, seed=seed, device=device, policy_kwargs=network, **settings
+        )
 
     @property
     def steps(self) -> int:

@@ -7,7 +7,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 import proctor
 from proctor import A3C, DDPG, DQN, PPO, SAC, TD3, KeepBest, Options
 from proctor.agents.kinds import KINDS
-from proctor.agents.networks import Mlp
+from proctor.agents.mlp import Mlp
 from proctor.agents.replay import Priorities
 from proctor.agents.settings import preset_for, presets
 from proctor.ops.squashing import squashed_sample
@@ -40,7 +40,9 @@ def test_options_reach_the_far_room_and_both_levels_learn():
 
 def test_explained_variance_rises_and_metrics_are_plain_floats():
     seen = []
-    PPO("Pendulum-v1", seed=0, preset=False, gamma=0.9).learn(20_000, lambda agent: seen.append(agent.metrics()))
+    PPO("Pendulum-v1", seed=0, preset=False, gamma=0.9).learn(
+        20_000, lambda agent: seen.append(agent.metrics())
+    )
     assert seen[0]["explained_variance"] < 0.3 and seen[-1]["explained_variance"] > 0.8
     assert {"policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction"} < seen[-1].keys()
     assert {type(value) for value in seen[-1].values()} == {float}
@@ -70,18 +72,24 @@ def test_the_squashed_likelihood_matches_torchs():
     torch.testing.assert_close(log_probs, expected.sum(dim=1))
 
 
-def test_a_large_batch_has_the_outputs_and_gradients_of_its_small_pieces():
-    network, inputs = Mlp([3, 64, 64, 2], "tanh"), torch.randn(512, 3)
-    whole, pieces = network(inputs), torch.cat([network(piece) for piece in inputs.split(16)])
-    gradients = [torch.autograd.grad(each.square().mean(), network.weight0) for each in (whole, pieces)]
-    torch.testing.assert_close((whole, gradients[0]), (pieces, gradients[1]))
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize(("members", "frozen"), [(None, False), (3, False), (3, True)])
+def test_layers_in_numpy_have_torchs_outputs_and_gradients(activation, members, frozen):
+    network, inputs = Mlp([3, 16, 8, 2], activation, members=members), torch.randn(40, 3, requires_grad=True)
+    wanted = [inputs] if frozen else [inputs, *network.parameters()]
+    ours, theirs = network(inputs, frozen=frozen), network.in_torch(inputs)
+    assert "InNumpy" in ours.grad_fn.name()
+    gradients = [torch.autograd.grad(each.amin(dim=0).square().sum(), wanted) for each in (ours, theirs)]
+    torch.testing.assert_close((ours, gradients[0]), (theirs, gradients[1]))
 
 
 def test_places_are_drawn_in_proportion_to_their_priority():
     priorities = Priorities(100)
     priorities.set(np.array([3, 50, 99]), np.array([1.0, 2.0, 5.0]))
     places, weights = priorities.draw(np.random.default_rng(0), 20_000, beta=1.0)
-    assert dict(zip(places.tolist(), weights.tolist(), strict=True)) == pytest.approx({3: 1, 50: 0.5, 99: 0.2})
+    assert dict(zip(places.tolist(), weights.tolist(), strict=True)) == pytest.approx(
+        {3: 1, 50: 0.5, 99: 0.2}
+    )
     assert np.bincount(places)[[3, 50, 99]] / 20_000 == pytest.approx([1 / 8, 2 / 8, 5 / 8], abs=0.01)
 
 

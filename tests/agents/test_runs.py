@@ -22,7 +22,14 @@ def test_each_agent_trains_sits_its_exam_and_loads(name, proctor_command, tmp_pa
 @pytest.mark.parametrize("name", ["ppo", "dqn"])
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(name, proctor_command, tmp_path):
     train = ["train", name, "--env", "examples.rooms:Rooms", "--device", "cpu", "--set", "exam.episodes=2"]
-    train += ["--set", "schedule_steps=3000", "--set", "validate_every=1000", "--set", "validation_episodes=1"]
+    train += [
+        "--set",
+        "schedule_steps=3000",
+        "--set",
+        "validate_every=1000",
+        "--set",
+        "validation_episodes=1",
+    ]
     proctor_command(*train, "--steps", 3000, "--out", "whole")
     proctor_command(*train, "--steps", 1000, "--out", "parts")
     assert proctor_command(*train, "--steps", 3000, "--out", "parts", "--resume").returncode == 0

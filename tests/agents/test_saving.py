@@ -23,7 +23,10 @@ def same_weights(one, other):
         (PPO, {"schedule": "linear", "schedule_steps": 500}),
         (PPO, {"n_envs": 8, "n_steps": 8}),
         (Options, {}),
-        (DQN, {"prioritized_replay": True, "n_steps": 3, "dueling": True, "train_freq": 4, "buffer_size": 100}),
+        (
+            DQN,
+            {"prioritized_replay": True, "n_steps": 3, "dueling": True, "train_freq": 4, "buffer_size": 100},
+        ),
         (SAC, {"normalize_observations": True}),
         (DDPG, {"n_envs": 3}),
         (TD3, {}),
@@ -78,7 +81,7 @@ def test_the_best_checkpoint_is_kept_when_a_later_one_is_worse(tmp_path):
     agent, keeper = small(PPO, gym.make("CartPole-v1")), KeepBest(tmp_path, every=500)
     agent.learn(1500, keeper)
     with torch.no_grad():
-        agent.networks["policy"].actor.bias1[0] = 100
+        agent.networks["policy"].actor.bias1[..., 0] = 100
     agent.learn(600, keeper).save(tmp_path)
     step, score = max(reversed(keeper.history), key=lambda entry: entry[1])
     assert keeper.history[-1][1] < 15 < score

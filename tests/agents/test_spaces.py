@@ -21,7 +21,9 @@ OBSERVED = {
     ),
     "image": (
         spaces.Box(0, 255, (16, 16, 3), np.uint8),
-        lambda bit: np.roll(np.pad(np.full((4, 4, 3), 255, np.uint8), ((0, 12), (0, 12), (0, 0))), 8 * bit, 0),
+        lambda bit: np.roll(
+            np.pad(np.full((4, 4, 3), 255, np.uint8), ((0, 12), (0, 12), (0, 0))), 8 * bit, 0
+        ),
     ),
     "image and vector": (
         spaces.Dict(view=spaces.Box(0, 255, (1, 12, 12), np.uint8), dial=spaces.Box(0, 1, (1,))),
@@ -71,7 +73,9 @@ def test_each_kind_of_observation_is_learned_from(kind, name):
 @pytest.mark.parametrize("kind", [PPO, DQN])
 def test_a_users_network_is_the_one_that_learns(kind, tmp_path):
     def network(space):
-        return torch.nn.Sequential(torch.nn.Linear(space.n, 8), torch.nn.BatchNorm1d(8), torch.nn.Dropout(0.1))
+        return torch.nn.Sequential(
+            torch.nn.Linear(space.n, 8), torch.nn.BatchNorm1d(8), torch.nn.Dropout(0.1)
+        )
 
     agent = small(kind, Guess, network=network)
     layer = next(each for each in agent.networks.modules() if isinstance(each, torch.nn.Linear))

@@ -40,7 +40,13 @@ class Counter(gym.Env):
         assert self.action_space.contains(action), action
         self.count += 1
         over = self.count == self.length
-        return self.observe(), 1.0, over and self.ending == "terminated", over and self.ending == "truncated", {}
+        return (
+            self.observe(),
+            1.0,
+            over and self.ending == "terminated",
+            over and self.ending == "truncated",
+            {},
+        )
 
     def observe(self):
         return np.array([self.count], np.float32)

@@ -39,7 +39,7 @@ def test_an_episode_ratio_is_the_geometric_mean_over_real_tokens():
 
 def test_the_clip_binds_only_where_the_ratio_has_moved_the_way_that_pays():
     ratio = torch.tensor([1.5, 1.5, 0.5, 0.5], requires_grad=True)
-    losses, clipped = clipped_surrogate(ratio, torch.tensor([2.0, -2.0, 2.0, -2.0]), 0.2, 0.28)
+    losses, clipped = clipped_surrogate(ratio, torch.tensor([2.0, -2.0, 2.0, -2.0]), 0.8, 1.28)
     losses.sum().backward()
     assert_close(losses, torch.tensor([-2.56, 3.0, -1.0, 1.6]))
     assert clipped.tolist() == [True, False, False, True]

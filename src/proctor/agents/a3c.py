@@ -21,6 +21,7 @@ from proctor.agents.crew import Crew
 from proctor.agents.observer import Array
 from proctor.agents.on_policy import ActorCritic, OnPolicySettings, Rollout, assess
 from proctor.agents.sources import Source
+from proctor.core.device import one_blas_thread
 from proctor.core.errors import InputError
 from proctor.core.problems import digest
 from proctor.ops.returns import explained_variance, generalised_advantages
@@ -131,7 +132,7 @@ def _work(
     )
     own._adam.state = shared.moments
     rollout = Rollout(settings.n_steps, settings.n_envs, own._observer, own._actions.tokens)
-    with closing(own):
+    with closing(own), one_blas_thread():
         environments = own._environments
         while counts.sum() < goal:
             own.steps = environments.steps = int(counts.sum())

@@ -22,6 +22,7 @@ class Actions:
         self.space, self.layout = space, ActionLayout(space)
         self.outputs, self.tokens, self.parts = self.layout.outputs, self.layout.tokens, self.layout.parts
         self._sizes, self._widths = [part.size for part in self.parts], [part.tokens for part in self.parts]
+        self._lone_choice = isinstance(space, spaces.Discrete)
         categorical = sum(part.size for part in self.parts if isinstance(part, Categorical))
         discrete = categorical + sum(part.size for part in self.parts if isinstance(part, Bernoulli))
         if mask_size not in (0, categorical, discrete):
@@ -51,7 +52,9 @@ class Actions:
         return empty
 
     def noise(self, rng: np.random.Generator, *shape: int) -> Tensor:
-        """Uniform noise for sampling, [*shape, tokens]."""
+        """Noise for `sample`, [*shape, ...]: uniform, but for a lone choice Gumbel's, which is quicker."""
+        if self._lone_choice:
+            return torch.from_numpy(rng.gumbel(size=(*shape, self.outputs)).astype(np.float32))
         return torch.from_numpy(rng.random((*shape, self.tokens), np.float32)).clamp(1e-7, 1 - 1e-7)
 
     def at_random(self, rng: np.random.Generator, masks: Array) -> Array:
@@ -60,10 +63,12 @@ class Actions:
         even = self.masked(torch.zeros(len(masks), self.outputs), torch.from_numpy(masks))
         tokens = self.sample(even, noise)
         continuous = [isinstance(part, ClippedNormal) for part in self.parts for _ in range(part.tokens)]
-        return np.where(continuous, 2 * noise - 1, tokens)
+        return np.where(continuous, 2 * noise[:, : self.tokens] - 1, tokens)
 
     def sample(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
         """[batch, tokens]: the likeliest without noise."""
+        if self._lone_choice and noise is not None:
+            return (outputs + noise).argmax(1, True).float()
         noises = [None] * len(self.parts) if noise is None else self._by_token(noise)
         return _joined(
             [part.sample(own, each) for (part, own), each in zip(self._split(outputs), noises, strict=True)]
@@ -71,7 +76,8 @@ class Actions:
 
     def log_prob(self, outputs: Tensor, tokens: Tensor) -> Tensor:
         pairs = zip(self._split(outputs), self._by_token(tokens), strict=True)
-        return _joined([part.log_prob(own, each) for (part, own), each in pairs]).sum(dim=1)
+        log_probs = _joined([part.log_prob(own, each) for (part, own), each in pairs])
+        return log_probs.squeeze(1) if self.tokens == 1 else log_probs.sum(dim=1)
 
     def entropy(self, outputs: Tensor) -> Tensor:
         return _joined([part.entropy(own) for part, own in self._split(outputs)]).sum(dim=1)

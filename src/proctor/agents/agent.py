@@ -23,7 +23,7 @@ from proctor.agents.optimiser import FlatAdam
 from proctor.agents.settings import AgentSettings, preset_for
 from proctor.agents.sources import find_source
 from proctor.agents.suitability import check_suitable
-from proctor.core.device import choose_device, seeded, threads
+from proctor.core.device import choose_device, one_blas_thread, seeded, threads
 from proctor.core.errors import InputError
 from proctor.core.problems import generator
 from proctor.runs.recipes import validate
@@ -69,7 +69,7 @@ class Agent(ABC, Generic[Config]):
         self._actions = Actions(source.action_space, source.mask_size)
         self._network = network
         self._rng, self._acting_rng = generator(self.seed, "learning"), generator(self.seed, "acting")
-        self._goal = 0
+        self._goal, self._rate = 0, 0.0
         self._recent: deque[tuple[float, int]] = deque(maxlen=100)
         self._figures: dict[str, float] = {}
         self._pending: dict[Sequence[str], list[Tensor]] = {}
@@ -105,6 +105,7 @@ class Agent(ABC, Generic[Config]):
             with (
                 threads(self.settings.threads or (1 if small else torch.get_num_threads())),
                 self._learning(),
+                one_blas_thread(),
             ):
                 while self.steps < self._goal:
                     self._check_networks()
@@ -208,8 +209,10 @@ class Agent(ABC, Generic[Config]):
 
     def _follow_schedule(self) -> None:
         rate = self.settings.learning_rate * self.settings.remaining(self.settings.schedule, self.steps)
-        for optimiser in self._optimisers.values():
-            optimiser.rate.fill_(rate)
+        if rate != self._rate:
+            self._rate = rate
+            for optimiser in self._optimisers.values():
+                optimiser.rate.fill_(rate)
 
     def _tensor(self, array: Array) -> Tensor:
         tensor = torch.from_numpy(array)

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
-from proctor.agents.networks import Mlp
+from proctor.agents.mlp import Mlp
 from proctor.agents.observer import Array
 from proctor.agents.off_policy import Critics, OffPolicy, OffPolicySettings
 from proctor.agents.optimiser import Target
@@ -96,7 +96,7 @@ class DDPG(OffPolicy[DDPGSettings]):
     def _update_actor(self, rows: Tensor) -> Sequence[Tensor]:
         with torch.no_grad():
             features = self._critics.encoder(self._inputs(rows))
-        loss = -self._critics(features, self._actor(features).tanh())[0].mean()
+        loss = -self._critics(features, self._actor(features).tanh(), frozen=True)[0].mean()
         self._actor_optimiser.minimise(loss)
         self._target_critics.follow(self.settings.tau)
         self._target_actor.follow(self.settings.tau)

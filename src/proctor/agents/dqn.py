@@ -9,7 +9,8 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from proctor.agents.networks import Encoder, Mlp
+from proctor.agents.mlp import Mlp
+from proctor.agents.networks import Encoder
 from proctor.agents.observer import Array
 from proctor.agents.off_policy import OffPolicy, OffPolicySettings
 from proctor.agents.optimiser import Target
@@ -47,9 +48,11 @@ class QNetwork(nn.Module):
         super().__init__()
         self.encoder, self.dueling = encoder, settings.dueling
         self.layers = Mlp([encoder.size, *settings.net_arch, actions + self.dueling], settings.activation)
+        # Looking up a child module is slow, and this is done at every step.
+        self._encode, self._layers = encoder.forward, self.layers.forward
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = self.layers(self.encoder(inputs))
+        outputs = self._layers(self._encode(inputs))
         if not self.dueling:
             return outputs
         value, advantages = outputs[:, :1], outputs[:, 1:]
@@ -80,16 +83,14 @@ class DQN(OffPolicy[DQNSettings]):
             settings.exploration_final_eps - settings.exploration_initial_eps
         )
 
-    def _best(self, values: Tensor, rows: Tensor) -> Tensor:
-        """The allowed action of the highest value, [batch, 1]."""
-        if self._observer.mask_size:
-            values = values.masked_fill(rows[:, self._observer.mask] == 0, -torch.inf)
-        return values.argmax(dim=1, keepdim=True)
+    def _allowed(self, values: Tensor, rows: Tensor) -> Tensor:
+        if not self._observer.mask_size:
+            return values
+        return values.masked_fill(rows[:, self._observer.mask] == 0, -torch.inf)
 
     def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:
-        if rng is None:
-            return self._best(self._q(self._inputs(rows)), rows).float()
-        return torch.from_numpy(self._epsilon_greedy(rows.cpu().numpy(), self._epsilon, rng))
+        epsilon = 0.0 if rng is None else self._epsilon
+        return torch.from_numpy(self._epsilon_greedy(rows.cpu().numpy(), epsilon, rng or self._acting_rng))
 
     def _explore(self, rows: Array) -> Array:
         return self._epsilon_greedy(
@@ -101,13 +102,10 @@ class DQN(OffPolicy[DQNSettings]):
         tokens = np.empty((len(rows), 1), np.float32)
         if len(at_random) < len(rows):
             seen = self._tensor(rows)
-            tokens[:] = self._best(self._q(self._inputs(seen)), seen).cpu().numpy()
+            tokens[:, 0] = self._allowed(self._q(self._inputs(seen)), seen).cpu().numpy().argmax(axis=1)
         for index in at_random:
-            allowed = (
-                np.flatnonzero(rows[index, self._observer.mask])
-                if self._observer.mask_size
-                else range(self._actions.outputs)
-            )
+            mask = rows[index, self._observer.mask]
+            allowed = mask.nonzero()[0] if len(mask) else range(self._actions.outputs)
             tokens[index] = allowed[int(rng.random() * len(allowed))]
         return tokens
 
@@ -140,11 +138,13 @@ class DQN(OffPolicy[DQNSettings]):
         successors: Tensor,
         weights: Tensor | None = None,
     ) -> Sequence[Tensor]:
+        double = self.settings.double
         with torch.no_grad():
             onward = self._inputs(successors)
             next_values = self._target.network(onward)
-            best = self._best(self._q(onward) if self.settings.double else next_values, successors)
-            targets = bootstrapped(rewards, discounts, next_values.gather(1, best).squeeze(1))
+            best, choices = self._allowed(self._q(onward) if double else next_values, successors).max(dim=1)
+            best = next_values.gather(1, choices.unsqueeze(1)).squeeze(1) if double else best
+            targets = bootstrapped(rewards, discounts, best)
         values = self._q(self._inputs(rows)).gather(1, tokens.long()).squeeze(1)
         measure: Any = functional.mse_loss if self.settings.loss == "mse" else functional.smooth_l1_loss
         if weights is None:

@@ -143,11 +143,10 @@ class _OneByOne(Environments):
                 self._played[index].append(records[index])
             if is_terminal or is_cut:
                 terminated[index], ended[index] = is_terminal, True
-        self.rows = successors
-        if ended.any():
-            self.rows = successors.copy()
-            for index in ended.nonzero()[0].tolist():
-                self._begin(index)
+        over = ended.nonzero()[0].tolist()
+        self.rows = successors.copy() if over else successors
+        for index in over:
+            self._begin(index)
         return Step(successors, rewards, terminated, ended, self._everywhere)
 
     def _begin(self, index: int, seed: int | None = None) -> None:

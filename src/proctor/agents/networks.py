@@ -1,101 +1,17 @@
-"""The agents' networks.
-
-Layers are applied as functions of their weights. At these sizes a module call costs as much as its product.
-"""
+"""From rows of observations to the features that an agent's layers read."""
 
 import copy
 import math
-from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
-from torch.nn import functional
 
 from proctor.agents.normalisers import Normaliser
 from proctor.agents.observer import Observer, Part
 from proctor.core.errors import InputError
 from proctor.core.importing import import_named
-
-
-class _Tanh(torch.autograd.Function):
-    """NumPy's tanh, in place. On some processors torch's takes twice as long as the layer before it."""
-
-    @staticmethod
-    def forward(context: Any, values: Tensor) -> Tensor:
-        array = values.detach().numpy()
-        np.tanh(array, out=array)
-        context.mark_dirty(values)
-        context.save_for_backward(values)
-        return values
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Any:
-        return torch.ops.aten.tanh_backward.default(gradient, *context.saved_tensors)
-
-
-def _tanh(values: Tensor) -> Tensor:
-    worth_it = values.numel() > 8000 and values.is_cpu
-    return _Tanh.apply(values) if worth_it else values.tanh_()  # type: ignore[no-untyped-call]
-
-
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "tanh": _tanh,
-    "relu": torch.relu_,
-    "silu": functional.silu,
-}
-
-
-class Mlp(nn.Module):
-    """[batch, inputs] -> [batch, outputs]. With `members`, that many at once: [members, batch, outputs].
-
-    Given a `gain`, weights start orthogonal and the last layer's have that scale. Otherwise they start as
-    torch's own do. With `headless` the last layer is activated like the rest.
-    """
-
-    def __init__(
-        self,
-        sizes: Sequence[int],
-        activation: str,
-        *,
-        members: int | None = None,
-        gain: float | None = None,
-        layer_norm: bool = False,
-        headless: bool = False,
-    ) -> None:
-        super().__init__()
-        self.activation, self.members, self.layer_norm = activation, members, layer_norm
-        self.hidden = len(sizes) - (1 if headless else 2)
-        stack = () if members is None else (members,)
-        for depth, (inputs, outputs) in enumerate(pairwise(sizes)):
-            weight = torch.empty(*stack, outputs, inputs).uniform_(-(inputs**-0.5), inputs**-0.5)
-            bias = torch.empty(*stack, outputs, 1).uniform_(-(inputs**-0.5), inputs**-0.5)
-            if gain is not None:
-                bias.zero_()
-                for matrix in weight.view(-1, outputs, inputs):
-                    nn.init.orthogonal_(matrix, math.sqrt(2) if depth < self.hidden else gain)
-            self.register_parameter(f"weight{depth}", nn.Parameter(weight))
-            self.register_parameter(f"bias{depth}", nn.Parameter(bias))
-        parameters = list(self.parameters())
-        self._layers = list(zip(parameters[::2], parameters[1::2], strict=True))
-
-    def forward(self, values: Tensor) -> Tensor:
-        # A sample is a column in here: products with few outputs are quicker so, and nothing is transposed.
-        product: Any = torch.addmm if self.members is None else torch.baddbmm
-        columns = values.t() if self.members is None else values.t().expand(self.members, -1, -1)
-        activate = ACTIVATIONS[self.activation]
-        for depth, (weight, bias) in enumerate(self._layers):
-            columns = product(bias, weight, columns)
-            if depth < self.hidden:
-                if self.layer_norm:
-                    columns = functional.layer_norm(columns.mT, columns.shape[-2:-1]).mT.contiguous()
-                columns = activate(columns)
-        return columns.mT
-
-    __call__ = forward
 
 
 class Inputs(nn.Module):
@@ -115,7 +31,8 @@ class Inputs(nn.Module):
         self._scaled, self._measures = bool((scales != 1).any()), len(self.measured)
 
     def forward(self, rows: Tensor) -> Tensor:
-        values = (rows if rows.shape[1] == self.width else rows[:, : self.width]).float()
+        values = rows if rows.shape[1] == self.width else rows[:, : self.width]
+        values = values if values.dtype is torch.float32 else values.float()
         if self._measures == self.width:
             return self.normaliser.forward(values)
         if self._scaled:

@@ -10,7 +10,8 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from proctor.agents.agent import Agent
-from proctor.agents.networks import Encoder, Mlp
+from proctor.agents.mlp import Mlp
+from proctor.agents.networks import Encoder
 from proctor.agents.observer import Array
 from proctor.agents.replay import Replay, Transitions
 from proctor.agents.settings import AgentSettings, Share
@@ -108,8 +109,8 @@ class Critics(nn.Module):
         self.encoder = encoder
         self.heads = Mlp([encoder.size + tokens, *settings.net_arch, 1], settings.activation, members=count)
 
-    def forward(self, features: Tensor, tokens: Tensor) -> Tensor:
+    def forward(self, features: Tensor, tokens: Tensor, *, frozen: bool = False) -> Tensor:
         """[critics, batch]."""
-        return self.heads(torch.cat([features, tokens], dim=1)).squeeze(2)
+        return self.heads(torch.cat([features, tokens], dim=1), frozen=frozen).squeeze(2)
 
     __call__ = forward

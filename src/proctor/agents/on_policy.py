@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from proctor.agents.actions import Actions
 from proctor.agents.environments import Environments
-from proctor.agents.networks import Encoder, Inputs, Mlp
+from proctor.agents.mlp import Mlp
+from proctor.agents.networks import Encoder, Inputs
 from proctor.agents.observer import Array, Observer
 from proctor.agents.settings import Activation, AgentSettings, Share
 
@@ -49,15 +50,17 @@ class ActorCritic(nn.Module):
             sizes = sizes[-1:]
         self.actor = Mlp([*sizes, actions.outputs], settings.activation, gain=0.01)
         self.critic = Mlp([*sizes, 1], settings.activation, gain=1.0)
+        # Looking up a child module is slow, and this is done at every step.
+        self._encode, self._act = encoder.forward, self.actor.forward
 
     def features(self, rows: Tensor) -> Tensor:
-        features = self.encoder(self.prepare(rows))
+        features = self._encode(self.prepare(rows))
         if self.context:
             features = torch.cat([features, rows[:, -self.context :].float()], dim=1)
         return features if self.trunk is None else self.trunk(features)
 
     def policy(self, rows: Tensor, features: Tensor | None = None) -> Tensor:
-        outputs = self.actor(self.features(rows) if features is None else features)
+        outputs = self._act(self.features(rows) if features is None else features)
         return outputs if self.mask is None else self.actions.masked(outputs, rows[:, self.mask])
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:

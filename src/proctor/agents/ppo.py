@@ -68,7 +68,7 @@ class Learner:
         self.agent, self.network, self.settings = agent, network, agent.settings
         self.optimiser = agent._optimiser(name, network, eps=1e-5)
         self.update = agent._graphed(self._update)
-        self.clip = torch.zeros((), device=agent.device)
+        self.bounds = torch.zeros(2, device=agent.device).unbind()
         self.names = [tuple(prefix + name for name in names) for names in (_PER_UPDATE, _PER_ROLLOUT)]
 
     def improve(
@@ -78,7 +78,9 @@ class Learner:
         agent, settings, places = self.agent, self.settings, np.flatnonzero(used)
         if not len(places):
             return
-        self.clip.fill_(settings.clip_range * settings.remaining(settings.clip_schedule, agent.steps))
+        clip = settings.clip_range * settings.remaining(settings.clip_schedule, agent.steps)
+        for bound, value in zip(self.bounds, (1 - clip, 1 + clip), strict=True):
+            bound.fill_(value)
         returns = advantages + seen.values
         data = [each.flatten(0, 1) for each in (rows, tokens, seen.log_probs, advantages, returns)]
         # Reset steps leave gaps. Others fill them, so that minibatches keep one size.
@@ -107,15 +109,15 @@ class Learner:
         log_ratio = actions.log_prob(outputs, tokens) - old
         ratio = log_ratio.exp()
         advantages = standardised(advantages) if settings.normalize_advantage else advantages
-        losses, clipped = clipped_surrogate(ratio, advantages, self.clip, self.clip)
+        losses, clipped = clipped_surrogate(ratio, advantages, *self.bounds)
         policy_loss, value_loss = losses.mean(), functional.mse_loss(values, returns)
         loss = policy_loss.add(value_loss, alpha=settings.vf_coef)
         if settings.ent_coef:
             loss = loss.sub(actions.entropy(outputs).mean(), alpha=settings.ent_coef)
         norm = self.optimiser.minimise(loss)
         with torch.no_grad():
-            divergence = (ratio - log_ratio).mean() - 1
-            return [torch.stack([policy_loss, value_loss, divergence, clipped.float().mean(), norm])]
+            divergence, share = (log_ratio.expm1() - log_ratio).mean(), clipped.mean(dtype=torch.float32)
+            return [torch.stack([policy_loss, value_loss, divergence, share, norm])]
 
 
 class PPO(Proximal[PPOSettings]):
@@ -136,7 +138,7 @@ class PPO(Proximal[PPOSettings]):
         noise = self._actions.noise(self._rng, *rollout.rewards.shape).to(self.device).unbind()
 
         def choose(step: int, rows: Array) -> Array:
-            return self._actions.sample(policy.policy(self._tensor(rows)), noise[step]).numpy(force=True)
+            return self._actions.sample(policy.policy(self._tensor(rows)), noise[step]).cpu().numpy()
 
         with self._acting():
             rollout.collect(environments, choose)

@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from proctor.agents.networks import Mlp
+from proctor.agents.mlp import Mlp
 from proctor.agents.observer import Array
 from proctor.agents.off_policy import Critics, OffPolicy, OffPolicySettings
 from proctor.agents.optimiser import Target
@@ -91,7 +91,8 @@ class SAC(OffPolicy[SACSettings]):
 
         features = features.detach()
         chosen, log_probs = squashed_sample(*self._policy(features), noise[1])
-        actor_loss = (temperature * log_probs - critics(features, chosen).min(dim=0).values).mean()
+        worth = critics(features, chosen, frozen=True).min(dim=0).values
+        actor_loss = (temperature * log_probs - worth).mean()
         self._actor_optimiser.minimise(actor_loss)
 
         with torch.no_grad():

@@ -12,7 +12,7 @@ from proctor.core.settings import Settings
 from proctor.runs.recipes import read_recipe
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Activation = Literal["tanh", "relu", "silu"]
+Activation = Literal["tanh", "relu"]
 Schedule = Literal["constant", "linear", "cosine"]
 # A schedule ends here rather than at zero, so that an agent can always learn on.
 _FLOOR = 0.02

@@ -51,12 +51,12 @@ def ratios(objective: Objective, log_ratios: Tensor, mask: Tensor, episodes: Ten
 
 
 def clipped_surrogate(
-    ratio: Tensor, advantages: Tensor, low: float | Tensor, high: float | Tensor
+    ratio: Tensor, advantages: Tensor, lowest: float | Tensor, highest: float | Tensor
 ) -> tuple[Tensor, Tensor]:
-    """−min(ρA, clip(ρ, 1 − low, 1 + high)·A), and where the clip binds. From PPO, arXiv 1707.06347."""
+    """−min(ρA, clip(ρ, lowest, highest)·A), and where the clip binds. From PPO, arXiv 1707.06347."""
     # Where it binds there is no gradient, so the clipped side stays out of the graph.
-    plain = ratio * -advantages
-    clipped = ratio.detach().clamp(1 - low, 1 + high) * -advantages  # type: ignore[arg-type]
+    costs = -advantages
+    plain, clipped = ratio * costs, ratio.detach().clamp(lowest, highest) * costs  # type: ignore[arg-type]
     binds = clipped > plain
     return torch.where(binds, clipped, plain), binds
 

@@ -100,7 +100,7 @@ def policy_loss(
 
     ratio = ratios(objective, log_probs - sampled, mask, owners)
     credit = advantages.to(log_probs)[owners].unsqueeze(1)
-    losses, clipped = clipped_surrogate(ratio, credit, objective.clip_low, objective.clip_high)
+    losses, clipped = clipped_surrogate(ratio, credit, 1 - objective.clip_low, 1 + objective.clip_high)
     # E[ρ·log π_old] has the gradient of minus the entropy, and needs only the sampled tokens.
     losses = losses + objective.entropy * ratio * sampled
     figures = {"clipped": clipped[mask].float().mean().item(), "entropy": -sampled[mask].mean().item()}
