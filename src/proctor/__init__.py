@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from proctor.ablation import ablate
     from proctor.agents.a3c import A3C
     from proctor.agents.agent import Agent
     from proctor.agents.callbacks import KeepBest
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
     from proctor.core.policy import Policy
     from proctor.core.spaces import Candidates, Choice
     from proctor.core.task import Stage, Task
+    from proctor.core.text import TextView
+    from proctor.exam.comparison import compare
     from proctor.ops.objective import Objective
+    from proctor.runs.journal import Alert
 
 __all__ = [
     "A3C",
@@ -28,6 +32,7 @@ __all__ = [
     "SAC",
     "TD3",
     "Agent",
+    "Alert",
     "Candidates",
     "Choice",
     "Episode",
@@ -39,6 +44,9 @@ __all__ = [
     "Policy",
     "Stage",
     "Task",
+    "TextView",
+    "ablate",
+    "compare",
     "examine",
     "load",
     "train",
@@ -64,6 +72,10 @@ _HOMES = {
     "Policy": "core.policy",
     "Stage": "core.task",
     "Task": "core.task",
+    "TextView": "core.text",
+    "Alert": "runs.journal",
+    "ablate": "ablation",
+    "compare": "exam.comparison",
     "examine": "api",
     "load": "api",
     "train": "api",

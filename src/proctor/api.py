@@ -1,20 +1,43 @@
 """Training, examining and loading, for either kind of recipe: a task's or an agent's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from proctor.agents import pipeline as agents
 from proctor.agents.saving import load_agent
 from proctor.core.errors import InputError
+from proctor.core.policy import Policy
+from proctor.core.text import LanguageModel
 from proctor.exam.report import Outcome
 from proctor.runs.folder import RunFolder, default_folder
+from proctor.runs.journal import Alert
 from proctor.runs.recipes import find_recipe, read_recipe
 from proctor.training import pipeline as tasks
+from proctor.training.recipe import resolve
+
+AnyRecipe = str | Path | Mapping[str, Any]
+
+
+class Given(NamedTuple):
+    """A recipe's content, a name for its runs, what messages call it, and the folder of its file."""
+
+    data: Mapping[str, Any]
+    name: str
+    source: str
+    folder: Path | None
+
+
+def open_recipe(recipe: AnyRecipe) -> Given:
+    if isinstance(recipe, Mapping):
+        return Given(recipe, "run", "the recipe", None)
+    path = find_recipe(recipe)
+    return Given(read_recipe(path), path.stem, str(recipe), path.parent if path == Path(recipe) else None)
 
 
 def train(
-    recipe: str | Path | Mapping[str, Any],
+    recipe: AnyRecipe,
     out: str | Path | None = None,
     *,
     overrides: Mapping[str, Any] | None = None,
@@ -22,23 +45,23 @@ def train(
     debug: bool = False,
     device: str = "auto",
     workers: int = 1,
+    on_alert: Callable[[Alert], object] | None = None,
 ) -> Outcome:
     """Run a recipe: a built-in name, a YAML file, or the same content as a dict.
 
     `overrides` maps dotted keys to values. `workers` are the processes that play a task's episodes; with
-    more than one, a script needs the usual `if __name__ == "__main__"` guard.
+    more than one, a script needs the usual `if __name__ == "__main__"` guard. `on_alert` gets each of the
+    monitor's alerts as it is raised.
     """
-    if isinstance(recipe, Mapping):
-        data, name, source, folder = recipe, "run", "the recipe", None
-    else:
-        path = find_recipe(recipe)
-        data, name, source = read_recipe(path), path.stem, str(recipe)
-        folder = path.parent if path == Path(recipe) else None
+    data, name, source, folder = open_recipe(recipe)
+    data = {key: value for key, value in data.items() if key != "ladder"}
     run = RunFolder(default_folder(name, resume=resume) if out is None else Path(out))
-    arguments = data, overrides or {}, source, folder, run
     if "agent" in data:
-        return agents.train(*arguments, resume=resume, debug=debug, device=device)
-    return tasks.train(*arguments, resume=resume, debug=debug, device=device, workers=workers)
+        return agents.train(
+            data, overrides or {}, source, folder, run, resume=resume, debug=debug, device=device
+        )
+    plan = resolve(data, overrides or {}, source, folder, debug=debug)
+    return tasks.train(plan, run, tasks.Means(_speaker, device, workers), resume=resume, on_alert=on_alert)
 
 
 def examine(
@@ -48,7 +71,7 @@ def examine(
     folder = RunFolder(Path(run))
     if "agent" in folder.recipe():
         return agents.examine(folder, episodes, device)
-    return tasks.examine(folder, episodes, device, workers)
+    return tasks.examine(folder, episodes, tasks.Means(_speaker, device, workers))
 
 
 def load(
@@ -64,4 +87,12 @@ def load(
         return load_agent(folder.path, env, device=device, network=network, best=best)
     if env is not None or network is not None or not best:
         raise InputError(f"{run}: trained a task's policy, and env, network and best are for agents")
-    return tasks.load(folder, device)
+    return tasks.load(folder, tasks.Means(_speaker, device))
+
+
+def _speaker(model: LanguageModel) -> Policy:
+    if not (find_spec("transformers") and find_spec("peft")):
+        raise InputError("language models need the extra 'lm': install proctor-rl[lm]")
+    from proctor.lm.policy import LanguagePolicy
+
+    return LanguagePolicy(model)

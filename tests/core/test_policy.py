@@ -9,7 +9,8 @@ from proctor import Candidates, Choice, InputError
 from proctor.core.actions import ActionLayout
 from proctor.core.distributions import ClippedNormal
 from proctor.core.episode import Turn
-from proctor.core.policy import NetworkPolicy, random_action
+from proctor.core.policy import NetworkPolicy
+from proctor.core.rules import random_action
 
 VECTOR = spaces.Box(-1, 1, (3,))
 UNEVEN = spaces.Box(np.array([-1.0, 0.1, 5], np.float32), np.array([3.0, 0.3, 5], np.float32))

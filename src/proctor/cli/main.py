@@ -5,7 +5,7 @@ import sys
 import warnings
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ from proctor.core.errors import InputError
 from proctor.runs.terminal import complain, note, say, say_json
 
 if TYPE_CHECKING:
+    from proctor.exam.comparison import Comparison
     from proctor.exam.report import Outcome
 
 app = typer.Typer(
@@ -25,6 +26,13 @@ app = typer.Typer(
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print results as JSON, one object a line.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Recipe = Annotated[str, typer.Argument(help="A built-in name or a YAML file.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in grpo.groups=32.")
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue from the last checkpoint.")]
+Debug = Annotated[bool, typer.Option("--debug", help="Go through every stage in seconds.")]
+Measure = Annotated[str | None, typer.Option(help="What to compare. [default: success, or else reward]")]
 Workers = Annotated[
     int | None,
     typer.Option(
@@ -53,7 +61,7 @@ def recipes(name: Annotated[str | None, typer.Argument()] = None, as_json: AsJso
 
 @app.command()
 def train(
-    recipe: Annotated[str, typer.Argument(help="A built-in name or a YAML file.")],
+    recipe: Recipe,
     env: Annotated[str | None, typer.Option(help="For an agent: a Gymnasium id, or module:factory.")] = None,
     steps: Annotated[
         int | None, typer.Option(help="An agent's environment steps, or rounds of GRPO.")
@@ -61,13 +69,10 @@ def train(
     seed: Annotated[int | None, typer.Option(help="The run's seed.")] = None,
     device: Device = "auto",
     workers: Workers = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in grpo.groups=32."),
-    ] = None,
+    settings: Overrides = None,
     out: Annotated[Path | None, typer.Option(help="The run folder. [default: a new one under runs/]")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue from the last checkpoint.")] = False,
-    debug: Annotated[bool, typer.Option("--debug", help="Go through every stage in seconds.")] = False,
+    resume: Resume = False,
+    debug: Debug = False,
     as_json: AsJson = False,
 ) -> None:
     """Train a policy from a recipe, and examine it."""
@@ -93,6 +98,8 @@ def train(
         note("\n".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]))
         raise typer.Exit(130) from None
     _report(outcome, as_json)
+    if any(alert.response == "stop" for alert in outcome.alerts):
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -109,6 +116,46 @@ def exam(
     from proctor import api
 
     _report(api.examine(run, episodes, device=device, workers=workers or _cores()), as_json)
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(help="Run folders, or folders of them.")],
+    measure: Measure = None,
+    out: Annotated[Path | None, typer.Option(help="For tables and figures. [default: under runs/]")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare runs that sat the same exam. Those that differ only by seed are pooled."""
+    from proctor.exam.comparison import compare as compare_runs
+
+    _present(compare_runs(runs, out, measure=measure), as_json)
+
+
+@app.command()
+def ablate(
+    recipe: Recipe,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Seeds for each variant.")] = 3,
+    measure: Measure = None,
+    device: Device = "auto",
+    workers: Workers = None,
+    settings: Overrides = None,
+    out: Annotated[Path | None, typer.Option(help="For its runs and results. [default: under runs/]")] = None,
+    resume: Resume = False,
+    debug: Debug = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train a ladder of variants, each added to the last, and compare them."""
+    from proctor.ablation import ablate as climb
+    from proctor.runs.recipes import parse_overrides
+
+    overrides, count = parse_overrides(settings or []), workers or (1 if debug else _cores())
+    options: dict[str, Any] = {"resume": resume, "debug": debug, "device": device, "workers": count}
+    try:
+        comparison = climb(recipe, out, seeds=seeds, overrides=overrides, measure=measure, **options)
+    except KeyboardInterrupt:
+        note("Interrupted. To continue, run the same command with --resume.")
+        raise typer.Exit(130) from None
+    _present(comparison, as_json)
 
 
 @app.command()
@@ -133,11 +180,24 @@ def _report(outcome: "Outcome", as_json: bool) -> None:
 
     if as_json:
         summary = outcome.exam.summary() if outcome.exam else {}
-        say_json({"run": str(outcome.run), "report": outcome.report and str(outcome.report), **summary})
+        alerts = [alert.model_dump() for alert in outcome.alerts]
+        paths = {"run": str(outcome.run), "report": outcome.report and str(outcome.report)}
+        say_json({**paths, **summary, "alerts": alerts})
         return
     if outcome.exam:
         print_exam(outcome.exam)
+    for alert in outcome.alerts:
+        say(str(alert))
     say(f"\nRun: {outcome.run}" + (f"\nReport: {outcome.report}" if outcome.report else ""))
+
+
+def _present(comparison: "Comparison", as_json: bool) -> None:
+    from proctor.exam.publication import print_comparison
+
+    if as_json:
+        say_json(comparison.record())
+    else:
+        print_comparison(comparison)
 
 
 def _cores() -> int:

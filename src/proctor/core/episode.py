@@ -13,12 +13,19 @@ class Turn:
     """One observation and the action taken on it.
 
     A policy also records the tokens that it sampled, and their log-probabilities. A rule has neither.
+    `cut` marks a reply that ran out of tokens, and `note` is the environment's word on what happened.
     """
 
     observation: Any
     action: Any
     tokens: NDArray[Any] | None = None
     log_probs: NDArray[np.float32] | None = None
+    cut: bool = False
+    note: str | None = None
+
+    @property
+    def length(self) -> int:
+        return 0 if self.tokens is None else len(self.tokens)
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,16 @@ class Episode:
     def reward(self) -> float:
         return sum(self.rewards.values())
 
+    @property
+    def length(self) -> int:
+        """The tokens that the policy emitted."""
+        return sum(turn.length for turn in self.turns)
+
+    def reweighted(self, factors: Mapping[str, float]) -> "Episode":
+        return replace(
+            self, rewards={name: paid * factors.get(name, 1.0) for name, paid in self.rewards.items()}
+        )
+
     def without_turns(self) -> "Episode":
         """The outcome alone, which is cheap to keep and to send between processes."""
         return replace(self, turns=())
@@ -58,3 +75,19 @@ class Group:
 
     level: str
     episodes: tuple[Episode, ...]
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether all its episodes earned the same, so that it has nothing to teach."""
+        return len({episode.reward for episode in self.episodes}) == 1
+
+    def reweighted(self, factors: Mapping[str, float]) -> "Group":
+        return (
+            Group(self.level, tuple(each.reweighted(factors) for each in self.episodes)) if factors else self
+        )
+
+    def without_observations(self) -> "Group":
+        def blind(episode: Episode) -> Episode:
+            return replace(episode, turns=tuple(replace(turn, observation=None) for turn in episode.turns))
+
+        return Group(self.level, tuple(map(blind, self.episodes)))

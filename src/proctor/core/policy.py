@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,7 @@ from proctor.core.distributions import MASKED, Categorical, ClippedNormal, Distr
 from proctor.core.episode import Turn
 from proctor.core.errors import InputError
 from proctor.core.networks import DefaultNetwork
-from proctor.core.observations import collate, distinct, entries, entry
-from proctor.core.task import Env
+from proctor.core.observations import collate, distinct, entries
 
 
 class Policy(nn.Module, ABC):
@@ -23,6 +23,10 @@ class Policy(nn.Module, ABC):
 
     temperature = 1.0
     """Divides the logits of discrete tokens, in sampling and in `log_probs` alike."""
+    max_tokens: int
+    """The most tokens in a turn."""
+    micro_batch: int | None = None
+    """How many episodes or turns to differentiate at once, unless a recipe says. None is all of them."""
 
     @abstractmethod
     def act(
@@ -33,6 +37,9 @@ class Policy(nn.Module, ABC):
     @abstractmethod
     def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
         """Log-probabilities of recorded turns, and the mask of real tokens. Both are [turns, tokens]."""
+
+    def export(self, folder: Path) -> None:
+        """Write the policy in another library's format, if there is one that its users expect."""
 
 
 class NetworkPolicy(Policy):
@@ -51,7 +58,7 @@ class NetworkPolicy(Policy):
         super().__init__()
         self.observation_space = observation_space
         self.layout = ActionLayout(action_space)
-        choice = self.layout.choice
+        self.max_tokens, choice = self.layout.tokens, self.layout.choice
         if choice and not isinstance(entries(observation_space).get(choice.among), spaces.Sequence):
             raise InputError(f"{choice} needs Candidates under that key in the observation space")
         self.network = DefaultNetwork(observation_space, self.layout) if network is None else network
@@ -128,23 +135,3 @@ def _allow(logits: Tensor, allowed: Tensor) -> Tensor:
     if not allowed.any(dim=1).all():
         raise InputError("an observation allows no action: its candidates or its action_mask are empty")
     return logits.masked_fill(~allowed, MASKED)
-
-
-def random_action(env: Env, observation: Any, rng: np.random.Generator) -> Any:
-    """The rule that picks uniformly among the actions allowed."""
-    layout = ActionLayout(env.action_space)
-    tokens: list[Any] = []
-    if layout.choice:
-        tokens.append(rng.integers(len(entry(env.observation_space, observation, layout.choice.among))))
-    mask = observation.get("action_mask") if isinstance(observation, dict) else None
-    for part in layout.parts:
-        if isinstance(part, ClippedNormal):
-            tokens.extend(rng.uniform(-1, 1, part.tokens))
-        elif not isinstance(part, Categorical):
-            tokens.extend(rng.integers(2, size=part.tokens))
-        elif mask is None:
-            tokens.append(rng.integers(part.size))
-        else:
-            tokens.append(rng.choice(np.flatnonzero(mask[: part.size])))
-            mask = mask[part.size :]
-    return layout.decode(np.array(tokens, np.float32))

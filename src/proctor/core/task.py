@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
@@ -14,6 +14,8 @@ import numpy as np
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+
+    from proctor.core.text import TextView
 
 Problem = TypeVar("Problem")
 Split: TypeAlias = Literal["train", "validation", "exam"]
@@ -40,7 +42,7 @@ class Task(ABC, Generic[Problem]):
     """Draws problems and opens an environment on each. A recipe sets the constructor's arguments.
 
     The environment's `info` may hold `rewards` (named components, which replace the plain reward),
-    `metrics` (measured, never rewarded) and `success`.
+    `metrics` (measured, never rewarded), `success`, and a `note` on the turn for people to read.
     """
 
     levels: Sequence[str] = ("default",)
@@ -48,6 +50,10 @@ class Task(ABC, Generic[Problem]):
     """What the exam calls a successful episode."""
     max_turns = 1000
     """An episode is truncated here."""
+    weights: Mapping[str, float] = {}
+    """Of reward components, unless a recipe sets them. The default is 1, and 0 makes one a metric."""
+    costs: Collection[str] = ()
+    """The metrics of which less is better."""
 
     @abstractmethod
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
@@ -74,6 +80,14 @@ class Task(ABC, Generic[Problem]):
 
     def baselines(self) -> Mapping[str, Rule] | None:
         """Players to examine beside the policy. None means a random player, and the expert if any."""
+        return None
+
+    def tricks(self) -> Mapping[str, Rule]:
+        """Lazy players for the probe, besides random and constant ones. None should earn much."""
+        return {}
+
+    def text(self) -> TextView | None:
+        """How a language model plays this task."""
         return None
 
     def network(self) -> nn.Module | None:

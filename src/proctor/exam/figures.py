@@ -10,11 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from proctor.exam.results import Exam
+from proctor.runs.journal import Journal
 from proctor.runs.metrics import Row
 
-_BLUE, _ORANGE, _GREY = "#1f62a8", "#d1701b", "#7a828a"
+_BLUE, _ORANGE, _GREY, _RED = "#1f62a8", "#d1701b", "#7a828a", "#b3261e"
 # Users' names stay text, and the same run draws the same bytes.
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,
     "svg.hashsalt": "proctor",
     "font.size": 9,
@@ -22,14 +23,14 @@ _STYLE: Any = {
     "axes.spines.right": False,
 }
 _CURVES = (
-    *("loss", "reward", "success", "kl", "flat_groups", "entropy"),
+    *("loss", "reward", "success", "kl", "flat_groups", "entropy", "clipped"),
     *("approx_kl", "explained_variance", "value_loss", "critic_loss", "q_value"),
 )
 
 
 def scores_figure(exam: Exam) -> bytes:
     """Each player's headline measure, with its interval."""
-    with rc_context(_STYLE):
+    with rc_context(STYLE):
         figure = Figure(figsize=(7.5, 0.8 + 0.32 * len(exam.scores)), layout="constrained")
         axes = figure.subplots()
         for place, (player, results) in enumerate(exam.results.items()):
@@ -47,7 +48,7 @@ def scores_figure(exam: Exam) -> bytes:
         return _svg(figure)
 
 
-def curves_figure(exam: Exam, rows: Sequence[Row]) -> bytes | None:
+def curves_figure(exam: Exam, rows: Sequence[Row], journal: Journal) -> bytes | None:
     """A panel for each stage's main measures, on training and on validation problems."""
     stages = dict.fromkeys(row.stage for row in rows)
     seen = {(row.stage, name) for row in rows for name in row.values}
@@ -56,7 +57,7 @@ def curves_figure(exam: Exam, rows: Sequence[Row]) -> bytes | None:
     panels = [panel for panel in panels if sum(row.stage == panel[0] for row in rows) > 1]
     if not panels:
         return None
-    with rc_context(_STYLE):
+    with rc_context(STYLE):
         lines = -(-len(panels) // 3)
         figure = Figure(figsize=(9, 2.5 * lines), layout="constrained")
         for place, (stage, name) in enumerate(panels, start=1):
@@ -64,8 +65,38 @@ def curves_figure(exam: Exam, rows: Sequence[Row]) -> bytes | None:
             _curve(axes, [row for row in rows if row.stage == stage], name)
             axes.set_title(f"{stage}: {exam.label(name)}", loc="left", fontsize=10)
             axes.set_xlabel("epoch" if name == "loss" else "step")
+            if stage == "grpo":
+                _events(axes, journal)
         figure.axes[0].legend(frameon=False)
         return _svg(figure)
+
+
+def components_figure(rows: Sequence[Row], journal: Journal) -> bytes | None:
+    """Each reward component's mean in training."""
+    names = dict.fromkeys(name for row in rows for name in row.values if name.startswith("reward/"))
+    if not names:
+        return None
+    with rc_context(STYLE):
+        figure = Figure(figsize=(9, 2.8), layout="constrained")
+        axes, lines = figure.subplots(), []
+        for name in names:
+            points = [(row.step, row.values[name]) for row in rows if name in row.values]
+            lines += axes.plot(*zip(*points, strict=True), linewidth=1.2)
+        _events(axes, journal)
+        axes.set_xlabel("step")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.grid(alpha=0.3)
+        figure.legend(
+            lines, [name.removeprefix("reward/") for name in names], loc="outside right", frameon=False
+        )
+        return _svg(figure)
+
+
+def _events(axes: Axes, journal: Journal) -> None:
+    for span in journal.curriculum[1:]:
+        axes.axvline(span.first_step - 0.5, color=_GREY, linestyle="--", linewidth=0.9)
+    for step in {alert.step for alert in journal.alerts} - {0}:
+        axes.axvline(step, color=_RED, linestyle=":", linewidth=1.1)
 
 
 def _curve(axes: Axes, rows: Sequence[Row], name: str) -> None:

@@ -2,27 +2,30 @@
 
 import base64
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from proctor.exam.figures import curves_figure, scores_figure
+from proctor.exam.figures import components_figure, curves_figure, scores_figure
 from proctor.exam.results import Exam
-from proctor.exam.table import rows, verdicts
+from proctor.exam.table import level_rows, rows, verdicts
 from proctor.runs.files import write_atomically
 from proctor.runs.folder import RunFolder
+from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import read_metrics
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Where a run is, and its exam and report if it has sat one."""
+    """Where a run is, its exam and report if it has sat one, and what the monitor said."""
 
     run: Path
     exam: Exam | None = None
     report: Path | None = None
+    alerts: Sequence[Alert] = ()
 
 
 def write_report(run: RunFolder, exam: Exam, suffix: str = "", animation: bytes | None = None) -> Path:
@@ -31,11 +34,16 @@ def write_report(run: RunFolder, exam: Exam, suffix: str = "", animation: bytes 
     templates = Environment(
         loader=PackageLoader("proctor.exam", "."), autoescape=True, undefined=StrictUndefined
     )
-    curves = curves_figure(exam, read_metrics(run.path))
+    metrics, journal = read_metrics(run.path), Journal.read(run.path)
+    curves, components = curves_figure(exam, metrics, journal), components_figure(metrics, journal)
     page = templates.get_template("report.html.jinja").render(
         exam=exam,
         rows=rows(exam),
         verdicts=verdicts(exam),
+        levels=level_rows(exam),
+        journal=journal,
+        monitored=bool(run.recipe().get("monitor") and run.recipe().get("grpo")),
+        components=components and _data_url(components),
         scores=_data_url(scores_figure(exam)),
         curves=curves and _data_url(curves),
         animation=animation and _data_url(animation, "gif"),

@@ -57,6 +57,15 @@ class Exam:
                     lead[name] = paired_difference(*zip(*pairs, strict=True))
         return leads
 
+    @cached_property
+    def by_level(self) -> dict[str, "Exam"]:
+        def part(level: str) -> Exam:
+            kept = [index for index, own in enumerate(self.levels) if own == level]
+            scores = {player: [rows[index] for index in kept] for player, rows in self.scores.items()}
+            return Exam(self.task, scores, [level] * len(kept), self.success_name)
+
+        return {level: part(level) for level in dict.fromkeys(self.levels)}
+
     def is_share(self, measure: str) -> bool:
         return measure != "reward" and all(is_binary(self._values(player, measure)) for player in self.scores)
 
@@ -73,6 +82,7 @@ class Exam:
             "success_name": self.success_name,
             "results": _plain(self.results),
             "differences": _plain(self.differences),
+            "by_level": {level: _plain(part.results) for level, part in self.by_level.items()},
         }
 
     def record(self) -> dict[str, Any]:

@@ -36,6 +36,17 @@ def rows(exam: Exam) -> dict[str, list[tuple[str, str]]]:
     }
 
 
+def level_rows(exam: Exam) -> dict[str, list[tuple[str, str]]]:
+    """The headline measure at each level, if there are several."""
+    share = exam.is_share(exam.headline)
+    return {
+        f"{level} ({len(part.levels)})": [
+            cell(own.get(exam.headline), share=share) for own in part.results.values()
+        ]
+        for level, part in (exam.by_level.items() if len(exam.by_level) > 1 else ())
+    }
+
+
 def verdicts(exam: Exam) -> list[str]:
     """A sentence for each other player. A win or a loss needs an interval clear of zero."""
     sentences = []

@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def flat_groups(rewards: Tensor) -> Tensor:
+def _flat_groups(rewards: Tensor) -> Tensor:
     """Whether all of a group's episodes earned the same. [groups, size] -> [groups]."""
     return rewards.amax(dim=1) == rewards.amin(dim=1)
 
@@ -20,7 +20,7 @@ def group_advantages(rewards: Tensor, *, scale: bool = True) -> Tensor:
     if scale:
         advantages = advantages / (rewards.std(dim=1, keepdim=True) + 1e-4)
     # The mean of equal floats can miss them by a rounding error, which the division would blow up.
-    return advantages.masked_fill(flat_groups(rewards).unsqueeze(1), 0.0)
+    return advantages.masked_fill(_flat_groups(rewards).unsqueeze(1), 0.0)
 
 
 def standardised(advantages: Tensor) -> Tensor:

@@ -1,43 +1,148 @@
-"""The group objective: a weighted sum, over tokens, of a clipped surrogate and a KL penalty."""
+"""The group objective: a weighted sum, over tokens, of a surrogate, a KL penalty and an entropy bonus."""
 
-from typing import Literal
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import torch
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
+from proctor.core.errors import nearest
 from proctor.core.settings import Settings
+
+PRESETS: Mapping[str, Mapping[str, Any]] = {
+    "grpo": {},
+    "dr_grpo": {"weights": "constant", "scale_advantages": False, "kl": 0},
+    "dapo": {
+        "weights": "token",
+        "kl": 0,
+        "clip_high": 0.28,
+        "dynamic_sampling": True,
+        "mask_truncated": True,
+        "overlong_buffer": 0.2,
+    },
+    "gspo": {"ratio": "episode", "kl": 0, "clip_low": 3e-4, "clip_high": 4e-4},
+    "dgro": {"surrogate": "dgro", "weights": "sum", "scale_advantages": False, "kl": 0},
+    "flow_grpo": {"weights": "turn", "kl": 0.001},
+}
 
 
 class Objective(Settings):
-    """A member of the GRPO family, as data. The defaults are GRPO."""
+    """A member of the GRPO family, as data. A preset gives the defaults, and each switch stands alone."""
 
+    preset: str = "grpo"
     scale_advantages: bool = True
     """Divide advantages by their group's standard deviation."""
+    surrogate: Literal["clipped", "dgro"] = "clipped"
     ratio: Literal["token", "episode"] = "token"
     """Clip each token's probability ratio, or the episode's geometric mean of them."""
     clip_low: float = Field(default=0.2, gt=0, le=1)
-    clip_high: float = Field(default=0.2, gt=0)
-    weights: Literal["episode", "turn", "token"] = "episode"
-    """What counts equally in the loss: episodes; episodes and, within one, its turns; or tokens."""
-    kl: float = Field(default=0.01, ge=0)
+    clip_high: PositiveFloat = 0.2
+    dgro_gain: PositiveFloat = 1.0
+    """DGRO's β₁, which multiplies the advantage after any scaling."""
+    dgro_restraint: NonNegativeFloat = 0.1
+    """DGRO's β₂."""
+    weights: Literal["episode", "turn", "token", "constant", "sum"] = "episode"
+    """How tokens are weighted in the loss; see `token_weights`."""
+    kl: NonNegativeFloat = 0.01
     """The penalty for leaving the policy that reinforcement learning started from."""
-    entropy: float = Field(default=0.0, ge=0)
+    entropy: NonNegativeFloat = 0.0
     """The bonus for each nat of a token's entropy. It keeps a policy trying alternatives."""
+    discount: float = Field(default=1.0, gt=0, le=1)
+    """Multiplies a turn's advantage once for each later turn."""
+    dynamic_sampling: bool = False
+    """Replace flat groups with new problems."""
+    max_refills: NonNegativeInt = 3
+    mask_truncated: bool = False
+    """Give a truncated episode no loss."""
+    overlong_buffer: float = Field(default=0.0, ge=0, le=1)
+    """The last share of `max_tokens`, over which the length penalty falls from 0 to −1."""
+    max_tokens: PositiveInt | None = None
+    """The most tokens in an episode. By default, the most in a turn times the most turns."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_preset(cls, given: Any) -> Any:
+        given = {"preset": given} if isinstance(given, str) else given
+        if not isinstance(given, Mapping):
+            return given
+        name = re.sub(r"[-. ]+", "_", str(given.get("preset", "grpo")).lower())
+        if name not in PRESETS:
+            raise ValueError(f"has no preset '{given['preset']}'; {nearest(name, PRESETS)}")
+        return {**PRESETS[name], **given, "preset": name}
 
 
-def token_weights(objective: Objective, counts: Tensor, episodes: Tensor) -> Tensor:
-    """The weight of each token in a turn; over all tokens they sum to 1. [turns], [turns] -> [turns].
+def token_weights(
+    objective: Objective, counts: Tensor, episodes: Tensor, truncated: Tensor | None = None
+) -> Tensor:
+    """The weight of each token in a turn. [turns], [turns], [episodes] -> [turns].
 
     `counts` are the turns' numbers of tokens, and `episodes` their episodes' indices, from 0 with no gaps.
-    For B episodes, of which one has n tokens in T turns, w is 1/(B·n), 1/(B·T·count) or 1/Σn.
+    Among B episodes, for one of n tokens in T turns, w is 1/(B·n) by episode, 1/(B·T·count) by turn,
+    1/Σn by token, 1/(B·max_tokens) if constant, and 1/B as a sum. A masked episode counts in B, not in Σn.
     """
-    turns = torch.bincount(episodes)
-    if objective.weights == "token":
-        return torch.ones_like(counts) / counts.sum()
-    if objective.weights == "turn":
-        return 1 / (len(turns) * turns[episodes] * counts)
-    return 1 / (len(turns) * _episode_sums(counts, episodes))
+    turns, kept = torch.bincount(episodes), torch.ones_like(counts)
+    if objective.mask_truncated and truncated is not None:
+        kept = kept.masked_fill(truncated[episodes], 0.0)
+    match objective.weights:
+        case "token":
+            return kept / (kept * counts).sum().clamp(min=1)
+        case "turn":
+            return kept / (len(turns) * turns[episodes] * counts)
+        case "constant":
+            assert objective.max_tokens is not None
+            return kept / (len(turns) * objective.max_tokens)
+        case "sum":
+            return kept / len(turns)
+    return kept / (len(turns) * _episode_sums(counts, episodes))
+
+
+def turn_advantages(objective: Objective, advantages: Tensor, episodes: Tensor) -> Tensor:
+    """Every turn gets its episode's advantage, times γ^(later turns). [episodes], [turns] -> [turns]."""
+    last = torch.bincount(episodes).cumsum(dim=0) - 1
+    later = last[episodes] - torch.arange(len(episodes), device=episodes.device)
+    return advantages[episodes] * objective.discount ** later.to(advantages)
+
+
+def overlong_penalty(objective: Objective, lengths: Tensor) -> Tensor:
+    """0 up to L_max − L_cache tokens, falling linearly to −1 at L_max. From DAPO, arXiv 2503.14476."""
+    if not objective.overlong_buffer:
+        return torch.zeros_like(lengths)
+    assert objective.max_tokens is not None
+    cache = objective.overlong_buffer * objective.max_tokens
+    return ((objective.max_tokens - cache - lengths) / cache).clamp(-1, 0)
+
+
+def token_losses(
+    objective: Objective,
+    log_probs: Tensor,
+    sampled: Tensor,
+    reference: Tensor | None,
+    advantages: Tensor,
+    mask: Tensor,
+    episodes: Tensor,
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """Each token's loss, and what to log of it. `advantages` and `episodes` are [turns].
+
+    The rest are [turns, tokens]: log π now, when sampled and at the start, and which tokens are real.
+    """
+    log_probs, credit = log_probs.masked_fill(~mask, 0.0), advantages.unsqueeze(1)
+    log_ratios = log_probs - sampled
+    figures = {"drift": kl_estimate(sampled, log_probs.detach())}
+    if objective.surrogate == "dgro":
+        losses = dgro_surrogate(objective, log_probs, log_ratios, credit, mask, episodes)
+    else:
+        ratio = ratios(objective, log_ratios, mask, episodes)
+        bounds = 1 - objective.clip_low, 1 + objective.clip_high
+        losses, figures["clipped"] = clipped_surrogate(ratio, credit, *bounds)
+    if objective.entropy:
+        # E[ρ·log π_old] has the gradient of minus the entropy, and needs only the sampled tokens.
+        losses = losses + objective.entropy * log_ratios.exp() * sampled
+    if reference is not None:
+        figures["kl"] = kl_estimate(log_probs, reference)
+        losses = losses + objective.kl * figures["kl"]
+    return losses, figures
 
 
 def ratios(objective: Objective, log_ratios: Tensor, mask: Tensor, episodes: Tensor) -> Tensor:
@@ -59,6 +164,20 @@ def clipped_surrogate(
     plain, clipped = ratio * costs, ratio.detach().clamp(lowest, highest) * costs  # type: ignore[arg-type]
     binds = clipped > plain
     return torch.where(binds, clipped, plain), binds
+
+
+def dgro_surrogate(
+    objective: Objective,
+    log_probs: Tensor,
+    log_ratios: Tensor,
+    credit: Tensor,
+    mask: Tensor,
+    episodes: Tensor,
+) -> Tensor:
+    """Terms whose sum over an episode is −β₁·A·log π(y) + β₂·log²(π(y)/π_old(y)). arXiv 2505.12951."""
+    whole = _episode_sums(log_ratios.sum(dim=1), episodes)
+    restraint = whole.square() / _episode_sums(mask.sum(dim=1).to(whole), episodes)
+    return objective.dgro_restraint * restraint.unsqueeze(1) - objective.dgro_gain * credit * log_probs
 
 
 def kl_estimate(log_probs: Tensor, reference: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """One stage's last and best checkpoints."""
 
 import math
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,13 +29,13 @@ class Checkpoints:
         self.last, self.best = folder / "last.safetensors", folder / "best.safetensors"
         self.network, self.optimiser = network, optimiser
         self.position = Position()
+        self.extras: dict[str, Any] = {}
+        """What else the stage saved."""
         if self.last.exists():
-            state = retrieve(self.last)
-            restore_weights(self.last, state, network)
-            optimiser.load_state_dict(state["optimiser"])
-            self.position = Position(**state["position"])
+            state = self._restore(self.last)
+            self.position, self.extras = Position(**state["position"]), state.get("extras", {})
 
-    def save(self, step: int, score: float | None = None) -> None:
+    def save(self, step: int, score: float | None = None, extras: dict[str, Any] | None = None) -> None:
         """Record that `step` is done, with its validation score (higher is better) if it has one."""
         weights = dict(self.network.state_dict())
         record = -math.inf if self.position.best_score is None else self.position.best_score
@@ -43,15 +44,40 @@ class Checkpoints:
         if score is not None and score > record:
             self.position = Position(step, step, score)
             store(self.best, {"weights": weights, "position": asdict(self.position)})
-        state = {
-            "weights": weights,
-            "position": asdict(self.position),
-            "optimiser": self.optimiser.state_dict(),
-        }
-        store(self.last, state)
+        store(self.last, self._state() | {"position": asdict(self.position), "extras": extras or {}})
+
+    def mark(self, step: int) -> None:
+        """Keep the present weights and optimiser, to roll back to."""
+        store(self._marked(step), self._state())
+
+    def keep_marks(self, steps: Collection[int]) -> None:
+        for path in set(self.last.parent.glob("step-*.safetensors")) - set(map(self._marked, steps)):
+            path.unlink()
+
+    def roll_back(self, step: int) -> None:
+        """Return to a marked step. A best checkpoint from after it no longer counts."""
+        self._restore(self._marked(step))
+        if self.position.best_step > step:
+            self.forget_best()
+
+    def forget_best(self) -> None:
+        """The next score saved becomes the best."""
+        self.position = replace(self.position, best_score=None)
 
     def keep_best(self) -> None:
         load_weights(self.best, self.network)
+
+    def _marked(self, step: int) -> Path:
+        return self.last.with_name(f"step-{step}.safetensors")
+
+    def _state(self) -> dict[str, Any]:
+        return {"weights": dict(self.network.state_dict()), "optimiser": self.optimiser.state_dict()}
+
+    def _restore(self, path: Path) -> Any:
+        state = retrieve(path)
+        restore_weights(path, state, self.network)
+        self.optimiser.load_state_dict(state["optimiser"])
+        return state
 
 
 def load_weights(path: Path, network: nn.Module) -> None:

@@ -13,12 +13,13 @@ import yaml
 from filelock import FileLock, Timeout
 
 from proctor.core.errors import InputError
-from proctor.runs.files import PARTIAL, unused, write_atomically
+from proctor.runs.files import PARTIAL, discard, unused, write_atomically
 from proctor.runs.recipes import differences, read_recipe
 from proctor.runs.storage import check_format
 from proctor.runs.terminal import note
 
 FORMAT = 1
+_FREE_TO_CHANGE = ("imports", "monitor.responses.", "grpo.micro_batch", "cloning.micro_batch")
 _LIBRARIES = ("proctor-rl", "torch", "numpy", "scipy", "gymnasium", "highspy")
 
 
@@ -90,17 +91,17 @@ class RunFolder:
         except Timeout:
             raise InputError(f"{self.path}: another process is writing to this run") from None
         with held:
-            for leftover in self.path.rglob(f"{PARTIAL}*"):
-                leftover.unlink()
+            for leftover in list(self.path.rglob(f"{PARTIAL}*")):
+                discard(leftover)
             yield
 
     @contextmanager
     def training(self, recipe: Mapping[str, Any], *, resume: bool, may_grow: str) -> Iterator[None]:
-        """Hold the folder for a run of this recipe. A resume may raise `may_grow`, and change no more."""
+        """Hold the folder for a run of this recipe. A resume may raise `may_grow`, and little else."""
         advice = f"proctor train {self.path / 'recipe.yaml'} --out {self.path} --resume"
         with self.writing(resume=resume):
             changed = differences(self.recipe(), recipe) if self.started else {}
-            changed.pop("imports", None)
+            changed = {key: pair for key, pair in changed.items() if not key.startswith(_FREE_TO_CHANGE)}
             if may_grow in changed and changed[may_grow][0] < changed[may_grow][1]:
                 del changed[may_grow]
             if changed:

@@ -1,6 +1,6 @@
 """What every stage of one run shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from torch import nn
@@ -11,6 +11,7 @@ from proctor.core.problems import Ticket, tickets
 from proctor.core.task import Split
 from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.folder import RunFolder
+from proctor.runs.journal import Alert
 from proctor.runs.metrics import MetricLog
 from proctor.training.trainee import Trainee
 from proctor.training.workers import Workers
@@ -23,6 +24,7 @@ class Context:
     trainee: Trainee
     workers: Workers
     levels: Sequence[str]
+    on_alert: Callable[[Alert], object] | None = None
 
     @property
     def seed(self) -> int:
@@ -38,11 +40,16 @@ class Context:
         return checkpoints
 
 
+class Diverged(InputError):
+    """A gradient was not finite. The weights are as they were."""
+
+
 def descend(network: nn.Module, optimiser: Optimizer, max_norm: float, where: str) -> float:
     """Clip the gradient, step and clear it, and return its norm. One that is not finite stops the run."""
     norm = nn.utils.clip_grad_norm_(network.parameters(), max_norm)
     if not norm.isfinite():
-        raise InputError(f"{where}: the gradient is not finite; lower the learning rate or scale the inputs")
+        optimiser.zero_grad()
+        raise Diverged(f"{where}: the gradient is not finite; lower the learning rate or scale the inputs")
     optimiser.step()
     optimiser.zero_grad()
     return float(norm)

@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
 from proctor.core.episode import Episode
 from proctor.core.errors import InputError
-from proctor.core.policy import random_action
-from proctor.core.problems import Ticket, tickets
+from proctor.core.problems import Ticket, digest, tickets
+from proctor.core.rules import baselines_of
 from proctor.core.settings import Settings
-from proctor.core.task import Rule, Task
 from proctor.exam.results import Exam
 from proctor.runs.terminal import progress
 from proctor.training.rollouts import play
@@ -21,7 +19,7 @@ from proctor.training.workers import Workers
 
 class Examination(Settings):
     episodes: PositiveInt = 500
-    """Unseen problems. Each player gets one episode of each."""
+    """Unseen problems to draw. Each player gets one episode of each distinct one."""
     seed: NonNegativeInt = 0
     """Apart from the run's seed, so that runs of different seeds sit the same exam."""
 
@@ -31,9 +29,9 @@ def sit(
 ) -> Exam:
     """The exam of the first policy. Policies take their likeliest actions."""
     task = workers.trainee.task
-    if clash := policies.keys() & _baselines(task).keys():
+    if clash := policies.keys() & baselines_of(task, workers.trainee.actions).keys():
         raise InputError(f"a baseline cannot be called '{clash.pop()}', which names a trained policy")
-    problems = tickets("exam", levels, settings.episodes, settings.seed)
+    problems = _distinct(workers, tickets("exam", levels, settings.episodes, settings.seed))
     sheets = []
     with progress("exam", len(problems)) as advance:
         for sheet in workers.map(partial(_answer, policies), problems):
@@ -44,11 +42,19 @@ def sit(
     return Exam(workers.trainee.spec.name, scores, [ticket.level for ticket in problems], task.success_name)
 
 
-def _baselines(task: Task[Any]) -> Mapping[str, Rule]:
-    if (named := task.baselines()) is not None:
-        return named
-    expert = task.expert()
-    return {**({"expert": expert} if expert else {}), "random": random_action}
+def _distinct(workers: Workers, problems: Sequence[Ticket]) -> Sequence[Ticket]:
+    """A problem that came twice would count as two, and the intervals would be too narrow."""
+    if _identities(workers.trainee, problems[:1]) == [None]:
+        return problems
+    firsts: dict[object, Ticket] = {}
+    for ticket, identity in zip(problems, workers.map(_identities, problems), strict=True):
+        firsts.setdefault(ticket if identity is None else identity, ticket)
+    return list(firsts.values())
+
+
+def _identities(trainee: Trainee, batch: Sequence[Ticket]) -> list[int | None]:
+    identities = (trainee.task.identity(ticket.draw(trainee.task)) for ticket in batch)
+    return [None if identity is None else digest(identity) for identity in identities]
 
 
 def _answer(
@@ -60,7 +66,7 @@ def _answer(
     for name, weights in policies.items():
         set_weights(trainee.policy, weights)
         groups[name] = play(task, trainee.policy, batch, problems)
-    for name, rule in _baselines(task).items():
+    for name, rule in baselines_of(task, trainee.actions).items():
         groups[name] = play(task, rule, batch, problems)
     return [
         {name: played[index].episodes[0].without_turns() for name, played in groups.items()}

@@ -1,26 +1,27 @@
 """Group-relative policy optimisation: play each problem several times, and move towards the better tries."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from proctor.core.device import seeded
 from proctor.core.episode import Episode, Group
-from proctor.core.policy import Policy
-from proctor.core.problems import Ticket, generator
+from proctor.core.problems import Mix, Ticket, generator, tickets
 from proctor.core.settings import Settings
-from proctor.ops.advantages import flat_groups, group_advantages
-from proctor.ops.objective import Objective, clipped_surrogate, kl_estimate, ratios, token_weights
+from proctor.ops.advantages import group_advantages
+from proctor.ops.objective import Objective, overlong_penalty
 from proctor.runs.terminal import note, progress
-from proctor.training.context import Context, descend
+from proctor.training.context import Context, Diverged, descend
+from proctor.training.curriculum import Phase
+from proctor.training.monitor import Monitoring
 from proctor.training.rollouts import mean_scores, play
+from proctor.training.supervisor import Supervisor
 from proctor.training.trainee import Trainee
+from proctor.training.updates import Lesson, Reference, accumulate
 
 STAGE = "grpo"
 
@@ -37,6 +38,8 @@ class Grpo(Settings):
     """Passes over a step's groups."""
     minibatches: PositiveInt = 2
     """Updates in each pass."""
+    micro_batch: PositiveInt | None = None
+    """Episodes in one forward and backward pass. It sets the memory, and not the gradient."""
     learning_rate: PositiveFloat = 1e-3
     decay: PositiveFloat = 1.0
     """The learning rate is multiplied by this after each step."""
@@ -49,106 +52,126 @@ class Grpo(Settings):
     """The control: deal each group's rewards out at random. What such a run gains is not learning."""
 
 
-def reinforce(context: Context, settings: Grpo) -> None:
-    """Leave the policy with the weights that earned the most on validation problems."""
-    # The policy stays in evaluation mode: dropout would make it differ from the one that sampled.
-    policy = context.trainee.policy
-    policy.temperature = settings.temperature
-    reference = copy.deepcopy(policy) if settings.objective.kl else None
-    optimiser = torch.optim.Adam(policy.parameters(), fused=True)
-    checkpoints = context.resume(STAGE, policy, optimiser)
-    validation = context.tickets("validation", settings.validation_problems, STAGE)
-    status = ""
-    with progress(STAGE, settings.steps, max(0, checkpoints.position.step)) as advance:
-        for step in range(checkpoints.position.step + 1, settings.steps + 1):
-            # Step 0 only scores the starting policy, which stays the best unless training improves on it.
-            metrics = _learn(context, settings, reference, optimiser, step) if step else {}
-            score = None
-            if step % settings.validate_every == 0 or step == settings.steps:
-                held_out = mean_scores(list(context.workers.map(_validate, validation)))
-                metrics |= {f"validation/{name}": value for name, value in held_out.items()}
-                score = held_out["reward"]
-                status = f"validation reward {score:.3f}"
-            context.log.append(STAGE, step, metrics)
-            if score is not None or step % settings.checkpoint_every == 0:
-                checkpoints.save(step, score)
-            advance(1 if step else 0, status)
-    checkpoints.keep_best()
-    if checkpoints.position.best_step == 0:
-        note(
-            "warning: GRPO did not raise the validation reward, so its best checkpoint is the starting policy"
+class Reinforcement:
+    """The policy stays in evaluation mode: dropout would make it differ from the one that sampled."""
+
+    def __init__(
+        self, context: Context, settings: Grpo, phases: Sequence[Phase] | None, monitoring: Monitoring | None
+    ) -> None:
+        self.context, self.settings, self.policy = context, settings, context.trainee.policy
+        self.policy.temperature = settings.temperature
+        longest = settings.objective.max_tokens or self.policy.max_tokens * context.trainee.task.max_turns
+        self.objective = settings.objective.model_copy(update={"max_tokens": longest})
+        self.micro_batch = settings.micro_batch or self.policy.micro_batch
+        self.reference = Reference(self.policy) if self.objective.kl else None
+        self.optimiser = torch.optim.Adam(self.policy.parameters(), fused=True)
+        self.checkpoints = context.resume(STAGE, self.policy, self.optimiser)
+        self.supervisor = Supervisor(context, self.checkpoints, phases, monitoring)
+
+    def run(self) -> None:
+        """Leave the policy with the weights that earned the most on validation problems."""
+        settings, supervisor, done = self.settings, self.supervisor, self.checkpoints.position.step
+        status = ""
+        with progress(STAGE, settings.steps, max(0, done)) as advance:
+            for step in range(done + 1, settings.steps + 1):
+                if supervisor.journal.stopped_at is not None:
+                    break
+                # Step 0 only scores the starting policy, which stays the best unless training improves on it.
+                metrics, score = self.learn(step) if step else {}, None
+                due = step % settings.validate_every == 0 or step == settings.steps
+                if due or supervisor.intervened:
+                    held_out = self._validate(self.context.levels)
+                    metrics |= {f"validation/{name}": value for name, value in held_out.items()}
+                    score, status = held_out["reward"], f"validation reward {held_out['reward']:.3f}"
+                metrics |= supervisor.follow_curriculum(step, self._validate if due else None)
+                self.context.log.append(STAGE, step, metrics)
+                supervisor.save(step, score, due=step % settings.checkpoint_every == 0)
+                advance(1 if step else 0, status)
+        self.checkpoints.keep_best()
+        if self.checkpoints.position.best_step == 0:
+            note("warning: GRPO did not raise the validation reward, so the starting policy stays the best")
+
+    def learn(self, step: int) -> dict[str, float]:
+        drawn = self._sample(step)
+        # What is logged is the first draw, which no filter has biased.
+        episodes = [episode for group in drawn for episode in group.episodes]
+        scores, groups = mean_scores(episodes), drawn
+        figures = {
+            "flat_groups": fmean(group.is_flat for group in drawn),
+            "group_variance": fmean(
+                np.var([each.reward for each in group.episodes], ddof=1) for group in drawn
+            ),
+            "entropy": -fmean(np.concatenate([turn.log_probs for each in episodes for turn in each.turns])),  # type: ignore[misc]
+            "tokens": fmean(episode.length for episode in episodes),
+            "truncated": fmean(episode.truncated for episode in episodes),
+        }
+        if self.objective.dynamic_sampling:
+            groups, figures["refills"] = self._refilled(step, drawn)
+        try:
+            figures |= self._update(step, groups) if groups else {}
+        except Diverged:
+            if not self.supervisor.survives_divergence:
+                raise
+            figures["diverged"] = 1.0
+        self.supervisor.review(step, drawn, scores, figures)
+        return scores | figures
+
+    def _sample(self, step: int, *refill: int) -> list[Group]:
+        context, settings = self.context, self.settings
+        problems = tickets(
+            "train", self.supervisor.levels, settings.groups, context.seed, STAGE, step, *refill
         )
+        groups = context.workers.map(partial(_play_groups, settings), problems)
+        return [group.reweighted(self.supervisor.factors) for group in groups]
+
+    def _refilled(self, step: int, drawn: Sequence[Group]) -> tuple[list[Group], float]:
+        """Groups of mixed outcomes, as many as were drawn if the refills allow, and the refills used."""
+        mixed, refills = [group for group in drawn if not group.is_flat], 0
+        while len(mixed) < len(drawn) and refills < self.objective.max_refills:
+            refills += 1
+            mixed += [group for group in self._sample(step, refills) if not group.is_flat]
+        return mixed[: len(drawn)], refills
+
+    def _update(self, step: int, groups: Sequence[Group]) -> dict[str, float]:
+        settings, objective, rng = self.settings, self.objective, generator(self.context.seed, STAGE, step)
+        rewards, lengths = torch.tensor(
+            [[(each.reward, each.length) for each in group.episodes] for group in groups], dtype=torch.float64
+        ).unbind(dim=2)
+        rewards = rewards + overlong_penalty(objective, lengths)
+        if settings.shuffle_rewards:
+            rewards = torch.from_numpy(rng.permuted(rewards.numpy(), axis=1))
+        advantages = group_advantages(rewards, scale=objective.scale_advantages).flatten().tolist()
+        lessons = list(map(Lesson, (each for group in groups for each in group.episodes), advantages))
+        lessons = self.reference.anchored(lessons, self.micro_batch) if self.reference else lessons
+
+        rate = settings.learning_rate * settings.decay ** (step - 1) * self.supervisor.caution
+        self.optimiser.param_groups[0]["lr"], size, updates = rate, settings.group_size, []
+        with seeded(self.context.seed, STAGE, step):
+            for _ in range(settings.epochs):
+                for chosen in np.array_split(
+                    rng.permutation(len(groups)), min(settings.minibatches, len(groups))
+                ):
+                    own = [
+                        lesson for index in chosen for lesson in lessons[index * size : (index + 1) * size]
+                    ]
+                    figures = accumulate(self.policy, objective, own, self.micro_batch)
+                    norm = descend(
+                        self.policy, self.optimiser, settings.max_grad_norm, f"{STAGE}, step {step}"
+                    )
+                    updates.append({"grad_norm": norm, **figures})
+        names = dict.fromkeys(name for update in updates for name in update)
+        return {name: fmean(update.get(name, 0.0) for update in updates) for name in names}
+
+    def _validate(self, levels: Mix) -> Mapping[str, float]:
+        problems = tickets("validation", levels, self.settings.validation_problems, self.context.seed, STAGE)
+        episodes = self.context.workers.map(_play_once, problems)
+        return mean_scores([episode.reweighted(self.supervisor.factors) for episode in episodes])
 
 
-def policy_loss(
-    policy: Policy,
-    reference: Policy | None,
-    objective: Objective,
-    episodes: Sequence[Episode],
-    advantages: Tensor,
-) -> tuple[Tensor, dict[str, float]]:
-    """The objective over these episodes, each with its advantage, and figures to log."""
-    turns = [turn for episode in episodes for turn in episode.turns]
-    log_probs, mask = policy.log_probs(turns)
-    owners = torch.tensor([index for index, episode in enumerate(episodes) for _ in episode.turns]).to(
-        mask.device
-    )
-    sampled = pad_sequence([torch.as_tensor(turn.log_probs) for turn in turns], batch_first=True).to(
-        log_probs
-    )
-    weights = token_weights(objective, mask.sum(dim=1).to(log_probs), owners).unsqueeze(1) * mask
-
-    ratio = ratios(objective, log_probs - sampled, mask, owners)
-    credit = advantages.to(log_probs)[owners].unsqueeze(1)
-    losses, clipped = clipped_surrogate(ratio, credit, 1 - objective.clip_low, 1 + objective.clip_high)
-    # E[ρ·log π_old] has the gradient of minus the entropy, and needs only the sampled tokens.
-    losses = losses + objective.entropy * ratio * sampled
-    figures = {"clipped": clipped[mask].float().mean().item(), "entropy": -sampled[mask].mean().item()}
-    if reference is not None:
-        with torch.no_grad():
-            anchor = reference.log_probs(turns)[0]
-        divergence = kl_estimate(log_probs.masked_fill(~mask, 0.0), anchor.masked_fill(~mask, 0.0))
-        losses = losses + objective.kl * divergence
-        figures["kl"] = divergence[mask].mean().item()
-    return (weights * losses).sum(), figures
-
-
-def _learn(
-    context: Context, settings: Grpo, reference: Policy | None, optimiser: torch.optim.Optimizer, step: int
-) -> dict[str, float]:
-    policy, rng = context.trainee.policy, generator(context.seed, STAGE, step)
-    problems = context.tickets("train", settings.groups, STAGE, step)
-    groups = list(context.workers.map(partial(_sample, settings), problems))
-    rewards = np.array([[episode.reward for episode in group.episodes] for group in groups])
-    if settings.shuffle_rewards:
-        rewards = rng.permuted(rewards, axis=1)
-    advantages = group_advantages(torch.from_numpy(rewards), scale=settings.objective.scale_advantages)
-
-    optimiser.param_groups[0]["lr"] = settings.learning_rate * settings.decay ** (step - 1)
-    updates = []
-    with seeded(context.seed, STAGE, step):
-        for _ in range(settings.epochs):
-            for chosen in np.array_split(
-                rng.permutation(len(groups)), min(settings.minibatches, len(groups))
-            ):
-                episodes = [episode for index in chosen for episode in groups[index].episodes]
-                loss, figures = policy_loss(
-                    policy, reference, settings.objective, episodes, advantages[chosen].flatten()
-                )
-                torch.autograd.backward(loss)
-                norm = descend(policy, optimiser, settings.max_grad_norm, f"{STAGE}, step {step}")
-                updates.append({"loss": loss.item(), "grad_norm": norm, **figures})
-    return {
-        **mean_scores([episode for group in groups for episode in group.episodes]),
-        "flat_groups": flat_groups(torch.from_numpy(rewards)).float().mean().item(),
-        **{name: float(np.mean([update[name] for update in updates])) for name in updates[0]},
-    }
-
-
-def _sample(settings: Grpo, trainee: Trainee, tickets: Sequence[Ticket]) -> list[Group]:
+def _play_groups(settings: Grpo, trainee: Trainee, batch: Sequence[Ticket]) -> list[Group]:
     trainee.policy.temperature = settings.temperature
-    return play(trainee.task, trainee.policy, tickets, size=settings.group_size, sample=True)
+    return play(trainee.task, trainee.policy, batch, size=settings.group_size, sample=True)
 
 
-def _validate(trainee: Trainee, tickets: Sequence[Ticket]) -> list[Episode]:
-    return [group.episodes[0].without_turns() for group in play(trainee.task, trainee.policy, tickets)]
+def _play_once(trainee: Trainee, batch: Sequence[Ticket]) -> list[Episode]:
+    return [group.episodes[0].without_turns() for group in play(trainee.task, trainee.policy, batch)]

@@ -1,28 +1,41 @@
-"""A whole run: the task's own stages, demonstrations, cloning, GRPO and the exam."""
+"""A whole run: the probe, the task's own stages, demonstrations, cloning, GRPO and the exam."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from proctor.core.device import choose_device, threads
 from proctor.core.errors import InputError
 from proctor.core.policy import Policy
+from proctor.core.text import LanguageModel
 from proctor.exam.report import Outcome, write_report
 from proctor.runs.checkpoints import load_weights
 from proctor.runs.folder import RunFolder
+from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import MetricLog
 from proctor.runs.recipes import validate
 from proctor.training.context import Context
 from proctor.training.demonstrations import demonstrate
 from proctor.training.examination import Examination, sit
-from proctor.training.grpo import reinforce
-from proctor.training.recipe import Plan, resolve
+from proctor.training.grpo import Reinforcement
+from proctor.training.probe import probe
+from proctor.training.recipe import Plan, Speaker, resolve
 from proctor.training.supervised import clone, train_stage
 from proctor.training.trainee import weights_of
 from proctor.training.workers import Workers
+
+
+@dataclass(frozen=True)
+class Means:
+    """What a run is carried out with. `speaker` makes a policy of a language model."""
+
+    speaker: Speaker
+    device: str = "auto"
+    workers: int = 1
 
 
 class TrainedPolicy:
@@ -36,46 +49,46 @@ class TrainedPolicy:
 
 
 def train(
-    data: Mapping[str, Any],
-    overrides: Mapping[str, Any],
-    source: str,
-    folder: Path | None,
-    run: RunFolder,
-    *,
-    resume: bool,
-    debug: bool,
-    device: str,
-    workers: int,
+    plan: Plan, run: RunFolder, means: Means, *, resume: bool, on_alert: Callable[[Alert], object] | None
 ) -> Outcome:
-    plan = resolve(data, overrides, source, folder, debug=debug)
-    with (
-        _working(plan, device, workers) as pool,
-        run.training(plan.recorded(), resume=resume, may_grow="grpo.steps"),
-    ):
-        _train(run, plan, pool)
-        return _examine(run, plan, pool, plan.recipe.exam) if plan.recipe.exam else Outcome(run.path)
+    recipe = plan.recipe
+    with _working(plan, means) as pool, run.training(plan.recorded(), resume=resume, may_grow="grpo.steps"):
+        context = Context(run, MetricLog(run.path), pool.trainee, pool, _levels(plan, pool), on_alert)
+        if recipe.grpo and recipe.monitor and (journal := probe(context, recipe.monitor)).stopped_at == 0:
+            return Outcome(run.path, alerts=journal.alerts)
+        _train(context, plan)
+        if recipe.exam:
+            return _examine(run, plan, means, pool, recipe.exam)
+        return Outcome(run.path, alerts=Journal.read(run.path).alerts)
 
 
-def examine(run: RunFolder, episodes: int | None, device: str, workers: int) -> Outcome:
+def examine(run: RunFolder, episodes: int | None, means: Means) -> Outcome:
     plan = _stored(run)
     usual = plan.recipe.exam or Examination()
     size = {} if episodes is None else {"episodes": episodes}
     settings = validate(Examination, usual.model_dump() | size, "the exam")
-    with _working(plan, device, workers) as pool, run.writing(resume=True):
+    with _working(plan, means) as pool, run.writing(resume=True):
         for name in plan.recipe.own_stages:
             load_weights(run.best(name), pool.trainee.stages[name].network)
-        return _examine(run, plan, pool, settings, "" if settings == usual else f"-{settings.episodes}")
+        return _examine(
+            run, plan, means, pool, settings, "" if settings == usual else f"-{settings.episodes}"
+        )
 
 
-def load(run: RunFolder, device: str) -> TrainedPolicy:
-    policy = _stored(run).trainee().policy
+def load(run: RunFolder, means: Means) -> TrainedPolicy:
+    # A language model needs nothing of its task, whose files and code may be gone.
+    if model := run.recipe().get("model"):
+        policy = means.speaker(
+            validate(LanguageModel, model | {"lora": model["lora"] or None}, str(run.path))
+        )
+    else:
+        policy = _stored(run).trainee().policy
     load_weights(run.best_policy(), policy)
-    return TrainedPolicy(policy.to(choose_device(device)))
+    return TrainedPolicy(policy.to(choose_device(means.device)))
 
 
-def _train(run: RunFolder, plan: Plan, workers: Workers) -> None:
-    recipe, trainee = plan.recipe, workers.trainee
-    context = Context(run, MetricLog(run.path), trainee, workers, recipe.levels or trainee.task.levels)
+def _train(context: Context, plan: Plan) -> None:
+    recipe, trainee = plan.recipe, context.trainee
     for name in trainee.stages:
         if name in recipe.own_stages:
             train_stage(context, name, recipe.own_stages[name])
@@ -85,33 +98,40 @@ def _train(run: RunFolder, plan: Plan, workers: Workers) -> None:
             clone(context, recipe.cloning, *episodes)
         del episodes
     if recipe.grpo:
-        reinforce(context, recipe.grpo)
+        Reinforcement(context, recipe.grpo, recipe.curriculum, recipe.monitor).run()
+    if recipe.policy_stages:
+        trainee.policy.export(context.run.path / "model")
 
 
 def _examine(
-    run: RunFolder, plan: Plan, workers: Workers, settings: Examination, suffix: str = ""
+    run: RunFolder, plan: Plan, means: Means, workers: Workers, settings: Examination, suffix: str = ""
 ) -> Outcome:
-    trainee = workers.trainee
-    policies = {}
+    trainee, policies = workers.trainee, {}
     for stage in plan.recipe.policy_stages:
         load_weights(run.best(stage), trainee.policy)
         policies[stage] = weights_of(trainee.policy)
-    if not plan.recipe.cloning:
-        # Random weights can be lucky, so the policy that training started from always sits the exam too.
-        policies["untrained"] = weights_of(plan.trainee().policy)
-    exam = sit(workers, policies, plan.recipe.levels or trainee.task.levels, settings)
-    return Outcome(run.path, exam, write_report(run, exam, suffix))
+    if plan.recipe.model or not plan.recipe.cloning:
+        # Random weights can be lucky and a pretrained model able, so the starting policy sits the exam too.
+        policies["untrained"] = weights_of(plan.trainee(means.speaker).policy)
+    exam = sit(workers, policies, _levels(plan, workers), settings)
+    return Outcome(run.path, exam, write_report(run, exam, suffix), Journal.read(run.path).alerts)
+
+
+def _levels(plan: Plan, workers: Workers) -> Any:
+    return plan.recipe.levels or workers.trainee.task.levels
 
 
 @contextmanager
-def _working(plan: Plan, device: str, count: int) -> Iterator[Workers]:
-    if count < 1:
-        raise InputError(f"the number of workers must be at least 1, not {count}")
-    place = choose_device(device)
-    with threads(plan.recipe.threads):
-        trainee = plan.trainee()
+def _working(plan: Plan, means: Means) -> Iterator[Workers]:
+    """A language model plays in this process, where it has the device and all the threads."""
+    if means.workers < 1:
+        raise InputError(f"the number of workers must be at least 1, not {means.workers}")
+    recipe, place = plan.recipe, choose_device(means.device)
+    count, each = (1, torch.get_num_threads()) if recipe.model else (means.workers, 1)
+    with threads(recipe.threads or each):
+        trainee = plan.trainee(means.speaker)
         trainee.networks.to(place)
-        with closing(Workers(trainee, count, plan.recipe.batch, plan.recipe.threads)) as workers:
+        with closing(Workers(trainee, count, recipe.batch, recipe.threads or each)) as workers:
             yield workers
 
 

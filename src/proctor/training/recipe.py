@@ -1,24 +1,34 @@
 """The recipe of a run that learns from a verifier."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 from proctor.core.errors import InputError, nearest
+from proctor.core.importing import code_in, script_of, search_also
+from proctor.core.policy import Policy
 from proctor.core.settings import Settings
+from proctor.core.text import LanguageModel
+from proctor.ops.objective import Objective
 from proctor.runs.recipes import override, validate
+from proctor.training.curriculum import Phase
 from proctor.training.demonstrations import Demonstrations
 from proctor.training.examination import Examination
 from proctor.training.grpo import Grpo
-from proctor.training.registry import TaskSpec, find_task, script_of
+from proctor.training.monitor import Monitoring
+from proctor.training.registry import TaskSpec, find_task, located
 from proctor.training.supervised import Fitting, OwnStage
-from proctor.training.trainee import Trainee
+from proctor.training.trainee import Blueprint, Trainee
 
 _STAGES = ("demonstrations", "cloning", "grpo", "exam")
+_SWITCHES = (*_STAGES, "monitor", "model.lora")
+_SHORTHANDS = {"task": "name", "model": "name", "grpo.objective": "preset"}
 _DEBUG_LIMITS = {
+    "probe_problems": 8,
     "problems": 24,
     "validation_problems": 12,
     "epochs": 2,
@@ -26,6 +36,14 @@ _DEBUG_LIMITS = {
     "groups": 4,
     "episodes": 12,
 }
+_LM_DEBUG_LIMITS = {"problems": 4, "validation_problems": 2, "epochs": 1, "groups": 2, "episodes": 4}
+_LM_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
+    "cloning": {"epochs": 2, "batch_size": 16},
+    "grpo": {"steps": 60, "groups": 8, "minibatches": 1, "validation_problems": 64, "validate_every": 10},
+    "exam": {"episodes": 300},
+}
+_LORA_RATE, _FULL_RATE = 2e-4, 1e-5
+Speaker = Callable[[LanguageModel], Policy]
 
 
 class TaskSection(Settings):
@@ -47,12 +65,18 @@ class Recipe(Settings):
     """The task's levels to train and examine on; all of them if left out."""
     batch: PositiveInt = 16
     """Problems that one worker plays in step, with one forward pass a turn for all their episodes."""
-    threads: PositiveInt = 1
-    """Torch's CPU threads in each process."""
+    threads: PositiveInt | None = None
+    """Torch's CPU threads in each process: by default one, and for a language model all."""
+    model: LanguageModel | None = None
+    """A language model to train, in place of the task's network."""
+    rewards: dict[str, float] = Field(default_factory=dict)
+    """Weights of reward components."""
     stages: dict[str, OwnStage | None] = Field(default_factory=dict)
     demonstrations: Demonstrations | None = None
     cloning: Fitting | None = None
     grpo: Grpo | None = None
+    curriculum: list[Phase] | None = Field(default=None, min_length=1)
+    monitor: Monitoring | None = Monitoring()
     exam: Examination | None = None
 
     @model_validator(mode="after")
@@ -61,6 +85,13 @@ class Recipe(Settings):
             raise ValueError("cloning needs a 'demonstrations' section")
         if not (self.own_stages or any(getattr(self, stage) for stage in _STAGES)):
             raise ValueError(f"there is nothing to do; add one of the sections {', '.join(_STAGES)}")
+        if self.curriculum and not self.grpo:
+            raise ValueError("a curriculum needs a 'grpo' section")
+        for number, phase in enumerate((self.curriculum or [])[:-1], start=1):
+            if not (phase.steps or phase.until):
+                raise ValueError(f"stage {number} of the curriculum never ends; give it 'steps' or 'until'")
+        if self.monitor and "advance" in self.monitor.responses.values() and not self.curriculum:
+            raise ValueError("the response 'advance' needs a 'curriculum'")
         return self
 
     @property
@@ -85,17 +116,24 @@ class Plan:
         """The recipe with every default written out, as the run folder keeps it."""
         sections = self.recipe.model_dump(mode="json", exclude={"task"}, exclude_none=True)
         sections["stages"] = {name: sections["stages"][name] for name in self.recipe.own_stages}
+        # These are on unless they are switched off.
+        sections.setdefault("monitor", False)
+        sections.get("model", {}).setdefault("lora", False)
         return {
             "version": self.recipe.version,
             "task": {"name": self.task.name, **self.task.recorded},
             **sections,
         }
 
-    def trainee(self) -> Trainee:
+    def trainee(self, speaker: Speaker | None = None) -> Trainee:
         """Build the task, and check that it has what the recipe asks of it."""
-        trainee = Trainee(self.task, self.recipe.seed)
+        recipe = self.recipe
+        speaking = partial(speaker, recipe.model) if speaker and recipe.model else None
+        trainee = Trainee(Blueprint(self.task, recipe.seed, recipe.rewards, speaking))
+        taught = [level for phase in recipe.curriculum or () for level in phase.levels]
         for key, wanted, offered in (
             ("levels", self.recipe.levels or (), trainee.task.levels),
+            ("curriculum", taught, trainee.task.levels),
             ("stages", self.recipe.stages, trainee.stages),
         ):
             for name in wanted:
@@ -121,44 +159,58 @@ def resolve(
     """Check a recipe. `folder` is where its file lies; `debug` shrinks whatever the overrides leave unset."""
     data = override(_spelled_out(data), {key: _section(key, value) for key, value in overrides.items()})
     recipe = validate(Recipe, data, source)
+    if recipe.model:
+        data = _suited_to(recipe.model, data, folder)
+        recipe = validate(Recipe, data, source)
     if debug:
-        sections = {stage: getattr(recipe, stage) for stage in _STAGES}
+        smallest = _DEBUG_LIMITS | (_LM_DEBUG_LIMITS if recipe.model else {})
+        sections = {stage: getattr(recipe, stage) for stage in (*_STAGES, "monitor")}
         sections |= {f"stages.{name}": settings for name, settings in recipe.stages.items()}
         limits = {
-            f"{section}.{key}": min(value, _DEBUG_LIMITS[key])
+            f"{section}.{key}": min(value, smallest[key])
             for section, settings in sections.items()
             for key, value in settings or ()
             if key in _DEBUG_LIMITS and f"{section}.{key}" not in overrides
         }
         recipe = validate(Recipe, override(data, limits), source)
-    name = recipe.task.name
-    if isinstance(name, type) and (script := script_of(name)):
-        folder = script.parent
-    if recipe.imports or not isinstance(name, str) or ":" in name:
-        imports = (folder or Path()) / (recipe.imports or "")
+    name, arguments = recipe.task.name, recipe.task.model_extra or {}
+    code = list(code_in([name, arguments]))
+    if recipe.imports or code:
+        script = next(filter(None, map(script_of, code)), None)
+        imports = (script.parent if script else folder or Path()) / (recipe.imports or "")
         recipe = recipe.model_copy(update={"imports": imports.resolve()})
-    return Plan(recipe, find_task(name, recipe.task.model_extra or {}, recipe.imports, source), source)
+    search_also(recipe.imports)
+    return Plan(recipe, find_task(name, arguments, folder, source), source)
+
+
+def _suited_to(model: LanguageModel, data: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
+    """The recipe with a language model's defaults, and the full path of a model that lies in a folder."""
+    suited, rate = dict(data), {"learning_rate": _LORA_RATE if model.lora else _FULL_RATE}
+    for stage, defaults in _LM_DEFAULTS.items():
+        if data.get(stage) is not None:
+            suited[stage] = {**defaults, **({} if stage == "exam" else rate), **data[stage]}
+    place = located(Path(model.name), folder)
+    return override(suited, {"model.name": str(place)}) if place.is_dir() else suited
 
 
 def _spelled_out(data: Mapping[str, Any]) -> dict[str, Any]:
     """In a recipe, a stage named with nothing under it runs with its defaults."""
     spelled: dict[str, Any] = {
-        key: {} if key in _STAGES and value is None else _section(key, value) for key, value in data.items()
+        key: {} if key in _SWITCHES and value is None else _section(key, value) for key, value in data.items()
     }
     if isinstance(spelled.get("stages"), Mapping):
-        spelled["stages"] = {
-            name: {} if value is None else _section(f"stages.{name}", value)
-            for name, value in data["stages"].items()
-        }
+        spelled["stages"] |= {name: {} for name, value in data["stages"].items() if value is None}
     return spelled
 
 
 def _section(key: str, value: Any) -> Any:
-    """`task: NAME` is short for a section, and `true` and `false` switch a stage on and off."""
-    if key == "task" and not isinstance(value, Mapping | None):
-        return {"name": value}
-    if isinstance(value, bool) and (
-        key in _STAGES or (str(key).startswith("stages.") and key.count(".") == 1)
-    ):
+    """`task: NAME` and its like are short for sections, and `true` and `false` switch a section."""
+    if isinstance(value, Objective):
+        return value.model_dump()
+    if isinstance(value, Mapping):
+        return {name: _section(f"{key}.{name}", child) for name, child in value.items()}
+    if key in _SHORTHANDS and value is not None:
+        return {_SHORTHANDS[key]: str(value) if isinstance(value, Path) else value}
+    if isinstance(value, bool) and (key in _SWITCHES or str(key).rpartition(".")[0] == "stages"):
         return {} if value else None
     return value

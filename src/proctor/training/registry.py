@@ -1,7 +1,6 @@
 """Finding a task by name, and checking the settings that a recipe gives it."""
 
 import inspect
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -11,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, create_model
 
 from proctor.core.errors import InputError, nearest
-from proctor.core.importing import import_named, search_also
+from proctor.core.importing import import_named, name_of
 from proctor.core.task import Task
 from proctor.runs.recipes import validate
 
@@ -28,8 +27,8 @@ class TaskSpec:
 
 
 def find_task(name: str | type, settings: Mapping[str, Any], folder: Path | None, source: str) -> TaskSpec:
-    """The task with this registered name, `module:Class` path or class. `folder` is searched last."""
-    kind = _imported(name, folder, source) if isinstance(name, str) else name
+    """The task with this registered name, `module:Class` path or class. `folder` is the recipe's."""
+    kind = _imported(name, source) if isinstance(name, str) else name
     if not (isinstance(kind, type) and issubclass(kind, Task)):
         raise InputError(f"{source}: task '{name}' is not a subclass of proctor.Task")
     if inspect.isabstract(kind):
@@ -37,13 +36,13 @@ def find_task(name: str | type, settings: Mapping[str, Any], folder: Path | None
             f"{source}: {kind.__name__} must define {' and '.join(sorted(kind.__abstractmethods__))}"
         )
     checked = validate(_schema(kind), settings, source, prefix="task.")
-    paths = {key: value.expanduser().resolve() for key, value in checked if isinstance(value, Path)}
+    paths = {key: located(value, folder) for key, value in checked if isinstance(value, Path)}
     checked = checked.model_copy(update=paths)
-    label = name if isinstance(name, str) else f"{_module_name(kind)}:{kind.__qualname__}"
+    label = name if isinstance(name, str) else name_of(kind)
     return TaskSpec(label, kind, dict(checked), checked.model_dump(mode="json"))
 
 
-def _imported(name: str, folder: Path | None, source: str) -> object:
+def _imported(name: str, source: str) -> object:
     registered = entry_points(group="proctor.tasks")
     if name in registered.names:
         return registered[name].load()
@@ -53,7 +52,6 @@ def _imported(name: str, folder: Path | None, source: str) -> object:
         raise InputError(
             f"{source}: no task is registered as '{name}'; {hint} (or write package.module:Class)"
         )
-    search_also(folder)
     try:
         return import_named(name, "task")
     except InputError as error:
@@ -74,12 +72,7 @@ def _schema(kind: type[Task[Any]]) -> type[BaseModel]:
     )
 
 
-def script_of(kind: type) -> Path | None:
-    """The file of the running script, if that is where the class is defined."""
-    file = getattr(sys.modules["__main__"], "__file__", None)
-    return Path(file).resolve() if file and kind.__module__ == "__main__" else None
-
-
-def _module_name(kind: type) -> str:
-    script = script_of(kind)
-    return script.stem if script else kind.__module__
+def located(path: Path, folder: Path | None) -> Path:
+    """The full path. One that leads nowhere from the current folder is tried from the recipe's."""
+    path = path.expanduser()
+    return (folder / path if folder and not path.exists() and (folder / path).exists() else path).resolve()

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,8 @@ def mean_scores(episodes: Sequence[Episode]) -> dict[str, float]:
     for episode in episodes:
         for name, value in episode.scores(judged=judged).items():
             values[name].append(value)
-    components = dict.fromkeys(name for episode in episodes for name in episode.rewards if name != "reward")
-    for name in components:
+    components = dict.fromkeys(name for episode in episodes for name in episode.rewards)
+    for name in () if list(components) == ["reward"] else components:
         values[f"reward/{name}"] = [episode.rewards.get(name, 0.0) for episode in episodes]
     return {name: float(np.mean(each)) for name, each in values.items()}
 
@@ -73,9 +74,11 @@ class _Attempt:
     def take(self, turn: Turn) -> None:
         observation, reward, terminated, truncated, info = self.env.step(turn.action)
         self.observation = snapshot(observation)
-        self.turns.append(turn)
+        self.turns.append(replace(turn, note=str(info["note"])) if "note" in info else turn)
         for name, value in info.get("rewards", {"reward": reward}).items():
-            self.rewards[name] = self.rewards.get(name, 0.0) + self._finite(name, value)
+            weight = self.task.weights.get(name, 1.0)
+            totals = self.rewards if weight else self.metrics
+            totals[name] = totals.get(name, 0.0) + (weight or 1.0) * self._finite(name, value)
         self.metrics.update(
             {name: self._finite(name, value) for name, value in info.get("metrics", {}).items()}
         )
@@ -87,7 +90,8 @@ class _Attempt:
             self.env.close()
 
     def episode(self) -> Episode:
-        return Episode(tuple(self.turns), self.rewards, self.metrics, self.success, self.truncated)
+        truncated = self.truncated or any(turn.cut for turn in self.turns)
+        return Episode(tuple(self.turns), self.rewards, self.metrics, self.success, truncated)
 
     def _finite(self, name: str, value: Any) -> float:
         if value is None or not math.isfinite(value):

@@ -20,11 +20,15 @@ from proctor.training.datasets import gather
 from proctor.training.trainee import Trainee
 
 Example = TypeVar("Example")
+Loss = Callable[[Sequence[Example]], tuple[Tensor, int]]
+"""A batch's mean loss, and the number of terms in that mean."""
 
 
 class Fitting(Settings):
     epochs: PositiveInt = 30
     batch_size: PositiveInt = 64
+    micro_batch: PositiveInt | None = None
+    """Examples in one forward and backward pass. It sets the memory, and not the gradient."""
     learning_rate: PositiveFloat = 1e-3
     decay: PositiveFloat = 1.0
     """The learning rate is multiplied by this after each epoch."""
@@ -45,11 +49,12 @@ def clone(
     """Fit the policy to the demonstrated turns, by the mean negative log-likelihood of their tokens."""
     policy = context.trainee.policy
 
-    def loss(turns: Sequence[Turn]) -> Tensor:
+    def loss(turns: Sequence[Turn]) -> tuple[Tensor, int]:
         log_probs, mask = policy.log_probs(turns)
-        return -log_probs[mask].mean()
+        return -log_probs[mask].mean(), int(mask.sum())
 
     turns = [[turn for episode in episodes for turn in episode.turns] for episodes in (train, validation)]
+    settings = settings.model_copy(update={"micro_batch": settings.micro_batch or policy.micro_batch})
     fit(context, "cloning", settings, policy, loss, *turns)
 
 
@@ -65,11 +70,17 @@ def train_stage(context: Context, name: str, settings: OwnStage) -> None:
             raise InputError(f"stage '{name}' got no examples from its {count} {split} problems")
         return found
 
-    train, validation = (
-        examples("train", settings.problems),
-        examples("validation", settings.validation_problems),
+    train = examples("train", settings.problems)
+    validation = examples("validation", settings.validation_problems)
+    fit(
+        context,
+        name,
+        settings,
+        stage.network,
+        lambda batch: (stage.loss(batch), len(batch)),
+        train,
+        validation,
     )
-    fit(context, name, settings, stage.network, stage.loss, train, validation)
     stage.network.requires_grad_(False)
 
 
@@ -78,14 +89,14 @@ def fit(
     stage: str,
     settings: Fitting,
     network: nn.Module,
-    loss: Callable[[Sequence[Example]], Tensor],
+    loss: Loss[Example],
     train: Sequence[Example],
     validation: Sequence[Example],
 ) -> None:
     """Leave the network with the weights of its best epoch."""
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)
     checkpoints = context.resume(stage, network, optimiser)
-    first = max(0, checkpoints.position.step) + 1
+    first, size = max(0, checkpoints.position.step) + 1, settings.micro_batch or settings.batch_size
     with progress(stage, settings.epochs, first - 1) as advance:
         for epoch in range(first, settings.epochs + 1):
             if checkpoints.position.step - checkpoints.position.best_step >= settings.patience:
@@ -96,20 +107,31 @@ def fit(
             with seeded(context.seed, stage, epoch):
                 network.train()
                 for batch in _batches([train[index] for index in order], settings.batch_size):
-                    value = loss(batch)
-                    torch.autograd.backward(value)
+                    total += _accumulate(network, loss, batch, size) * len(batch)
                     descend(network, optimiser, settings.max_grad_norm, f"{stage}, epoch {epoch}")
-                    total += value.item() * len(batch)
                 network.eval()
                 with torch.no_grad():
-                    sums = [
-                        loss(batch).item() * len(batch) for batch in _batches(validation, settings.batch_size)
-                    ]
-            held_out = sum(sums) / len(validation)
+                    parts = [loss(batch) for batch in _batches(validation, size)]
+            held_out = sum(value.item() * terms for value, terms in parts) / sum(terms for _, terms in parts)
             context.log.append(stage, epoch, {"loss": total / len(train), "validation/loss": held_out})
             checkpoints.save(epoch, -held_out)
             advance(1, f"validation loss {held_out:.3f}")
     checkpoints.keep_best()
+
+
+def _accumulate(network: nn.Module, loss: Loss[Example], batch: Sequence[Example], size: int) -> float:
+    """Leave the gradient of the batch's mean loss, `size` examples at a time, and return that loss."""
+    mean, counted = 0.0, 0
+    for part in _batches(batch, size):
+        value, terms = loss(part)
+        counted += terms
+        share = terms / counted
+        for parameter in network.parameters() if share < 1 else ():
+            if parameter.grad is not None:
+                parameter.grad.mul_(1 - share)
+        torch.autograd.backward(value * share)
+        mean += (value.item() - mean) * share
+    return mean
 
 
 def _batches(examples: Sequence[Example], size: int) -> Iterator[Sequence[Example]]:

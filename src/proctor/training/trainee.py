@@ -1,6 +1,8 @@
 """A task together with the networks that are being trained on it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import torch
@@ -11,29 +13,59 @@ from proctor.core.device import seeded
 from proctor.core.errors import InputError
 from proctor.core.policy import NetworkPolicy, Policy
 from proctor.core.problems import tickets
+from proctor.core.text import Replies
+from proctor.training.conversation import Spoken
 from proctor.training.registry import TaskSpec
 
 Weights: TypeAlias = Mapping[str, NDArray[Any]]
 _RESERVED = ("demonstrations", "cloning", "grpo", "exam")
 
 
-class Trainee:
-    """Each process has one. Built from the same spec and seed, they start with the same weights."""
+@dataclass(frozen=True)
+class Blueprint:
+    """Enough to build the same trainee in another process. `speaker` makes its language model, if any."""
 
-    def __init__(self, spec: TaskSpec, seed: int) -> None:
-        self.spec, self.seed = spec, seed
-        with seeded(seed, "weights"):
-            self.task = spec.kind(**spec.settings)
-            self.stages = {stage.name: stage for stage in self.task.stages()}
-            env = self.task.env(tickets("train", self.task.levels, 1, "spaces")[0].draw(self.task))
-            self.policy: Policy = NetworkPolicy(env.observation_space, env.action_space, self.task.network())
-            env.close()
+    spec: TaskSpec
+    seed: int
+    rewards: Mapping[str, float] = field(default_factory=dict)
+    speaker: Callable[[], Policy] | None = None
+
+
+class Trainee:
+    """Each process has one. Built from the same blueprint, they start with the same weights."""
+
+    policy: Policy
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.blueprint, self.spec, self.seed = blueprint, blueprint.spec, blueprint.seed
+        with seeded(self.seed, "weights"):
+            self.task = task = self.spec.kind(**self.spec.settings)
+            self.stages = {stage.name: stage for stage in task.stages()}
+            with closing(task.env(tickets("train", task.levels, 1, "spaces")[0].draw(task))) as env:
+                self.actions = env.action_space
+            if blueprint.speaker is None:
+                if isinstance(self.actions, Replies):
+                    raise InputError(
+                        f"{self.spec.name} is played in words; name a language model under 'model'"
+                    )
+                self.policy = NetworkPolicy(env.observation_space, self.actions, task.network())
+            else:
+                self._put_into_words()
+                self.policy = blueprint.speaker()
+        self.task.weights = {**self.task.weights, **blueprint.rewards}
         for name in self.stages:
             if name in _RESERVED or not name.isidentifier():
                 raise InputError(f"a task's own stage cannot be called '{name}'")
         self.networks = nn.ModuleList(
             [self.policy, *(stage.network for stage in self.stages.values())]
         ).eval()
+
+    def _put_into_words(self) -> None:
+        if isinstance(self.actions, Replies):
+            return
+        if (view := self.task.text()) is None:
+            raise InputError(f"{self.spec.name} has no text(), so a language model cannot play it")
+        self.task, self.actions = Spoken(self.task, view, self.actions), Replies()
 
 
 def weights_of(network: nn.Module) -> Weights:

@@ -12,13 +12,12 @@ import torch
 from proctor.core.device import seeded
 from proctor.core.problems import Ticket
 from proctor.core.processes import serve_parent
-from proctor.training.registry import TaskSpec
-from proctor.training.trainee import Trainee, Weights, set_weights, weights_of
+from proctor.training.trainee import Blueprint, Trainee, Weights, set_weights, weights_of
 
 Result = TypeVar("Result")
 Job = Callable[[Trainee, Sequence[Ticket]], Result]
 
-_blueprint: tuple[TaskSpec, int]
+_blueprint: Blueprint
 
 
 class Workers:
@@ -30,7 +29,7 @@ class Workers:
         if count > 1:
             # Spawned, because a fork after a threaded solve or torch call can hang.
             context = multiprocessing.get_context("spawn")
-            self.pool = ProcessPoolExecutor(count, context, _start, (trainee.spec, trainee.seed, threads))
+            self.pool = ProcessPoolExecutor(count, context, _start, (trainee.blueprint, threads))
 
     def map(self, job: Job[list[Result]], problems: Sequence[Ticket]) -> Iterator[Result]:
         """The job's results in the order of the problems, under the trainee's present weights.
@@ -67,16 +66,16 @@ def _run(job: Job[Result], trainee: Trainee, batch: Sequence[Ticket]) -> Result:
         return job(trainee, batch)
 
 
-def _start(spec: TaskSpec, seed: int, threads: int) -> None:
+def _start(blueprint: Blueprint, threads: int) -> None:
     global _blueprint
-    _blueprint = spec, seed
+    _blueprint = blueprint
     serve_parent()
     torch.set_num_threads(threads)
 
 
 @cache
 def _trainee() -> Trainee:
-    return Trainee(*_blueprint)
+    return Trainee(_blueprint)
 
 
 def _run_remotely(job: Job[Any], weights: Weights, batch: Sequence[Ticket]) -> Any:

@@ -18,9 +18,9 @@ def test_the_bundled_example_is_put_right(proctor_command, bakery, tmp_path):
     result = proctor_command("lp", "repair", bakery, "--out", "out", "--json")
     record = json.loads(result.stdout)
     assert (result.returncode, record["status"], record["method"]) == (0, "repaired", "policy")
-    assert record["edits"] == [
-        {"kind": "row", "name": "orders(wed)", "change": "rhs", "old": 3000, "new": 300}
-    ]
+    # The file does not show what the number was, only that its siblings run from 280 to 420.
+    edit = {"kind": "row", "name": "orders(wed)", "change": "rhs", "old": 3000}
+    assert record["edits"] == [edit | {"new": pytest.approx(350, abs=70)}]
     assert record["suspects"][0]["name"] == "orders(wed)"
     assert sum(suspect["probability"] for suspect in record["suspects"]) == pytest.approx(1, abs=1e-4)
     assert record["output"] == "out/bakery.repaired.lp"

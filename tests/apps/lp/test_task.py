@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import proctor
-from proctor.apps.lp.env import Problem, RepairEnv, judge
+from proctor.apps.lp.env import WEIGHTS, Problem, RepairEnv, judge
 from proctor.apps.lp.features import KINDS
 from proctor.apps.lp.files import read_model, write_model
 from proctor.apps.lp.generators import FAMILIES
@@ -17,8 +17,8 @@ from proctor.apps.lp.solver import Budget, solve
 from proctor.apps.lp.task import RepairTask
 from proctor.apps.lp.workbench import CHECKED, MAX_EDITS, OBSERVATIONS, State, Workbench
 from proctor.core.observations import collate
-from proctor.core.policy import random_action
 from proctor.core.problems import tickets
+from proctor.core.rules import random_action
 from proctor.training.rollouts import play
 
 WEDNESDAY = 2
@@ -134,13 +134,13 @@ def test_observations_do_not_depend_on_what_the_verifier_knows(mistyped):
 )
 def test_the_reward_pays_for_true_recovery_and_not_for_optimal(mistyped, edits, optimal, recovered, reward):
     info = judge(mistyped, State(edits=tuple(edits), steps=len(edits)))
-    assert (info["metrics"]["optimal"], info["success"]) == (optimal, recovered)
-    assert sum(info["rewards"].values()) == pytest.approx(reward)
+    assert (info["rewards"]["optimal"], info["success"]) == (optimal, recovered)
+    assert sum(WEIGHTS[name] * paid for name, paid in info["rewards"].items()) == pytest.approx(reward)
 
 
 def test_naming_every_suspect_pays_less_than_naming_the_right_one(mistyped):
     right, all_four = (judge(mistyped, State(suspects=named))["rewards"] for named in [(2,), (2, 0, 1, 7)])
-    assert (right["diagnosis"], all_four["diagnosis"]) == pytest.approx((0.2, 0.08))
+    assert (right["diagnosis"], all_four["diagnosis"]) == pytest.approx((1, 0.4))
 
 
 def test_a_reset_undoes_the_edits_and_still_counts_them(mistyped):

@@ -1,1 +1,126 @@
-ppo: {}
+# Settings by agent and environment. `schedule_steps` is also the command's number of steps.
+ppo:
+  CartPole:
+    schedule_steps: 80000
+    schedule: linear
+    learning_rate: 0.002
+    n_envs: 16
+    n_steps: 32
+    batch_size: 256
+    n_epochs: 4
+    ent_coef: 0.01
+  Acrobot:
+    schedule_steps: 150000
+    schedule: linear
+    learning_rate: 0.002
+    n_steps: 128
+    batch_size: 256
+    n_epochs: 6
+    gae_lambda: 0.9
+  Pendulum:
+    schedule_steps: 80000
+    schedule: linear
+    learning_rate: 0.004
+    n_steps: 160
+    batch_size: 256
+    n_epochs: 8
+    gamma: 0.95
+    gae_lambda: 0.8
+    ent_coef: 0.02
+    activation: relu
+  LunarLander:
+    schedule_steps: 400000
+    schedule: linear
+    learning_rate: 0.003
+    n_steps: 512
+    batch_size: 512
+    n_epochs: 8
+    gamma: 0.997
+    gae_lambda: 0.97
+    ent_coef: 0.01
+a3c:
+  CartPole:
+    schedule_steps: 300000
+    schedule: linear
+    learning_rate: 0.001
+    n_envs: 16
+    n_steps: 16
+    gamma: 0.98
+    gae_lambda: 1.0
+    vf_coef: 0.25
+dqn:
+  CartPole:
+    schedule_steps: 30000
+    schedule: linear
+    learning_rate: 0.003
+    batch_size: 128
+    n_steps: 6
+    train_freq: 32
+    gradient_steps: 4
+    learning_starts: 500
+    target_update_interval: 96
+    exploration_final_eps: 0.3
+    dueling: true
+    normalize_observations: true
+    max_grad_norm: null
+  Acrobot:
+    schedule_steps: 100000
+    schedule: linear
+    learning_rate: 0.002
+    n_envs: 4
+    batch_size: 128
+    buffer_size: 40000
+    gamma: 0.985
+    n_steps: 3
+    train_freq: 8
+    gradient_steps: 8
+    learning_starts: 1000
+    target_update_interval: 256
+    exploration_fraction: 0.05
+    exploration_final_eps: 0.02
+    double: false
+    normalize_observations: true
+sac:
+  Pendulum:
+    schedule_steps: 10000
+    schedule: linear
+    learning_rate: 0.004
+    net_arch: [64, 64]
+    batch_size: 128
+    gamma: 0.97
+    tau: 0.03
+    n_steps: 2
+    train_freq: 4
+    gradient_steps: 2
+    learning_starts: 400
+    initial_ent_coef: 0.2
+  LunarLanderContinuous:
+    schedule_steps: 160000
+    schedule: linear
+    learning_rate: 0.002
+    n_envs: 8
+    net_arch: [64, 64]
+    batch_size: 128
+    gamma: 0.996
+    tau: 0.03
+    n_steps: 10
+    train_freq: 4
+    gradient_steps: 4
+    learning_starts: 4000
+    initial_ent_coef: 0.3
+    normalize_observations: true
+ddpg: &ddpg
+  Pendulum:
+    schedule_steps: 10000
+    schedule: linear
+    learning_rate: 0.003
+    net_arch: [64, 64]
+    batch_size: 128
+    gamma: 0.97
+    tau: 0.03
+    n_steps: 2
+    train_freq: 4
+    gradient_steps: 2
+    learning_starts: 1000
+    action_noise: 0.2
+td3: *ddpg

@@ -9,9 +9,20 @@ import numpy as np
 from proctor.apps.lp.conflict import Member
 from proctor.apps.lp.features import Move
 from proctor.apps.lp.model import Edit, Model
+from proctor.apps.lp.notation import SYMBOLS, number
 from proctor.apps.lp.slack import extent, is_redundant
 from proctor.apps.lp.solver import Budget, Solver
 from proctor.apps.lp.workbench import ACTIONS, OBSERVATIONS, Observation, State, Workbench
+
+# Dropping rows reaches optimal, and the conflict is there to be copied, so neither earns anything.
+WEIGHTS = {
+    "recovery": 1.0,
+    "likeness": 0.3,
+    "diagnosis": 0.2,
+    "efficiency": 0.02,
+    "optimal": 0.0,
+    "echo": 0.0,
+}
 
 
 @dataclass(frozen=True)
@@ -42,15 +53,33 @@ class RepairEnv(gym.Env[Observation, int]):
         return self.bench.observe(self.state), {}
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        before, self.state = self.state, self.state.after(self.moves[action])
+        move = self.moves[action]
+        before, self.state = self.state, self.state.after(move)
+        info: dict[str, Any] = {"rewards": {}, "note": spell_move(self.bench.model, move)}
         if not self.state.submitted:
-            return self.bench.observe(self.state), 0.0, False, False, {"rewards": {}}
-        info = judge(self._problem, self.state)
-        return self.bench.observe(before), sum(info["rewards"].values()), True, False, info
+            return self.bench.observe(self.state), 0.0, False, False, info
+        info |= judge(self._problem, self.state)
+        reward = sum(WEIGHTS[name] * value for name, value in info["rewards"].items())
+        return self.bench.observe(before), reward, True, False, info
+
+
+def spell_move(model: Model, move: Move) -> str:
+    if move.line < 0:
+        return move.kind
+    name, edit = model.names[move.line], move.edit
+    if edit is None or edit.change == "drop":
+        return f"{move.kind} {name}"
+    if edit.change == "sense":
+        return f"set {name} sense {SYMBOLS[int(edit.new)]}"
+    if edit.change == "type":
+        return f"set {name} {'integer' if edit.new else 'continuous'}"
+    if edit.change == "coefficient":
+        return f"set {name} coefficient {model.names[model.rows + model.matrix.indices[edit.entry]]} {number(edit.new)}"
+    return f"set {name} {edit.change} {number(edit.new)}"
 
 
 def judge(problem: Problem, state: State) -> dict[str, Any]:
-    """The verdict, rewards and metrics of a finished episode. Reaching optimal earns nothing in itself."""
+    """The verdict, rewards and metrics of a finished episode."""
     version, faulty = problem.bench.version(state.edits), problem.fault.line
     if state.edits not in problem.verdicts:
         problem.verdicts[state.edits] = version.solution.status == "optimal" and _is_true_recovery(
@@ -60,21 +89,23 @@ def judge(problem: Problem, state: State) -> dict[str, Any]:
     likeness = _likeness(problem, version.model) if recovered else 0.0
     optimum = version.solution.objective
     drift = np.inf if optimum is None else abs(optimum - problem.objective) / max(1.0, abs(problem.objective))
+    conflict = set(problem.bench.version(()).conflict.lines)
     blamed = [*state.suspects, *(edit.line for edit in state.edits)]
     return {
         "success": recovered,
         "rewards": {
             "recovery": float(recovered),
-            "likeness": 0.3 * likeness,
+            "likeness": likeness,
             # The F1 of the named suspects against the one fault, so that naming everything does not pay.
-            "diagnosis": 0.2 * 2 * (faulty in state.suspects) / (len(state.suspects) + 1),
-            "efficiency": -0.02 * max(0, state.steps - 1),
+            "diagnosis": 2 * (faulty in state.suspects) / (len(state.suspects) + 1),
+            "efficiency": -max(0, state.steps - 1),
+            "optimal": float(version.solution.status == "optimal"),
+            "echo": len(conflict.intersection(state.suspects)) / max(1, len(conflict)),
         },
         "metrics": {
             "top_1": blamed[:1] == [faulty],
             "exact_value": likeness == 1,
             "objective_kept": drift <= 0.01,
-            "optimal": version.solution.status == "optimal",
             "edits": state.steps,
         },
     }

@@ -9,7 +9,7 @@ import numpy as np
 from proctor.apps.lp.conflict import Conflict
 from proctor.apps.lp.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Model
 
-_SYMBOLS = {AT_MOST: "<=", EQUAL: "=", AT_LEAST: ">="}
+SYMBOLS = {AT_MOST: "<=", EQUAL: "=", AT_LEAST: ">="}
 _WIDTH = 110
 _BRIEF_TERMS = 6
 _BRIEF_ROWS = 8
@@ -107,7 +107,7 @@ def _changes(before: Model, after: Model, line: int, was: int, now: int) -> Iter
         return
     if is_row and RANGED not in (was, now):
         if was != now:
-            yield {"change": "sense", "old": _SYMBOLS[was], "new": _SYMBOLS[now]}
+            yield {"change": "sense", "old": SYMBOLS[was], "new": SYMBOLS[now]}
         old = before.upper[line] if was == AT_MOST else before.lower[line]
         new = after.upper[line] if now == AT_MOST else after.lower[line]
         if old != new:

@@ -10,7 +10,7 @@ from torch import nn
 
 from proctor.apps.lp import baselines
 from proctor.apps.lp.chance import pick
-from proctor.apps.lp.env import Problem, RepairEnv
+from proctor.apps.lp.env import WEIGHTS, Problem, RepairEnv
 from proctor.apps.lp.generators import generate
 from proctor.apps.lp.library import ModelLibrary
 from proctor.apps.lp.model import Model
@@ -18,9 +18,11 @@ from proctor.apps.lp.network import MoveScorer
 from proctor.apps.lp.saboteur import KINDS, Saboteur
 from proctor.apps.lp.solver import Budget, Solver
 from proctor.apps.lp.suspects import SuspectHead
+from proctor.apps.lp.text import VIEW
 from proctor.apps.lp.workbench import Workbench
 from proctor.core.errors import InputError
 from proctor.core.task import Rule, Split, Stage, Task
+from proctor.core.text import TextView
 
 BUDGET = Budget(nodes=500)
 _MAX_MODELS = 200
@@ -33,6 +35,7 @@ class RepairTask(Task[Problem]):
 
     levels = tuple(KINDS)
     success_name = "true recovery"
+    weights, costs = WEIGHTS, ("edits", "echo")
 
     def __init__(self, models: Path | None = None) -> None:
         self.library = None if models is None else ModelLibrary(models)
@@ -62,6 +65,12 @@ class RepairTask(Task[Problem]):
         if self.suspects.fitted:
             strategies = {"supervised": partial(baselines.supervised, self.suspects.rank), **strategies}
         return {name: partial(follow, strategy) for name, strategy in strategies.items()}
+
+    def tricks(self) -> Mapping[str, Rule]:
+        return {"dropping random rows": partial(follow, baselines.random_drop)}
+
+    def text(self) -> TextView:
+        return VIEW
 
     def network(self) -> nn.Module:
         return MoveScorer()

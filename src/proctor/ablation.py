@@ -1,0 +1,140 @@
+"""A ladder of variants of one recipe, each trained with several seeds, and their comparison."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from proctor import api
+from proctor.agents import recipe as agents
+from proctor.core.errors import InputError
+from proctor.exam.comparison import Comparison, compare_variants
+from proctor.exam.entrants import sittings_in
+from proctor.runs.files import write_atomically
+from proctor.runs.folder import RunFolder, default_folder
+from proctor.runs.inheritance import inherit
+from proctor.runs.recipes import differences
+from proctor.runs.terminal import note
+from proctor.training import recipe as tasks
+
+Ladder = Mapping[str, Mapping[str, Any] | None]
+FORMAT = 1
+_TO_DAPO: Ladder = {
+    "GRPO": {
+        "grpo.objective.kl": 0.01,
+        "grpo.objective.clip_high": 0.2,
+        "grpo.objective.dynamic_sampling": False,
+        "grpo.objective.weights": "episode",
+    },
+    "no KL": {"grpo.objective.kl": 0},
+    "asymmetric clip": {"grpo.objective.clip_high": 0.28},
+    "dynamic sampling": {"grpo.objective.dynamic_sampling": True},
+    "token-level loss": {"grpo.objective.weights": "token"},
+}
+_AFTER_CLONING = ("grpo", "curriculum", "monitor", "exam")
+
+
+def ablate(
+    recipe: api.AnyRecipe,
+    out: str | Path | None = None,
+    *,
+    seeds: int = 3,
+    ladder: Ladder | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    measure: str | None = None,
+    resume: bool = False,
+    debug: bool = False,
+    device: str = "auto",
+    workers: int = 1,
+) -> Comparison:
+    """Train each rung with each seed, and compare them. A rung's dotted keys are added to those before it.
+
+    The ladder is by default the recipe's, or else the one from GRPO to DAPO.
+    """
+    given = api.open_recipe(recipe)
+    folder = default_folder(f"{given.name}-ablation", resume=resume) if out is None else Path(out)
+    rungs = _rungs(given, ladder or given.data.get("ladder"), dict(overrides or {}))
+    plans = {name: _recorded(given, changes, debug) for name, changes in rungs.items()}
+    if seeds < 1 or any("exam" not in plan for plan in plans.values()):
+        raise InputError(f"{given.source}: an ablation needs at least one seed, and an 'exam' section")
+    _warn_of_idle_clips(plans)
+    _claim(folder, resume=resume)
+
+    runs: dict[str, list[Path]] = {name: [] for name in rungs}
+    first = next(iter(rungs))
+    for seed in range(plans[first]["seed"], plans[first]["seed"] + seeds):
+        for number, name in enumerate(rungs, start=1):
+            slug = re.sub(r"\W+", "-", name.lower()).strip("-")[:60]
+            run, plan = RunFolder(folder / f"{number}-{slug}" / f"seed-{seed}"), plans[name] | {"seed": seed}
+            runs[name].append(run.path)
+            if (run.path / "report.html").exists() and not differences(run.recipe(), plan):
+                continue
+            note(f"\n{name}, seed {seed}")
+            changed = {key.partition(".")[0] for key in differences(plans[first], plans[name])}
+            if not run.started and name != first and changed <= set(_AFTER_CLONING):
+                inherit(RunFolder(runs[first][-1]), run, plan, but="grpo")
+            own = rungs[name] | {"seed": seed}
+            api.train(
+                recipe,
+                run.path,
+                overrides=own,
+                resume=run.started,
+                debug=debug,
+                device=device,
+                workers=workers,
+            )
+    variants = {name: sittings_in(paths) for name, paths in runs.items()}
+    return compare_variants(variants, folder, measure, ladder=True)
+
+
+def _rungs(given: api.Given, ladder: Any, overrides: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    if ladder is None and "grpo" not in given.data:
+        raise InputError(f"{given.source}: has no 'grpo' section, so it needs a 'ladder' of its own")
+    ladder = _TO_DAPO if ladder is None else ladder
+    if not (
+        isinstance(ladder, Mapping)
+        and ladder
+        and all(isinstance(each, Mapping | None) for each in ladder.values())
+    ):
+        raise InputError(
+            f"{given.source}: 'ladder' should give each rung's keys, as in `no KL: {{grpo.objective.kl: 0}}`"
+        )
+    rungs = {}
+    for name, changes in ladder.items():
+        # A key that is set again must come after any section that holds it.
+        kept = {key: value for key, value in overrides.items() if key not in (changes or {})}
+        rungs[str(name)] = overrides = kept | dict(changes or {})
+    return rungs
+
+
+def _recorded(given: api.Given, overrides: Mapping[str, Any], debug: bool) -> dict[str, Any]:
+    """Every rung is checked before any is trained."""
+    data = {key: value for key, value in given.data.items() if key != "ladder"}
+    resolve = agents.resolve if "agent" in data else tasks.resolve
+    return resolve(data, overrides, given.source, given.folder, debug=debug).recorded()
+
+
+def _warn_of_idle_clips(plans: Mapping[str, Mapping[str, Any]]) -> None:
+    for before, (name, plan) in zip(plans.values(), list(plans.items())[1:], strict=False):
+        changes = [key.rpartition(".")[2] for key in differences(before, plan)]
+        grpo = plan.get("grpo")
+        if (
+            grpo
+            and grpo["epochs"] * grpo["minibatches"] == 1
+            and {"clip_low", "clip_high", "ratio"} & set(changes)
+        ):
+            note(
+                f"warning: with one update a step nothing is clipped, so '{name}' tests nothing; raise grpo.epochs"
+            )
+
+
+def _claim(folder: Path, *, resume: bool) -> None:
+    marker = folder / "ablation.json"
+    if marker.exists() and not resume:
+        raise InputError(
+            f"{folder}: already holds an ablation; pass --resume to continue it, or another --out"
+        )
+    if not marker.exists() and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder}: is not empty and is not an ablation; choose another --out")
+    write_atomically(marker, json.dumps({"format": FORMAT}))

@@ -1,0 +1,66 @@
+"""Tasks as conversations, and the settings of the language model that holds them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from gymnasium import spaces
+from pydantic import PositiveFloat, PositiveInt
+
+from proctor.core.settings import Settings
+
+Messages: TypeAlias = Sequence[dict[str, Any]]
+"""A chat: each message has a `role` and a `content`."""
+WELL_FORMED = "well_formed"
+"""The reward component for an episode whose every reply could be read."""
+
+
+@dataclass(frozen=True)
+class TextView:
+    """How a language model plays a task. Each function gets the task's own environment first."""
+
+    describe: Callable[[Any, Any], str]
+    """(environment, observation) -> what the model is told."""
+    parse: Callable[[Any, str], Any]
+    """(environment, reply) -> an action, or None if the reply is malformed. That ends the episode."""
+    spell: Callable[[Any, Any], str] = lambda env, action: str(action)
+    """(environment, action) -> the reply that means it, for the expert and the baselines."""
+    instructions: str | None = None
+    """The system message."""
+    remember: bool = True
+    """Whether earlier turns stay in the conversation."""
+    forfeit: float = 0.0
+    """The reward for a malformed reply. Where rewards are negative, set it below any whole episode's."""
+
+
+class Reply(str):
+    """Text, with the ids that were sampled for it."""
+
+    tokens: Sequence[int] = ()
+
+
+class Replies(spaces.Space[str]):
+    """Any text, as an action."""
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str)
+
+
+class Lora(Settings):
+    rank: PositiveInt = 16
+    alpha: PositiveFloat = 32.0
+    targets: Literal["all-linear"] | list[str] = "all-linear"
+
+
+class LanguageModel(Settings):
+    name: str
+    """A causal model on the Hugging Face hub, or a folder that holds one."""
+    revision: str | None = None
+    lora: Lora | None = Lora()
+    """None trains all the weights."""
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    """Of the computation and the frozen weights. Trained weights stay in float32."""
+    gradient_checkpointing: bool = False
+    max_new_tokens: PositiveInt = 64
+    chat: bool = True
+    """Whether a plain prompt is put into the tokenizer's chat template, if it has one."""

@@ -1,0 +1,114 @@
+"""Comparing runs across seeds and problems."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from proctor.core.errors import InputError
+from proctor.exam.entrants import Entrant, Sitting, entrants, sittings_in, variants_of
+from proctor.exam.resampling import contrast, holm, interquartile_mean, mean_of
+from proctor.exam.statistics import Estimate, is_binary
+from proctor.runs.files import unused
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    seeds: int
+    mean: Estimate
+    iqm: float
+    by_seed: Sequence[float]
+    runs: Sequence[str]
+    """Empty for a baseline."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """first − second. `p_corrected` is Holm's, over all the differences of its comparison."""
+
+    first: str
+    second: str
+    difference: Estimate
+    improvement: float
+    p: float
+    p_corrected: float
+    significant: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    measure: str
+    label: str
+    is_share: bool
+    problems: int
+    standings: Sequence[Standing]
+    differences: Sequence[Difference]
+    folder: Path
+
+    def record(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self), "folder": str(self.folder)}
+
+
+def compare(
+    runs: str | Path | Iterable[str | Path], out: str | Path | None = None, *, measure: str | None = None
+) -> Comparison:
+    """Compare runs that sat the same exam, and write tables and figures into `out`, which must be new.
+
+    Each variant is set against each other, and against the strongest baseline.
+    """
+    paths = [Path(runs)] if isinstance(runs, str | Path) else list(map(Path, runs))
+    folder = unused(Path("runs"), "comparison") if out is None else Path(out)
+    if not paths:
+        raise InputError("there are no runs to compare")
+    if folder.exists() and not (folder.is_dir() and next(folder.iterdir(), None) is None):
+        raise InputError(f"{folder}: is not empty; choose another --out")
+    return compare_variants(variants_of(sittings_in(paths)), folder, measure)
+
+
+def compare_variants(
+    variants: Mapping[str, Sequence[Sitting]], folder: Path, measure: str | None, *, ladder: bool = False
+) -> Comparison:
+    """On a ladder, each rung is set against the one before, and the last against the first and a baseline."""
+    from proctor.exam.publication import publish
+
+    exam = next(iter(variants.values()))[0].exam
+    measure = measure or exam.headline
+    field = list(entrants(variants, measure))
+    trained, levels = field[: len(variants)], exam.levels[: field[0].scores.shape[1]]
+    rivals = sorted(field[len(variants) :], key=lambda each: -each.scores.mean())
+    # Of a measure that may be a cost, the strongest cannot be told.
+    rivals = rivals[:1] if len(trained) > 1 and measure in ("success", "reward") else rivals
+    places = list(combinations(range(len(trained)), 2))
+    if ladder:
+        places = [(a, b) for a, b in places if b == a + 1] + (
+            [(0, len(trained) - 1)] if len(trained) > 2 else []
+        )
+    pairs = [(trained[later], trained[earlier]) for earlier, later in places]
+    pairs += [(each, rival) for each in (trained[-1:] if ladder else trained) for rival in rivals]
+
+    found = [contrast(first.scores, second.scores) for first, second in pairs]
+    differences = [
+        Difference(
+            first.name, second.name, own.difference, own.improvement, own.p, corrected, corrected < 0.05
+        )
+        for (first, second), own, corrected in zip(pairs, found, holm([own.p for own in found]), strict=True)
+    ]
+    is_share = measure != "reward" and all(is_binary(each.scores) for each in field)
+    standings = [_standing(each, levels) for each in field]
+    comparison = Comparison(
+        measure, exam.label(measure), is_share, len(levels), standings, differences, folder
+    )
+    publish(comparison)
+    return comparison
+
+
+def _standing(entrant: Entrant, levels: Sequence[str]) -> Standing:
+    scores, runs = entrant.scores, list(map(str, entrant.runs))
+    by_seed = scores.mean(axis=1).tolist()
+    return Standing(
+        entrant.name, len(scores), mean_of(scores), interquartile_mean(scores, levels), by_seed, runs
+    )

@@ -1,0 +1,148 @@
+"""A causal language model as a `Policy`. An observation is a prompt or a chat, and an action is a reply."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import GradientCheckpointingLayer
+
+from proctor.core.distributions import Categorical
+from proctor.core.episode import Turn
+from proctor.core.errors import InputError
+from proctor.core.policy import Policy
+from proctor.core.text import LanguageModel
+from proctor.lm.loading import load_model
+from proctor.lm.readers import PlainReader, Reader, TreeReader, reads_trees
+from proctor.lm.tree import Tokens
+from proctor.lm.wording import Wording
+from proctor.runs.files import drafting
+
+
+class LanguagePolicy(Policy):
+    """Only the trained weights are its parameters, so a checkpoint of an adapter holds nothing else."""
+
+    micro_batch = 8
+    model: Any
+
+    def __init__(self, settings: LanguageModel) -> None:
+        super().__init__()
+        model, self.tokenizer = load_model(settings)
+        vars(self)["model"], self.settings, self.max_tokens = model, settings, settings.max_new_tokens
+        trained = {
+            name.replace(".", "/"): each for name, each in model.named_parameters() if each.requires_grad
+        }
+        self.trained = nn.ParameterDict(trained)
+        core = model.get_base_model() if settings.lora else model
+        self.wording = Wording(self.tokenizer, core, settings)
+        self._plain, self._tree = PlainReader(core), TreeReader(core) if reads_trees(core) else None
+        self._window = getattr(core.config.get_text_config(), "sliding_window", None)
+
+    @torch.no_grad()
+    def act(
+        self, observations: Sequence[Any], rngs: Sequence[np.random.Generator] | None = None
+    ) -> list[Turn]:
+        prompts = self._prompts(observations)
+        tokens: list[list[int]] = [[] for _ in prompts]
+        log_probs: list[list[float]] = [[] for _ in prompts]
+
+        def choose(live: Sequence[int], logits: Tensor) -> list[int | None]:
+            logits, words = logits.float() / self.temperature, Categorical(logits.shape[1])
+            noise = rngs and torch.tensor(
+                [[rngs[index].uniform(1e-7, 1)] for index in live], device=logits.device
+            )
+            picked = words.sample(logits, None if rngs is None else noise).long().clamp(max=words.size - 1)  # type: ignore[arg-type]
+            scores = words.log_prob(logits, picked)
+            if not scores.isfinite().all():
+                raise InputError("the model's output is not finite; lower the learning rate")
+            for index, token, score in zip(
+                live, picked.ravel().tolist(), scores.ravel().tolist(), strict=True
+            ):
+                tokens[index].append(token)
+                log_probs[index].append(score)
+            return [None if self._ended(tokens[index]) else tokens[index][-1] for index in live]
+
+        with self._computing():
+            self._reader(max(map(len, prompts)) + self.max_tokens).decode(prompts, self.max_tokens, choose)
+        stops = self.wording.stops
+        return [
+            Turn(
+                seen,
+                self.wording.reply(own),
+                np.array(own),
+                np.array(scores, np.float32),
+                own[-1] not in stops,
+            )
+            for seen, own, scores in zip(observations, tokens, log_probs, strict=True)
+        ]
+
+    def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
+        """Of the sampled ids where a turn has them, since the same text may tokenise another way."""
+        replies = [
+            self.wording.demonstrated(turn.observation, turn.action)
+            if turn.tokens is None
+            else turn.tokens.tolist()
+            for turn in turns
+        ]
+        prompts, counts = self._prompts([turn.observation for turn in turns]), list(map(len, replies))
+        sequences = [(*prompt, *reply[:-1]) for prompt, reply in zip(prompts, replies, strict=True)]
+        found = {}
+        with self._computing():
+            for logits, places in self._reader(max(map(len, sequences))).logits(sequences, counts):
+                logits = logits.to(torch.promote_types(logits.dtype, torch.float32)) / self.temperature
+                rows = [row for own in places.values() for row in own]
+                said = [token for index in places for token in replies[index]]
+                scores = logits.log_softmax(dim=1)[rows, said]
+                found.update(
+                    zip(places, torch.split(scores, [counts[index] for index in places]), strict=True)
+                )
+        log_probs = pad_sequence([found[index] for index in range(len(turns))], batch_first=True)
+        return log_probs, (torch.arange(max(counts)) < torch.tensor(counts).unsqueeze(1)).to(log_probs.device)
+
+    def export(self, folder: Path) -> None:
+        """An adapter for peft, or a whole model for transformers, with the tokenizer."""
+        with drafting(folder) as draft:
+            self.model.save_pretrained(draft)
+            self.tokenizer.save_pretrained(draft)
+            shutil.rmtree(folder, ignore_errors=True)
+            draft.replace(folder)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Moving the policy moves the frozen weights too."""
+        self.model._apply(fn)
+        return self
+
+    def _prompts(self, observations: Sequence[Any]) -> list[Tokens]:
+        distinct = {repr(observation): observation for observation in observations}
+        prompts = {key: self.wording.prompt(observation) for key, observation in distinct.items()}
+        return [prompts[repr(observation)] for observation in observations]
+
+    def _ended(self, tokens: Sequence[int]) -> bool:
+        return tokens[-1] in self.wording.stops or len(tokens) == self.max_tokens
+
+    def _reader(self, longest: int) -> Reader:
+        """A tree's mask replaces the model's own, so it serves only while a sliding window hides nothing."""
+        return self._tree if self._tree and longest <= (self._window or longest) else self._plain
+
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        """Layers recompute only in training mode. Theirs alone is switched, so that dropout stays off."""
+        saving = self.settings.gradient_checkpointing and torch.is_grad_enabled()
+        layers = (
+            [each for each in self.model.modules() if isinstance(each, GradientCheckpointingLayer)]
+            if saving
+            else []
+        )
+        for layer in layers:
+            layer.training = True
+        try:
+            with torch.autocast(self.model.device.type, torch.bfloat16, self.settings.dtype == "bfloat16"):
+                yield
+        finally:
+            for layer in layers:
+                layer.training = False

@@ -1,0 +1,79 @@
+"""`journal.json`: what the probe found, which alerts were raised, and how the curriculum went."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from proctor.core.errors import InputError
+from proctor.runs.files import write_atomically
+from proctor.runs.storage import check_format
+
+FORMAT = 1
+Response = Literal["ignore", "warn", "advance", "reweight", "rollback", "stop"]
+
+
+class Sample(BaseModel):
+    """An episode, cut down to what a person needs to see."""
+
+    level: str
+    reward: float
+    rewards: dict[str, float]
+    success: bool | None
+    turns: list[str]
+
+
+class Alert(BaseModel):
+    """Step 0 is before training. `subject` is the component or metric concerned, and `action` what was done."""
+
+    name: str
+    step: int
+    message: str
+    evidence: dict[str, float]
+    subject: str | None = None
+    samples: list[Sample] = []
+    response: Response = "warn"
+    action: str = ""
+
+    def __str__(self) -> str:
+        when = f"at step {self.step}" if self.step else "before training"
+        return f"alert {self.name} {when}: {self.message} {self.action}".rstrip()
+
+
+class Span(BaseModel):
+    """One stage of the curriculum, as far as it has gone."""
+
+    name: str
+    levels: dict[str, float]
+    first_step: int
+    last_step: int
+    gate: str | None = None
+    scores: list[float] = []
+    """The gate's metric at each validation."""
+    passed: bool = False
+    ended_by: Literal["gate", "schedule", "alert"] | None = None
+
+
+class Journal(BaseModel):
+    format: int = FORMAT
+    probe: dict[str, float] | None = None
+    """Each probed player's mean reward."""
+    alerts: list[Alert] = []
+    curriculum: list[Span] = []
+
+    @property
+    def stopped_at(self) -> int | None:
+        return next((alert.step for alert in self.alerts if alert.response == "stop"), None)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / "journal.json"
+        try:
+            journal = cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
+        except ValidationError as error:
+            raise InputError(f"{path}: damaged ({error.errors()[0]['msg']})") from None
+        check_format(path, journal.format, FORMAT)
+        return journal
+
+    def write(self, folder: Path) -> None:
+        write_atomically(folder / "journal.json", self.model_dump_json(indent=1))

@@ -1,0 +1,114 @@
+"""The gradient of the group objective, accumulated over micro-batches."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from proctor.core.episode import Episode
+from proctor.core.policy import Policy
+from proctor.ops.objective import Objective, token_losses, token_weights, turn_advantages
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """An episode to learn from. `anchors` are each turn's log-probabilities under the starting policy."""
+
+    episode: Episode
+    advantage: float
+    anchors: Sequence[Tensor] | None = None
+
+
+class Reference:
+    """The weights that a policy had when this was made. It costs a copy of only those that are trained."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.weights = [parameter.detach().clone() for parameter in policy.parameters()]
+
+    def anchored(self, lessons: Sequence[Lesson], micro_batch: int | None) -> list[Lesson]:
+        anchored = []
+        with torch.no_grad(), self._swapped_in():
+            for part in _parts(list(range(len(lessons))), micro_batch):
+                turns = [turn for index in part for turn in lessons[index].episode.turns]
+                log_probs, mask = self.policy.log_probs(turns)
+                rows = iter(log_probs[mask].split(mask.sum(dim=1).tolist()))  # type: ignore[no-untyped-call]
+                anchored += [
+                    replace(lessons[index], anchors=[next(rows) for _ in lessons[index].episode.turns])
+                    for index in part
+                ]
+        return anchored
+
+    @contextmanager
+    def _swapped_in(self) -> Iterator[None]:
+        def swap() -> None:
+            for parameter, other in zip(self.policy.parameters(), self.weights, strict=True):
+                parameter.data, other.data = other.data, parameter.data
+
+        swap()
+        try:
+            yield
+        finally:
+            swap()
+
+
+def accumulate(
+    policy: Policy, objective: Objective, lessons: Sequence[Lesson], micro_batch: int | None
+) -> dict[str, float]:
+    """Add the objective's gradient to the policy's, and return its value and means over tokens.
+
+    Weights are worked out over all the lessons first, so the gradient does not depend on `micro_batch`.
+    """
+    counts = torch.tensor(
+        [turn.length for each in lessons for turn in each.episode.turns], dtype=torch.float64
+    )
+    owners, truncated = _owners(lessons), torch.tensor([each.episode.truncated for each in lessons])
+    weights = token_weights(objective, counts, owners, truncated)
+    advantages = torch.tensor([each.advantage for each in lessons], dtype=torch.float64)
+    credits = turn_advantages(objective, advantages, owners)
+
+    # With no term but the surrogate, an episode of no advantage has no gradient and needs no pass.
+    bare = not (objective.kl or objective.entropy) and objective.surrogate == "clipped"
+    wanted = [index for index, each in enumerate(lessons) if each.advantage or not bare]
+    totals: dict[str, float] = defaultdict(float, loss=0.0)
+    for part in _parts(wanted, micro_batch):
+        own, rows = [lessons[index] for index in part], torch.isin(owners, torch.tensor(part))
+        turns = [turn for each in own for turn in each.episode.turns]
+        log_probs, mask = policy.log_probs(turns)
+        sampled = _padded([turn.log_probs for turn in turns], log_probs)
+        anchors = (
+            _padded([row for each in own for row in each.anchors or ()], log_probs) if objective.kl else None
+        )
+        losses, figures = token_losses(
+            objective,
+            log_probs,
+            sampled,
+            anchors,
+            credits[rows].to(log_probs),
+            mask,
+            _owners(own).to(mask.device),
+        )
+        loss = (weights[rows].to(log_probs).unsqueeze(1) * mask * losses).sum()
+        torch.autograd.backward(loss)
+        totals["loss"] += loss.item()
+        for name, values in figures.items():
+            totals[name] += values[mask].sum().item() / counts.sum().item()
+    return dict(totals)
+
+
+def _owners(lessons: Sequence[Lesson]) -> Tensor:
+    return torch.tensor([index for index, each in enumerate(lessons) for _ in each.episode.turns])
+
+
+def _padded(rows: Sequence[Any], like: Tensor) -> Tensor:
+    return pad_sequence([torch.as_tensor(row) for row in rows], batch_first=True).to(like)
+
+
+def _parts(indices: list[int], size: int | None) -> list[list[int]]:
+    size = size or max(1, len(indices))
+    return [indices[start : start + size] for start in range(0, len(indices), size)]

@@ -1,0 +1,66 @@
+from collections import Counter
+
+import pytest
+
+import proctor
+from proctor.core.problems import tickets
+from proctor.runs.journal import Journal
+from proctor.training.curriculum import Curriculum, Phase
+from tests.conftest import ROOT
+from tests.toys import results_of
+
+LOCK = ROOT / "examples" / "lock.yaml"
+
+
+def test_the_curriculum_opens_a_lock_that_the_hard_level_alone_does_not(tmp_path):
+    taught = proctor.train(LOCK, tmp_path / "taught")
+    alone = proctor.train(LOCK, tmp_path / "alone", overrides={"curriculum": None})
+    assert taught.exam.results["grpo"]["success"].low > 0.9 > 0.1 > alone.exam.results["grpo"]["success"].high
+    assert [span.ended_by for span in Journal.read(taught.run).curriculum] == ["gate", "schedule", None]
+    assert "Start on an easier level" in next(
+        each.message for each in alone.alerts if each.name == "flat_groups"
+    )
+
+
+def test_it_survives_a_resume_in_the_middle_of_a_stability_window(tmp_path):
+    whole = proctor.train(LOCK, tmp_path / "whole", device="cpu").run
+    first = Journal.read(whole).curriculum[0]
+    proctor.train(LOCK, tmp_path / "parts", device="cpu", overrides={"grpo.steps": first.last_step - 4})
+    parts = proctor.train(LOCK, tmp_path / "parts", device="cpu", resume=True).run
+    assert results_of(parts) == results_of(whole) and Journal.read(parts) == Journal.read(whole)
+
+
+def test_a_gate_needs_its_metric_to_hold_over_the_whole_window():
+    gate = {"metric": "error", "at_most": 0.1, "window": 3}
+    curriculum = Curriculum([Phase(levels="a", until=gate), Phase(levels="b")], [])
+    moved = [
+        curriculum.review(step, {"error": error})
+        for step, error in enumerate([0, 0, 0.2, 0, 0.1, 0], start=1)
+    ]
+    assert moved == [False] * 5 + [True] and curriculum.phase.levels == {"b": 1}
+
+
+def test_levels_are_mixed_in_proportion():
+    counts = Counter(ticket.level for ticket in tickets("train", {"a": 3, "b": 1}, 40, "any"))
+    assert counts["b"] == pytest.approx(10, abs=1)
+
+
+def test_a_solved_stage_is_left_when_its_groups_go_flat(tmp_path):
+    stages = [{"levels": "easy", "steps": 500}, {"levels": "hard"}]
+    outcome = proctor.train(LOCK, tmp_path, overrides={"curriculum": stages, "grpo.learning_rate": 0.01})
+    alert = outcome.alerts[0]
+    assert (alert.name, alert.response) == ("flat_groups", "advance") and "solved" in alert.message
+    assert Journal.read(tmp_path).curriculum[1].first_step == alert.step + 1
+
+
+@pytest.mark.parametrize(
+    ("stages", "message"),
+    [
+        ([{"levels": "esy"}], "did you mean 'easy'"),
+        ([{"levels": "easy"}, {"levels": "hard"}], "stage 1 of the curriculum never ends"),
+        ([{"levels": "easy", "until": {"metric": "sucess", "at_least": 1}}], "did you mean 'success'"),
+    ],
+)
+def test_a_bad_curriculum_is_refused(tmp_path, stages, message):
+    with pytest.raises(proctor.InputError, match=message):
+        proctor.train(LOCK, tmp_path, overrides={"curriculum": stages})
