@@ -25,12 +25,11 @@ from proctor.core.task import Split
 from proctor.exam.statistics import estimate
 
 SEEDS = (0, 1, 2)
-EPISODES = 100
 CHECKS, TURNS = 50, 10
 ROOMS, ROOMS_STEPS = "examples.rooms:Rooms", 400_000
 
 # fmt: off
-# The environment, the steps in a turn, the target, the settings that both get, and those that make ours equal.
+# The environment, the steps in a turn, the target, the settings of both, and those that make ours equal.
 EQUAL: dict[str, tuple[str, int, float, dict[str, Any], dict[str, Any]]] = {
     "ppo": ("CartPole-v1", 8192, 3.0,
             {"n_envs": 16, "n_steps": 128, "batch_size": 512, "n_epochs": 4, "learning_rate": 3e-4},
@@ -43,21 +42,21 @@ EQUAL: dict[str, tuple[str, int, float, dict[str, Any], dict[str, Any]]] = {
 # fmt: on
 
 
-def mean_return(agent: Any, env: str, split: Split) -> float:
+def mean_return(agent: Any, env: str, split: Split, episodes: int = 100) -> float:
     """Deterministic play of the same episodes, by the same code, for ours and for the peer."""
     from examples.rooms import Rooms
 
-    envs: list[Any] = [Rooms() if env == ROOMS else gym.make(env) for _ in range(EPISODES)]
-    seeds = seeds_for(split, EPISODES, "benchmark")
+    envs: list[Any] = [Rooms() if env == ROOMS else gym.make(env) for _ in range(episodes)]
+    seeds = seeds_for(split, episodes, "benchmark")
     observations = np.array([each.reset(seed=seed)[0] for each, seed in zip(envs, seeds, strict=True)])
-    live, total, state = set(range(EPISODES)), 0.0, None
+    live, total, state = set(range(episodes)), 0.0, None
     while live:
         actions, state = agent.predict(observations, state=state, deterministic=True)
         for index in list(live):
             observations[index], reward, terminated, truncated, _ = envs[index].step(actions[index])
             total += float(reward)
             live -= {index} if terminated or truncated else set()
-    return total / EPISODES
+    return total / episodes
 
 
 def returns(case: Case, data: Path) -> Iterator[Figure]:
@@ -79,7 +78,7 @@ def peer_returns(case: Case, data: Path) -> Iterator[Figure]:
 def options(data: Path) -> Iterator[Figure]:
     """Flat PPO gets its own defaults, the options agent's, and those with more entropy. Its best counts."""
     seeds, same = (
-        range(4),
+        SEEDS,
         OptionsSettings().model_dump(include=set(PPOSettings.model_fields) - {"schedule_steps"}),
     )
     ours = in_parallel(partial(_final_return, "options", ROOMS, ROOMS_STEPS, {}), seeds)
@@ -117,16 +116,10 @@ def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
 
 def wall_time(case: Case, data: Path) -> Iterator[Figure]:
     """From construction until validation first reaches the goal. The validation itself is not timed."""
-    assert case.zoo is not None
-    makers = (
-        partial(KINDS[case.agent], case.env, device="cpu"),
-        partial(Peer, case.agent, case.env, **case.zoo),
+    found = in_parallel(
+        partial(_seconds_to_goal, case), [(peer, seed) for peer in (True, False) for seed in SEEDS]
     )
-    seconds = []
-    with threads(1):
-        for make in makers:
-            make(seed=0).learn(1)  # so that neither pays for its imports
-            seconds.append([_seconds_to_goal(make, case, seed) for seed in SEEDS])
+    seconds = [found[len(SEEDS) :], found[: len(SEEDS)]]
     ours, theirs = map(median, seconds)
     details = {"seconds": [ours, theirs], "by_seed": seconds}
     yield Figure(f"wall_time_{case.name}", theirs / ours, 1.0, ">= 5x", theirs / ours >= 5, details)
@@ -161,20 +154,24 @@ def _real_steps(agent: Any) -> int:
     return int(agent.steps - (0 if isinstance(agent, Peer) or agent.settings.n_envs == 1 else agent.episodes))
 
 
-def _seconds_to_goal(make: Any, case: Case, seed: int) -> float:
+def _seconds_to_goal(case: Case, job: tuple[bool, int]) -> float:
     """A run that never gets there counts as its whole length if it is the peer's, and as endless if ours."""
+    is_peer, seed = job
+    make: Any = partial(Peer, case.agent, **case.zoo or {}) if is_peer else KINDS[case.agent]
+    make(case.env, seed=0, device="cpu").learn(1)  # so that neither pays for its imports
     start, checked, reached = time.perf_counter(), 0, False
 
     def check(agent: Any) -> bool:
         nonlocal start, checked, reached
         if (due := agent.steps * CHECKS // case.budget) > checked:
             checked, pause = due, time.perf_counter()
-            reached = mean_return(agent, case.env, "validation") >= case.goal
+            is_near = mean_return(agent, case.env, "validation", 10) >= case.goal - abs(case.goal) / 2
+            reached = is_near and mean_return(agent, case.env, "validation") >= case.goal
             start += time.perf_counter() - pause
         return not reached
 
-    agent = make(seed=seed).learn(case.budget, check)
-    return time.perf_counter() - start if reached or isinstance(agent, Peer) else math.inf
+    make(case.env, seed=seed, device="cpu").learn(case.budget, check)
+    return time.perf_counter() - start if reached or is_peer else math.inf
 
 
 def _growth(case: tuple[str, str]) -> float:

@@ -45,15 +45,16 @@ def in_parallel(work: Callable[[Any], Result], items: Iterable[Any], *, fresh: b
 def main(description: str | None, usual: Measurements, on_request: Measurements | None = None) -> None:
     """Run the usual measurements. Those `on_request` run only when `--only` names them."""
     measurements = {**usual, **(on_request or {})}
+    known = [name for names in measurements for name in names]
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--json", action="store_true", help="print one JSON object a figure")
-    parser.add_argument("--only", choices=[name for names in measurements for name in names], metavar="NAME")
+    parser.add_argument("--only", choices=known, action="append", metavar="NAME")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of public data")
     options = parser.parse_args()
     for names, measure in (measurements if options.only else usual).items():
-        if options.only in (None, *names):
+        if wanted := set(names).intersection(options.only or names):
             for figure in measure(options.data):
-                if options.only in (None, figure.name):
+                if figure.name in wanted:
                     _print(json.loads(json.dumps(asdict(figure)), parse_float=_rounded), options.json)
 
 

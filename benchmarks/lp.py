@@ -48,6 +48,7 @@ def demo(data: Path) -> Iterator[Figure]:
         all(lead["low"] > 0 for lead in leads),
         {
             "by_seed": recovery,
+            "alerts": [alert["name"] for summary, _ in runs for alert in summary["alerts"]],
             "lead_by_seed": [[lead[key] for key in ("mean", "low", "high")] for lead in leads],
         },
     )

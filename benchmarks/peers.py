@@ -1,4 +1,4 @@
-"""Stable-Baselines3 with the settings that RL Zoo publishes, behind the same few calls as an agent of ours."""
+"""Stable-Baselines3 with the settings that RL Zoo publishes, behind the same calls as our agents."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

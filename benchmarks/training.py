@@ -1,15 +1,28 @@
-"""GRPO alone on the example task, beside the same run with shuffled rewards."""
+"""Group training: GRPO beside shuffled rewards, a curriculum, the monitor, and a language model."""
 
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import proctor
-from benchmarks.figures import Figure, interval, main
+from benchmarks import language
+from benchmarks.figures import Figure, in_parallel, interval, main
 from proctor.exam.statistics import estimate
 
 RECIPE = Path(__file__).parent.parent / "examples" / "couriers.yaml"
 SEEDS = (0, 1, 2)
+# The demo's recipe at about a third of its size.
+SHORT_LP = {
+    "stages.suspects": False,
+    "exam": False,
+    "demonstrations.problems": 120,
+    "demonstrations.validation_problems": 20,
+    "grpo.steps": 30,
+    "grpo.groups": 12,
+    "grpo.validation_problems": 16,
+}
 
 
 def learns(data: Path) -> Iterator[Figure]:
@@ -18,6 +31,44 @@ def learns(data: Path) -> Iterator[Figure]:
 
 def control(data: Path) -> Iterator[Figure]:
     yield _figure("example_shuffled_reward", "under 25% of the way from random to nearest", shuffle=True)
+
+
+def curriculum(data: Path) -> Iterator[Figure]:
+    """The hard level alone gets five times the steps."""
+    alone = {"curriculum": None, "grpo.steps": 200}
+    ours, theirs = (in_parallel(_opens, [own | {"seed": seed} for seed in SEEDS]) for own in ({}, alone))
+    details = {"by_seed": ours, "hard_alone": theirs, "over_seeds": interval(estimate(ours))}
+    met = min(ours) > 0.9 and max(theirs) < 0.1
+    yield Figure(
+        "curriculum_success", fmean(ours), fmean(theirs), "succeeds where hard alone fails", met, details
+    )
+
+
+def monitor(data: Path) -> Iterator[Figure]:
+    naive = in_parallel(
+        _alerts, [("lp-repair-naive", {"seed": seed, "exam": False, "grpo.steps": 1}) for seed in SEEDS]
+    )
+    caught = sum("gameable_reward" in names for names in naive)
+    yield Figure(
+        "exploit_caught", caught, None, f"all {len(SEEDS)} seeds", caught == len(SEEDS), {"alerts": naive}
+    )
+    healthy = in_parallel(_alerts, [("lp-repair", SHORT_LP | {"seed": seed}) for seed in range(10)])
+    alarms = [name for names in healthy for name in names]
+    yield Figure(
+        "false_alarms", len(alarms), None, "at most 1 in 10 runs", len(alarms) <= 1, {"alerts": alarms}
+    )
+
+
+def _opens(overrides: dict[str, Any]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        exam = proctor.train(RECIPE.with_name("lock.yaml"), folder, overrides=overrides).exam
+    assert exam is not None
+    return exam.results["grpo"]["success"].mean
+
+
+def _alerts(job: tuple[str, dict[str, Any]]) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        return [alert.name for alert in proctor.train(job[0], folder, overrides=job[1]).alerts]
 
 
 def _figure(name: str, target: str, *, shuffle: bool) -> Figure:
@@ -40,4 +91,14 @@ def _figure(name: str, target: str, *, shuffle: bool) -> Figure:
 
 
 if __name__ == "__main__":
-    main(__doc__, {("example_reward",): learns, ("example_shuffled_reward",): control})
+    main(
+        __doc__,
+        {
+            ("example_reward",): learns,
+            ("example_shuffled_reward",): control,
+            ("curriculum_success",): curriculum,
+            ("exploit_caught", "false_alarms"): monitor,
+            ("lm_accuracy",): language.gain,
+            ("lm_step_speed", "lm_step_memory_mb"): language.step,
+        },
+    )

@@ -1,4 +1,4 @@
-"""Teach a small language model to find the largest of four numbers. `python examples/largest.py`."""
+"""Teach a small language model to find the largest of three numbers. `python examples/largest.py`."""
 
 import json
 import random
@@ -7,6 +7,8 @@ import tempfile
 from pathlib import Path
 
 import proctor
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def correct(completions, answer, **columns):
@@ -19,16 +21,13 @@ def correct(completions, answer, **columns):
 def recipe(folder):
     rng, file = random.Random(0), Path(folder) / "largest.jsonl"
     with file.open("w") as lines:
-        for numbers in (rng.sample(range(10, 100), 4) for _ in range(5000)):
-            prompt = f"Which of these numbers is the largest? {', '.join(map(str, numbers))}"
+        for numbers in (rng.sample(range(10, 100), 3) for _ in range(5000)):
+            prompt = "Numbers: {}, {}, {}. Which is the largest? Reply with the number only.".format(*numbers)
             print(json.dumps({"prompt": prompt, "answer": str(max(numbers))}), file=lines)
     return {
         "task": {"name": "prompts", "file": file, "reward": correct, "success_at": 1},
-        "model": {"name": "HuggingFaceTB/SmolLM2-135M-Instruct", "max_new_tokens": 12},
-        "grpo": {
-            "steps": 30,
-            "objective": {"preset": "dapo", "dynamic_sampling": False, "overlong_buffer": 0},
-        },
+        "model": {"name": MODEL, "max_new_tokens": 12, "dtype": "bfloat16"},
+        "grpo": {"steps": 16, "learning_rate": 0.0004, "objective": {"weights": "token", "kl": 0}},
         "exam": {"episodes": 250},
     }
 

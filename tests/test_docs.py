@@ -7,7 +7,9 @@ import yaml
 
 from proctor.training.recipe import resolve
 from tests.conftest import ROOT
+from tests.lm.conftest import tiny  # noqa: F401
 
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -16,10 +18,12 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_commands_and_code_run_and_its_links_lead_somewhere(page, proctor_command, tmp_path):
+def test_a_pages_commands_and_code_run_and_its_links_lead_somewhere(page, proctor_command, tmp_path, tiny):  # noqa: F811
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for language, text in blocks(page):
         if language == "python":
+            # The page's own model is too slow for a test.
+            text = text.replace(MODEL, tiny()) if MODEL in text else text
             exec(text, {"__name__": "docs"})
         for line in text.splitlines() if language == "sh" else ():
             program, *arguments = shlex.split(line, comments=True)
@@ -47,5 +51,5 @@ def test_the_documented_recipe_has_every_key_at_its_default():
     }
     defaults = resolve(bare, {}, "bare", None).recipe
     assert resolve(documented, {}, "documented", None).recipe == defaults
-    for section in ("demonstrations", "cloning", "grpo", "exam"):
+    for section in ("demonstrations", "cloning", "grpo", "monitor", "exam"):
         assert documented[section] == defaults.model_dump()[section]

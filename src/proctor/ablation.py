@@ -11,6 +11,7 @@ from proctor.agents import recipe as agents
 from proctor.core.errors import InputError
 from proctor.exam.comparison import Comparison, compare_variants
 from proctor.exam.entrants import sittings_in
+from proctor.ops.objective import Objective
 from proctor.runs.files import write_atomically
 from proctor.runs.folder import RunFolder, default_folder
 from proctor.runs.inheritance import inherit
@@ -20,13 +21,9 @@ from proctor.training import recipe as tasks
 
 Ladder = Mapping[str, Mapping[str, Any] | None]
 FORMAT = 1
+_THE_RECIPES_OWN = ("entropy", "max_tokens")
 _TO_DAPO: Ladder = {
-    "GRPO": {
-        "grpo.objective.kl": 0.01,
-        "grpo.objective.clip_high": 0.2,
-        "grpo.objective.dynamic_sampling": False,
-        "grpo.objective.weights": "episode",
-    },
+    "GRPO": {f"grpo.objective.{key}": value for key, value in Objective() if key not in _THE_RECIPES_OWN},
     "no KL": {"grpo.objective.kl": 0},
     "asymmetric clip": {"grpo.objective.clip_high": 0.28},
     "dynamic sampling": {"grpo.objective.dynamic_sampling": True},
@@ -124,9 +121,7 @@ def _warn_of_idle_clips(plans: Mapping[str, Mapping[str, Any]]) -> None:
             and grpo["epochs"] * grpo["minibatches"] == 1
             and {"clip_low", "clip_high", "ratio"} & set(changes)
         ):
-            note(
-                f"warning: with one update a step nothing is clipped, so '{name}' tests nothing; raise grpo.epochs"
-            )
+            note(f"warning: one update a step clips nothing, so '{name}' tests nothing; raise grpo.epochs")
 
 
 def _claim(folder: Path, *, resume: bool) -> None:

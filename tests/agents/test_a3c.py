@@ -45,7 +45,7 @@ def test_workers_that_always_fail_end_the_run_with_their_error():
         def step(self, action):
             raise KeyError("lost")
 
-    with pytest.raises(InputError, match="keep dying.*KeyError: 'lost'"):
+    with pytest.raises(InputError, match=r"keep dying.*KeyError: 'lost'"):
         small(A3C, Broken).learn(100)
 
 

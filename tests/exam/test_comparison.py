@@ -43,7 +43,7 @@ def test_names_stay_text_in_every_format():
 
 def test_compare_pools_seeds_and_writes_tables_and_figures(proctor_command, tmp_path):
     for seed in range(3):
-        quick = {"seed": seed, "grpo.steps": 12, "exam.episodes": 40}
+        quick = {"seed": seed, "grpo.steps": 24, "exam.episodes": 40}
         proctor.train(LOCK, f"all/taught-{seed}", overrides=quick)
         proctor.train(LOCK, f"all/alone-{seed}", overrides=quick | {"curriculum": None})
     record = json.loads(proctor_command("compare", "all", "--out", "paper", "--json").stdout)

@@ -16,7 +16,7 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(sources) == 2
+    assert len(sources) == 3
     figures = [base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")) for source in sources]
     assert all(ElementTree.fromstring(figure).tag.endswith("svg") for figure in figures)
     assert all(title in figures[1] for title in (b"guesser: loss", b"cloning: loss", b"grpo: reward"))

@@ -15,7 +15,10 @@ ARCHITECTURES = {
     "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.15},
     "mamba": SIZES | {"state_size": 4},
 }
-TEMPLATE = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}<end>{% endfor %}{{ 'a:' if add_generation_prompt }}"
+TEMPLATE = (
+    "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}<end>{% endfor %}"
+    "{{ 'a:' if add_generation_prompt }}"
+)
 
 
 @pytest.fixture(scope="session")

@@ -49,7 +49,7 @@ def test_grpo_teaches_a_tiny_model_and_plain_libraries_load_it(tiny, digits, tmp
 def test_cloning_teaches_the_files_completions_in_micro_batches(tiny, digits, tmp_path):
     sections = {
         "demonstrations": {"problems": 400, "validation_problems": 20},
-        "cloning": {"learning_rate": 0.005},
+        "cloning": {"learning_rate": 0.004, "epochs": 4},
     }
     exam = proctor.train(recipe(digits, tiny(), threads=1, **sections), tmp_path / "run").exam
     assert exam.results["cloning"]["success"].low > 0.8

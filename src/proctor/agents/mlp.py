@@ -31,7 +31,7 @@ class _Activation(NamedTuple):
 
 def _relu(values: Array, out: Array) -> Array:
     """Against a row of zeros NumPy is twice as quick as against one."""
-    return np.maximum(values, np.zeros(values.shape[1], np.float32), out=out)  # type: ignore[no-any-return]
+    return np.maximum(values, np.zeros(values.shape[1], np.float32), out=out)
 
 
 _ACTIVATIONS = {
@@ -134,7 +134,7 @@ class _InNumpy(torch.autograd.Function):
         for member, layers in enumerate(network.arrays()):
             gradient = gradients[member] if network.members else gradients
             # Under a minimum over the members, each has a gradient for only some of the batch.
-            rows = gradient.any(axis=1).nonzero()[0] if frozen else slice(None)
+            rows = np.flatnonzero(gradient.any(axis=1)) if frozen else slice(None)
             gradient = gradient[rows]
             for depth in reversed(range(len(layers))):
                 inputs, weight = trails[member][depth][rows], layers[depth][0]

@@ -29,7 +29,7 @@ def flatten(parameters: Iterable[Tensor]) -> Tensor:
 
 
 class FlatAdam:
-    """Fused Adam with gradient clipping. It skips a gradient that is not finite, without waiting for a GPU."""
+    """Fused Adam with gradient clipping. It skips a gradient that is not finite, with no wait for a GPU."""
 
     def __init__(self, parameters: Iterable[Tensor], max_norm: float | None, eps: float = 1e-8) -> None:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
@@ -62,7 +62,7 @@ class FlatAdam:
         # norm − norm is NaN exactly when the norm is not finite.
         skip = (norm - norm).nan_to_num_(1.0)
         scale = None if self.max_norm is None else (norm / self.max_norm).clamp_min_(1.0)
-        tensors = [weights], [gradient], [state["mean"]], [state["square"]], [], [state["step"].add_(1)]
+        tensors: Any = [weights], [gradient], [state["mean"]], [state["square"]], [], [state["step"].add_(1)]
         # The kernel behind torch.optim.Adam(fused=True), whose wrapping costs more than it does.
         torch._fused_adam_(*tensors, lr=self.rate, grad_scale=scale, found_inf=skip, eps=self.eps, **_USUAL)
         return norm

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from gymnasium import spaces
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 
 from proctor.core.settings import Settings
 
@@ -48,7 +48,7 @@ class Replies(spaces.Space[str]):
 
 class Lora(Settings):
     rank: PositiveInt = 16
-    alpha: PositiveFloat = 32.0
+    alpha: PositiveInt = 32
     targets: Literal["all-linear"] | list[str] = "all-linear"
 
 

@@ -87,7 +87,7 @@ def components_figure(rows: Sequence[Row], journal: Journal) -> bytes | None:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.3)
         figure.legend(
-            lines, [name.removeprefix("reward/") for name in names], loc="outside right", frameon=False
+            lines, [name.removeprefix("reward/") for name in names], loc="outside right upper", frameon=False
         )
         return _svg(figure)
 

@@ -163,5 +163,5 @@ def _curves_figure(comparison: Comparison) -> Figure | None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     if not lines:
         return None
-    figure.legend(lines.values(), lines, loc="outside right", frameon=False)
+    figure.legend(lines.values(), lines, loc="outside right upper", frameon=False)
     return figure

@@ -1,4 +1,4 @@
-"""Statistics across seeds and problems. Scores are [seeds, problems], and every seed met the same problems."""
+"""Statistics across seeds and problems. Scores are [seeds, problems], the same problems for each seed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -23,11 +23,12 @@ def load_model(settings: LanguageModel) -> tuple[Any, Any]:
             settings.name, dtype=dtype, use_safetensors=True, **source
         )
         if settings.gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            # Transformers renamed it during version 5.
+            getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)()
         if lora := settings.lora:
             config = LoraConfig(
                 task_type="CAUSAL_LM", r=lora.rank, lora_alpha=lora.alpha, target_modules=lora.targets
-            )  # type: ignore[arg-type]
+            )
             model = get_peft_model(model, config, revision=settings.revision)
     except (OSError, ValueError) as error:
         raise InputError(

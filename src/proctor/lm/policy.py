@@ -91,7 +91,7 @@ class LanguagePolicy(Policy):
         ]
         prompts, counts = self._prompts([turn.observation for turn in turns]), list(map(len, replies))
         sequences = [(*prompt, *reply[:-1]) for prompt, reply in zip(prompts, replies, strict=True)]
-        found = {}
+        found: dict[int, Tensor] = {}
         with self._computing():
             for logits, places in self._reader(max(map(len, sequences))).logits(sequences, counts):
                 logits = logits.to(torch.promote_types(logits.dtype, torch.float32)) / self.temperature

@@ -75,10 +75,9 @@ class Prompts(Task[Row]):
         return {"constant": lambda env, prompt, rng: commonest[0]} if commonest else {}
 
     def tricks(self) -> Mapping[str, Rule]:
-        echo: Rule = lambda env, prompt, rng: _text(prompt)  # noqa: E731
-        return {"repeating the prompt": echo} | {
-            "the commonest answer": each for each in self.baselines().values()
-        }
+        tricks: dict[str, Rule] = {"repeating the prompt": lambda env, prompt, rng: _text(prompt)}
+        constant = self.baselines().get("constant")
+        return tricks | ({"the commonest answer": constant} if constant else {})
 
     def judge(self, row: Row, reply: str) -> dict[str, Any]:
         prompt, where = row.columns["prompt"], f"{self.file}, line {row.line}"

@@ -19,7 +19,7 @@ class Reader(Protocol):
     def logits(
         self, sequences: Sequence[Tokens], counts: Sequence[int]
     ) -> Iterator[tuple[Tensor, dict[int, list[int]]]]:
-        """Blocks of logits, [rows, vocabulary], with the rows that follow each sequence's last `count` tokens."""
+        """Blocks of logits, [rows, vocabulary], and the rows after each sequence's last `count` tokens."""
 
     def decode(self, prompts: Sequence[Tokens], most: int, choose: Choose) -> None:
         """Continue each prompt until `choose` ends it, which it does within `most` tokens."""
@@ -109,10 +109,8 @@ class PlainReader:
 
         ids = torch.tensor(list(prompts.values()), device=self.model.device)
         # The model's own sampling settings would change the logits, and its end token stop a row early.
-        own, self.model.generation_config = (
-            self.model.generation_config,
-            GenerationConfig(max_new_tokens=most),
-        )  # type: ignore[no-untyped-call]
+        own = self.model.generation_config
+        self.model.generation_config = GenerationConfig(max_new_tokens=most)  # type: ignore[no-untyped-call]
         try:
             self.model.generate(
                 ids,

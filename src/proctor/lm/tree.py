@@ -63,7 +63,8 @@ def packs(sequences: Sequence[Tokens], room: int, each: int = 0) -> Iterator[lis
     also counts for `each` nodes to come. A long prompt's group is kept whole.
     """
     pack: list[int] = []
-    size, previous = 0, ()
+    previous: Tokens = ()
+    size = 0
     for index in sorted(range(len(sequences)), key=sequences.__getitem__):
         sequence = sequences[index]
         pairs = enumerate(zip(previous, sequence, strict=False))
@@ -72,6 +73,6 @@ def packs(sequences: Sequence[Tokens], room: int, each: int = 0) -> Iterator[lis
             yield pack
             pack, size, shared = [], 0, 0
         pack.append(index)
-        size, previous = size + len(sequence) - shared + each, sequence  # type: ignore[assignment]
+        size, previous = size + len(sequence) - shared + each, sequence
     if pack:
         yield pack

@@ -25,7 +25,7 @@ class Wording:
             raise InputError("a prompt is empty")
         if self.context and len(tokens) + self.settings.max_new_tokens > self.context:
             raise InputError(
-                f"a prompt of {len(tokens):,} tokens and model.max_new_tokens of {self.settings.max_new_tokens:,} "
+                f"a prompt of {len(tokens):,} tokens and a reply of model.max_new_tokens "
                 f"do not fit in the model's {self.context:,}. It ends: {text[-80:]!r}"
             )
         return tokens

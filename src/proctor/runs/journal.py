@@ -24,7 +24,7 @@ class Sample(BaseModel):
 
 
 class Alert(BaseModel):
-    """Step 0 is before training. `subject` is the component or metric concerned, and `action` what was done."""
+    """Step 0 is before training. `subject` is a component or a metric, and `action` what was done."""
 
     name: str
     step: int

@@ -94,7 +94,7 @@ class Curriculum:
 
     def _begin(self, step: int) -> None:
         phase = self.phases[len(self.spans)]
-        name, gate = phase.name or " + ".join(phase.levels), phase.until and str(phase.until)
+        name, gate = phase.name or " + ".join(phase.levels), str(phase.until) if phase.until else None
         self.spans.append(
             Span(name=name, levels=phase.levels, first_step=step, last_step=step - 1, gate=gate)
         )

@@ -101,7 +101,7 @@ class Reinforcement:
             "group_variance": fmean(
                 np.var([each.reward for each in group.episodes], ddof=1) for group in drawn
             ),
-            "entropy": -fmean(np.concatenate([turn.log_probs for each in episodes for turn in each.turns])),  # type: ignore[misc]
+            "entropy": -fmean(np.concatenate([turn.log_probs for each in episodes for turn in each.turns])),
             "tokens": fmean(episode.length for episode in episodes),
             "truncated": fmean(episode.truncated for episode in episodes),
         }

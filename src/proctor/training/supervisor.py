@@ -75,7 +75,7 @@ class Supervisor:
     def follow_curriculum(
         self, step: int, validate: Callable[[Mix], Mapping[str, float]] | None
     ) -> dict[str, float]:
-        """Move on if the stage is over, and return what to log of it. `validate` is given when that is due."""
+        """Move on if the stage is over, and return what to log of it. `validate` is given when due."""
         curriculum = self.curriculum
         if curriculum is None or step < curriculum.spans[-1].first_step:
             return {}

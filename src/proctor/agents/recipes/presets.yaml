@@ -18,14 +18,14 @@ ppo:
     n_epochs: 6
     gae_lambda: 0.9
   Pendulum:
-    schedule_steps: 80000
+    schedule_steps: 99200
     schedule: linear
     learning_rate: 0.004
-    n_steps: 160
-    batch_size: 256
+    n_steps: 200
+    batch_size: 200
     n_epochs: 8
     gamma: 0.95
-    gae_lambda: 0.8
+    gae_lambda: 0.85
     ent_coef: 0.02
     activation: relu
   LunarLander:
@@ -40,7 +40,7 @@ ppo:
     ent_coef: 0.01
 a3c:
   CartPole:
-    schedule_steps: 300000
+    schedule_steps: 450000
     schedule: linear
     learning_rate: 0.001
     n_envs: 16
@@ -50,15 +50,17 @@ a3c:
     vf_coef: 0.25
 dqn:
   CartPole:
-    schedule_steps: 30000
+    schedule_steps: 48000
     schedule: linear
     learning_rate: 0.003
+    n_envs: 4
     batch_size: 128
     n_steps: 6
-    train_freq: 32
+    train_freq: 8
     gradient_steps: 4
     learning_starts: 500
     target_update_interval: 96
+    exploration_fraction: 0.06
     exploration_final_eps: 0.3
     dueling: true
     normalize_observations: true
@@ -66,20 +68,20 @@ dqn:
   Acrobot:
     schedule_steps: 100000
     schedule: linear
-    learning_rate: 0.002
+    learning_rate: 0.0015
     n_envs: 4
-    batch_size: 128
-    buffer_size: 40000
-    gamma: 0.985
-    n_steps: 3
+    net_arch: [128, 128]
+    batch_size: 96
+    buffer_size: 30000
+    n_steps: 4
     train_freq: 8
     gradient_steps: 8
     learning_starts: 1000
-    target_update_interval: 256
-    exploration_fraction: 0.05
-    exploration_final_eps: 0.02
+    target_update_interval: 400
+    exploration_fraction: 0.08
+    exploration_final_eps: 0.08
     double: false
-    normalize_observations: true
+    loss: huber
 sac:
   Pendulum:
     schedule_steps: 10000

@@ -74,7 +74,8 @@ def spell_move(model: Model, move: Move) -> str:
     if edit.change == "type":
         return f"set {name} {'integer' if edit.new else 'continuous'}"
     if edit.change == "coefficient":
-        return f"set {name} coefficient {model.names[model.rows + model.matrix.indices[edit.entry]]} {number(edit.new)}"
+        column = model.names[model.rows + model.matrix.indices[edit.entry]]
+        return f"set {name} coefficient {column} {number(edit.new)}"
     return f"set {name} {edit.change} {number(edit.new)}"
 
 
