@@ -5,6 +5,7 @@ import sys
 import pytest
 import yaml
 
+from proctor.agents import recipe as agents
 from proctor.runs.recipes import builtin_recipes, read_recipe
 from proctor.training.recipe import resolve
 from tests.toys import small_recipe
@@ -31,7 +32,9 @@ def test_a_built_in_recipe_is_listed_printed_and_valid(proctor_command, name):
     assert name in [
         json.loads(line)["name"] for line in proctor_command("recipes", "--json").stdout.splitlines()
     ]
-    assert resolve(yaml.safe_load(proctor_command("recipes", name).stdout), {}, name, None).recipe.exam
+    printed = yaml.safe_load(proctor_command("recipes", name).stdout)
+    overrides = {"task.reward": len} if name == "prompts" else {}
+    assert (agents.resolve if "agent" in printed else resolve)(printed, overrides, name, None).recipe.exam
 
 
 def test_train_and_exam_print_one_json_line_and_number_their_runs(proctor_command, tmp_path):
