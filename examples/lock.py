@@ -32,7 +32,7 @@ class Dial(gym.Env):
 
 
 class Lock(proctor.Task):
-    levels = tuple(LENGTHS)
+    levels, max_turns = tuple(LENGTHS), max(LENGTHS.values())
 
     def draw(self, level, split, rng):
         lit = np.eye(KEYS)[rng.integers(KEYS, size=LENGTHS[level])]

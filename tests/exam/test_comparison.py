@@ -19,6 +19,12 @@ def test_the_statistics_by_hand():
     assert interquartile_mean(np.array([[0.0, 2, 3, 100], [-50, 4, 5, 6]]), "aaaa") == 3.5
     assert probability_of_improvement(np.array([[1.0, 5], [3, 5]]), np.array([[2.0, 5]])) == 0.5
     assert mean_of(np.ones((3, 20))).low < 0.85
+    lucky = np.array([[0.0, 1, 2], [10, 11, 12], [30, 31, 32]])
+    assert (
+        contrast(lucky + 1, lucky).difference.low
+        < 0
+        < contrast(lucky + 1, lucky, same_seeds=True).difference.low
+    )
     assert contrast(np.ones((3, 3)), np.zeros((3, 3))).p == 0.25
 
 

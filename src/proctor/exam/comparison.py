@@ -90,7 +90,7 @@ def compare_variants(
     pairs = [(trained[later], trained[earlier]) for earlier, later in places]
     pairs += [(each, rival) for each in (trained[-1:] if ladder else trained) for rival in rivals]
 
-    found = [contrast(first.scores, second.scores) for first, second in pairs]
+    found = [contrast(a.scores, b.scores, same_seeds=a.seeds == b.seeds) for a, b in pairs]
     differences = [
         Difference(
             first.name, second.name, own.difference, own.improvement, own.p, corrected, corrected < 0.05

@@ -35,6 +35,7 @@ class Entrant:
     name: str
     scores: Scores
     runs: Sequence[Path] = ()
+    seeds: Sequence[int] = ()
 
 
 def sittings_in(paths: Sequence[Path]) -> list[Sitting]:
@@ -78,11 +79,12 @@ def entrants(variants: Mapping[str, Sequence[Sitting]], measure: str) -> Iterato
         sheets = [each.exam.scores.get(player or each.exam.candidate, [{}] * count)[:count] for each in group]
         return np.array([[row.get(measure, np.nan) for row in sheet] for sheet in sheets], np.float64)
 
-    for name, group in variants.items():
+    for name, unsorted in variants.items():
+        group = sorted(unsorted, key=lambda each: each.recipe["seed"])
         if np.isnan(table := scores(group, None)).any():
             hint = nearest(measure, set(group[0].exam.measures) - {measure})
             raise InputError(f"{group[0].path}: '{measure}' was not measured on every problem; {hint}")
-        yield Entrant(name, table, [each.path for each in group])
+        yield Entrant(name, table, [each.path for each in group], [each.recipe["seed"] for each in group])
     for player in list(first.exam.scores)[1:]:
         if not np.isnan(table := scores(next(iter(variants.values())), player)).any():
             table = table[:1] if (table == table[0]).all() else table

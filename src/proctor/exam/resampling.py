@@ -1,7 +1,7 @@
 """Statistics across seeds and problems. Scores are [seeds, problems], the same problems for each seed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,8 +60,12 @@ def mean_of(scores: Scores) -> Estimate:
     return Estimate(found.mean, max(0.0, low), min(1.0, high), found.count)
 
 
-def contrast(first: Scores, second: Scores) -> Contrast:
-    difference, p = bootstrap(lambda ours, theirs: float(ours.mean() - theirs.mean()), first, second)
+def contrast(first: Scores, second: Scores, *, same_seeds: bool = False) -> Contrast:
+    """Runs of one seed start alike and train on the same problems, so `same_seeds` pairs them too."""
+    tables = (first - second, np.zeros_like(first[:1])) if same_seeds else (first, second)
+    difference, p = bootstrap(lambda ours, theirs: float(ours.mean() - theirs.mean()), *tables)
+    if difference.low is not None and difference.high is not None and is_binary(first) and is_binary(second):
+        difference = replace(difference, low=max(-1.0, difference.low), high=min(1.0, difference.high))
     # No test can claim more than winning every problem on which the two differ.
     differing = int((first.mean(axis=0) != second.mean(axis=0)).sum())
     return Contrast(
