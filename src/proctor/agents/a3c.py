@@ -36,6 +36,8 @@ class A3CSettings(OnPolicySettings):
     """In each worker."""
     n_steps: PositiveInt = 8
     learning_rate: PositiveFloat = 1e-3
+    reward_scale: PositiveFloat = 1.0
+    """Multiplies rewards. The critic learns best where returns are of the order of one."""
     normalize_observations: Literal[False] = False
     """Each worker would have statistics of its own."""
 
@@ -105,7 +107,10 @@ class A3C(Agent[A3CSettings]):
                 lambda step, rows: policy.choose(torch.from_numpy(rows), self._rng).numpy(),
             )
         rows, tokens, terminated, ended, places, tails = map(torch.from_numpy, rollout.arrays())
-        rewards, real = torch.from_numpy(rollout.rewards), torch.from_numpy(rollout.real)
+        rewards, real = (
+            torch.from_numpy(rollout.rewards * settings.reward_scale),
+            torch.from_numpy(rollout.real),
+        )
         seen = assess(policy, rows, tokens, places, tails)
         with torch.no_grad():
             advantages = generalised_advantages(

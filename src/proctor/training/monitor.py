@@ -50,7 +50,7 @@ class Watch(BaseModel):
 
     steps: list[Tally] = []
     raised: list[tuple[str, str | None]] = []
-    """A warning is given once in a stage."""
+    """A warning is given once in a stage for each component to blame, however many metrics it harms."""
     factors: dict[str, float] = {}
     """On reward components, from reweighting."""
     marks: list[int] = []
@@ -86,7 +86,7 @@ class Monitor:
             )
             response = settings.responses.get(name, usual)
             for finding in () if response == "ignore" else check(history):
-                if (name, finding.subject) not in watch.raised:
+                if (name, finding.component) not in watch.raised:
                     alerts.append(self._answer(name, finding, response, latest.step, groups))
                     if alerts[-1].response != "warn":
                         # What was seen so far says nothing of the training that follows.
@@ -126,7 +126,7 @@ class Monitor:
                 response, step - settings.window if finding.onset is None else finding.onset
             )
         if response == "warn":
-            watch.raised.append((name, finding.subject))
+            watch.raised.append((name, finding.component))
         return Alert(
             name=name,
             step=step,

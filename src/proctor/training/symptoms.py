@@ -160,7 +160,7 @@ def metric_falling(history: History) -> Iterator[Finding]:
     earlier = [
         then for then in earlier if _rise([each.reward for each in then], [each.reward for each in now])
     ]
-    for name in sorted(now[-1].metrics.keys() - set(history.ignored)):
+    for name in (name for name in now[-1].metrics if name not in history.ignored):
         sign = -1 if name in history.costs else 1
         after = [sign * each.metrics[name] for each in now if name in each.metrics]
         for then in reversed(earlier):

@@ -40,14 +40,12 @@ ppo:
     ent_coef: 0.01
 a3c:
   CartPole:
-    schedule_steps: 450000
+    schedule_steps: 480000
     schedule: linear
-    learning_rate: 0.001
+    learning_rate: 0.002
     n_envs: 16
     n_steps: 16
-    gamma: 0.98
-    gae_lambda: 1.0
-    vf_coef: 0.25
+    reward_scale: 0.03
 dqn:
   CartPole:
     schedule_steps: 48000
