@@ -1,7 +1,7 @@
 """Stages that mix levels, and when training moves from one to the next."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
@@ -87,7 +87,7 @@ class Curriculum:
         note(f"curriculum at step {step}: {self.advance(step, 'gate' if span.passed else 'schedule')}")
         return True
 
-    def advance(self, step: int, cause: Any) -> str:
+    def advance(self, step: int, cause: Literal["gate", "schedule", "alert"]) -> str:
         self.spans[-1].last_step, self.spans[-1].ended_by = step, cause
         self._begin(step + 1)
         return f"Moved on to stage {len(self.spans)}, {self.spans[-1].name}."

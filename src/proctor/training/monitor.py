@@ -1,7 +1,7 @@
 """The gaming monitor: it runs the checks after each step, and answers each alert as the recipe says."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 
@@ -81,10 +81,8 @@ class Monitor:
         alerts = []
         for check in (*AT_ONCE, *(OVER_A_WINDOW if len(watch.steps) >= settings.window else ())):
             name = check.__name__
-            usual: Any = (
-                "advance" if name == "flat_groups" and history.solved and self._can_advance else "warn"
-            )
-            response = settings.responses.get(name, usual)
+            outgrown = name == "flat_groups" and history.solved and self._can_advance
+            response: Response = settings.responses.get(name, "advance" if outgrown else "warn")
             for finding in () if response == "ignore" else check(history):
                 if (name, finding.component) not in watch.raised:
                     alerts.append(self._answer(name, finding, response, latest.step, groups))
@@ -122,9 +120,8 @@ class Monitor:
             self.checkpoints.forget_best()
             action = f"'{finding.component}' now has {factor:g} of its weight."
         elif response in ("rollback", "stop"):
-            response, action = self._retreat(
-                response, step - settings.window if finding.onset is None else finding.onset
-            )
+            onset = step - settings.window if finding.onset is None else finding.onset
+            response, action = self._retreat(response, onset)
         if response == "warn":
             watch.raised.append((name, finding.component))
         return Alert(
@@ -140,15 +137,13 @@ class Monitor:
 
     def _retreat(self, response: Response, onset: int) -> tuple[Response, str]:
         watch = self.watch
-        if response == "stop":
-            return "stop", "Training stops."
         watch.marks = [mark for mark in watch.marks if mark <= max(0, onset)]
+        # There are no marks if rolling back was first asked for on a resume.
+        if response == "stop" or not watch.marks:
+            return "stop", "Training stops."
         self.checkpoints.roll_back(watch.marks[-1])
         if watch.rollbacks == self.settings.max_rollbacks:
-            return (
-                "stop",
-                f"Rolling back has not helped, so training stops with the weights of step {watch.marks[-1]}.",
-            )
+            return "stop", f"Rolling back has not helped, so training ends with step {watch.marks[-1]}."
         watch.rollbacks += 1
         return "rollback", f"Rolled back to step {watch.marks[-1]}, and halved the learning rate."
 

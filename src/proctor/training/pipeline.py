@@ -1,6 +1,6 @@
 """A whole run: the probe, the task's own stages, demonstrations, cloning, GRPO and the exam."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -117,7 +117,7 @@ def _examine(
     return Outcome(run.path, exam, write_report(run, exam, suffix), Journal.read(run.path).alerts)
 
 
-def _levels(plan: Plan, workers: Workers) -> Any:
+def _levels(plan: Plan, workers: Workers) -> Sequence[str]:
     return plan.recipe.levels or workers.trainee.task.levels
 
 
