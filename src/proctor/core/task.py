@@ -36,6 +36,8 @@ class Stage:
     network: nn.Module
     examples: Callable[[Any, np.random.Generator], Sequence[Any]]
     loss: Callable[[Sequence[Any]], Tensor]
+    calibrate: Callable[[Sequence[Any]], None] | None = None
+    """Given the validation examples once training is over. What it sets in the network is saved."""
 
 
 class Task(ABC, Generic[Problem]):

@@ -67,6 +67,10 @@ class Checkpoints:
     def keep_best(self) -> None:
         load_weights(self.best, self.network)
 
+    def amend_best(self) -> None:
+        """The network's present weights take the best ones' place."""
+        store(self.best, retrieve(self.best) | {"weights": dict(self.network.state_dict())})
+
     def _marked(self, step: int) -> Path:
         return self.last.with_name(f"step-{step}.safetensors")
 

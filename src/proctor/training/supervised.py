@@ -14,6 +14,7 @@ from proctor.core.errors import InputError
 from proctor.core.problems import Ticket, generator
 from proctor.core.settings import Settings
 from proctor.core.task import Split
+from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.terminal import progress
 from proctor.training.context import Context, descend
 from proctor.training.datasets import gather
@@ -72,7 +73,7 @@ def train_stage(context: Context, name: str, settings: OwnStage) -> None:
 
     train = examples("train", settings.problems)
     validation = examples("validation", settings.validation_problems)
-    fit(
+    checkpoints = fit(
         context,
         name,
         settings,
@@ -82,6 +83,9 @@ def train_stage(context: Context, name: str, settings: OwnStage) -> None:
         validation,
     )
     stage.network.requires_grad_(False)
+    if stage.calibrate:
+        stage.calibrate(validation)
+        checkpoints.amend_best()
 
 
 def fit(
@@ -92,7 +96,7 @@ def fit(
     loss: Loss[Example],
     train: Sequence[Example],
     validation: Sequence[Example],
-) -> None:
+) -> Checkpoints:
     """Leave the network with the weights of its best epoch."""
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)
     checkpoints = context.resume(stage, network, optimiser)
@@ -117,6 +121,7 @@ def fit(
             checkpoints.save(epoch, -held_out)
             advance(1, f"validation loss {held_out:.3f}")
     checkpoints.keep_best()
+    return checkpoints
 
 
 def _accumulate(network: nn.Module, loss: Loss[Example], batch: Sequence[Example], size: int) -> float:

@@ -36,8 +36,8 @@ class Conflict:
         return any(member.part == "integer" for member in self.members)
 
 
-def find_conflict(model: Model, budget: Budget) -> Conflict:
-    """A conflict in a model that is known to be infeasible.
+def find_conflict(model: Model, budget: Budget, relaxed: Solver | None = None) -> Conflict:
+    """A conflict in a model that is known to be infeasible. `relaxed` has found its relaxation so.
 
     The simplex method's Farkas ray combines one constraint with others that are linearly independent,
     so its support is irreducible already (Gleeson and Ryan, 1990). Where rounding leaves that in doubt,
@@ -47,8 +47,7 @@ def find_conflict(model: Model, budget: Budget) -> Conflict:
         line = int(crossed[0])
         bounds = Member(line, "lower"), Member(line, "upper")
         return Conflict((Member(line, "row"),) if line < model.rows else bounds, irreducible=True)
-    relaxed = Solver(model.relaxation(), budget)
-    if relaxed.run() != "infeasible":
+    if relaxed is None and (relaxed := Solver(model.relaxation(), budget)).run() != "infeasible":
         return _filtered(model, _all_members(model), budget)
     if (ray := relaxed.ray()) is not None:
         if _is_decisive(model, ray):

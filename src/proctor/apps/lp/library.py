@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from proctor.apps.lp.files import is_model_file, read_model
+from proctor.apps.lp.generators import Base
 from proctor.apps.lp.model import Model
 from proctor.apps.lp.solver import Budget, screen
 from proctor.core.errors import InputError
@@ -36,8 +37,8 @@ class ModelLibrary:
             "train": ordered[exam + validation :],
         }
 
-    def draw(self, split: Split, rng: np.random.Generator) -> Model:
-        return self.splits[split][rng.integers(len(self.splits[split]))]
+    def draw(self, split: Split, rng: np.random.Generator) -> Base:
+        return Base(self.splits[split][rng.integers(len(self.splits[split]))])
 
 
 def _feasible(path: Path) -> Model:

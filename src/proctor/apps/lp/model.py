@@ -4,13 +4,13 @@ Rows and columns are both *lines*: a name with a lower and an upper limit, on a 
 column's value. Rows come first, so column j is line `rows + j`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
@@ -21,18 +21,21 @@ Change: TypeAlias = Literal["lower", "upper", "both", "sense", "coefficient", "t
 AT_MOST, EQUAL, AT_LEAST, RANGED, FREE = -1, 0, 1, 2, 3
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     """Set one thing on one line to `new`.
 
-    That is a limit (`both` for an equality), the sense, the coefficient at `entry` of the matrix's data,
-    or the type (1 for integer). Dropping a row frees it, so that no line moves.
+    That is a limit (`both` for an equality), the sense, a row's coefficient on `column`, or the type
+    (1 for integer). Dropping a row frees it, so that no line moves.
     """
 
     change: Change
     line: int
     new: float = 0.0
-    entry: int = -1
+    column: int = -1
+
+
+Step: TypeAlias = tuple[Edit, ...]
+"""One edit, or the same edit to several lines of a family."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,18 +75,28 @@ class Model:
     def relaxation(self) -> "Model":
         return replace(self, integer=np.zeros_like(self.integer))
 
+    def entry(self, row: int, column: int) -> int | None:
+        """Where a term is in the matrix's `data`, if the row has it."""
+        span = self.entries(row)
+        place = span.start + int(self.matrix.indices[span].searchsorted(column))
+        return place if place < span.stop and self.matrix.indices[place] == column else None
+
+    def coefficient(self, row: int, column: int) -> float:
+        entry = self.entry(row, column)
+        return 0.0 if entry is None else float(self.matrix.data[entry])
+
     def edited(self, edits: Iterable[Edit]) -> "Model":
-        lower, upper, integer, matrix = self.lower.copy(), self.upper.copy(), self.integer.copy(), self.matrix
+        lower, upper, integer = self.lower.copy(), self.upper.copy(), self.integer.copy()
+        terms = {}
         for edit in edits:
             line = edit.line
             if edit.change == "coefficient":
-                matrix = matrix.copy() if matrix is self.matrix else matrix
-                matrix.data[edit.entry] = edit.new
+                terms[line, edit.column] = edit.new
             elif edit.change == "type":
                 integer[line - self.rows] = bool(edit.new)
             else:
                 lower[line], upper[line] = limits_after(edit, lower[line], upper[line])
-        return replace(self, lower=lower, upper=upper, integer=integer, matrix=matrix)
+        return replace(self, lower=lower, upper=upper, integer=integer, matrix=self._with(terms))
 
     def select(self, rows: Indices, columns: Indices) -> "Model":
         """The model with only these rows and columns, in this order."""
@@ -100,12 +113,49 @@ class Model:
             integer=self.integer[columns],
         )
 
+    def with_rows(self, names: Sequence[str], matrix: csr_array, lower: Floats, upper: Floats) -> "Model":
+        """The model with these rows after its own."""
+        return replace(
+            self,
+            names=(*self.names[: self.rows], *names, *self.names[self.rows :]),
+            lower=np.insert(self.lower, self.rows, lower),
+            upper=np.insert(self.upper, self.rows, upper),
+            matrix=vstack([self.matrix, matrix], format="csr"),
+        )
+
     def changed_lines(self, other: "Model") -> list[int]:
         """The lines that differ in an edited copy. A coefficient belongs to its row."""
         changed = (self.lower != other.lower) | (self.upper != other.upper)
         changed[self.rows :] |= self.integer != other.integer
-        changed[self.entry_rows()[self.matrix.data != other.matrix.data]] = True
+        if self.matrix is not other.matrix:
+            changed[: self.rows] |= np.diff((self.matrix != other.matrix).indptr) > 0
         return [int(line) for line in np.flatnonzero(changed)]
+
+    def changed_terms(self, other: "Model", line: int) -> dict[int, tuple[float, float]]:
+        """The columns whose coefficient on this line differs in an edited copy, each with both values."""
+        own, theirs = self.terms(line), other.terms(line)
+        pairs = {column: (own.get(column, 0.0), theirs.get(column, 0.0)) for column in sorted(own | theirs)}
+        return {column: pair for column, pair in pairs.items() if pair[0] != pair[1]}
+
+    def terms(self, line: int) -> dict[int, float]:
+        """A row's coefficients by column. A column has none."""
+        span = self.entries(line) if line < self.rows else slice(0)
+        return dict(zip(self.matrix.indices[span].tolist(), self.matrix.data[span].tolist(), strict=True))
+
+    def _with(self, terms: Mapping[tuple[int, int], float]) -> csr_array:
+        """A coefficient of zero leaves no trace: a stored one would show where a term used to be."""
+        if not terms:
+            return self.matrix
+        matrix, new = self.matrix.copy(), {}
+        for place, value in terms.items():
+            if (entry := self.entry(*place)) is None:
+                new[place] = value
+            else:
+                matrix.data[entry] = value
+        if new:
+            matrix += csr_array((list(new.values()), tuple(zip(*new, strict=True))), matrix.shape)
+        matrix.eliminate_zeros()
+        return matrix
 
 
 def limits_after(edit: Edit, lower: float, upper: float) -> tuple[float, float]:
@@ -123,3 +173,7 @@ def limits_after(edit: Edit, lower: float, upper: float) -> tuple[float, float]:
             rhs = lower if np.isfinite(lower) else upper
             return (-np.inf if edit.new == AT_MOST else rhs), (np.inf if edit.new == AT_LEAST else rhs)
     return lower, upper
+
+
+def joined(steps: Iterable[Step]) -> Step:
+    return tuple(edit for step in steps for edit in step)

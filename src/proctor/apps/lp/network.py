@@ -13,17 +13,17 @@ WIDTH = 64
 class MoveScorer(nn.Module):
     """Scores each move from itself, from the other moves on its line, and from all the moves.
 
-    [batch, moves, FEATURES] -> [batch, moves, 1]. Padding is dropped first and costs nothing.
+    [batch, moves, FEATURES] -> [batch, moves, outputs]. Padding is dropped first and costs nothing.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, outputs: int = 1) -> None:
         super().__init__()
         self.embed = mlp(FEATURES, WIDTH, WIDTH)
         self.of_move = nn.Linear(WIDTH, WIDTH)
         self.of_line = mlp(WIDTH, WIDTH)
         self.line_to_move = nn.Linear(WIDTH, WIDTH, bias=False)
         self.all_to_move = nn.Linear(WIDTH, WIDTH, bias=False)
-        self.score = nn.Sequential(nn.SiLU(), head(WIDTH, 1))
+        self.score = nn.Sequential(nn.SiLU(), head(WIDTH, outputs))
 
     def forward(self, batch: Batch) -> Tensor:
         real = batch["moves_mask"]
@@ -34,7 +34,7 @@ class MoveScorer(nn.Module):
         by_state = _largest(by_line, line_keys // real.shape[1], len(real))
         mixed = self.of_move(moves) + self.line_to_move(by_line)[lines] + self.all_to_move(by_state)[states]
         scores = self.score(mixed)
-        padded: Tensor = scores.new_zeros((*real.shape, 1)).index_put((real,), scores)
+        padded: Tensor = scores.new_zeros((*real.shape, scores.shape[1])).index_put((real,), scores)
         return padded
 
 

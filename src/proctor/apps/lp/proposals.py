@@ -1,50 +1,30 @@
-"""Edits worth offering: those that a slip would explain, and that the solver says clear the conflict."""
+"""Edits to one line that are worth offering: those that a slip would explain, and that help."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from proctor.apps.lp.conflict import Conflict, Member, largest_terms, proof_terms
+from proctor.apps.lp.conflict import Member
 from proctor.apps.lp.elastic import loosening
-from proctor.apps.lp.model import (
-    AT_LEAST,
-    AT_MOST,
-    RANGED,
-    Change,
-    Edit,
-    Flags,
-    Floats,
-    Indices,
-    Model,
-    limits_after,
-)
+from proctor.apps.lp.evidence import Evidence, Proposal, Reason
+from proctor.apps.lp.families import families_of
+from proctor.apps.lp.model import AT_LEAST, AT_MOST, RANGED, Change, Edit, Flags, Floats, Indices, Model, limits_after
 from proctor.apps.lp.rounding import outwards, significant
 from proctor.apps.lp.siblings import Siblings, oddness
-from proctor.apps.lp.slack import Slack, is_redundant
-
-Reason: TypeAlias = Literal["sense", "sign", "decade", "sibling", "typical", "least", "elastic", "type"]
-REASONS: tuple[Reason, ...] = ("sense", "sign", "decade", "sibling", "typical", "least", "elastic", "type")
+from proctor.apps.lp.slack import CLEARED, is_redundant
 
 _DECADES = np.array([1e-3, 1e-2, 1e-1, 1e1, 1e2, 1e3])
 _GUESS_REASONS: tuple[Reason, ...] = ("sign", *("decade",) * 6, *("sibling",) * 10, *("typical",) * 2)
+# An edit that makes a number this much less odd is tried even if it cannot be enough alone.
+_TELLING = 0.7
 _PER_LIMIT = 4
 _PER_ROW = 3
 _SOLVES_PER_ROW = 8
 _MAX_SOLVES = 160
 _MAX_ENTRIES = 3000
-_MAX_ELASTIC = 20
-
-
-class Proposal(NamedTuple):
-    edit: Edit
-    reasons: frozenset[Reason]
-    """Why this value: it undoes a flipped sense or sign or a slipped decade, copies a sibling, has the
-    siblings' size, is the least move that clears the conflict, or is the elastic relaxation's move."""
-    member: Member | None
-    """The member that it clears the conflict by. An elastic move has none, and may not clear it."""
-    redundant: bool = False
-    """Whether the new limits could never bind."""
+_MAX_ELASTIC = 3
+_MAX_MISSING = 6
 
 
 @dataclass(frozen=True)
@@ -55,164 +35,203 @@ class _Guesses:
     gains: Floats
 
     @classmethod
-    def of(cls, siblings: Siblings, slots: Indices) -> "_Guesses":
+    def of(cls, siblings: Siblings, slots: Indices, wanted: Callable[[Floats], Flags]) -> "_Guesses":
+        """Those not `wanted` have a gain of minus infinity."""
         old = siblings.values[slots, None]
         usual = siblings.usual(slots)
-        values = np.hstack([
+        values = 0.0 + np.hstack([
             -old,
-            significant(old * _DECADES, 12),
+            old * _DECADES,
             usual,
             np.copysign(usual[:, ::3], old),
             significant(siblings.typical(slots)[:, :2], 2),
         ])  # fmt: skip
-        tried = np.hstack([old, values])
-        repeated = np.repeat(slots, tried.shape[1])
-        groups = np.repeat(siblings.groups(slots), tried.shape[1], axis=0)
-        odd = oddness(groups, siblings.compare(repeated, tried.ravel())).reshape(tried.shape)
-        return cls(values + 0.0, np.where(values == old, -np.inf, odd[:, :1] - odd[:, 1:]))
+        places, guesses = np.nonzero((values != old) & wanted(values))
+        tried = np.append(slots, slots[places])
+        odd = oddness(
+            siblings.groups(slots)[np.append(np.arange(len(slots)), places)],
+            siblings.compare(tried, np.append(old, significant(values[places, guesses], 12))),
+        )
+        gains = np.full(values.shape, -np.inf)
+        gains[places, guesses] = odd[places] - odd[len(slots) :]
+        return cls(values, gains)
+
+    def value(self, index: int, guess: int) -> float:
+        return float(f"{self.values[index, guess]:.12g}")
 
     def reasons(self, index: int, value: float) -> frozenset[Reason]:
-        return frozenset(_GUESS_REASONS[guess] for guess in np.flatnonzero(self.values[index] == value))
+        close = 1e-11 * abs(value)
+        own = zip(_GUESS_REASONS, self.values[index].tolist(), strict=True)
+        return frozenset(reason for reason, guess in own if guess == value or abs(guess - value) < close < np.inf)
 
 
-def propose(model: Model, conflict: Conflict, slack: Slack, siblings: Siblings) -> list[Proposal]:
-    worst = np.argsort(-np.abs(slack.violations), kind="stable")[:_MAX_ELASTIC]
-    elastic = [
-        loosening(model, int(line), slack.violations[line]) for line in worst if slack.violations[line]
-    ]
-    proposals = [
-        *_limit_edits(model, slack, siblings),
-        *_coefficient_edits(model, conflict, slack, siblings),
-        *(
-            Proposal(Edit("type", member.line), frozenset({"type"}), member)
-            for member in slack.reach
-            if member.part == "integer"
-        ),
-    ]
-    if conflict.is_integer:
+def propose(evidence: Evidence) -> list[Proposal]:
+    model, slack = evidence.model, evidence.slack
+    proposals = [*_limit_edits(evidence), *_coefficient_edits(evidence), *_missing_terms(evidence)]
+    if slack.is_integer:
         # An integer line cannot take every value within its reach.
-        proposals = [
-            proposal
-            for proposal in proposals
-            if proposal.edit.change == "type" or slack.solver.admits(proposal.edit)
-        ]
-    offered = {proposal.edit for proposal in proposals}
-    return proposals + [
-        Proposal(edit, frozenset({"elastic"}), None) for edit in elastic if edit not in offered
-    ]
-
-
-def _limit_edits(model: Model, slack: Slack, siblings: Siblings) -> list[Proposal]:
-    """New right-hand sides, bounds and senses. The line's reach says which clear, with no further solve."""
-    members = [member for member in slack.reach if member.part != "integer"]
-    changes = [_binding_limit(model, member, slack.reach[member]) for member in members]
-    slots = [
-        siblings.slot(Edit(change, member.line)) for member, change in zip(members, changes, strict=True)
-    ]
-    guesses = _Guesses.of(siblings, np.array(slots, np.int64))
-    proposals = []
-    for index, (member, change) in enumerate(zip(members, changes, strict=True)):
-        line, (least, most) = member.line, slack.reach[member]
-        ranked = guesses.values[index, np.argsort(-guesses.gains[index], kind="stable")].tolist()
-        # A row whose limit becomes infinite has been dropped, which is an action of its own.
-        edits = [
-            Edit(change, line, value)
-            for value in dict.fromkeys(ranked)
-            if np.isfinite(value) or line >= model.rows
-        ]
-        edits = [edit for edit in edits if _within(model, edit, least, most)][:_PER_LIMIT]
-        found = {edit: guesses.reasons(index, edit.new) for edit in edits}
-        if (smallest := _least_move(model, line, least, most)) is not None:
-            found[smallest] = guesses.reasons(index, smallest.new) | {"least"}
-        if member.part == "row" and siblings.senses[line] != RANGED:
-            flips = (Edit("sense", line, sense) for sense in (AT_MOST, AT_LEAST))
-            found |= {edit: frozenset({"sense"}) for edit in flips if _within(model, edit, least, most)}
-        for edit, reasons in found.items():
-            limits = limits_after(edit, model.lower[line], model.upper[line])
-            proposals.append(Proposal(edit, reasons, member, is_redundant(*limits, least, most)))
+        proposals = [proposal for proposal in proposals if slack.trial(proposal.step) == CLEARED]
+        loose = (Edit("type", line) for line, part in slack.reach if part == "integer")
+        proposals += [Proposal((edit,), frozenset({"type"}), CLEARED) for edit in loose]
+    offered = {proposal.step for proposal in proposals}
+    for line in np.argsort(-np.abs(slack.violations), kind="stable")[:_MAX_ELASTIC].tolist():
+        gap = slack.violations[line]
+        if gap and (step := (loosening(model, line, gap),)) not in offered:
+            left = slack.before._replace(total=slack.before.total - abs(gap), count=slack.before.count - 1)
+            proposals.append(Proposal(step, frozenset({"elastic"}), left))
     return proposals
 
 
-def _binding_limit(model: Model, member: Member, reach: tuple[float, float]) -> Change:
-    if model.lower[member.line] == model.upper[member.line]:
-        return "both"
-    if member.part == "lower" or member.part == "upper":
-        return member.part
-    return "lower" if reach[1] < model.lower[member.line] or np.isinf(model.upper[member.line]) else "upper"
+def _limit_edits(evidence: Evidence) -> Iterator[Proposal]:
+    """New right-hand sides, bounds and senses."""
+    model, slack, siblings = evidence.model, evidence.slack, evidence.siblings
+    members = [member for member in (*slack.reach, *slack.gaps) if member.part != "integer"]
+    changes, rising = [], []
+    for member in members:
+        weight = evidence.weights[member.line]
+        # An integer conflict has no weights, and there the line's reach shows the way.
+        rising.append(weight > 0 if weight or member not in slack.reach else _lies_above(evidence, member))
+        is_ranged = member.part == "row" and siblings.senses[member.line] == RANGED
+        side: Change = "upper" if rising[-1] else "lower"
+        changes.append(side if is_ranged else evidence.pressed(member))
+    slots = np.array(
+        [siblings.slot(Edit(change, each.line)) for each, change in zip(members, changes, strict=True)], np.int64
+    )
+    old, up = siblings.values[slots, None], np.array(rising, bool)[:, None]
+    either = np.array([slack.is_integer and change == "both" for change in changes], bool)[:, None]
+    guesses = _Guesses.of(siblings, slots, lambda values: ((values > old) == up) | either)
+    for index, (member, change) in enumerate(zip(members, changes, strict=True)):
+        ranked = np.argsort(-guesses.gains[index], kind="stable")[: np.isfinite(guesses.gains[index]).sum()]
+        gains = {
+            Edit(change, member.line, guesses.value(index, guess)): guesses.gains[index, guess]
+            for guess in ranked.tolist()
+        }
+        for proposal in _moves_of(evidence, member, gains):
+            edit = proposal.step[0]
+            reasons = frozenset() if edit.change == "sense" else guesses.reasons(index, edit.new)
+            yield proposal._replace(reasons=proposal.reasons | reasons)
+
+
+def _lies_above(evidence: Evidence, member: Member) -> bool:
+    model, line = evidence.model, member.line
+    return not (evidence.slack.reach[member][1] < model.lower[line] or np.isinf(model.upper[line]))
+
+
+def _moves_of(evidence: Evidence, member: Member, guesses: dict[Edit, float]) -> Iterator[Proposal]:
+    """The member's reach says which edits do all that its line can do. Any other takes a solve."""
+    model, slack, line = evidence.model, evidence.slack, member.line
+    lower, upper = model.lower[line], model.upper[line]
+    is_known = member in slack.reach
+    if is_known:
+        least, most = slack.reach[member]
+        gap = most - lower if most < lower else least - upper if least > upper else 0.0
+    else:
+        gap = slack.gaps[member]
+        least = most = (upper if gap > 0 else lower) + gap if gap else np.nan
+
+    # A row whose limit becomes infinite has been dropped, which is an action of its own.
+    edits = [edit for edit in guesses if _is_sound(model, edit) and (line >= model.rows or np.isfinite(edit.new))]
+    found: dict[Edit, frozenset[Reason]] = {}
+    found |= dict.fromkeys([edit for edit in edits if _within(model, edit, least, most)][:_PER_LIMIT], frozenset())
+    telling = [edit for edit in edits if edit not in found and guesses[edit] > _TELLING]
+    found |= dict.fromkeys(telling[: 1 if found else 3], frozenset())
+    if gap:
+        # Where there is room, an equality moves to a short number too.
+        short = outwards(lower + gap, up=gap > 0, step=gap) if lower == upper else np.nan
+        found[Edit("both", line, short) if least <= short <= most else loosening(model, line, gap)] = frozenset(
+            {"least"}
+        )
+    if member.part == "row" and evidence.siblings.senses[line] != RANGED:
+        flips = (Edit("sense", line, sense) for sense in (AT_MOST, AT_LEAST))
+        is_odd = lower != upper and evidence.oddness[line, 1] > _TELLING
+        found |= {
+            edit: frozenset({"sense"})
+            for edit in flips
+            if _is_sound(model, edit) and (is_odd or _within(model, edit, least, most))
+        }
+    for edit, reasons in found.items():
+        if "least" in reasons or _within(model, edit, least, most):
+            idle = is_known and is_redundant(*limits_after(edit, lower, upper), least, most)
+            yield Proposal((edit,), reasons, slack.left[line], idle)
+        else:
+            yield Proposal((edit,), reasons, slack.trial((edit,)))
+
+
+def _is_sound(model: Model, edit: Edit) -> bool:
+    """Whether the edited limits are new, and leave the line some value."""
+    before = model.lower[edit.line], model.upper[edit.line]
+    lower, upper = limits_after(edit, *before)
+    return not ((lower, upper) == before or lower > upper or lower == np.inf or upper == -np.inf)
 
 
 def _within(model: Model, edit: Edit, least: float, most: float) -> bool:
-    """Whether the edited limits are new, and leave the line a value that it can reach."""
-    before = model.lower[edit.line], model.upper[edit.line]
-    lower, upper = limits_after(edit, *before)
-    if (lower, upper) == before or lower > upper or lower == np.inf or upper == -np.inf:
-        return False
+    lower, upper = limits_after(edit, model.lower[edit.line], model.upper[edit.line])
     return bool(lower <= most + 1e-9 * (1 + abs(lower)) and upper >= least - 1e-9 * (1 + abs(upper)))
 
 
-def _least_move(model: Model, line: int, least: float, most: float) -> Edit | None:
-    lower, upper = model.lower[line], model.upper[line]
-    gap = most - lower if most < lower else least - upper if least > upper else 0.0
-    if not gap:
-        return None
-    # Where there is room, an equality moves to a short number too.
-    if lower == upper and least <= (short := outwards(lower + gap, up=gap > 0, step=gap)) <= most:
-        return Edit("both", line, short)
-    return loosening(model, line, gap)
-
-
-def _coefficient_edits(model: Model, conflict: Conflict, slack: Slack, siblings: Siblings) -> list[Proposal]:
+def _coefficient_edits(evidence: Evidence) -> Iterator[Proposal]:
     """Each takes a solve, so try the most promising of those that spoil the conflict's proof."""
-    spans = [
-        np.arange(*model.entries(member.line).indices(model.matrix.nnz))
-        for member in slack.reach
-        if member.part == "row"
-    ]
-    if not spans:
-        return []
-    entries = np.concatenate(spans)
-    if len(entries) > _MAX_ENTRIES:
-        slots = siblings.entry_slots(entries)
-        odd = oddness(siblings.groups(slots), siblings.compare(slots, siblings.values[slots]))
-        entries = entries[np.argsort(-odd, kind="stable")[:_MAX_ENTRIES]]
-    rows = model.entry_rows()[entries]
-    guesses = _Guesses.of(siblings, siblings.entry_slots(entries))
-    hopeful = np.isfinite(guesses.gains) & _spoils_proof(model, conflict, rows, entries, guesses.values)
-    places = np.argwhere(hopeful)[np.argsort(-guesses.gains[hopeful], kind="stable")]
-    tried: set[Edit] = set()
-    solves, kept = np.zeros(model.rows, int), np.zeros(model.rows, int)
-    proposals = []
-    for index, guess in places.tolist():
+    model, slack, siblings = evidence.model, evidence.slack, evidence.siblings
+    alone = np.zeros(len(model.names), bool)
+    alone[[member.line for member in slack.reach]] = True
+    tried = np.isin(evidence.entry_rows, list(slack.left))
+    tried &= alone[evidence.entry_rows] | (evidence.entry_oddness > 2 * _TELLING)
+    tried &= ~evidence.protected[model.rows + model.matrix.indices[evidence.entries]]
+    places = np.flatnonzero(tried)
+    places = places[np.argsort(-evidence.entry_oddness[places], kind="stable")[:_MAX_ENTRIES]]
+    if not len(places):
+        return
+    entries, rows = evidence.entries[places], evidence.entry_rows[places]
+    columns, old = model.matrix.indices[entries], model.matrix.data[entries, None]
+
+    def easing(values: Floats) -> Floats:
+        if not evidence.room > 0:
+            return np.ones(values.shape)
+        return evidence.easing(rows[:, None], columns[:, None], values - old) / evidence.room
+
+    guesses = _Guesses.of(siblings, siblings.entry_slots(entries), lambda values: easing(values) > 1e-6)
+    enough = (easing(guesses.values) > 1 - 1e-6) & alone[rows, None]
+    hopeful = np.isfinite(guesses.gains) & (enough | (guesses.gains > _TELLING))
+    seen: set[Edit] = set()
+    solves, kept = np.zeros((2, model.rows), int)
+    for index, guess in np.argwhere(hopeful)[np.argsort(-guesses.gains[hopeful], kind="stable")].tolist():
         row = int(rows[index])
-        if solves[row] >= _SOLVES_PER_ROW or kept[row] >= _PER_ROW:
+        if solves[row] >= (_SOLVES_PER_ROW if alone[row] else _PER_ROW) or kept[row] >= _PER_ROW:
             continue
-        edit = Edit("coefficient", row, float(guesses.values[index, guess]), int(entries[index]))
-        if edit in tried or not 1e-8 < abs(edit.new) < 1e14:
+        edit = Edit("coefficient", row, guesses.value(index, guess), int(columns[index]))
+        if edit in seen or not 1e-8 < abs(edit.new) < 1e14:
             continue
-        tried.add(edit)
+        seen.add(edit)
         solves[row] += 1
-        if slack.solver.admits(edit):
+        left = slack.trial((edit,))
+        if left == CLEARED or (guesses.gains[index, guess] > _TELLING and left.total < slack.before.total):
             kept[row] += 1
-            proposals.append(Proposal(edit, guesses.reasons(index, edit.new), Member(row, "row")))
-        if len(tried) >= _MAX_SOLVES:
-            break
-    return proposals
+            yield Proposal((edit,), guesses.reasons(index, edit.new), left)
+        if len(seen) >= _MAX_SOLVES:
+            return
 
 
-def _spoils_proof(model: Model, conflict: Conflict, rows: Indices, entries: Indices, values: Floats) -> Flags:
-    """Whether the conflict's Farkas proof stops being a contradiction with each value in place."""
-    ray = conflict.multipliers
-    if ray is None:
-        return np.ones(values.shape, bool)
-
-    room = proof_terms(model, ray).sum()
-    if not room < 0:
-        return np.ones(values.shape, bool)
-    columns = model.matrix.indices[entries, None]
-    weights = (ray @ model.matrix)[columns]
-    changed = weights + ray[rows, None] * (values - model.matrix.data[entries, None])
-    gained = largest_terms(model, changed, model.rows + columns) - largest_terms(
-        model, weights, model.rows + columns
-    )
-    spoiled: Flags = gained >= -room * (1 - 1e-6)
-    return spoiled
+def _missing_terms(evidence: Evidence) -> Iterator[Proposal]:
+    """Join a row that is shorter than its family to a column that is in fewer such rows than its own."""
+    model, slack, families = evidence.model, evidence.slack, families_of(evidence.model)
+    lengths, kinds = np.diff(model.matrix.indptr), families.numbers[model.rows :]
+    solves = 0
+    for row in (line for line in slack.left if line < model.rows):
+        relatives = families.members(row)
+        if 2 * np.count_nonzero(lengths[relatives] > lengths[row]) < len(relatives):
+            continue
+        inside = families.numbers[model.entry_rows()] == families.numbers[row]
+        columns, values = model.matrix.indices[inside], model.matrix.data[inside]
+        uses, sizes = np.bincount(columns, minlength=model.columns), families.sizes[kinds]
+        short = np.bincount(kinds, uses)[kinds] / sizes - uses
+        short[list(model.terms(row))] = 0
+        short[evidence.protected[model.rows :]] = 0
+        for column in np.argsort(-short, kind="stable")[: min(3, np.count_nonzero(short > 0.45))].tolist():
+            usual = values[kinds[columns] == kinds[column]]
+            # The sign that helps is the one against the row's pressed limit.
+            usual = usual[usual * evidence.weights[row] <= 0]
+            if not len(usual) or (solves := solves + 1) > _MAX_MISSING:
+                continue
+            step = (Edit("coefficient", row, float(np.sort(usual)[len(usual) // 2]), column),)
+            if (left := slack.trial(step)).total < slack.before.total * (1 - 1e-9):
+                yield Proposal(step, frozenset({"missing"}), left)

@@ -6,17 +6,17 @@ alone, and none by position. All of it is sorting and counting, so it costs litt
 
 import re
 import zlib
-from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from proctor.apps.lp.families import families_of
 from proctor.apps.lp.model import AT_MOST, EQUAL, FREE, RANGED, Edit, Floats, Indices, Model
 
 VIEWS = 7
 GROUP_FEATURES, VALUE_FEATURES = 3, 6
-_INDEX = re.compile(r"[(\[#].*|\d+")
 _LAST_INDEX = re.compile(r"(?<=[(\[,_.])[^(\[,_.]+[)\]_]*$|.$")
 Keys = NDArray[np.uint64]
 
@@ -26,7 +26,7 @@ class Siblings:
     row's sense, and each coefficient."""
 
     def __init__(self, model: Model) -> None:
-        self.lines, self.rows = len(model.names), model.rows
+        self.model, self.lines, self.rows = model, len(model.names), model.rows
         self.senses = model.senses()
         is_row = np.arange(self.lines) < model.rows
         self.one_sided = is_row & (self.senses != RANGED)
@@ -45,8 +45,9 @@ class Siblings:
         self._tabulate(_mix(keys, np.arange(VIEWS)[:, None]))
 
     def slot(self, edit: Edit) -> int:
-        if edit.change == "coefficient":
-            return 2 * self.lines + self.rows + edit.entry
+        """A term that the row lacks has no slot, and the row's right-hand side stands for it."""
+        if edit.change == "coefficient" and (entry := self.model.entry(edit.line, edit.column)) is not None:
+            return 2 * self.lines + self.rows + entry
         if edit.change == "sense":
             return 2 * self.lines + edit.line
         second = edit.change == "upper" and not self.one_sided[edit.line] and self.senses[edit.line] != EQUAL
@@ -93,6 +94,10 @@ class Siblings:
         above = self._ladder[place + (place == itself_at)] - wanted
         distances = np.stack([size - mean, np.minimum(below, 9), np.minimum(above, 9)]) * applies
         return np.stack([self._equal(slots, values), same_sign, *distances, applies], axis=-1).swapaxes(0, 1)
+
+    def oddness(self, slots: Indices) -> Floats:
+        """Of the numbers that are in these slots now."""
+        return oddness(self.groups(slots), self.compare(slots, self.values[slots]))
 
     def _tabulate(self, keys: Keys) -> None:
         self._groups = np.unique(keys.ravel(), return_inverse=True)[1].reshape(keys.shape)
@@ -169,8 +174,7 @@ def _views(model: Model) -> tuple[Keys, Keys]:
         np.add.at(total, columns, _mix(of_row))
         return total
 
-    family = _hashes(_INDEX.sub("#", name) for name in model.names)
-    stem = _hashes(_LAST_INDEX.sub("", name, count=1) for name in model.names)
+    family, stem = families_of(model).numbers.astype(np.uint64), _stems(model.names)
     numbers, signs = model.matrix.data.view(np.uint64), (model.matrix.data > 0).astype(np.uint64)
     degree = np.bincount(np.concatenate([rows, columns]), minlength=lines).astype(np.uint64)
     kind = np.concatenate([np.zeros(model.rows, bool), model.integer])
@@ -196,8 +200,10 @@ def _views(model: Model) -> tuple[Keys, Keys]:
     return by_line, by_entry
 
 
-def _hashes(texts: Iterable[str]) -> Keys:
-    return np.array([zlib.crc32(text.encode()) for text in texts], np.uint64)
+@lru_cache(maxsize=64)
+def _stems(names: tuple[str, ...]) -> Keys:
+    """The same for names that differ only in their last index."""
+    return np.array([zlib.crc32(_LAST_INDEX.sub("", name, count=1).encode()) for name in names], np.uint64)
 
 
 def _mix(*keys: NDArray[Any]) -> Keys:

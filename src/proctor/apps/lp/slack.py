@@ -1,41 +1,74 @@
-"""Checking slack: how far each member of a conflict would have to move to clear it alone."""
+"""Checking slack: how far each member of a conflict would have to move, and what that would leave broken."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 
 from proctor.apps.lp.conflict import Conflict, Member, release, supported
-from proctor.apps.lp.elastic import violations
-from proctor.apps.lp.model import Edit, Floats, Model
+from proctor.apps.lp.elastic import Elastic, Outcome
+from proctor.apps.lp.model import Edit, Flags, Model, Step
 from proctor.apps.lp.solver import Budget, Solver
 
+CLEARED = Outcome(0.0, 0)
+_MAX_PROBES = 24
 
-@dataclass(frozen=True)
+
 class Slack:
-    reach: dict[Member, tuple[float, float]]
-    """For each member that can clear the conflict alone, the range of its line without it."""
-    violations: Floats
-    """Each line's violation in the elastic relaxation."""
-    solver: Solver
-    """Holds the model in which that was measured."""
+    """A single fault is in every conflict, so it is among the members that clear the whole model alone.
 
-
-def check_slack(model: Model, conflict: Conflict, budget: Budget) -> Slack:
-    """A single fault is in every conflict, so it is among the members that clear the whole model.
-
-    Where none does, the model has other conflicts too. Those are set aside: first the rows outside this
-    conflict that the elastic relaxation breaks, and then every row outside it.
+    One of several faults need not be. So other members, the oddest first, give way in the elastic
+    relaxation. Where that tells nothing, every line outside the conflict is set aside.
     """
-    model = model if conflict.is_integer else model.relaxation()
-    gaps = violations(model, budget.share(0.25))
-    gaps = np.zeros(len(model.names)) if gaps is None else gaps
-    outside = np.setdiff1d(np.arange(len(model.names)), conflict.lines)
-    for aside in (outside[:0], outside[gaps[outside] != 0], outside):
-        context = model.edited(Edit("drop", int(line)) for line in aside)
-        solver = Solver(context, budget, presolve=conflict.is_integer)
-        if reach := _reaches(solver, conflict):
-            break
-    return Slack(reach, gaps, solver)
+
+    def __init__(
+        self, model: Model, conflict: Conflict, protected: Flags, oddest: Mapping[int, float], budget: Budget
+    ) -> None:
+        self.is_integer = conflict.is_integer
+        model = model if self.is_integer else model.relaxation()
+        self._elastic = Elastic(model, budget.share(0.25) if self.is_integer else budget, protected)
+        gaps = self._elastic.violations()
+        self.violations = np.zeros(len(model.names)) if gaps is None else gaps
+        """Each line's violation in the elastic relaxation."""
+        self.before = Outcome(float(np.abs(self.violations).sum()) or 1.0, np.count_nonzero(gaps) or 1)
+        members = [member for member in conflict.members if not protected[member.line]]
+        self._solver = Solver(model, budget, presolve=self.is_integer)
+        self.reach = _reaches(self._solver, members)
+        """For each member that can clear the model alone, the range of its line without it."""
+        self.left = {member.line: CLEARED for member in self.reach}
+        """For each line that was tried, what is still broken once it has given way."""
+        self.gaps: dict[Member, float] = {}
+        """For the other members that were tried, how far they gave way."""
+        if gaps is not None and not self.is_integer:
+            self._probe(model, sorted(members, key=lambda member: -oddest.get(member.line, 0.0)))
+        self._by_conflict = not self.reach and not any(self.gaps.values())
+        if self._by_conflict:
+            outside = np.setdiff1d(np.arange(len(model.names)), conflict.lines).tolist()
+            alone = model.edited(Edit("drop", line) for line in outside)
+            self._solver, self.gaps = Solver(alone, budget, presolve=self.is_integer), {}
+            self.reach = _reaches(self._solver, members)
+            self.left = {member.line: CLEARED for member in self.reach}
+        self.needs = {
+            line: (model.upper if gap > 0 else model.lower)[line] + gap for (line, _), gap in self.gaps.items() if gap
+        } | {line: most if most < model.lower[line] else least for (line, _), (least, most) in self.reach.items()}
+        """The nearest limit with which each of all those lines does what it can."""
+
+    def trial(self, step: Step) -> Outcome:
+        """What these edits would leave broken."""
+        if self.is_integer or self._by_conflict:
+            return CLEARED if self._solver.admits(step) else self.before
+        return self._elastic.trial(step) or self.before
+
+    def _probe(self, model: Model, members: list[Member]) -> None:
+        """A column's lower bound of zero is in most conflicts, and is seldom one of several faults."""
+        members = [
+            member
+            for member in members
+            if member.line not in self.left and (member.part != "lower" or model.lower[member.line])
+        ]
+        for member in members[:_MAX_PROBES]:
+            if found := self._elastic.relief(member.line):
+                self.left[member.line], gap = found
+                self.gaps[member] = gap if abs(gap) > 1e-7 else 0.0
 
 
 def extent(solver: Solver, member: Member) -> tuple[float, float] | None:
@@ -58,10 +91,10 @@ def is_redundant(lower: float, upper: float, least: float, most: float) -> bool:
     return not (cuts_below or cuts_above)
 
 
-def _reaches(solver: Solver, conflict: Conflict) -> dict[Member, tuple[float, float]]:
+def _reaches(solver: Solver, members: list[Member]) -> dict[Member, tuple[float, float]]:
     reach = {}
-    hopeful = set(conflict.members)
-    for member in conflict.members:
+    hopeful = set(members)
+    for member in members:
         if member not in hopeful or not solver.budget.seconds:
             continue
         if member.part == "integer":

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import highspy
 import numpy as np
 
-from proctor.apps.lp.model import Edit, Floats, Model, limits_after
+from proctor.apps.lp.model import Floats, Model, Step, limits_after
 
 Status: TypeAlias = Literal["optimal", "feasible", "infeasible", "unbounded", "unknown"]
 _Highs = highspy.HighsModelStatus
@@ -119,21 +119,13 @@ class Solver:
         self.limit(line, self.model.lower[line], self.model.upper[line])
 
     @contextmanager
-    def trying(self, edit: Edit) -> Iterator[Status]:
-        """The status with this one limit, sense or coefficient changed. Afterwards the model is as it was."""
-        model, line = self.model, edit.line
-        if edit.change == "coefficient":
-            column = int(model.matrix.indices[edit.entry])
-            self.highs.changeCoeff(line, column, edit.new)
+    def trying(self, step: Step) -> Iterator[Status]:
+        """The status with these limits, senses or coefficients changed. Afterwards the model is as it was."""
+        with changing(self.model, step, self.limit, self.highs.changeCoeff):
             yield self.run()
-            self.highs.changeCoeff(line, column, model.matrix.data[edit.entry])
-        else:
-            self.limit(line, *limits_after(edit, model.lower[line], model.upper[line]))
-            yield self.run()
-            self.restore(line)
 
-    def admits(self, edit: Edit) -> bool:
-        with self.trying(edit) as status:
+    def admits(self, step: Step) -> bool:
+        with self.trying(step) as status:
             return status == "optimal"
 
     def set_integer(self, line: int, integer: bool) -> None:
@@ -169,6 +161,27 @@ class Solver:
             self.is_integer and self.highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible
         )
         return "feasible" if found else "unknown"
+
+
+@contextmanager
+def changing(
+    model: Model,
+    step: Step,
+    set_limits: Callable[[int, float, float], None],
+    set_coefficient: Callable[[int, int, float], None],
+) -> Iterator[None]:
+    """Make a step's edits through these setters, and then take them back."""
+    for edit in step:
+        if edit.change == "coefficient":
+            set_coefficient(edit.line, edit.column, edit.new)
+        else:
+            set_limits(edit.line, *limits_after(edit, model.lower[edit.line], model.upper[edit.line]))
+    yield
+    for edit in step:
+        if edit.change == "coefficient":
+            set_coefficient(edit.line, edit.column, model.coefficient(edit.line, edit.column))
+        else:
+            set_limits(edit.line, model.lower[edit.line], model.upper[edit.line])
 
 
 def screen(model: Model, budget: Budget) -> Solution:

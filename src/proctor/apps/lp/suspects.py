@@ -1,7 +1,7 @@
-"""The head that says how likely each row and column is to be the fault.
+"""The network that learns from the planted faults: how likely each line is to be wrong, and which step is right.
 
-It learns from planted faults, by log loss, apart from the policy: the chance that a policy takes an
-action says which action pays best, not which line is wrong.
+The chance that a policy takes an action says which action pays best, not which line is wrong. So the
+probabilities come from here, by log loss.
 """
 
 from collections.abc import Sequence
@@ -11,50 +11,109 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
-from proctor.apps.lp.env import Problem
+from proctor.apps.lp.baselines import needed_query
+from proctor.apps.lp.features import HISTORY_FEATURES, KINDS, Move
 from proctor.apps.lp.network import MoveScorer
-from proctor.apps.lp.workbench import CHECKED, OBSERVATIONS, Observation, Workbench
+from proctor.apps.lp.workbench import CHECKED, OBSERVATIONS, Observation, State, Workbench
 from proctor.core.distributions import MASKED
 from proctor.core.observations import collate
+
+_NAME = HISTORY_FEATURES + KINDS.index("name")
+Examples = Sequence[dict[str, Any]]
 
 
 class SuspectHead(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.scorer = MoveScorer()
+        self.scorer = MoveScorer(2)
         self.fitted = nn.Buffer(torch.tensor(False))
+        self.calibration = nn.Buffer(torch.tensor([1.0, 0.0]))
+        """The slope and the intercept of Platt's scaling."""
 
-    def forward(self, observations: Sequence[Observation]) -> Tensor:
-        """Log-probabilities, [batch, lines]. A line's is the sum over its possible corrections."""
+    def forward(self, observations: Sequence[Observation]) -> tuple[Tensor, Tensor, Tensor]:
+        """Each [batch, moves]: the steps' log-probabilities, the log-odds of each move's line, and the name moves.
+
+        A line is likelier the more of the steps' probability lies on it, so that lines compete.
+        """
         batch = collate(OBSERVATIONS, observations, next(self.parameters()).device)
-        logits = self.scorer(batch).squeeze(-1).masked_fill(~batch["moves_mask"], MASKED)
-        chances = logits.new_zeros(len(logits), int(batch["lines"].max()) + 1)
-        return torch.log(chances.scatter_add(1, batch["lines"], logits.softmax(dim=1)) + 1e-12)
+        choices, odds = self.scorer(batch).unbind(dim=2)
+        names = batch["moves"][..., _NAME] > 0
+        steps = choices.masked_fill(~batch["moves_mask"], MASKED).log_softmax(dim=1)
+        shares = torch.zeros_like(steps).scatter_add(1, batch["lines"], steps.exp()).gather(1, batch["lines"])
+        return steps, odds + torch.log(shares + 1e-4) / 2, names
 
-    def examples(self, problem: Problem, rng: np.random.Generator) -> list[dict[str, Any]]:
-        lines, observation = _evidence(problem.bench)
-        if problem.fault.line not in lines:
-            return []
-        return [{"observation": observation, "fault": lines.index(problem.fault.line)}]
-
-    def loss(self, examples: Sequence[dict[str, Any]]) -> Tensor:
+    def loss(self, examples: Examples) -> Tensor:
         self.fitted.fill_(True)
-        log_chances = self([example["observation"] for example in examples])
-        faults = torch.tensor([example["fault"] for example in examples], device=log_chances.device)
-        return functional.nll_loss(log_chances, faults)
+        steps, odds, names = self([example["observation"] for example in examples])
+        faulty, merit = (_padded(examples, key, steps) for key in ("faulty", "merit"))
+        best = merit.amax(dim=1, keepdim=True)
+
+        def surprise(wanted: Tensor) -> Tensor:
+            return -(steps.masked_fill(~wanted, MASKED).logsumexp(dim=1) * (best[:, 0] > 0)).mean()
+
+        lines = functional.binary_cross_entropy_with_logits(odds[names], faulty[names], reduction="sum")
+        on_a_fault = -(steps.masked_fill(faulty == 0, MASKED).logsumexp(dim=1) * faulty.amax(dim=1)).mean()
+        return surprise(merit > 0) + 0.3 * surprise(merit == best) + 0.5 * (on_a_fault + lines / len(examples))
+
+    def calibrate(self, examples: Examples) -> None:
+        """Fit Platt's scaling to each example's three likeliest lines, which are the ones that people read."""
+        with torch.no_grad():
+            parts = [self._likeliest(examples[start : start + 256]) for start in range(0, len(examples), 256)]
+        odds, faulty = (torch.cat(each) for each in zip(*parts, strict=True))
+        start = odds.new_tensor([1.0, 0.0])
+        fit = start.clone().requires_grad_()
+        optimiser = torch.optim.LBFGS([fit], max_iter=50, line_search_fn="strong_wolfe")
+
+        def loss() -> Tensor:
+            optimiser.zero_grad()
+            total = functional.binary_cross_entropy_with_logits(fit[0] * odds + fit[1], faulty, reduction="sum")
+            # The penalty keeps a handful of examples from making the head sure of everything.
+            total = total + 5 * (fit - start).square().sum()
+            torch.autograd.backward(total)
+            return total
+
+        optimiser.step(loss)  # type: ignore[no-untyped-call]
+        self.calibration.copy_(fit.detach())
 
     @torch.no_grad()
     def rank(self, bench: Workbench) -> list[tuple[int, float]]:
         """Each line behind the first conflict with its probability, the likeliest first."""
-        lines, observation = _evidence(bench)
-        chances = self([observation])[0].exp().tolist()
-        return sorted(zip(lines, chances, strict=True), key=lambda pair: -pair[1])
+        moves, observation = evidence_in(bench, CHECKED)
+        if not moves:
+            return []
+        chances = torch.sigmoid(self.calibration[0] * self([observation])[1][0] + self.calibration[1]).tolist()
+        lines = [(move.line, chance) for move, chance in zip(moves, chances, strict=True) if move.kind == "name"]
+        return sorted(lines, key=lambda pair: -pair[1])
+
+    @torch.no_grad()
+    def steps(self, bench: Workbench, state: State) -> dict[Move, float]:
+        """The log-probability that each step on offer is right."""
+        moves, observation = evidence_in(bench, state)
+        scores = self([observation])[0][0].tolist() if moves else []
+        return {move: score for move, score in zip(moves, scores, strict=True) if move.step}
+
+    def play(self, bench: Workbench, state: State, rng: np.random.Generator) -> Move:
+        """The player with no reinforcement learning: it always takes the step that is likeliest to be right."""
+        if query := needed_query(bench, state):
+            return query
+        scores = self.steps(bench, state)
+        return max(scores, key=scores.__getitem__, default=Move("submit"))
+
+    def _likeliest(self, examples: Examples) -> tuple[Tensor, Tensor]:
+        _, odds, names = self([example["observation"] for example in examples])
+        odds, places = odds.masked_fill(~names, -torch.inf).topk(min(3, odds.shape[1]))
+        return odds[odds.isfinite()], _padded(examples, "faulty", odds).gather(1, places)[odds.isfinite()]
 
 
-def _evidence(bench: Workbench) -> tuple[list[int], Observation]:
-    """The moves on rows and columns once slack has been checked, and the lines that they are on."""
-    moves, observation = bench.moves(CHECKED), bench.observe(CHECKED)
-    kept = [index for index, move in enumerate(moves) if move.line >= 0 and move.kind != "drop"]
-    lines, places = np.unique([moves[index].line for index in kept], return_inverse=True)
-    return lines.tolist(), {"moves": observation["moves"][kept], "lines": places}
+def evidence_in(bench: Workbench, state: State) -> tuple[list[Move], Observation]:
+    """The moves on rows and columns, and what is seen of them."""
+    moves, observation = bench.moves(state), bench.observe(state)
+    kept = [index for index, move in enumerate(moves) if move.line >= 0]
+    places = np.unique(observation["lines"][kept], return_inverse=True)[1]
+    return [moves[index] for index in kept], {"moves": observation["moves"][kept], "lines": places}
+
+
+def _padded(examples: Examples, key: str, like: Tensor) -> Tensor:
+    return pad_sequence([torch.tensor(example[key]) for example in examples], batch_first=True).to(like)

@@ -16,7 +16,7 @@ _SHOWN = 20
 
 def describe(env: RepairEnv, observation: Any) -> str:
     """Edits are listed for the last suspect only, which keeps the text short."""
-    state, version = env.state, env.bench.version(env.state.edits)
+    state, version = env.state, env.bench.version(env.state.steps)
     model, lines = version.model, [f"The model is {version.solution.status}."]
     if state.known != "nothing":
         conflict = version.conflict.lines
@@ -27,8 +27,8 @@ def describe(env: RepairEnv, observation: Any) -> str:
     if state.known == "slack":
         names = dict.fromkeys(model.names[move.line] for move in env.moves if move.proposal)
         lines.append(f"One edit can clear it at: {', '.join(list(names)[:_SHOWN])}")
-    if state.suspects:
-        edits = [move for move in env.moves if move.proposal and move.line == state.suspects[-1]]
+    if state.named:
+        edits = [move for move in env.moves if move.proposal and move.line == state.named[-1]]
         lines.append(f"Blamed: {', '.join(model.names[line] for line in state.suspects)}")
         lines += ["Edits:", *(spell_move(model, move) for move in edits[:_SHOWN])] if edits else []
     return "\n".join(lines)

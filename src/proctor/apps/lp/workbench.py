@@ -1,5 +1,6 @@
 """An infeasible model under repair. Nothing here knows what the fault is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from proctor.apps.lp.conflict import Conflict, find_conflict
+from proctor.apps.lp.evidence import Evidence, Proposal
 from proctor.apps.lp.features import (
     EDIT_FEATURES,
     FEATURES,
@@ -19,15 +21,14 @@ from proctor.apps.lp.features import (
     feature_rows,
     line_features,
 )
-from proctor.apps.lp.model import Edit, Model
-from proctor.apps.lp.proposals import Proposal, propose
-from proctor.apps.lp.siblings import Siblings
-from proctor.apps.lp.slack import Slack, check_slack
-from proctor.apps.lp.solver import Budget, Solution, screen
+from proctor.apps.lp.model import Edit, Flags, Floats, Model, Step, joined
+from proctor.apps.lp.proposals import propose
+from proctor.apps.lp.solver import Budget, Solution, Solver, screen
+from proctor.apps.lp.sweeps import sweeps
 from proctor.core.spaces import Candidates, Choice
 
 MAX_EDITS = 5
-MAX_QUERIES = 16
+MAX_QUERIES = 20
 
 OBSERVATIONS: spaces.Space[Any] = spaces.Dict({
     "moves": Candidates(FEATURES),
@@ -37,88 +38,95 @@ OBSERVATIONS: spaces.Space[Any] = spaces.Dict({
 ACTIONS = Choice("moves")
 
 Observation = dict[str, NDArray[Any]]
-_QUERIES: tuple[Kind, ...] = ("conflict", "slack", "reset", "submit")
+Menu = tuple[list[Move], NDArray[np.float32]]
+_QUERIES: tuple[Kind, ...] = ("conflict", "slack", "reset", "submit", "echo")
 
 
 class Version:
-    """The model after some edits, and what the solver says of it. Each answer is worked out once."""
+    """The model after some steps, and what the solver says of it. Each answer is worked out once."""
 
-    def __init__(self, model: Model, budget: Budget) -> None:
-        self.model, self.budget = model, budget
-        self._menus: dict[str, tuple[list[Move], NDArray[np.float32]]] = {}
+    def __init__(self, model: Model, budget: Budget, protected: Flags) -> None:
+        self.model, self.budget, self.protected = model, budget, protected
+        self._menus: dict[str, Menu] = {}
+        self._relaxed: Solver | None = None
+        self.violations: Floats = np.zeros(0)
+        """Those of the elastic relaxation, once slack has been checked."""
 
     @cached_property
     def solution(self) -> Solution:
-        return screen(self.model, self.budget)
+        relaxed = Solver(self.model.relaxation(), self.budget)
+        if relaxed.run() != "infeasible":
+            return screen(self.model, self.budget)
+        self._relaxed = relaxed
+        return Solution("infeasible")
 
     @cached_property
     def conflict(self) -> Conflict:
-        return find_conflict(self.model, self.budget.share(0.5))
+        relaxed, self._relaxed = self._relaxed, None
+        return find_conflict(self.model, self.budget.share(0.5), relaxed)
 
-    @cached_property
-    def slack(self) -> Slack:
-        return check_slack(self.model, self.conflict, self.budget.share(0.5))
-
-    def menu(self, known: str) -> tuple[list[Move], NDArray[np.float32]]:
+    def menu(self, known: str) -> Menu:
         """Every move, and its features, for a player who knows 'nothing', the 'conflict' or the 'slack'."""
         if known not in self._menus:
-            moves, edits = [Move(kind) for kind in _QUERIES], np.zeros((0, EDIT_FEATURES))
-            lines = {}
-            if known != "nothing":
-                lines = line_features(self.model, self.conflict, self.slack if known == "slack" else None)
-                moves += [Move("name", line) for line in sorted(lines)]
-                moves += [
-                    Move("drop", line, Edit("drop", line))
-                    for line in self.conflict.lines
-                    if line < self.model.rows
-                ]
-            if known == "slack":
-                siblings = Siblings(self.model)
-                proposals = propose(self.model, self.conflict, self.slack, siblings)
-                edits, gains = edit_features(self.model, proposals, self.slack, siblings)
-                moves += [
-                    Move(self._kind(proposal), proposal.edit.line, proposal.edit, float(gain), proposal)
-                    for proposal, gain in zip(proposals, gains, strict=True)
-                ]
-            self._menus[known] = moves, feature_rows(moves, lines, edits)
+            self._menus[known] = self._menu(known)
         return self._menus[known]
 
+    def _menu(self, known: str) -> Menu:
+        moves, edits = [Move(kind) for kind in _QUERIES], np.zeros((0, EDIT_FEATURES))
+        if known == "nothing":
+            return moves, feature_rows(moves, {}, edits)
+        model, conflict, protected = self.model, self.conflict, self.protected
+        evidence = Evidence(model, conflict, protected, self.budget.share(0.5)) if known == "slack" else None
+        lines = line_features(model, conflict, evidence)
+        moves += [Move("name", line) for line in lines if not protected[line]]
+        rows = [line for line in conflict.lines if line < model.rows and not protected[line]]
+        moves += [Move("drop", line, (Edit("drop", line),)) for line in rows]
+        if evidence:
+            self.violations, proposals = evidence.slack.violations, propose(evidence) + sweeps(evidence)
+            edits, gains = edit_features(evidence, proposals)
+            moves += [
+                Move(self._kind(proposal), proposal.step[0].line, proposal.step, gain, proposal)
+                for proposal, gain in zip(proposals, gains.tolist(), strict=True)
+            ]
+        return moves, feature_rows(moves, lines, edits)
+
     def _kind(self, proposal: Proposal) -> Kind:
-        change = proposal.edit.change
-        if change == "sense" or change == "coefficient" or change == "type":
-            return change
+        edit = proposal.step[0]
+        if edit.change in ("sense", "coefficient", "type", "drop"):
+            return edit.change
         if proposal.reasons <= {"least", "elastic"}:
             return "relax"
-        return "rhs" if proposal.edit.line < self.model.rows else "bound"
+        return "rhs" if edit.line < self.model.rows else "bound"
 
 
 @dataclass(frozen=True)
 class State:
     """A player's history. The first conflict is given; after an edit it has to be asked for again."""
 
-    edits: tuple[Edit, ...] = ()
+    steps: tuple[Step, ...] = ()
     known: str = "conflict"
-    suspects: tuple[int, ...] = ()
-    undone: frozenset[Edit] = frozenset()
-    just_named: bool = False
-    steps: int = 0
-    """Edits made, those that a reset undid included."""
+    named: tuple[int, ...] = ()
+    undone: frozenset[Step] = frozenset()
+    taken: int = 0
+    """Steps made, those that a reset undid included."""
     queries: int = 0
     submitted: bool = False
 
-    def after(self, move: Move) -> "State":
-        if move.edit is not None:
-            return replace(
-                self, edits=(*self.edits, move.edit), known="nothing", steps=self.steps + 1, just_named=False
-            )
+    @property
+    def suspects(self) -> list[int]:
+        """The lines that were named and then those that were edited, since to edit a line is to blame it."""
+        return list(dict.fromkeys([*self.named, *(edit.line for edit in joined(self.steps))]))
+
+    def after(self, move: Move, conflict: Sequence[int] = ()) -> "State":
+        """An echo names the whole `conflict`."""
+        if move.step:
+            return replace(self, steps=(*self.steps, move.step), known="nothing", taken=self.taken + 1)
         asked = replace(self, queries=self.queries + 1)
         match move.kind:
-            case "name":
-                return replace(asked, suspects=(*self.suspects, move.line), just_named=True)
+            case "name" | "echo":
+                return replace(asked, named=(*self.named, *(conflict if move.kind == "echo" else [move.line])))
             case "reset":
-                return replace(
-                    asked, edits=(), known="conflict", undone=self.undone.union(self.edits), just_named=False
-                )
+                return replace(asked, steps=(), known="conflict", undone=self.undone.union(self.steps))
             case "submit":
                 return replace(self, submitted=True)
         return replace(asked, known=move.kind)
@@ -131,16 +139,20 @@ CHECKED = State(known="slack", queries=1)
 class Workbench:
     """One infeasible model. Episodes on it share the solver's answers and the observations."""
 
-    def __init__(self, model: Model, budget: Budget) -> None:
+    def __init__(self, model: Model, budget: Budget, protected: Flags | None = None) -> None:
         self.model, self.budget = model, budget
-        self._versions: dict[tuple[Edit, ...], Version] = {}
+        self.protected = np.zeros(len(model.names), bool) if protected is None else protected
+        self._versions: dict[tuple[Step, ...], Version] = {}
         self._views: dict[State, tuple[list[Move], Observation]] = {}
         self.version(()).solution = Solution("infeasible")
 
-    def version(self, edits: tuple[Edit, ...]) -> Version:
-        if edits not in self._versions:
-            self._versions[edits] = Version(self.model.edited(edits), self.budget)
-        return self._versions[edits]
+    def version(self, steps: tuple[Step, ...]) -> Version:
+        if steps not in self._versions:
+            self._versions[steps] = Version(self.model.edited(joined(steps)), self.budget, self.protected)
+        return self._versions[steps]
+
+    def after(self, state: State, move: Move) -> State:
+        return state.after(move, self.version(state.steps).conflict.lines if move.kind == "echo" else ())
 
     def moves(self, state: State) -> list[Move]:
         return self._view(state)[0]
@@ -150,28 +162,23 @@ class Workbench:
 
     def _view(self, state: State) -> tuple[list[Move], Observation]:
         if state not in self._views:
-            version = self.version(state.edits)
+            version = self.version(state.steps)
             status = version.solution.status
             menu, rows = version.menu(state.known)
+            echoed = state.known == "nothing" or set(version.conflict.lines) <= set(state.named)
             allowed = [
-                index for index, move in enumerate(menu) if _is_allowed(move, state, status == "infeasible")
+                index
+                for index, move in enumerate(menu)
+                if _is_allowed(move, state, status == "infeasible") and not (echoed and move.kind == "echo")
             ]
             moves, rows = [menu[index] for index in allowed], rows[allowed]
             lines = np.array([move.line for move in moves])
-            touched = [edit.line for edit in (*state.edits, *state.undone)]
-            rows[:, :HISTORY_FEATURES] = [
-                status == "optimal",
-                state.known == "conflict",
-                state.known == "slack",
-                state.steps / MAX_EDITS,
-                bool(state.edits),
-                state.just_named,
-                0,
-                0,
-                0,
-            ]
-            for column, marked in zip((6, 7, 8), (state.suspects, state.suspects[-1:], touched), strict=True):
-                rows[:, column] = (lines[:, None] == np.array(marked, int)).any(axis=1)
+            progress = [status == "optimal", state.known == "conflict", state.known == "slack"]
+            rows[:, :6] = [*progress, state.taken / MAX_EDITS, bool(state.steps), bool(state.named)]
+            edited, undone = ([edit.line for edit in joined(steps)] for steps in (state.steps, state.undone))
+            for column, marked in zip(range(6, HISTORY_FEATURES), (state.named, edited, undone), strict=True):
+                if marked:
+                    rows[:, column] = (lines[:, None] == np.array(marked)).any(axis=1)
             observation: Observation = {"moves": rows, "lines": np.unique(lines, return_inverse=True)[1]}
             for array in observation.values():
                 array.flags.writeable = False
@@ -180,13 +187,13 @@ class Workbench:
 
 
 def _is_allowed(move: Move, state: State, infeasible: bool) -> bool:
-    can_edit = state.steps < MAX_EDITS
-    if move.edit is not None:
-        return can_edit and move.edit not in state.undone
+    can_edit = state.taken < MAX_EDITS
+    if move.step:
+        return can_edit and move.step not in state.undone
     if move.kind == "submit" or state.queries >= MAX_QUERIES or not can_edit:
         return move.kind == "submit"
-    if move.kind == "name":
-        return move.line not in state.suspects
+    if move.kind in ("name", "echo"):
+        return move.line not in state.named
     if move.kind == "reset":
-        return bool(state.edits)
+        return bool(state.steps)
     return infeasible and (state.known, move.kind) in (("nothing", "conflict"), ("conflict", "slack"))

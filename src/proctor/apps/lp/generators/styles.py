@@ -12,17 +12,23 @@ from proctor.apps.lp.model import AT_LEAST, AT_MOST, Change, Edit, Indices, Mode
 from proctor.apps.lp.rounding import significant
 
 
-def restyle(model: Model, rng: Generator) -> Model:
-    """Vary the algebra and the names, and shuffle rows and columns so that position says nothing."""
+NAMINGS = {"indexed": 0.4, "joined": 0.15, "coded": 0.2, "numbered": 0.15, "opaque": 0.1}
+
+
+def reworked(model: Model, rng: Generator) -> Model:
+    """Vary the algebra."""
     if rng.random() < 0.4:
         model = _with_quirks(model, rng)
     if rng.random() < 0.15:
         model = _bounds_as_rows(model)
-    if rng.random() < 0.5:
-        model = _rescaled(model, rng)
-    rows = np.flatnonzero(np.diff(model.matrix.indptr))
-    model = replace(model, names=_renamed(model, rng))
-    return model.select(rng.permutation(rows), rng.permutation(model.columns))
+    return _rescaled(model, rng) if rng.random() < 0.5 else model
+
+
+def disguised(model: Model, rng: Generator, naming: str) -> tuple[Model, Indices]:
+    """Shuffle and rename, so that neither a place nor a number in a name says anything. Also each row's old place."""
+    rows = rng.permutation(np.flatnonzero(np.diff(model.matrix.indptr)))
+    model = model.select(rows, rng.permutation(model.columns))
+    return replace(model, names=_renamed(model, rng, naming)), rows
 
 
 def _families(names: tuple[str, ...]) -> Indices:
@@ -37,7 +43,7 @@ def _with_quirks(model: Model, rng: Generator) -> Model:
         if rng.random() < 0.5:
             entry = int(rng.integers(model.matrix.nnz))
             new = float(f"{model.matrix.data[entry] * factor:.3g}")
-            quirks.append(Edit("coefficient", int(model.entry_rows()[entry]), new, entry))
+            quirks.append(Edit("coefficient", int(model.entry_rows()[entry]), new, int(model.matrix.indices[entry])))
             continue
         line = int(rng.integers(model.rows) if rng.random() < 0.7 else rng.integers(len(model.names)))
         lower, upper = model.lower[line], model.upper[line]
@@ -49,22 +55,12 @@ def _with_quirks(model: Model, rng: Generator) -> Model:
 
 
 def _bounds_as_rows(model: Model) -> Model:
-    rows = model.rows
-    moved = np.flatnonzero(np.isfinite(model.upper[rows:]) & ~model.integer)
-    upper = model.upper.copy()
-    upper[rows + moved] = np.inf
-    return replace(
-        model,
-        names=(
-            *model.names[:rows],
-            *(f"max_{model.names[rows + column]}" for column in moved),
-            *model.names[rows:],
-        ),
-        lower=np.insert(model.lower, rows, np.full(len(moved), -np.inf)),
-        upper=np.insert(upper, rows, model.upper[rows + moved]),
-        matrix=sparse.vstack(
-            [model.matrix, sparse.eye_array(model.columns, format="csr")[moved]], format="csr"
-        ),
+    moved = model.rows + np.flatnonzero(np.isfinite(model.upper[model.rows :]) & ~model.integer)
+    return model.edited(Edit("upper", line, np.inf) for line in moved.tolist()).with_rows(
+        [f"max_{model.names[line]}" for line in moved],
+        sparse.eye_array(model.columns, format="csr")[moved - model.rows],
+        np.full(len(moved), -np.inf),
+        model.upper[moved],
     )
 
 
@@ -81,8 +77,7 @@ def _rescaled(model: Model, rng: Generator) -> Model:
     return replace(model, lower=ends.min(axis=0), upper=ends.max(axis=0), matrix=matrix)
 
 
-def _renamed(model: Model, rng: Generator) -> tuple[str, ...]:
-    style = pick(rng, ["indexed", "joined", "coded", "numbered", "opaque"], [0.4, 0.1, 0.2, 0.2, 0.1])
+def _renamed(model: Model, rng: Generator, style: str) -> tuple[str, ...]:
     if style == "indexed":
         return model.names
     if style == "joined":
