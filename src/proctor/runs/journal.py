@@ -40,6 +40,19 @@ class Alert(BaseModel):
         return f"alert {self.name} {when}: {self.message} {self.action}".rstrip()
 
 
+class Result(BaseModel):
+    """How a stage's goal stood when the stage ended."""
+
+    level: str
+    metric: str
+    at_least: float
+    score: float
+
+    def __str__(self) -> str:
+        verdict = "meets" if self.score >= self.at_least else "is short of"
+        return f"{self.metric} on {self.level}, {self.score:.3g}, {verdict} {self.at_least:g}"
+
+
 class Span(BaseModel):
     """One stage of the curriculum, as far as it has gone."""
 
@@ -52,6 +65,7 @@ class Span(BaseModel):
     """The gate's metric at each validation."""
     passed: bool = False
     ended_by: Literal["gate", "schedule", "alert"] | None = None
+    results: list[Result] = []
 
 
 class Journal(BaseModel):

@@ -1,13 +1,13 @@
 """Stages that mix levels, and when training moves from one to the next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from proctor.core.errors import InputError, nearest
 from proctor.core.settings import Settings
-from proctor.runs.journal import Span
+from proctor.runs.journal import Result, Span
 from proctor.runs.terminal import note
 
 
@@ -36,6 +36,14 @@ class Gate(Settings):
         return f"{self.metric} {limit}" + (f", {self.window} times in a row" if self.window > 1 else "")
 
 
+class Goal(Settings):
+    """Measured on validation problems when its stage ends. It is reported, and holds nothing up."""
+
+    level: str
+    metric: str = "success"
+    at_least: float
+
+
 class Phase(Settings):
     """A stage of the curriculum. It ends after `steps` or at its gate, whichever comes first."""
 
@@ -43,7 +51,16 @@ class Phase(Settings):
     levels: dict[str, PositiveFloat] = Field(min_length=1)
     """Each level's weight in the mix. A name, or a list of them, means equal weights."""
     steps: PositiveInt | None = None
+    epochs: PositiveInt = 1
+    """Passes over the same problems, which share the `steps`."""
     until: Gate | None = None
+    goals: list[Goal] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _has_steps_to_share(self) -> Self:
+        if self.epochs > (self.steps or 1):
+            raise ValueError("needs at least as many 'steps' as 'epochs'")
+        return self
 
     @field_validator("levels", mode="before")
     @classmethod
@@ -68,18 +85,32 @@ class Curriculum:
     def can_advance(self) -> bool:
         return len(self.spans) < len(self.phases)
 
+    def first_pass(self, step: int) -> int:
+        """The step that first played this step's problems."""
+        phase, first = self.phase, self.spans[-1].first_step
+        if phase.epochs == 1 or phase.steps is None or step - first >= phase.steps:
+            return step
+        return first + (step - first) % -(-phase.steps // phase.epochs)
+
+    def assess(self, validate: Callable[[Sequence[str]], Mapping[str, float]], *, finished: bool) -> None:
+        """Measure the goals of each stage that is over and has no results yet."""
+        for phase, span in zip(self.phases, self.spans, strict=False):
+            if span.ended_by is None and not (finished and span.last_step >= span.first_step):
+                span.results = []
+            elif phase.goals and not span.results:
+                scores = {level: validate([level]) for level in {goal.level for goal in phase.goals}}
+                span.results = [
+                    Result(**goal.model_dump(), score=_score(scores[goal.level], goal.metric))
+                    for goal in phase.goals
+                ]
+                note(f"curriculum, after {span.name}: {'; '.join(map(str, span.results))}")
+
     def review(self, step: int, validation: Mapping[str, float] | None) -> bool:
         """Count a step, with its scores on the stage's validation problems if any. Says if a stage began."""
         phase, span = self.phase, self.spans[-1]
         span.last_step = step
         if phase.until and validation is not None:
-            metric = phase.until.metric
-            # Until some episode gets a verdict, none has succeeded.
-            if metric not in validation and metric != "success":
-                raise InputError(
-                    f"curriculum: the task has no metric '{metric}'; {nearest(metric, validation)}"
-                )
-            span.scores.append(validation.get(metric, 0.0))
+            span.scores.append(_score(validation, phase.until.metric))
             span.passed = phase.until.holds(span.scores)
         timed_out = phase.steps is not None and step - span.first_step + 1 >= phase.steps
         if not (self.can_advance and (span.passed or timed_out)):
@@ -98,3 +129,10 @@ class Curriculum:
         self.spans.append(
             Span(name=name, levels=phase.levels, first_step=step, last_step=step - 1, gate=gate)
         )
+
+
+def _score(validation: Mapping[str, float], metric: str) -> float:
+    """Until some episode gets a verdict, none has succeeded."""
+    if metric not in validation and metric != "success":
+        raise InputError(f"curriculum: the task has no metric '{metric}'; {nearest(metric, validation)}")
+    return validation.get(metric, 0.0)

@@ -6,7 +6,7 @@ from functools import partial
 from pydantic import NonNegativeInt, PositiveInt
 
 from proctor.core.episode import Episode
-from proctor.core.errors import InputError
+from proctor.core.errors import InputError, nearest
 from proctor.core.problems import Ticket, digest, tickets
 from proctor.core.rules import baselines_of
 from proctor.core.settings import Settings
@@ -22,6 +22,8 @@ class Examination(Settings):
     """Unseen problems to draw. Each player gets one episode of each distinct one."""
     seed: NonNegativeInt = 0
     """Apart from the run's seed, so that runs of different seeds sit the same exam."""
+    baselines: list[str] | None = None
+    """Those of the task's baselines that sit it; all of them if left out."""
 
 
 def sit(
@@ -29,12 +31,16 @@ def sit(
 ) -> Exam:
     """The exam of the first policy. Policies take their likeliest actions."""
     task = workers.trainee.task
-    if clash := policies.keys() & baselines_of(task, workers.trainee.actions).keys():
+    offered = list(baselines_of(task, workers.trainee.actions))
+    baselines = offered if settings.baselines is None else settings.baselines
+    if unknown := [name for name in baselines if name not in offered]:
+        raise InputError(f"exam.baselines: the task has no '{unknown[0]}'; {nearest(unknown[0], offered)}")
+    if clash := policies.keys() & baselines:
         raise InputError(f"a baseline cannot be called '{clash.pop()}', which names a trained policy")
     problems = _distinct(workers, tickets("exam", levels, settings.episodes, settings.seed))
     sheets = []
     with progress("exam", len(problems)) as advance:
-        for sheet in workers.map(partial(_answer, policies), problems):
+        for sheet in workers.map(partial(_answer, policies, baselines), problems):
             sheets.append(sheet)
             advance(1, "")
     judged = any(episode.success is not None for sheet in sheets for episode in sheet.values())
@@ -58,7 +64,7 @@ def _identities(trainee: Trainee, batch: Sequence[Ticket]) -> list[int | None]:
 
 
 def _answer(
-    policies: Mapping[str, Weights], trainee: Trainee, batch: Sequence[Ticket]
+    policies: Mapping[str, Weights], baselines: Sequence[str], trainee: Trainee, batch: Sequence[Ticket]
 ) -> list[dict[str, Episode]]:
     task = trainee.task
     problems = [ticket.draw(task) for ticket in batch]
@@ -66,8 +72,8 @@ def _answer(
     for name, weights in policies.items():
         set_weights(trainee.policy, weights)
         groups[name] = play(task, trainee.policy, batch, problems)
-    for name, rule in baselines_of(task, trainee.actions).items():
-        groups[name] = play(task, rule, batch, problems)
+    rules = baselines_of(task, trainee.actions)
+    groups |= {name: play(task, rules[name], batch, problems) for name in baselines}
     return [
         {name: played[index].episodes[0].without_turns() for name, played in groups.items()}
         for index in range(len(batch))

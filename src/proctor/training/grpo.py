@@ -84,6 +84,8 @@ class Reinforcement:
                     metrics |= {f"validation/{name}": value for name, value in held_out.items()}
                     score, status = held_out["reward"], f"validation reward {held_out['reward']:.3f}"
                 metrics |= supervisor.follow_curriculum(step, self._validate if due else None)
+                if supervisor.curriculum:
+                    supervisor.curriculum.assess(self._validate, finished=step == settings.steps)
                 self.context.log.append(STAGE, step, metrics)
                 supervisor.save(step, score, due=step % settings.checkpoint_every == 0)
                 advance(1 if step else 0, status)
@@ -118,9 +120,9 @@ class Reinforcement:
 
     def _sample(self, step: int, *refill: int) -> list[Group]:
         context, settings = self.context, self.settings
-        problems = tickets(
-            "train", self.supervisor.levels, settings.groups, context.seed, STAGE, step, *refill
-        )
+        curriculum = self.supervisor.curriculum
+        stream = (context.seed, STAGE, curriculum.first_pass(step) if curriculum else step, *refill)
+        problems = tickets("train", self.supervisor.levels, settings.groups, *stream)
         groups = context.workers.map(partial(_play_groups, settings), problems)
         return [group.reweighted(self.supervisor.factors) for group in groups]
 

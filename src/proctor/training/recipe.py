@@ -131,6 +131,7 @@ class Plan:
         speaking = partial(speaker, recipe.model) if speaker and recipe.model else None
         trainee = Trainee(Blueprint(self.task, recipe.seed, recipe.rewards, speaking))
         taught = [level for phase in recipe.curriculum or () for level in phase.levels]
+        taught += [goal.level for phase in recipe.curriculum or () for goal in phase.goals]
         for key, wanted, offered in (
             ("levels", self.recipe.levels or (), trainee.task.levels),
             ("curriculum", taught, trainee.task.levels),

@@ -1,34 +1,48 @@
 """Scripted players. Like the policy, they see the workbench and never the faults."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from proctor.apps.lp.features import Move
-from proctor.apps.lp.workbench import State, Workbench
+from proctor.apps.lp.workbench import MAX_EDITS, State, Workbench
 
 Strategy = Callable[[Workbench, State, np.random.Generator], Move]
-W = [2.0, 1.0, 1.0, 1.0, 1.0, 1.0]
+Scorer = Callable[[Workbench, State], dict[Move, float]]
+"""Scores the steps on offer once slack has been checked."""
+_LIKELY = {"sense": 3.5, "decade": 2.5, "typical": 2.5, "least": 1.5, "missing": 1.0}
 
 
 def heuristic(bench: Workbench, state: State, rng: np.random.Generator) -> Move:
-    """The sibling heuristic: of the edits that help, undo the oddest number."""
-    return needed_query(bench, state) or max(_proposed(bench, state), key=promise, default=Move("submit"))
+    """The sibling heuristic: undo the oddest number, among the edits that leave the least broken."""
+    return greedy(promises, bench, state, rng)
 
 
-def promise(move: Move) -> float:
-    """How much the heuristic likes an edit. It knows the familiar faults, and can copy a sibling."""
+def greedy(scorer: Scorer, bench: Workbench, state: State, rng: np.random.Generator) -> Move:
+    """Take the step that scores best; and as the last one allowed, the best that leaves nothing broken."""
+    if query := needed_query(bench, state):
+        return query
+    scores = scorer(bench, state)
+    finishing = [move for move in scores if move.proposal and not move.proposal.left.count]
+    moves = finishing if finishing and state.taken == MAX_EDITS - 1 else scores
+    return max(moves, key=scores.__getitem__, default=Move("submit"))
+
+
+def promises(bench: Workbench, state: State) -> dict[Move, float]:
+    return {move: _promise(move) for move in _proposed(bench, state)}
+
+
+def _promise(move: Move) -> float:
+    """How much the heuristic likes an edit. The numbers were fitted to planted faults, so as to be no straw man."""
     assert move.proposal is not None
     proposal = move.proposal
-    is_familiar = bool(proposal.reasons & {"sense", "sign", "decade", "sibling", "missing"})
     return (
         move.gain
-        + W[0] * is_familiar
-        + W[1] * (not proposal.left.count)
-        - W[2] * proposal.redundant
-        - W[3] * (proposal.parameter is not None)
-        + W[4] * ("missing" in proposal.reasons)
-        - W[5] * np.log1p(proposal.left.count)
+        + sum(_LIKELY.get(reason, 0.0) for reason in proposal.reasons)
+        - 3 * proposal.redundant
+        - 5.5 * (proposal.parameter is not None)
+        - 6 * math.log1p(proposal.left.count)
     )
 
 

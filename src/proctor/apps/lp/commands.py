@@ -1,46 +1,137 @@
 """`proctor lp`."""
 
+import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from proctor.core.errors import InputError
-from proctor.runs.terminal import complain, say, say_json
+from proctor.runs.files import unused, write_atomically
+from proctor.runs.terminal import complain, note, say, say_json
 
 app = typer.Typer(
     help="Explain and repair infeasible LP and MPS models.", no_args_is_help=True, rich_markup_mode=None
 )
 
 Models = Annotated[list[str], typer.Argument(metavar="MODEL...", help=".lp or .mps files, gzipped or not.")]
+Out = Annotated[Path, typer.Option(help="The folder to write into.")]
+Policy = Annotated[
+    str, typer.Option(help="shipped, grpo, cloning, supervised, heuristic, elastic, or a run.")
+]
+Report = Annotated[bool, typer.Option("--report", help="Write NAME.report.html, with the conflict drawn.")]
+Solver = Annotated[str, typer.Option(help="highs or gurobi.")]
 TimeLimit = Annotated[float, typer.Option(min=0.001, help="Seconds of solving for each model.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object for each model.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Levels = Annotated[
+    list[str] | None, typer.Option("--level", help="Such as D-medium, D, medium or expert. All by default.")
+]
+Problems = Annotated[int, typer.Option(min=1, max=100_000, help="Problems of each level.")]
+Seed = Annotated[int, typer.Option(min=0)]
 
 
 @app.command()
-def explain(models: Models, time_limit: TimeLimit = 120, as_json: AsJson = False) -> None:
+def explain(
+    models: Models,
+    out: Out = Path(),
+    report: Report = False,
+    solver: Solver = "highs",
+    time_limit: TimeLimit = 120,
+    as_json: AsJson = False,
+) -> None:
     """Print an irreducible conflict: constraints that cannot all hold, though any one fewer can."""
     from proctor.apps.lp import explanation
 
-    _each(models, lambda model: explanation.explain(model, time_limit=time_limit), ("unknown",), as_json)
+    one = partial(explanation.explain, out=out, report=report, solver=solver, time_limit=time_limit)
+    _each(models, one, ("unknown",), as_json)
 
 
 @app.command()
 def repair(
     models: Models,
-    out: Annotated[Path, typer.Option(help="The folder for NAME.repaired.lp or .mps.")] = Path(),
-    policy: Annotated[str, typer.Option(help="shipped, heuristic, elastic, or a run folder.")] = "shipped",
+    out: Out = Path(),
+    protect: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Rows and columns to leave untouched.")
+    ] = None,
+    reference: Annotated[
+        str | None, typer.Option(metavar="GOOD", help="The last model that worked. Blame its differences.")
+    ] = None,
+    policy: Policy = "shipped",
+    alternatives: Annotated[int, typer.Option(min=0, max=5, help="The most other repairs to show.")] = 2,
+    report: Report = False,
+    solver: Solver = "highs",
     time_limit: TimeLimit = 120,
     as_json: AsJson = False,
 ) -> None:
-    """Rank the suspects, correct the likeliest fault, and write a model that solves."""
+    """Rank the suspects, correct the likeliest faults, and write NAME.repaired.lp or .mps, which solves."""
     from proctor.apps.lp import repairing
 
-    def one(model: str) -> repairing.Repair:
-        return repairing.repair(model, out, policy=policy, time_limit=time_limit)
-
+    one = partial(
+        repairing.repair,
+        out=out,
+        policy=policy,
+        protect=protect or (),
+        reference=reference,
+        alternatives=alternatives,
+        report=report,
+        solver=solver,
+        time_limit=time_limit,
+    )
     _each(models, one, ("unrepaired",), as_json)
+
+
+@app.command()
+def generate(
+    out: Out = Path("lp-benchmark"),
+    levels: Levels = None,
+    problems: Problems = 200,
+    seed: Seed = 0,
+    split: Annotated[
+        Literal["exam", "validation", "train"], typer.Option(help="They share no model.")
+    ] = "exam",
+    as_json: AsJson = False,
+) -> None:
+    """Write the benchmark's problems as MPS files, with their originals and their faults."""
+    from proctor.apps.lp.bench import generate, problems_of
+
+    tickets = problems_of(levels or (), problems, seed, split)
+    generate(tickets, out)
+    index = out / "problems.jsonl"
+    if as_json:
+        say_json({"problems": len(tickets), "index": str(index)})
+    else:
+        say(f"Wrote {len(tickets):,} problems, listed in {index}")
+
+
+@app.command()
+def bench(
+    policy: Policy = "shipped",
+    levels: Levels = None,
+    problems: Problems = 200,
+    seed: Seed = 0,
+    out: Annotated[Path | None, typer.Option(help="A folder for the RR@k and TR@k curves.")] = None,
+    workers: Annotated[int, typer.Option(min=1, help="Processes.")] = min(8, os.cpu_count() or 1),
+    as_json: AsJson = False,
+) -> None:
+    """Set a policy and the baselines the benchmark's exam problems."""
+    from proctor.apps.lp import scoreboard
+    from proctor.apps.lp.bench import examine, players_of, problems_of
+
+    tickets, players = problems_of(levels or (), problems, seed), players_of(policy)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    exam = examine(players, tickets, workers)
+    if as_json:
+        for record in scoreboard.records(exam):
+            say_json(record)
+    else:
+        say("\n".join(scoreboard.table(exam)))
+    if out:
+        for measure, name in (("optimal", "recovery"), ("success", "true-recovery")):
+            write_atomically(path := unused(out, name, ".png"), scoreboard.curves(exam, measure))
+            note(f"Curves: {path}")
 
 
 def _each(models: Sequence[str], work: Callable[[str], Any], failures: Sequence[str], as_json: bool) -> None:

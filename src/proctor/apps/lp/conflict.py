@@ -43,10 +43,8 @@ def find_conflict(model: Model, budget: Budget, relaxed: Solver | None = None) -
     so its support is irreducible already (Gleeson and Ryan, 1990). Where rounding leaves that in doubt,
     and for integer conflicts, a deletion filter takes out each member in turn and solves again.
     """
-    if (crossed := np.flatnonzero(model.lower > model.upper)).size:
-        line = int(crossed[0])
-        bounds = Member(line, "lower"), Member(line, "upper")
-        return Conflict((Member(line, "row"),) if line < model.rows else bounds, irreducible=True)
+    if crossed := crossed_limits(model):
+        return crossed
     if relaxed is None and (relaxed := Solver(model.relaxation(), budget)).run() != "infeasible":
         return _filtered(model, _all_members(model), budget)
     if (ray := relaxed.ray()) is not None:
@@ -62,10 +60,25 @@ def find_conflict(model: Model, budget: Budget, relaxed: Solver | None = None) -
     return conflict
 
 
+def crossed_limits(model: Model) -> Conflict | None:
+    if not (crossed := np.flatnonzero(model.lower > model.upper)).size:
+        return None
+    line = int(crossed[0])
+    bounds = Member(line, "lower"), Member(line, "upper")
+    return Conflict((Member(line, "row"),) if line < model.rows else bounds, irreducible=True)
+
+
+def with_proof(model: Model, members: list[Member], budget: Budget, *, irreducible: bool) -> Conflict:
+    """A conflict that was found elsewhere, with its multipliers."""
+    is_integer = any(member.part == "integer" for member in members)
+    multipliers = None if is_integer else _Subsystem(model.relaxation(), members, budget).multipliers()
+    return Conflict(tuple(sorted(members)), irreducible, multipliers)
+
+
 def supported(model: Model, ray: Floats) -> list[Member]:
     """The rows and bounds that a Farkas proof uses."""
     rows = np.flatnonzero(np.abs(ray) > _NEGLIGIBLE)
-    combined = ray @ model.matrix
+    combined = model.combined(ray)
     upper = (combined > _NEGLIGIBLE) & np.isfinite(model.upper[model.rows :])
     lower = (combined < -_NEGLIGIBLE) & np.isfinite(model.lower[model.rows :])
     return [Member(int(row), "row") for row in rows] + _bounds(model, lower, upper)
@@ -80,12 +93,12 @@ def largest_terms(model: Model, weights: Floats, lines: Any) -> Floats:
 
 def proof_terms(model: Model, ray: Floats) -> Floats:
     """Each line's part in a Farkas proof. At a feasible point they would sum to zero or more."""
-    return largest_terms(model, np.concatenate([-ray, ray @ model.matrix]), slice(None))
+    return largest_terms(model, np.concatenate([-ray, model.combined(ray)]), slice(None))
 
 
 def _is_decisive(model: Model, ray: Floats) -> bool:
     """Whether every weight is clearly zero or clearly not, and the contradiction is far above rounding."""
-    weights = np.abs(np.concatenate([ray, ray @ model.matrix]))
+    weights = np.abs(np.concatenate([ray, model.combined(ray)]))
     terms = proof_terms(model, ray)
     doubtful = (weights > _NEGLIGIBLE) & (weights < 1e-6)
     return not doubtful.any() and bool(terms.sum() < -1e-6 * weights.sum() - 1e-9 * np.abs(terms).sum())
@@ -149,18 +162,18 @@ class _Subsystem:
             if size == 1:
                 pending, certain = pending[1:], certain and status != "unknown"
             size = max(1, len(trial) // 2)
-        multipliers = None
-        if (
-            not self.solver.is_integer
-            and self.solver.run() == "infeasible"
-            and (ray := self.solver.ray()) is not None
-        ):
-            multipliers = np.zeros(self.whole.rows)
-            multipliers[self.rows] = ray
-            # On a badly scaled model the solver's verdicts can disagree with its own proof.
-            certain = certain and all(ray[line] for line, part in self.on if part == "row")
         members = sorted(Member(self.lines[line], part) for line, part in self.on)
+        if (multipliers := self.multipliers()) is not None:
+            # On a badly scaled model the solver's verdicts can disagree with its own proof.
+            certain = certain and all(multipliers[line] for line, part in members if part == "row")
         return Conflict(tuple(members), certain and not pending, multipliers)
+
+    def multipliers(self) -> Floats | None:
+        if self.solver.is_integer or self.solver.run() != "infeasible" or (ray := self.solver.ray()) is None:
+            return None
+        multipliers = np.zeros(self.whole.rows)
+        multipliers[self.rows] = ray
+        return multipliers
 
     def _switch(self, members: list[Member], *, on: bool) -> None:
         if on:

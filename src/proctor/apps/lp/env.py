@@ -32,7 +32,10 @@ class RepairEnv(gym.Env[Observation, int]):
         move = self.moves[action]
         before, self.state = self.state, self.bench.after(self.state, move)
         info: dict[str, Any] = {"rewards": {}, "note": spell_move(self.bench.model, move)}
-        if not self.state.submitted:
+        is_lost = self._problem.sudden_death and any(
+            edit.line not in self._problem.lines for edit in move.step
+        )
+        if not (self.state.submitted or is_lost):
             return self.bench.observe(self.state), 0.0, False, False, info
         info |= judge(self._problem, self.state, self._preset)
         reward = sum(WEIGHTS[name] * value for name, value in info["rewards"].items())

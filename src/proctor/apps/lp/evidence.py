@@ -36,7 +36,7 @@ class Evidence:
         self.siblings = siblings = Siblings(model)
         # Row multipliers and then column weights: a positive one presses on the line's upper limit.
         ray = conflict.multipliers
-        self.weights = np.zeros(len(model.names)) if ray is None else np.append(-ray, ray @ model.matrix)
+        self.weights = np.zeros(len(model.names)) if ray is None else np.append(-ray, model.combined(ray))
         self.room = 0.0 if ray is None else -float(proof_terms(model, ray).sum())
         """By how much the conflict's proof is a contradiction. Without a proof it is zero."""
 

@@ -1,14 +1,18 @@
 """Why a model has no solution."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from proctor.apps.lp import gurobi
 from proctor.apps.lp.conflict import Conflict, find_conflict
-from proctor.apps.lp.files import read_model
+from proctor.apps.lp.files import open_model
 from proctor.apps.lp.model import Model
 from proctor.apps.lp.notation import conflict_lines, conflict_record
-from proctor.apps.lp.solver import Budget, screen
+from proctor.apps.lp.page import write_page
+from proctor.apps.lp.solver import Budget, Solution, screen, solve
+from proctor.core.errors import InputError, nearest
 
 TIME_LIMIT = 120.0
 VERDICTS = {
@@ -18,33 +22,61 @@ VERDICTS = {
 }
 
 
+class Backend(NamedTuple):
+    screen: Callable[[Model, Budget], Solution]
+    solve: Callable[[Model, Budget], Solution]
+    conflict: Callable[[Model, Budget], Conflict]
+
+
+_BACKENDS = {
+    "highs": Backend(screen, solve, find_conflict),
+    "gurobi": Backend(gurobi.screen, gurobi.solve, gurobi.conflict),
+}
+
+
 @dataclass(frozen=True)
 class Explanation:
     """`status` is infeasible, feasible, unbounded or unknown. `str()` gives the command's text."""
 
     path: str
     status: str
-    _model: Model = field(repr=False)
-    _conflict: Conflict | None = field(default=None, repr=False)
-
-    @property
-    def conflict(self) -> dict[str, Any] | None:
-        """The conflict's `rows`, `bounds` and `integer` columns, and whether it is `irreducible`."""
-        return None if self._conflict is None else conflict_record(self._model, self._conflict)
+    conflict: dict[str, Any] | None = None
+    """The conflict's `rows`, `bounds` and `integer` columns, and whether it is `irreducible`."""
+    report: str | None = None
+    _text: tuple[str, ...] = field(default=(), repr=False)
 
     def record(self) -> dict[str, Any]:
-        return {"model": self.path, "status": self.status, "conflict": self.conflict}
+        own = {key: value for key, value in vars(self).items() if key not in ("path", "_text")}
+        return {"model": self.path, **own}
 
     def __str__(self) -> str:
-        if self._conflict is None:
-            return f"{self.path}: {VERDICTS[self.status]}"
-        return "\n".join([f"{self.path}: infeasible", "", *conflict_lines(self._model, self._conflict)])
+        return "\n".join([*self._text, *([f"Report: {self.report}"] if self.report else [])])
 
 
-def explain(path: str | Path, *, time_limit: float = TIME_LIMIT) -> Explanation:
-    """Read an LP or MPS file and, if it is infeasible, find an irreducible conflict."""
-    model, budget = read_model(Path(path)), Budget.of(time_limit)
-    status = screen(model, budget).status
-    if status == "infeasible":
-        return Explanation(str(path), status, model, find_conflict(model, budget))
-    return Explanation(str(path), "feasible" if status == "optimal" else status, model)
+def backend_of(solver: str) -> Backend:
+    if solver.lower() not in _BACKENDS:
+        raise InputError(f"--solver {solver}: {nearest(solver, _BACKENDS)}")
+    return _BACKENDS[solver.lower()]
+
+
+def explain(
+    model: Any,
+    out: str | Path = ".",
+    *,
+    report: bool = False,
+    solver: str = "highs",
+    time_limit: float = TIME_LIMIT,
+) -> Explanation:
+    """If the model is infeasible, find an irreducible conflict. A `report` is written into the folder `out`.
+
+    The model is an LP or MPS file, a `highspy.Highs`, a Pyomo model or a PuLP problem.
+    """
+    backend, document = backend_of(solver), open_model(model)
+    label, read, budget = document.label, document.model, Budget.of(time_limit)
+    if (status := backend.screen(read, budget).status) != "infeasible":
+        status = "feasible" if status == "optimal" else status
+        return Explanation(label, status, _text=(f"{label}: {VERDICTS[status]}",))
+    conflict = backend.conflict(read, budget)
+    page = str(write_page(Path(out), document, conflict)) if report else None
+    text = (f"{label}: infeasible", "", *conflict_lines(read, conflict))
+    return Explanation(label, status, conflict_record(read, conflict), page, text)

@@ -62,5 +62,7 @@ def families_of(model: Model) -> Families:
 def _families(names: tuple[str, ...], rows: int) -> Families:
     split = tuple(map(split_name, names))
     known: dict[tuple[bool, tuple[str, ...]], int] = {}
-    numbers = np.array([known.setdefault((line < rows, name.around), len(known)) for line, name in enumerate(split)])
+    numbers = np.array(
+        [known.setdefault((line < rows, name.around), len(known)) for line, name in enumerate(split)]
+    )
     return Families(split, numbers, np.bincount(numbers))

@@ -22,7 +22,10 @@ class Fault:
 
     @classmethod
     def of(cls, kind: FaultKind, model: Model, step: Step) -> "Fault":
-        undo = [Edit("drop", edit.line) if kind == "stale" else edit._replace(new=value_at(model, edit)) for edit in step]
+        undo = [
+            Edit("drop", edit.line) if kind == "stale" else edit._replace(new=value_at(model, edit))
+            for edit in step
+        ]
         return cls(kind, step, tuple(undo))
 
     @property

@@ -43,12 +43,19 @@ class Move(NamedTuple):
 def line_features(model: Model, conflict: Conflict, evidence: Evidence | None) -> dict[int, list[float]]:
     """For each line in the conflict or in the elastic relaxation: what it is, and how far it has to move."""
     senses, families = model.senses(), families_of(model)
-    degrees = np.append(np.diff(model.matrix.indptr), np.bincount(model.matrix.indices, minlength=model.columns))
+    degrees = np.append(
+        np.diff(model.matrix.indptr), np.bincount(model.matrix.indices, minlength=model.columns)
+    )
     members, pushes = conflict.lines, _pushes(model, conflict)
     broken = [] if evidence is None else np.argsort(-np.abs(evidence.slack.violations), kind="stable")[:20]
-    lines = np.union1d(members, [line for line in broken if evidence and evidence.slack.violations[line]]).astype(int)
+    lines = np.union1d(
+        members, [line for line in broken if evidence and evidence.slack.violations[line]]
+    ).astype(int)
     family = families.numbers[lines]
-    sizes, fellows = families.sizes[family], np.bincount(families.numbers[members], minlength=family.max() + 1)[family]
+    sizes, fellows = (
+        families.sizes[family],
+        np.bincount(families.numbers[members], minlength=family.max() + 1)[family],
+    )
     columns = [
         lines >= model.rows,
         np.append(np.zeros(model.rows), model.integer)[lines],
@@ -61,9 +68,13 @@ def line_features(model: Model, conflict: Conflict, evidence: Evidence | None) -
         np.full(len(lines), _count(len(members))),
         _count(sizes - 1),
         fellows / sizes,
-        _squash(3 * np.log((1 + degrees[lines]) / (1 + np.bincount(families.numbers, degrees)[family] / sizes))),
+        _squash(
+            3 * np.log((1 + degrees[lines]) / (1 + np.bincount(families.numbers, degrees)[family] / sizes))
+        ),
     ]
-    rest = np.zeros((len(lines), _CHECKED_FEATURES)) if evidence is None else _checked_features(evidence, lines)
+    rest = (
+        np.zeros((len(lines), _CHECKED_FEATURES)) if evidence is None else _checked_features(evidence, lines)
+    )
     return dict(zip(lines.tolist(), np.column_stack([*columns, rest]).tolist(), strict=True))
 
 
@@ -223,7 +234,15 @@ def _change_features(old: float, edit: Edit, new: float) -> list[float]:
     if edit.change == "sense" or old == new:
         return [0.0] * 7
     apart = _decades_apart(old, new)
-    return [_squash(apart), _squash(abs(apart)), old == 0, new == 0, math.isinf(new), abs(old) == 1, abs(new) == 1]
+    return [
+        _squash(apart),
+        _squash(abs(apart)),
+        old == 0,
+        new == 0,
+        math.isinf(new),
+        abs(old) == 1,
+        abs(new) == 1,
+    ]
 
 
 def _room_features(evidence: Evidence, proposal: Proposal) -> list[float]:

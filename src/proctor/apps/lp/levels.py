@@ -35,7 +35,8 @@ class Level:
     most_lines: int = 1000
     spread: float = 0.3
     """The chance that a fault is one parameter across several lines, where `most_lines` leaves room."""
-    familiar: float = 0.5
+    familiar: float = 0.3
+    """The chance that a wrong number has the wrong sign or power of ten, and not just any size."""
     chained: bool = False
     """Each fault lies in or next to the conflict of the one before."""
     hidden: bool = False
@@ -49,19 +50,19 @@ _TANGLE = 6
 LEVELS = {
     "familiar": Level(("sense", "bound", "coefficient", "rhs"), most_lines=1, familiar=1, tangle=_TANGLE),
     "unfamiliar": Level(("bound", "coefficient", "rhs"), most_lines=1, familiar=0, tangle=_TANGLE),
-    "family": Level(("sense", "stale", "stale", "bound", *("coefficient", "rhs") * 3), spread=1, familiar=0.3),
-    "A-easy": Level(_MEANING, most_lines=1),
-    "A-medium": Level(_MEANING, lines=(2, 3), most_lines=3),
-    "A-hard": Level(_MEANING, faults=(3,), lines=(4,), namings=("coded", "opaque")),
-    "B-easy": Level(("bound",), most_lines=1),
-    "B-medium": Level(("bound",), lines=(3,), most_lines=3),
-    "B-hard": Level(("bound",), faults=(3,), lines=(5,), chained=True),
-    "C-easy": Level(_LOGIC, most_lines=1),
-    "C-medium": Level(_LOGIC, faults=(2,), chained=True),
-    "C-hard": Level(_LOGIC, faults=(3, 4), chained=True),
-    "D-easy": Level(("rhs",), most_lines=1),
-    "D-medium": Level(("rhs",), faults=(2, 3)),
-    "D-hard": Level(("rhs",), faults=(3, 4), chained=True),
+    "family": Level(("sense", "stale", "stale", "bound", *("coefficient", "rhs") * 3), spread=1),
+    "A-easy": Level(_MEANING, most_lines=1, familiar=0.8),
+    "A-medium": Level(_MEANING, lines=(2, 3), most_lines=3, familiar=0.75),
+    "A-hard": Level(_MEANING, faults=(3,), lines=(4,), namings=("coded", "opaque"), familiar=0.7),
+    "B-easy": Level(("bound",), most_lines=1, familiar=0.8),
+    "B-medium": Level(("bound",), lines=(3,), most_lines=3, familiar=0.75),
+    "B-hard": Level(("bound",), faults=(3,), lines=(5,), chained=True, familiar=0.7),
+    "C-easy": Level(_LOGIC, most_lines=1, familiar=0.8),
+    "C-medium": Level(_LOGIC, faults=(2,), chained=True, familiar=0.75),
+    "C-hard": Level(_LOGIC, faults=(3, 4), chained=True, familiar=0.7),
+    "D-easy": Level(("rhs",), most_lines=1, familiar=0.8),
+    "D-medium": Level(("rhs",), faults=(2, 3), familiar=0.75),
+    "D-hard": Level(("rhs",), faults=(3, 4), chained=True, familiar=0.7),
     "expert": Level(_ANY, faults=(5,), chained=True, hidden=True),
 }
 BENCHMARK = (*(f"{letter}-{grade}" for grade in GRADES for letter in TYPES), "expert")
@@ -110,7 +111,9 @@ def _faults(saboteur: Saboteur, level: Level, plan: Sequence[tuple[FaultKind, bo
         sound[[line for fault in faults for line in fault.lines]] = False
         room = level.most_lines - np.count_nonzero(~sound)
         among = sound & _around(model, saboteur.conflict) if level.chained and faults else sound
-        plant = partial(saboteur.plant, familiar=rng.random() < level.familiar, among=among, tangle=level.tangle)
+        plant = partial(
+            saboteur.plant, familiar=rng.random() < level.familiar, among=among, tangle=level.tangle
+        )
         fault = plant(kind, breadth=room) if spread and room > 1 else None
         if fault is None and level.spread < 1:
             # With faults in place already, another kind is better than starting again.

@@ -6,6 +6,7 @@ column's value. Rows come first, so column j is line `rows + j`.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -48,13 +49,12 @@ class Model:
     integer: Flags
     offset: float = 0.0
     maximise: bool = False
-    title: str = ""
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return int(self.matrix.shape[0])
 
-    @property
+    @cached_property
     def columns(self) -> int:
         return int(self.matrix.shape[1])
 
@@ -71,6 +71,12 @@ class Model:
 
     def entry_rows(self) -> Indices:
         return np.repeat(np.arange(self.rows), np.diff(self.matrix.indptr))
+
+    def combined(self, multipliers: Floats) -> Floats:
+        """Each column's coefficient in this weighted sum of the rows."""
+        matrix = self.matrix
+        weights = np.repeat(multipliers, matrix.indptr[1:] - matrix.indptr[:-1]) * matrix.data
+        return np.bincount(matrix.indices, weights, self.columns).astype(float)
 
     def relaxation(self) -> "Model":
         return replace(self, integer=np.zeros_like(self.integer))

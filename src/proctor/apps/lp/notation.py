@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from proctor.apps.lp.conflict import Conflict
-from proctor.apps.lp.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Model
+from proctor.apps.lp.conflict import Conflict, Member
+from proctor.apps.lp.grouping import grouped
+from proctor.apps.lp.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Floats, Model, Side
+from proctor.apps.lp.solver import Solution
 
 SYMBOLS = {AT_MOST: "<=", EQUAL: "=", AT_LEAST: ">="}
 _WIDTH = 110
@@ -23,50 +25,74 @@ def identity(model: Model, line: int) -> dict[str, Any]:
     return {"kind": "row" if line < model.rows else "column", "name": model.names[line]}
 
 
+def chance_text(chance: float | None, place: int) -> str:
+    """A suspect with no probability is shown by its place."""
+    if chance is None:
+        return f"{place}."
+    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"
+
+
+def objective_text(solution: Solution) -> str:
+    proof = "optimal" if solution.status == "optimal" else "feasible, not proved optimal in time"
+    return proof if solution.objective is None else f"{proof}, objective {number(solution.objective)}"
+
+
 def algebra(model: Model, line: int, *, brief: bool = False, keep: Collection[int] = ()) -> str:
-    """A row or a column's bounds. A `brief` long row shows its first terms and the entries to `keep`."""
+    """A row or a column's bounds. A `brief` long row shows its first terms and the columns to `keep`."""
     name, lower, upper = model.names[line], model.lower[line], model.upper[line]
     if line >= model.rows:
         return _limited(name, lower, upper) + (", integer" if model.integer[line - model.rows] else "")
-    span = model.entries(line)
-    entries = list(range(span.start, span.stop))
-    shown = entries
-    if brief and len(entries) > _BRIEF_TERMS:
-        shown = sorted({*entries[: _BRIEF_TERMS - 2], *keep})
-    terms = " ".join(_term(model, entry) for entry in shown).removeprefix("+ ") or "0"
-    if len(shown) < len(entries):
-        terms += f" + ... ({len(entries) - len(shown)} more terms)"
-    return f"{name}: {_limited(terms, lower, upper)}"
+    terms = model.terms(line)
+    shown = list(terms)
+    if brief and len(terms) > _BRIEF_TERMS:
+        shown = sorted(
+            {*shown[: _BRIEF_TERMS - 2], *[column for column in keep if column in terms][:_BRIEF_TERMS]}
+        )
+    text = " ".join(_term(terms[column], model.names[model.rows + column]) for column in shown)
+    more = f" + ... ({len(terms) - len(shown)} more terms)" if len(shown) < len(terms) else ""
+    return f"{name}: {_limited((text.removeprefix('+ ') or '0') + more, lower, upper)}"
+
+
+def member_text(model: Model, member: Member, name: str) -> str:
+    """A column's part in a conflict."""
+    if member.part == "lower":
+        return f"{name} >= {number(model.lower[member.line])}"
+    return f"{name} <= {number(model.upper[member.line])}" if member.part == "upper" else f"{name} integer"
 
 
 def conflict_lines(model: Model, conflict: Conflict, *, brief: bool = False) -> list[str]:
-    rows = [member.line for member in conflict.members if member.part == "row"]
-    integers = [model.names[member.line] for member in conflict.members if member.part == "integer"]
-    bounds = [
-        _limited(
-            model.names[line],
-            *((model.lower[line], np.inf) if part == "lower" else (-np.inf, model.upper[line])),
-        )
-        for line, part in conflict.members
-        if part in ("lower", "upper")
-    ]
-    counts = ((len(rows), "row"), (len(bounds), "bound"), (len(integers), "integer column"))
-    sizes = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for count, noun in counts if count)
+    parts: dict[str, list[int]] = {"row": [], "lower": [], "upper": [], "integer": []}
+    for line, part in conflict.members:
+        parts[part].append(line)
+    counts = (len(parts["row"]), len(parts["lower"] + parts["upper"]), len(parts["integer"]))
+    nouns = zip(counts, ("row", "bound", "integer column"), strict=True)
+    sizes = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in nouns if count)
     claim = (
         "without any one, the rest can"
         if conflict.irreducible
         else "not certified irreducible, so some may be bystanders"
     )
     lines = [f"Conflict ({sizes}). These cannot all hold; {claim}:"]
-    for row in rows[: _BRIEF_ROWS if brief else None]:
-        lines += _wrapped(algebra(model, row, brief=brief), " (?=[-+] )")
-    if brief and len(rows) > _BRIEF_ROWS:
-        lines.append(f"  ... and {len(rows) - _BRIEF_ROWS} more rows, which `proctor lp explain` prints")
-    for title, items in (("bounds", bounds), ("integer", integers)):
+    groups = grouped(model, parts["row"])
+    for group in groups[: _BRIEF_ROWS if brief else None]:
+        lines += [f"  {group}:"] if group.scope else []
+        indent = "    " if group.scope else "  "
+        for row in group.lines[: 1 if brief else None]:
+            lines += _wrapped(indent + algebra(model, row, brief=brief), " (?=[-+] )")
+        lines += [f"    ... and {len(group.lines) - 1:,} more"] if brief and group.scope else []
+    if brief and (rest := sum(len(group.lines) for group in groups[_BRIEF_ROWS:])):
+        lines.append(f"  ... and {rest:,} more rows, which `proctor lp explain` prints")
+    sides: tuple[tuple[Side, Floats], ...] = (("upper", model.upper), ("lower", model.lower))
+    bounds = [
+        member_text(model, Member(group.lines[0], side), group.pattern) + group.scope
+        for side, limits in sides
+        for group in grouped(model, parts[side], limits.item)
+    ]
+    for title, items in (("bounds", bounds), ("integer", list(map(str, grouped(model, parts["integer"]))))):
         if brief and len(items) > _BRIEF_ROWS:
-            items = [*items[: _BRIEF_ROWS - 2], f"... and {len(items) - _BRIEF_ROWS + 2} more"]
+            items = [*items[: _BRIEF_ROWS - 2], "and more"]
         if items:
-            lines += _wrapped(f"{title}: {', '.join(items)}", "(?<=,) ")
+            lines += _wrapped(f"  {title}: {'; '.join(items)}", "(?<=;) ")
     return lines
 
 
@@ -80,14 +106,19 @@ def conflict_record(model: Model, conflict: Conflict) -> dict[str, Any]:
     }
 
 
-def diff_lines(before: Model, after: Model) -> list[str]:
-    lines = []
-    for line in before.changed_lines(after):
-        keep = _changed_entries(before, after, line)
-        lines.append(f"- {algebra(before, line, brief=True, keep=keep)}")
-        if line >= after.rows or np.isfinite([after.lower[line], after.upper[line]]).any():
-            lines.append(f"+ {algebra(after, line, brief=True, keep=keep)}")
-    return lines
+def diff_lines(before: Model, after: Model, most: int = 12) -> list[str]:
+    """The first `most` groups of changed lines. A family shows its first two members."""
+    lines, groups = [], grouped(before, before.changed_lines(after))
+    for group in groups[:most]:
+        lines += [f"  {group}:"] if group.scope else []
+        for line in group.lines[:2]:
+            keep = before.changed_terms(after, line)
+            lines.append(f"- {algebra(before, line, brief=True, keep=keep)}")
+            if line >= after.rows or np.isfinite([after.lower[line], after.upper[line]]).any():
+                lines.append(f"+ {algebra(after, line, brief=True, keep=keep)}")
+        lines += [f"  ... and {len(group.lines) - 2:,} more of the family"] if group.scope else []
+    rest = sum(len(group.lines) for group in groups[most:])
+    return [*lines, f"  ... and {rest:,} more, which --json lists"] if rest else lines
 
 
 def edit_records(before: Model, after: Model) -> list[dict[str, Any]]:
@@ -124,30 +155,18 @@ def _changes(before: Model, after: Model, line: int, was: int, now: int) -> Iter
                     "old": _finite(old),
                     "new": _finite(new),
                 }
-    for entry in _changed_entries(before, after, line):
-        column = before.names[before.rows + before.matrix.indices[entry]]
-        old, new = before.matrix.data[entry], after.matrix.data[entry]
-        yield {"change": "coefficient", "column": column, "old": float(old), "new": float(new)}
-    if not is_row and before.integer[line - before.rows] and not after.integer[line - before.rows]:
-        yield {"change": "type", "old": "integer", "new": "continuous"}
-
-
-def _changed_entries(before: Model, after: Model, line: int) -> list[int]:
-    if line >= before.rows:
-        return []
-    span = before.entries(line)
-    return [
-        span.start + int(place)
-        for place in np.flatnonzero(before.matrix.data[span] != after.matrix.data[span])
-    ]
+    for column, (old, new) in before.changed_terms(after, line).items():
+        yield {"change": "coefficient", "column": before.names[before.rows + column], "old": old, "new": new}
+    if not is_row and before.integer[line - before.rows] != after.integer[line - before.rows]:
+        types = ("continuous", "integer") if after.integer[line - before.rows] else ("integer", "continuous")
+        yield {"change": "type", "old": types[0], "new": types[1]}
 
 
 def _finite(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def _term(model: Model, entry: int) -> str:
-    value, name = model.matrix.data[entry], model.names[model.rows + model.matrix.indices[entry]]
+def _term(value: float, name: str) -> str:
     return f"{'-' if value < 0 else '+'} {'' if abs(value) == 1 else f'{number(abs(value))} '}{name}"
 
 
@@ -162,9 +181,9 @@ def _limited(expression: str, lower: float, upper: float) -> str:
 
 
 def _wrapped(text: str, breaks: str) -> list[str]:
-    """Indented lines, broken only at spaces that match the pattern."""
+    """Lines broken only at spaces that match the pattern."""
     first, *pieces = re.split(breaks, text)
-    lines = [f"  {first}"]
+    lines = [first]
     for piece in pieces:
         if len(lines[-1]) + len(piece) < _WIDTH:
             lines[-1] += f" {piece}"

@@ -9,7 +9,18 @@ from proctor.apps.lp.conflict import Member
 from proctor.apps.lp.elastic import loosening
 from proctor.apps.lp.evidence import Evidence, Proposal, Reason
 from proctor.apps.lp.families import families_of
-from proctor.apps.lp.model import AT_LEAST, AT_MOST, RANGED, Change, Edit, Flags, Floats, Indices, Model, limits_after
+from proctor.apps.lp.model import (
+    AT_LEAST,
+    AT_MOST,
+    RANGED,
+    Change,
+    Edit,
+    Flags,
+    Floats,
+    Indices,
+    Model,
+    limits_after,
+)
 from proctor.apps.lp.rounding import outwards, significant
 from proctor.apps.lp.siblings import Siblings, oddness
 from proctor.apps.lp.slack import CLEARED, is_redundant
@@ -62,7 +73,9 @@ class _Guesses:
     def reasons(self, index: int, value: float) -> frozenset[Reason]:
         close = 1e-11 * abs(value)
         own = zip(_GUESS_REASONS, self.values[index].tolist(), strict=True)
-        return frozenset(reason for reason, guess in own if guess == value or abs(guess - value) < close < np.inf)
+        return frozenset(
+            reason for reason, guess in own if guess == value or abs(guess - value) < close < np.inf
+        )
 
 
 def propose(evidence: Evidence) -> list[Proposal]:
@@ -95,7 +108,8 @@ def _limit_edits(evidence: Evidence) -> Iterator[Proposal]:
         side: Change = "upper" if rising[-1] else "lower"
         changes.append(side if is_ranged else evidence.pressed(member))
     slots = np.array(
-        [siblings.slot(Edit(change, each.line)) for each, change in zip(members, changes, strict=True)], np.int64
+        [siblings.slot(Edit(change, each.line)) for each, change in zip(members, changes, strict=True)],
+        np.int64,
     )
     old, up = siblings.values[slots, None], np.array(rising, bool)[:, None]
     either = np.array([slack.is_integer and change == "both" for change in changes], bool)[:, None]
@@ -130,16 +144,20 @@ def _moves_of(evidence: Evidence, member: Member, guesses: dict[Edit, float]) ->
         least = most = (upper if gap > 0 else lower) + gap if gap else np.nan
 
     # A row whose limit becomes infinite has been dropped, which is an action of its own.
-    edits = [edit for edit in guesses if _is_sound(model, edit) and (line >= model.rows or np.isfinite(edit.new))]
+    edits = [
+        edit for edit in guesses if _is_sound(model, edit) and (line >= model.rows or np.isfinite(edit.new))
+    ]
     found: dict[Edit, frozenset[Reason]] = {}
-    found |= dict.fromkeys([edit for edit in edits if _within(model, edit, least, most)][:_PER_LIMIT], frozenset())
+    found |= dict.fromkeys(
+        [edit for edit in edits if _within(model, edit, least, most)][:_PER_LIMIT], frozenset()
+    )
     telling = [edit for edit in edits if edit not in found and guesses[edit] > _TELLING]
     found |= dict.fromkeys(telling[: 1 if found else 3], frozenset())
     if gap:
         # Where there is room, an equality moves to a short number too.
         short = outwards(lower + gap, up=gap > 0, step=gap) if lower == upper else np.nan
-        found[Edit("both", line, short) if least <= short <= most else loosening(model, line, gap)] = frozenset(
-            {"least"}
+        found[Edit("both", line, short) if least <= short <= most else loosening(model, line, gap)] = (
+            frozenset({"least"})
         )
     if member.part == "row" and evidence.siblings.senses[line] != RANGED:
         flips = (Edit("sense", line, sense) for sense in (AT_MOST, AT_LEAST))

@@ -1,6 +1,6 @@
 """Who ranks the suspects and picks the edits: trained networks, or a scripted player."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,8 @@ from proctor.runs.folder import RunFolder
 from proctor.runs.terminal import note
 
 WEIGHTS = Path(__file__).parent / "weights"
+NAMES = ("shipped", "grpo", "cloning", "supervised", "heuristic", "elastic")
+POLICY_SHARE = 0.3
 Ranking = list[tuple[int, float | None]]
 
 
@@ -30,66 +32,80 @@ class Repairer:
     method: str
     rank: Callable[[Workbench], Ranking]
     """Lines, the likeliest first. Only a trained head gives probabilities."""
-    strategies: Sequence[baselines.Strategy]
-    """Tried in turn. After the last comes the elastic relaxation."""
+    steps: baselines.Scorer = baselines.promises
+    strategy: baselines.Strategy | None = None
+    """Without one, the elastic relaxation is the repair."""
 
 
 def find_repairer(policy: str | Path) -> Repairer:
-    """'shipped', 'heuristic', 'elastic', or a run folder. Nothing that the run names is imported."""
+    """One of NAMES, or a run folder. Nothing that the run names is imported."""
     if policy == "heuristic":
-        return Repairer("heuristic", _by_heuristic, [baselines.heuristic])
+        return Repairer("heuristic", _by_heuristic, strategy=baselines.heuristic)
     if policy == "elastic":
-        return Repairer("elastic", _by_violation, [])
-    files = WEIGHTS / "policy.safetensors", WEIGHTS / "suspects.safetensors"
-    if policy != "shipped":
-        run = RunFolder(Path(policy))
-        if not run.path.exists():
-            hint = nearest(str(policy), ("shipped", "heuristic", "elastic"))
-            raise InputError(f"--policy {policy}: neither a run folder nor a name; {hint}")
-        run.manifest()
-        has_head = run.checkpoints("suspects").exists()
-        files = run.best_policy(), run.best("suspects") if has_head else files[1]
-        if not has_head:
-            note(f"warning: {policy} has no 'suspects' stage, so the shipped head ranks the suspects")
+        return Repairer("elastic", _by_violation)
+    files = weight_files(policy)
     with seeded("replaced by the file's weights"):
-        network, head = NetworkPolicy(OBSERVATIONS, ACTIONS, MoveScorer()), SuspectHead()
-    load_weights(files[0], network)
-    load_weights(files[1], head)
-    strategies = [partial(_guided, network, head), partial(_likeliest, network)]
-    return Repairer("policy", lambda bench: list(head.rank(bench)), strategies)
+        head = SuspectHead()
+    load_weights(files["suspects"], head)
+    if policy == "supervised":
+        return Repairer("supervised", head.rank, head.steps, partial(baselines.greedy, head.steps))
+    network = load_policy(files["cloning" if policy == "cloning" else "policy"])
+    if policy in ("grpo", "cloning"):
+        return Repairer("policy", head.rank, partial(_log_probs, network), partial(likeliest, network))
+    scorer = partial(jointly, network, head)
+    return Repairer("policy", head.rank, scorer, partial(baselines.greedy, scorer))
 
 
-def _likeliest(policy: NetworkPolicy, bench: Workbench, state: State, rng: np.random.Generator) -> Move:
+def weight_files(policy: str | Path) -> dict[str, Path]:
+    """Those of the 'policy', the 'suspects' head and, if there is one, the policy after 'cloning'."""
+    shipped = {name: WEIGHTS / f"{name}.safetensors" for name in ("policy", "suspects", "cloning")}
+    if policy in NAMES:
+        return shipped
+    run = RunFolder(Path(policy))
+    if not run.path.exists():
+        raise InputError(f"--policy {policy}: neither a run folder nor a name; {nearest(str(policy), NAMES)}")
+    run.manifest()
+    own = {name: run.best(name) for name in ("suspects", "cloning") if run.checkpoints(name).exists()}
+    if "suspects" not in own:
+        note(f"warning: {policy} has no 'suspects' stage, so the shipped head stands in")
+    return {"policy": run.best_policy(), "suspects": shipped["suspects"], **own}
+
+
+def load_policy(path: Path) -> NetworkPolicy:
+    with seeded("replaced by the file's weights"):
+        network = NetworkPolicy(OBSERVATIONS, ACTIONS, MoveScorer())
+    load_weights(path, network)
+    return network
+
+
+def likeliest(policy: NetworkPolicy, bench: Workbench, state: State, rng: np.random.Generator) -> Move:
     move: Move = bench.moves(state)[policy.act([bench.observe(state)])[0].action]
     return move
 
 
-def _guided(
-    policy: NetworkPolicy, head: SuspectHead, bench: Workbench, state: State, rng: np.random.Generator
-) -> Move:
-    """The policy, with its first edit held to the head's first suspect, so that the two agree."""
-    if state.steps or state.known != "slack":
-        return Move("slack") if state == State() else _likeliest(policy, bench, state, rng)
-    if not state.suspects:
-        return Move("name", head.rank(bench)[0][0])
-    moves, seen = bench.moves(state), bench.observe(state)
-    turns = [
-        Turn(seen, index) for index, move in enumerate(moves) if move.edit and move.line == state.suspects[0]
-    ]
-    if not turns:
-        return Move("submit")
-    with torch.no_grad():
-        move: Move = moves[turns[int(policy.log_probs(turns)[0].argmax())].action]
-    return move
+def jointly(policy: NetworkPolicy, head: SuspectHead, bench: Workbench, state: State) -> dict[Move, float]:
+    """The head's log-probability of each step, and a share of the policy's, which is the surer of itself."""
+    own = _log_probs(policy, bench, state)
+    return {move: score + POLICY_SHARE * own[move] for move, score in head.steps(bench, state).items()}
+
+
+@torch.no_grad()
+def _log_probs(policy: NetworkPolicy, bench: Workbench, state: State) -> dict[Move, float]:
+    seen, steps = (
+        bench.observe(state),
+        {index: move for index, move in enumerate(bench.moves(state)) if move.step},
+    )
+    scores = policy.log_probs([Turn(seen, index) for index in steps])[0][:, 0].tolist() if steps else []
+    return dict(zip(steps.values(), scores, strict=True))
 
 
 def _by_heuristic(bench: Workbench) -> Ranking:
-    edits = sorted(
-        (move for move in bench.moves(CHECKED) if move.proposal), key=baselines.promise, reverse=True
-    )
-    return [(line, None) for line in dict.fromkeys(move.line for move in edits)]
+    scores = baselines.promises(bench, CHECKED)
+    moves = sorted(scores, key=scores.__getitem__, reverse=True)
+    return [(line, None) for line in dict.fromkeys(move.line for move in moves)]
 
 
 def _by_violation(bench: Workbench) -> Ranking:
-    gaps = np.abs(bench.version(()).slack.violations)
+    bench.moves(CHECKED)
+    gaps = np.abs(bench.version(()).violations)
     return [(int(line), None) for line in np.argsort(-gaps, kind="stable") if gaps[line]]

@@ -7,7 +7,19 @@ import numpy as np
 from proctor.apps.lp.chance import pick
 from proctor.apps.lp.conflict import supported
 from proctor.apps.lp.faults import Fault, FaultKind, mistyped, scaled, slipped, value_at
-from proctor.apps.lp.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Change, Edit, Flags, Model, Step, limits_after
+from proctor.apps.lp.model import (
+    AT_LEAST,
+    AT_MOST,
+    EQUAL,
+    FREE,
+    RANGED,
+    Change,
+    Edit,
+    Flags,
+    Model,
+    Step,
+    limits_after,
+)
 from proctor.apps.lp.parameters import parameters_at
 from proctor.apps.lp.solver import Budget, Solver
 
@@ -35,7 +47,13 @@ class Saboteur:
         """The lines with which the last fault conflicts."""
 
     def plant(
-        self, kind: FaultKind, *, familiar: bool, among: Flags | None = None, breadth: int = 1, tangle: int = 0
+        self,
+        kind: FaultKind,
+        *,
+        familiar: bool,
+        among: Flags | None = None,
+        breadth: int = 1,
+        tangle: int = 0,
     ) -> Fault | None:
         """A fault under which even the relaxation is infeasible, or None if none is found.
 
@@ -58,7 +76,9 @@ class Saboteur:
             size = None if familiar else decades * 1.5 ** (attempt // tries) * rng.uniform(0.8, 1.25)
             line = int(pick(rng, lines))
             edit = self._edit(kind, line, size, not self.numbered[line] if kind == "stale" else invent)
-            step = () if edit is None else (edit,) if breadth == 1 else self._spread(kind, edit, among, breadth)
+            step = (
+                () if edit is None else (edit,) if breadth == 1 else self._spread(kind, edit, among, breadth)
+            )
             if any(map(self._cuts_off_the_optimum, step)) and self.breaks(step):
                 rows = sum(line < model.rows for line in self.conflict)
                 if rng.random() < ((1 + rows) / (1 + tangle)) ** 2:
@@ -90,7 +110,9 @@ class Saboteur:
         if not 0 < abs(harmless.new) < np.inf:
             return Fault(fault.kind, fault.undo, fault.undo)
         for _ in range(6):
-            halfway = edit._replace(new=scaled(fault.undo[0].new, (edit.new + harmless.new) / 2 / fault.undo[0].new, 2))
+            halfway = edit._replace(
+                new=scaled(fault.undo[0].new, (edit.new + harmless.new) / 2 / fault.undo[0].new, 2)
+            )
             edit, harmless = (halfway, harmless) if self.breaks((halfway,)) else (edit, halfway)
         return Fault(fault.kind, (harmless,), fault.undo)
 
@@ -118,13 +140,19 @@ class Saboteur:
         fitting = [
             parameter
             for parameter in parameters_at(model, edit)
-            if among[parameter.lines].all() and len(set(parameter.lines)) <= breadth and not (is_rule and len(parameter.rest))
+            if among[parameter.lines].all()
+            and len(set(parameter.lines)) <= breadth
+            and not (is_rule and len(parameter.rest))
         ]
         if not fitting or not edit.new or (kind == "coefficient" and abs(old) == 1):
             return ()
         parameter, factor = pick(self.rng, fitting), edit.new / old
-        step = parameter.set_to([edit.new if value == old else scaled(value, factor) for value in parameter.values])
-        crossed = any(np.greater(*limits_after(each, model.lower[each.line], model.upper[each.line])) for each in step)
+        step = parameter.set_to(
+            [edit.new if value == old else scaled(value, factor) for value in parameter.values]
+        )
+        crossed = any(
+            np.greater(*limits_after(each, model.lower[each.line], model.upper[each.line])) for each in step
+        )
         unchanged = any(each.new == value for each, value in zip(step, parameter.values, strict=True))
         return () if crossed or unchanged else step
 

@@ -48,8 +48,13 @@ class Slack:
             self.reach = _reaches(self._solver, members)
             self.left = {member.line: CLEARED for member in self.reach}
         self.needs = {
-            line: (model.upper if gap > 0 else model.lower)[line] + gap for (line, _), gap in self.gaps.items() if gap
-        } | {line: most if most < model.lower[line] else least for (line, _), (least, most) in self.reach.items()}
+            line: (model.upper if gap > 0 else model.lower)[line] + gap
+            for (line, _), gap in self.gaps.items()
+            if gap
+        } | {
+            line: most if most < model.lower[line] else least
+            for (line, _), (least, most) in self.reach.items()
+        }
         """The nearest limit with which each of all those lines does what it can."""
 
     def trial(self, step: Step) -> Outcome:

@@ -44,6 +44,10 @@ class Solution:
     objective: float | None = None
 
 
+def is_large(model: Model) -> bool:
+    return len(model.names) + int(model.matrix.nnz) > 40_000
+
+
 def _load(model: Model, cost: Floats | None) -> Any:
     """A silent HiGHS that holds the model. Given a `cost`, it minimises that instead."""
     # The bare class: highspy.Highs adds a modelling layer that takes as long to build as a small solve.

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from proctor.apps.lp.baselines import needed_query
 from proctor.apps.lp.features import HISTORY_FEATURES, KINDS, Move
 from proctor.apps.lp.network import MoveScorer
 from proctor.apps.lp.workbench import CHECKED, OBSERVATIONS, Observation, State, Workbench
@@ -55,7 +54,9 @@ class SuspectHead(nn.Module):
 
         lines = functional.binary_cross_entropy_with_logits(odds[names], faulty[names], reduction="sum")
         on_a_fault = -(steps.masked_fill(faulty == 0, MASKED).logsumexp(dim=1) * faulty.amax(dim=1)).mean()
-        return surprise(merit > 0) + 0.3 * surprise(merit == best) + 0.5 * (on_a_fault + lines / len(examples))
+        return (
+            surprise(merit > 0) + 0.3 * surprise(merit == best) + 0.5 * (on_a_fault + lines / len(examples))
+        )
 
     def calibrate(self, examples: Examples) -> None:
         """Fit Platt's scaling to each example's three likeliest lines, which are the ones that people read."""
@@ -68,7 +69,9 @@ class SuspectHead(nn.Module):
 
         def loss() -> Tensor:
             optimiser.zero_grad()
-            total = functional.binary_cross_entropy_with_logits(fit[0] * odds + fit[1], faulty, reduction="sum")
+            total = functional.binary_cross_entropy_with_logits(
+                fit[0] * odds + fit[1], faulty, reduction="sum"
+            )
             # The penalty keeps a handful of examples from making the head sure of everything.
             total = total + 5 * (fit - start).square().sum()
             torch.autograd.backward(total)
@@ -78,14 +81,18 @@ class SuspectHead(nn.Module):
         self.calibration.copy_(fit.detach())
 
     @torch.no_grad()
-    def rank(self, bench: Workbench) -> list[tuple[int, float]]:
+    def rank(self, bench: Workbench) -> list[tuple[int, float | None]]:
         """Each line behind the first conflict with its probability, the likeliest first."""
         moves, observation = evidence_in(bench, CHECKED)
         if not moves:
             return []
-        chances = torch.sigmoid(self.calibration[0] * self([observation])[1][0] + self.calibration[1]).tolist()
-        lines = [(move.line, chance) for move, chance in zip(moves, chances, strict=True) if move.kind == "name"]
-        return sorted(lines, key=lambda pair: -pair[1])
+        chances = torch.sigmoid(
+            self.calibration[0] * self([observation])[1][0] + self.calibration[1]
+        ).tolist()
+        lines = [
+            (move.line, chance) for move, chance in zip(moves, chances, strict=True) if move.kind == "name"
+        ]
+        return [*sorted(lines, key=lambda pair: -pair[1])]
 
     @torch.no_grad()
     def steps(self, bench: Workbench, state: State) -> dict[Move, float]:
@@ -93,13 +100,6 @@ class SuspectHead(nn.Module):
         moves, observation = evidence_in(bench, state)
         scores = self([observation])[0][0].tolist() if moves else []
         return {move: score for move, score in zip(moves, scores, strict=True) if move.step}
-
-    def play(self, bench: Workbench, state: State, rng: np.random.Generator) -> Move:
-        """The player with no reinforcement learning: it always takes the step that is likeliest to be right."""
-        if query := needed_query(bench, state):
-            return query
-        scores = self.steps(bench, state)
-        return max(scores, key=scores.__getitem__, default=Move("submit"))
 
     def _likeliest(self, examples: Examples) -> tuple[Tensor, Tensor]:
         _, odds, names = self([example["observation"] for example in examples])

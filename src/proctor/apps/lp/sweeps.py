@@ -88,12 +88,22 @@ def _scalings(evidence: Evidence, parameter: Parameter) -> Iterator[Proposal]:
                 return factor
         return factors[-1]
 
+    def narrowed(factors: list[float]) -> float:
+        """A factor that goes further than it must leaves some rows idle."""
+        enough = settled(factors)
+        short = factors[max(0, factors.index(enough) - 1)]
+        for _ in range(2 * (short != enough)):
+            between = float(f"{(short * enough) ** 0.5:.2g}")
+            is_enough = left(between).total <= left(enough).total * (1 + 1e-3)
+            short, enough = (short, between) if is_enough else (between, enough)
+        return enough
+
     reasons: dict[float, set[Reason]] = defaultdict(set)
     for ladder in (_GROWING, 1 / _GROWING):
         rungs = ladder[_easing(evidence, parameter, ladder) >= evidence.room * (1 - 1e-6)].tolist()
         if rungs:
             reasons[rungs[0]].add("least")
-            reasons[settled(rungs[::2])].add("least")
+            reasons[narrowed(rungs[::2])].add("least")
         if decades := [factor for factor in rungs if factor in _DECADES]:
             reasons[settled(decades)].add("decade")
     further: list[tuple[float, Reason]] = [] if reasons else [(-1.0, "sign")]

@@ -1,6 +1,7 @@
 """The `lp-repair` task: feasible models, the faults planted in them, and the players."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,18 +22,24 @@ from proctor.core.text import TextView
 
 
 class RepairTask(Task[Problem]):
-    """`models` is a folder of feasible LP and MPS files to use in place of generated models."""
+    """`models` is a folder of feasible LP and MPS files to use in place of generated models.
+
+    `sudden_death` ends a training episode at its first edit to a sound line. Validation and the exam play on.
+    """
 
     levels = (*GRADES, *LEVELS)
     success_name = "true recovery"
     weights, costs = WEIGHTS, ("steps", "conflict_named")
 
-    def __init__(self, models: Path | None = None, reward: Preset = "default") -> None:
+    def __init__(
+        self, models: Path | None = None, reward: Preset = "default", sudden_death: bool = False
+    ) -> None:
         self.library = None if models is None else ModelLibrary(models)
-        self.preset, self.suspects = reward, SuspectHead()
+        self.preset, self.sudden_death, self.suspects = reward, sudden_death, SuspectHead()
 
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
-        return draw_problem(level, rng, self.library and partial(self.library.draw, split, rng))
+        problem = draw_problem(level, rng, self.library and partial(self.library.draw, split, rng))
+        return replace(problem, sudden_death=self.sudden_death and split == "train")
 
     def identity(self, problem: Problem) -> None:
         """Splits share no base model: each is generated afresh, or comes from the split's own files."""
@@ -44,7 +51,7 @@ class RepairTask(Task[Problem]):
         return partial(follow, baselines.heuristic)
 
     def baselines(self) -> Mapping[str, Rule]:
-        own = {"supervised": self.suspects.play} if self.suspects.fitted else {}
+        own = {"supervised": partial(baselines.greedy, self.suspects.steps)} if self.suspects.fitted else {}
         return {name: partial(follow, strategy) for name, strategy in (own | baselines.STRATEGIES).items()}
 
     def tricks(self) -> Mapping[str, Rule]:
@@ -57,7 +64,9 @@ class RepairTask(Task[Problem]):
         return MoveScorer()
 
     def stages(self) -> Sequence[Stage]:
-        return [Stage("suspects", self.suspects, teacher.examples, self.suspects.loss, self.suspects.calibrate)]
+        return [
+            Stage("suspects", self.suspects, teacher.examples, self.suspects.loss, self.suspects.calibrate)
+        ]
 
 
 def follow(strategy: baselines.Strategy, env: RepairEnv, observation: Any, rng: np.random.Generator) -> int:

@@ -37,8 +37,12 @@ def _merit(problem: Problem, model: Model, move: Move) -> float:
     if not lines or not lines <= problem.lines:
         return 0.0
     own = [fault for fault in problem.faults if fault.lines & lines]
-    repaired = model.edited(joined([*(fault.undo for fault in problem.faults if fault not in own), move.step]))
+    repaired = model.edited(
+        joined([*(fault.undo for fault in problem.faults if fault not in own), move.step])
+    )
     likeness = min(problem.likeness(repaired, fault) for fault in own)
-    if likeness < 1 and not (Solver(repaired.relaxation(), Budget()).run() == "optimal" and problem.is_true(repaired)):
+    if likeness < 1 and not (
+        Solver(repaired.relaxation(), Budget()).run() == "optimal" and problem.is_true(repaired)
+    ):
         return 0.0
     return 1 + likeness

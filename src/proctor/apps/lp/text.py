@@ -3,34 +3,30 @@
 import re
 from typing import Any
 
+from proctor.apps.lp.baselines import promises
 from proctor.apps.lp.env import RepairEnv, spell_move
 from proctor.apps.lp.notation import algebra
 from proctor.core.text import TextView
 
 _INSTRUCTIONS = """\
-A linear model is infeasible because one row or bound is wrong. Find it and correct it. Reply with one move:
-slack (list the edits that clear the conflict), name NAME (blame a row or column), one of the listed edits,
-drop NAME, conflict (after an edit), reset or submit."""
-_SHOWN = 20
+A linear model is infeasible because some rows or bounds are wrong. Correct them. Reply with one move: slack
+(list the edits that help), one of the listed edits, conflict (after an edit), name NAME (blame a row or column),
+echo (blame the whole conflict), drop NAME, reset or submit."""
+_LINES, _EDITS = 8, 12
 
 
 def describe(env: RepairEnv, observation: Any) -> str:
-    """Edits are listed for the last suspect only, which keeps the text short."""
+    """Of many edits, those that the heuristic likes best are listed, in the order of the model's lines."""
     state, version = env.state, env.bench.version(env.state.steps)
-    model, lines = version.model, [f"The model is {version.solution.status}."]
+    model, lines = version.model, [f"The model is {version.solution.status}. Edits made: {state.taken}."]
+    scores = promises(env.bench, state)
+    edits = sorted(sorted(scores, key=scores.__getitem__)[-_EDITS:], key=lambda move: (move.line, move.step))
     if state.known != "nothing":
-        conflict = version.conflict.lines
-        able = {move.line for move in env.moves if move.proposal}
-        shown = sorted(conflict, key=lambda line: line not in able)[:_SHOWN]
+        conflict, edited = version.conflict.lines, {move.line for move in edits}
+        shown = sorted(conflict, key=lambda line: line not in edited)[:_LINES]
         lines += ["Conflict:", *(algebra(model, line, brief=True) for line in sorted(shown))]
-        lines += [f"and {len(conflict) - _SHOWN} more"] if len(conflict) > _SHOWN else []
-    if state.known == "slack":
-        names = dict.fromkeys(model.names[move.line] for move in env.moves if move.proposal)
-        lines.append(f"One edit can clear it at: {', '.join(list(names)[:_SHOWN])}")
-    if state.named:
-        edits = [move for move in env.moves if move.proposal and move.line == state.named[-1]]
-        lines.append(f"Blamed: {', '.join(model.names[line] for line in state.suspects)}")
-        lines += ["Edits:", *(spell_move(model, move) for move in edits[:_SHOWN])] if edits else []
+        lines += [f"and {len(conflict) - _LINES} more"] if len(conflict) > _LINES else []
+    lines += ["Edits:", *(spell_move(model, move) for move in edits)] if edits else []
     return "\n".join(lines)
 
 

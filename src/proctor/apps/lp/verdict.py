@@ -24,6 +24,8 @@ Preset: TypeAlias = Literal["default", "published"]
 class Problem:
     bench: Workbench
     faults: tuple[Fault, ...]
+    sudden_death: bool = False
+    """The episode ends at its first edit to a sound line, which spares the solves of a lost game."""
     _verdicts: dict[tuple[Step, ...], bool] = field(default_factory=dict)
     _idle: dict[int, bool] = field(default_factory=dict)
 
@@ -60,7 +62,9 @@ class Problem:
             return False
         idle = list(_idle_rows(repaired, rows))
         unknown = [row for row in idle if row not in self._idle]
-        self._idle.update(dict.fromkeys(unknown, False) | dict.fromkeys(_idle_rows(self.original, unknown), True))
+        self._idle.update(
+            dict.fromkeys(unknown, False) | dict.fromkeys(_idle_rows(self.original, unknown), True)
+        )
         return all(self._idle[row] for row in idle)
 
     def likeness(self, repaired: Model, fault: Fault) -> float:
@@ -76,7 +80,9 @@ class Problem:
             for model, own in zip(models, terms, strict=True)
         )
         with np.errstate(invalid="ignore"):
-            error = np.where(got == wanted, 0.0, np.abs(got - wanted) / np.maximum(np.abs(got), np.abs(wanted)))
+            error = np.where(
+                got == wanted, 0.0, np.abs(got - wanted) / np.maximum(np.abs(got), np.abs(wanted))
+            )
         off = ~(error <= 1e-9)
         if not off.any():
             return 1.0

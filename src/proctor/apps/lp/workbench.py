@@ -124,7 +124,9 @@ class State:
         asked = replace(self, queries=self.queries + 1)
         match move.kind:
             case "name" | "echo":
-                return replace(asked, named=(*self.named, *(conflict if move.kind == "echo" else [move.line])))
+                return replace(
+                    asked, named=(*self.named, *(conflict if move.kind == "echo" else [move.line]))
+                )
             case "reset":
                 return replace(asked, steps=(), known="conflict", undone=self.undone.union(self.steps))
             case "submit":
@@ -150,6 +152,12 @@ class Workbench:
         if steps not in self._versions:
             self._versions[steps] = Version(self.model.edited(joined(steps)), self.budget, self.protected)
         return self._versions[steps]
+
+    def hurry(self, budget: Budget) -> None:
+        """Hold all further work to this budget."""
+        self.budget = budget
+        for version in self._versions.values():
+            version.budget = budget
 
     def after(self, state: State, move: Move) -> State:
         return state.after(move, self.version(state.steps).conflict.lines if move.kind == "echo" else ())

@@ -30,7 +30,9 @@ class Base(NamedTuple):
     extras: Sequence[Sequence[int]] = ()
 
 
-def generate(rng: np.random.Generator, namings: Sequence[str] = tuple(NAMINGS), *, extras: bool = False) -> Base:
+def generate(
+    rng: np.random.Generator, namings: Sequence[str] = tuple(NAMINGS), *, extras: bool = False
+) -> Base:
     """A model that usually has an optimum. The caller checks. Some have extras even if none are asked for."""
     model = reworked(FAMILIES[pick(rng, list(FAMILIES), _SHARES)](rng), rng)
     added: list[range] = []

@@ -27,11 +27,15 @@ def with_extras(model: Model, rng: Generator) -> tuple[Model, list[range]]:
         margin = (size.mean() or 1.0) * pick(rng, [0.1, 0.3, 0.6])
         if is_steady:
             activity = np.full(len(terms), activity.max() if at_most else activity.min())
-        limits = rounded(activity + margin if at_most else activity - np.minimum(margin, np.abs(activity) / 2), 2)
+        limits = rounded(
+            activity + margin if at_most else activity - np.minimum(margin, np.abs(activity) / 2), 2
+        )
         open_end = np.full(len(terms), np.inf)
         names = [f"{name}({index + 1})" for index in range(len(terms))] if len(terms) > 1 else [str(name)]
         added.append(range(model.rows, model.rows + len(terms)))
-        model = model.with_rows(names, csr_array(terms), *((-open_end, limits) if at_most else (limits, open_end)))
+        model = model.with_rows(
+            names, csr_array(terms), *((-open_end, limits) if at_most else (limits, open_end))
+        )
     return model, added
 
 

@@ -11,7 +11,6 @@ from proctor.apps.lp.chance import pick
 from proctor.apps.lp.model import AT_LEAST, AT_MOST, Change, Edit, Indices, Model
 from proctor.apps.lp.rounding import significant
 
-
 NAMINGS = {"indexed": 0.4, "joined": 0.15, "coded": 0.2, "numbered": 0.15, "opaque": 0.1}
 
 
@@ -43,7 +42,9 @@ def _with_quirks(model: Model, rng: Generator) -> Model:
         if rng.random() < 0.5:
             entry = int(rng.integers(model.matrix.nnz))
             new = float(f"{model.matrix.data[entry] * factor:.3g}")
-            quirks.append(Edit("coefficient", int(model.entry_rows()[entry]), new, int(model.matrix.indices[entry])))
+            quirks.append(
+                Edit("coefficient", int(model.entry_rows()[entry]), new, int(model.matrix.indices[entry]))
+            )
             continue
         line = int(rng.integers(model.rows) if rng.random() < 0.7 else rng.integers(len(model.names)))
         lower, upper = model.lower[line], model.upper[line]

@@ -1,0 +1,144 @@
+"""Reading an LP file into a model, and noting where each row, bound and type is stated."""
+
+import math
+import re
+from collections import defaultdict
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from proctor.apps.lp.formats.document import MAX_ROWS, Unreadable, check_rows, unsupported
+from proctor.apps.lp.formats.lp_syntax import Scanner, Span, Statement, Term
+from proctor.apps.lp.model import Model
+
+_UNSUPPORTED = {
+    "semi": "semi-continuous variables",
+    "sos": "SOS constraints",
+    "other": "general constraints, piecewise-linear terms or scenarios",
+}
+
+
+class LpReader:
+    """Only the start of each statement is kept. The few that get edited are read again."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.columns: dict[str, int] = {}
+        self.scanner = Scanner(text, self.columns)
+        self.row_starts: list[int] = []
+        self.bound_starts: dict[int, list[int]] = defaultdict(list)
+        self.types: dict[int, list[tuple[str, Span]]] = defaultdict(list)
+        self.ends: dict[str, int] = {}
+        """Where each section's last statement ends."""
+        self._labels: list[str | None] = []
+        self._limits: list[tuple[float, float]] = []
+        self._lengths: list[int] = []
+        self._indices: list[int] = []
+        self._values: list[float] = []
+        self._bounds: dict[tuple[int, int], float] = {}
+        self._refuse_too_many_rows()
+        self.model = self._read()
+
+    def _read(self) -> Model:
+        scanner = self.scanner
+        section = sense = scanner.section()
+        if sense not in ("minimise", "maximise"):
+            scanner.fail("'Minimize' or 'Maximize'")
+        if re.match(r"\s*multi-objectives", scanner.text[scanner.place : scanner.place + 80], re.IGNORECASE):
+            raise unsupported("several objectives", scanner.line())
+        scanner.label()
+        objective = scanner.expression()
+        paid = [(self._column(term.name), term.value) for term in objective if term.name]
+        self.ends["objective"] = scanner.place
+        section = scanner.section() or scanner.fail("+, - or 'Subject To'")
+        while section != "end":
+            self.ends[section] = scanner.place
+            if following := scanner.section():
+                section = following
+            elif section == "rows":
+                self._row(scanner.statement())
+            elif section == "bounds":
+                self._bound(scanner.statement(bound=True))
+            elif section in ("general", "binary"):
+                name, span = scanner.word()
+                self.types[self._column(name)].append((section, span))
+            else:
+                line = scanner.line(scanner.word()[1][0])
+                raise unsupported(_UNSUPPORTED.get(section, "several objectives"), line)
+        if scanner.text[scanner.place :].strip():
+            scanner.fail("nothing after 'end'")
+        return self._model(paid, constant_of(objective), maximise=sense == "maximise")
+
+    def _column(self, name: str) -> int:
+        return self.columns.setdefault(name, len(self.columns))
+
+    def _row(self, row: Statement) -> None:
+        terms = [term for term in row.terms if term.name]
+        self.row_starts.append(row.start)
+        self._labels.append(row.label)
+        self._lengths.append(len(terms))
+        self._indices += [self._column(term.name or "") for term in terms]
+        self._values += [term.value for term in terms]
+        constant, limits = constant_of(row.terms), [-math.inf, math.inf]
+        for limit in row.limits:
+            for side in sides_of(limit.relation):
+                limits[side] = limit.value - constant
+        self._limits.append((limits[0], limits[1]))
+
+    def _bound(self, bound: Statement) -> None:
+        if len(bound.terms) != 1 or bound.terms[0].value != 1 or not bound.terms[0].name:
+            cause = "a bound takes one variable with no coefficient; move this line to the constraints"
+            raise Unreadable(cause, self.scanner.line(bound.start))
+        column = self._column(bound.terms[0].name)
+        self.bound_starts[column].append(bound.start)
+        if not bound.limits:
+            self._bounds[0, column], self._bounds[1, column] = -math.inf, math.inf
+        for limit in bound.limits:
+            for side in sides_of(limit.relation):
+                self._bounds[side, column] = limit.value
+
+    def _model(self, paid: list[tuple[int, float]], offset: float, *, maximise: bool) -> Model:
+        rows, columns = len(self._labels), len(self.columns)
+        check_rows(rows)
+        bounds, cost = np.repeat([[0.0], [np.inf]], columns, axis=1), np.zeros(columns)
+        integer = np.zeros(columns, bool)
+        for place, value in self._bounds.items():
+            bounds[place] = value
+        for column, value in paid:
+            cost[column] += value
+        for column, types in self.types.items():
+            integer[column] = True
+            if any(section == "binary" for section, _ in types):
+                bounds[:, column] = max(bounds[0, column], 0), min(bounds[1, column], 1)
+        starts = np.append(0, np.cumsum(self._lengths, dtype=int))
+        matrix = csr_array((self._values, self._indices, starts), (rows, columns), float)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        lower, upper = np.hstack([np.reshape(self._limits, (rows, 2)).T, bounds])
+        return Model(
+            (*self._row_names(), *self.columns), lower, upper, matrix, cost, integer, offset, maximise
+        )
+
+    def _row_names(self) -> list[str]:
+        """A row with no label is called by its line."""
+        names, line, place = [], 1, 0
+        for label, start in zip(self._labels, self.row_starts, strict=True):
+            if label is None:
+                line, place = line + self.scanner.text.count("\n", place, start), start
+            names.append(label or f"line{line}")
+        return names
+
+    def _refuse_too_many_rows(self) -> None:
+        text = self.scanner.text
+        if text.count("\n") > MAX_ROWS:
+            bounds = re.search(r"\n[ \t]*[Bb](?i:ounds?)\s", text)
+            check_rows(len(re.findall(r"[<>=].*", text[: bounds.start() if bounds else None])))
+
+
+def constant_of(terms: list[Term]) -> float:
+    return sum(term.value for term in terms if term.name is None)
+
+
+def sides_of(relation: str) -> tuple[int, ...]:
+    """0 is the lower limit, and 1 the upper."""
+    return {">": (0,), "<": (1,), "=": (0, 1)}[relation]

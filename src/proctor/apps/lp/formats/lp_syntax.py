@@ -1,0 +1,198 @@
+"""The grammar of the LP format, with the place of every piece.
+
+HiGHS's reader rejects ranges and bracketed names, drops a constant on the left, and keeps no places.
+"""
+
+import re
+from collections.abc import Container
+from typing import NamedTuple, NoReturn
+
+from proctor.apps.lp.formats.document import Unreadable, unsupported
+
+Span = tuple[int, int]
+
+_SECTIONS = {
+    "minimise": r"minimi[sz]e|minimum|min",
+    "maximise": r"maximi[sz]e|maximum|max",
+    "rows": r"subject[ \t]+to|such[ \t]+that|s\.t\.|st\.?|lazy[ \t]+constraints|user[ \t]+cuts",
+    "bounds": r"bounds?",
+    "other": r"general[ \t]+constraints?|gencons|pwl(?:obj)?|scenario",
+    "general": r"generals?|gen|integers?|int",
+    "binary": r"binary|binaries|bin",
+    "semi": r"semi-continuous|semis?",
+    "sos": r"sos[12]?",
+    "end": r"end",
+}
+_KEYWORD = re.compile(
+    rf"\s*(?:{'|'.join(f'(?P<{name}>{words})' for name, words in _SECTIONS.items())})(?::(?=[ \t]*\n))?(?!\S)",
+    re.IGNORECASE,
+)
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_PLAIN = r"[^\s+\-*^:<>=\[\]]"
+_BRACKETS = r"\[[^\[\]\n*^]*\]|\([^()\s]*\)"
+_NAME = rf"(?![\d.]){_PLAIN}(?:{_BRACKETS}|{_PLAIN})*"
+_INFINITY = rf"(?i:inf(?:inity)?)(?!{_PLAIN}|\[)"
+# Gurobi puts spaces between all tokens, and so lets a name hold anything else.
+_SPACED_NAME = r"(?![-+<>=\[]|\S+:(?!\S))\S+"
+_LABEL = re.compile(r"\s*((?:\[[^\[\]\n]*\]|[^\s:])+|\S+(?=:\s))[ \t]*:(?![^\s:]*:\s)")
+_RELATION = re.compile(r"\s*(<=|=<|>=|=>|==?|<|>)")
+_FREE = re.compile(r"\s*(free)(?!\S)", re.IGNORECASE)
+_WORD = re.compile(r"\s*(\S+)")
+_LINE_END = re.compile(r"[ \t]*(?:\n|$)")
+_SIGNS = r"\s*(?P<signs>(?:[-+](?!>)\s*)*)"
+_LIMIT = re.compile(rf"{_SIGNS}(?P<number>{_NUMBER}|{_INFINITY})")
+_TERM = re.compile(
+    rf"{_SIGNS}(?P<number>{_NUMBER}|{_INFINITY})?(?:(?(number)\s*(?:\*\s*)?)(?P<name>{_NAME}))?"
+)
+_SPACED_TERM = re.compile(
+    rf"{_SIGNS}(?P<number>(?:{_NUMBER}|{_INFINITY})(?!\S))?(?:\s*(?P<name>{_SPACED_NAME}))?"
+)
+_MIRRORED = {"<": ">", ">": "<", "=": "="}
+
+
+class Term(NamedTuple):
+    """A constant has no name. The sign and the number run from `start` to `middle`, where the name begins."""
+
+    value: float
+    name: str | None
+    start: int
+    middle: int
+    end: int
+
+
+class Limit(NamedTuple):
+    """The expression is `<`, `>` or `=` the value, whichever side of it the value is written on."""
+
+    relation: str
+    value: float
+    symbol: Span
+    number: Span
+
+
+class Statement(NamedTuple):
+    label: str | None
+    terms: list[Term]
+    limits: list[Limit]
+    start: int
+    end: int
+
+
+class Scanner:
+    """Comments are blanked and line ends made alike, with every character kept in its place."""
+
+    def __init__(self, text: str, columns: Container[str]) -> None:
+        self._term = _SPACED_TERM if "LP format - for model browsing" in text[:1000] else _TERM
+        text = text.replace("\r\n", " \n").replace("\r", "\n").replace("\ufeff", " ")
+        self.text = re.sub(r"\\[^\n]*", lambda comment: " " * len(comment[0]), text)
+        self.place, self._columns = 0, columns
+
+    def section(self) -> str | None:
+        """The section whose keyword comes next, if one does."""
+        if match := self._keyword(self.place):
+            self.place = match.end()
+        return match.lastgroup if match else None
+
+    def label(self) -> str | None:
+        if match := _LABEL.match(self.text, self.place):
+            self.place = match.end()
+        return match[1] if match else None
+
+    def word(self) -> tuple[str, Span]:
+        if not (match := _WORD.match(self.text, self.place)):
+            self.fail("'end'")
+        self.place = match.end()
+        return match[1], match.span(1)
+
+    def expression(self) -> list[Term]:
+        terms: list[Term] = []
+        while True:
+            match = self._term.match(self.text, self.place)
+            assert match is not None
+            signs, number, name = match.group("signs", "number", "name")
+            if terms and not signs:
+                return terms
+            if name and not (signs and self._shares_a_line(match)) and self._keyword(match.start("name")):
+                name = None
+            if not (number or name):
+                if signs:
+                    self.place = match.end("signs")
+                    self.fail("a number or a name")
+                return terms
+            self.place = match.end("name" if name else "number")
+            middle = match.start("name") if name else self.place
+            terms.append(Term(_value(signs, number), name, match.start("signs"), middle, self.place))
+
+    def statement(self, *, bound: bool = False) -> Statement:
+        """`x + y <= 7`, `7 >= x + y` or `2 <= x + y <= 7`. A bound may also be `x free`."""
+        first = _WORD.match(self.text, self.place)
+        label, limits = self.label(), []
+        terms = self.expression()
+        if bound and (free := _FREE.match(self.text, self.place)):
+            self.place = free.end()
+            return Statement(label, terms, [], first.start(1) if first else 0, self.place)
+        relation, symbol = self._relation() or self.fail("<=, >= or =")
+        if len(terms) == 1 and terms[0].name is None and not self._ends_in_a_number():
+            limits.append(Limit(_MIRRORED[relation], terms[0].value, symbol, (terms[0].start, terms[0].end)))
+            terms = self.expression() or self.fail("a number or a name")
+            if second := self._relation():
+                limits.append(self._limit(*second))
+        else:
+            limits.append(self._limit(relation, symbol))
+        if len(limits) == 2 and {limit.relation for limit in limits} != {"<", ">"}:
+            raise Unreadable("a range needs a lower and an upper limit, as in 2 <= x + y <= 7", self.line())
+        begins = _LABEL.match(self.text, self.place) or self._keyword(self.place)
+        if not (begins or _LINE_END.match(self.text, self.place) or (bound and self.text[self.place] == " ")):
+            self.fail("the end of the line; only a number may stand on the right")
+        return Statement(label, terms, limits, first.start(1) if first else 0, self.place)
+
+    def line(self, place: int | None = None) -> int:
+        return self.text.count("\n", 0, self.place if place is None else place) + 1
+
+    def fail(self, wanted: str) -> NoReturn:
+        found = _WORD.match(self.text, self.place)
+        word, line = (found[1], self.line(found.start(1))) if found else ("", None)
+        if word.startswith(("[", "^")) or re.match(
+            r"\s*\*\s*[^\d\s]", self.text[self.place : self.place + 80]
+        ):
+            raise unsupported("quadratic terms", line)
+        if word.startswith(("->", "<->")):
+            raise unsupported("an indicator constraint", line)
+        raise Unreadable(f"expected {wanted}, and found {repr(word[:40]) if word else 'nothing'}", line)
+
+    def _keyword(self, place: int) -> re.Match[str] | None:
+        """A column may be called `bin` or `gen`. It is one where it is indented, or followed by a relation."""
+        if not (match := _KEYWORD.match(self.text, place)):
+            return None
+        start, end = match.span(str(match.lastgroup))
+        rest = self.text[end : end + 40].lstrip(" \t")
+        is_column = self.text[start:end] in self._columns and self.text[start - 1] != "\n"
+        is_operand = rest.startswith(("<", ">", "=")) or (
+            rest.startswith(("+", "-")) and match.lastgroup not in ("minimise", "maximise", "rows")
+        )
+        return None if is_column or is_operand else match
+
+    def _shares_a_line(self, term: re.Match[str]) -> bool:
+        return "\n" not in self.text[term.start("signs") : term.start("name")]
+
+    def _relation(self) -> tuple[str, Span] | None:
+        if not (match := _RELATION.match(self.text, self.place)):
+            return None
+        self.place = match.end()
+        return match[1].strip("=") or "=", match.span(1)
+
+    def _limit(self, relation: str, symbol: Span) -> Limit:
+        if not (match := _LIMIT.match(self.text, self.place)):
+            self.fail("a number; move the variables to the left")
+        self.place = match.end()
+        return Limit(
+            relation, _value(match["signs"], match["number"]), symbol, (match.start("signs"), self.place)
+        )
+
+    def _ends_in_a_number(self) -> bool:
+        match = _LIMIT.match(self.text, self.place)
+        return bool(match and _LINE_END.match(self.text, match.end()))
+
+
+def _value(signs: str, number: str | None) -> float:
+    size = float(number or 1)
+    return -size if signs.count("-") % 2 else size

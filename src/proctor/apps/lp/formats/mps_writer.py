@@ -1,0 +1,78 @@
+"""A model as MPS text, for one that came from no file.
+
+HiGHS's own writer replaces names that have accents or brackets, and spells 4.2 with 17 digits.
+"""
+
+import math
+import re
+from collections.abc import Iterable
+from itertools import count
+
+import numpy as np
+
+from proctor.apps.lp.formats.document import exact
+from proctor.apps.lp.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Model
+
+_ROW_TYPES = {AT_MOST: "L", EQUAL: "E", AT_LEAST: "G", RANGED: "G"}
+
+
+def mps_text(model: Model) -> str:
+    """Free rows are left out, and spaces in names become underscores."""
+    model = model.select(np.flatnonzero(model.senses()[: model.rows] != FREE), np.arange(model.columns))
+    objective, *rows = _distinct(["obj", *model.names[: model.rows]])
+    columns, senses = _distinct(model.names[model.rows :]), model.senses()[: model.rows]
+    cards = ["NAME", *(["OBJSENSE", "  MAX"] if model.maximise else []), "ROWS", f" N  {objective}"]
+    cards += [f" {_ROW_TYPES[sense]}  {name}" for name, sense in zip(rows, senses.tolist(), strict=True)]
+
+    cards.append("COLUMNS")
+    matrix = model.matrix.tocsc()
+    for column, name in enumerate(columns):
+        span = slice(matrix.indptr[column], matrix.indptr[column + 1])
+        entries = zip(matrix.indices[span].tolist(), matrix.data[span].tolist(), strict=True)
+        own = [card("", name, rows[row], exact(value)) for row, value in entries]
+        if model.cost[column] or not own:
+            own.insert(0, card("", name, objective, exact(model.cost[column])))
+        cards += [marker("INTORG"), *own, marker("INTEND")] if model.integer[column] else own
+
+    rhs = np.where(senses == AT_MOST, model.upper[: model.rows], model.lower[: model.rows])
+    cards += ["RHS", *([card("", "RHS", objective, exact(-model.offset))] if model.offset else [])]
+    cards += [card("", "RHS", rows[row], exact(rhs[row])) for row in np.flatnonzero(rhs)]
+    if (ranged := np.flatnonzero(senses == RANGED)).size:
+        cards.append("RANGES")
+        cards += [card("", "RANGE", rows[row], exact(model.upper[row] - model.lower[row])) for row in ranged]
+
+    cards.append("BOUNDS")
+    bounds = zip(columns, model.lower[model.rows :], model.upper[model.rows :], model.integer, strict=True)
+    for name, lower, upper, integer in bounds:
+        cards += bound_cards("BOUND", name, lower, upper, integer=integer)
+    return "\n".join([*cards, "ENDATA", ""])
+
+
+def card(kind: str, first: str, second: str, number: str) -> str:
+    """Fields keep their fixed columns where they fit."""
+    return f" {kind:<2} {first:<8}  {second:<8}  {number}".rstrip()
+
+
+def marker(kind: str) -> str:
+    return f"    {'MARKER':<8}  'MARKER'{'':17}'{kind}'"
+
+
+def bound_cards(group: str, name: str, lower: float, upper: float, *, integer: bool) -> list[str]:
+    """With nothing stated, an integer column would be binary, and a negative upper bound would free the lower."""
+    if lower == upper:
+        return [card("FX", group, name, exact(lower))]
+    wanted = (("LO", "MI", lower, lower != 0 or upper < 0), ("UP", "PL", upper, integer or upper < math.inf))
+    return [
+        card(infinite, group, name, "") if math.isinf(value) else card(finite, group, name, exact(value))
+        for finite, infinite, value, is_needed in wanted
+        if is_needed
+    ]
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """Later names keep theirs before the first, which may be the objective's."""
+    taken: dict[str, None] = {}
+    for name in reversed([re.sub(r"\s", "_", name) for name in names]):
+        spellings = (f"{name}#{number}" if number > 1 else name for number in count(1))
+        taken[next(each for each in spellings if each not in taken)] = None
+    return list(reversed(taken))
