@@ -108,7 +108,7 @@ def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
             )
             turns = [[_timed(each, steps) for each in pair] for _ in range(TURNS)]
             rates.append([done / seconds for done, seconds in np.sum(turns, axis=0)])
-    ratios = [ours / theirs for ours, theirs in rates]
+    ratios = [float(ours / theirs) for ours, theirs in rates]
     name, target = (f"speed_{agent}", target) if device == "cpu" else (f"speed_{agent}_gpu", 6.0)
     details = {"steps_a_second": np.median(rates, axis=0).tolist(), "by_seed": ratios}
     yield Figure(name, median(ratios), 1.0, f">= {target}x", median(ratios) >= target, details)

@@ -26,7 +26,7 @@ def recipe(folder):
             print(json.dumps({"prompt": prompt, "answer": str(max(numbers))}), file=lines)
     return {
         "task": {"name": "prompts", "file": file, "reward": correct, "success_at": 1},
-        "model": {"name": MODEL, "max_new_tokens": 12, "dtype": "bfloat16"},
+        "model": {"name": MODEL, "max_new_tokens": 12},
         "grpo": {"steps": 16, "learning_rate": 0.0004, "objective": {"weights": "token", "kl": 0}},
         "exam": {"episodes": 250},
     }

@@ -3,10 +3,10 @@
 import gymnasium as gym
 import numpy as np
 
-SIDE, LIMIT = 17, 300
+SIDE, LIMIT = 23, 400
 MOVES = [(0, 1), (1, 0), (0, -1), (-1, 0)]
-# Walls run along lines 5 and 11, with a door in the middle of each room's side.
-LINES, DOORS = np.isin(np.arange(SIDE), (5, 11)), np.isin(np.arange(SIDE), (2, 8, 14))
+# Walls run along lines 7 and 15, with a door in the middle of each room's side.
+LINES, DOORS = np.isin(np.arange(SIDE), (7, 15)), np.isin(np.arange(SIDE), (3, 11, 19))
 WALLS = (LINES[:, None] & ~DOORS) | (LINES & ~DOORS[:, None])
 
 
@@ -18,7 +18,7 @@ class Rooms(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        (self.x, self.y), self.steps = self.np_random.integers(5, size=2).tolist(), 0
+        (self.x, self.y), self.steps = self.np_random.integers(7, size=2).tolist(), 0
         return self.observe(), {}
 
     def step(self, action):
@@ -30,4 +30,4 @@ class Rooms(gym.Env):
         return self.observe(), float(arrived), arrived, self.steps >= LIMIT, {"success": arrived}
 
     def observe(self):
-        return np.array([self.x / 8 - 1, self.y / 8 - 1], np.float32)
+        return np.array([self.x / 11 - 1, self.y / 11 - 1], np.float32)

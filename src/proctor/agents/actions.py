@@ -1,6 +1,6 @@
 """Actions in batches: sampling and scoring their tokens, masking them, and handing them to environments."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,14 @@ class Actions:
             [part.sample(own, each) for (part, own), each in zip(self._split(outputs), noises, strict=True)]
         )
 
+    def sampler(self, noise: Tensor) -> Callable[[int, Tensor], Array]:
+        """For a rollout's noise, [steps, batch, ...]: from a step's number and outputs to its tokens."""
+        if self._lone_choice and noise.is_cpu:
+            gumbels = noise.numpy()
+            return lambda step, outputs: (outputs.numpy() + gumbels[step]).argmax(1)[:, None]
+        steps = noise.unbind()
+        return lambda step, outputs: self.sample(outputs, steps[step]).cpu().numpy()
+
     def log_prob(self, outputs: Tensor, tokens: Tensor) -> Tensor:
         pairs = zip(self._split(outputs), self._by_token(tokens), strict=True)
         log_probs = _joined([part.log_prob(own, each) for (part, own), each in pairs])
@@ -95,7 +103,8 @@ class Actions:
         """The same as a vector environment takes them."""
         space = self.space
         if isinstance(space, spaces.Discrete):
-            return tokens[:, 0].astype(space.dtype) + space.start
+            values = tokens[:, 0].astype(space.dtype)
+            return values + space.start if space.start else values
         if isinstance(space, spaces.Box):
             share = tokens.reshape(-1, *space.shape) * 0.5 + 0.5
             values = (1 - share) * space.low + share * space.high

@@ -20,6 +20,7 @@ from proctor.agents.observer import Array
 Layers = Sequence[tuple[Array, Array]]
 # Up to this many multiplications a layer, more threads would not help.
 _SMALL_PRODUCT = 2**18
+_SMALL_BATCH = 2**13
 
 
 class _Activation(NamedTuple):
@@ -34,10 +35,33 @@ def _relu(values: Array, out: Array) -> Array:
     return np.maximum(values, np.zeros(values.shape[1], np.float32), out=out)
 
 
+def _tanh(values: Array, out: Array) -> Array:
+    """On a batch, 2·sigmoid(2x) − 1 takes about half the time of either library's tanh."""
+    if values.size < _SMALL_BATCH:
+        return np.tanh(values, out=out)
+    torch.from_numpy(np.add(values, values, out=out)).sigmoid_()
+    out += out
+    out -= 1
+    return out
+
+
+def _tanh_slope(outputs: Array) -> Array:
+    squares = np.square(outputs)
+    return np.subtract(1, squares, out=squares)
+
+
 _ACTIVATIONS = {
-    "tanh": _Activation(torch.tanh_, np.tanh, lambda outputs: 1 - outputs * outputs),
+    "tanh": _Activation(torch.tanh_, _tanh, _tanh_slope),
     "relu": _Activation(torch.relu_, _relu, lambda outputs: outputs > 0),
 }
+
+
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a large block, it stops handing smaller ones back to the system.
+
+    Otherwise every update faults its temporaries in afresh, which costs SAC a fifth of its time.
+    """
+    np.empty(2**24, np.uint8)
 
 
 class Mlp(nn.Module):
@@ -70,6 +94,7 @@ class Mlp(nn.Module):
             self.register_parameter(f"weight{depth}", nn.Parameter(weight))
             self.register_parameter(f"bias{depth}", nn.Parameter(bias))
         self._flat = list(self.parameters())
+        _keep_freed_memory()
         self._plain = bool(self._flat) and not (layer_norm or headless)
         self._small_batch = _SMALL_PRODUCT // max(map(math.prod, pairwise(sizes)), default=1)
         self._views: tuple[int, list[Layers]] = (0, [])

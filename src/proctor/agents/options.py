@@ -3,7 +3,7 @@
 Both learn by PPO's objective. Left alone, options stay alike and add nothing. So the worker also earns
 a bonus for moves that reveal its option to a discriminator (as in DIAYN, arXiv 1802.06070, but on the
 change in the observation), and each option comes to head its own way. Holding to one for several steps
-then carries the agent much further than random actions would. The bonus fades over `schedule_steps`.
+then carries the agent much further than random actions would. The bonus fades as the run goes on.
 """
 
 import math
@@ -26,10 +26,12 @@ from proctor.ops.returns import generalised_advantages
 
 class OptionsSettings(PPOSettings):
     n_options: int = Field(default=4, ge=2)
-    option_steps: PositiveInt = 4
+    option_steps: PositiveInt = 8
     """An option ends after this many steps, or with its episode or rollout."""
     diversity: NonNegativeFloat = 0.5
     """The weight of the bonus that makes options differ."""
+    diversity_fraction: float = Field(default=0.5, gt=0, le=1)
+    """The share of `schedule_steps` over which the bonus fades. The rest is for the real reward alone."""
     ent_coef: NonNegativeFloat = 0.01
     n_envs: int = Field(default=32, ge=1, le=4096)
     n_steps: PositiveInt | None = 64
@@ -129,5 +131,6 @@ class Options(Proximal[OptionsSettings]):
         loss = surprise[self._tensor(self._rollout.real.ravel())].mean().nan_to_num()
         self._discriminating.minimise(loss)
         self._record(("discriminator_loss",), loss.detach().unsqueeze(0))
-        weight = self.settings.diversity * self.settings.remaining("linear", self.steps)
+        faded = self.steps / (self.settings.diversity_fraction * self.settings.schedule_steps)
+        weight = self.settings.diversity * max(0.0, 1 - faded)
         return weight * (math.log(self.settings.n_options) - surprise.detach()).view_as(options)

@@ -135,10 +135,10 @@ class PPO(Proximal[PPOSettings]):
     def _advance(self) -> None:
         rollout, policy, environments = self._rollout, self._policy, self._environments
         self._follow_schedule()
-        noise = self._actions.noise(self._rng, *rollout.rewards.shape).to(self.device).unbind()
+        sample = self._actions.sampler(self._actions.noise(self._rng, *rollout.rewards.shape).to(self.device))
 
         def choose(step: int, rows: Array) -> Array:
-            return self._actions.sample(policy.policy(self._tensor(rows)), noise[step]).cpu().numpy()
+            return sample(step, policy.policy(self._tensor(rows)))
 
         with self._acting():
             rollout.collect(environments, choose)
