@@ -34,7 +34,7 @@ def promises(bench: Workbench, state: State) -> dict[Move, float]:
 
 
 def _promise(move: Move) -> float:
-    """How much the heuristic likes an edit. The numbers were fitted to planted faults, so as to be no straw man."""
+    """The numbers were fitted to planted faults, so that the heuristic is no straw man."""
     assert move.proposal is not None
     proposal = move.proposal
     return (

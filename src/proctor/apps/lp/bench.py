@@ -1,4 +1,4 @@
-"""The benchmark: four types of fault at three grades and an expert level, on base models that no training sees."""
+"""The benchmark: four types of fault at three grades, and an expert level, on unseen base models."""
 
 import json
 import multiprocessing
@@ -14,7 +14,7 @@ from proctor.apps.lp import baselines
 from proctor.apps.lp.formats.mps_writer import mps_text
 from proctor.apps.lp.levels import BENCHMARK, GRADES, LEVELS
 from proctor.apps.lp.notation import edit_records
-from proctor.apps.lp.repairers import NAMES, find_repairer, likeliest, load_policy, weight_files
+from proctor.apps.lp.repairers import trained, weight_files
 from proctor.apps.lp.task import RepairTask, follow
 from proctor.core.errors import InputError, nearest
 from proctor.core.problems import Ticket, tickets
@@ -30,7 +30,7 @@ _BATCH = 10
 
 
 def problems_of(levels: Sequence[str], count: int, seed: int, split: Split = "exam") -> list[Ticket]:
-    """`count` of each level. A grade or a type's letter stands for its levels, and none for the whole benchmark."""
+    """`count` of each level. A grade or a type's letter stands for its levels, and none for all."""
     groups = {grade: [name for name in BENCHMARK if name.endswith(grade)] for grade in GRADES}
     groups |= {
         name[0].lower(): [other for other in BENCHMARK if other[0] == name[0]] for name in BENCHMARK[:4]
@@ -69,20 +69,13 @@ def generate(problems: Sequence[Ticket], folder: Path) -> None:
         draft.replace(folder.resolve())
 
 
-def players_of(policy: str) -> dict[str, str | Path]:
-    """What `lp repair` would use, then its parts and the baselines. A path is a policy's weights."""
-    files = weight_files(policy)
-    parts: dict[str, str | Path] = {"grpo": files["policy"]}
-    parts |= {"cloning": files["cloning"]} if "cloning" in files else {}
-    scripted = {name: name for name in baselines.STRATEGIES}
-    return {policy if policy in NAMES else "run": policy, **parts, "supervised": "supervised", **scripted}
-
-
-def examine(players: Mapping[str, str | Path], problems: Sequence[Ticket], workers: int) -> Exam:
+def examine(policy: str, problems: Sequence[Ticket], workers: int) -> Exam:
+    """`policy` is 'shipped' or a run folder."""
     batches = [problems[start : start + _BATCH] for start in range(0, len(problems), _BATCH)]
-    scores: dict[str, list[dict[str, float]]] = {name: [] for name in players}
+    files = weight_files(policy)
+    scores: dict[str, list[dict[str, float]]] = {name: [] for name in _players(files)}
     with progress("bench", len(problems)) as advance:
-        for batch, sheet in zip(batches, _mapped(partial(_answer, players), batches, workers), strict=True):
+        for batch, sheet in zip(batches, _mapped(partial(_answer, files), batches, workers), strict=True):
             for name, rows in sheet.items():
                 scores[name] += rows
             advance(len(batch), "")
@@ -105,20 +98,19 @@ def _start() -> None:
     torch.set_num_threads(1)
 
 
-def _strategy(player: str | Path) -> baselines.Strategy:
-    if isinstance(player, Path):
-        return partial(likeliest, load_policy(player))
-    strategy = baselines.STRATEGIES.get(player) or find_repairer(player).strategy
-    assert strategy is not None
-    return strategy
-
-
-def _answer(players: Mapping[str, str | Path], batch: Sequence[Ticket]) -> dict[str, list[dict[str, float]]]:
+def _answer(files: Mapping[str, Path], batch: Sequence[Ticket]) -> dict[str, list[dict[str, float]]]:
     task = RepairTask()
     problems = [ticket.draw(task) for ticket in batch]
     played = {
-        name: play(task, partial(follow, _strategy(each)), batch, problems) for name, each in players.items()
+        name: play(task, partial(follow, strategy), batch, problems)
+        for name, strategy in _players(files).items()
     }
     return {
         name: [group.episodes[0].scores(judged=True) for group in groups] for name, groups in played.items()
     }
+
+
+def _players(files: Mapping[str, Path]) -> dict[str, baselines.Strategy]:
+    """What `lp repair` would use, then its parts, then the scripted baselines."""
+    own = {name: repairer.strategy for name, repairer in trained(files).items()}
+    return {name: strategy for name, strategy in (own | baselines.STRATEGIES).items() if strategy}

@@ -107,7 +107,7 @@ def generate(
 
 @app.command()
 def bench(
-    policy: Policy = "shipped",
+    policy: Annotated[str, typer.Option(help="shipped, or a run.")] = "shipped",
     levels: Levels = None,
     problems: Problems = 200,
     seed: Seed = 0,
@@ -115,14 +115,14 @@ def bench(
     workers: Annotated[int, typer.Option(min=1, help="Processes.")] = min(8, os.cpu_count() or 1),
     as_json: AsJson = False,
 ) -> None:
-    """Set a policy and the baselines the benchmark's exam problems."""
+    """Set the trained networks and the baselines the benchmark's exam problems."""
     from proctor.apps.lp import scoreboard
-    from proctor.apps.lp.bench import examine, players_of, problems_of
+    from proctor.apps.lp.bench import examine, problems_of
 
-    tickets, players = problems_of(levels or (), problems, seed), players_of(policy)
+    tickets = problems_of(levels or (), problems, seed)
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    exam = examine(players, tickets, workers)
+    exam = examine(policy, tickets, workers)
     if as_json:
         for record in scoreboard.records(exam):
             say_json(record)

@@ -161,7 +161,7 @@ def feature_rows(moves: Sequence[Move], lines: dict[int, list[float]], edits: Fl
 
 
 def _outcome_features(slack: Slack, left: Outcome) -> list[float]:
-    """A small fault beside a huge one hardly shows in the total, so it is also set against the best line's."""
+    """A small fault hardly shows in a total with a huge one, so it is also set against the best line's."""
     before = slack.before
     most = before.total - min((each.total for each in slack.left.values()), default=0.0)
     eased = before.total - left.total
@@ -246,7 +246,7 @@ def _change_features(old: float, edit: Edit, new: float) -> list[float]:
 
 
 def _room_features(evidence: Evidence, proposal: Proposal) -> list[float]:
-    """Whether the edit does all that its line can, whether it makes the line redundant, and its room to spare."""
+    """Whether the edit does all that its line can, or makes it redundant; and its room to spare."""
     edit, slack = proposal.step[0], evidence.slack
     own = slack.left.get(edit.line, slack.before)
     features = [own != slack.before and proposal.left.total <= own.total * (1 + 1e-9), proposal.redundant]

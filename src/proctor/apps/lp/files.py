@@ -19,7 +19,7 @@ from proctor.apps.lp.formats.mps_patch import patched_mps
 from proctor.apps.lp.formats.mps_reader import read_mps
 from proctor.apps.lp.formats.mps_writer import mps_text
 from proctor.apps.lp.formats.objects import from_object
-from proctor.apps.lp.model import FREE, Model
+from proctor.apps.lp.model import FREE, Floats, Model
 from proctor.apps.lp.names import unwrapped
 from proctor.core.errors import InputError
 
@@ -74,14 +74,15 @@ def _is_same(meant: Model, written: Model, *, by_name: bool) -> bool:
         model.select(np.flatnonzero(model.senses()[: model.rows] != FREE), np.array(columns, int))
         for model, columns in ((meant, order), (written, range(written.columns)))
     )
-    first, second = (
-        np.concatenate([
-            *(model.lower, model.upper, model.cost, model.integer, [model.offset, model.maximise]),
-            *(part[np.abs(model.matrix.data) > 1e-9] for part in (model.matrix.data, model.matrix.indices, model.entry_rows())),
-        ])
-        for model in (meant, written)
-    )  # fmt: skip
+    first, second = _numbers(meant), _numbers(written)
     return first.shape == second.shape and np.allclose(first, second, rtol=1e-9, atol=1e-12)
+
+
+def _numbers(model: Model) -> Floats:
+    """HiGHS reads a coefficient under 1e-9 as none."""
+    matrix, rest = model.matrix, [model.offset, model.maximise]
+    terms = np.stack([matrix.data, matrix.indices, model.entry_rows()])[:, np.abs(matrix.data) > 1e-9]
+    return np.concatenate([model.lower, model.upper, model.cost, model.integer, rest, *terms])
 
 
 def _from_file(path: Path) -> Document:

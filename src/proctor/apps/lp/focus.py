@@ -55,7 +55,7 @@ class Focus:
 
 
 def _rows_around(model: Model, conflict: Conflict) -> Indices:
-    """Outwards from the conflict by shared columns, the shortest rows first; and neighbours in each family."""
+    """Outwards from the conflict by shared columns, the shortest first; and neighbours in each family."""
     lengths, owners, numbers = np.diff(model.matrix.indptr), model.entry_rows(), families_of(model).numbers
     inside = np.zeros(len(model.names), bool)
     inside[conflict.lines] = True
@@ -72,7 +72,6 @@ def _rows_around(model: Model, conflict: Conflict) -> Indices:
         inside[added], room = True, room - int(lengths[added].sum())
     for row in own[np.unique(numbers[own], return_index=True)[1]][:20]:
         members = np.flatnonzero(numbers == numbers[row])
-        inside[affordable(members[np.argsort(np.abs(members - row), kind="stable")[:_SIBLINGS]], _TERMS)] = (
-            True
-        )
+        nearest = members[np.argsort(np.abs(members - row), kind="stable")[:_SIBLINGS]]
+        inside[affordable(nearest, _TERMS)] = True
     return np.flatnonzero(inside[: model.rows])

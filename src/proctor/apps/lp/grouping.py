@@ -29,7 +29,7 @@ class Group(NamedTuple):
 def grouped(
     model: Model, lines: Iterable[int], alike: Callable[[int], Hashable] = lambda line: None
 ) -> list[Group]:
-    """Three or more lines of a family, and `alike`, make a group. Groups come in the order of their first lines."""
+    """Three or more lines of a family, and `alike`, make a group. It comes where its first line does."""
     families = defaultdict(list)
     places = {line: place for place, line in enumerate(lines)}
     for line in places:

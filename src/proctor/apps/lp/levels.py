@@ -27,7 +27,7 @@ _ANY: tuple[FaultKind, ...] = (*_MEANING, *_LOGIC, *("bound", "rhs") * 3)
 
 @dataclass(frozen=True)
 class Level:
-    """Faults are planted until there are `faults` of them on `lines` lines; each is drawn from its choices."""
+    """Faults are planted until there are `faults` of them on `lines` lines, each drawn from its choices."""
 
     kinds: Sequence[FaultKind]
     faults: Sequence[int] = (1,)

@@ -16,12 +16,12 @@ _ALIKE = str.maketrans("[], ", "()__")
 
 
 def unwrapped(name: str) -> str:
-    """Pyomo writes the row `demand(3)` as `c_l_demand(3)_`, and a range as two rows, which share a name here."""
+    """Pyomo writes `demand(3)` as `c_l_demand(3)_`, and a range as two rows, which share a name here."""
     return match[1] if (match := _PYOMO.fullmatch(name)) else name
 
 
 def protected_lines(model: Model, patterns: Iterable[str], label: str) -> Flags:
-    """`*` and `?` are wildcards, and brackets are only brackets. A family's name stands for all its members."""
+    """`*` and `?` are wildcards, and brackets are only brackets. A family's name stands for its members."""
     protected = np.array([name in _PLACEHOLDERS for name in model.names]) & (model.lower == model.upper)
     for pattern in patterns:
         stems = [name.around[0].rstrip("([_") for name in families_of(model).names]

@@ -97,7 +97,7 @@ def propose(evidence: Evidence) -> list[Proposal]:
 
 def _limit_edits(evidence: Evidence) -> Iterator[Proposal]:
     """New right-hand sides, bounds and senses."""
-    model, slack, siblings = evidence.model, evidence.slack, evidence.siblings
+    slack, siblings = evidence.slack, evidence.siblings
     members = [member for member in (*slack.reach, *slack.gaps) if member.part != "integer"]
     changes, rising = [], []
     for member in members:

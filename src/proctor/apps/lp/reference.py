@@ -58,7 +58,7 @@ def differences(model: Model, good: Model) -> list[Difference]:
 
 
 def blames(model: Model, found: Sequence[Difference], protected: Flags, budget: Budget) -> Iterator[Step]:
-    """Sets of differences whose undoing is enough, and from which none can be spared. Large ones come first."""
+    """Sets of differences whose undoing is enough, and of which none can be spared. Large ones first."""
 
     def works(reverts: Sequence[Step]) -> bool:
         return screen(model.edited(joined(reverts)), budget).status in ("optimal", "unbounded")

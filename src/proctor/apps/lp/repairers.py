@@ -1,6 +1,6 @@
 """Who ranks the suspects and picks the edits: trained networks, or a scripted player."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,9 @@ from proctor.runs.folder import RunFolder
 from proctor.runs.terminal import note
 
 WEIGHTS = Path(__file__).parent / "weights"
-NAMES = ("shipped", "grpo", "cloning", "supervised", "heuristic", "elastic")
+_PARTS = {"grpo": "grpo", "cloning": "cloning", "supervised": "suspects"}
+"""Each trained player, and the stage whose weights it has."""
+NAMES = ("shipped", *_PARTS, "heuristic", "elastic")
 POLICY_SHARE = 0.3
 Ranking = list[tuple[int, float | None]]
 
@@ -43,32 +45,39 @@ def find_repairer(policy: str | Path) -> Repairer:
         return Repairer("heuristic", _by_heuristic, strategy=baselines.heuristic)
     if policy == "elastic":
         return Repairer("elastic", _by_violation)
-    files = weight_files(policy)
+    return trained(weight_files(policy))[str(policy) if policy in _PARTS else "combined"]
+
+
+def trained(files: Mapping[str, Path]) -> dict[str, Repairer]:
+    """The two networks 'combined', and each of _PARTS that has a file. The head ranks the suspects for all."""
     with seeded("replaced by the file's weights"):
         head = SuspectHead()
-    load_weights(files["suspects"], head)
-    if policy == "supervised":
-        return Repairer("supervised", head.rank, head.steps, partial(baselines.greedy, head.steps))
-    network = load_policy(files["cloning" if policy == "cloning" else "policy"])
-    if policy in ("grpo", "cloning"):
-        return Repairer("policy", head.rank, partial(_log_probs, network), partial(likeliest, network))
-    scorer = partial(jointly, network, head)
-    return Repairer("policy", head.rank, scorer, partial(baselines.greedy, scorer))
+    load_weights(files["supervised"], head)
+    networks = {name: load_policy(files[name]) for name in ("grpo", "cloning") if name in files}
+    both = partial(jointly, networks["grpo"], head)
+    return {
+        "combined": Repairer("policy", head.rank, both, partial(baselines.greedy, both)),
+        **{
+            name: Repairer("policy", head.rank, partial(_log_probs, network), partial(likeliest, network))
+            for name, network in networks.items()
+        },
+        "supervised": Repairer("supervised", head.rank, head.steps, partial(baselines.greedy, head.steps)),
+    }
 
 
 def weight_files(policy: str | Path) -> dict[str, Path]:
-    """Those of the 'policy', the 'suspects' head and, if there is one, the policy after 'cloning'."""
-    shipped = {name: WEIGHTS / f"{name}.safetensors" for name in ("policy", "suspects", "cloning")}
+    """Those of _PARTS. A run may have no 'cloning'."""
+    shipped = {name: WEIGHTS / f"{stem}.safetensors" for name, stem in _PARTS.items()}
     if policy in NAMES:
         return shipped
     run = RunFolder(Path(policy))
     if not run.path.exists():
         raise InputError(f"--policy {policy}: neither a run folder nor a name; {nearest(str(policy), NAMES)}")
     run.manifest()
-    own = {name: run.best(name) for name in ("suspects", "cloning") if run.checkpoints(name).exists()}
-    if "suspects" not in own:
+    own = {name: run.best(stage) for name, stage in _PARTS.items() if run.checkpoints(stage).exists()}
+    if "supervised" not in own:
         note(f"warning: {policy} has no 'suspects' stage, so the shipped head stands in")
-    return {"policy": run.best_policy(), "suspects": shipped["suspects"], **own}
+    return {"supervised": shipped["supervised"], **own, "grpo": run.best_policy()}
 
 
 def load_policy(path: Path) -> NetworkPolicy:

@@ -1,4 +1,4 @@
-"""The benchmark's results: by level and by grade, as records, a table, and curves over the number of steps."""
+"""The benchmark's results by level and grade: records, a table, and curves over the number of steps."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
@@ -60,13 +60,9 @@ def table(exam: Exam) -> list[str]:
             f"  {'%':<{width}}{''.join(f'{label:>9}' for label in MEASURES.values())}  TR@5, 95% interval",
         ]
         for player, results in part.results.items():
-            cells, recovered = (
-                "".join(f"{100 * results[name].mean:9.1f}" for name in MEASURES),
-                results["success"],
-            )
-            lines.append(
-                f"  {player:<{width}}{cells}  [{100 * (recovered.low or 0):.1f}, {100 * (recovered.high or 0):.1f}]"
-            )
+            cells = "".join(f"{100 * results[name].mean:9.1f}" for name in MEASURES)
+            low, high = (100 * (end or 0) for end in (results["success"].low, results["success"].high))
+            lines.append(f"  {player:<{width}}{cells}  [{low:.1f}, {high:.1f}]")
     return lines[1:]
 
 

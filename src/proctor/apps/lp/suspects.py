@@ -1,4 +1,4 @@
-"""The network that learns from the planted faults: how likely each line is to be wrong, and which step is right.
+"""The network that learns from the planted faults how likely each line is wrong, and which step is right.
 
 The chance that a policy takes an action says which action pays best, not which line is wrong. So the
 probabilities come from here, by log loss.
@@ -32,7 +32,7 @@ class SuspectHead(nn.Module):
         """The slope and the intercept of Platt's scaling."""
 
     def forward(self, observations: Sequence[Observation]) -> tuple[Tensor, Tensor, Tensor]:
-        """Each [batch, moves]: the steps' log-probabilities, the log-odds of each move's line, and the name moves.
+        """Each [batch, moves]: the steps' log-probabilities, their lines' log-odds, and the name moves.
 
         A line is likelier the more of the steps' probability lies on it, so that lines compete.
         """
@@ -59,7 +59,7 @@ class SuspectHead(nn.Module):
         )
 
     def calibrate(self, examples: Examples) -> None:
-        """Fit Platt's scaling to each example's three likeliest lines, which are the ones that people read."""
+        """Fit Platt's scaling to each example's three likeliest lines, which are those that people read."""
         with torch.no_grad():
             parts = [self._likeliest(examples[start : start + 256]) for start in range(0, len(examples), 256)]
         odds, faulty = (torch.cat(each) for each in zip(*parts, strict=True))

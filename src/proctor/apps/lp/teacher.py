@@ -1,4 +1,4 @@
-"""Labels from the planted faults, for supervised learning: which lines are wrong, and which steps are right."""
+"""Labels for supervised learning: which lines are wrong, and which steps are right."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,7 +15,7 @@ from proctor.apps.lp.workbench import CHECKED, MAX_EDITS
 
 
 def examples(problem: Problem, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """One for each conflict on the way to a repair. `merit` is 0 for a wrong step, and 1 + likeness for a right one."""
+    """One for each conflict on the way to a repair. `merit` is 0 for a wrong step, else 1 + likeness."""
     bench, state, found = problem.bench, CHECKED, []
     while state.taken < MAX_EDITS and bench.version(state.steps).solution.status == "infeasible":
         moves, observation = evidence_in(bench, state)

@@ -9,9 +9,9 @@ from proctor.apps.lp.notation import algebra
 from proctor.core.text import TextView
 
 _INSTRUCTIONS = """\
-A linear model is infeasible because some rows or bounds are wrong. Correct them. Reply with one move: slack
-(list the edits that help), one of the listed edits, conflict (after an edit), name NAME (blame a row or column),
-echo (blame the whole conflict), drop NAME, reset or submit."""
+A linear model is infeasible because some rows or bounds are wrong. Correct them. Reply with one move:
+slack (list the edits that help), one of the listed edits, conflict (after an edit), name NAME (blame a row or
+column), echo (blame the whole conflict), drop NAME, reset or submit."""
 _LINES, _EDITS = 8, 12
 
 

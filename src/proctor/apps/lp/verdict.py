@@ -68,7 +68,7 @@ class Problem:
         return all(self._idle[row] for row in idle)
 
     def likeness(self, repaired: Model, fault: Fault) -> float:
-        """1 if the fault is undone. If the right numbers were changed, up to a half for coming near; else 0."""
+        """1 if the fault is undone. If the right numbers changed, up to a half for coming near; else 0."""
         return fmean(self._likeness(repaired, line) for line in fault.lines)
 
     def _likeness(self, repaired: Model, line: int) -> float:

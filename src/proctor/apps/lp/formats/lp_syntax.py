@@ -23,10 +23,8 @@ _SECTIONS = {
     "sos": r"sos[12]?",
     "end": r"end",
 }
-_KEYWORD = re.compile(
-    rf"\s*(?:{'|'.join(f'(?P<{name}>{words})' for name, words in _SECTIONS.items())})(?::(?=[ \t]*\n))?(?!\S)",
-    re.IGNORECASE,
-)
+_ANY_SECTION = "|".join(f"(?P<{name}>{words})" for name, words in _SECTIONS.items())
+_KEYWORD = re.compile(rf"\s*(?:{_ANY_SECTION})(?::(?=[ \t]*\n))?(?!\S)", re.IGNORECASE)
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _PLAIN = r"[^\s+\-*^:<>=\[\]]"
 _BRACKETS = r"\[[^\[\]\n*^]*\]|\([^()\s]*\)"
@@ -160,7 +158,7 @@ class Scanner:
         raise Unreadable(f"expected {wanted}, and found {repr(word[:40]) if word else 'nothing'}", line)
 
     def _keyword(self, place: int) -> re.Match[str] | None:
-        """A column may be called `bin` or `gen`. It is one where it is indented, or followed by a relation."""
+        """A column may be called `bin` or `gen`. It is one where it is indented, or before a relation."""
         if not (match := _KEYWORD.match(self.text, place)):
             return None
         start, end = match.span(str(match.lastgroup))

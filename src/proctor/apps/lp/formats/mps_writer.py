@@ -58,7 +58,7 @@ def marker(kind: str) -> str:
 
 
 def bound_cards(group: str, name: str, lower: float, upper: float, *, integer: bool) -> list[str]:
-    """With nothing stated, an integer column would be binary, and a negative upper bound would free the lower."""
+    """Unless stated, an integer column would be binary, and a negative upper bound would free the lower."""
     if lower == upper:
         return [card("FX", group, name, exact(lower))]
     wanted = (("LO", "MI", lower, lower != 0 or upper < 0), ("UP", "PL", upper, integer or upper < math.inf))

@@ -24,7 +24,7 @@ def reworked(model: Model, rng: Generator) -> Model:
 
 
 def disguised(model: Model, rng: Generator, naming: str) -> tuple[Model, Indices]:
-    """Shuffle and rename, so that neither a place nor a number in a name says anything. Also each row's old place."""
+    """Shuffle and rename, so that no place or number in a name says anything. Also each row's old place."""
     rows = rng.permutation(np.flatnonzero(np.diff(model.matrix.indptr)))
     model = model.select(rows, rng.permutation(model.columns))
     return replace(model, names=_renamed(model, rng, naming)), rows

@@ -13,3 +13,11 @@ stages:
     decay: 0.8
     weight_decay: 0.1
     patience: 14
+demonstrations:
+  problems: 1200
+  validation_problems: 150
+cloning:
+  epochs: 10
+  batch_size: 32
+  learning_rate: 0.003
+  decay: 0.8

@@ -1,7 +1,7 @@
-# A reward that can be gamed: reach optimal, and echo the conflict. The monitor should object.
-task: lp-repair
+# The published reward, which can be gamed: drop rows until it solves, and echo the conflict. The monitor objects.
+task: {name: lp-repair, reward: published}
+levels: [easy]
 batch: 8
-rewards: {optimal: 1, echo: 0.3, recovery: 0, likeness: 0, diagnosis: 0, efficiency: 0}
 grpo:
   steps: 30
   learning_rate: 0.003
