@@ -6,8 +6,6 @@ change in the observation), and each option comes to head its own way. Holding t
 then carries the agent much further than random actions would. The bonus fades as the run goes on.
 """
 
-import math
-
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -28,7 +26,7 @@ class OptionsSettings(PPOSettings):
     n_options: int = Field(default=4, ge=2)
     option_steps: PositiveInt = 8
     """An option ends after this many steps, or with its episode or rollout."""
-    diversity: NonNegativeFloat = 0.5
+    diversity: NonNegativeFloat = 0.1
     """The weight of the bonus that makes options differ."""
     diversity_fraction: float = Field(default=0.5, gt=0, le=1)
     """The share of `schedule_steps` over which the bonus fades. The rest is for the real reward alone."""
@@ -112,18 +110,18 @@ class Options(Proximal[OptionsSettings]):
         )
         self._learners[0].improve(rows, picks, above, advantages, begins & rollout.real)
 
-        # Where an option finishes, the worker inherits the value of what the chooser will do next.
-        successors = rows.roll(-1, 0).masked_scatter(places.unsqueeze(-1), tails)
-        rewards = rewards + self._diversity_bonus(rows, successors, options)
-        onward = torch.where(finishes, above.next_values, below.next_values)
+        # The bonus is kept from the critic. As a return, it would be a reason never to end an episode.
         advantages = generalised_advantages(
-            rewards, below.values, onward, terminated, finishes, settings.gamma, settings.gae_lambda
+            rewards, below.values, below.next_values, terminated, ended, settings.gamma, settings.gae_lambda
         )
-        self._learners[1].improve(under, tokens, below, advantages, rollout.real)
+        successors = rows.roll(-1, 0).masked_scatter(places.unsqueeze(-1), tails)
+        bonus = self._diversity_bonus(rows, successors, options)
+        below = below._replace(values=below.values - bonus)
+        self._learners[1].improve(under, tokens, below, advantages + bonus, rollout.real)
         self._inputs.update(self._tensor(rollout.rows[rollout.real]))
 
     def _diversity_bonus(self, rows: Tensor, successors: Tensor, options: Tensor) -> Tensor:
-        """log q(option | direction of the move) + log K, which is 0 for standing still. Trains q once."""
+        """log q(option | direction of the move), centred on the rollout's mean. Trains q once."""
         moves = functional.normalize(
             self._inputs(successors.flatten(0, 1)) - self._inputs(rows.flatten(0, 1))
         )
@@ -133,4 +131,4 @@ class Options(Proximal[OptionsSettings]):
         self._record(("discriminator_loss",), loss.detach().unsqueeze(0))
         faded = self.steps / (self.settings.diversity_fraction * self.settings.schedule_steps)
         weight = self.settings.diversity * max(0.0, 1 - faded)
-        return weight * (math.log(self.settings.n_options) - surprise.detach()).view_as(options)
+        return weight * (surprise.mean() - surprise).detach().view_as(options)
