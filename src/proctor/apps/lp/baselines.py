@@ -24,7 +24,7 @@ def greedy(scorer: Scorer, bench: Workbench, state: State, rng: np.random.Genera
     if query := needed_query(bench, state):
         return query
     scores = scorer(bench, state)
-    finishing = [move for move in scores if move.proposal and not move.proposal.left.count]
+    finishing = [move for move in scores if move.proposal and not move.proposal.left.broken]
     moves = finishing if finishing and state.taken == MAX_EDITS - 1 else scores
     return max(moves, key=scores.__getitem__, default=Move("submit"))
 
@@ -42,7 +42,7 @@ def _promise(move: Move) -> float:
         + sum(_LIKELY.get(reason, 0.0) for reason in proposal.reasons)
         - 3 * proposal.redundant
         - 5.5 * (proposal.parameter is not None)
-        - 6 * math.log1p(proposal.left.count)
+        - 6 * math.log1p(proposal.left.broken)
     )
 
 

@@ -45,15 +45,17 @@ def find_conflict(model: Model, budget: Budget, relaxed: Solver | None = None) -
     """
     if crossed := crossed_limits(model):
         return crossed
-    if relaxed is None and (relaxed := Solver(model.relaxation(), budget)).run() != "infeasible":
-        return _filtered(model, _all_members(model), budget)
+    if relaxed is None:
+        relaxed = Solver(model.relaxation(), budget)
+        if relaxed.run() != "infeasible":
+            return _filtered(model, all_members(model), budget)
     if (ray := relaxed.ray()) is not None:
         if _is_decisive(model, ray):
             return Conflict(tuple(sorted(supported(model, ray))), True, ray)
         narrowed = _Subsystem(relaxed.model, supported(model, ray), budget)
         if narrowed.solver.run() == "infeasible":
             return narrowed.filter(block=1)
-    conflict = _filtered(relaxed.model, _all_members(relaxed.model), budget)
+    conflict = _filtered(relaxed.model, all_members(relaxed.model), budget)
     if not conflict.irreducible:
         again = _Subsystem(relaxed.model, list(conflict.members), budget)
         return again.filter(block=1) if again.solver.run() == "infeasible" else conflict
@@ -117,7 +119,7 @@ def _bounds(model: Model, lower: Flags, upper: Flags) -> list[Member]:
     ]
 
 
-def _all_members(model: Model) -> list[Member]:
+def all_members(model: Model) -> list[Member]:
     """Rows first: the fewer of those, the quicker every later solve."""
     below, above = np.isfinite(model.lower), np.isfinite(model.upper)
     rows = [Member(int(row), "row") for row in np.flatnonzero((below | above)[: model.rows])]

@@ -14,10 +14,10 @@ _NEARLY_FREE = 1e-4
 
 
 class Outcome(NamedTuple):
-    """What is still broken: the total, and the number of rows and bounds."""
+    """What is left: the total violation, and the number of rows and bounds that are broken."""
 
     total: float
-    count: int
+    broken: int
 
 
 class Elastic:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from proctor.apps.lp import gurobi
-from proctor.apps.lp.conflict import Conflict, find_conflict
+from proctor.apps.lp.certification import certified_conflict
+from proctor.apps.lp.conflict import Conflict
 from proctor.apps.lp.files import open_model
 from proctor.apps.lp.model import Model
 from proctor.apps.lp.notation import conflict_lines, conflict_record
@@ -29,7 +30,7 @@ class Backend(NamedTuple):
 
 
 _BACKENDS = {
-    "highs": Backend(screen, solve, find_conflict),
+    "highs": Backend(screen, solve, certified_conflict),
     "gurobi": Backend(gurobi.screen, gurobi.solve, gurobi.conflict),
 }
 

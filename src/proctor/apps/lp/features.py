@@ -47,10 +47,9 @@ def line_features(model: Model, conflict: Conflict, evidence: Evidence | None) -
         np.diff(model.matrix.indptr), np.bincount(model.matrix.indices, minlength=model.columns)
     )
     members, pushes = conflict.lines, _pushes(model, conflict)
-    broken = [] if evidence is None else np.argsort(-np.abs(evidence.slack.violations), kind="stable")[:20]
-    lines = np.union1d(
-        members, [line for line in broken if evidence and evidence.slack.violations[line]]
-    ).astype(int)
+    gaps = np.zeros(0) if evidence is None else np.abs(evidence.slack.violations)
+    worst = np.argsort(-gaps, kind="stable")[:20]
+    lines = np.union1d(members, worst[gaps[worst] > 0]).astype(int)
     family = families.numbers[lines]
     sizes, fellows = (
         families.sizes[family],
@@ -86,7 +85,7 @@ def _checked_features(evidence: Evidence, lines: Indices) -> Floats:
     reach |= {member.line: ends for member, ends in slack.reach.items()}
     able = [member.line for member in slack.reach]
     rows_able = sum(line < model.rows for line in able)
-    shared = [_count(rows_able), _count(len(able) - rows_able), _count(slack.before.count)]
+    shared = [_count(rows_able), _count(len(able) - rows_able), _count(slack.before.broken)]
     odd = evidence.oddness[lines] / 4
     own = [
         [
@@ -102,7 +101,7 @@ def _checked_features(evidence: Evidence, lines: Indices) -> Floats:
         gaps[lines] / (gaps.max() or 1.0),
         gaps[lines] > 0,
         broken / families.sizes[family],
-        broken / slack.before.count,
+        broken / slack.before.broken,
         _count(broken),
         odd,
         odd.max(axis=1) - odd.max(),
@@ -166,11 +165,11 @@ def _outcome_features(slack: Slack, left: Outcome) -> list[float]:
     most = before.total - min((each.total for each in slack.left.values()), default=0.0)
     eased = before.total - left.total
     return [
-        not left.count,
+        not left.broken,
         min(left.total / before.total, 2.0),
         max(-1.0, min(eased / most, 2.0)) if most > 0 else 0.0,
-        max(-3, min(before.count - left.count, 6)) / 3,
-        min(left.count / before.count, 2.0),
+        max(-3, min(before.broken - left.broken, 6)) / 3,
+        min(left.broken / before.broken, 2.0),
     ]
 
 

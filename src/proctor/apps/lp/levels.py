@@ -109,7 +109,7 @@ def _faults(saboteur: Saboteur, level: Level, plan: Sequence[tuple[FaultKind, bo
         return []
     for kind, spread in plan[len(faults) :]:
         sound[[line for fault in faults for line in fault.lines]] = False
-        room = level.most_lines - np.count_nonzero(~sound)
+        room = level.most_lines - int(np.count_nonzero(~sound))
         among = sound & _around(model, saboteur.conflict) if level.chained and faults else sound
         plant = partial(
             saboteur.plant, familiar=rng.random() < level.familiar, among=among, tangle=level.tangle

@@ -95,7 +95,8 @@ def _graph(
         )
 
     def nodes(groups: list[Group], height: int) -> tuple[list[_Node], dict[int, float]]:
-        drawn, places = [], {}
+        drawn: list[_Node] = []
+        places: dict[int, float] = {}
         for place, group in enumerate(groups):
             first, y = group.lines[0], _PITCH * (place + 0.5) * height / len(groups)
             is_row = first < model.rows and len(group.lines) == 1

@@ -90,7 +90,7 @@ def propose(evidence: Evidence) -> list[Proposal]:
     for line in np.argsort(-np.abs(slack.violations), kind="stable")[:_MAX_ELASTIC].tolist():
         gap = slack.violations[line]
         if gap and (step := (loosening(model, line, gap),)) not in offered:
-            left = slack.before._replace(total=slack.before.total - abs(gap), count=slack.before.count - 1)
+            left = slack.before._replace(total=slack.before.total - abs(gap), broken=slack.before.broken - 1)
             proposals.append(Proposal(step, frozenset({"elastic"}), left))
     return proposals
 

@@ -49,7 +49,7 @@ def find_repairer(policy: str | Path) -> Repairer:
 
 
 def trained(files: Mapping[str, Path]) -> dict[str, Repairer]:
-    """The two networks 'combined', and each of _PARTS that has a file. The head ranks the suspects for all."""
+    """The two networks 'combined', and each of _PARTS that has a file. The head ranks for them all."""
     with seeded("replaced by the file's weights"):
         head = SuspectHead()
     load_weights(files["supervised"], head)

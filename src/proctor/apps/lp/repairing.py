@@ -97,7 +97,7 @@ def repair(
         raise InputError(f"--reference {good.label}: is infeasible too; give the last model that worked")
 
     job = _Job(document, backend.conflict(broken, budget.share(0.3)), protected, backend, budget)
-    result = job.run(repairer, good and good.model, Path(out), alternatives)
+    result = job.run(repairer, good.model if good else None, Path(out), alternatives)
     if report:
         page = write_page(Path(out), document, job.conflict, job.ranking[:_PRINTED], job.remedies)
         return replace(result, report=str(page))

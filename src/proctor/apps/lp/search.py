@@ -7,6 +7,7 @@ import numpy as np
 
 from proctor.apps.lp.baselines import Strategy
 from proctor.apps.lp.conflict import find_conflict
+from proctor.apps.lp.features import Move
 from proctor.apps.lp.focus import Focus
 from proctor.apps.lp.model import Step, joined
 from proctor.apps.lp.solver import screen
@@ -24,7 +25,8 @@ def repairs(focus: Focus, repairer: "Repairer") -> Iterator[Step]:
         return
     if edits := _throughout(focus, repairer.strategy, State()):
         yield edits
-    scores, openings = repairer.steps(focus.bench, CHECKED), {}
+    scores = repairer.steps(focus.bench, CHECKED)
+    openings: dict[frozenset[int], Move] = {}
     for move in sorted(scores, key=scores.__getitem__, reverse=True):
         openings.setdefault(frozenset(edit.line for edit in move.step), move)
     for move in list(openings.values())[:_OPENINGS]:

@@ -29,7 +29,8 @@ class Slack:
         gaps = self._elastic.violations()
         self.violations = np.zeros(len(model.names)) if gaps is None else gaps
         """Each line's violation in the elastic relaxation."""
-        self.before = Outcome(float(np.abs(self.violations).sum()) or 1.0, np.count_nonzero(gaps) or 1)
+        sizes = np.abs(self.violations)
+        self.before = Outcome(float(sizes.sum()) or 1.0, int(np.count_nonzero(sizes)) or 1)
         members = [member for member in conflict.members if not protected[member.line]]
         self._solver = Solver(model, budget, presolve=self.is_integer)
         self.reach = _reaches(self._solver, members)

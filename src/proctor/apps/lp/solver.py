@@ -92,11 +92,11 @@ class Solver:
         self._aimed = np.zeros(0, np.int32)
 
     def run(self) -> Status:
-        status = self._attempt()
+        status = self.attempt()
         if status == "unknown" and not self.is_integer and self.budget.seconds:
             # A warm start can stall on an ill-conditioned basis.
             self.highs.clearSolver()
-            status = self._attempt()
+            status = self.attempt()
         return status
 
     @property
@@ -146,7 +146,7 @@ class Solver:
         self._aimed = columns.astype(np.int32)
         self.highs.changeColsCost(len(columns), self._aimed, direction * weights)
 
-    def _attempt(self) -> Status:
+    def attempt(self) -> Status:
         if math.isfinite(self.budget.deadline):
             if not self.budget.seconds:
                 return "unknown"

@@ -50,13 +50,13 @@ class SuspectHead(nn.Module):
         best = merit.amax(dim=1, keepdim=True)
 
         def surprise(wanted: Tensor) -> Tensor:
-            return -(steps.masked_fill(~wanted, MASKED).logsumexp(dim=1) * (best[:, 0] > 0)).mean()
+            """At the wanted steps taken together, in the examples that have any."""
+            mean: Tensor = -(steps.masked_fill(~wanted, MASKED).logsumexp(dim=1) * wanted.any(dim=1)).mean()
+            return mean
 
         lines = functional.binary_cross_entropy_with_logits(odds[names], faulty[names], reduction="sum")
-        on_a_fault = -(steps.masked_fill(faulty == 0, MASKED).logsumexp(dim=1) * faulty.amax(dim=1)).mean()
-        return (
-            surprise(merit > 0) + 0.3 * surprise(merit == best) + 0.5 * (on_a_fault + lines / len(examples))
-        )
+        right = surprise(merit > 0) + 0.3 * surprise((merit == best) & (merit > 0))
+        return right + 0.5 * (surprise(faulty > 0) + lines / len(examples))
 
     def calibrate(self, examples: Examples) -> None:
         """Fit Platt's scaling to each example's three likeliest lines, which are those that people read."""

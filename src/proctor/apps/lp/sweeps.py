@@ -84,7 +84,7 @@ def _scalings(evidence: Evidence, parameter: Parameter) -> Iterator[Proposal]:
 
     def settled(factors: list[float]) -> float:
         for factor, further in pairwise(factors):
-            if not left(factor).count or left(further).total > left(factor).total * (1 - 1e-3):
+            if not left(factor).broken or left(further).total > left(factor).total * (1 - 1e-3):
                 return factor
         return factors[-1]
 
@@ -131,4 +131,5 @@ def _easing(evidence: Evidence, parameter: Parameter, factors: Floats) -> Floats
     lines = model.rows + np.flatnonzero(moved)
     before = evidence.weights[lines]
     after = before - np.outer(factors - 1, moved[moved != 0])
-    return np.sum(largest_terms(model, after, lines) - largest_terms(model, before, lines), axis=1)
+    eased = np.sum(largest_terms(model, after, lines) - largest_terms(model, before, lines), axis=1)
+    return eased

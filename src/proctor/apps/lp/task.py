@@ -38,7 +38,7 @@ class RepairTask(Task[Problem]):
         self.preset, self.sudden_death, self.suspects = reward, sudden_death, SuspectHead()
 
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
-        problem = draw_problem(level, rng, self.library and partial(self.library.draw, split, rng))
+        problem = draw_problem(level, rng, partial(self.library.draw, split, rng) if self.library else None)
         return replace(problem, sudden_death=self.sudden_death and split == "train")
 
     def identity(self, problem: Problem) -> None:

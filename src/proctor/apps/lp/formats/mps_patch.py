@@ -130,7 +130,8 @@ class _Deck:
         (cards[0].after if cards else self._added["BOUNDS"]).extend(fresh)
 
     def lines(self) -> Iterator[str]:
-        place, additions = 0, defaultdict(list)
+        additions: dict[int, list[str]] = defaultdict(list)
+        place = 0
         for section in _SECTIONS:
             place = self._ends.get(section, place)
             if added := self._added[section]:
