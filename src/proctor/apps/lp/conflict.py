@@ -1,6 +1,7 @@
 """Finding an irreducible conflict: constraints that cannot all hold, though any one fewer can."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Conflict:
     multipliers: Floats | None = None
     """Row weights whose sum is a contradiction. An integer conflict has none."""
 
-    @property
+    @cached_property
     def lines(self) -> list[int]:
         return sorted({member.line for member in self.members})
 

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from proctor.apps.lp.model import Edit, Flags, Floats, Model, Step
 from proctor.apps.lp.rounding import outwards
-from proctor.apps.lp.solver import Budget, Solver, changing
+from proctor.apps.lp.solver import Budget, Solver, changing, is_large
 
 # Cheap enough that a line gives way before any other, and dear enough that it gives no more than it must.
 _NEARLY_FREE = 1e-4
@@ -27,7 +27,9 @@ class Elastic:
     with `signs`, a column's lower bound of zero.
     """
 
-    def __init__(self, model: Model, budget: Budget, protected: Flags, *, signs: bool = True) -> None:
+    def __init__(
+        self, model: Model, budget: Budget, protected: Flags, *, signs: bool = True, presolve: bool = False
+    ) -> None:
         self.model, rows, columns = model, model.rows, model.columns
         lower, upper = model.lower[rows:], model.upper[rows:]
         soft = ~protected[rows:] & ~(model.integer & (np.ceil(lower) <= upper))
@@ -57,7 +59,7 @@ class Elastic:
             integer=np.concatenate([model.integer, np.zeros(2 * count, bool)]),
         )
         # fmt: on
-        self._solver = Solver(elastic, budget, objective=True, presolve=bool(model.integer.any()))
+        self._solver = Solver(elastic, budget, objective=True, presolve=presolve or bool(model.integer.any()))
 
     def violations(self) -> Floats | None:
         """How far each line is above (+) or below (−) its limits, or None if no point is found."""
@@ -128,6 +130,7 @@ def smallest_relaxation(model: Model, budget: Budget, protected: Flags) -> Step 
     A column goes below a bound of zero only where nothing else will do.
     """
     for signs in (True, False):
-        if (gaps := Elastic(model, budget, protected, signs=signs).violations()) is not None:
+        elastic = Elastic(model, budget, protected, signs=signs, presolve=is_large(model))
+        if (gaps := elastic.violations()) is not None:
             return tuple(loosening(model, int(line), gaps[line]) for line in np.flatnonzero(gaps))
     return None

@@ -1,21 +1,24 @@
 """What is known of an infeasible model once its slack has been checked."""
 
+from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from proctor.apps.lp.conflict import Conflict, Member, largest_terms, proof_terms
 from proctor.apps.lp.elastic import Outcome
+from proctor.apps.lp.families import families_of
 from proctor.apps.lp.model import RANGED, Change, Edit, Flags, Floats, Indices, Model, Step
 from proctor.apps.lp.parameters import Parameter
 from proctor.apps.lp.siblings import Siblings
 from proctor.apps.lp.slack import Slack
-from proctor.apps.lp.solver import Budget
+from proctor.apps.lp.solver import Budget, size_of
 
 Reason: TypeAlias = Literal[
     "sense", "sign", "decade", "sibling", "typical", "least", "elastic", "type", "missing", "drop"
 ]
 REASONS: tuple[Reason, ...] = get_args(Reason)
+_FEWEST_TRIED, _WORK = 8, 3_000_000
 
 
 class Proposal(NamedTuple):
@@ -30,8 +33,34 @@ class Proposal(NamedTuple):
     """What a step on several lines changes."""
 
 
+def shortlisted(model: Model, conflict: Conflict, protected: Flags) -> Conflict:
+    """As many members as there is time to try: from each family in turn, the oddest limit first."""
+    most = max(_FEWEST_TRIED, _WORK // size_of(model))
+    if len(conflict.members) <= most:
+        return conflict
+    siblings, families = Siblings(model), families_of(model).numbers
+    members = [member for member in conflict.members if not protected[member.line]] or list(conflict.members)
+    lines = np.array([member.line for member in members])
+    is_upper = np.array([part == "upper" or np.isinf(model.lower[line]) for line, part in members])
+    slots = [
+        siblings.slot(Edit("upper" if up else "lower", line))
+        for line, up in zip(lines, is_upper, strict=True)
+    ]
+    odd = siblings.oddness(np.array(slots))
+    is_sign = (lines >= model.rows) & ~is_upper & (model.lower[lines] == 0)
+    groups = 2 * families[lines] + is_upper
+    order = np.lexsort((-odd, groups))
+    turns = np.empty(len(order))
+    turns[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    kept = np.sort(np.lexsort((-odd, turns, is_sign))[:most])
+    return replace(conflict, members=tuple(members[index] for index in kept))
+
+
 class Evidence:
-    def __init__(self, model: Model, conflict: Conflict, protected: Flags, budget: Budget) -> None:
+    def __init__(
+        self, model: Model, whole: Conflict, conflict: Conflict, protected: Flags, budget: Budget
+    ) -> None:
+        """`conflict` is the shortlist of the `whole` one."""
         self.model, self.conflict, self.protected = model, conflict, protected
         self.siblings = siblings = Siblings(model)
         # Row multipliers and then column weights: a positive one presses on the line's upper limit.
@@ -57,7 +86,7 @@ class Evidence:
         self.oddness[rows, 1] = by_sense
         np.maximum.at(self.oddness[:, 2], self.entry_rows, self.entry_oddness)
         oddest = {member.line: float(self.oddness[member.line].max()) for member in members}
-        self.slack = Slack(model, conflict, protected, oddest, budget)
+        self.slack = Slack(model, whole, conflict.members, protected, oddest, budget)
 
     def pressed(self, member: Member) -> Change:
         """The limit by which a member is in the conflict."""

@@ -108,13 +108,9 @@ class _Job:
     def __init__(
         self, document: Document, conflict: Conflict, protected: Flags, backend: Backend, budget: Budget
     ) -> None:
-        self.document, self.model, self.conflict, self.protected = (
-            document,
-            document.model,
-            conflict,
-            protected,
-        )
-        self.backend, self.budget = backend, budget
+        self.document, self.model, self.conflict = document, document.model, conflict
+        self.protected, self.backend = protected, backend
+        self.budget = self._last_resort = budget
         self.ranking: Ranking = []
         self.remedies: list[Remedy] = []
         self._notes: list[str] = []
@@ -128,11 +124,12 @@ class _Job:
                     self.remedies = [Remedy(_METHODS[method], repaired, written[1])]
                     self._add_alternatives(attempts, alternatives)
                     return self._repaired(method, *written)
-        cause = "The relaxed model has no optimum; it may be unbounded"
-        cause = (
-            "What is protected may leave no way out" if self.protected[self.conflict.lines].any() else cause
-        )
-        cause = cause if self.budget.seconds else "Raise --time-limit"
+        if not self._last_resort.seconds:
+            cause = "Raise --time-limit"
+        elif self.protected[self.conflict.lines].any():
+            cause = "What is protected may leave no way out"
+        else:
+            cause = "The relaxed model has no optimum; it may be unbounded"
         return self._result("unrepaired", [f"No repair found, and no model written. {cause}."])
 
     def _methods(self, repairer: Repairer, good: Model | None) -> Iterator[tuple[str, Iterator[Step]]]:
@@ -146,10 +143,8 @@ class _Job:
         if repairer.strategy:
             yield repairer.method, repairs(focus, repairer)
             self._notes.append("Five edits found no repair that solves.")
-        yield (
-            "elastic",
-            filter(None, [smallest_relaxation(self.model, self.budget.share(0.5), self.protected)]),
-        )
+        self._last_resort = self.budget.share(0.6)
+        yield "elastic", filter(None, [smallest_relaxation(self.model, self._last_resort, self.protected)])
 
     def _blames(self, good: Model) -> Iterator[Step]:
         found = references.differences(self.model, good)

@@ -1,6 +1,6 @@
 """Checking slack: how far each member of a conflict would have to move, and what that would leave broken."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -21,7 +21,13 @@ class Slack:
     """
 
     def __init__(
-        self, model: Model, conflict: Conflict, protected: Flags, oddest: Mapping[int, float], budget: Budget
+        self,
+        model: Model,
+        conflict: Conflict,
+        tried: Sequence[Member],
+        protected: Flags,
+        oddest: Mapping[int, float],
+        budget: Budget,
     ) -> None:
         self.is_integer = conflict.is_integer
         model = model if self.is_integer else model.relaxation()
@@ -31,7 +37,7 @@ class Slack:
         """Each line's violation in the elastic relaxation."""
         sizes = np.abs(self.violations)
         self.before = Outcome(float(sizes.sum()) or 1.0, int(np.count_nonzero(sizes)) or 1)
-        members = [member for member in conflict.members if not protected[member.line]]
+        members = [member for member in tried if not protected[member.line]]
         self._solver = Solver(model, budget, presolve=self.is_integer)
         self.reach = _reaches(self._solver, members)
         """For each member that can clear the model alone, the range of its line without it."""

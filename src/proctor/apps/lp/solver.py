@@ -44,8 +44,12 @@ class Solution:
     objective: float | None = None
 
 
+def size_of(model: Model) -> int:
+    return len(model.lower) + int(model.matrix.nnz)
+
+
 def is_large(model: Model) -> bool:
-    return len(model.names) + int(model.matrix.nnz) > 40_000
+    return size_of(model) > 40_000
 
 
 def _load(model: Model, cost: Floats | None) -> Any:
@@ -193,12 +197,17 @@ def screen(model: Model, budget: Budget) -> Solution:
 
     A bounded relaxation and any integer point together prove that an optimum exists.
     """
-    solver = Solver(model.relaxation(), budget, objective=True)
+    solver = Solver(model.relaxation(), budget, objective=True, presolve=is_large(model))
     status = solver.run()
-    if status == "unknown" and Solver(solver.model, budget).run() == "infeasible":
-        return Solution("infeasible")
+    # Presolve has called feasible models infeasible, so that verdict is confirmed without it.
+    if status == "unknown" or (status == "infeasible" and is_large(model)):
+        plain = Solver(solver.model, budget).run()
+        if plain == "infeasible":
+            return Solution("infeasible")
+        if plain == "optimal" and is_large(model):
+            solver = Solver(solver.model, budget, objective=True)
+            status = solver.run()
     if status in ("optimal", "unbounded") and model.integer.any():
-        # Presolve has called feasible models infeasible, so that verdict is confirmed without it.
         verdict = Solver(model, budget, presolve=True).run()
         if verdict == "infeasible" and Solver(model, budget.share(0.25)).run() != "optimal":
             return Solution("infeasible")

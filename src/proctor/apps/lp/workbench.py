@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from proctor.apps.lp.conflict import Conflict, find_conflict
-from proctor.apps.lp.evidence import Evidence, Proposal
+from proctor.apps.lp.evidence import Evidence, Proposal, shortlisted
 from proctor.apps.lp.features import (
     EDIT_FEATURES,
     FEATURES,
@@ -65,6 +65,10 @@ class Version:
         relaxed, self._relaxed = self._relaxed, None
         return find_conflict(self.model, self.budget.share(0.5), relaxed)
 
+    @cached_property
+    def shortlist(self) -> Conflict:
+        return shortlisted(self.model, self.conflict, self.protected)
+
     def menu(self, known: str) -> Menu:
         """Every move, and its features, for a player who knows 'nothing', the 'conflict' or the 'slack'."""
         if known not in self._menus:
@@ -75,8 +79,13 @@ class Version:
         moves, edits = [Move(kind) for kind in _QUERIES], np.zeros((0, EDIT_FEATURES))
         if known == "nothing":
             return moves, feature_rows(moves, {}, edits)
-        model, conflict, protected = self.model, self.conflict, self.protected
-        evidence = Evidence(model, conflict, protected, self.budget.share(0.5)) if known == "slack" else None
+        model, conflict, protected, budget = (
+            self.model,
+            self.shortlist,
+            self.protected,
+            self.budget.share(0.5),
+        )
+        evidence = Evidence(model, self.conflict, conflict, protected, budget) if known == "slack" else None
         lines = line_features(model, conflict, evidence)
         moves += [Move("name", line) for line in lines if not protected[line]]
         rows = [line for line in conflict.lines if line < model.rows and not protected[line]]
