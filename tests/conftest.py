@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,25 @@ def data():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no data at {folder}; set PROCTOR_DATA")
     return folder
+
+
+@pytest.fixture
+def browser_page():
+    """Opens an address in Chromium at the width of a phone. Gives the page, and what it has asked for."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
+
+    def visit(address):
+        page, requests = browser.new_page(viewport={"width": 420, "height": 800}), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+        return page, requests
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield visit
 
 
 @pytest.fixture

@@ -40,6 +40,19 @@ def test_a_gate_needs_its_metric_to_hold_over_the_whole_window():
     assert moved == [False] * 5 + [True] and curriculum.phase.levels == {"b": 1}
 
 
+def test_a_second_epoch_plays_the_first_ones_problems_again():
+    curriculum = Curriculum([Phase(levels="a", steps=4, epochs=2), Phase(levels="b")], [])
+    assert [curriculum.first_pass(step) for step in (1, 2, 3, 4)] == [1, 2, 1, 2]
+
+
+def test_each_stage_is_reported_against_its_goals(tmp_path):
+    goals = [{"level": level, "at_least": 0.9} for level in ("easy", "hard")]
+    stages = [{"levels": "easy", "steps": 16, "goals": goals}, {"levels": "hard"}]
+    outcome = proctor.train(LOCK, tmp_path, overrides={"curriculum": stages, "grpo.steps": 17})
+    easy, hard = Journal.read(tmp_path).curriculum[0].results
+    assert easy.score >= 0.9 > hard.score and str(hard) in outcome.report.read_text()
+
+
 def test_levels_are_mixed_in_proportion():
     counts = Counter(ticket.level for ticket in tickets("train", {"a": 3, "b": 1}, 40, "any"))
     assert counts["b"] == pytest.approx(10, abs=1)

@@ -1,7 +1,14 @@
+import numpy as np
 import pytest
 
 from proctor.apps.lp.files import read_model
+from proctor.apps.lp.task import RepairTask
+from proctor.core.problems import tickets
 from tests.conftest import ROOT
+
+
+def unprotected(model):
+    return np.zeros(len(model.names), bool)
 
 
 @pytest.fixture
@@ -24,3 +31,30 @@ def lp_file(tmp_path):
 @pytest.fixture
 def lp(lp_file):
     return lambda *arguments, **options: read_model(lp_file(*arguments, **options))
+
+
+@pytest.fixture
+def weeks(lp_file):
+    """Writes a plan of twelve weeks, given each week's demand."""
+
+    def write(demands, name="weeks.lp", capacity=100):
+        rows = [
+            f"demand({t}): make({t}){f' + keep({t - 1})' * (t > 1)} - keep({t}) >= {demand}"
+            for t, demand in enumerate(demands, start=1)
+        ]
+        rows += [f"hours({t}): 2 make({t}) <= {2 * capacity}" for t in range(1, 13)]
+        cost = " + ".join(f"3 make({t}) + keep({t})" for t in range(1, 13))
+        return lp_file("; ".join(rows), objective=f"min\n cost: {cost}", name=name)
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def problems():
+    """By level, a few problems of each."""
+    task = RepairTask()
+    return {
+        level: [ticket.draw(task) for ticket in tickets("train", [level], 10, level)]
+        for level in task.levels
+        if level not in ("easy", "medium", "hard")
+    }

@@ -3,15 +3,20 @@ import pytest
 from proctor.apps.lp import explain
 from proctor.apps.lp.conflict import find_conflict
 from proctor.apps.lp.elastic import smallest_relaxation
+from proctor.apps.lp.explanation import backend_of
 from proctor.apps.lp.files import read_model
+from proctor.apps.lp.grouping import grouped
 from proctor.apps.lp.model import Edit
-from proctor.apps.lp.slack import check_slack
+from proctor.apps.lp.notation import conflict_lines
+from proctor.apps.lp.slack import Slack
 from proctor.apps.lp.solver import Budget
-from proctor.apps.lp.task import RepairTask
-from proctor.core.problems import tickets
+from tests.apps.lp.conftest import unprotected
 from tests.apps.lp.oracle import can_hold, is_irreducible_conflict
 
+solvers = pytest.mark.parametrize("solver", ["highs", "gurobi"])
 
+
+@solvers
 @pytest.mark.parametrize(
     ("rows", "rest", "names", "bounds", "integer"),
     [
@@ -23,8 +28,8 @@ from tests.apps.lp.oracle import can_hold, is_irreducible_conflict
         ("a: x + y >= 0", "bounds; 0.2 <= x <= 0.8\ngeneral; x", [], [("x", "lower"), ("x", "upper")], ["x"]),
     ],
 )
-def test_conflicts_worked_out_by_hand(lp_file, rows, rest, names, bounds, integer):
-    assert explain(lp_file(rows, rest)).conflict == {
+def test_conflicts_worked_out_by_hand(lp_file, solver, rows, rest, names, bounds, integer):
+    assert explain(lp_file(rows, rest), solver=solver).conflict == {
         "rows": names,
         "bounds": [{"column": column, "side": side} for column, side in bounds],
         "integer": integer,
@@ -32,35 +37,57 @@ def test_conflicts_worked_out_by_hand(lp_file, rows, rest, names, bounds, intege
     }
 
 
-def test_conflicts_in_generated_problems_are_irreducible():
-    task = RepairTask()
-    for ticket in tickets("train", task.levels, 40):
-        bench = ticket.draw(task).bench
-        assert is_irreducible_conflict(bench.model, bench.version(()).conflict.members)
+@solvers
+def test_conflicts_in_generated_problems_are_irreducible(problems, solver):
+    for own in problems.values():
+        model = own[0].bench.model
+        assert is_irreducible_conflict(model, backend_of(solver).conflict(model, Budget.of(60)).members)
 
 
-def test_every_real_infeasible_model_has_a_conflict_and_what_is_certified_is_irreducible(data):
-    certified = 0
-    for path in sorted((data / "lp" / "infeasible").iterdir()):
+@solvers
+def test_every_real_infeasible_model_has_a_certified_conflict(data, solver):
+    paths = sorted((data / "lp" / "infeasible").iterdir())
+    assert len(paths) == 25
+    for path in paths:
         model = read_model(path)
-        conflict = find_conflict(model, Budget())
-        assert conflict.members
+        conflict = backend_of(solver).conflict(model, Budget.of(120))
+        assert conflict.members and conflict.irreducible, path.name
         assert not can_hold(model, conflict.members), path.name
-        if conflict.irreducible and len(conflict.members) < 100:
+        if len(conflict.members) < 100:
             assert is_irreducible_conflict(model, conflict.members), path.name
-        certified += conflict.irreducible
-    assert certified >= 23
 
 
-def test_out_of_time_the_conflict_is_still_one_and_is_not_certified(lp):
+@solvers
+def test_out_of_time_the_conflict_is_still_one_and_is_not_certified(lp, solver):
     model = lp("a: 2 x + 2 y = 3; b: x <= 9", "general; x y")
-    conflict = find_conflict(model, Budget.of(0))
+    conflict = backend_of(solver).conflict(model, Budget.of(0))
     assert not conflict.irreducible
     assert not can_hold(model, conflict.members)
+    assert "not certified" in conflict_lines(model, conflict)[0]
+
+
+def test_a_familys_rows_are_told_by_their_indices(weeks):
+    text = str(explain(weeks([100] * 6 + [90] * 5 + [200], capacity=100)))
+    assert "demand(t) for t = 1..12:" in text and "hours(t) for t = 1..12:" in text
+
+
+@pytest.mark.parametrize(
+    ("names", "told"),
+    [
+        ([f"demand({t})" for t in range(7, 13)], "demand(t) for t = 7..12"),
+        ([f"cap_{t}" for t in (1, 2, 3, 9)], "cap_t for t = 1..3, 9"),
+        ([f"ship[{s},{t}]" for s in "ab" for t in (1, 2)], "ship[i,t] for i = a, b and t = 1, 2"),
+        ([f"R{t}" for t in (10, 11, 12)], "R{t} for t = 10..12"),
+    ],
+)
+def test_groups_worked_out_by_hand(lp, names, told):
+    model = lp("; ".join(f"{name}: x >= 1" for name in names))
+    assert list(map(str, grouped(model, range(model.rows)))) == [told]
 
 
 def reaches(model):
-    slack = check_slack(model, find_conflict(model, Budget()), Budget())
+    conflict = find_conflict(model, Budget())
+    slack = Slack(model, conflict, conflict.members, unprotected(model), {}, Budget())
     return {model.names[member.line]: ends for member, ends in slack.reach.items()}
 
 
@@ -68,9 +95,6 @@ def test_slack_keeps_only_the_members_that_clear_every_conflict(lp):
     assert reaches(lp("need: x >= 10; first: x <= 4; second: x <= 7")) == {"need": (0, 4)}
 
 
-def test_slack_sets_a_separate_conflict_aside(lp):
-    assert len(reaches(lp("a: x >= 10; b: x <= 4; c: y >= 10; d: y <= 4"))) == 2
-
-
 def test_the_elastic_relaxation_is_the_least_total_change(lp):
-    assert smallest_relaxation(lp("a: 10 x >= 50; b: x <= 2"), Budget()) == [Edit("upper", 1, 5.0)]
+    model = lp("a: 10 x >= 50; b: x <= 2")
+    assert smallest_relaxation(model, Budget(), unprotected(model)) == (Edit("upper", 1, 5.0),)

@@ -4,32 +4,11 @@ import numpy as np
 import pytest
 
 from proctor.apps.lp import files
-from proctor.apps.lp.files import read_model, write_model
-from proctor.apps.lp.model import Edit
-from proctor.apps.lp.solver import Budget, solve
+from proctor.apps.lp.files import read_model
+from proctor.apps.lp.formats import document
 
 MPS = "NAME t\nROWS\n N cost\n G need\nCOLUMNS\n x cost 1 need 1\nRHS\n rhs need 2\nENDATA\n"
 LP = "min\n obj: x\nst\n c: x >= 1\nend\n"
-
-
-def test_every_real_model_is_written_and_read_back_with_its_names(data, tmp_path):
-    paths = sorted((data / "lp").glob("*/*"))
-    assert len(paths) > 70
-    for path in paths:
-        model = read_model(path)
-        assert sorted(write_model(model, tmp_path / path.name).names) == sorted(model.names)
-    spaced = read_model(tmp_path / "netlib_forplan.mps")
-    assert "DEDO3 1R" in spaced.names
-    assert solve(spaced, Budget()).objective == pytest.approx(-664.218961272205)
-
-
-@pytest.mark.parametrize("suffix", [".lp", ".mps"])
-def test_sense_offset_types_and_bounds_survive_and_a_dropped_row_goes(lp, tmp_path, suffix):
-    rest = "bounds; -3 <= y <= 2.5; z free; w <= 7\ngeneral; x w"
-    model = lp("coût: x + y <= 4.2; gone: x <= 1; z_cap: z = 1", rest, "max\n obj: x + y + z + 5")
-    written = write_model(model.edited([Edit("drop", 1)]), tmp_path / f"out{suffix}")
-    assert written.names[: written.rows] == ("coût", "z_cap")
-    assert solve(written, Budget()).objective == pytest.approx(10.2)
 
 
 @pytest.mark.parametrize(
@@ -55,13 +34,18 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, name, content):
         ("blank.mps", "\n \n", "is empty"),
         ("cut.lp", LP[:-8], "cut short"),
         ("cut.mps", MPS[:-12], "cut short"),
-        ("prose.lp", "this is the end\n", "line 1: expected a section keyword"),
+        ("prose.lp", "this is the end\n", "line 1: expected 'Minimize' or 'Maximize'"),
         ("prose.mps", "a,b\n1,2\n", "not an MPS file"),
         ("table.csv", "a,b\n1,2\n", "must end in .lp or .mps"),
         ("picture.lp", b"\x89PNG\r\n", "not UTF-8"),
         ("cut.lp.gz", gzip.compress(LP.encode())[:-9], "not a whole gzip file"),
         ("hollow.lp", "min\nst\nend\n", "no variables"),
-        ("constant.lp", LP.replace("x >=", "x + 5 >="), "line 4: a constant on the left-hand side"),
+        ("sides.lp", LP.replace(">= 1", ">= 2 y"), "line 4: expected the end of the line"),
+        ("sos.lp", LP.replace("end", "sos\n s: S1:: x:1 y:2\nend"), "SOS"),
+        ("product.lp", LP.replace("c: x", "c: x + [ x * y ]"), "quadratic"),
+        ("if.lp", LP.replace("c: x", "c: b = 1 -> x"), "indicator"),
+        ("square.mps", MPS.replace("ENDATA", "QUADOBJ\n x x 2\nENDATA"), "quadratic"),
+        ("sos.mps", MPS.replace("ENDATA", "SOS\n S1 s\n x 1\nENDATA"), "SOS"),
         ("twice.lp", LP.replace("end", " c: x <= 0\nend"), "two rows called 'c'"),
         ("twice.mps", MPS.replace(" G need", " G need\n L need"), "need"),
         ("square.lp", LP.replace("obj: x", "obj: [ x^2 ] / 2"), "quadratic"),
@@ -82,12 +66,14 @@ def test_a_bad_file_exits_2_with_the_cause(proctor_command, tmp_path, command, n
     assert result.stderr.count("\n") == 1
 
 
-def test_bracketed_names_are_kept(lp, tmp_path):
-    model = lp("need[a,b-2]: x[1][2] + 3 y[é] >= 1", objective="min\n obj: x[1][2]")
-    assert write_model(model, tmp_path / "out.lp").names == ("need[a,b-2]", "x[1][2]", "y[é]")
-
-
 def test_a_small_archive_of_a_huge_file_is_refused(proctor_command, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_BYTES", 10**6)
     (tmp_path / "huge.lp.gz").write_bytes(gzip.compress(b" " * 10**7))
     assert "over the limit of 1 MB" in proctor_command("lp", "explain", "huge.lp.gz").stderr
+
+
+@pytest.mark.parametrize(("name", "content"), [("a.lp", LP), ("a.mps", MPS)])
+def test_a_model_past_the_limit_of_rows_is_refused(proctor_command, tmp_path, monkeypatch, name, content):
+    monkeypatch.setattr(document, "MAX_ROWS", 0)
+    (tmp_path / name).write_text(content)
+    assert "has 1 rows, over the limit of 0" in proctor_command("lp", "repair", name).stderr

@@ -1,15 +1,20 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 
 import proctor
+from benchmarks.lp_large import MODELS
+from benchmarks.lp_real import calibration_error
 from proctor.apps.lp import repair, repairers
-from proctor.apps.lp.files import read_model, write_model
+from proctor.apps.lp.files import read_model
+from proctor.apps.lp.formats.mps_writer import mps_text
 from proctor.apps.lp.repairers import find_repairer
-from proctor.apps.lp.repairing import play_out
-from proctor.apps.lp.task import RepairTask
+from proctor.apps.lp.solver import is_large
+from proctor.apps.lp.task import RepairTask, follow
 from proctor.core.problems import tickets
+from proctor.training.rollouts import play
 from tests.apps.lp.oracle import solved
 
 
@@ -22,7 +27,7 @@ def test_the_bundled_example_is_put_right(proctor_command, bakery, tmp_path):
     edit = {"kind": "row", "name": "orders(wed)", "change": "rhs", "old": 3000}
     assert record["edits"] == [edit | {"new": pytest.approx(350, abs=70)}]
     assert record["suspects"][0]["name"] == "orders(wed)"
-    assert sum(suspect["probability"] for suspect in record["suspects"]) == pytest.approx(1, abs=1e-4)
+    assert record["suspects"][0]["probability"] > 0.8 > 0.2 > record["suspects"][1]["probability"]
     assert record["output"] == "out/bakery.repaired.lp"
     assert solved(tmp_path / record["output"]) == ("Optimal", pytest.approx(record["objective"]))
     assert bakery.read_bytes() == before
@@ -37,9 +42,8 @@ def test_an_earlier_output_is_kept(bakery, tmp_path):
 
 def test_the_order_of_rows_and_columns_does_not_change_the_answer(bakery, tmp_path):
     model, rng = read_model(bakery), np.random.default_rng(0)
-    write_model(
-        model.select(rng.permutation(model.rows), rng.permutation(model.columns)), tmp_path / "mixed.mps"
-    )
+    mixed = model.select(rng.permutation(model.rows), rng.permutation(model.columns))
+    (tmp_path / "mixed.mps").write_text(mps_text(mixed))
     assert repair(tmp_path / "mixed.mps", tmp_path).edits == repair(bakery, tmp_path).edits
 
 
@@ -52,12 +56,12 @@ def test_a_real_infeasible_model_is_written_back_solvable(data, tmp_path, name):
 
 
 def test_when_the_policy_fails_the_elastic_relaxation_is_used_and_labelled(lp_file, tmp_path):
-    # Seven separate faults are more than a policy's five edits can mend.
-    rows = "; ".join(f"least({day}): x{day} >= 5; most({day}): 2 x{day} <= 4" for day in range(7))
+    # Seven faults with no family in common are more than a policy's five steps can mend.
+    rows = "; ".join(f"least{name}: {name} >= 5; most{name}: 2 {name} <= 4" for name in "ABCDEFG")
     result = repair(lp_file(rows), tmp_path)
     assert (result.status, result.method) == ("repaired", "elastic")
     assert [(edit["name"], edit["new"]) for edit in result.edits] == [
-        (f"least({day})", 2) for day in range(7)
+        (f"least{name}", 2) for name in "ABCDEFG"
     ]
     assert "smallest elastic relaxation" in str(result)
 
@@ -95,22 +99,34 @@ def test_a_runs_own_weights_make_the_repair(proctor_command, bakery):
 
 
 def test_the_shipped_weights_beat_the_heuristic_and_random_weights_do_not(monkeypatch):
-    task = RepairTask()
-    problems = [ticket.draw(task) for ticket in tickets("exam", task.levels, 250, "tests")]
+    task, chosen = RepairTask(), tickets("exam", ["unfamiliar", "medium"], 200, "tests")
+    problems = [ticket.draw(task) for ticket in chosen]
 
-    def hits(repairer):
-        first = [repairer.rank(problem.bench)[0][0] == problem.fault.line for problem in problems]
-        edits = [play_out(problem.bench, repairer.strategies[0]) or () for problem in problems]
-        lines = [
-            {edit.line for edit in made} == {problem.fault.line}
-            for made, problem in zip(edits, problems, strict=True)
-        ]
-        return np.mean([first, lines], axis=1)
+    def recovery(name):
+        groups = play(task, partial(follow, find_repairer(name).strategy), chosen, problems)
+        return np.mean([group.episodes[0].success for group in groups])
 
-    shipped, scripted = hits(find_repairer("shipped")), hits(find_repairer("heuristic"))
+    scripted = recovery("heuristic")
+    assert min(recovery("shipped"), recovery("grpo")) > max(scripted, recovery("cloning")) + 0.04
     monkeypatch.setattr(repairers, "load_weights", lambda path, network: None)
-    assert (shipped > scripted + 0.03).all()
-    assert (hits(find_repairer("shipped")) < scripted - 0.1).all()
+    assert max(recovery("shipped"), recovery("grpo")) < scripted - 0.1
+
+
+def test_the_shipped_probabilities_are_calibrated():
+    task, rank = RepairTask(), find_repairer("shipped").rank
+    problems = (ticket.draw(task) for ticket in tickets("exam", ["easy", "family", "medium"], 300, "tests"))
+    forecasts = [(chance, line in each.lines) for each in problems for line, chance in rank(each.bench)[:3]]
+    assert calibration_error(forecasts) <= 0.05
+    assert calibration_error([(0.9, True), (0.9, False), (0.2, False)]) == pytest.approx((0.8 + 0.2) / 3)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_in_a_large_model_the_part_around_the_conflict_is_enough(tmp_path, name):
+    text, fault = MODELS[name](8000)
+    (tmp_path / "large.lp").write_text(text)
+    assert is_large(read_model(tmp_path / "large.lp"))
+    result = repair(tmp_path / "large.lp", tmp_path, alternatives=0)
+    assert result.status == "repaired" and result.suspects[0]["name"] == fault
 
 
 def test_a_name_cannot_drive_the_terminal(proctor_command, tmp_path):

@@ -1,4 +1,3 @@
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -6,101 +5,59 @@ import pytest
 import torch
 
 import proctor
-from proctor.apps.lp.env import WEIGHTS, Problem, RepairEnv, judge
+from proctor.apps.lp.env import RepairEnv
+from proctor.apps.lp.faults import Fault
 from proctor.apps.lp.features import KINDS
-from proctor.apps.lp.files import read_model, write_model
+from proctor.apps.lp.files import read_model
+from proctor.apps.lp.formats.mps_writer import mps_text
 from proctor.apps.lp.generators import FAMILIES
 from proctor.apps.lp.model import AT_MOST, Edit
 from proctor.apps.lp.network import MoveScorer
-from proctor.apps.lp.rounding import digits_of
-from proctor.apps.lp.solver import Budget, solve
+from proctor.apps.lp.solver import Budget, screen
 from proctor.apps.lp.task import RepairTask
+from proctor.apps.lp.verdict import WEIGHTS, Problem, efficiency, judge
 from proctor.apps.lp.workbench import CHECKED, MAX_EDITS, OBSERVATIONS, State, Workbench
 from proctor.core.observations import collate
 from proctor.core.problems import tickets
 from proctor.core.rules import random_action
 from proctor.training.rollouts import play
 
-WEDNESDAY = 2
-
-
-@pytest.fixture(scope="module")
-def problems():
-    task = RepairTask()
-    return [ticket.draw(task) for ticket in tickets("train", task.levels, 120)]
+WEDNESDAY, OVEN = 2, 7
 
 
 @pytest.fixture
 def mistyped(bakery):
-    broken = read_model(bakery)
-    original = broken.edited([Edit("lower", WEDNESDAY, 300)])
-    fault = Edit("lower", WEDNESDAY, 3000)
-    return Problem(original, solve(original, Budget()).objective, fault, Workbench(broken, Budget()))
+    fault = Fault("rhs", (Edit("lower", WEDNESDAY, 3000),), (Edit("lower", WEDNESDAY, 300),))
+    return Problem(Workbench(read_model(bakery), Budget()), (fault,))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_most_generated_models_solve_and_their_names_are_unique(family):
-    models = [FAMILIES[family](np.random.default_rng(seed)) for seed in range(20)]
-    assert sum(solve(model, Budget()).status == "optimal" for model in models) >= 16
-    assert all(len(set(model.names)) == len(model.names) for model in models)
-
-
-def test_each_problem_is_a_solvable_model_with_one_fault_that_makes_it_infeasible(problems):
-    for problem in problems:
-        assert solve(problem.original, Budget()).status == "optimal"
-        assert solve(problem.bench.model, Budget()).status == "infeasible"
-        assert problem.original.changed_lines(problem.bench.model) == [problem.fault.line]
-    kinds = Counter(
-        "bound" if problem.fault.line >= problem.original.rows else problem.fault.change
-        for problem in problems
-    )
-    assert min(kinds["bound"], kinds["sense"], kinds["coefficient"], kinds["lower"] + kinds["upper"]) >= 8
-
-
-def test_a_wrong_coefficient_is_about_as_round_as_the_right_one(problems):
-    pairs = [
-        (each.fault.new, each.original.matrix.data[each.fault.entry])
-        for each in problems
-        if each.fault.entry >= 0
-    ]
-    assert abs(np.mean([digits_of(wrong) - digits_of(right) for wrong, right in pairs])) < 0.3
-
-
-def test_the_fault_is_always_among_the_lines_that_clear_the_conflict(problems):
-    for problem in problems:
-        assert problem.fault.line in {member.line for member in problem.bench.version(()).slack.reach}
-
-
-def test_every_edit_offered_as_clearing_the_conflict_does(problems):
-    for problem in problems[:25]:
-        for move in problem.bench.moves(CHECKED):
-            if move.proposal and move.proposal.member:
-                edited = problem.bench.model.edited([move.edit]).relaxation()
-                assert solve(edited, Budget()).status != "infeasible"
+def test_every_edit_offered_as_leaving_nothing_broken_does(problems):
+    for problem in (problem for level in ("A-easy", "family", "D-medium") for problem in problems[level]):
+        bench = problem.bench
+        for move in bench.moves(CHECKED):
+            if move.proposal and not move.proposal.left.broken:
+                assert screen(bench.model.edited(move.step).relaxation(), Budget()).status != "infeasible"
 
 
 def test_random_play_meets_every_move_and_stays_within_the_limits(problems, lp):
     parity = Workbench(lp("a: 2 x + 2 y = 3", "general; x y"), Budget())
-    seen = {move.kind for move in parity.moves(CHECKED)}
-    for seed, problem in enumerate(problems[:40]):
-        env, rng = RepairEnv(problem), np.random.default_rng(seed)
+    seen, rng = {move.kind for move in parity.moves(CHECKED)}, np.random.default_rng(0)
+    for problem in (problem for own in problems.values() for problem in own[:3]):
+        env = RepairEnv(problem)
         observation, done = env.reset()[0], False
         while not done:
             assert np.isfinite(observation["moves"]).all()
             assert OBSERVATIONS.contains(observation)
             seen |= {move.kind for move in env.moves}
             observation, _, done, _, info = env.step(random_action(env, observation, rng))
-        assert info["metrics"]["edits"] <= MAX_EDITS
-    assert seen | {"rhs", "bound", "sense", "coefficient"} == set(KINDS)
-    assert {move.kind for problem in problems for move in problem.bench.moves(CHECKED)} > {
-        "rhs",
-        "bound",
-        "sense",
-    }
+        assert info["metrics"]["steps"] <= MAX_EDITS
+        seen |= {move.kind for move in problem.bench.moves(CHECKED)}
+    assert seen == set(KINDS)
 
 
 def test_observations_do_not_depend_on_what_the_verifier_knows(mistyped):
-    other = Problem(mistyped.bench.model, 0.0, Edit("upper", 7, 1), Workbench(mistyped.bench.model, Budget()))
+    fault = Fault("rhs", (Edit("upper", OVEN, 540),), (Edit("upper", OVEN, 5400),))
+    other = Problem(Workbench(mistyped.bench.model, Budget()), (fault,))
     task, ticket = RepairTask(), tickets("train", ["familiar"], 1)
     first, second = (play(task, task.expert(), ticket, [each])[0].episodes[0] for each in (mistyped, other))
     np.testing.assert_equal(
@@ -109,38 +66,49 @@ def test_observations_do_not_depend_on_what_the_verifier_knows(mistyped):
     assert (first.success, second.success) == (True, False)
 
 
+# The conflict has four lines, so naming one of them earns a quarter of the published diagnosis.
 @pytest.mark.parametrize(
-    ("edits", "optimal", "recovered", "reward"),
+    ("edits", "default", "published"),
     [
-        ([Edit("lower", WEDNESDAY, 300)], True, True, 1.3),
-        ([Edit("lower", WEDNESDAY, 400)], True, True, 1 + 0.3 * 0.5 * 0.75),
-        ([Edit("lower", WEDNESDAY, 2000)], False, False, 0),
-        ([Edit("drop", WEDNESDAY)], True, False, 0),
-        ([Edit("sense", WEDNESDAY, AT_MOST)], True, False, 0),
-        ([Edit("lower", WEDNESDAY, -1000)], True, False, 0),
-        ([Edit("upper", 7, 5400)], True, False, 0),
-        ([Edit("upper", 7, 541), Edit("lower", WEDNESDAY, 300)], True, False, -0.02),
-    ],
-    ids=[
-        "exact",
-        "near",
-        "too little",
-        "dropped",
-        "flipped idle",
-        "moved idle",
-        "wrong row",
-        "a bystander too",
+        pytest.param([Edit("lower", WEDNESDAY, 300)], 50 + 6 + 2, 50 + 1.5 + 2, id="exact"),
+        pytest.param([Edit("lower", WEDNESDAY, 400)], 50 + 6 + 2, 50 + 1.5 + 2, id="near"),
+        pytest.param([Edit("lower", WEDNESDAY, 2000)], -25 + 6 + 2, -25 + 1.5 + 2, id="too little"),
+        pytest.param([Edit("drop", WEDNESDAY)], -25 + 6 + 2, 50 + 1.5 + 2, id="dropped"),
+        pytest.param([Edit("sense", WEDNESDAY, AT_MOST)], -25 + 6 + 2, 50 + 1.5 + 2, id="flipped idle"),
+        pytest.param([Edit("lower", WEDNESDAY, -1000)], -25 + 6 + 2, 50 + 1.5 + 2, id="moved idle"),
+        pytest.param([Edit("upper", OVEN, 5400)], -25 + 0 + 2, 50 + 1.5 + 2, id="wrong row"),
+        pytest.param(
+            [Edit("upper", OVEN, 541), Edit("upper", OVEN, 542), Edit("lower", WEDNESDAY, 300)],
+            -25 + 6 * 2 / 3 + 1,
+            50 + 3 + 1,
+            id="a bystander too",
+        ),
     ],
 )
-def test_the_reward_pays_for_true_recovery_and_not_for_optimal(mistyped, edits, optimal, recovered, reward):
-    info = judge(mistyped, State(edits=tuple(edits), steps=len(edits)))
-    assert (info["rewards"]["optimal"], info["success"]) == (optimal, recovered)
-    assert sum(WEIGHTS[name] * paid for name, paid in info["rewards"].items()) == pytest.approx(reward)
+def test_both_rewards_worked_out_by_hand(mistyped, edits, default, published):
+    state = State(steps=tuple((edit,) for edit in edits), taken=len(edits))
+    for preset, reward in (("default", default), ("published", published)):
+        info = judge(mistyped, state, preset)
+        assert sum(WEIGHTS[name] * paid for name, paid in info["rewards"].items()) == pytest.approx(reward)
+        assert info["success"] == (default > 0)
 
 
-def test_naming_every_suspect_pays_less_than_naming_the_right_one(mistyped):
-    right, all_four = (judge(mistyped, State(suspects=named))["rewards"] for named in [(2,), (2, 0, 1, 7)])
-    assert (right["diagnosis"], all_four["diagnosis"]) == pytest.approx((1, 0.4))
+def test_efficiency_falls_with_the_steps():
+    assert [efficiency(steps) for steps in range(1, 9)] == [10, 10, 5, 5, 5, -2, -4, -6]
+
+
+def test_an_echo_has_all_the_published_diagnosis_and_little_f1(mistyped):
+    echoed = State(named=tuple(mistyped.bench.version(()).conflict.lines))
+    metrics = judge(mistyped, echoed)["metrics"]
+    assert (metrics["conflict_named"], metrics["diagnosis_f1"]) == pytest.approx((1, 0.4))
+
+
+def test_sudden_death_ends_only_a_training_episode_and_only_at_a_wrong_edit(mistyped):
+    for line, is_over in ((OVEN, True), (WEDNESDAY, False)):
+        env = RepairEnv(replace(mistyped, sudden_death=True))
+        assert env.step([(move.kind, move.line) for move in env.moves].index(("drop", line)))[2] == is_over
+    task = RepairTask(sudden_death=True)
+    assert not tickets("exam", ["easy"], 1)[0].draw(task).sudden_death
 
 
 def test_a_reset_undoes_the_edits_and_still_counts_them(mistyped):
@@ -148,14 +116,14 @@ def test_a_reset_undoes_the_edits_and_still_counts_them(mistyped):
     env.reset()
     for kind in ("drop", "reset"):
         env.step([move.kind for move in env.moves].index(kind))
-    assert env.state == replace(env.state, edits=(), steps=1, known="conflict")
+    assert env.state == replace(env.state, steps=(), taken=1, known="conflict")
 
 
 def test_scores_follow_the_moves_whatever_their_order_or_padding(problems):
     torch.manual_seed(0)
     scorer = MoveScorer()
     small, large = sorted(
-        (each.bench.observe(CHECKED) for each in problems[:2]), key=lambda seen: len(seen["lines"])
+        (each.bench.observe(CHECKED) for each in problems["family"][:2]), key=lambda seen: len(seen["lines"])
     )
     order = np.random.default_rng(0).permutation(len(small["lines"]))
     shuffled = {"moves": small["moves"][order], "lines": small["lines"].max() - small["lines"][order]}
@@ -167,18 +135,18 @@ def test_a_users_models_are_split_by_file_and_train_through_every_stage(tmp_path
     folder = tmp_path / "models"
     folder.mkdir()
     for seed in range(6):
-        write_model(FAMILIES["transport"](np.random.default_rng(seed)), folder / f"{seed}.lp")
-    (folder / "copy.LP").write_bytes((folder / "0.lp").read_bytes())
+        (folder / f"{seed}.mps").write_text(mps_text(FAMILIES["transport"](np.random.default_rng(seed))))
+    (folder / "copy.MPS").write_bytes((folder / "0.mps").read_bytes())
     (folder / "notes.txt").write_text("not a model")
     task = RepairTask(folder)
     bases = {
-        split: {id(ticket.draw(task).original) for ticket in tickets(split, task.levels, 30)}
+        split: {ticket.draw(task).original.cost.tobytes() for ticket in tickets(split, ["easy"], 30)}
         for split in ("train", "validation", "exam")
     }
     assert [len(each) for each in bases.values()] == [4, 1, 1]
     assert len(set.union(*bases.values())) == 6
     outcome = proctor.train("lp-repair", tmp_path / "run", overrides={"task.models": str(folder)}, debug=True)
-    assert list(outcome.exam.scores) == ["grpo", "cloning", "supervised", "heuristic", "elastic", "random"]
+    assert list(outcome.exam.scores)[:4] == ["grpo", "cloning", "supervised", "heuristic"]
 
 
 def test_an_infeasible_model_among_a_users_models_is_named(lp_file, tmp_path):

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from proctor.apps.lp.conflict import Conflict, Member, crossed_limits, find_conflict, with_proof
+from proctor.apps.lp.certification import certified_conflict
+from proctor.apps.lp.conflict import Conflict, Member, crossed_limits, with_proof
 from proctor.apps.lp.model import Model
 from proctor.apps.lp.solver import Budget, Solution, Status
 from proctor.core.errors import InputError
@@ -32,7 +33,7 @@ class _Copy:
         )
 
     def run(self, *, integer: Any) -> Status:
-        self.columns.VType = np.where(integer, "I", "C")
+        self.gurobi.setAttr("VType", self.columns.tolist(), np.where(integer, "I", "C").tolist())
         self.gurobi.Params.TimeLimit = self.budget.seconds
         self.gurobi.optimize()
         return _STATUSES.get(self.gurobi.Status, "feasible" if self.gurobi.SolCount else "unknown")
@@ -107,11 +108,15 @@ def solve(model: Model, budget: Budget) -> Solution:
 
 
 def conflict(model: Model, budget: Budget) -> Conflict:
-    """If Gurobi has none by the deadline, the answer is whatever the usual search has without time."""
+    """Gurobi's, unless it has none by the deadline, or HiGHS finds no proof of it and certifies another."""
     if crossed := crossed_limits(model):
         return crossed
     with _copied(model, budget) as copy:
         members, certain = copy.conflict()
-    return (
-        with_proof(model, members, budget, irreducible=certain) if members else find_conflict(model, budget)
-    )
+    if not members:
+        return certified_conflict(model, budget)
+    own = with_proof(model, members, budget, irreducible=certain)
+    if own.is_integer or own.multipliers is not None:
+        return own
+    other = certified_conflict(model, budget)
+    return other if other.irreducible else own

@@ -70,7 +70,15 @@ BENCHMARK = (*(f"{letter}-{grade}" for grade in GRADES for letter in TYPES), "ex
 
 def draw_problem(name: str, rng: np.random.Generator, source: Callable[[], Base] | None = None) -> Problem:
     """A problem of a level, or of a grade with any type, on a generated model unless a `source` gives one."""
-    level = LEVELS[f"{pick(rng, TYPES)}-{name}" if name in GRADES else name]
+    # A user's models may leave no room for one type of fault, and then the next stands in.
+    first = pick(rng, range(len(TYPES))) if name in GRADES else 0
+    for own in [f"{letter}-{name}" for letter in TYPES[first:] + TYPES[:first]] if name in GRADES else [name]:
+        if problem := _drawn(LEVELS[own], rng, source):
+            return problem
+    raise InputError(f"no faults of the level '{name}' could be found that make one of the models infeasible")
+
+
+def _drawn(level: Level, rng: np.random.Generator, source: Callable[[], Base] | None) -> Problem | None:
     for attempt in range(_MAX_MODELS):
         # Hold to the kinds for a few models, or those that are easy to plant would crowd out the rest.
         if attempt % 4 == 0:
@@ -79,7 +87,7 @@ def draw_problem(name: str, rng: np.random.Generator, source: Callable[[], Base]
         base = (source or partial(generate, rng, level.namings, extras=needs_extras))()
         if problem := sabotage(base, level, plan, rng):
             return problem
-    raise InputError(f"no faults of the level '{name}' could be found that make one of the models infeasible")
+    return None
 
 
 def sabotage(

@@ -131,5 +131,5 @@ def _easing(evidence: Evidence, parameter: Parameter, factors: Floats) -> Floats
     lines = model.rows + np.flatnonzero(moved)
     before = evidence.weights[lines]
     after = before - np.outer(factors - 1, moved[moved != 0])
-    eased = np.sum(largest_terms(model, after, lines) - largest_terms(model, before, lines), axis=1)
-    return eased
+    gains: Floats = (largest_terms(model, after, lines) - largest_terms(model, before, lines)).sum(axis=1)
+    return gains

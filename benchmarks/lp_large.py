@@ -1,8 +1,40 @@
-"""Models of any size with one mistyped number, as LP text."""
+"""LP repair at 100,000 rows, on models with one mistyped number."""
 
-from collections.abc import Callable
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
+
+from benchmarks.figures import Figure
+
+ROWS = 100_000
+
+
+def large(data: Path) -> Iterator[Figure]:
+    """The whole command, with its imports."""
+    runs = {}
+    for name, write in MODELS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            text, fault = write(ROWS)
+            Path(folder, "model.lp").write_text(text)
+            command = [Path(sys.executable).with_name("proctor"), "lp", "repair", "model.lp", "--json"]
+            start = time.perf_counter()
+            with subprocess.Popen(list(map(str, command)), cwd=folder, stdout=subprocess.PIPE) as process:
+                assert process.stdout is not None
+                record, usage = json.load(process.stdout), os.wait4(process.pid, 0)[2]
+            runs[name] = {
+                "seconds": time.perf_counter() - start,
+                "mb": usage.ru_maxrss / 1024,
+                "right": [edit["name"] for edit in record["edits"]] == [fault],
+            }
+    slowest, largest = (max(run[key] for run in runs.values()) for key in ("seconds", "mb"))
+    yield Figure("large_seconds", slowest, None, "under 60 s and 2 GB", slowest < 60 and largest < 2000, runs)
 
 
 def lot_sizing(rows: int) -> tuple[str, str]:
