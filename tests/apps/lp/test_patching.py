@@ -1,4 +1,4 @@
-import difflib
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -75,8 +75,8 @@ def test_every_real_model_is_kept_to_the_byte_and_takes_every_kind_of_edit(data,
         edits = random_edits(document.model, rng)[1:]
         written = write_edited(document, document.model.edited(edits), copy)
         assert sorted(written.names) == sorted(document.model.names)
-        lines = difflib.unified_diff(path.read_text().splitlines(), copy.read_text().splitlines(), n=0)
-        assert sum(line.startswith("-") for line in lines) <= 2 * len(edits), path.name
+        before, after = (Counter(each.read_text().splitlines()) for each in (path, copy))
+        assert max((before - after).total(), (after - before).total()) <= 2 * len(edits), path.name
         write_edited(document, document.model.edited(random_edits(document.model, rng)), copy)
 
 

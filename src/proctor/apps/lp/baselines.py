@@ -33,6 +33,12 @@ def promises(bench: Workbench, state: State) -> dict[Move, float]:
     return {move: _promise(move) for move in _proposed(bench, state)}
 
 
+def ranked(bench: Workbench, state: State) -> list[int]:
+    """The lines that the heuristic would edit, its favourite first."""
+    scores = promises(bench, state)
+    return list(dict.fromkeys(move.line for move in sorted(scores, key=scores.__getitem__, reverse=True)))
+
+
 def _promise(move: Move) -> float:
     """The numbers were fitted to planted faults, so that the heuristic is no straw man."""
     assert move.proposal is not None

@@ -43,6 +43,8 @@ class Level:
     """Two of the faults are each harmless without the other."""
     namings: Sequence[str] = tuple(NAMINGS)
     tangle: int = 0
+    large: bool = False
+    """The base model is an irregular one of up to a few hundred rows."""
 
 
 # Most random faults conflict with one or two rows, where there is little to choose between or to learn.
@@ -50,6 +52,13 @@ _TANGLE = 6
 LEVELS = {
     "familiar": Level(("sense", "bound", "coefficient", "rhs"), most_lines=1, familiar=1, tangle=_TANGLE),
     "unfamiliar": Level(("bound", "coefficient", "rhs"), most_lines=1, familiar=0, tangle=_TANGLE),
+    "tangled": Level(
+        ("sense", "missing", *("bound", "coefficient", "rhs") * 2),
+        most_lines=1,
+        familiar=0.5,
+        tangle=25,
+        large=True,
+    ),
     "family": Level(("sense", "stale", "stale", "bound", *("coefficient", "rhs") * 3), spread=1),
     "A-easy": Level(_MEANING, most_lines=1, familiar=0.8),
     "A-medium": Level(_MEANING, lines=(2, 3), most_lines=3, familiar=0.75),
@@ -84,7 +93,7 @@ def _drawn(level: Level, rng: np.random.Generator, source: Callable[[], Base] | 
         if attempt % 4 == 0:
             plan = [(pick(rng, level.kinds), rng.random() < level.spread) for _ in range(MAX_EDITS)]
             needs_extras = any(kind == "stale" for kind, _ in plan[: max(*level.faults, *level.lines)])
-        base = (source or partial(generate, rng, level.namings, extras=needs_extras))()
+        base = (source or partial(generate, rng, level.namings, extras=needs_extras, large=level.large))()
         if problem := sabotage(base, level, plan, rng):
             return problem
     return None

@@ -16,8 +16,9 @@ class MoveScorer(nn.Module):
     [batch, moves, FEATURES] -> [batch, moves, outputs]. Padding is dropped first and costs nothing.
     """
 
-    def __init__(self, outputs: int = 1) -> None:
+    def __init__(self, outputs: int = 1, dropout: float = 0.0) -> None:
         super().__init__()
+        self.dropout = nn.Dropout(dropout)
         self.embed = mlp(FEATURES, WIDTH, WIDTH)
         self.of_move = nn.Linear(WIDTH, WIDTH)
         self.of_line = mlp(WIDTH, WIDTH)
@@ -29,7 +30,7 @@ class MoveScorer(nn.Module):
         real = batch["moves_mask"]
         states = real.nonzero()[:, 0]
         line_keys, lines = torch.unique(states * real.shape[1] + batch["lines"][real], return_inverse=True)
-        moves = self.embed(batch["moves"][real])
+        moves = self.embed(self.dropout(batch["moves"][real]))
         by_line = self.of_line(_largest(moves, lines, len(line_keys)))
         by_state = _largest(by_line, line_keys // real.shape[1], len(real))
         mixed = self.of_move(moves) + self.line_to_move(by_line)[lines] + self.all_to_move(by_state)[states]

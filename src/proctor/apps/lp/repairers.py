@@ -109,9 +109,7 @@ def _log_probs(policy: NetworkPolicy, bench: Workbench, state: State) -> dict[Mo
 
 
 def _by_heuristic(bench: Workbench) -> Ranking:
-    scores = baselines.promises(bench, CHECKED)
-    moves = sorted(scores, key=scores.__getitem__, reverse=True)
-    return [(line, None) for line in dict.fromkeys(move.line for move in moves)]
+    return [(line, None) for line in baselines.ranked(bench, CHECKED)]
 
 
 def _by_violation(bench: Workbench) -> Ranking:

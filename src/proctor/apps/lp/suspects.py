@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from proctor.apps.lp.baselines import ranked
 from proctor.apps.lp.features import HISTORY_FEATURES, KINDS, Move
 from proctor.apps.lp.network import MoveScorer
 from proctor.apps.lp.workbench import CHECKED, OBSERVATIONS, Observation, State, Workbench
@@ -20,43 +21,46 @@ from proctor.core.distributions import MASKED
 from proctor.core.observations import collate
 
 _NAME = HISTORY_FEATURES + KINDS.index("name")
+_MEMBERS, _LAST_PLACE = 4, 20
 Examples = Sequence[dict[str, Any]]
 
 
 class SuspectHead(nn.Module):
+    """A committee of networks. On models unlike those of training they err in different ways."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.scorer = MoveScorer(2)
+        self.scorers = nn.ModuleList(MoveScorer(2, dropout=0.1) for _ in range(_MEMBERS))
         self.fitted = nn.Buffer(torch.tensor(False))
         self.calibration = nn.Buffer(torch.tensor([1.0, 0.0]))
         """The slope and the intercept of Platt's scaling."""
+        self.eval()
 
     def forward(self, observations: Sequence[Observation]) -> tuple[Tensor, Tensor, Tensor]:
         """Each [batch, moves]: the steps' log-probabilities, their lines' log-odds, and the name moves.
 
-        A line is likelier the more of the steps' probability lies on it, so that lines compete.
+        The heuristic gets a say in the odds, which training does not see: it holds up on any model.
         """
-        batch = collate(OBSERVATIONS, observations, next(self.parameters()).device)
-        choices, odds = self.scorer(batch).unbind(dim=2)
-        names = batch["moves"][..., _NAME] > 0
-        steps = choices.masked_fill(~batch["moves_mask"], MASKED).log_softmax(dim=1)
-        shares = torch.zeros_like(steps).scatter_add(1, batch["lines"], steps.exp()).gather(1, batch["lines"])
-        return steps, odds + torch.log(shares + 1e-4) / 2, names
+        steps, odds, names = self._opinions(observations)
+        places = pad_sequence([torch.tensor(seen["places"]) for seen in observations], batch_first=True)
+        return steps.mean(dim=0).log_softmax(dim=1), odds.mean(dim=0) - places.to(odds).log1p(), names
 
     def loss(self, examples: Examples) -> Tensor:
+        """The mean of the members' own losses."""
         self.fitted.fill_(True)
-        steps, odds, names = self([example["observation"] for example in examples])
+        steps, odds, names = self._opinions([example["observation"] for example in examples])
         faulty, merit = (_padded(examples, key, steps) for key in ("faulty", "merit"))
-        best = merit.amax(dim=1, keepdim=True)
 
         def surprise(wanted: Tensor) -> Tensor:
             """At the wanted steps taken together, in the examples that have any."""
-            mean: Tensor = -(steps.masked_fill(~wanted, MASKED).logsumexp(dim=1) * wanted.any(dim=1)).mean()
+            mean: Tensor = -(steps.masked_fill(~wanted, MASKED).logsumexp(dim=2) * wanted.any(dim=1)).mean()
             return mean
 
-        lines = functional.binary_cross_entropy_with_logits(odds[names], faulty[names], reduction="sum")
-        right = surprise(merit > 0) + 0.3 * surprise((merit == best) & (merit > 0))
-        return right + 0.5 * (surprise(faulty > 0) + lines / len(examples))
+        truth = faulty[names].expand(_MEMBERS, -1)
+        lines = functional.binary_cross_entropy_with_logits(odds[:, names], truth, reduction="sum")
+        best = (merit == merit.amax(dim=1, keepdim=True)) & (merit > 0)
+        right = surprise(merit > 0) + 0.3 * surprise(best)
+        return right + 0.5 * (surprise(faulty > 0) + lines / (_MEMBERS * len(examples)))
 
     def calibrate(self, examples: Examples) -> None:
         """Fit Platt's scaling to each example's three likeliest lines, which are those that people read."""
@@ -101,6 +105,18 @@ class SuspectHead(nn.Module):
         scores = self([observation])[0][0].tolist() if moves else []
         return {move: score for move, score in zip(moves, scores, strict=True) if move.step}
 
+    def _opinions(self, observations: Sequence[Observation]) -> tuple[Tensor, Tensor, Tensor]:
+        """As `forward`, but the first two are [members, batch, moves].
+
+        A line is likelier the more of the steps' probability lies on it, so that lines compete.
+        """
+        batch = collate(OBSERVATIONS, observations, next(self.parameters()).device)
+        choices, odds = torch.stack([scorer(batch) for scorer in self.scorers]).unbind(dim=3)
+        steps = choices.masked_fill(~batch["moves_mask"], MASKED).log_softmax(dim=2)
+        lines = batch["lines"].expand_as(steps)
+        shares = torch.zeros_like(steps).scatter_add(2, lines, steps.exp()).gather(2, lines)
+        return steps, odds + torch.log(shares + 1e-4) / 2, batch["moves"][..., _NAME] > 0
+
     def _likeliest(self, examples: Examples) -> tuple[Tensor, Tensor]:
         _, odds, names = self([example["observation"] for example in examples])
         odds, places = odds.masked_fill(~names, -torch.inf).topk(min(3, odds.shape[1]))
@@ -108,11 +124,15 @@ class SuspectHead(nn.Module):
 
 
 def evidence_in(bench: Workbench, state: State) -> tuple[list[Move], Observation]:
-    """The moves on rows and columns, and what is seen of them."""
+    """The moves on rows and columns, what is seen of them, and their lines' places by the heuristic."""
     moves, observation = bench.moves(state), bench.observe(state)
     kept = [index for index, move in enumerate(moves) if move.line >= 0]
-    places = np.unique(observation["lines"][kept], return_inverse=True)[1]
-    return [moves[index] for index in kept], {"moves": observation["moves"][kept], "lines": places}
+    places = {line: place for place, line in enumerate(ranked(bench, state)[:_LAST_PLACE])}
+    return [moves[index] for index in kept], {
+        "moves": observation["moves"][kept],
+        "lines": np.unique(observation["lines"][kept], return_inverse=True)[1],
+        "places": np.array([places.get(moves[index].line, _LAST_PLACE) for index in kept], np.int64),
+    }
 
 
 def _padded(examples: Examples, key: str, like: Tensor) -> Tensor:

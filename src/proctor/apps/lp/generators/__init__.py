@@ -31,10 +31,15 @@ class Base(NamedTuple):
 
 
 def generate(
-    rng: np.random.Generator, namings: Sequence[str] = tuple(NAMINGS), *, extras: bool = False
+    rng: np.random.Generator,
+    namings: Sequence[str] = tuple(NAMINGS),
+    *,
+    extras: bool = False,
+    large: bool = False,
 ) -> Base:
     """A model that usually has an optimum. The caller checks. Some have extras even if none are asked for."""
-    model = reworked(FAMILIES[pick(rng, list(FAMILIES), _SHARES)](rng), rng)
+    model = irregular.irregular(rng, 4) if large else FAMILIES[pick(rng, list(FAMILIES), _SHARES)](rng)
+    model = reworked(model, rng)
     added: list[range] = []
     if extras or rng.random() < 0.3:
         model, added = with_extras(model, rng)

@@ -44,24 +44,29 @@ class _Template:
     homogeneous: bool
 
 
-def irregular(rng: Generator) -> Model:
+def irregular(rng: Generator, breadth: int = 1) -> Model:
+    """`breadth` multiplies the most members that a family can have."""
     periods = pick(rng, [1, 1, 2, 3, 4, 6])
     sheet = Sheet()
     size = scale(rng, 0, 3.5)
     families = rng.permutation(_ACTIVITIES)[: rng.integers(2, 6)]
-    blocks = [_activities(sheet, rng, str(name), periods, size * scale(rng, -1, 1)) for name in families]
+    blocks = [
+        _activities(sheet, rng, str(name), periods, size * scale(rng, -1, 1), breadth) for name in families
+    ]
     numbers, point = (np.hstack(parts) for parts in zip(*blocks, strict=True))
     family_of = np.repeat(np.arange(len(blocks)), [block.shape[1] for block, _ in blocks])
     names = rng.permutation(_CONSTRAINTS)[: rng.integers(3, 11 if periods < 3 else 7)]
     for name in names:
-        templates = _constraints(rng, str(name), family_of, periods)
+        templates = _constraints(rng, str(name), family_of, periods, breadth)
         _write(sheet, rng, templates, numbers, point)
     return sheet.model()
 
 
-def _activities(sheet: Sheet, rng: Generator, name: str, periods: int, size: float) -> tuple[Indices, Floats]:
+def _activities(
+    sheet: Sheet, rng: Generator, name: str, periods: int, size: float, breadth: int
+) -> tuple[Indices, Floats]:
     """A family of columns, [periods, members], and values for them that every row will allow."""
-    members = int(rng.integers(1, 3 + 12 // periods))
+    members = int(rng.integers(1, 3 + 12 * breadth // periods))
     point = figures(rng, figures(rng, size, members, spread=0.8), periods, members, spread=0.15)
     point *= rng.random(members) < 0.85
     lower, upper = np.zeros(point.shape), np.full(point.shape, np.inf)
@@ -85,9 +90,11 @@ def _activities(sheet: Sheet, rng: Generator, name: str, periods: int, size: flo
     return sheet.columns(name, range(periods), range(members), cost=cost, lower=lower, upper=upper), point
 
 
-def _constraints(rng: Generator, name: str, family_of: Indices, periods: int) -> list[_Template]:
+def _constraints(
+    rng: Generator, name: str, family_of: Indices, periods: int, breadth: int
+) -> list[_Template]:
     """A family of rows. Each draws on the same families of columns, with data of the same kind."""
-    members = int(rng.integers(1, 3 + 8 // periods))
+    members = int(rng.integers(1, 3 + 8 * breadth // periods))
     used = rng.permutation(family_of.max() + 1)[: rng.integers(1, 4)]
     sense = pick(rng, ["<=", ">=", "=", "in"], [0.42, 0.23, 0.32, 0.03])
     homogeneous = sense != "in" and rng.random() < (0.65 if sense == "=" else 0.3)

@@ -1,18 +1,19 @@
-# The recipe of the weights that ship with `proctor lp repair`. About half an hour on two cores.
+# The recipe of the weights that ship with `proctor lp repair`. Under an hour on one core.
 task: {name: lp-repair, sudden_death: true}
-levels: [familiar, unfamiliar, family, easy, medium, hard, expert]
+# Faults across a family are the commonest in practice, so that level comes twice.
+levels: [familiar, unfamiliar, tangled, family, family, easy, medium, hard, expert]
 batch: 6
-rewards: {likeness: 20}
+rewards: {diagnosis: 2, likeness: 20}
 stages:
   suspects:
-    problems: 14000
+    problems: 16000
     validation_problems: 1000
-    epochs: 14
+    epochs: 12
     batch_size: 64
     learning_rate: 0.003
-    decay: 0.8
+    decay: 0.77
     weight_decay: 0.1
-    patience: 14
+    patience: 12
 demonstrations:
   problems: 1200
   validation_problems: 150

@@ -2,7 +2,7 @@
 task: {name: lp-repair, sudden_death: true}
 levels: [D-medium]
 batch: 6
-rewards: {likeness: 20}
+rewards: {diagnosis: 2, likeness: 20}
 demonstrations:
   problems: 200
   validation_problems: 40
@@ -12,18 +12,18 @@ cloning:
   learning_rate: 0.003
   decay: 0.85
 grpo:
-  steps: 25
+  steps: 36
   groups: 12
-  group_size: 12
+  group_size: 16
   temperature: 3
-  epochs: 2
-  learning_rate: 0.002
-  decay: 0.97
-  objective: {entropy: 0.02, max_refills: 1}
+  epochs: 4
+  learning_rate: 0.003
+  decay: 0.96
+  objective: {entropy: 0.06, max_refills: 1}
   validation_problems: 120
-  validate_every: 25
+  validate_every: 12
 monitor: false
 exam:
-  episodes: 200
+  episodes: 400
   seed: 1
   baselines: [heuristic]
