@@ -29,8 +29,9 @@ check: install
 # Retrains the weights that ship in the package.
 weights: install
 	$(BIN)/proctor train lp-repair-full --device cpu --out runs/weights --resume
-	cp runs/weights/checkpoints/grpo/best.safetensors src/proctor/apps/lp/weights/policy.safetensors
-	cp runs/weights/checkpoints/suspects/best.safetensors src/proctor/apps/lp/weights/suspects.safetensors
+	for stage in suspects cloning grpo; do \
+		cp runs/weights/checkpoints/$$stage/best.safetensors src/proctor/apps/lp/weights/$$stage.safetensors; \
+	done
 
 # Pins the newest versions that pyproject.toml allows, beside the torch that is pinned now.
 lock:

@@ -81,7 +81,7 @@ def test_lp_repair_can_be_played_in_words(tiny, tmp_path):
             for turn in worded.turns
             if turn.action.startswith("set")
         )
-    assert play(spoken, lambda *_: "gibberish", problems[:1])[0].episodes[0].rewards == {"well_formed": 0}
+    assert play(spoken, lambda *_: "gibberish", problems[:1])[0].episodes[0].reward == -30
     overrides = {"model.name": tiny(), "model.max_new_tokens": 8, "threads": 1}
     exam = proctor.train("lp-repair-lm", tmp_path / "run", overrides=overrides, debug=True).exam
     assert list(exam.scores)[:4] == ["grpo", "cloning", "untrained", "heuristic"]

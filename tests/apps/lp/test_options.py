@@ -86,7 +86,7 @@ def test_alternatives_change_other_lines_and_state_their_objectives(bakery, tmp_
     result = repair(bakery, tmp_path, alternatives=2)
     lines = [frozenset(edit["name"] for edit in each["edits"]) for each in result.alternatives]
     assert len({frozenset(edited(result)), *lines}) == 3
-    assert all(f"objective {each['objective']:.12g}" in str(result) for each in result.alternatives)
+    assert all(f"objective {each['objective']:.10g}" in str(result) for each in result.alternatives)
     alone = proctor_command("lp", "repair", bakery, "--alternatives", 0, "--json")
     assert json.loads(alone.stdout)["alternatives"] == []
 

@@ -34,7 +34,7 @@ def chance_text(chance: float | None, place: int) -> str:
 
 def objective_text(solution: Solution) -> str:
     proof = "optimal" if solution.status == "optimal" else "feasible, not proved optimal in time"
-    return proof if solution.objective is None else f"{proof}, objective {number(solution.objective)}"
+    return proof if solution.objective is None else f"{proof}, objective {solution.objective + 0.0:.10g}"
 
 
 def algebra(model: Model, line: int, *, brief: bool = False, keep: Collection[int] = ()) -> str:

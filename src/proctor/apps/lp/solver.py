@@ -89,6 +89,8 @@ class Solver:
         self.highs = _load(model, None if objective else np.zeros(model.columns))
         # Presolve loses the warm start and the dual ray.
         self.highs.setOptionValue("presolve", "on" if presolve else "off")
+        # A warm start can cycle for ever. No sound solve comes near this many pivots.
+        self.highs.setOptionValue("simplex_iteration_limit", 5000 + 100 * len(model.lower))
         if self.is_integer:
             self.highs.setOptionValue("mip_max_nodes", budget.nodes)
             self.highs.setOptionValue("mip_heuristic_run_feasibility_jump", False)

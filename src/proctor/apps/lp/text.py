@@ -44,4 +44,5 @@ def spell(env: RepairEnv, action: int) -> str:
     return spell_move(env.bench.model, env.moves[action])
 
 
-VIEW = TextView(describe, parse, spell, _INSTRUCTIONS, remember=False)
+# A failed repair earns about −25, and a malformed reply must not be a way out of that.
+VIEW = TextView(describe, parse, spell, _INSTRUCTIONS, remember=False, forfeit=-30)

@@ -22,3 +22,34 @@ cloning:
   batch_size: 32
   learning_rate: 0.003
   decay: 0.8
+grpo:
+  steps: 220
+  groups: 18
+  group_size: 16
+  # The clone is as sure of itself as its expert. Heat and an entropy bonus make it try other suspects.
+  temperature: 3
+  epochs: 3
+  minibatches: 4
+  learning_rate: 0.003
+  decay: 0.991
+  # The best rung of `lp-repair-ladder`.
+  objective: {kl: 0, clip_high: 0.28, dynamic_sampling: true, max_refills: 1, entropy: 0.07}
+  validation_problems: 360
+  validate_every: 20
+curriculum:
+  - levels: easy
+    steps: 8
+    epochs: 2
+    goals: [{level: easy, at_least: 0.95}, {level: easy, metric: diagnosis_f1, at_least: 0.7}]
+  - levels: [easy, medium]
+    steps: 42
+    epochs: 2
+    goals: [{level: medium, at_least: 0.8}]
+  - levels: [medium, hard]
+    steps: 100
+    epochs: 2
+    goals: [{level: hard, at_least: 0.6}]
+  - levels: [hard, expert]
+    steps: 70
+    epochs: 2
+    goals: [{level: expert, at_least: 0.4}]
