@@ -25,7 +25,8 @@ WEIGHTS = Path(__file__).parent / "weights"
 _PARTS = {"grpo": "grpo", "cloning": "cloning", "supervised": "suspects"}
 """Each trained player, and the stage whose weights it has."""
 NAMES = ("shipped", *_PARTS, "heuristic", "elastic")
-POLICY_SHARE = 0.3
+_POLICY_SHARE = 0.1
+"""On validation problems, more than this does worse than the head alone."""
 Ranking = list[tuple[int, float | None]]
 
 
@@ -95,7 +96,7 @@ def likeliest(policy: NetworkPolicy, bench: Workbench, state: State, rng: np.ran
 def jointly(policy: NetworkPolicy, head: SuspectHead, bench: Workbench, state: State) -> dict[Move, float]:
     """The head's log-probability of each step, and a share of the policy's, which is the surer of itself."""
     own = _log_probs(policy, bench, state)
-    return {move: score + POLICY_SHARE * own[move] for move, score in head.steps(bench, state).items()}
+    return {move: score + _POLICY_SHARE * own[move] for move, score in head.steps(bench, state).items()}
 
 
 @torch.no_grad()

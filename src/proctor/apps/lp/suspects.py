@@ -39,11 +39,12 @@ class SuspectHead(nn.Module):
     def forward(self, observations: Sequence[Observation]) -> tuple[Tensor, Tensor, Tensor]:
         """Each [batch, moves]: the steps' log-probabilities, their lines' log-odds, and the name moves.
 
-        The heuristic gets a say in the odds, which training does not see: it holds up on any model.
+        The heuristic's order is a prior, which training does not see. It holds up on any model.
         """
         steps, odds, names = self._opinions(observations)
         places = pad_sequence([torch.tensor(seen["places"]) for seen in observations], batch_first=True)
-        return steps.mean(dim=0).log_softmax(dim=1), odds.mean(dim=0) - places.to(odds).log1p(), names
+        doubt = places.to(odds).log1p()
+        return (steps.mean(dim=0) - doubt / 2).log_softmax(dim=1), odds.mean(dim=0) - doubt, names
 
     def loss(self, examples: Examples) -> Tensor:
         """The mean of the members' own losses."""

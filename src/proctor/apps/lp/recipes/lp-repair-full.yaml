@@ -1,4 +1,4 @@
-# The recipe of the weights that ship with `proctor lp repair`. Under an hour on one core.
+# The recipe of the weights that ship with `proctor lp repair`. About an hour on one core.
 task: {name: lp-repair, sudden_death: true}
 # Faults across a family are the commonest in practice, so that level comes twice.
 levels: [familiar, unfamiliar, tangled, family, family, easy, medium, hard, expert]
@@ -23,33 +23,35 @@ cloning:
   learning_rate: 0.003
   decay: 0.8
 grpo:
-  steps: 220
-  groups: 18
+  steps: 150
+  groups: 32
   group_size: 16
   # The clone is as sure of itself as its expert. Heat and an entropy bonus make it try other suspects.
   temperature: 3
   epochs: 3
   minibatches: 4
   learning_rate: 0.003
-  decay: 0.991
-  # The best rung of `lp-repair-ladder`.
-  objective: {kl: 0, clip_high: 0.28, dynamic_sampling: true, max_refills: 1, entropy: 0.07}
+  decay: 0.986
+  # Plain GRPO, which no rung of `lp-repair-ladder` beats.
+  objective: {entropy: 0.08}
   validation_problems: 360
-  validate_every: 20
+  validate_every: 10
 curriculum:
   - levels: easy
-    steps: 8
+    steps: 4
     epochs: 2
     goals: [{level: easy, at_least: 0.95}, {level: easy, metric: diagnosis_f1, at_least: 0.7}]
   - levels: [easy, medium]
-    steps: 42
+    steps: 26
     epochs: 2
     goals: [{level: medium, at_least: 0.8}]
   - levels: [medium, hard]
-    steps: 100
+    steps: 80
     epochs: 2
     goals: [{level: hard, at_least: 0.6}]
   - levels: [hard, expert]
-    steps: 70
+    steps: 40
     epochs: 2
     goals: [{level: expert, at_least: 0.4}]
+# Under sudden death, a better policy lives to take more steps.
+monitor: {ignore_metrics: [steps]}

@@ -2,35 +2,40 @@
 task:
   name: lp-repair
   models: null  # a folder of your own feasible .lp and .mps files, in place of generated models
-levels: [familiar, unfamiliar]
-batch: 8
+  sudden_death: true
+levels: [familiar, unfamiliar, medium]
+batch: 4
+rewards: {diagnosis: 2, likeness: 20}
 stages:
   suspects:
-    problems: 600
-    validation_problems: 100
-    epochs: 15
+    problems: 400
+    validation_problems: 60
+    epochs: 10
     batch_size: 32
-    learning_rate: 0.002
-    decay: 0.9
+    learning_rate: 0.003
+    decay: 0.85
 demonstrations:
-  problems: 400
-  validation_problems: 80
+  problems: 240
+  validation_problems: 40
 cloning:
   epochs: 10
   batch_size: 32
   learning_rate: 0.003
   decay: 0.85
 grpo:
-  steps: 50
-  groups: 32
+  steps: 36
+  groups: 24
   group_size: 12
   # The clone is as sure of itself as its expert. Heat and an entropy bonus make it try other suspects.
-  temperature: 4
-  epochs: 2
+  temperature: 3
+  epochs: 4
   learning_rate: 0.003
-  decay: 0.98
-  objective: {scale_advantages: false, kl: 0, entropy: 0.04}
-  validation_problems: 160
-  validate_every: 25
+  decay: 0.95
+  objective: {entropy: 0.07}
+  validation_problems: 120
+  validate_every: 18
+# Under sudden death, a better policy lives to take more steps.
+monitor: {ignore_metrics: [steps], probe_problems: 24}
 exam:
-  episodes: 600
+  episodes: 500
+  baselines: [supervised, heuristic, elastic, random]
