@@ -119,7 +119,7 @@ def _trials(path: Path) -> list[Trial]:
     optimum.run()
     saboteur, trials = Saboteur(model, optimum, generator("benchmark", path.name)), []
     for (group, kind), step in _faults(saboteur):
-        bench, lines = Workbench(model.edited(step), BUDGET), {edit.line for edit in step}
+        bench, lines = Workbench(model.edited(step), BUDGET, by_size=True), {edit.line for edit in step}
         rankings, conflict = [each.rank(bench) for each in repairers], bench.version(()).conflict.lines
         hits = [float(any(line in lines for line, _ in ranking[:1])) for ranking in rankings]
         forecasts = [(chance or 0.0, line in lines) for line, chance in rankings[0][:3]]

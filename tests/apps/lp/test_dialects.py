@@ -14,7 +14,7 @@ from proctor.apps.lp.solver import Budget, solve
 NEEDS = {1: 4, 2: 500, 3: 6, 4: 5}
 # Each maximises 3 x + 2 y − z + 10 with 2 ≤ x + y ≤ 7, x − z ≤ 3, x whole and at most 5, and z free.
 SAMPLES = {
-    "typed": "max: 3x + 2y - z + 10\nst\n 2 <= x + y <= 7\n é: x - z + 5 <= 8\n"
+    "typed": "max\n 3x + 2y - z + 10\nst\n 2 <= x + y <= 7\n é: x - z + 5 <= 8\n"
     "bounds\n x <= 5; z free\ngen\n x\nend",
     "cplex": "\\ENCODING=ISO-8859-1\n\\Problem name: p\n\nMaximize\n obj1: 3 x + 2 y - z + 10\nSubject To\n"
     " coût: x + y - Rgcoût  = 2\n c2: x - z <= 3\nBounds\n 0 <= x <= 5\n      z Free\n 0 <= Rgcoût <= 5\n"
@@ -47,7 +47,8 @@ def in_pyomo():
 
 
 def in_pulp():
-    model, make = pulp.LpProblem("plan", pulp.LpMinimize), pulp.LpVariable.dicts("make", NEEDS, 0)
+    model = pulp.LpProblem("plan", pulp.LpMinimize)
+    make = model.add_variable_dicts("make", NEEDS, 0)
     model += pulp.lpSum(make.values()) + 100
     for t, need in NEEDS.items():
         model += make[t] >= need, f"need_{t}"

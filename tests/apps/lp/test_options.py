@@ -56,6 +56,12 @@ def test_one_step_corrects_a_unit_slip_across_a_family(weeks, tmp_path):
     assert [edit["new"] for edit in result.edits] == USUAL
 
 
+def test_one_step_corrects_the_part_of_a_family_that_is_in_another_unit(weeks, tmp_path):
+    result = repair(weeks(USUAL[:6] + [1000 * each for each in USUAL[6:]]), tmp_path)
+    assert "demand(t) for t = 7..12" in str(result) and result.suspects[0]["name"] in edited(result)
+    assert [edit["new"] for edit in result.edits] == pytest.approx(USUAL[6:], rel=0.1)
+
+
 def test_of_many_differences_from_the_reference_only_those_to_blame_are_undone(weeks, tmp_path):
     now = [each + 1 for each in USUAL]
     now[3], now[8] = 450, 9000

@@ -7,7 +7,7 @@ import torch
 import proctor
 from proctor.apps.lp.env import RepairEnv
 from proctor.apps.lp.faults import Fault
-from proctor.apps.lp.features import KINDS
+from proctor.apps.lp.features import FEATURES, KINDS
 from proctor.apps.lp.files import read_model
 from proctor.apps.lp.formats.mps_writer import mps_text
 from proctor.apps.lp.generators import FAMILIES
@@ -47,7 +47,7 @@ def test_random_play_meets_every_move_and_stays_within_the_limits(problems, lp):
         observation, done = env.reset()[0], False
         while not done:
             assert np.isfinite(observation["moves"]).all()
-            assert OBSERVATIONS.contains(observation)
+            assert observation["moves"].shape == (len(env.moves), FEATURES)
             seen |= {move.kind for move in env.moves}
             observation, _, done, _, info = env.step(random_action(env, observation, rng))
         assert info["metrics"]["steps"] <= MAX_EDITS

@@ -8,7 +8,7 @@ from proctor.apps.lp.conflict import Conflict, Member
 from proctor.apps.lp.families import families_of
 from proctor.apps.lp.faults import value_at
 from proctor.apps.lp.model import Flags, Indices, Model, Step
-from proctor.apps.lp.parameters import parameters_at
+from proctor.apps.lp.parameters import outliers, parameters_at
 from proctor.apps.lp.solver import Budget, is_large
 from proctor.apps.lp.workbench import Workbench
 
@@ -32,7 +32,7 @@ class Focus:
             )
             proof = None if conflict.multipliers is None else conflict.multipliers[rows]
             conflict = Conflict(members, conflict.irreducible, proof)
-        self.bench = Workbench(model, budget, protected[self.lines])
+        self.bench = Workbench(model, budget, protected[self.lines], by_size=True)
         self.bench.version(()).conflict = conflict
 
     def lifted(self, step: Step) -> Step:
@@ -48,7 +48,10 @@ class Focus:
             for edit in step
         )
         seen, first = sorted({edit.line for edit in step}), step[0]
-        for parameter in parameters_at(whole, first, ~self.protected) if len(seen) > 1 else ():
+        found = parameters_at(whole, first, ~self.protected) if len(seen) > 1 else []
+        for parameter in found + (
+            outliers(found[0]) if found and first.change not in ("sense", "drop") else []
+        ):
             if np.intersect1d(parameter.lines, self.lines).tolist() == seen:
                 return parameter.scaled(1 if first.change == "drop" else first.new / value_at(whole, first))
         return step

@@ -19,7 +19,7 @@ from proctor.core.errors import InputError
 
 BUDGET = Budget(nodes=500)
 TYPES, GRADES = "ABCD", ("easy", "medium", "hard")
-_MAX_MODELS = 400
+_MAX_MODELS, _OWN_MODELS = 400, 12
 _MEANING: tuple[FaultKind, ...] = ("sense", "sense", "stale")
 _LOGIC: tuple[FaultKind, ...] = ("coefficient", "coefficient", "missing")
 _ANY: tuple[FaultKind, ...] = (*_MEANING, *_LOGIC, *("bound", "rhs") * 3)
@@ -81,14 +81,18 @@ def draw_problem(name: str, rng: np.random.Generator, source: Callable[[], Base]
     """A problem of a level, or of a grade with any type, on a generated model unless a `source` gives one."""
     # A user's models may leave no room for one type of fault, and then the next stands in.
     first = pick(rng, range(len(TYPES))) if name in GRADES else 0
-    for own in [f"{letter}-{name}" for letter in TYPES[first:] + TYPES[:first]] if name in GRADES else [name]:
-        if problem := _drawn(LEVELS[own], rng, source):
+    names = [f"{letter}-{name}" for letter in TYPES[first:] + TYPES[:first]] if name in GRADES else [name]
+    attempts = _OWN_MODELS if source else _MAX_MODELS
+    for own in names * (_MAX_MODELS // attempts):
+        if problem := _drawn(LEVELS[own], rng, source, attempts):
             return problem
     raise InputError(f"no faults of the level '{name}' could be found that make one of the models infeasible")
 
 
-def _drawn(level: Level, rng: np.random.Generator, source: Callable[[], Base] | None) -> Problem | None:
-    for attempt in range(_MAX_MODELS):
+def _drawn(
+    level: Level, rng: np.random.Generator, source: Callable[[], Base] | None, attempts: int
+) -> Problem | None:
+    for attempt in range(attempts):
         # Hold to the kinds for a few models, or those that are easy to plant would crowd out the rest.
         if attempt % 4 == 0:
             plan = [(pick(rng, level.kinds), rng.random() < level.spread) for _ in range(MAX_EDITS)]

@@ -42,7 +42,7 @@ def _matching(pattern: str, names: Iterable[str], stems: Iterable[str], flags: i
         .replace(", ", ",")
         .translate(_ALIKE)
     )
-    wildcards = {"?": ".", "(": "[(_]", ")": r"(?:[)_]|$)"}
+    wildcards = {"?": "[^)]", "(": "[(_]", ")": r"(?:[)_]|$)"}
     # An atomic group after each star keeps a pattern of many stars linear.
     first, *rest = (
         "".join(wildcards.get(each) or re.escape(each) for each in part) for part in plain.split("*")

@@ -7,6 +7,9 @@ import numpy as np
 from proctor.apps.lp.families import families_of
 from proctor.apps.lp.model import Change, Edit, Flags, Floats, Indices, Model, Step
 
+_NARROWEST_GAP = 0.5
+"""In decades."""
+
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
@@ -54,6 +57,19 @@ def parameters_at(model: Model, place: Edit, allowed: Flags | None = None) -> li
         Parameter(place.change, lines[part], columns[part], values[part], np.delete(values, part))
         for part in distinct.values()
     ]
+
+
+def outliers(parameter: Parameter) -> list[Parameter]:
+    """The members on its first line's side of a wide gap in size, as when some are in another unit."""
+    sizes = np.log10(np.abs(parameter.values))
+    ladder = np.sort(sizes)
+    gaps, place = np.diff(ladder), int(np.diff(ladder).argmax())
+    # The gap must be wider than the spread on either side of it.
+    if gaps[place] < max(_NARROWEST_GAP, ladder[place] - ladder[0], ladder[-1] - ladder[place + 1]):
+        return []
+    own = (sizes > ladder[place]) == (sizes[0] > ladder[place])
+    lines, columns, values = parameter.lines[own], parameter.columns[own], parameter.values
+    return [Parameter(parameter.change, lines, columns, values[own], values[~own])] if np.ptp(lines) else []
 
 
 def _limits(model: Model, place: Edit) -> tuple[Indices, Indices, Floats]:

@@ -23,25 +23,22 @@ def repairs(focus: Focus, repairer: "Repairer") -> Iterator[Step]:
     """The player's own repair, and then those that begin at its next likeliest lines."""
     if repairer.strategy is None:
         return
-    if edits := _throughout(focus, repairer.strategy, State()):
-        yield edits
-    scores = repairer.steps(focus.bench, CHECKED)
-    openings: dict[frozenset[int], Move] = {}
-    for move in sorted(scores, key=scores.__getitem__, reverse=True):
-        openings.setdefault(frozenset(edit.line for edit in move.step), move)
-    for move in list(openings.values())[:_OPENINGS]:
-        if edits := _throughout(focus, repairer.strategy, CHECKED.after(move)):
+    tried = set()
+    for state in _openings(focus.bench, repairer):
+        steps = play_out(focus.bench, repairer.strategy, state)
+        if steps and steps not in tried and (edits := _throughout(focus, repairer.strategy, steps)):
             yield edits
+        tried.add(steps)
 
 
-def play_out(bench: Workbench, strategy: Strategy, state: State) -> tuple[Step, ...] | None:
-    """A player's steps, less any that later ones made needless, or None if they do not solve."""
+def play_out(bench: Workbench, strategy: Strategy, state: State) -> tuple[Step, ...]:
+    """A player's steps, less any that later ones made needless; or no steps, if they do not solve."""
     rng = np.random.default_rng(0)
     while not state.submitted and bench.budget.seconds:
         state = bench.after(state, strategy(bench, state, rng))
     steps = state.steps
     if bench.version(steps).solution.status != "optimal":
-        return None
+        return ()
     for step in state.steps[:-1]:
         fewer = tuple(other for other in steps if other != step)
         if bench.version(fewer).solution.status == "optimal":
@@ -49,18 +46,28 @@ def play_out(bench: Workbench, strategy: Strategy, state: State) -> tuple[Step, 
     return steps
 
 
-def _throughout(focus: Focus, strategy: Strategy, state: State) -> Step | None:
+def _openings(bench: Workbench, repairer: "Repairer") -> Iterator[State]:
+    yield State()
+    scores = repairer.steps(bench, CHECKED)
+    best: dict[frozenset[int], Move] = {}
+    for move in sorted(scores, key=scores.__getitem__, reverse=True):
+        best.setdefault(frozenset(edit.line for edit in move.step), move)
+    yield from map(CHECKED.after, list(best.values())[:_OPENINGS])
+
+
+def _throughout(focus: Focus, strategy: Strategy, steps: tuple[Step, ...]) -> Step:
     """What clears the part in focus may leave a conflict elsewhere, and then the focus moves there."""
     edits: Step = ()
     for _ in range(MAX_EDITS):
-        if (steps := play_out(focus.bench, strategy, state)) is None:
-            return None
-        own, budget = joined(map(focus.lifted, steps)), focus.bench.budget
-        edits += own
-        if (
-            focus.bench.model is focus.whole
-            or screen(model := focus.whole.edited(own), budget).status != "infeasible"
-        ):
+        lifted, budget = list(map(focus.lifted, steps)), focus.bench.budget
+        edits, model = edits + joined(lifted), focus.whole.edited(joined(lifted))
+        if focus.bench.model is focus.whole or screen(model, budget).status != "infeasible":
             return edits
-        focus, state = Focus(model, find_conflict(model, budget), focus.protected, budget), State()
-    return None
+        conflict = find_conflict(model, budget)
+        # A factor that suits only the members in focus is not the family's fault.
+        if not {edit.line for step in lifted if len(step) > 1 for edit in step}.isdisjoint(conflict.lines):
+            break
+        focus = Focus(model, conflict, focus.protected, budget)
+        if not (steps := play_out(focus.bench, strategy, State())):
+            break
+    return ()

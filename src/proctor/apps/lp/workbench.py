@@ -45,8 +45,8 @@ _QUERIES: tuple[Kind, ...] = ("conflict", "slack", "reset", "submit", "echo")
 class Version:
     """The model after some steps, and what the solver says of it. Each answer is worked out once."""
 
-    def __init__(self, model: Model, budget: Budget, protected: Flags) -> None:
-        self.model, self.budget, self.protected = model, budget, protected
+    def __init__(self, model: Model, budget: Budget, protected: Flags, *, by_size: bool) -> None:
+        self.model, self.budget, self.protected, self._by_size = model, budget, protected, by_size
         self._menus: dict[str, Menu] = {}
         self._relaxed: Solver | None = None
         self.violations: Floats = np.zeros(0)
@@ -91,7 +91,10 @@ class Version:
         rows = [line for line in conflict.lines if line < model.rows and not protected[line]]
         moves += [Move("drop", line, (Edit("drop", line),)) for line in rows]
         if evidence:
-            self.violations, proposals = evidence.slack.violations, propose(evidence) + sweeps(evidence)
+            self.violations, proposals = (
+                evidence.slack.violations,
+                propose(evidence) + sweeps(evidence, by_size=self._by_size),
+            )
             edits, gains = edit_features(evidence, proposals)
             moves += [
                 Move(self._kind(proposal), proposal.step[0].line, proposal.step, gain, proposal)
@@ -148,10 +151,15 @@ CHECKED = State(known="slack", queries=1)
 
 
 class Workbench:
-    """One infeasible model. Episodes on it share the solver's answers and the observations."""
+    """One infeasible model. Episodes on it share the solver's answers and the observations.
 
-    def __init__(self, model: Model, budget: Budget, protected: Flags | None = None) -> None:
-        self.model, self.budget = model, budget
+    `by_size` offers more edits to families, for a kind of fault that people make and the saboteur does not.
+    """
+
+    def __init__(
+        self, model: Model, budget: Budget, protected: Flags | None = None, *, by_size: bool = False
+    ) -> None:
+        self.model, self.budget, self._by_size = model, budget, by_size
         self.protected = np.zeros(len(model.names), bool) if protected is None else protected
         self._versions: dict[tuple[Step, ...], Version] = {}
         self._views: dict[State, tuple[list[Move], Observation]] = {}
@@ -159,7 +167,8 @@ class Workbench:
 
     def version(self, steps: tuple[Step, ...]) -> Version:
         if steps not in self._versions:
-            self._versions[steps] = Version(self.model.edited(joined(steps)), self.budget, self.protected)
+            model = self.model.edited(joined(steps))
+            self._versions[steps] = Version(model, self.budget, self.protected, by_size=self._by_size)
         return self._versions[steps]
 
     def hurry(self, budget: Budget) -> None:

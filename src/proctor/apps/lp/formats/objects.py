@@ -107,9 +107,16 @@ def _from_pulp(source: Any) -> Model:
         id(each): _Line(each.name, each.lowBound, each.upBound, integer=each.cat == "Integer")
         for each in source.variables()
     }
+    # Before PuLP 3.3 the constraints were a dict.
+    constraints = source.constraints() if callable(source.constraints) else source.constraints.values()
     rows = [
-        _Line(name, row.getLb(), row.getUb(), [(id(each), value) for each, value in row.items()])
-        for name, row in source.constraints.items()
+        _Line(
+            row.name or f"_C{place}",
+            row.getLb(),
+            row.getUb(),
+            [(id(each), value) for each, value in row.items()],
+        )
+        for place, row in enumerate(constraints, start=1)
     ]
     objective = source.objective
     cost = [] if objective is None else [(id(each), value) for each, value in objective.items()]

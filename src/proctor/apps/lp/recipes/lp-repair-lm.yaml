@@ -1,4 +1,4 @@
-# A small language model learns LP repair in words: SFT on the heuristic's episodes, then GRPO. It fits a CPU.
+# A small language model learns LP repair in words: SFT on the heuristic's episodes, then GRPO. Sized for a CPU.
 task: {name: lp-repair, sudden_death: true}
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -6,21 +6,20 @@ model:
 levels: [easy]
 batch: 4
 demonstrations:
-  problems: 120
-  validation_problems: 8
+  problems: 40
+  validation_problems: 3
 cloning:
   epochs: 1
   batch_size: 4
-  micro_batch: 1
   learning_rate: 0.001
 grpo:
-  steps: 8
-  groups: 4
+  steps: 4
+  groups: 3
   group_size: 6
   objective: flow_grpo
   micro_batch: 6
   learning_rate: 0.0001
-  validation_problems: 16
-  validate_every: 8
+  validation_problems: 8
+  validate_every: 4
 exam:
-  episodes: 40
+  episodes: 20
