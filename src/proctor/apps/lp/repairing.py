@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 _LISTED, _PRINTED = 20, 5
 _SECONDS_FOR_ALTERNATIVES = 4.0
 _METHODS = {
-    "policy": "Repair by the trained policy",
+    "policy": "Repair by the trained networks",
     "supervised": "Repair by the supervised network",
     "heuristic": "Repair by the sibling heuristic",
     "reference": "Repair by undoing what is to blame",
