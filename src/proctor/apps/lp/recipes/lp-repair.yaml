@@ -3,12 +3,12 @@ task:
   name: lp-repair
   models: null  # a folder of your own feasible .lp and .mps files, in place of generated models
   sudden_death: true
-levels: [familiar, unfamiliar, medium]
+levels: [unfamiliar, D-medium]
 batch: 4
 rewards: {diagnosis: 2, likeness: 20}
 stages:
   suspects:
-    problems: 400
+    problems: 300
     validation_problems: 60
     epochs: 10
     batch_size: 32
@@ -23,17 +23,17 @@ cloning:
   learning_rate: 0.003
   decay: 0.85
 grpo:
-  steps: 36
+  steps: 32
   groups: 24
-  group_size: 12
+  group_size: 16
   # The clone is as sure of itself as its expert. Heat and an entropy bonus make it try other suspects.
   temperature: 3
   epochs: 4
   learning_rate: 0.003
-  decay: 0.95
+  decay: 0.96
   objective: {entropy: 0.07}
   validation_problems: 120
-  validate_every: 18
+  validate_every: 16
 # Under sudden death, a better policy lives to take more steps.
 monitor: {ignore_metrics: [steps], probe_problems: 24}
 exam:
