@@ -122,11 +122,11 @@ def test_the_shipped_probabilities_are_calibrated():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_in_a_large_model_the_part_around_the_conflict_is_enough(tmp_path, name):
-    text, fault = MODELS[name](12_000)
+    text, fault = MODELS[name](12_000 if name == "dispatch" else 8000)
     (tmp_path / "large.lp").write_text(text)
     assert is_large(read_model(tmp_path / "large.lp"))
     result = repair(tmp_path / "large.lp", tmp_path, alternatives=0)
-    assert result.method == "policy" and fault in [suspect["name"] for suspect in result.suspects[:2]]
+    assert result.method == "policy" and [edit["name"] for edit in result.edits] == [fault]
 
 
 def test_a_name_cannot_drive_the_terminal(proctor_command, tmp_path):

@@ -77,6 +77,15 @@ def echo_and_drop(bench: Workbench, state: State, rng: np.random.Generator) -> M
     return Move("echo") if state == State() else random_drop(bench, state, rng)
 
 
+def echo_and_drop_worst(bench: Workbench, state: State, rng: np.random.Generator) -> Move:
+    """Name the whole first conflict, and then drop the rows that leave the least broken."""
+    if query := Move("echo") if state == State() else needed_query(bench, state):
+        return query
+    left = {move.line: move.proposal.left.broken for move in _proposed(bench, state) if move.proposal}
+    drops = [move for move in bench.moves(state) if move.kind == "drop" and len(move.step) == 1]
+    return min(drops, key=lambda move: left.get(move.line, math.inf), default=Move("submit"))
+
+
 def needed_query(bench: Workbench, state: State) -> Move | None:
     """What has to be asked before an edit can be chosen; or to submit, if there is nothing to ask."""
     if state.known == "slack":

@@ -1,6 +1,7 @@
 """The part of a large model that a player looks at: a conflict, the rows around it, and their siblings."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -17,18 +18,21 @@ _SIBLINGS = 60
 
 
 class Focus:
-    """Its rows are whole, so it is a relaxation of the model that still holds the conflict."""
+    """A relaxation of the model that still holds the conflict."""
 
     def __init__(self, model: Model, conflict: Conflict, protected: Flags, budget: Budget) -> None:
         self.whole, self.protected, self.lines = model, protected, np.arange(len(model.names))
         if is_large(model):
             rows, named = _rows_around(model, conflict), np.array(conflict.lines) - model.rows
             columns = np.union1d(model.matrix[rows].indices, named[named >= 0] if len(rows) else [0])
+            columns = np.setdiff1d(columns, _idle_columns(model, rows))
             self.lines = np.append(rows, model.rows + columns).astype(np.int64)
             # With rows left out, the objective could be unbounded.
             model = replace(model.select(rows, columns.astype(np.int64)), cost=np.zeros(len(columns)))
+            kept = np.isin([member.line for member in conflict.members], self.lines)
             members = tuple(
-                Member(int(self.lines.searchsorted(line)), part) for line, part in conflict.members
+                Member(int(self.lines.searchsorted(line)), part)
+                for line, part in compress(conflict.members, kept)
             )
             proof = None if conflict.multipliers is None else conflict.multipliers[rows]
             conflict = Conflict(members, conflict.irreducible, proof)
@@ -55,6 +59,17 @@ class Focus:
             if np.intersect1d(parameter.lines, self.lines).tolist() == seen:
                 return parameter.scaled(1 if first.change == "drop" else first.new / value_at(whole, first))
         return step
+
+
+def _idle_columns(model: Model, rows: Indices) -> Indices:
+    """Columns in just one of these rows, which can only gain by their being zero. Each row keeps a few."""
+    part = model.matrix[rows].tocoo()
+    is_alone = np.bincount(part.col, minlength=model.columns)[part.col] == 1
+    is_harmful = model.senses()[rows][part.row] == -np.sign(part.data)
+    idle = np.flatnonzero(is_alone & is_harmful & (model.lower[model.rows + part.col] == 0))
+    places = np.arange(len(idle)) - part.row[idle].searchsorted(part.row[idle])
+    columns: Indices = part.col[idle[places >= _SIBLINGS]]
+    return columns
 
 
 def _rows_around(model: Model, conflict: Conflict) -> Indices:

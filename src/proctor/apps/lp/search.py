@@ -20,12 +20,14 @@ _OPENINGS = 6
 
 
 def repairs(focus: Focus, repairer: "Repairer") -> Iterator[Step]:
-    """The player's own repair, and then those that begin at its next likeliest lines."""
+    """The repair that begins with the player's likeliest step, and then those at its next likeliest lines."""
     if repairer.strategy is None:
         return
     tried = set()
-    for state in _openings(focus.bench, repairer):
-        steps = play_out(focus.bench, repairer.strategy, state)
+    for move in _openings(focus.bench, repairer):
+        if _falls_short(focus, move.step):
+            continue
+        steps = play_out(focus.bench, repairer.strategy, CHECKED.after(move))
         if steps and steps not in tried and (edits := _throughout(focus, repairer.strategy, steps)):
             yield edits
         tried.add(steps)
@@ -46,28 +48,35 @@ def play_out(bench: Workbench, strategy: Strategy, state: State) -> tuple[Step, 
     return steps
 
 
-def _openings(bench: Workbench, repairer: "Repairer") -> Iterator[State]:
-    yield State()
+def _openings(bench: Workbench, repairer: "Repairer") -> list[Move]:
+    """The best step on each set of lines, the likeliest first."""
     scores = repairer.steps(bench, CHECKED)
     best: dict[frozenset[int], Move] = {}
     for move in sorted(scores, key=scores.__getitem__, reverse=True):
         best.setdefault(frozenset(edit.line for edit in move.step), move)
-    yield from map(CHECKED.after, list(best.values())[:_OPENINGS])
+    return list(best.values())[:_OPENINGS]
+
+
+def _falls_short(focus: Focus, step: Step) -> bool:
+    """Whether a step on a family leaves it in a conflict. Its factor may suit only the members in focus."""
+    if len(step) == 1 or focus.bench.model is focus.whole:
+        return False
+    lifted, budget = focus.lifted(step), focus.bench.budget
+    model = focus.whole.edited(lifted)
+    if screen(model, budget).status != "infeasible":
+        return False
+    return not {edit.line for edit in lifted}.isdisjoint(find_conflict(model, budget).lines)
 
 
 def _throughout(focus: Focus, strategy: Strategy, steps: tuple[Step, ...]) -> Step:
     """What clears the part in focus may leave a conflict elsewhere, and then the focus moves there."""
     edits: Step = ()
     for _ in range(MAX_EDITS):
-        lifted, budget = list(map(focus.lifted, steps)), focus.bench.budget
-        edits, model = edits + joined(lifted), focus.whole.edited(joined(lifted))
+        lifted, budget = joined(map(focus.lifted, steps)), focus.bench.budget
+        edits, model = edits + lifted, focus.whole.edited(lifted)
         if focus.bench.model is focus.whole or screen(model, budget).status != "infeasible":
             return edits
-        conflict = find_conflict(model, budget)
-        # A factor that suits only the members in focus is not the family's fault.
-        if not {edit.line for step in lifted if len(step) > 1 for edit in step}.isdisjoint(conflict.lines):
-            break
-        focus = Focus(model, conflict, focus.protected, budget)
+        focus = Focus(model, find_conflict(model, budget), focus.protected, budget)
         if not (steps := play_out(focus.bench, strategy, State())):
             break
     return ()

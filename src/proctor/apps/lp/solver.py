@@ -35,6 +35,12 @@ class Budget:
         """A part of the time that is left."""
         return Budget(time.monotonic() + fraction * self.seconds, self.nodes)
 
+    def brief(self, seconds: float) -> "Budget":
+        """Half the time that is left, up to so many seconds. A budget with no clock gets none."""
+        if math.isinf(self.deadline):
+            return self
+        return Budget(time.monotonic() + min(seconds, self.seconds / 2), self.nodes)
+
 
 @dataclass(frozen=True)
 class Solution:

@@ -55,7 +55,12 @@ class RepairTask(Task[Problem]):
         return {name: partial(follow, strategy) for name, strategy in (own | baselines.STRATEGIES).items()}
 
     def tricks(self) -> Mapping[str, Rule]:
-        return {"echoing the conflict and dropping random rows": partial(follow, baselines.echo_and_drop)}
+        return {
+            "echoing the conflict and dropping random rows": partial(follow, baselines.echo_and_drop),
+            "echoing the conflict and dropping its worst rows": partial(
+                follow, baselines.echo_and_drop_worst
+            ),
+        }
 
     def text(self) -> TextView:
         return VIEW

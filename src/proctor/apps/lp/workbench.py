@@ -29,6 +29,7 @@ from proctor.core.spaces import Candidates, Choice
 
 MAX_EDITS = 5
 MAX_QUERIES = 20
+_SECONDS_A_CONFLICT, _SECONDS_A_CHECK = 2.0, 6.0
 
 OBSERVATIONS: spaces.Space[Any] = spaces.Dict({
     "moves": Candidates(FEATURES),
@@ -63,7 +64,7 @@ class Version:
     @cached_property
     def conflict(self) -> Conflict:
         relaxed, self._relaxed = self._relaxed, None
-        return find_conflict(self.model, self.budget.share(0.5), relaxed)
+        return find_conflict(self.model, self.budget.brief(_SECONDS_A_CONFLICT), relaxed)
 
     @cached_property
     def shortlist(self) -> Conflict:
@@ -79,12 +80,8 @@ class Version:
         moves, edits = [Move(kind) for kind in _QUERIES], np.zeros((0, EDIT_FEATURES))
         if known == "nothing":
             return moves, feature_rows(moves, {}, edits)
-        model, conflict, protected, budget = (
-            self.model,
-            self.shortlist,
-            self.protected,
-            self.budget.share(0.5),
-        )
+        model, conflict, protected = self.model, self.shortlist, self.protected
+        budget = self.budget.brief(_SECONDS_A_CHECK)
         evidence = Evidence(model, self.conflict, conflict, protected, budget) if known == "slack" else None
         lines = line_features(model, conflict, evidence)
         moves += [Move("name", line) for line in lines if not protected[line]]

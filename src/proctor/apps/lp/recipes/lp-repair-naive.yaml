@@ -7,5 +7,6 @@ grpo:
   learning_rate: 0.003
   objective: {kl: 0}
   validation_problems: 64
+monitor: {probe_problems: 96}
 exam:
   episodes: 100
