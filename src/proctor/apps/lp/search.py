@@ -7,6 +7,7 @@ import numpy as np
 
 from proctor.apps.lp.baselines import Strategy
 from proctor.apps.lp.conflict import find_conflict
+from proctor.apps.lp.faults import value_at
 from proctor.apps.lp.features import Move
 from proctor.apps.lp.focus import Focus
 from proctor.apps.lp.model import Step, joined
@@ -24,8 +25,12 @@ def repairs(focus: Focus, repairer: "Repairer") -> Iterator[Step]:
     if repairer.strategy is None:
         return
     tried = set()
-    for move in _openings(focus.bench, repairer):
+    openings = _openings(focus.bench, repairer)
+    singles = (move.step for move in openings if len(move.step) == 1)
+    for move in openings:
         if _falls_short(focus, move.step):
+            # The conflict reaches far out of sight, so a limit that it presses on must move further too.
+            yield from filter(None, (_by_decades(focus, step) for step in singles))
             continue
         steps = play_out(focus.bench, repairer.strategy, CHECKED.after(move))
         if steps and steps not in tried and (edits := _throughout(focus, repairer.strategy, steps)):
@@ -66,6 +71,19 @@ def _falls_short(focus: Focus, step: Step) -> bool:
     if screen(model, budget).status != "infeasible":
         return False
     return not {edit.line for edit in lifted}.isdisjoint(find_conflict(model, budget).lines)
+
+
+def _by_decades(focus: Focus, step: Step) -> Step:
+    """The limit moved the same way by the least power of ten that clears the whole model, if one does."""
+    (edit,), whole = focus.lifted(step), focus.whole
+    if edit.change not in ("lower", "upper") or not 0 < abs(old := value_at(whole, edit)) < np.inf:
+        return ()
+    for decades in (1, 2, 3):
+        factor = 10.0 ** (decades if abs(edit.new) > abs(old) else -decades)
+        moved = (edit._replace(new=float(f"{old * factor:.12g}")),)
+        if screen(whole.edited(moved), focus.bench.budget).status == "optimal":
+            return moved
+    return ()
 
 
 def _throughout(focus: Focus, strategy: Strategy, steps: tuple[Step, ...]) -> Step:
