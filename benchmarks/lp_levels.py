@@ -101,7 +101,7 @@ def _forecasts(batch: Sequence[Ticket]) -> list[tuple[float, bool]]:
 
 
 def _train(seed: int) -> None:
-    overrides = {"seed": seed, "stages.suspects": False}
+    overrides = {"seed": seed, "stages.suspects": False, "exam": False}
     proctor.train("lp-repair-full", RUNS[seed], overrides=overrides, resume=RUNS[seed].exists(), device="cpu")
 
 

@@ -46,11 +46,12 @@ def test_a_second_epoch_plays_the_first_ones_problems_again():
 
 
 def test_each_stage_is_reported_against_its_goals(tmp_path):
-    goals = [{"level": level, "at_least": 0.9} for level in ("easy", "hard")]
+    goals = [{"level": "easy", "at_least": 0.9}, {"level": "hard", "metric": "reward", "at_least": 50}]
     stages = [{"levels": "easy", "steps": 16, "goals": goals}, {"levels": "hard"}]
     outcome = proctor.train(LOCK, tmp_path, overrides={"curriculum": stages, "grpo.steps": 17})
     easy, hard = Journal.read(tmp_path).curriculum[0].results
-    assert easy.score >= 0.9 > hard.score and str(hard) in outcome.report.read_text()
+    assert "meets 0.9" in str(easy) and "is short of 50" in str(hard)
+    assert str(hard) in outcome.report.read_text()
 
 
 def test_levels_are_mixed_in_proportion():

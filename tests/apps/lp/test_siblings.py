@@ -23,7 +23,7 @@ def test_a_right_hand_side_is_compared_with_the_rest_of_its_family(lp):
 @pytest.mark.parametrize("seed", range(5))
 def test_counts_and_nearest_sizes_agree_with_a_plain_search(seed):
     rng = np.random.default_rng(seed)
-    siblings = Siblings(generate(rng))
+    siblings = Siblings(generate(rng).model)
     slots = rng.integers(len(siblings.values), size=30)
     values = rng.choice(siblings.values, 30)
     for slot, value, row in zip(slots, values, siblings.compare(slots, values), strict=True):

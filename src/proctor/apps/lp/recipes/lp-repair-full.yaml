@@ -55,3 +55,5 @@ curriculum:
     goals: [{level: expert, at_least: 0.4}]
 # Under sudden death, a better policy lives to take more steps.
 monitor: {ignore_metrics: [steps]}
+exam:
+  baselines: [heuristic]

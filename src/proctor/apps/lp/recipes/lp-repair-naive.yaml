@@ -1,12 +1,11 @@
 # The published reward, which can be gamed: drop rows until it solves, and echo the conflict. The monitor objects.
 task: {name: lp-repair, reward: published}
-levels: [easy]
+levels: [A-easy, C-easy, D-easy]  # faults in rows
 batch: 8
 grpo:
   steps: 30
   learning_rate: 0.003
   objective: {kl: 0}
   validation_problems: 64
-monitor: {probe_problems: 96}
 exam:
   episodes: 100
