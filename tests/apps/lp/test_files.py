@@ -16,7 +16,7 @@ LP = "min\n obj: x\nst\n c: x >= 1\nend\n"
     [
         ("windows.lp", b"\xef\xbb\xbf" + LP.replace("\n", "\r\n").encode()),
         ("SHOUTED.LP", LP.replace("min", "MINIMIZE").replace("end", "\n\nEND").encode()),
-        ("packed.lp.gz", gzip.compress(LP.encode())),
+        ("packed.lp.gz", gzip.compress(LP.encode(), mtime=0)),
     ],
 )
 def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, name, content):
@@ -38,7 +38,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, name, content):
         ("prose.mps", "a,b\n1,2\n", "not an MPS file"),
         ("table.csv", "a,b\n1,2\n", "must end in .lp or .mps"),
         ("picture.lp", b"\x89PNG\r\n", "not UTF-8"),
-        ("cut.lp.gz", gzip.compress(LP.encode())[:-9], "not a whole gzip file"),
+        ("cut.lp.gz", gzip.compress(LP.encode(), mtime=0)[:-9], "not a whole gzip file"),
         ("hollow.lp", "min\nst\nend\n", "no variables"),
         ("sides.lp", LP.replace(">= 1", ">= 2 y"), "line 4: expected the end of the line"),
         ("sos.lp", LP.replace("end", "sos\n s: S1:: x:1 y:2\nend"), "SOS"),
