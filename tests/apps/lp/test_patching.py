@@ -46,6 +46,16 @@ def test_an_lp_file_changes_only_by_the_edit(tmp_path, newline, edit, old, new):
     assert (tmp_path / "out.lp").read_bytes() == TEXT.replace(old, new).replace("\n", newline).encode()
 
 
+@pytest.mark.parametrize("width", [1, 4, 12, 13, 14, 23, 30, 37])
+def test_an_mps_number_is_replaced_wherever_it_stands_on_its_line(tmp_path, width):
+    text = "NAME\nROWS\n N  o\n G  need\nCOLUMNS\n    x  need  1\nRHS\n"
+    text += f"    rhs       need      {500:>{width}}\n"
+    (tmp_path / "in.mps").write_text(f"{text}ENDATA\n")
+    document = open_model(tmp_path / "in.mps")
+    write_edited(document, document.model.edited([Edit("lower", 0, 7.25)]), tmp_path / "out.mps")
+    assert (tmp_path / "out.mps").read_text().split() == [*text.replace("500", "7.25").split(), "ENDATA"]
+
+
 def random_edits(model, rng):
     rows, columns = (
         rng.permutation(model.rows).tolist(),

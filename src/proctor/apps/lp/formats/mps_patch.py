@@ -12,7 +12,7 @@ from proctor.apps.lp.model import Model
 
 _SECTIONS = ("ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS", "ENDATA")
 _FIELDS = ((1, 3), (4, 12), (14, 22), (24, 36), (39, 47), (49, 61))
-_FIXED = re.compile(r" .. .{8}  .{8}  [ \d.eE+-]{1,12}(?:   .{8}  [ \d.eE+-]{1,12})?\s*")
+_FIXED = re.compile(r" .. .{8}  .{8}  (?=.{0,11}\d)(?:[ \d.eE+-]{12}   .{8}  )?[ \d.eE+-]{1,12}\s*")
 
 
 @dataclass
