@@ -25,7 +25,7 @@ from proctor.training.rollouts import play
 
 PROBLEMS = problems_of((), 200, 0)
 RUNS = [Path("runs", "benchmark", f"lp-repair-full-{seed}") for seed in (0, 1, 2)]
-"""Kept, since each takes half an hour."""
+"""Kept, since each takes a quarter of an hour."""
 # For each grade: RR@5, TR@5, and the lead over cloning in TR@5.
 TARGETS = {
     "easy": (0.95, 0.92, 0.03),

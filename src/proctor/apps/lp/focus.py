@@ -9,7 +9,7 @@ from proctor.apps.lp.conflict import Conflict, Member
 from proctor.apps.lp.families import families_of
 from proctor.apps.lp.faults import value_at
 from proctor.apps.lp.model import Flags, Indices, Model, Step
-from proctor.apps.lp.parameters import outliers, parameters_at
+from proctor.apps.lp.parameters import parameters_at
 from proctor.apps.lp.solver import Budget, is_large
 from proctor.apps.lp.workbench import Workbench
 
@@ -52,10 +52,7 @@ class Focus:
             for edit in step
         )
         seen, first = sorted({edit.line for edit in step}), step[0]
-        found = parameters_at(whole, first, ~self.protected) if len(seen) > 1 else []
-        for parameter in found + (
-            outliers(found[0]) if found and first.change not in ("sense", "drop") else []
-        ):
+        for parameter in parameters_at(whole, first, ~self.protected, by_size=True) if len(seen) > 1 else ():
             if np.intersect1d(parameter.lines, self.lines).tolist() == seen:
                 return parameter.scaled(1 if first.change == "drop" else first.new / value_at(whole, first))
         return step

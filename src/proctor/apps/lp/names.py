@@ -22,7 +22,9 @@ def unwrapped(name: str) -> str:
 
 def protected_lines(model: Model, patterns: Iterable[str], label: str) -> Flags:
     """`*` and `?` are wildcards, and brackets are only brackets. A family's name stands for its members."""
-    protected: Flags = np.isin(model.names, _PLACEHOLDERS) & (model.lower == model.upper)
+    protected: Flags = np.array([name in _PLACEHOLDERS for name in model.names]) & (
+        model.lower == model.upper
+    )
     for pattern in patterns:
         stems = [name.around[0].rstrip("([_") for name in families_of(model).names]
         found = _matching(pattern, model.names, stems, re.NOFLAG)

@@ -34,10 +34,13 @@ class Parameter:
         return self.change, np.sort(self.lines).tobytes(), np.sort(self.columns).tobytes()
 
 
-def parameters_at(model: Model, place: Edit, allowed: Flags | None = None) -> list[Parameter]:
+def parameters_at(
+    model: Model, place: Edit, allowed: Flags | None = None, *, by_size: bool = False
+) -> list[Parameter]:
     """Each parameter that could have fed this number and others, with the number's own line first.
 
-    That is the whole family, the members with the same value, and those that share one index.
+    That is the whole family, the members with the same value, and those that share one index. `by_size`
+    adds the members that stand apart from the rest.
     """
     families = families_of(model)
     if families.sizes[families.numbers[place.line]] < 2 and place.change != "coefficient":
@@ -53,13 +56,15 @@ def parameters_at(model: Model, place: Edit, allowed: Flags | None = None) -> li
     lines, columns, values = lines[order], columns[order], values[order]
     parts = [np.arange(len(lines)), np.flatnonzero(values == values[0]), *families.slices(place.line, lines)]
     distinct = {part.tobytes(): part for part in parts if (lines[part] != place.line).any()}
-    return [
+    found = [
         Parameter(place.change, lines[part], columns[part], values[part], np.delete(values, part))
         for part in distinct.values()
     ]
+    is_number = place.change not in ("sense", "drop")
+    return found + _outliers(found[0]) if by_size and found and is_number else found
 
 
-def outliers(parameter: Parameter) -> list[Parameter]:
+def _outliers(parameter: Parameter) -> list[Parameter]:
     """The members on its first line's side of a wide gap in size, as when some are in another unit."""
     sizes = np.log10(np.abs(parameter.values))
     ladder = np.sort(sizes)

@@ -12,7 +12,7 @@ from proctor.apps.lp.elastic import Outcome
 from proctor.apps.lp.evidence import Evidence, Proposal, Reason
 from proctor.apps.lp.families import families_of
 from proctor.apps.lp.model import AT_LEAST, AT_MOST, Edit, Floats
-from proctor.apps.lp.parameters import Parameter, outliers, parameters_at
+from proctor.apps.lp.parameters import Parameter, parameters_at
 
 _GROWING = np.array([1.1, 1.25, 1.6, 2, 2.5, 4, 5, 10, 20, 100, 1000])
 _DECADES = (1e-3, 1e-2, 1e-1, 1e1, 1e2, 1e3)
@@ -24,9 +24,7 @@ def sweeps(evidence: Evidence, *, by_size: bool) -> list[Proposal]:
     """`by_size` adds edits to the members of a family that stand apart from the rest."""
     known: dict[object, Parameter] = {}
     for place in (*_limits(evidence), *islice(_coefficients(evidence), _MAX_COEFFICIENTS)):
-        found = parameters_at(evidence.model, place, ~evidence.protected)
-        apart = outliers(found[0]) if by_size and found and place.change != "sense" else []
-        for parameter in found + apart:
+        for parameter in parameters_at(evidence.model, place, ~evidence.protected, by_size=by_size):
             known.setdefault(parameter.key, parameter)
     slack = evidence.slack
     return [

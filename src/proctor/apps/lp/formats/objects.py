@@ -107,7 +107,7 @@ def _from_pulp(source: Any) -> Model:
         id(each): _Line(each.name, each.lowBound, each.upBound, integer=each.cat == "Integer")
         for each in source.variables()
     }
-    # Before PuLP 3.3 the constraints were a dict.
+    # In older versions of PuLP the constraints are a dict.
     constraints = source.constraints() if callable(source.constraints) else source.constraints.values()
     rows = [
         _Line(
