@@ -42,6 +42,7 @@ def train(
     *,
     overrides: Mapping[str, Any] | None = None,
     resume: bool = False,
+    only: str | None = None,
     debug: bool = False,
     device: str = "auto",
     workers: int = 1,
@@ -51,17 +52,20 @@ def train(
 
     `overrides` maps dotted keys to values. `workers` are the processes that play a task's episodes; with
     more than one, a script needs the usual `if __name__ == "__main__"` guard. `on_alert` gets each of the
-    monitor's alerts as it is raised.
+    monitor's alerts as it is raised. `only` runs one stage of a task's recipe, after those that `out` holds.
     """
     data, name, source, folder = open_recipe(recipe)
     data = {key: value for key, value in data.items() if key != "ladder"}
-    run = RunFolder(default_folder(name, resume=resume) if out is None else Path(out))
+    run = RunFolder(default_folder(name, resume=resume or bool(only)) if out is None else Path(out))
     if "agent" in data:
+        if only is not None:
+            raise InputError(f"--only is for a task's recipe; {source} names an agent, which has no stages")
         return agents.train(
             data, overrides or {}, source, folder, run, resume=resume, debug=debug, device=device
         )
     plan = resolve(data, overrides or {}, source, folder, debug=debug)
-    return tasks.train(plan, run, tasks.Means(_speaker, device, workers), resume=resume, on_alert=on_alert)
+    means = tasks.Means(_speaker, device, workers)
+    return tasks.train(plan, run, means, resume=run.started if only else resume, only=only, on_alert=on_alert)
 
 
 def examine(

@@ -72,6 +72,10 @@ def train(
     settings: Overrides = None,
     out: Annotated[Path | None, typer.Option(help="The run folder. [default: a new one under runs/]")] = None,
     resume: Resume = False,
+    only: Annotated[
+        str | None,
+        typer.Option(metavar="STAGE", help="Run one stage, after those that the run has finished."),
+    ] = None,
     debug: Debug = False,
     as_json: AsJson = False,
 ) -> None:
@@ -92,7 +96,14 @@ def train(
     count = workers or (1 if debug else _cores())
     try:
         outcome = api.train(
-            recipe, out, overrides=overrides, resume=resume, debug=debug, device=device, workers=count
+            recipe,
+            out,
+            overrides=overrides,
+            resume=resume,
+            only=only,
+            debug=debug,
+            device=device,
+            workers=count,
         )
     except KeyboardInterrupt as interrupt:
         note("\n".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]))

@@ -29,7 +29,8 @@ class Stage:
     """Supervised training of a network that the task owns. It runs first, and the network is then frozen.
 
     `examples` turns a problem into plain data (numbers, text, arrays, lists, dicts), and may use what
-    only the verifier knows. `loss` is the mean over a batch of those.
+    only the verifier knows. `loss` is the mean over a batch of those. Stages that share a network go on
+    from one another.
     """
 
     name: str

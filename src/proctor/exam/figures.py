@@ -13,7 +13,7 @@ from proctor.exam.results import Exam
 from proctor.runs.journal import Journal
 from proctor.runs.metrics import Row
 
-_BLUE, _ORANGE, _GREY, _RED = "#1f62a8", "#d1701b", "#7a828a", "#b3261e"
+BLUE, ORANGE, GREY, _RED = "#1f62a8", "#d1701b", "#7a828a", "#b3261e"
 # Users' names stay text, and the same run draws the same bytes.
 STYLE: Any = {
     "text.parse_math": False,
@@ -35,7 +35,7 @@ def scores_figure(exam: Exam) -> bytes:
         axes = figure.subplots()
         for place, (player, results) in enumerate(exam.results.items()):
             if value := results.get(exam.headline):
-                colour = _BLUE if player == exam.candidate else _GREY
+                colour = BLUE if player == exam.candidate else GREY
                 axes.plot(value.mean, place, "o", color=colour)
                 if value.low is not None and value.high is not None:
                     axes.hlines(place, value.low, value.high, color=colour)
@@ -94,15 +94,15 @@ def components_figure(rows: Sequence[Row], journal: Journal) -> bytes | None:
 
 def _events(axes: Axes, journal: Journal) -> None:
     for span in journal.curriculum[1:]:
-        axes.axvline(span.first_step - 0.5, color=_GREY, linestyle="--", linewidth=0.9)
+        axes.axvline(span.first_step - 0.5, color=GREY, linestyle="--", linewidth=0.9)
     for step in {alert.step for alert in journal.alerts} - {0}:
         axes.axvline(step, color=_RED, linestyle=":", linewidth=1.1)
 
 
 def _curve(axes: Axes, rows: Sequence[Row], name: str) -> None:
     for key, label, colour, marker in (
-        (name, "training", _BLUE, ""),
-        (f"validation/{name}", "validation", _ORANGE, "."),
+        (name, "training", BLUE, ""),
+        (f"validation/{name}", "validation", ORANGE, "."),
     ):
         if points := [(row.step, row.values[key]) for row in rows if key in row.values]:
             axes.plot(*zip(*points, strict=True), color=colour, label=label, marker=marker, linewidth=1.1)

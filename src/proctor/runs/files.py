@@ -3,10 +3,12 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+
+from proctor.core.errors import InputError
 
 PARTIAL = ".partial-"
 
@@ -38,6 +40,14 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+
+
+def check_new(path: Path, suffixes: Sequence[str]) -> None:
+    """Refuse a file to write that exists, or that is not of one of these kinds."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: the name must end in one of {', '.join(suffixes)}")
+    if os.path.lexists(path):
+        raise InputError(f"{path}: exists already; choose another name")
 
 
 def unused(folder: Path, stem: str, suffix: str = "") -> Path:

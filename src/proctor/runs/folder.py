@@ -46,6 +46,10 @@ class RunFolder:
         """The best checkpoint of the last stage that has trained the policy."""
         return self.best("grpo" if self.checkpoints("grpo").exists() else "cloning")
 
+    def finished(self, stage: str) -> Path:
+        """An empty file, which is there once the stage has come to its end."""
+        return self.path / "finished" / stage
+
     def data(self, stage: str) -> Path:
         return self.path / "data" / stage
 

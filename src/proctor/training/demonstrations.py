@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from proctor.core.episode import Episode, Turn
 from proctor.core.errors import InputError
@@ -27,6 +27,8 @@ class Demonstrations(Settings):
     """Also clone episodes that the verifier failed, or that were cut short without a verdict."""
     min_reward: float | None = None
     """Leave out episodes that earned less."""
+    min_metrics: dict[str, float] = Field(default_factory=dict)
+    """Leave out episodes that lack one of these metrics, or have less of it."""
 
 
 def demonstrate(context: Context, settings: Demonstrations) -> tuple[list[Episode], list[Episode]]:
@@ -39,7 +41,7 @@ def demonstrate(context: Context, settings: Demonstrations) -> tuple[list[Episod
         if not kept[split]:
             raise InputError(
                 f"none of the expert's {count} {split} episodes passed the quality check; "
-                "draw more problems, lower demonstrations.min_reward or set keep_failures"
+                "draw more problems, lower demonstrations.min_reward and min_metrics, or set keep_failures"
             )
         if split == "train":
             note(f"kept {len(kept[split])} of {count} demonstrations")
@@ -49,6 +51,7 @@ def demonstrate(context: Context, settings: Demonstrations) -> tuple[list[Episod
 def _passes(episode: Episode, settings: Demonstrations) -> bool:
     failed = episode.truncated if episode.success is None else not episode.success
     poor = settings.min_reward is not None and episode.reward < settings.min_reward
+    poor |= any(episode.metrics.get(name, -np.inf) < least for name, least in settings.min_metrics.items())
     return not poor and (settings.keep_failures or not failed)
 
 

@@ -1,4 +1,4 @@
-"""A whole run: the probe, the task's own stages, demonstrations, cloning, GRPO and the exam."""
+"""A whole run: the task's own stages, the probe, demonstrations, cloning, GRPO and the exam."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -9,11 +9,12 @@ import numpy as np
 import torch
 
 from proctor.core.device import choose_device, threads
-from proctor.core.errors import InputError
+from proctor.core.errors import InputError, nearest
 from proctor.core.policy import Policy
 from proctor.core.text import LanguageModel
 from proctor.exam.report import Outcome, write_report
 from proctor.runs.checkpoints import load_weights
+from proctor.runs.files import write_atomically
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import MetricLog
@@ -23,9 +24,9 @@ from proctor.training.demonstrations import demonstrate
 from proctor.training.examination import Examination, sit
 from proctor.training.grpo import Reinforcement
 from proctor.training.probe import probe
-from proctor.training.recipe import Plan, Speaker, resolve
+from proctor.training.recipe import STAGES, Plan, Speaker, resolve
 from proctor.training.supervised import clone, train_stage
-from proctor.training.trainee import weights_of
+from proctor.training.trainee import Trainee, weights_of
 from proctor.training.workers import Workers
 
 
@@ -49,17 +50,23 @@ class TrainedPolicy:
 
 
 def train(
-    plan: Plan, run: RunFolder, means: Means, *, resume: bool, on_alert: Callable[[Alert], object] | None
+    plan: Plan,
+    run: RunFolder,
+    means: Means,
+    *,
+    resume: bool,
+    only: str | None,
+    on_alert: Callable[[Alert], object] | None,
 ) -> Outcome:
     recipe = plan.recipe
-    with _working(plan, means) as pool, run.training(plan.recorded(), resume=resume, may_grow="grpo.steps"):
-        context = Context(run, MetricLog(run.path), pool.trainee, pool, _levels(plan, pool), on_alert)
-        if recipe.grpo and recipe.monitor and (journal := probe(context, recipe.monitor)).stopped_at == 0:
-            return Outcome(run.path, alerts=journal.alerts)
-        _train(context, plan)
-        if recipe.exam:
-            return _examine(run, plan, means, pool, recipe.exam)
-        return Outcome(run.path, alerts=Journal.read(run.path).alerts)
+    with _working(plan, means) as pool:
+        stages = _stages(plan, pool.trainee)
+        stages = stages if only is None else _up_to(only, stages, run)
+        with run.training(plan.recorded(), resume=resume, may_grow="grpo.steps"):
+            context = Context(run, MetricLog(run.path), pool.trainee, pool, _levels(plan, pool), on_alert)
+            if _train(context, plan, stages) and recipe.exam and "exam" in stages:
+                return _examine(run, plan, means, pool, recipe.exam)
+            return Outcome(run.path, alerts=Journal.read(run.path).alerts)
 
 
 def examine(run: RunFolder, episodes: int | None, means: Means) -> Outcome:
@@ -68,8 +75,9 @@ def examine(run: RunFolder, episodes: int | None, means: Means) -> Outcome:
     size = {} if episodes is None else {"episodes": episodes}
     settings = validate(Examination, usual.model_dump() | size, "the exam")
     with _working(plan, means) as pool, run.writing(resume=True):
-        for name in plan.recipe.own_stages:
-            load_weights(run.best(name), pool.trainee.stages[name].network)
+        for name, stage in pool.trainee.stages.items():
+            if name in plan.recipe.own_stages:
+                load_weights(run.best(name), stage.network)
         return _examine(
             run, plan, means, pool, settings, "" if settings == usual else f"-{settings.episodes}"
         )
@@ -87,20 +95,45 @@ def load(run: RunFolder, means: Means) -> TrainedPolicy:
     return TrainedPolicy(policy.to(choose_device(means.device)))
 
 
-def _train(context: Context, plan: Plan) -> None:
-    recipe, trainee = plan.recipe, context.trainee
-    for name in trainee.stages:
-        if name in recipe.own_stages:
-            train_stage(context, name, recipe.own_stages[name])
-    if recipe.demonstrations:
+def _stages(plan: Plan, trainee: Trainee) -> list[str]:
+    own = [name for name in trainee.stages if name in plan.recipe.own_stages]
+    return own + [name for name in STAGES if getattr(plan.recipe, name)]
+
+
+def _up_to(only: str, stages: list[str], run: RunFolder) -> list[str]:
+    """Those before it must be finished, so that going through them only restores their results."""
+    if only not in stages:
+        raise InputError(f"--only: the recipe has no stage '{only}'; {nearest(only, stages)}")
+    for earlier in stages[: stages.index(only)]:
+        if not run.finished(earlier).exists():
+            raise InputError(
+                f"stage '{only}' builds on '{earlier}', which {run.path} has not finished; "
+                f"run --only {earlier} first, or take that stage out of the recipe"
+            )
+    return stages[: stages.index(only) + 1]
+
+
+def _train(context: Context, plan: Plan, stages: Sequence[str]) -> bool:
+    """False if the probe stops the run. That comes after the task's own stages, which its game may use."""
+    recipe, run = plan.recipe, context.run
+    for name in filter(recipe.own_stages.__contains__, stages):
+        train_stage(context, name, recipe.own_stages[name])
+        write_atomically(run.finished(name), b"")
+    if "grpo" in stages and recipe.monitor and probe(context, recipe.monitor).stopped_at == 0:
+        return False
+    if recipe.demonstrations and "demonstrations" in stages:
         episodes = demonstrate(context, recipe.demonstrations)
-        if recipe.cloning:
+        write_atomically(run.finished("demonstrations"), b"")
+        if recipe.cloning and "cloning" in stages:
             clone(context, recipe.cloning, *episodes)
+            write_atomically(run.finished("cloning"), b"")
         del episodes
-    if recipe.grpo:
+    if recipe.grpo and "grpo" in stages:
         Reinforcement(context, recipe.grpo, recipe.curriculum, recipe.monitor).run()
-    if recipe.policy_stages:
-        trainee.policy.export(context.run.path / "model")
+        write_atomically(run.finished("grpo"), b"")
+    if recipe.policy_stages and recipe.policy_stages[0] in stages:
+        context.trainee.policy.export(run.path / "model")
+    return True
 
 
 def _examine(

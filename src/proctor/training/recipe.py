@@ -24,8 +24,8 @@ from proctor.training.registry import TaskSpec, find_task, located
 from proctor.training.supervised import Fitting, OwnStage
 from proctor.training.trainee import Blueprint, Trainee
 
-_STAGES = ("demonstrations", "cloning", "grpo", "exam")
-_SWITCHES = (*_STAGES, "monitor", "model.lora")
+STAGES = ("demonstrations", "cloning", "grpo", "exam")
+_SWITCHES = (*STAGES, "monitor", "model.lora")
 _SHORTHANDS = {"task": "name", "model": "name", "grpo.objective": "preset"}
 _DEBUG_LIMITS = {
     "probe_problems": 8,
@@ -83,8 +83,8 @@ class Recipe(Settings):
     def _can_run(self) -> Self:
         if self.cloning and not self.demonstrations:
             raise ValueError("cloning needs a 'demonstrations' section")
-        if not (self.own_stages or any(getattr(self, stage) for stage in _STAGES)):
-            raise ValueError(f"there is nothing to do; add one of the sections {', '.join(_STAGES)}")
+        if not (self.own_stages or any(getattr(self, stage) for stage in STAGES)):
+            raise ValueError(f"there is nothing to do; add one of the sections {', '.join(STAGES)}")
         if self.curriculum and not self.grpo:
             raise ValueError("a curriculum needs a 'grpo' section")
         for number, phase in enumerate((self.curriculum or [])[:-1], start=1):
@@ -158,6 +158,11 @@ def resolve(
     debug: bool = False,
 ) -> Plan:
     """Check a recipe. `folder` is where its file lies; `debug` shrinks whatever the overrides leave unset."""
+    shrunk = data.get("debug") or {}
+    if not isinstance(shrunk, Mapping):
+        raise InputError(f"{source}: 'debug' should give the keys that --debug sets, as in `grpo.groups: 2`")
+    overrides = {**(shrunk if debug else {}), **overrides}
+    data = {key: value for key, value in data.items() if key != "debug"}
     data = override(_spelled_out(data), {key: _section(key, value) for key, value in overrides.items()})
     recipe = validate(Recipe, data, source)
     if recipe.model:
@@ -165,7 +170,7 @@ def resolve(
         recipe = validate(Recipe, data, source)
     if debug:
         smallest = _DEBUG_LIMITS | (_LM_DEBUG_LIMITS if recipe.model else {})
-        sections = {stage: getattr(recipe, stage) for stage in (*_STAGES, "monitor")}
+        sections = {stage: getattr(recipe, stage) for stage in (*STAGES, "monitor")}
         sections |= {f"stages.{name}": settings for name, settings in recipe.stages.items()}
         limits = {
             f"{section}.{key}": min(value, smallest[key])

@@ -1,16 +1,17 @@
 """Supervised learning with validation and early stopping: cloning, and a task's own stages."""
 
 from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from proctor.core.device import seeded
 from proctor.core.episode import Episode, Turn
-from proctor.core.errors import InputError
+from proctor.core.errors import InputError, nearest
 from proctor.core.problems import Ticket, generator
 from proctor.core.settings import Settings
 from proctor.core.task import Split
@@ -18,6 +19,7 @@ from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.terminal import progress
 from proctor.training.context import Context, descend
 from proctor.training.datasets import gather
+from proctor.training.optimisers import Muon
 from proctor.training.trainee import Trainee
 
 Example = TypeVar("Example")
@@ -30,9 +32,12 @@ class Fitting(Settings):
     batch_size: PositiveInt = 64
     micro_batch: PositiveInt | None = None
     """Examples in one forward and backward pass. It sets the memory, and not the gradient."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
     decay: PositiveFloat = 1.0
     """The learning rate is multiplied by this after each epoch."""
+    anneal: float = Field(default=0.0, ge=0, le=1)
+    """The last share of all the updates, over which the learning rate falls to zero."""
     weight_decay: NonNegativeFloat = 0.01
     max_grad_norm: PositiveFloat = 1.0
     patience: PositiveInt = 4
@@ -42,6 +47,8 @@ class Fitting(Settings):
 class OwnStage(Fitting):
     problems: PositiveInt = 1000
     validation_problems: PositiveInt = 200
+    freeze: list[str] = Field(default_factory=list)
+    """Globs of the network's parameters that this stage leaves as they are."""
 
 
 def clone(
@@ -62,6 +69,7 @@ def clone(
 def train_stage(context: Context, name: str, settings: OwnStage) -> None:
     """Fit one of the task's own networks to the task's own examples, then freeze it."""
     stage = context.trainee.stages[name]
+    _thaw(stage.network, settings.freeze, f"stages.{name}.freeze")
 
     def examples(split: Split, count: int) -> list[Any]:
         found = [
@@ -98,19 +106,22 @@ def fit(
     validation: Sequence[Example],
 ) -> Checkpoints:
     """Leave the network with the weights of its best epoch."""
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)
+    kind = Muon if settings.optimiser == "muon" else partial(torch.optim.AdamW, fused=True)
+    optimiser = kind(network.parameters(), weight_decay=settings.weight_decay)
     checkpoints = context.resume(stage, network, optimiser)
     first, size = max(0, checkpoints.position.step) + 1, settings.micro_batch or settings.batch_size
     with progress(stage, settings.epochs, first - 1) as advance:
         for epoch in range(first, settings.epochs + 1):
             if checkpoints.position.step - checkpoints.position.best_step >= settings.patience:
                 break
-            optimiser.param_groups[0]["lr"] = settings.learning_rate * settings.decay ** (epoch - 1)
             order = generator(context.seed, stage, epoch).permutation(len(train))
             total = 0.0
             with seeded(context.seed, stage, epoch):
                 network.train()
-                for batch in _batches([train[index] for index in order], settings.batch_size):
+                batches = list(_batches([train[index] for index in order], settings.batch_size))
+                for done, batch in enumerate(batches):
+                    for group in optimiser.param_groups:
+                        group["lr"] = _rate(settings, epoch, done / len(batches))
                     total += _accumulate(network, loss, batch, size) * len(batch)
                     descend(network, optimiser, settings.max_grad_norm, f"{stage}, epoch {epoch}")
                 network.eval()
@@ -122,6 +133,23 @@ def fit(
             advance(1, f"validation loss {held_out:.3f}")
     checkpoints.keep_best()
     return checkpoints
+
+
+def _thaw(network: nn.Module, frozen: Sequence[str], where: str) -> None:
+    names = [name for name, _ in network.named_parameters()]
+    for glob in frozen:
+        if not any(fnmatchcase(name, glob) for name in names):
+            raise InputError(f"{where}: no parameter matches '{glob}'; {nearest(glob, names)}")
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad_(not any(fnmatchcase(name, glob) for glob in frozen))
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise InputError(f"{where}: leaves nothing to train")
+
+
+def _rate(settings: Fitting, epoch: int, share: float) -> float:
+    left = 1 - (epoch - 1 + share) / settings.epochs
+    annealed = left / settings.anneal if left < settings.anneal else 1.0
+    return settings.learning_rate * settings.decay ** (epoch - 1) * annealed
 
 
 def _accumulate(network: nn.Module, loss: Loss[Example], batch: Sequence[Example], size: int) -> float:

@@ -1,0 +1,28 @@
+"""The training runs that the causal benchmarks share."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import proctor
+from benchmarks.figures import in_parallel
+
+FOLDER, SEEDS = Path("runs/bench-causal"), range(3)
+
+
+@cache
+def full_runs() -> list[Path]:
+    return trained({f"seed-{seed}": ("causal", {"seed": seed, "exam": False}) for seed in SEEDS})
+
+
+def trained(recipes: Mapping[str, tuple[Any, Mapping[str, Any]]]) -> list[Path]:
+    """Each name's run of a recipe with overrides. One that has been started is resumed."""
+    return in_parallel(_train, [(FOLDER / name, *given) for name, given in recipes.items()])
+
+
+def _train(job: tuple[Path, Any, Mapping[str, Any]]) -> Path:
+    out, recipe, overrides = job
+    if not (out / "finished" / "grpo").exists():
+        proctor.train(recipe, out, overrides=overrides, resume=out.exists(), device="cpu")
+    return out
