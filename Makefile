@@ -32,6 +32,11 @@ weights: install
 	for stage in suspects cloning grpo; do \
 		cp runs/weights/checkpoints/$$stage/best.safetensors src/proctor/apps/lp/weights/$$stage.safetensors; \
 	done
+	$(BIN)/proctor train causal --device cpu --out runs/causal-weights --resume
+	for pair in transfer_3:surrogate cloning:cloning grpo:grpo; do \
+		cp runs/causal-weights/checkpoints/$${pair%:*}/best.safetensors \
+			src/proctor/apps/causal/weights/$${pair#*:}.safetensors; \
+	done
 
 # Pins the newest versions that pyproject.toml allows, beside the torch that is pinned now.
 lock:

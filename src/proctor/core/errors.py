@@ -11,6 +11,7 @@ class InputError(ValueError):
 def nearest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the likeliest intention, or else every choice."""
     choices = sorted(known)
-    if close := get_close_matches(word.lower(), choices, n=1):
-        return f"did you mean '{close[0]}'?"
+    plain = {choice.lower().partition(" (")[0]: choice for choice in choices}
+    if close := get_close_matches(word.lower(), plain, n=1):
+        return f"did you mean '{plain[close[0]]}'?"
     return f"the choices are {', '.join(choices)}" if choices else "there are none to choose from"

@@ -98,7 +98,6 @@ def _body(path: Path, first: int, width: int, separator: str, decimal: str) -> p
                 skip_blank_lines=False,
                 keep_default_na=False,
                 na_values=["", "NA", "NaN", "nan"],
-                float_precision="round_trip",
             )
     except (UnicodeDecodeError, pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise _unreadable(path, error) from None

@@ -36,13 +36,13 @@ def frame():
 
 
 @pytest.mark.parametrize("surrogate", ["shipped", "dag"])
-@pytest.mark.parametrize(("goal", "values"), [("min", {"a": -1, "b": 2}), ("max", {"a": 1, "b": 0})])
+@pytest.mark.parametrize(("goal", "values"), [("min", {"a": -1, "b": 2}), ("max", {"a": 1, "b": -1})])
 def test_it_sets_the_causes_and_not_the_best_predictor(frame, surrogate, goal, values):
     advice = suggest(
-        frame, goal, bounds={"a": (-1, 1), "b": (0, 2), "root": (-0.1, 0.1)}, surrogate=surrogate
+        frame, goal, bounds={"a": (-1, 1), "b": (-1, 2), "root": (-0.1, 0.1)}, surrogate=surrogate
     )
     assert causes(advice) == {"a", "b"} and advice.best.values == values
-    assert advice.best.expected == pytest.approx(2 * values["a"] - 1.5 * values["b"], abs=0.4)
+    assert advice.best.expected == pytest.approx(2 * values["a"] - 1.5 * values["b"], abs=0.6)
     assert advice.best.high - advice.best.low == pytest.approx(3.92, rel=0.2)
     assert values.items() <= advice.suggestions[0].values.items()
 

@@ -22,7 +22,8 @@ class DagScore:
 
     def edges(self, records: Records, known: Array | None = None) -> Array:
         """Probabilities, [causes, effects]. `known` is 1 or 0 for an edge that is sure, and otherwise NaN."""
-        size, sweeps = records.size, _LATER_SWEEPS if self.orders else _SWEEPS
+        size = records.size
+        sweeps = max(1, 30 // size) * (_LATER_SWEEPS if self.orders else _SWEEPS)
         scores = _Scores(records, np.full((size, size), np.nan) if known is None else known)
         self.orders = self.orders or [self.rng.permutation(size) for _ in range(_CHAINS)]
         totals, graphs = [], []

@@ -8,7 +8,7 @@ import numpy as np
 
 from proctor.apps.causal import curves
 from proctor.apps.causal.curves import KNOTS, Fit
-from proctor.apps.causal.records import Array, Flags, Records, Scope, Setting
+from proctor.apps.causal.records import Array, Records, Scope, Setting
 
 _WORTH_FITTING, _WORTH_FITTING_UPSTREAM = 0.04, 0.2
 _FEWEST_ROWS = 4
@@ -18,7 +18,8 @@ class Effects:
     """Fits the target and each of its likely ancestors. `edges` are probabilities, [causes, effects]."""
 
     def __init__(self, records: Records, edges: Array, scope: Scope) -> None:
-        self.target, self.chances = records.target, _acyclic(edges, records.target)
+        self.target = records.target
+        chances, self.bearing = _lineage(edges, self.target)
         self.centre, self.unit = records.values.mean(axis=0), records.values.std(axis=0).clip(min=1e-12)
         values = (records.values - self.centre) / self.unit
         # Curves span the bounds and the bulk of the data. Past that they are level, and only lines go on.
@@ -29,13 +30,14 @@ class Effects:
         self.first, self.step = low - margin, (high - low + 2 * margin) / (KNOTS - 1)
         places = ((values - self.first) / self.step).clip(0, KNOTS - 1)
         self.fits: dict[int, Fit] = {}
-        for node in _lineage(self.chances > 0, self.target):
+        graph = {
+            node: np.flatnonzero(chances[:, node]).tolist() for node in np.flatnonzero(self.bearing).tolist()
+        }
+        for node in TopologicalSorter(graph).static_order():
             rows = ~records.was_set[:, node]
             if rows.sum() < _FEWEST_ROWS:
-                rows[:], self.chances[:, node] = True, 0
-            self.fits[node] = curves.fit(
-                values[rows, node], values[rows], places[rows], self.chances[:, node]
-            )
+                rows[:], chances[:, node] = True, 0
+            self.fits[node] = curves.fit(values[rows, node], values[rows], places[rows], chances[:, node])
         self.bent = np.zeros(records.size, bool)
         """Whether the outcome may turn as the variable rises."""
         for node, fit in reversed(self.fits.items()):
@@ -120,26 +122,21 @@ def _terms(fit: Fit, weights: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
         first += own.shape[1]
 
 
-def _acyclic(edges: Array, target: int) -> Array:
-    """The edges worth fitting, likeliest first, but for those that leave the target or close a cycle."""
+def _lineage(edges: Array, target: int) -> tuple[Array, Array]:
+    """The edges worth fitting, and the chance of each variable's likeliest path to the target.
+
+    The graph grows back from the target, likeliest edge first, and closes no cycle. So of two directions
+    that the data cannot tell apart, the one that could move the target is kept, at its own probability.
+    """
     floors = np.where(np.arange(len(edges)) == target, _WORTH_FITTING, _WORTH_FITTING_UPSTREAM)
-    wanted = np.where(edges > floors, edges, 0)
-    wanted[target] = 0
-    kept, reaches = np.zeros_like(edges), np.eye(len(edges), dtype=bool)
-    for flat in np.argsort(-wanted, axis=None)[: np.count_nonzero(wanted)]:
-        cause, effect = divmod(flat, len(edges))
+    waiting, kept = np.where(edges > floors, edges, 0), np.zeros_like(edges)
+    reaches = np.eye(len(edges), dtype=bool)
+    bearing = reaches[target].astype(float)
+    while (open_ := waiting * reaches[:, target]).any():
+        cause, effect = divmod(int(open_.argmax()), len(edges))
         if not reaches[effect, cause]:
             kept[cause, effect] = edges[cause, effect]
             reaches[reaches[:, cause]] |= reaches[effect]
-    return kept
-
-
-def _lineage(edges: Flags, target: int) -> list[int]:
-    """The target and its ancestors, in causal order."""
-    parents: dict[int, list[int]] = {}
-    waiting = [target]
-    while waiting:
-        if (node := waiting.pop()) not in parents:
-            parents[node] = np.flatnonzero(edges[:, node]).tolist()
-            waiting += parents[node]
-    return list(TopologicalSorter(parents).static_order())
+            bearing[cause] = max(bearing[cause], edges[cause, effect] * bearing[effect])
+        waiting[cause, effect] = 0
+    return kept, bearing

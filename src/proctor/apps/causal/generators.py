@@ -106,8 +106,8 @@ def level_of(size: int) -> Level:
 
 
 def any_style(kind: Kind, rng: np.random.Generator) -> Style:
-    """Any family of graphs, half of them random, and any family of continuous noise."""
-    graph = "random" if rng.random() < 0.375 else pick(list(GRAPHS), rng)
+    """Any family of graphs but `process`, half of them random, and any family of continuous noise."""
+    graph = "random" if rng.random() < 0.375 else pick(list(GRAPHS)[:-1], rng)
     return Style(graph, kind, ("gaussian" if rng.random() < 0.4 else pick(list(NOISES)[:-1], rng),))
 
 

@@ -45,11 +45,26 @@ def _collider(size: int, count: int, rng: np.random.Generator) -> Flags:
     return _fork(size, count, rng).T[::-1, ::-1]
 
 
+def _process(size: int, count: int, rng: np.random.Generator) -> Flags:
+    """Factors, readings that follow them, one outcome with most of the causes, and a few of its effects."""
+    edges = np.zeros((size, size), bool)
+    outcome = size - 1 - min(rng.integers(4), size // 3)
+    factors = max(1, round(outcome * rng.uniform(0.5, 1)))
+    for reading in range(factors, outcome):
+        edges[rng.integers(reading, size=rng.integers(1, 3)), reading] = True
+    edges[rng.permutation(outcome)[: rng.integers(1, 8)], outcome] = True
+    edges[outcome, outcome + 1 :] = True
+    for effect in range(outcome + 1, size):
+        edges[rng.integers(effect), effect] |= rng.random() < 0.4
+    return edges
+
+
 GRAPHS: Mapping[str, Callable[[int, int, np.random.Generator], Flags]] = {
     "random": _random,
     "scale-free": _scale_free,
     "chain": _chain,
     "fork": _fork,
     "collider": _collider,
+    "process": _process,
 }
-"""By (variables, edges, generator). Trees have one edge fewer than variables, whatever is asked."""
+"""By (variables, edges, generator). Only the first two heed the number of edges."""

@@ -15,8 +15,8 @@ FEATURES = 24
 _DRAWS, _SEARCHED_DRAWS, _NOISE_DRAWS = 48, 12, 32
 _SINGLES, _DOUBTFUL, _REPEATS, _RANDOM = 10, 5, 4, 3
 _REMEMBERED = 300
-_TOLL = 0.01
-"""A variable is worth setting if it adds this share of what the best one gives alone."""
+_TOLL, _DOUBTFUL_TOLL = 0.01, 0.06
+"""A variable is worth setting if it adds this share of what the best gives alone: more if it is in doubt."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Menu:
     def best(self) -> Setting:
         """The setting with the lowest expected outcome. It sets nothing if nothing is believed to help."""
         options = np.vstack([self.scope.nothing(), self.settings])
-        costs = np.append(self.usual, self.forecast.mean) + self.toll * (~np.isnan(options)).sum(axis=1)
+        costs = np.append(self.usual, self.forecast.mean) + ~np.isnan(options) @ self.tolls
         return np.asarray(options[costs.argmin()])
 
     def foretell(self, settings: Setting) -> Forecast:
@@ -110,25 +110,31 @@ class Menu:
         effects, scope, nothing = self.effects, self.scope, self.scope.nothing()[None]
         moves = Moves.of(scope, effects.fits, lambda variable: 4 if effects.bent[variable] else STEPS - 1)
         fine = Moves.of(scope, np.flatnonzero(effects.bent), lambda variable: 1)
-        self.usual, self.toll = float(self.typical.means(nothing)[0]), 0.0
+        self.usual, self.tolls = (
+            float(self.typical.means(nothing)[0]),
+            np.where(effects.bearing > 0.4, _TOLL, _DOUBTFUL_TOLL),
+        )
         found = [np.array([scope.random(self.rng) for _ in range(_RANDOM)])]
         if len(moves.values):
             singles = moves.after(nothing)[0]
             means = self.typical.means(singles)
-            self.toll = _TOLL * max(self.usual - means.min(), 1e-3 * self.unit)
+            self.tolls *= max(self.usual - means.min(), 1e-3 * self.unit)
             direct = moves.among(np.flatnonzero(self.parents > 0.5))
             starts = np.vstack(
-                [nothing, descend(self.typical.means, nothing, direct, scope.at_most, self.toll)]
+                [nothing, descend(self.typical.means, nothing, direct, scope.at_most, self.tolls)]
             )
-            starts = descend(self.typical.means, starts, moves, scope.at_most, self.toll)
+            starts = descend(self.typical.means, starts, moves, scope.at_most, self.tolls)
             near = fine.among(np.flatnonzero(~np.isnan(starts).all(axis=0)))
-            optima = descend(self.typical.means, starts, near, scope.at_most, self.toll)
+            optima = descend(self.typical.means, starts, near, scope.at_most, self.tolls)
             rivals = effects.possible(_SEARCHED_DRAWS, self.rng).outcomes
             starts = np.where(
                 np.arange(_SEARCHED_DRAWS)[:, None] % 2 & (scope.at_most > 1), optima[1], np.nan
             )
             doubts = self.possible.outcomes(singles[None]).std(axis=0)
-            found += [optima, descend(rivals, starts, moves, scope.at_most, self.toll)]
+            found += [
+                optima,
+                descend(rivals, starts, moves, scope.at_most, np.full_like(self.tolls, self.tolls.min())),
+            ]
             found += [
                 singles[_firsts(means, moves)[:_SINGLES]],
                 singles[_firsts(means - 2 * doubts, moves)[:_DOUBTFUL]],

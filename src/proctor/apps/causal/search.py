@@ -41,14 +41,25 @@ class Moves:
         return settings
 
 
-def descend(outcomes: Outcomes, starts: Setting, moves: Moves, at_most: int, toll: float = 0.0) -> Setting:
-    """From each start, make the best move until none helps. Each variable that is set costs the `toll`."""
+def descend(
+    outcomes: Outcomes, starts: Setting, moves: Moves, at_most: int, tolls: Array | None = None
+) -> Setting:
+    """From each start, make the best move until none helps. Each variable that is set costs its toll."""
     settings, lowest = starts.copy(), np.full(len(starts), np.inf)
+    tolls = np.zeros(starts.shape[1]) if tolls is None else tolls
+
+    def after_moves(prices: Array) -> Array:
+        paid = ~np.isnan(settings) * prices
+        return np.asarray(
+            paid.sum(axis=1, keepdims=True)
+            - paid[:, moves.variables]
+            + ~np.isnan(moves.values) * prices[moves.variables]
+        )
+
     for _ in range(1 if at_most == 1 else 2 * at_most + 1) if len(moves.values) else ():
-        options, was_set = moves.after(settings), ~np.isnan(settings)
-        sizes = was_set.sum(axis=1, keepdims=True) - was_set[:, moves.variables] + ~np.isnan(moves.values)
-        costs = np.where(sizes > at_most, np.inf, outcomes(options) + toll * sizes)
-        if not (better := costs.min(axis=1) < lowest - toll / 10 - 1e-9).any():
+        options, too_many = moves.after(settings), after_moves(np.ones_like(tolls)) > at_most
+        costs = np.where(too_many, np.inf, outcomes(options) + after_moves(tolls))
+        if not (better := costs.min(axis=1) < lowest - tolls.min() / 10 - 1e-9).any():
             break
         settings[better] = options[better, costs.argmin(axis=1)[better]]
         lowest = np.minimum(lowest, costs.min(axis=1))

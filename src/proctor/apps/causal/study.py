@@ -22,7 +22,7 @@ from proctor.core.errors import InputError
 from proctor.runs.cells import find_name
 from proctor.runs.tables import Table
 
-MAX_VARIABLES, ROWS_USED, FEWEST_ROWS = 200, 20_000, 8
+MAX_VARIABLES, ROWS_USED, FEWEST_ROWS = 200, 30_000, 8
 Bounds = Mapping[str, tuple[float | None, float | None]]
 
 

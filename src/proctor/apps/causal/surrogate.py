@@ -7,7 +7,9 @@ from torch import Tensor, nn
 from proctor.apps.causal.evidence import FEATURES, OPENING_FEATURES, Evidence
 from proctor.apps.causal.records import Array, Records
 
-_NEVER = -30.0
+LONGEST_TABLE = 3000
+_NEVER, _WORTH_TRYING = -30.0, -0.4
+"""Logits: of an edge that cannot be, and above which the next round regresses on it."""
 _MOST_PARENTS = 40
 
 
@@ -37,16 +39,25 @@ class Surrogate(nn.Module):
         for round_ in self.rounds:
             with torch.no_grad():
                 floor = logits.topk(min(_MOST_PARENTS, evidence.size), dim=2).values[..., -1:]
-                features = evidence.given((logits > -0.4) & (logits >= floor))
+                features = evidence.given((logits > _WORTH_TRYING) & (logits >= floor))
             state, logits = round_(state, features, logits.sigmoid())
             logits = logits.masked_fill(evidence.eye, _NEVER)
             logits = logits if known is None else torch.where(known.isnan(), logits, _NEVER * (1 - 2 * known))
             guesses.append(logits)
         return torch.stack(guesses)
 
-    @torch.inference_mode()
     def edges(self, records: Records, known: Array | None = None) -> Array:
-        """Probabilities, [causes, effects], and `known` likewise."""
+        """Probabilities, [causes, effects], and `known` likewise.
+
+        A table longer than any in training is read in parts, which share its experiments if those are few.
+        """
+        count, rows = -(-len(records.values) // LONGEST_TABLE), np.arange(len(records.values))
+        shared = records.is_experiment & (records.is_experiment.sum() < LONGEST_TABLE // 4)
+        parts = [self._edges(records.rows(shared | (rows % count == part)), known) for part in range(count)]
+        return np.asarray(np.mean(parts, axis=0))
+
+    @torch.inference_mode()
+    def _edges(self, records: Records, known: Array | None) -> Array:
         device = self.opening.weight.device
         arrays = [records.values, records.was_set, np.array(records.target)]
         arrays += [] if known is None else [known.T.astype(np.float32)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from proctor.apps.causal.generators import NOISES, Kind, Style, any_style
 from proctor.apps.causal.records import Array, Records
+from proctor.apps.causal.surrogate import LONGEST_TABLE
 from proctor.apps.causal.worlds import World
 
 _DESIGNED = 0.12
@@ -14,10 +15,11 @@ _DESIGNED = 0.12
 def varied_style(kind: Kind, rng: np.random.Generator) -> Style:
     """Wider than the levels, because real data has weak causes, unequal noise and derived columns."""
     style = replace(any_style(kind, rng), density=rng.uniform(0.7, 1.7))
-    if rng.random() < 0.45:
+    if (luck := rng.random()) < 0.4:
         return style
     return replace(
         style,
+        graph="process" if luck > 0.72 else style.graph,
         noises=style.noises if rng.random() < 0.6 else ("gaussian", "uniform", *NOISES),
         weights=((0.5, 2.0), (0.15, 1.0), (0.3, 4.0))[rng.integers(3)],
         compounding=rng.random() < 0.3,
@@ -27,19 +29,21 @@ def varied_style(kind: Kind, rng: np.random.Generator) -> Style:
     )
 
 
-def any_target(world: World, rng: np.random.Generator) -> int:
+def any_target(world: World, style: Style, rng: np.random.Generator) -> int:
     """An outcome is often the end of the line, and now and then has no cause in the table."""
     edges, luck = world.edges(), rng.random()
     caused = edges.any(axis=0)
+    if style.graph == "process" and luck > 0.06:
+        return int(np.argmax(edges.sum(axis=0) * 1.1 + edges.sum(axis=1) * caused))
     weights = ~caused if luck < 0.06 else edges.sum(axis=0) * ~edges.any(axis=1) if luck < 0.4 else caused
     return int(rng.choice(len(edges), p=weights / weights.sum()))
 
 
 def row_counts(rng: np.random.Generator) -> tuple[int, int]:
     """Observations and experiments."""
-    if rng.random() < 0.45:
+    if rng.random() < 0.35:
         return 100, int(rng.integers(0, 61))
-    rows = int(np.exp(rng.uniform(np.log(12), np.log(3000 if rng.random() < 0.12 else 400))))
+    rows = int(np.exp(rng.uniform(np.log(12), np.log(LONGEST_TABLE if rng.random() < 0.12 else 400))))
     experiments = 0 if rng.random() < 0.4 else min(300, int(rows * rng.random() ** 1.5))
     return rows - experiments, experiments
 

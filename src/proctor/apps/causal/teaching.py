@@ -27,8 +27,8 @@ def lessons(
     """New worlds of the problem's size. The expert labels only the target, and its failures are left out."""
     size, counts, tables = len(problem.world.nodes), row_counts(rng), []
     for _ in range(TABLES):
-        world = random_world(size, varied_style(pick(kinds, rng), rng), rng)
-        target, edges, about = any_target(world, rng), world.edges().T.astype(np.float16), {}
+        world = random_world(size, style := varied_style(pick(kinds, rng), rng), rng)
+        target, edges, about = any_target(world, style, rng), world.edges().T.astype(np.float16), {}
         if expert:
             study = expert.study(world, target, rng)
             if study.accuracy < expert.accuracy:

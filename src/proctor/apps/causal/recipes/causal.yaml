@@ -4,7 +4,7 @@ levels: [tiny, small, medium, large, huge]
 batch: 8
 stages:
   surrogate: &fitting
-    problems: 3000
+    problems: 2500
     validation_problems: 100
     epochs: 2
     batch_size: 2
@@ -19,7 +19,7 @@ stages:
     learning_rate: 0.003
     freeze: ["opening.*", "*.send.*", "*.pool.*"]
   transfer_2: *transfer
-  transfer_3: {<<: *transfer, problems: 7000, anneal: 0.8}
+  transfer_3: {<<: *transfer, problems: 8000, anneal: 0.8}
 demonstrations:
   problems: 160
   validation_problems: 24

@@ -1,0 +1,133 @@
+"""Regret after a campaign of experiments, beside the baselines'."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.causal_runs import FOLDER, SEEDS, full_runs
+from benchmarks.figures import Figure, in_parallel, interval
+from proctor.apps.causal import scoreboard
+from proctor.apps.causal.bench import examine
+from proctor.apps.causal.known import CLASSICS
+from proctor.apps.causal.task import FAMILIES
+from proctor.exam.resampling import Scores, contrast, holm, mean_of
+from proctor.exam.results import Exam
+from proctor.runs.files import write_atomically
+
+PROBLEMS, SLOW_PROBLEMS = 30, 15
+RIVALS: Mapping[str, dict[str, Any]] = {
+    "parent-scale": {"baselines": ["parent-scale"], "problems": PROBLEMS},
+    "slow": {"baselines": ["dag-greedy", "botorch", "botorch-set"], "problems": SLOW_PROBLEMS},
+    "rich": {
+        "baselines": ["parent-scale"],
+        "problems": 6,
+        "observations": 1000,
+        "experiments": 200,
+        "marks": [],
+    },
+}
+Sheets = Mapping[str, list[dict[str, float]]]
+
+
+def sat(job: tuple[str, str, Path, Mapping[str, Any]]) -> Sheets:
+    """Each player's scores in one family. They are kept, so that a broken run goes on where it was."""
+    name, family, data, options = job
+    if not (path := FOLDER / "exams" / f"{name}-{family}.json").exists():
+        usual = {"policy": "shipped", "stages": (), "networks": data / "causal"}
+        write_atomically(path, json.dumps(examine(families=[family], workers=1, **usual | options).scores))
+    sheets: Sheets = json.loads(path.read_bytes())
+    return sheets
+
+
+def sitters(runs: list[Path]) -> dict[str, dict[str, Any]]:
+    """The rules that need a surrogate sit with the first seed's."""
+    own = {"stages": ("grpo", "cloning"), "problems": PROBLEMS}
+    return {
+        run.name: own | {"policy": str(run), "baselines": ["improvement", "random"] * (run.name == "seed-0")}
+        for run in runs
+    }
+
+
+@cache
+def _sheets(data: Path) -> dict[tuple[str, str], Sheets]:
+    groups = {**RIVALS, **sitters(full_runs())}
+    jobs = [(name, family, data, options) for name, options in groups.items() for family in FAMILIES]
+    return dict(zip([job[:2] for job in jobs], in_parallel(sat, jobs), strict=True))
+
+
+def _regrets(data: Path, player: str, families: list[str], count: int = PROBLEMS) -> Scores:
+    """[seeds, problems]."""
+    groups = {"grpo": [f"seed-{seed}" for seed in SEEDS], "cloning": [f"seed-{seed}" for seed in SEEDS]}
+    groups |= {
+        "improvement": ["seed-0"],
+        "random": ["seed-0"],
+        "rich": ["rich"],
+        "parent-scale": ["parent-scale"],
+    }
+    name, sheets = "parent-scale" if player == "rich" else player, _sheets(data)
+    return np.array(
+        [
+            [row["regret"] for family in families for row in sheets[group, family][name][:count]]
+            for group in groups.get(player, ["slow"])
+        ]
+    )
+
+
+def _against(data: Path, rival: str, families: list[str]) -> tuple[float, float, list[float | None], float]:
+    """On the problems that both sat: our regret, the rival's, our paired lead, and its p-value."""
+    theirs = _regrets(data, rival, families)
+    ours = _regrets(data, "grpo", families, theirs.shape[1] // len(families))
+    lead = contrast(theirs, ours, same_seeds=len(theirs) == len(ours))
+    return ours.mean(), theirs.mean(), interval(lead.difference), lead.p
+
+
+def by_family(data: Path) -> Iterator[Figure]:
+    found = [_against(data, "parent-scale", [family]) for family in FAMILIES]
+    for family, (ours, theirs, lead, _), p in zip(
+        FAMILIES, found, holm([each[3] for each in found]), strict=True
+    ):
+        others = ("cloning", "improvement", "random", "dag-greedy", "botorch", "botorch-set", "rich")
+        details = {"interval": interval(mean_of(_regrets(data, "grpo", [family]))), "lead": lead, "holm_p": p}
+        details |= {player: _regrets(data, player, [family]).mean() for player in others}
+        yield Figure(f"regret_{family}", ours, theirs, "≤ PARENT_SCALE's", ours <= theirs, details)
+    _draw(data)
+
+
+def overall(data: Path) -> Iterator[Figure]:
+    every = list(FAMILIES)
+    large = [family for family in FAMILIES if family not in CLASSICS and not family.endswith("-5")]
+    botorch = min(("botorch", "botorch-set"), key=lambda player: _regrets(data, player, large).mean())
+    for name, rival, families in (
+        ("regret_against_botorch", botorch, large),
+        ("sample_efficiency", "rich", every),
+        ("grpo_over_cloning", "cloning", every),
+        ("regret_against_dag", "dag-greedy", every),
+        ("regret_against_random", "random", every),
+        ("regret_against_improvement", "improvement", every),
+    ):
+        ours, theirs, lead, p = _against(data, rival, families)
+        yield Figure(name, ours, theirs, f"clearly below {rival}", (lead[1] or 0) > 0, {"lead": lead, "p": p})
+
+
+def _draw(data: Path) -> None:
+    """The first seed's curves, on the problems that every player sat."""
+    scores: dict[str, list[dict[str, float]]] = {}
+    for group in ("seed-0", "parent-scale", "slow"):
+        for family in FAMILIES:
+            for player, rows in _sheets(data)[group, family].items():
+                scores.setdefault(player, []).extend(rows[:SLOW_PROBLEMS])
+    levels = [family for family in FAMILIES for _ in range(SLOW_PROBLEMS)]
+    write_atomically(FOLDER / "regret.png", scoreboard.curves(Exam("causal", scores, levels)))
+
+
+MEASUREMENTS = {
+    tuple(f"regret_{family}" for family in FAMILIES): by_family,
+    (
+        *("sample_efficiency", "grpo_over_cloning"),
+        *(f"regret_against_{rival}" for rival in ("botorch", "dag", "random", "improvement")),
+    ): overall,
+}
