@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -9,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.causal_runs import SEEDS, full_runs, trained
-from benchmarks.figures import Figure, in_parallel, interval
+from benchmarks.figures import Figure, Measurement, in_parallel, interval
 from proctor.apps.causal.advisers import Beliefs
 from proctor.apps.causal.dag import DagScore
-from proctor.apps.causal.generators import Kind, Style, random_world
+from proctor.apps.causal.generators import LEVELS, Kind, Style, random_world
 from proctor.apps.causal.networks import load_surrogate
 from proctor.apps.causal.records import Array, Flags, Records, parent_f1
 from proctor.apps.causal.tables import standard_table
@@ -90,8 +91,8 @@ def transfer(data: Path) -> Iterator[Figure]:
         ("scratch", [], 0.005),
     ):
         own = _SMALL | {"problems": 120, "freeze": frozen, "learning_rate": rate}
-        recipe = {"task": "causal", "levels": ["tiny", "small", "medium", "large", "huge"]}
-        recipe["stages"] = {f"transfer_{number}": own for number in (1, 2, 3)}  # type: ignore[assignment]
+        stages = {f"transfer_{number}": own for number in (1, 2, 3)}
+        recipe = {"task": "causal", "levels": list(LEVELS), "stages": stages}
         for seed, start in zip(SEEDS, linear, strict=True):
             recipes[f"{name}-{seed}"] = (
                 recipe,
@@ -99,9 +100,7 @@ def transfer(data: Path) -> Iterator[Figure]:
             )
     table = _table([*trained(recipes), *linear], (10, 20), "periodic")
     figure = _paired("f1_by_transfer", table[: 2 * len(SEEDS)], "transfer above scratch")
-    yield Figure(
-        **vars(figure) | {"details": {**figure.details, "linear_only": table[2 * len(SEEDS) :].mean()}}
-    )
+    yield replace(figure, details={**figure.details, "linear_only": table[2 * len(SEEDS) :].mean()})
 
 
 def sachs(data: Path) -> Iterator[Figure]:
@@ -114,7 +113,9 @@ def sachs(data: Path) -> Iterator[Figure]:
     for reagent, protein in _REAGENTS.items():
         was_set[:, names.index(protein)] |= frame[reagent].to_numpy() > 0
     records = Records(frame[names].to_numpy(), was_set, names.index("erk"))
-    dag, *ours = (parent_f1(_beliefs(source).edges(records), true) for source in ("dag", *full_runs()))
+    dag, *ours = (
+        parent_f1(_beliefs(source).edges(records), true) for source in ["dag", *map(str, full_runs())]
+    )
     yield Figure("sachs_edge_f1", float(np.mean(ours)), dag, "runs, as a check", True, {"seeds": ours})
 
 
@@ -128,7 +129,7 @@ def _name(kind: Kind, size: int) -> str:
     return f"parent_f1_{'linear' if kind == 'linear' else 'nonlinear'}_{size}"
 
 
-MEASUREMENTS = {
+MEASUREMENTS: dict[object, Measurement] = {
     tuple(_name("linear", size) for size in SIZES): partial(parents, "linear", 0.9),
     tuple(_name("periodic", size) for size in SIZES): partial(parents, "periodic", 0.75),
     ("f1_by_teacher",): teachers,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.causal_runs import FOLDER, SEEDS, full_runs
-from benchmarks.figures import Figure, in_parallel, interval
+from benchmarks.figures import Figure, Measurement, in_parallel, interval
 from proctor.apps.causal import scoreboard
 from proctor.apps.causal.bench import examine
 from proctor.apps.causal.known import CLASSICS
@@ -24,7 +24,7 @@ RIVALS: Mapping[str, dict[str, Any]] = {
     "slow": {"baselines": ["dag-greedy", "botorch", "botorch-set"], "problems": SLOW_PROBLEMS},
     "rich": {
         "baselines": ["parent-scale"],
-        "problems": 6,
+        "problems": SLOW_PROBLEMS,
         "observations": 1000,
         "experiments": 200,
         "marks": [],
@@ -37,8 +37,8 @@ def sat(job: tuple[str, str, Path, Mapping[str, Any]]) -> Sheets:
     """Each player's scores in one family. They are kept, so that a broken run goes on where it was."""
     name, family, data, options = job
     if not (path := FOLDER / "exams" / f"{name}-{family}.json").exists():
-        usual = {"policy": "shipped", "stages": (), "networks": data / "causal"}
-        write_atomically(path, json.dumps(examine(families=[family], workers=1, **usual | options).scores))
+        given: dict[str, Any] = {"policy": "shipped", "stages": (), "networks": data / "causal", **options}
+        write_atomically(path, json.dumps(examine(families=[family], workers=1, **given).scores))
     sheets: Sheets = json.loads(path.read_bytes())
     return sheets
 
@@ -124,7 +124,7 @@ def _draw(data: Path) -> None:
     write_atomically(FOLDER / "regret.png", scoreboard.curves(Exam("causal", scores, levels)))
 
 
-MEASUREMENTS = {
+MEASUREMENTS: dict[object, Measurement] = {
     tuple(f"regret_{family}" for family in FAMILIES): by_family,
     (
         *("sample_efficiency", "grpo_over_cloning"),

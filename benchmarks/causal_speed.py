@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.neural_network import MLPRegressor
 
-from benchmarks.figures import Figure, in_parallel
+from benchmarks.figures import Figure, Measurement, in_parallel
 from proctor.apps.causal import suggest
 from proctor.apps.causal.generators import Style, random_world
 from proctor.apps.causal.problems import Problem, random_problem
@@ -72,7 +72,7 @@ def _both(problem: Problem, records: Records, rng: np.random.Generator) -> tuple
 
 def _networks(inputs: Array, outcome: Array, fold: NDArray[np.intp]) -> None:
     """One fold's fits of one regressor as the paper has it: with all the inputs, and without each."""
-    for left_out in ([], *range(inputs.shape[1])):
+    for left_out in (slice(0), *range(inputs.shape[1])):
         with warnings.catch_warnings(action="ignore"):
             rows = np.delete(np.delete(inputs, fold, axis=0), left_out, axis=1)
             MLPRegressor(hidden_layer_sizes=(200, 200, 200)).fit(
@@ -102,7 +102,7 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-MEASUREMENTS = {
+MEASUREMENTS: dict[object, Measurement] = {
     ("suggestion_seconds", "speed_over_parent_scale"): suggestion,
     ("large_table_seconds",): large_table,
 }

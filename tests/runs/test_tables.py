@@ -64,7 +64,7 @@ def test_a_doubtful_mark_can_be_given(tmp_path):
 def test_a_cell_in_another_unit_is_not_read():
     found = numbers(pd.Series(["5 mg", "7mg", "2 g", "n/a", "<1"]))
     assert np.array_equal(found.values, [5, 7, np.nan, np.nan, np.nan], equal_nan=True)
-    assert (found.unit, found.unread.tolist()) == ("mg", ["2 g", "<1"])
+    assert (found.unit, found.unread.tolist()) == ("mg", [2, 4])
 
 
 def test_a_name_is_matched_loosely_only_where_that_is_unambiguous():

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Sequence
-from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -12,16 +11,8 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from proctor.exam.results import Exam
 from proctor.runs.journal import Journal
 from proctor.runs.metrics import Row
+from proctor.runs.style import BLUE, GREY, ORANGE, RED, STYLE
 
-BLUE, ORANGE, GREY, _RED = "#1f62a8", "#d1701b", "#7a828a", "#b3261e"
-# Users' names stay text, and the same run draws the same bytes.
-STYLE: Any = {
-    "text.parse_math": False,
-    "svg.hashsalt": "proctor",
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 _CURVES = (
     *("loss", "reward", "success", "kl", "flat_groups", "entropy", "clipped"),
     *("approx_kl", "explained_variance", "value_loss", "critic_loss", "q_value"),
@@ -96,7 +87,7 @@ def _events(axes: Axes, journal: Journal) -> None:
     for span in journal.curriculum[1:]:
         axes.axvline(span.first_step - 0.5, color=GREY, linestyle="--", linewidth=0.9)
     for step in {alert.step for alert in journal.alerts} - {0}:
-        axes.axvline(step, color=_RED, linestyle=":", linewidth=1.1)
+        axes.axvline(step, color=RED, linestyle=":", linewidth=1.1)
 
 
 def _curve(axes: Axes, rows: Sequence[Row], name: str) -> None:

@@ -15,12 +15,12 @@ from rich.table import Table
 from rich.text import Text
 
 from proctor.exam.comparison import Comparison
-from proctor.exam.figures import STYLE
 from proctor.exam.formats import Rows, comma_separated, latex, markdown
 from proctor.exam.statistics import Estimate
 from proctor.exam.table import cell
 from proctor.runs.files import write_atomically
 from proctor.runs.metrics import read_metrics
+from proctor.runs.style import STYLE
 from proctor.runs.terminal import printable, say
 
 

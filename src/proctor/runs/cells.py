@@ -23,17 +23,18 @@ _OTHER = {".": ",", ",": "."}
 
 @dataclass(frozen=True)
 class Numbers:
-    """A column's values, with NaN for gaps and for the `unread` cells. `unit` stood beside the numbers."""
+    """A column's values, with NaN for gaps and at the `unread` places. `unit` stood beside the numbers."""
 
     values: NDArray[np.float64]
-    unread: pd.Series
+    unread: NDArray[np.intp]
     unit: str = ""
 
 
 def find_name(wanted: str, names: Iterable[str]) -> str | None:
     """The one name that is the same, or else but for case and spacing, or else but for a unit in brackets."""
-    names = list(names)
-    for plain in (str, _loose, lambda name: re.sub(r"[(\[].*[)\]]$", "", _loose(name))):
+    if wanted in (names := list(names)):
+        return wanted
+    for plain in (_loose, lambda name: re.sub(r"[(\[].*[)\]]$", "", _loose(name))):
         if len(found := [name for name in names if plain(name) == plain(wanted) != ""]) == 1:
             return found[0]
     return None
@@ -60,14 +61,14 @@ def numbers(column: pd.Series, decimal: str = ".") -> Numbers:
     """Thousands may be grouped, and all may carry one unit or currency. A cell with another is unread."""
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(np.float64, na_value=np.nan)
-        return Numbers(np.where(np.isfinite(values), values, np.nan), column[np.isinf(values)])
+        return Numbers(np.where(np.isfinite(values), values, np.nan), np.flatnonzero(np.isinf(values)))
     codes, distinct = pd.factorize(column)
     read = [_amount(cell, decimal) for cell in distinct]
     units = pd.Series([unit for _, unit in read], dtype=object)
     unit = str(next(iter(units[units.astype(bool)].mode()), ""))
     known = np.array([*(own in (unit, "") for own in units), True])[codes]
     values = np.array([*(value for value, _ in read), np.nan])[codes]
-    return Numbers(np.where(known, values, np.nan), column[~known], unit)
+    return Numbers(np.where(known, values, np.nan), np.flatnonzero(~known), unit)
 
 
 def _amount(cell: Any, decimal: str) -> tuple[float, str | None]:

@@ -1,23 +1,20 @@
 """Reading, overriding and validating recipes, whatever they train."""
 
-import re
 import typing
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from proctor.core.errors import InputError, nearest
+from proctor.runs.documents import parse_yaml
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
 MAX_BYTES = 1_000_000
-MAX_DEPTH = 20
-MAX_VALUES = 100_000
 
 
 def builtin_recipes() -> dict[str, Path]:
@@ -40,7 +37,7 @@ def find_recipe(name: str | Path) -> Path:
 def read_recipe(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a recipe can be at most {MAX_BYTES:,} bytes")
-    recipe = _parse(path.read_bytes(), str(path))
+    recipe = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(recipe, dict):
         found = "is empty" if recipe is None else "is not a set of 'key: value' lines"
         raise InputError(f"{path}: {found}; `proctor recipes` lists recipes to start from")
@@ -54,7 +51,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set {assignment}: write key=value, such as grpo.steps=50")
-        overrides[key.strip()] = _parse(text, f"--set {key}")
+        overrides[key.strip()] = parse_yaml(text, f"--set {key}")
     return overrides
 
 
@@ -113,53 +110,3 @@ def _keys(annotation: Any, location: tuple[int | str, ...]) -> list[str]:
     if typing.get_origin(annotation) in (dict, list):
         location = location[1:]
     return [key for argument in typing.get_args(annotation) for key in _keys(argument, location)]
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-# YAML 1.1 reads 3e-4 as text; people mean a number.
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?[\d.]*\d[eE][-+]?\d+$"), "-+.0123456789"
-)
-
-
-def _parse(text: bytes | str, source: str) -> Any:
-    try:
-        data = yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: not valid YAML: {error.problem}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{source}: not YAML text in UTF-8: {str(error).splitlines()[0]}") from None
-    except ValueError as error:
-        raise InputError(f"{source}: not valid YAML: {error}") from None
-    except RecursionError:
-        raise InputError(f"{source}: nested more than {MAX_DEPTH} deep") from None
-    # Aliases let a short file stand for an endless one, so measure what it expands to.
-    level, values = [data], 0
-    for _ in range(MAX_DEPTH + 1):
-        sections = [
-            item.values() if isinstance(item, dict) else item
-            for item in level
-            if isinstance(item, dict | list)
-        ]
-        values += sum(map(len, sections))
-        if values > MAX_VALUES:
-            raise InputError(f"{source}: holds more than {MAX_VALUES:,} values")
-        level = [child for section in sections for child in section]
-    if level:
-        raise InputError(f"{source}: nested more than {MAX_DEPTH} deep")
-    return data

@@ -4,12 +4,13 @@ import json
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from proctor.core.errors import InputError
 
+Input = TypeVar("Input")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -38,6 +39,18 @@ def complain(error: InputError | OSError) -> None:
         note(f"error: {error}")
     for line in getattr(error, "__notes__", ()):
         note(line)
+
+
+def each_input(inputs: Iterable[Input], work: Callable[[Input], bool]) -> int:
+    """The exit code of work that says yes or no to each input. A bad one does not stop the others."""
+    code = 0
+    for each in inputs:
+        try:
+            code = max(code, int(not work(each)))
+        except (InputError, OSError) as error:
+            complain(error)
+            code = 2
+    return code
 
 
 @contextmanager

@@ -4,9 +4,9 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from examples import fermenter
 
 import proctor
+from examples import fermenter
 from proctor.core.errors import InputError
 from tests.conftest import ROOT
 

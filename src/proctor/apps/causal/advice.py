@@ -1,7 +1,7 @@
 """What `suggest` returns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -60,7 +60,7 @@ class Advice:
     experiments: int
     notes: Sequence[str]
     _layout: Layout = field(repr=False)
-    _responses: Sequence[Response] = field(repr=False, compare=False)
+    _responses: Callable[[], Sequence[Response]] = field(repr=False, compare=False)
 
     def sheet(self) -> pd.DataFrame:
         """The suggestions as rows of the table, with what is to be measured left empty."""
@@ -78,10 +78,11 @@ class Advice:
         """As .png, .svg or .pdf. A file that exists is never replaced."""
         from proctor.apps.causal.plot import write_plot
 
-        write_plot(Path(path), self, self._responses)
+        write_plot(Path(path), self, self._responses())
 
     def record(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if not name.startswith("_")}
+        shown = asdict(replace(self, _responses=list))
+        return {name: value for name, value in shown.items() if not name.startswith("_")}
 
     def describe(self, experiment: Experiment) -> str:
         texts = [

@@ -51,7 +51,7 @@ def variables_of(column: pd.Series, decimal: str, notes: list[str], *, named: bo
         if len(read.unread) > np.isfinite(read.values).sum():
             return _from_text(column, notes)
         if len(read.unread):
-            first = f"'{read.unread.iloc[0]!s:.40}' in row {read.unread.index[0]}"
+            first = f"'{column.iloc[read.unread[0]]!s:.40}' in row {column.index[read.unread[0]]}"
             notes.append(
                 f"{name}: {counted(len(read.unread), 'cell')} not read as a number, such as {first}."
             )
@@ -70,7 +70,9 @@ def interventions(marks: pd.Series, columns: Sequence[str], source: str) -> dict
     rows: dict[str, Flags] = {}
     for code, cell in enumerate(distinct):
         own = codes == code
-        for name in _names_in(str(cell).strip().lstrip("'"), columns, f"{source}, row {marks.index[own][0]}"):
+        for name in _names_in(
+            str(cell).strip().lstrip("'"), columns, f"{source}, row {marks.index[own.argmax()]}"
+        ):
             rows[name] = rows.get(name, own) | own
     return rows
 

@@ -48,7 +48,7 @@ def _collider(size: int, count: int, rng: np.random.Generator) -> Flags:
 def _process(size: int, count: int, rng: np.random.Generator) -> Flags:
     """Factors, readings that follow them, one outcome with most of the causes, and a few of its effects."""
     edges = np.zeros((size, size), bool)
-    outcome = size - 1 - min(rng.integers(4), size // 3)
+    outcome = size - 1 - min(int(rng.integers(4)), size // 3)
     factors = max(1, round(outcome * rng.uniform(0.5, 1)))
     for reading in range(factors, outcome):
         edges[rng.integers(reading, size=rng.integers(1, 3)), reading] = True

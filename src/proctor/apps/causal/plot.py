@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from proctor.apps.causal.advice import Advice, Response
-from proctor.exam.figures import BLUE, GREY, ORANGE, STYLE
 from proctor.runs.files import check_new, write_atomically
+from proctor.runs.style import BLUE, GREY, ORANGE, STYLE
 
 KINDS = (".png", ".svg", ".pdf")
 _MOST_CAUSES, _MOST_EXPERIMENTS = 12, 6

@@ -10,9 +10,9 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from proctor.exam.figures import STYLE
 from proctor.exam.resampling import contrast, holm
 from proctor.exam.results import Exam
+from proctor.runs.style import STYLE
 
 
 def records(exam: Exam) -> Iterator[dict[str, Any]]:

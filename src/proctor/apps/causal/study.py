@@ -75,12 +75,13 @@ def prepare(table: Table, wishes: Wishes, rng: np.random.Generator) -> Study:
     wishes = wishes.spelled_as(columns)
     set_in = interventions(frame[marks], columns, table.source) if marks else {}
     usable = _usable_rows(table, wishes.target, set_in, notes)
+    frame = frame if usable.all() else frame[usable]
     named = {wishes.target, *wishes.bounds, *wishes.causes, *set_in}
     variables = [
         variable
         for name in columns
         for variable in variables_of(
-            frame[name][usable], table.decimal, [] if name == wishes.target else notes, named=name in named
+            frame[name], table.decimal, [] if name == wishes.target else notes, named=name in named
         )
     ]
     _check_size(table.source, variables, wishes)
@@ -163,8 +164,9 @@ def _independent(
     names, values, target = [each.column for each in variables], records.values, records.target
     others = sorted(set(range(len(names))) - {target}, key=lambda each: places[names[each]])
     reasons = {each: "is constant in the rows used" for each in others if not np.ptp(values[:, each])}
-    for each in (each for each in others if each not in reasons and names[each] not in named):
-        if len(others) > 1 and abs(np.corrcoef(values[:, each], values[:, target])[0, 1]) > 1 - 1e-6:
+    scores = (values - values.mean(axis=0)) / values.std(axis=0).clip(min=1e-300)
+    for each in np.flatnonzero(np.abs(scores[:, target] @ scores) / len(scores) > 1 - 1e-6).tolist():
+        if len(others) > 1 and names[each] not in named:
             reasons[each] = f"is collinear with the target, {names[target]}; name it as a cause if it is one"
     others = [each for each in others if each not in reasons]
     if len(others) > 1:

@@ -1,7 +1,7 @@
 """From a table of results to the next experiment."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -77,7 +77,6 @@ def suggest(
         best, usual, *suggestions = _experiments(
             study, menu, np.vstack([menu.best, study.scope.nothing(), batch])
         )
-        responses = _responses(study, menu)
     columns, parents = list(table.frame.columns), _parents(study, menu)
     units = {each.column: each.unit for each in study.variables}
     in_order = [_in_order(each, columns) for each in (best, usual, *suggestions)]
@@ -92,7 +91,7 @@ def suggest(
         experiments=len(study.records.settings),
         notes=study.notes + _cautions(study, menu, len(batch) < count),
         _layout=Layout(columns, table.separator, table.decimal, units),
-        _responses=responses,
+        _responses=partial(_responses, study, menu),
     )
 
 

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from proctor.core.errors import InputError
 from proctor.runs.files import unused, write_atomically
-from proctor.runs.terminal import complain, note, say, say_json
+from proctor.runs.terminal import each_input, note, say, say_json
 
 app = typer.Typer(
     help="Explain and repair infeasible LP and MPS models.", no_args_is_help=True, rich_markup_mode=None
@@ -135,18 +135,14 @@ def bench(
 
 
 def _each(models: Sequence[str], work: Callable[[str], Any], failures: Sequence[str], as_json: bool) -> None:
-    """A bad file does not stop the others. The exit code is the worst of them."""
-    code = 0
-    for index, model in enumerate(models):
-        try:
-            result = work(model)
-        except (InputError, OSError) as error:
-            complain(error)
-            code = 2
-            continue
-        code = max(code, int(result.status in failures))
+    gaps = chain([""], repeat("\n"))
+
+    def one(model: str) -> bool:
+        result = work(model)
         if as_json:
             say_json(result.record())
         else:
-            say(f"\n{result}" if index else str(result))
-    raise typer.Exit(code)
+            say(f"{next(gaps)}{result}")
+        return result.status not in failures
+
+    raise typer.Exit(each_input(models, one))

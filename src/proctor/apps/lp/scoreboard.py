@@ -12,8 +12,8 @@ from matplotlib.ticker import PercentFormatter
 
 from proctor.apps.lp.levels import GRADES
 from proctor.apps.lp.workbench import MAX_EDITS
-from proctor.exam.figures import STYLE
 from proctor.exam.results import Exam
+from proctor.runs.style import STYLE
 
 MEASURES = {
     "optimal": "RR@5",

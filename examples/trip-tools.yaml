@@ -1,0 +1,5 @@
+- {name: find_train, description: Find the first train to a city, inputs: {city: string}}
+- {name: find_hotel, description: Find a hotel in a city, inputs: {city: string}}
+- {name: forecast, description: Get the weather in a city, inputs: {city: string}, outputs: {sky: string}}
+- {name: packing_list, description: List what to pack for the weather, inputs: {sky: string}}
+- {name: send_outline, description: Send an outline of the trip}

@@ -1,0 +1,1 @@
+"""Task graphs: the plan format, scheduling, and the executor."""

@@ -1,0 +1,115 @@
+"""Everything that is wrong with a plan, found before anything runs."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+import networkx as nx
+
+from proctor.core.errors import InputError, nearest
+from proctor.graphs.order import lineage, precedence
+from proctor.graphs.plan import MAX_DEPTH, Plan, PlanTask
+from proctor.graphs.references import references
+
+_MOST_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a tool needs, and what it takes. `takes` is None if that is anything."""
+
+    needs: Collection[str] = ()
+    takes: Collection[str] | None = None
+
+
+@dataclass(frozen=True)
+class Flaw:
+    kind: str
+    task: str
+    message: str
+
+
+def flaws_of(plan: Plan, tools: Mapping[str, Signature] | None = None) -> list[Flaw]:
+    """Tools and their arguments are checked only if `tools` is given."""
+    flaws, graph = list(_of_names(plan)), precedence(plan)
+    for tangle in nx.strongly_connected_components(graph):
+        if (part := graph.subgraph(tangle)).number_of_edges():
+            # Against the edges, so that each waits for the next.
+            nodes = [later for _, later in reversed(nx.find_cycle(part, min(tangle, key=str)))]
+            names = [
+                name for name, _ in groupby(each if isinstance(each, str) else each[0] for each in nodes)
+            ]
+            loop = " → ".join(names if len(names) > 1 and names[0] == names[-1] else [*names, names[0]])
+            flaws.append(Flaw("cycle", names[0], f"a cycle, in which each waits for the next: {loop}"))
+    for task in plan.leaves:
+        flaws += _of_references(plan, graph, task)
+        flaws += () if tools is None else _of_tools(task, tools)
+    return flaws
+
+
+def require_sound(plan: Plan, source: str, flaws: list[Flaw] | None = None) -> None:
+    if flaws := flaws_of(plan) if flaws is None else flaws:
+        more = [f"and {len(flaws) - _MOST_SHOWN} more"] * (len(flaws) > _MOST_SHOWN)
+        raise InputError("\n".join([*(f"{source}: {flaw.message}" for flaw in flaws[:_MOST_SHOWN]), *more]))
+
+
+def _of_names(plan: Plan) -> Iterator[Flaw]:
+    for name, count in Counter(task.id for task in plan.tasks).items():
+        if count > 1:
+            yield Flaw("duplicate id", name, f"{count} tasks have the id '{name}'")
+    for task in plan.tasks:
+        for name in (each for each in task.depends_on if each not in plan.by_id):
+            yield Flaw(
+                "missing dependency",
+                task.id,
+                f"task '{task.id}' depends on '{name}', which is not in the plan",
+            )
+        if task.parent is not None and task.parent not in plan.by_id:
+            yield Flaw(
+                "missing parent",
+                task.id,
+                f"task '{task.id}' is in the group '{task.parent}', which is not in the plan",
+            )
+        if task.tool and task.id in plan.children:
+            yield Flaw(
+                "tool on a group",
+                task.id,
+                f"'{task.id}' is a group, so its tool '{task.tool}' would never run",
+            )
+        if sum(1 for _ in lineage(plan, task.id)) == MAX_DEPTH + 1:
+            yield Flaw("too deep", task.id, f"task '{task.id}' is nested deeper than {MAX_DEPTH}")
+
+
+def _of_references(plan: Plan, graph: nx.DiGraph, task: PlanTask) -> Iterator[Flaw]:
+    for name in dict.fromkeys(references(task.arguments, plan.by_id)):
+        if name not in plan.by_id:
+            advice = "which is not in the plan; write $${ for a plain ${"
+        elif name == task.id or not nx.has_path(
+            graph, (name, "end") if name in plan.children else name, task.id
+        ):
+            advice = "and does not wait for it; add it to depends_on"
+        else:
+            continue
+        yield Flaw("bad reference", task.id, f"task '{task.id}' uses the result of '{name}', {advice}")
+
+
+def _of_tools(task: PlanTask, tools: Mapping[str, Signature]) -> Iterator[Flaw]:
+    for name in filter(None, (task.tool, *task.fallbacks)):
+        if (tool := tools.get(name)) is None:
+            hint = nearest(name, tools)
+            hint = f"; {hint}" if len(hint) < 200 else ""
+            yield Flaw("unknown tool", task.id, f"task '{task.id}' uses the unknown tool '{name}'{hint}")
+            continue
+        for missing in (each for each in tool.needs if each not in task.arguments):
+            yield Flaw(
+                "missing argument",
+                task.id,
+                f"task '{task.id}' lacks the argument '{missing}', which {name} needs",
+            )
+        for extra in (each for each in task.arguments if tool.takes is not None and each not in tool.takes):
+            yield Flaw(
+                "unknown argument",
+                task.id,
+                f"task '{task.id}' has the argument '{extra}', which {name} does not take",
+            )

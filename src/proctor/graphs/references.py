@@ -1,0 +1,57 @@
+"""References to earlier results: `${ID}`, or `${ID.key.0}` for a part of one. `$${` is a plain `${`."""
+
+import json
+import re
+from collections.abc import Callable, Container, Iterator, Mapping
+from typing import Any
+
+_REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+
+
+def references(value: Any, ids: Container[str]) -> Iterator[str]:
+    """The id that each reference names, or its whole text if it names none."""
+    if isinstance(value, str):
+        yield from (_split(text, ids)[0] for escaped, text in _REFERENCE.findall(value) if not escaped)
+    elif isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from references(item, ids)
+
+
+def resolved(value: Any, ids: Container[str], result_of: Callable[[str], Any]) -> Any:
+    """A reference alone gives the result itself, and one within text gives its text."""
+
+    def looked_up(match: re.Match[str]) -> Any:
+        name, path = _split(match[2], ids)
+        found = result_of(name)
+        for key in path:
+            found = _part(found, key, match[0])
+        return found
+
+    def spelled(match: re.Match[str]) -> str:
+        found = match[0][1:] if match[1] else looked_up(match)
+        return found if isinstance(found, str) else json.dumps(found, ensure_ascii=False, default=str)
+
+    if isinstance(value, Mapping):
+        return {key: resolved(item, ids, result_of) for key, item in value.items()}
+    if isinstance(value, list):
+        return [resolved(item, ids, result_of) for item in value]
+    if not isinstance(value, str):
+        return value
+    whole = _REFERENCE.fullmatch(value)
+    return looked_up(whole) if whole and not whole[1] else _REFERENCE.sub(spelled, value)
+
+
+def _split(text: str, ids: Container[str]) -> tuple[str, list[str]]:
+    """An id may hold dots itself, so the longest is taken."""
+    parts = text.strip().split(".")
+    end = next((end for end in range(len(parts), 0, -1) if ".".join(parts[:end]) in ids), len(parts))
+    return ".".join(parts[:end]), parts[end:]
+
+
+def _part(whole: Any, key: str, reference: str) -> Any:
+    """By key or index only. A plan may come from a model, so it gets no way to an object's attributes."""
+    if isinstance(whole, Mapping) and key in whole:
+        return whole[key]
+    if isinstance(whole, list | tuple) and key.isdecimal() and int(key) < len(whole):
+        return whole[int(key)]
+    raise LookupError(f"{reference}: the result has no '{key}'")
