@@ -20,7 +20,7 @@ from proctor.apps.causal.tables import standard_table
 from proctor.core.problems import generator
 from proctor.exam.resampling import contrast, mean_of
 
-SIZES, WORLDS = (5, 10, 20, 30), 200
+SIZES, WORLDS, DAG_WORLDS = (5, 10, 20, 30), 300, 80
 _REAGENTS = {"aktinhib": "akt", "g0076": "pkc", "psitect": "pip2", "u0126": "mek", "ly": "pip3"}
 _REAGENTS |= {"pma": "pkc", "b2camp": "pka"}
 _SMALL = {"validation_problems": 10, "epochs": 1, "batch_size": 2, "optimiser": "muon", "anneal": 0.5}
@@ -56,16 +56,18 @@ def _table(sources: Sequence[str | Path], sizes: Sequence[int], kind: Kind, coun
 
 
 def parents(kind: Kind, least: float, data: Path) -> Iterator[Figure]:
-    table = _table(["dag", *full_runs()], SIZES, kind)
-    for size, part in zip(SIZES, np.split(table, len(SIZES), axis=1), strict=True):
-        ours, children = mean_of(part[1:]), mean_of(part[1:, ::2])
+    table, slow = _table(full_runs(), SIZES, kind), _table(["dag"], SIZES, kind, DAG_WORLDS)
+    for size, part, dag in zip(
+        SIZES, *(np.split(each, len(SIZES), axis=1) for each in (table, slow)), strict=True
+    ):
+        ours, children = mean_of(part), mean_of(part[:, ::2])
         details = {
             "interval": interval(ours),
             "with_children": interval(children),
-            "lead": interval(contrast(part[1:], part[:1]).difference),
+            "lead": interval(contrast(part[:, :DAG_WORLDS], dag).difference),
         }
         met = min(ours.mean, children.mean) > least
-        yield Figure(_name(kind, size), ours.mean, part[0].mean(), f"> {least}", met, details)
+        yield Figure(_name(kind, size), ours.mean, dag.mean(), f"> {least}", met, details)
 
 
 def teachers(data: Path) -> Iterator[Figure]:

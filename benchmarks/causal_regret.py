@@ -24,7 +24,7 @@ RIVALS: Mapping[str, dict[str, Any]] = {
     "slow": {"baselines": ["dag-greedy", "botorch", "botorch-set"], "problems": SLOW_PROBLEMS},
     "rich": {
         "baselines": ["parent-scale"],
-        "problems": SLOW_PROBLEMS,
+        "problems": 6,
         "observations": 1000,
         "experiments": 200,
         "marks": [],

@@ -69,4 +69,9 @@ def test_a_cell_in_another_unit_is_not_read():
 
 def test_a_name_is_matched_loosely_only_where_that_is_unambiguous():
     names = ["T", "t", "Dose (mg)", "flow (in)", "flow (out)"]
-    assert [find_name(each, names) for each in ("t", "dose", "flow")] == ["t", "Dose (mg)", None]
+    assert [find_name(each, names) for each in ("t", "dose", "flow", "dose (g)")] == [
+        "t",
+        "Dose (mg)",
+        None,
+        None,
+    ]

@@ -31,11 +31,11 @@ class Numbers:
 
 
 def find_name(wanted: str, names: Iterable[str]) -> str | None:
-    """The one name that is the same, or else but for case and spacing, or else but for a unit in brackets."""
+    """The one name that is the same, or else but for case and spacing, or else but for its unit in brackets."""
     if wanted in (names := list(names)):
         return wanted
     for plain in (_loose, lambda name: re.sub(r"[(\[].*[)\]]$", "", _loose(name))):
-        if len(found := [name for name in names if plain(name) == plain(wanted) != ""]) == 1:
+        if len(found := [name for name in names if plain(name) == _loose(wanted) != ""]) == 1:
             return found[0]
     return None
 

@@ -46,6 +46,8 @@ class Grpo(Settings):
     max_grad_norm: PositiveFloat = 1.0
     objective: Objective = Objective()
     validation_problems: PositiveInt = 200
+    validation_levels: list[str] | None = Field(default=None, min_length=1)
+    """Those on which the best checkpoint is chosen; the run's if left out."""
     validate_every: PositiveInt = 20
     checkpoint_every: PositiveInt = 5
     shuffle_rewards: bool = False
@@ -80,7 +82,7 @@ class Reinforcement:
                 metrics, score = self.learn(step) if step else {}, None
                 due = step % settings.validate_every == 0 or step == settings.steps
                 if due or supervisor.intervened:
-                    held_out = self._validate(self.context.levels)
+                    held_out = self._validate(settings.validation_levels or self.context.levels)
                     metrics |= {f"validation/{name}": value for name, value in held_out.items()}
                     score, status = held_out["reward"], f"validation reward {held_out['reward']:.3f}"
                 metrics |= supervisor.follow_curriculum(step, self._validate if due else None)

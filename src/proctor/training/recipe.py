@@ -134,6 +134,11 @@ class Plan:
         taught += [goal.level for phase in recipe.curriculum or () for goal in phase.goals]
         for key, wanted, offered in (
             ("levels", self.recipe.levels or (), trainee.task.levels),
+            (
+                "grpo.validation_levels",
+                (recipe.grpo and recipe.grpo.validation_levels) or (),
+                trainee.task.levels,
+            ),
             ("curriculum", taught, trainee.task.levels),
             ("stages", self.recipe.stages, trainee.stages),
         ):

@@ -7,6 +7,7 @@ import pytest
 
 import proctor
 from examples import fermenter
+from proctor.apps.causal.columns import interventions
 from proctor.core.errors import InputError
 from tests.conftest import ROOT
 
@@ -125,6 +126,13 @@ def test_awkward_columns_are_reported_by_name_and_spoil_nothing(frame):
     reasons |= {"total": "collinear with b, idle", "remark": "text", "day": "dates", "bench": "3 categories"}
     for name, reason in (reasons | {"unused": "empty", "b": "'spilled' in row 9"}).items():
         assert reason in noted(advice, f"{name}:")
+
+
+def test_every_name_in_a_joint_experiment_is_read():
+    columns = ["dose (mg)", "time (h)", "Na+", "K+ (mM)"]
+    marks = pd.Series(["dose (mg)+time (h)", "Dose + Na+", "Na++K+ (mM)", "time, dose", None, "none"])
+    found = {name: np.flatnonzero(rows).tolist() for name, rows in interventions(marks, columns, "t").items()}
+    assert found == {"dose (mg)": [0, 1, 3], "time (h)": [0, 3], "Na+": [1, 2], "K+ (mM)": [2]}
 
 
 def test_many_gaps_are_filled_in(frame):

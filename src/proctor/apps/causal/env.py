@@ -80,7 +80,7 @@ class Campaign(gym.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        self.position, self.turn = self.opening(seed or 0), 0
+        self.position, self.turn, self.spent = self.opening(seed or 0), 0, 0.0
         self.record, self.seen = self.position.record, self.position.menu.features
         self.adviser: Adviser | None = None
         self.metrics: dict[str, float] = {}
@@ -101,7 +101,11 @@ class Campaign(gym.Env[Any, Any]):
             expected = float(position.truths[action])
         rewards = self._rewards(setting, expected)
         self.record, self.turn = min(self.record, expected), self.turn + 1
-        self.metrics["tried_regret"] = problem.regret(self.record)
+        self.spent += problem.regret(expected)
+        self.metrics |= {
+            "tried_regret": problem.regret(self.record),
+            "running_regret": self.spent / self.turn,
+        }
         info: dict[str, Any] = {"rewards": rewards, "metrics": self.metrics, "note": self._described(setting)}
         # A lone choice is judged as it stands, which spares GRPO a new menu for each of a group's episodes.
         if problem.experiments > 1:

@@ -42,7 +42,7 @@ class CausalTask(Task[Problem]):
 
     levels = (*LEVELS, *(level + _CHOICE for level in LEVELS), *FAMILIES)
     success_name = "regret under 5%"
-    weights, costs = WEIGHTS, ("regret", "tried_regret")
+    weights, costs = WEIGHTS, ("regret", "tried_regret", "running_regret")
 
     def __init__(
         self,
