@@ -218,8 +218,8 @@ class _Run:
                 await asyncio.sleep(min(_LONGEST_PAUSE, self.rules.pause * 2 ** (attempt - 1)))
             try:
                 arguments = self._arguments(task, self.bound[tool])
-            except LookupError as missing:
-                error = str(missing)
+            except (LookupError, TypeError, ValueError) as unusable:
+                error = str(unusable)
                 break
             attempts += 1
             try:

@@ -101,6 +101,13 @@ def test_the_order_of_rows_and_columns_changes_nothing(frame):
     assert suggest(frame.iloc[::-1, ::-1], count=2).record() == suggest(frame, count=2).record()
 
 
+@pytest.mark.parametrize("unit", [1e-15, 1e12])
+def test_units_change_nothing(frame, unit):
+    plain, scaled = suggest(frame), suggest(frame * unit)
+    assert scaled.parents == pytest.approx(plain.parents, abs=1e-3)
+    assert scaled.best.expected / unit == pytest.approx(plain.best.expected, rel=1e-2)
+
+
 def test_awkward_columns_are_reported_by_name_and_spoil_nothing(frame):
     rng = np.random.default_rng(1)
     messy = frame.assign(

@@ -59,6 +59,8 @@ def variables_of(column: pd.Series, decimal: str, notes: list[str], *, named: bo
     present = found[0].values[~np.isnan(found[0].values)]
     if not len(present) or (len(present) < len(column) / 2 and not named):
         return _aside(name, "is mostly empty" if len(present) else "is empty", notes)
+    if np.abs(present).max() > 1e100:
+        raise InputError(f"'{name}' holds {np.abs(present).max():g}, and the limit is 1e100")
     if np.ptp(present) <= 1e-12 * np.abs(present).max():
         return _aside(name, f"is constant at {present[0]:g}, so its effect is unknown", notes)
     return _aside(name, "looks like an id", notes) if not named and _is_id(name, present) else found
@@ -66,13 +68,11 @@ def variables_of(column: pd.Series, decimal: str, notes: list[str], *, named: bo
 
 def interventions(marks: pd.Series, columns: Sequence[str], source: str) -> dict[str, Flags]:
     """The rows in which each column was set."""
-    codes, distinct = pd.factorize(marks)
+    codes, distinct = pd.factorize(marks.map(_joined, na_action="ignore"))
     rows: dict[str, Flags] = {}
     for code, cell in enumerate(distinct):
         own = codes == code
-        for name in _names_in(
-            str(cell).strip().lstrip("'"), columns, f"{source}, row {marks.index[own.argmax()]}"
-        ):
+        for name in _names_in(cell, columns, f"{source}, row {marks.index[own.argmax()]}"):
             rows[name] = rows.get(name, own) | own
     return rows
 
@@ -96,6 +96,12 @@ def collinear(variables: Sequence[Variable], values: Array, keep: Collection[str
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _joined(cell: object) -> str:
+    if isinstance(cell, list | tuple | set):
+        return "+".join(map(str, cell))
+    return f"{cell:g}" if isinstance(cell, float) else str(cell).strip().lstrip("'")
 
 
 def _names_in(cell: str, columns: Sequence[str], where: str) -> list[str]:

@@ -58,7 +58,7 @@ class DagScore:
 
 class _Scores:
     def __init__(self, records: Records, known: Array) -> None:
-        values = records.values / records.values.std(axis=0).clip(min=1e-12)
+        values = records.values / records.values.std(axis=0).clip(min=1e-150)
         free, size = ~records.was_set.T, records.size
         self.counts = free.sum(axis=1)
         self.covariances = _RIDGE * np.eye(size) + np.array(

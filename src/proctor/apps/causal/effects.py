@@ -20,7 +20,7 @@ class Effects:
     def __init__(self, records: Records, edges: Array, scope: Scope) -> None:
         self.target = records.target
         chances, self.bearing = _lineage(edges, self.target)
-        self.centre, self.unit = records.values.mean(axis=0), records.values.std(axis=0).clip(min=1e-12)
+        self.centre, self.unit = records.values.mean(axis=0), records.values.std(axis=0).clip(min=1e-150)
         values = (records.values - self.centre) / self.unit
         # Curves span the bounds and the bulk of the data. Past that they are level, and only lines go on.
         ends = np.quantile(values, [0.02, 0.98], axis=0)

@@ -20,7 +20,7 @@ class Evidence:
 
     def __init__(self, values: Tensor, was_set: Tensor) -> None:
         values, self.size = values.double().mT, values.shape[2]
-        values = (values - values.mean(2, keepdim=True)) / values.std(2, keepdim=True).clamp(min=_TINY)
+        values = (values - values.mean(2, keepdim=True)) / values.std(2, keepdim=True).clamp(min=1e-150)
         self.was_set = was_set.mT.float()
         self.free = 1 - self.was_set
         self.counts = self.free.sum(2, keepdim=True).clamp(min=1)

@@ -31,7 +31,7 @@ def filled(
 def _imputed(values: Array, rng: np.random.Generator) -> Array:
     """Gibbs draws from a joint normal. Unlike means, draws keep the columns' partial correlations."""
     gaps = np.isnan(values)
-    centre, unit = np.nanmean(values, axis=0), np.nanstd(values, axis=0).clip(min=1e-12)
+    centre, unit = np.nanmean(values, axis=0), np.nanstd(values, axis=0).clip(min=1e-150)
     scores = np.nan_to_num((values - centre) / unit)
     for _ in range(_PASSES):
         precision = np.linalg.inv(

@@ -59,7 +59,7 @@ def descend(
     for _ in range(1 if at_most == 1 else 2 * at_most + 1) if len(moves.values) else ():
         options, too_many = moves.after(settings), after_moves(np.ones_like(tolls)) > at_most
         costs = np.where(too_many, np.inf, outcomes(options) + after_moves(tolls))
-        if not (better := costs.min(axis=1) < lowest - tolls.min() / 10 - 1e-9).any():
+        if not (better := costs.min(axis=1) < lowest - (tolls.min() / 10 or 1e-9)).any():
             break
         settings[better] = options[better, costs.argmin(axis=1)[better]]
         lowest = np.minimum(lowest, costs.min(axis=1))

@@ -1,0 +1,33 @@
+import torch
+from torch import nn
+
+from proctor.runs.checkpoints import Checkpoints
+from proctor.training.optimisers import Muon
+from proctor.training.supervised import Fitting, _rate
+
+
+def test_muon_goes_on_from_a_checkpoint_as_if_unbroken(tmp_path):
+    def begin():
+        network = nn.Sequential(nn.Linear(3, 4), nn.Linear(4, 1))
+        optimiser = Muon(network.parameters(), weight_decay=0.01)
+        return network, optimiser, Checkpoints(tmp_path, network, optimiser)
+
+    def step(network, optimiser):
+        for group in optimiser.param_groups:
+            group["lr"] = 0.05
+        (loss := (network(torch.eye(3)) - 5).square().mean()).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        return loss.item()
+
+    network, optimiser, checkpoints = begin()
+    first = step(network, optimiser)
+    checkpoints.save(1)
+    resumed = begin()[:2]
+    losses = [step(network, optimiser) for _ in range(3)]
+    assert [step(*resumed) for _ in range(3)] == losses and losses[-1] < first
+
+
+def test_the_rate_is_annealed_over_the_last_share():
+    settings = Fitting(epochs=2, learning_rate=1.0, anneal=0.5)
+    assert [_rate(settings, *place) for place in [(1, 0), (1, 0.9), (2, 0), (2, 0.75)]] == [1, 1, 1, 0.25]
