@@ -20,7 +20,7 @@ from proctor.apps.causal.tables import standard_table
 from proctor.core.problems import generator
 from proctor.exam.resampling import contrast, mean_of
 
-SIZES, WORLDS, DAG_WORLDS = (5, 10, 20, 30), 300, 80
+SIZES, WORLDS, DAG_WORLDS = (5, 10, 20, 30), 300, 50
 _REAGENTS = {"aktinhib": "akt", "g0076": "pkc", "psitect": "pip2", "u0126": "mek", "ly": "pip3"}
 _REAGENTS |= {"pma": "pkc", "b2camp": "pka"}
 _SMALL = {"validation_problems": 10, "epochs": 1, "batch_size": 2, "optimiser": "muon", "anneal": 0.5}
