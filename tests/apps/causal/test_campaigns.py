@@ -46,13 +46,13 @@ def test_the_observation_is_made_without_the_world():
 
 def test_the_shipped_policy_has_less_regret_than_parent_scale():
     task, problems = (
-        CausalTask("shipped", experiments=8),
-        tickets("validation", ["linear-10", "nonlinear-10"], 16),
+        CausalTask("shipped", experiments=4),
+        tickets("validation", ["linear-20", "nonlinear-20"], 30),
     )
     ours, theirs = (
         scores(task, each, problems) for each in (load_policy("shipped"), task.baselines()["parent-scale"])
     )
-    assert ours["regret"] < 0.12 and ours["regret"] + 0.1 < theirs["regret"] < 0.8
+    assert ours["regret"] < 0.2 and ours["regret"] + 0.1 < theirs["regret"] < 0.8
 
 
 def test_grpo_raises_the_reward_and_shuffled_rewards_do_not(tmp_path):
