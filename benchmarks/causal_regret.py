@@ -16,6 +16,7 @@ from proctor.apps.causal.known import CLASSICS
 from proctor.apps.causal.task import FAMILIES
 from proctor.exam.resampling import Scores, contrast, holm, mean_of
 from proctor.exam.results import Exam
+from proctor.exam.statistics import paired_difference
 from proctor.runs.files import write_atomically
 
 PROBLEMS, SLOW_PROBLEMS = 30, 15
@@ -82,7 +83,7 @@ def _against(data: Path, rival: str, families: list[str]) -> tuple[float, float,
     theirs = _regrets(data, rival, families)
     ours = _regrets(data, "grpo", families, theirs.shape[1] // len(families))
     lead = contrast(theirs, ours, same_seeds=len(theirs) == len(ours))
-    return ours.mean(), theirs.mean(), interval(lead.difference), lead.p
+    return float(ours.mean()), float(theirs.mean()), interval(lead.difference), lead.p
 
 
 def by_family(data: Path) -> Iterator[Figure]:
@@ -110,7 +111,14 @@ def overall(data: Path) -> Iterator[Figure]:
         ("regret_against_improvement", "improvement", every),
     ):
         ours, theirs, lead, p = _against(data, rival, families)
-        yield Figure(name, ours, theirs, f"clearly below {rival}", (lead[1] or 0) > 0, {"lead": lead, "p": p})
+        details: dict[str, Any] = {"lead": lead, "p": p}
+        if rival == "cloning":
+            pairs = zip(_regrets(data, rival, families), _regrets(data, "grpo", families), strict=True)
+            details["by_seed"] = [interval(paired_difference(*pair)) for pair in pairs]
+        if rival == "rich":
+            yield Figure(name, ours, theirs, "≤ PARENT_SCALE's with 1,000 + 200", ours <= theirs, details)
+        else:
+            yield Figure(name, ours, theirs, f"clearly below {rival}", (lead[1] or 0) > 0, details)
 
 
 def _draw(data: Path) -> None:

@@ -38,7 +38,7 @@ def suggestion(data: Path) -> Iterator[Figure]:
         networks = _FOLD_FITS * _seconds(
             lambda: _networks(inputs, records.values[:100, problem.target], np.arange(20))
         )
-    ours, theirs = np.median(times[1:], axis=0)
+    ours, theirs = np.median(times[1:], axis=0).tolist()
     yield Figure("suggestion_seconds", ours, theirs, "< 0.5", ours < 0.5, {"slowest": max(times[1:])[0]})
     details = {"with_the_papers_networks": (theirs + networks) / ours, "their_seconds": networks}
     yield Figure("speed_over_parent_scale", theirs / ours, 1, "≥ 50", theirs / ours >= 50, details)

@@ -31,7 +31,7 @@ class Numbers:
 
 
 def find_name(wanted: str, names: Iterable[str]) -> str | None:
-    """The one name that is the same, or else but for case and spacing, or else but for its unit in brackets."""
+    """The one name that is the same, or is but for case and spacing, or but for its unit in brackets."""
     if wanted in (names := list(names)):
         return wanted
     for plain in (_loose, lambda name: re.sub(r"[(\[].*[)\]]$", "", _loose(name))):
