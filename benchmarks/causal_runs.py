@@ -7,6 +7,7 @@ from typing import Any
 
 import proctor
 from benchmarks.figures import in_parallel
+from proctor.runs.folder import RunFolder
 
 FOLDER, SEEDS = Path("runs/bench-causal"), range(3)
 
@@ -23,6 +24,6 @@ def trained(recipes: Mapping[str, tuple[Any, Mapping[str, Any]]]) -> list[Path]:
 
 def _train(job: tuple[Path, Any, Mapping[str, Any]]) -> Path:
     out, recipe, overrides = job
-    if not (out / "finished" / "grpo").exists():
+    if not RunFolder(out).has_finished("grpo"):
         proctor.train(recipe, out, overrides=overrides, resume=out.exists(), device="cpu")
     return out

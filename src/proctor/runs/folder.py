@@ -46,9 +46,12 @@ class RunFolder:
         """The best checkpoint of the last stage that has trained the policy."""
         return self.best("grpo" if self.checkpoints("grpo").exists() else "cloning")
 
-    def finished(self, stage: str) -> Path:
-        """An empty file, which is there once the stage has come to its end."""
-        return self.path / "finished" / stage
+    def finish(self, stage: str) -> None:
+        (self.path / "finished").mkdir(exist_ok=True)
+        (self.path / "finished" / stage).touch()
+
+    def has_finished(self, stage: str) -> bool:
+        return (self.path / "finished" / stage).exists()
 
     def data(self, stage: str) -> Path:
         return self.path / "data" / stage

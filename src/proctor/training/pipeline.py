@@ -14,7 +14,6 @@ from proctor.core.policy import Policy
 from proctor.core.text import LanguageModel
 from proctor.exam.report import Outcome, write_report
 from proctor.runs.checkpoints import load_weights
-from proctor.runs.files import write_atomically
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import MetricLog
@@ -105,7 +104,7 @@ def _up_to(only: str, stages: list[str], run: RunFolder) -> list[str]:
     if only not in stages:
         raise InputError(f"--only: the recipe has no stage '{only}'; {nearest(only, stages)}")
     for earlier in stages[: stages.index(only)]:
-        if not run.finished(earlier).exists():
+        if not run.has_finished(earlier):
             raise InputError(
                 f"stage '{only}' builds on '{earlier}', which {run.path} has not finished; "
                 f"run --only {earlier} first, or take that stage out of the recipe"
@@ -118,19 +117,19 @@ def _train(context: Context, plan: Plan, stages: Sequence[str]) -> bool:
     recipe, run = plan.recipe, context.run
     for name in filter(recipe.own_stages.__contains__, stages):
         train_stage(context, name, recipe.own_stages[name])
-        write_atomically(run.finished(name), b"")
+        run.finish(name)
     if "grpo" in stages and recipe.monitor and probe(context, recipe.monitor).stopped_at == 0:
         return False
     if recipe.demonstrations and "demonstrations" in stages:
         episodes = demonstrate(context, recipe.demonstrations)
-        write_atomically(run.finished("demonstrations"), b"")
+        run.finish("demonstrations")
         if recipe.cloning and "cloning" in stages:
             clone(context, recipe.cloning, *episodes)
-            write_atomically(run.finished("cloning"), b"")
+            run.finish("cloning")
         del episodes
     if recipe.grpo and "grpo" in stages:
         Reinforcement(context, recipe.grpo, recipe.curriculum, recipe.monitor).run()
-        write_atomically(run.finished("grpo"), b"")
+        run.finish("grpo")
     if recipe.policy_stages and recipe.policy_stages[0] in stages:
         context.trainee.policy.export(run.path / "model")
     return True

@@ -16,8 +16,6 @@ from proctor.runs.metrics import read_metrics
 from proctor.runs.storage import retrieve
 from proctor.training.rollouts import mean_scores, play
 
-NO_POLICY = {"demonstrations": False, "cloning": False, "grpo": False, "curriculum": None, "exam": False}
-
 
 def scores(task, player, problems):
     return mean_scores([group.episodes[0] for group in play(task, player, problems)])
