@@ -48,8 +48,8 @@ def flaws_of(plan: Plan, tools: Mapping[str, Signature] | None = None) -> list[F
     return flaws
 
 
-def require_sound(plan: Plan, source: str, flaws: list[Flaw] | None = None) -> None:
-    if flaws := flaws_of(plan) if flaws is None else flaws:
+def refuse_any(flaws: list[Flaw], source: str) -> None:
+    if flaws:
         more = [f"and {len(flaws) - _MOST_SHOWN} more"] * (len(flaws) > _MOST_SHOWN)
         raise InputError("\n".join([*(f"{source}: {flaw.message}" for flaw in flaws[:_MOST_SHOWN]), *more]))
 

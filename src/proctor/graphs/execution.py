@@ -14,7 +14,7 @@ from typing import Any, Literal
 from proctor.core.errors import InputError, nearest
 from proctor.graphs import journal as journals
 from proctor.graphs.bindings import RESULTS, Binding, bindings_of
-from proctor.graphs.checking import Flaw, flaws_of, require_sound
+from proctor.graphs.checking import Flaw, flaws_of, refuse_any
 from proctor.graphs.order import precedence, tails, waits_for
 from proctor.graphs.plan import Plan, PlanTask
 from proctor.graphs.references import resolved
@@ -97,11 +97,11 @@ async def run_plan(
         raise InputError(f"limits: no tool is called '{unknown[0]}'; {nearest(unknown[0], bound)}")
     if min([*limits.values(), 1 if workers is None else workers]) < 1 or retries < 0:
         raise InputError("workers and limits must be at least 1, and retries at least 0")
-    require_sound(plan, "the plan", unrunnable(plan, bound))
+    refuse_any(unrunnable(plan, bound), "the plan")
     with journals.opened(None if journal is None else Path(journal), plan) as record:
         if record.revisions:
             plan = record.revisions[-1]
-            require_sound(plan, f"the revised plan in {journal}", unrunnable(plan, bound))
+            refuse_any(unrunnable(plan, bound), f"the revised plan in {journal}")
         return await _Run(
             plan, bound, _Rules(workers, limits, timeout, retries, pause, replan, on_task), record
         ).run()

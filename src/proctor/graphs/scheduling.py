@@ -7,7 +7,7 @@ from typing import Any
 
 import networkx as nx
 
-from proctor.graphs.checking import require_sound
+from proctor.graphs.checking import flaws_of, refuse_any
 from proctor.graphs.order import precedence, seconds_of, tails
 from proctor.graphs.plan import Plan
 
@@ -40,7 +40,7 @@ class Schedule:
 
 def schedule(plan: Plan, workers: int | None = None, source: str = "the plan") -> Schedule:
     """With a limit, tasks on the longest paths go first. A small plan is then searched for better."""
-    require_sound(plan, source)
+    refuse_any(flaws_of(plan), source)
     graph = precedence(plan)
     tail, seconds = tails(plan, graph), {node: seconds_of(plan, node) for node in graph}
     work, count = sum(seconds.values()), min(workers or len(graph), len(graph))

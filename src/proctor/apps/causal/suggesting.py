@@ -20,6 +20,7 @@ from proctor.apps.causal.study import Bounds, Study, Wishes, prepare
 from proctor.apps.causal.surprises import likeness
 from proctor.core.device import one_blas_thread
 from proctor.core.errors import InputError
+from proctor.core.observations import collate
 from proctor.core.problems import generator
 from proctor.runs.cells import find_name, numbers
 from proctor.runs.tables import Table, read_table
@@ -79,13 +80,12 @@ def suggest(
         )
     columns, parents = list(table.frame.columns), _parents(study, menu)
     units = {each.column: each.unit for each in study.variables}
-    in_order = [_in_order(each, columns) for each in (best, usual, *suggestions)]
     return Advice(
         target=study.wishes.target,
         goal="min" if sign == 1 else "max",
         parents=parents,
-        suggestions=in_order[2:],
-        best=in_order[0],
+        suggestions=[_in_order(each, columns) for each in suggestions],
+        best=_in_order(best, columns),
         usual=usual,
         rows=len(study.records.values),
         experiments=len(study.records.settings),
@@ -104,13 +104,12 @@ _RULES: dict[object, Callable[[Menu], Array]] = {
 def _ranker(policy: str | Path) -> Callable[[Menu], Array]:
     if policy in _RULES:
         return _RULES[policy]
-    network = (_shipped_policy() if policy == "shipped" else load_policy(policy)).network
+    trained = _shipped_policy() if policy == "shipped" else load_policy(policy)
 
     @torch.inference_mode()
     def logits(menu: Menu) -> Array:
-        features = torch.tensor(menu.features[None])
-        real = torch.ones(features.shape[:2], dtype=torch.bool)
-        return np.array(network({"observation": features, "observation_mask": real})[0, :, 0].numpy())
+        batch = collate(trained.observation_space, [menu.features], trained.device)
+        return np.array(trained.network(batch)[0, :, 0].numpy())
 
     return logits
 

@@ -138,7 +138,7 @@ def run(
 
     from proctor.core.importing import import_named
     from proctor.graphs.bindings import bindings_of
-    from proctor.graphs.checking import require_sound
+    from proctor.graphs.checking import refuse_any
     from proctor.graphs.execution import run_plan, unrunnable
     from proctor.graphs.plan import Plan
 
@@ -154,7 +154,7 @@ def run(
             dict(_assignments("--arg", arg)),
             {name: each.signature.needs for name, each in bound.items()},
         )
-        require_sound(loaded, str(plan), unrunnable(loaded, bound))
+        refuse_any(unrunnable(loaded, bound), str(plan))
         options: dict[str, Any] = {
             "workers": workers,
             "limits": limits,
