@@ -63,9 +63,10 @@ class A3C(Agent[A3CSettings]):
 
     def _build(self) -> None:
         mask = self._observer.mask if self._observer.mask_size else None
-        self._policy = self._add(
-            "policy", ActorCritic(self._inputs, self._encoder(), self._actions, mask, self.settings)
+        policy = ActorCritic(
+            self._inputs, self._encoder(), self._actions, mask, self.settings, own_logits=True
         )
+        self._policy = self._add("policy", policy)
         self._adam = self._optimiser("policy", self._policy, eps=1e-5)
 
     def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:

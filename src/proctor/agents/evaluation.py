@@ -1,8 +1,10 @@
 """Playing whole episodes without learning: for validation, the exam and its animation."""
 
 import io
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,17 @@ def seeds_for(split: Split, count: int, *stream: object) -> list[int]:
     return [start + digest(split, *stream, index) % 2**30 for index in range(count)]
 
 
+def split_of_seed(seed: int) -> Split:
+    """For an environment with a fixed set of problems, which must keep those of each split apart."""
+    return "train" if seed < 2**31 else "validation" if seed < 2**31 + 2**30 else "exam"
+
+
+def baselines_of(env: Env) -> Mapping[str, Callable[[Any], Any]]:
+    """The environment's own rules by name, each from an observation to an action."""
+    found = env.get_wrapper_attr("baselines") if env.has_wrapper_attr("baselines") else None
+    return found() if callable(found) else {}
+
+
 def best_actions(agent: Agent[Any]) -> Player:
     return lambda rows, memory: agent._decide_checked(rows, memory, deterministic=True)
 
@@ -38,9 +51,9 @@ def random_actions(agent: Agent[Any]) -> Player:
 
 
 def play(
-    agent: Agent[Any], player: Player, source: Source, seeds: Sequence[int], max_steps: int
+    agent: Agent[Any], player: Player | str, source: Source, seeds: Sequence[int], max_steps: int
 ) -> list[dict[str, float]]:
-    """The scores of one episode for each seed. Normalisers do not change."""
+    """The scores of one episode for each seed. A name stands for that baseline. Normalisers do not change."""
     with ExitStack() as stack:
         envs = [stack.enter_context(closing(source.another())) for _ in seeds[:_AT_ONCE]]
         batches = (seeds[start : start + _AT_ONCE] for start in range(0, len(seeds), _AT_ONCE))
@@ -79,7 +92,7 @@ def animate(agent: Agent[Any], source: Source, seed: int, max_steps: int) -> byt
 
 def _episodes(
     agent: Agent[Any],
-    player: Player,
+    player: Player | str,
     envs: Sequence[Env],
     seeds: Sequence[int],
     max_steps: int,
@@ -88,8 +101,10 @@ def _episodes(
     observer = agent._observer
     rows, memory = np.empty((len(seeds), observer.size), observer.dtype), blank_memory(len(seeds))
     scores = [{"reward": 0.0, "episode_length": 0.0} for _ in seeds]
+    latest: dict[int, Any] = {}
 
     def see(index: int, observation: Any, info: dict[str, Any]) -> None:
+        latest[index] = observation
         observer.write(
             rows[index], observation, mask_of(envs[index], observation, info) if observer.mask_size else None
         )
@@ -99,12 +114,16 @@ def _episodes(
     for index, seed in enumerate(seeds):
         see(index, *envs[index].reset(seed=seed))
     live = list(range(len(seeds)))
+    rules = [baselines_of(envs[index])[player] for index in live] if isinstance(player, str) else []
     while live:
         if observer.mask_size and agent._actions.dead_ends(rows[live, observer.mask]).any():
             raise InputError("an environment has an empty action mask before its episode has ended")
-        carried = memory[live]
-        actions = agent._actions.each(player(rows[live], carried))
-        memory[live] = carried
+        if isinstance(player, str):
+            actions: Sequence[Any] = [rules[index](latest[index]) for index in live]
+        else:
+            carried = memory[live]
+            actions = agent._actions.each(player(rows[live], carried))
+            memory[live] = carried
         for index, action in zip(list(live), actions, strict=True):
             observation, reward, terminated, truncated, info = envs[index].step(action)
             score = scores[index]
@@ -118,5 +137,16 @@ def _episodes(
                 score["success"] = float(bool(verdict))
             see(index, observation, info)
             if terminated or truncated or score["episode_length"] >= max_steps:
+                scores[index] = score | _metrics(info) | score
                 live.remove(index)
     return scores
+
+
+def _metrics(info: Mapping[str, Any]) -> dict[str, float]:
+    """What an episode's last step says was measured, and not rewarded."""
+    given = info["metrics"] if isinstance(info.get("metrics"), Mapping) else {}
+    return {
+        str(name): float(value)
+        for name, value in given.items()
+        if isinstance(value, Real) and math.isfinite(value)
+    }

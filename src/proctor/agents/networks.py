@@ -49,7 +49,10 @@ class Inputs(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Inputs -> [batch, size] features: as they are, with images through a CNN, or by the user's network."""
+    """Inputs -> [batch, size] features: as they are, with images through a CNN, or by the user's network.
+
+    A user's network may return a pair, logits and features. They are joined, and `logits` counts the first.
+    """
 
     def __init__(self, observer: Observer, network: Any) -> None:
         super().__init__()
@@ -57,7 +60,7 @@ class Encoder(nn.Module):
         self.own = None if network is None else _built(network, observer.space)
         images = [] if network is not None else [part for part in self.parts if part.is_image]
         self.convolutions = nn.ModuleDict({str(part.columns.start): _Cnn(part) for part in images})
-        self._passes = network is None and not images
+        self._passes, self.logits = network is None and not images, 0
         with torch.no_grad():
             features = self.eval().forward(torch.zeros(2, observer.width))
         if not isinstance(features, Tensor) or features.ndim != 2:
@@ -71,6 +74,9 @@ class Encoder(nn.Module):
         shaped = {part.name: _shaped(part, inputs) for part in self.parts}
         if self.own is not None:
             features: Tensor = self.own(shaped if self.parts[0].path else shaped["observation"])
+            if isinstance(features, tuple) and all(each.ndim == 2 for each in features):
+                self.logits = features[0].shape[1]
+                return torch.cat(features, dim=1)
             return features
         pieces = [
             self.convolutions[str(part.columns.start)](shaped[part.name])

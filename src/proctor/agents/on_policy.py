@@ -14,6 +14,7 @@ from proctor.agents.mlp import Mlp
 from proctor.agents.networks import Encoder, Inputs
 from proctor.agents.observer import Array, Observer
 from proctor.agents.settings import Activation, AgentSettings, Share
+from proctor.core.errors import InputError
 
 _ROWS_AT_ONCE = 4096
 
@@ -29,7 +30,10 @@ class OnPolicySettings(AgentSettings):
 
 
 class ActorCritic(nn.Module):
-    """Reads rows. The last `context` columns of a row, if any, go round the encoder."""
+    """Reads rows. The last `context` columns of a row, if any, go round the encoder.
+
+    With `own_logits`, an encoder that gives logits is the actor, and the critic reads its other features.
+    """
 
     def __init__(
         self,
@@ -39,19 +43,32 @@ class ActorCritic(nn.Module):
         mask: slice | None,
         settings: OnPolicySettings,
         context: int = 0,
+        *,
+        own_logits: bool = False,
     ) -> None:
         super().__init__()
         # A bound method, so that the shared normaliser is not saved a second time as a child.
         self.prepare, self.encoder = inputs.forward, encoder
         self.actions, self.mask, self.context = actions, mask, context
-        sizes, self.trunk = [encoder.size + context, *settings.net_arch], None
+        self.given = encoder.logits if own_logits else 0
+        if self.given and (self.given != actions.outputs or settings.shared_trunk):
+            raise InputError(
+                f"the network returns {self.given} logits; that needs {actions.outputs}, and no shared_trunk"
+            )
+        sizes, self.trunk = [encoder.size + context - self.given, *settings.net_arch], None
         if settings.shared_trunk:
             self.trunk = Mlp(sizes, settings.activation, gain=1.0, layer_norm=True, headless=True)
             sizes = sizes[-1:]
-        self.actor = Mlp([*sizes, actions.outputs], settings.activation, gain=0.01)
+        self.actor = None if self.given else Mlp([*sizes, actions.outputs], settings.activation, gain=0.01)
         self.critic = Mlp([*sizes, 1], settings.activation, gain=1.0)
         # Looking up a child module is slow, and this is done at every step.
-        self._encode, self._act = encoder.forward, self.actor.forward
+        self._encode = encoder.forward
+        self._act: Callable[[Tensor], Tensor] = (
+            self._given_logits if self.actor is None else self.actor.forward
+        )
+
+    def _given_logits(self, features: Tensor) -> Tensor:
+        return features[:, : self.given]
 
     def features(self, rows: Tensor) -> Tensor:
         features = self._encode(self.prepare(rows))
@@ -66,7 +83,8 @@ class ActorCritic(nn.Module):
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The distribution's outputs, [batch, outputs], and the values, [batch]."""
         features = self.features(rows)
-        return self.policy(rows, features), self.critic(features).squeeze(1)
+        rest = features[:, self.given :] if self.given else features
+        return self.policy(rows, features), self.critic(rest).squeeze(1)
 
     def choose(self, rows: Tensor, rng: np.random.Generator | None) -> Tensor:
         noise = None if rng is None else self.actions.noise(rng, len(rows)).to(rows.device)

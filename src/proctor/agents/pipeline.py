@@ -7,7 +7,15 @@ from statistics import fmean
 from typing import Any
 
 from proctor.agents.agent import Agent
-from proctor.agents.evaluation import animate, best_actions, play, random_actions, seeds_for
+from proctor.agents.evaluation import (
+    Player,
+    animate,
+    baselines_of,
+    best_actions,
+    play,
+    random_actions,
+    seeds_for,
+)
 from proctor.agents.recipe import Plan, Trial, resolve
 from proctor.agents.saving import checkpoint, load_agent, read_checkpoint, stored_plan, write_checkpoint
 from proctor.core.device import threads
@@ -37,7 +45,7 @@ def train(
     if resume and run.started:
         # More steps must not stretch the schedules that the run began with.
         began = run.recipe()
-        data = {key: began[key] for key in ("env", "schedule_steps") if key in began} | {
+        data = {key: began[key] for key in ("env", "env_kwargs", "schedule_steps") if key in began} | {
             key: value for key, value in data.items() if value is not None
         }
     plan = resolve(data, overrides, source, folder, debug=debug)
@@ -120,8 +128,11 @@ class _Keeper:
 def _examine(run: RunFolder, plan: Plan, trial: Trial, device: str, suffix: str = "") -> Outcome:
     agent = load_agent(run.path, device=device)
     source, seeds = agent._source, seeds_for("exam", trial.episodes, trial.seed)
-    players = {
+    with closing(source.another()) as env:
+        rules = {name: name for name in baselines_of(env) if name != agent.name}
+    players: dict[str, Player | str] = {
         agent.name: best_actions(agent),
+        **rules,
         "untrained": best_actions(plan.build(source, device=device)),
         "random": random_actions(agent),
     }

@@ -126,7 +126,9 @@ class PPO(Proximal[PPOSettings]):
     def _build(self) -> None:
         super()._build()
         mask = self._observer.mask if self._observer.mask_size else None
-        self._policy = ActorCritic(self._inputs, self._encoder(), self._actions, mask, self.settings)
+        self._policy = ActorCritic(
+            self._inputs, self._encoder(), self._actions, mask, self.settings, own_logits=True
+        )
         self._improver = self._learner("policy", self._policy)
 
     def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
 from proctor.agents.agent import Agent
 from proctor.agents.kinds import KINDS
 from proctor.agents.settings import preset_for
+from proctor.agents.sources import find_source
 from proctor.core.errors import InputError, nearest
 from proctor.core.importing import search_also
 from proctor.core.settings import Settings
@@ -30,6 +31,7 @@ class Recipe(Settings):
     version: int = Field(default=1, ge=1, le=1)
     agent: str
     env: str | None = None
+    env_kwargs: dict[str, JsonValue] | None = None
     network: str | None = None
     imports: Path | None = None
     seed: NonNegativeInt = 0
@@ -55,6 +57,7 @@ class Plan:
         recipe = Recipe(
             agent=agent.name,
             env=agent._source.name,
+            env_kwargs=dict(agent._source.keywords) if agent._source.keywords else None,
             network=network,
             seed=agent.seed,
             steps=agent.steps,
@@ -70,7 +73,7 @@ class Plan:
         recipe = self.recipe
         search_also(recipe.imports)
         return KINDS[recipe.agent](
-            recipe.env if env is None else env,
+            find_source(recipe.env, recipe.env_kwargs) if env is None else env,
             seed=recipe.seed,
             device=device,
             network=recipe.network if network is None else network,

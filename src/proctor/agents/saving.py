@@ -69,7 +69,9 @@ def load_agent(
     if content["own_network"] and network is None and plan.recipe.network is None:
         raise InputError(f"{folder}: was trained with a network of your own; pass the same one as network=")
     observations, actions, mask_size = content["spaces"]
-    source = Source(plan.recipe.env, rebuild(observations), rebuild(actions), mask_size)
+    source = Source(
+        plan.recipe.env, rebuild(observations), rebuild(actions), mask_size, plan.recipe.env_kwargs
+    )
     if env is not None:
         given = find_source(env)
         for ours, theirs in (

@@ -1,6 +1,8 @@
 """Where environments come from: an id, `module:factory`, a factory, an Env or a VectorEnv."""
 
 import copy
+import inspect
+from collections.abc import Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +29,8 @@ class Source:
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     mask_size: int
+    keywords: Mapping[str, Any] | None = None
+    """For the factory, or for `gym.make`."""
 
     @property
     def name(self) -> str | None:
@@ -48,7 +52,8 @@ class Source:
             return list(given.envs) if type(given) is SyncVectorEnv else given
         if isinstance(given, gym.Env):
             return [given, *(self.another() for _ in range(count - 1))]
-        if count >= _WORTH_VECTORISING and given in gym.registry and gym.spec(given).vector_entry_point:
+        worthwhile = count >= _WORTH_VECTORISING and not self.keywords
+        if worthwhile and given in gym.registry and gym.spec(given).vector_entry_point:
             return gym.make_vec(given, count, "vector_entry_point")
         return [self.another() for _ in range(count)]
 
@@ -60,14 +65,14 @@ class Source:
                 "no further environment can be made from this agent's; pass env= an id or a factory"
             )
         if not isinstance(given, gym.Env):
-            return _make(given, render=render)
+            return _make(given, self.keywords or {}, render=render)
         try:
             return copy.deepcopy(given)
         except TypeError as error:
             raise InputError(f"{given} cannot be copied ({error}); pass an id or a factory instead") from None
 
 
-def find_source(given: Any) -> Source:
+def find_source(given: Any, keywords: Mapping[str, Any] | None = None) -> Source:
     """Look at one environment, to learn its spaces and whether it masks actions."""
     if isinstance(given, Source):
         return given
@@ -76,9 +81,9 @@ def find_source(given: Any) -> Source:
         member = given.envs[0] if type(given) is SyncVectorEnv else None
         size = _size(mask_of(None, observation, info)) // given.num_envs or _size(mask_of(member, None, {}))
         return Source(given, given.single_observation_space, given.single_action_space, size)
-    with nullcontext(given) if isinstance(given, gym.Env) else closing(_make(given)) as env:
+    with nullcontext(given) if isinstance(given, gym.Env) else closing(_make(given, keywords or {})) as env:
         mask = mask_of(env, *env.reset(seed=0))
-        return Source(given, env.observation_space, env.action_space, _size(mask))
+        return Source(given, env.observation_space, env.action_space, _size(mask), keywords)
 
 
 def mask_of(env: Env | None, observation: Any, info: dict[str, Any]) -> Any:
@@ -96,13 +101,15 @@ def _size(mask: Any) -> int:
     return 0 if mask is None else np.size(mask)
 
 
-def _make(given: Any, *, render: bool = False) -> Env:
+def _make(given: Any, keywords: Mapping[str, Any], *, render: bool = False) -> Env:
     if isinstance(given, str):
         # Gymnasium's own `module:Name-v0` is an id, and not a factory.
         if ":" not in given or not all(part.isidentifier() for part in given.replace(":", ".").split(".")):
-            return _registered(given, render)
+            return _registered(given, keywords, render)
         given = import_named(given, "environment")
-    env = given() if callable(given) else given
+    if keywords and callable(given):
+        _check_keywords(given, keywords)
+    env = given(**keywords) if callable(given) else given
     if not isinstance(env, gym.Env):
         raise InputError(
             f"{env!r:.80} is not a Gymnasium environment; give an id, an Env, a VectorEnv or a factory"
@@ -110,17 +117,33 @@ def _make(given: Any, *, render: bool = False) -> Env:
     return env
 
 
-def _registered(name: str, render: bool) -> Env:
+def _check_keywords(factory: Any, keywords: Mapping[str, Any]) -> None:
+    signature = inspect.signature(factory)
     try:
-        env = gym.make(name, disable_env_checker=True)
+        signature.bind(**keywords)
+    except TypeError as error:
+        unknown = [key for key in keywords if key not in signature.parameters]
+        cause = (
+            f"unknown key '{unknown[0]}'; {nearest(unknown[0], signature.parameters)}" if unknown else error
+        )
+        raise InputError(f"env_kwargs: {cause}") from None
+
+
+def _registered(name: str, keywords: Mapping[str, Any], render: bool) -> Env:
+    try:
+        env = gym.make(name, disable_env_checker=True, **keywords)
         if render and "rgb_array" in env.metadata.get("render_modes", ()):
             env.close()
-            return gym.make(name, disable_env_checker=True, render_mode="rgb_array")
+            return gym.make(name, disable_env_checker=True, **{**keywords, "render_mode": "rgb_array"})
         return env
     except gym.error.DependencyNotInstalled as error:
         cure = "install proctor-rl[box2d]" if "box2d" in str(error).lower() else str(error)
         raise InputError(f"{name} needs a package that is missing: {cure}") from None
     except gym.error.NameNotFound:
         raise InputError(f"no environment is registered as '{name}'; {nearest(name, gym.registry)}") from None
+    except TypeError as error:
+        if not keywords:
+            raise
+        raise InputError(f"env_kwargs: {error}") from None
     except (gym.error.Error, ImportError) as error:
         raise InputError(f"environment '{name}': {error}") from None

@@ -1,0 +1,74 @@
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from torch import nn
+
+import proctor
+from proctor.agents.evaluation import seeds_for, split_of_seed
+from tests.agents.worlds import small
+
+WORLD = "tests.agents.test_own_exams:Tallest"
+
+
+class Tallest(gym.Env):
+    """Pays `prize` for picking the largest of four numbers."""
+
+    observation_space, action_space = spaces.Box(0, 1, (4,)), spaces.Discrete(4)
+
+    def __init__(self, prize=1.0):
+        self.prize = prize
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.heights = self.np_random.random(4, np.float32)
+        return self.heights, {}
+
+    def step(self, action):
+        info = {"metrics": {"picked": action, "note": "text", "reward": -5}}
+        return self.heights, self.prize * (action == self.heights.argmax()), True, False, info
+
+    def baselines(self):
+        return {"tallest": np.argmax, "last": lambda heights: 3}
+
+
+class EachAlike(nn.Module):
+    def __init__(self, space):
+        super().__init__()
+        self.score = nn.Linear(1, 1)
+        nn.init.constant_(self.score.weight, -0.1)
+
+    def forward(self, heights):
+        return self.score(heights.unsqueeze(2)).squeeze(2), heights
+
+
+def test_an_exam_has_the_environments_rules_metrics_and_keywords(proctor_command):
+    train = ["train", "ppo", "--env", WORLD, "--debug", "--json", "--set", "env_kwargs.prize=7"]
+    trained = json.loads(proctor_command(*train).stdout)
+    results = json.loads(proctor_command("exam", trained["run"], "--json").stdout)["results"]
+    assert list(results) == ["ppo", "tallest", "last", "untrained", "random"]
+    assert list(results["last"]) == ["reward", "episode_length", "picked"]
+    assert (results["tallest"]["reward"]["mean"], results["last"]["picked"]["mean"]) == (7, 3)
+    proctor.load(trained["run"]).save("copy")
+    assert proctor.load("copy")._source.another().prize == 7
+
+
+@pytest.mark.parametrize(("env", "hint"), [(WORLD, "did you mean 'prize'"), ("CartPole-v1", "'prise'")])
+def test_a_wrong_keyword_is_named(env, hint, proctor_command):
+    refused = proctor_command("train", "ppo", "--env", env, "--set", "env_kwargs.prise=7")
+    assert refused.returncode == 2
+    assert hint in refused.stderr
+
+
+def test_a_seed_tells_its_split():
+    assert {split_of_seed(seed) for seed in (0, 2**31 - 1)} == {"train"}
+    for split in ("validation", "exam"):
+        assert set(map(split_of_seed, seeds_for(split, 200))) == {split}
+
+
+def test_a_network_that_returns_logits_is_the_actor():
+    agent, heights = small(proctor.PPO, Tallest, network=EachAlike), np.float32([0.2, 0.9, 0.1, 0.5])
+    assert agent.act(heights) == 2
+    assert agent.learn(1500).act(heights) == 1
