@@ -9,8 +9,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
-
 from proctor.exam.statistics import Estimate
 
 
@@ -38,8 +36,14 @@ def interval(value: Estimate) -> list[float | None]:
 def in_parallel(work: Callable[[Any], Result], items: Iterable[Any], *, fresh: bool = False) -> list[Result]:
     """A process a core, each on one thread. With `fresh`, each item gets a new process."""
     context, tasks = multiprocessing.get_context("spawn"), 1 if fresh else None
-    with ProcessPoolExecutor(None, context, torch.set_num_threads, (1,), max_tasks_per_child=tasks) as pool:
+    with ProcessPoolExecutor(None, context, _one_thread, max_tasks_per_child=tasks) as pool:
         return list(pool.map(work, items))
+
+
+def _one_thread() -> None:
+    import torch
+
+    torch.set_num_threads(1)
 
 
 def main(description: str | None, usual: Measurements, on_request: Measurements | None = None) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import servers
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -16,6 +18,20 @@ def data():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no data at {folder}; set PROCTOR_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def model_server():
+    with servers.language_model() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not servers.postgres_programs():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs PostgreSQL's initdb")
+    with servers.postgres() as url:
+        yield url
 
 
 @pytest.fixture

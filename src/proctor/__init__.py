@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from proctor.core.lazy import exports
+
 if TYPE_CHECKING:
     from proctor.ablation import ablate
     from proctor.agents.a3c import A3C
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from proctor.core.task import Stage, Task
     from proctor.core.text import TextView
     from proctor.exam.comparison import compare
+    from proctor.live.decider import Decider
+    from proctor.live.records import Decision
     from proctor.ops.objective import Objective
     from proctor.runs.journal import Alert
 
@@ -35,6 +39,8 @@ __all__ = [
     "Alert",
     "Candidates",
     "Choice",
+    "Decider",
+    "Decision",
     "Episode",
     "Group",
     "InputError",
@@ -65,6 +71,8 @@ _HOMES = {
     "KeepBest": "agents.callbacks",
     "Candidates": "core.spaces",
     "Choice": "core.spaces",
+    "Decider": "live.decider",
+    "Decision": "live.records",
     "Episode": "core.episode",
     "Group": "core.episode",
     "InputError": "core.errors",
@@ -83,8 +91,4 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "apps":
-        return import_module("proctor.apps")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'proctor' has no attribute {name!r}")
-    return getattr(import_module(f"proctor.{_HOMES[name]}"), name)
+    return import_module("proctor.apps") if name == "apps" else exports(__name__, _HOMES)(name)

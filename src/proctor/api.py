@@ -1,13 +1,13 @@
 """Training, examining and loading, for either kind of recipe: a task's or an agent's."""
 
 from collections.abc import Callable, Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from proctor.agents import pipeline as agents
 from proctor.agents.saving import load_agent
 from proctor.core.errors import InputError
+from proctor.core.lazy import require
 from proctor.core.policy import Policy
 from proctor.core.text import LanguageModel
 from proctor.exam.report import Outcome
@@ -95,8 +95,7 @@ def load(
 
 
 def _speaker(model: LanguageModel) -> Policy:
-    if not (find_spec("transformers") and find_spec("peft")):
-        raise InputError("language models need the extra 'lm': install proctor-rl[lm]")
+    require("lm", "a language model", "transformers", "peft")
     from proctor.lm.policy import LanguagePolicy
 
     return LanguagePolicy(model)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from proctor.cli import live
 from proctor.core.errors import InputError
 from proctor.runs.terminal import complain, note, say, say_json
 
@@ -215,6 +216,7 @@ def _cores() -> int:
     return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
+app.add_typer(live.app, name="live")
 for _point in entry_points(group="proctor.commands"):
     app.add_typer(_point.load(), name=_point.name)
 

@@ -79,7 +79,10 @@ class ClippedNormal:
         return mean.clamp(-1, 1)
 
     def log_prob(self, outputs: Tensor, tokens: Tensor) -> Tensor:
-        mean, log_std = self._moments(outputs)
+        return self.log_density(*self._moments(outputs), tokens)
+
+    @staticmethod
+    def log_density(mean: Tensor, log_std: Tensor, tokens: Tensor) -> Tensor:
         deviations = (tokens - mean) / log_std.exp()
         density = -0.5 * deviations**2 - log_std - 0.5 * math.log(2 * math.pi)
         tail = torch.special.log_ndtr(-tokens.sign() * deviations)

@@ -1,8 +1,10 @@
 """Naming problems by seed, so that any process can draw the same one and no split sees another's."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,13 +35,18 @@ def split_of(identity: str) -> Split:
 
 @dataclass(frozen=True)
 class Ticket:
-    """Stands for one problem."""
+    """Stands for one problem. Of those that a task lists, it is the one at `place` in the shuffle `deck`."""
 
     split: Split
     level: str
     seed: int
+    place: int = 0
+    deck: int = 0
 
     def draw(self, task: Task[Any]) -> Any:
+        if listed := task.listed(self.level, self.split):
+            round_, place = divmod(self.place, len(listed))
+            return listed[_shuffle(len(listed), self.deck, round_)[place]]
         rng = generator("problem", self.seed)
         for _ in range(_MAX_DRAWS):
             problem = task.draw(self.level, self.split, rng)
@@ -53,16 +60,36 @@ class Ticket:
         )
 
 
-def tickets(split: Split, levels: Mix, count: int, *stream: object) -> list[Ticket]:
-    """The first `count` problems of a named stream. Levels come in turn, or in proportion to weights."""
+def tickets(split: Split, levels: Mix, count: int, *stream: object, dealt: int = 0) -> list[Ticket]:
+    """The first `count` problems of a named stream. Levels come in turn, or in proportion to weights.
+
+    Streams whose names start alike share a shuffle of listed problems, and `dealt` of them have gone before.
+    """
     if isinstance(levels, Mapping):
         # Steps of the golden ratio spread evenly, so that every short run of problems has the right mix.
         edges = np.cumsum(list(levels.values()))
         places = (generator(split, *stream).random() + _GOLDEN * np.arange(count)) % 1 * edges[-1]
         names = [list(levels)[index] for index in edges.searchsorted(places)]
-        return [Ticket(split, name, digest(split, *stream, index)) for index, name in enumerate(names)]
-    first = digest(split, *stream) % len(levels)
+    else:
+        first = digest(split, *stream) % len(levels)
+        names = [levels[(first + index) % len(levels)] for index in range(count)]
+    made, deck = [], digest(*stream[:1])
+    seen = {name: dealt * number // count for name, number in Counter(names).items()}
+    for index, name in enumerate(names):
+        made.append(Ticket(split, name, digest(split, *stream, index), seen[name], deck))
+        seen[name] += 1
+    return made
+
+
+def once(task: Task[Any], problems: Sequence[Ticket]) -> list[Ticket]:
+    """Without the tickets that would deal a listed problem again."""
     return [
-        Ticket(split, levels[(first + index) % len(levels)], digest(split, *stream, index))
-        for index in range(count)
+        ticket
+        for ticket in problems
+        if not (listed := task.listed(ticket.level, ticket.split)) or ticket.place < len(listed)
     ]
+
+
+@lru_cache(64)
+def _shuffle(count: int, deck: int, round_: int) -> list[int]:
+    return generator("shuffle", deck, round_).permutation(count).tolist()  # type: ignore[no-any-return]

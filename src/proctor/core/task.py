@@ -77,6 +77,11 @@ class Task(ABC, Generic[Problem]):
         except TypeError:
             return None
 
+    def listed(self, level: str, split: Split) -> Sequence[Problem] | None:
+        """All of a split's problems, where they are a data set. They are then dealt out, and not drawn:
+        none comes twice before all have come once. The task answers for keeping the splits apart."""
+        return None
+
     def expert(self) -> Rule | None:
         """The player whose demonstrations are cloned."""
         return None

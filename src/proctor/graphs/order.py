@@ -1,6 +1,7 @@
 """What waits for what, once groups are opened up."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import networkx as nx
 
@@ -23,6 +24,15 @@ def precedence(plan: Plan) -> nx.DiGraph:
         graph.add_edges_from((gate(each, "end"), start) for each in task.depends_on if each in plan.by_id)
         if task.parent in plan.by_id:
             graph.add_edges_from([((task.parent, "start"), start), (end, (task.parent, "end"))])
+    return graph
+
+
+def among_leaves(plan: Plan) -> nx.DiGraph:
+    """The same order with the gates taken out, as edges between the tasks that do the work."""
+    graph = precedence(plan)
+    for gate in [node for node in graph if not isinstance(node, str)]:
+        graph.add_edges_from(product(list(graph.pred[gate]), list(graph.succ[gate])))
+        graph.remove_node(gate)
     return graph
 
 

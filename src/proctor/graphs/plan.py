@@ -87,6 +87,8 @@ class Plan(_Record):
 
     version: int = FORMAT
     request: str = ""
+    planner: str | None = None
+    """What made it."""
     tasks: tuple[PlanTask, ...]
 
     @model_validator(mode="before")
@@ -124,7 +126,7 @@ class Plan(_Record):
         write_atomically(Path(path), json.dumps(self.record(), indent=1, ensure_ascii=False) + "\n")
 
     def record(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"tasks"}) | {
+        return self.model_dump(mode="json", exclude={"tasks"} if self.planner else {"tasks", "planner"}) | {
             "tasks": [task.record() for task in self.tasks]
         }
 
@@ -144,6 +146,20 @@ class Plan(_Record):
     def leaves(self) -> list[PlanTask]:
         """The tasks that do the work."""
         return [task for task in self.tasks if task.id not in self.children]
+
+
+def read_plans(path: Path) -> list[Plan]:
+    """One plan, a list of them, or JSON lines. A request as bare text, or with no tasks, is an empty plan."""
+    content = read_document(path)
+    listed = isinstance(content, list) and not any(
+        isinstance(each, Mapping) and "id" in each and not {"request", "tasks"} & each.keys() for each in content
+    )
+    plans = []
+    for number, each in enumerate(content if listed else [content], start=1):
+        each = {"request": each} if isinstance(each, str) else each
+        bare = isinstance(each, Mapping) and [str(key).lower() for key in each] == ["request"]
+        plans.append(Plan.of({**each, "tasks": []} if bare else each, f"{path}, plan {number}"))
+    return plans
 
 
 def _from_node_link(content: Mapping[str, Any], source: str) -> dict[str, Any]:

@@ -17,6 +17,15 @@ def references(value: Any, ids: Container[str]) -> Iterator[str]:
             yield from references(item, ids)
 
 
+def escaped(value: Any) -> Any:
+    """What `resolved` turns back into this very value."""
+    if isinstance(value, Mapping):
+        return {key: escaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(escaped, value))
+    return re.sub(r"\$\{[^{}]*\}", r"$\g<0>", value) if isinstance(value, str) else value
+
+
 def resolved(value: Any, ids: Container[str], result_of: Callable[[str], Any]) -> Any:
     """A reference alone gives the result itself, and one within text gives its text."""
 

@@ -1,13 +1,13 @@
 """Writing a table for people to open in a spreadsheet."""
 
 import io
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from proctor.core.errors import InputError
+from proctor.core.lazy import require
 from proctor.runs.files import check_new, write_atomically
 from proctor.runs.terminal import printable
 
@@ -33,8 +33,7 @@ def write_table(path: Path, frame: pd.DataFrame, separator: str = ",", decimal: 
 
 
 def _workbook(path: Path, frame: pd.DataFrame) -> bytes:
-    if not find_spec("openpyxl"):
-        raise InputError(f"{path}: Excel files need the extra 'causal': install proctor-rl[causal]")
+    require("causal", f"{path}: an Excel file", "openpyxl")
     from openpyxl import Workbook
 
     book = Workbook()

@@ -1,13 +1,13 @@
 """Reading a table as people save it: CSV, TSV or Excel, with a title above, totals below and gaps between."""
 
 import csv
+import gzip
 import re
 import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 import pandas as pd
 
 from proctor.core.errors import InputError, nearest
+from proctor.core.lazy import require
 from proctor.runs.cells import GAPS, decimal_mark, find_name
 
 MAX_BYTES, MAX_COLUMNS = 500 * 2**20, 2000
@@ -63,12 +64,12 @@ def read_table(
 def _head(path: Path, needed: str) -> tuple[list[list[str]], str]:
     """The first rows, split by the separator that finds the needed name, or else the most cells."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
             lines = list(islice(file, _HEAD))
         splits = {
             each: list(csv.reader(lines, delimiter=each, skipinitialspace=True)) for each in _SEPARATORS
         }
-    except (UnicodeDecodeError, csv.Error) as error:
+    except (UnicodeDecodeError, EOFError, csv.Error) as error:
         raise _unreadable(path, error) from None
 
     def merit(separator: str) -> tuple[bool, int]:
@@ -99,14 +100,13 @@ def _body(path: Path, first: int, width: int, separator: str, decimal: str) -> p
                 keep_default_na=False,
                 na_values=["", "NA", "NaN", "nan"],
             )
-    except (UnicodeDecodeError, pd.errors.ParserError, pd.errors.ParserWarning) as error:
+    except (UnicodeDecodeError, EOFError, pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise _unreadable(path, error) from None
     return body.set_axis(body.index + first + 2)
 
 
 def _worksheet(path: Path, needed: str, sheet: str | None) -> pd.DataFrame:
-    if not find_spec("openpyxl"):
-        raise InputError(f"{path}: Excel files need the extra 'causal': install proctor-rl[causal]")
+    require("causal", f"{path}: an Excel file", "openpyxl")
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:

@@ -7,7 +7,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from proctor.core.errors import InputError
-from proctor.core.problems import Ticket, tickets
+from proctor.core.problems import Ticket, once, tickets
 from proctor.core.task import Split
 from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.folder import RunFolder
@@ -31,7 +31,7 @@ class Context:
         return self.trainee.seed
 
     def tickets(self, split: Split, count: int, *stream: object) -> list[Ticket]:
-        return tickets(split, self.levels, count, self.seed, *stream)
+        return once(self.trainee.task, tickets(split, self.levels, count, self.seed, *stream))
 
     def resume(self, stage: str, network: nn.Module, optimiser: Optimizer) -> Checkpoints:
         """Put the network, the optimiser and the log back to the stage's last checkpoint, if it has one."""

@@ -1,6 +1,6 @@
 """A task with a text view, as a task whose observations are chats and whose actions are replies."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -60,6 +60,9 @@ class Spoken(Task[Any]):
 
     def identity(self, problem: Any) -> str | None:
         return self.inner.identity(problem)
+
+    def listed(self, level: str, split: Split) -> Sequence[Any] | None:
+        return self.inner.listed(level, split)
 
     def env(self, problem: Any) -> Conversation:
         return Conversation(self.inner.env(problem), self.view, self.max_turns)

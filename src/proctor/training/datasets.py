@@ -15,7 +15,7 @@ BATCHES_PER_SHARD = 16
 def gather(context: Context, stage: str, split: Split, count: int, job: Job[list[Any]]) -> list[Any]:
     """One record for each of `count` problems: read from `data/STAGE`, or else made by the job and stored."""
     problems = context.tickets(split, count, stage)
-    size = BATCHES_PER_SHARD * context.workers.batch
+    count, size = len(problems), BATCHES_PER_SHARD * context.workers.batch
     paths = [
         context.run.data(stage) / f"{split}-{shard:05}.safetensors" for shard in range(-(-count // size))
     ]

@@ -40,11 +40,11 @@ def demonstrate(context: Context, settings: Demonstrations) -> tuple[list[Episod
         kept[split] = [episode for episode in episodes if _passes(episode, settings)]
         if not kept[split]:
             raise InputError(
-                f"none of the expert's {count} {split} episodes passed the quality check; "
+                f"none of the expert's {len(episodes)} {split} episodes passed the quality check; "
                 "draw more problems, lower demonstrations.min_reward and min_metrics, or set keep_failures"
             )
         if split == "train":
-            note(f"kept {len(kept[split])} of {count} demonstrations")
+            note(f"kept {len(kept[split])} of {len(episodes)} demonstrations")
     return kept["train"], kept["validation"]
 
 

@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from proctor.core.episode import Episode
 from proctor.core.errors import InputError, nearest
-from proctor.core.problems import Ticket, digest, tickets
+from proctor.core.problems import Ticket, digest, once, tickets
 from proctor.core.rules import baselines_of
 from proctor.core.settings import Settings
 from proctor.exam.results import Exam
@@ -37,7 +37,7 @@ def sit(
         raise InputError(f"exam.baselines: the task has no '{unknown[0]}'; {nearest(unknown[0], offered)}")
     if clash := policies.keys() & baselines:
         raise InputError(f"a baseline cannot be called '{clash.pop()}', which names a trained policy")
-    problems = _distinct(workers, tickets("exam", levels, settings.episodes, settings.seed))
+    problems = _distinct(workers, once(task, tickets("exam", levels, settings.episodes, settings.seed)))
     sheets = []
     with progress("exam", len(problems)) as advance:
         for sheet in workers.map(partial(_answer, policies, baselines), problems):

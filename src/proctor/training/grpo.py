@@ -1,5 +1,6 @@
 """Group-relative policy optimisation: play each problem several times, and move towards the better tries."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
@@ -10,7 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from proctor.core.device import seeded
 from proctor.core.episode import Episode, Group
-from proctor.core.problems import Mix, Ticket, generator, tickets
+from proctor.core.problems import Mix, Ticket, generator, once, tickets
 from proctor.core.settings import Settings
 from proctor.ops.advantages import group_advantages
 from proctor.ops.objective import Objective, overlong_penalty
@@ -29,6 +30,8 @@ STAGE = "grpo"
 class Grpo(Settings):
     steps: PositiveInt = 200
     """Rounds of playing and updating."""
+    passes: PositiveInt | None = None
+    """End sooner, after this many passes through the training problems that the task lists."""
     groups: PositiveInt = 16
     """New problems in each step."""
     group_size: int = Field(default=8, ge=2)
@@ -60,6 +63,7 @@ class Reinforcement:
     def __init__(
         self, context: Context, settings: Grpo, phases: Sequence[Phase] | None, monitoring: Monitoring | None
     ) -> None:
+        settings = _within_passes(context, settings)
         self.context, self.settings, self.policy = context, settings, context.trainee.policy
         self.policy.temperature = settings.temperature
         longest = settings.objective.max_tokens or self.policy.max_tokens * context.trainee.task.max_turns
@@ -123,8 +127,11 @@ class Reinforcement:
     def _sample(self, step: int, *refill: int) -> list[Group]:
         context, settings = self.context, self.settings
         curriculum = self.supervisor.curriculum
-        stream = (context.seed, STAGE, curriculum.first_pass(step) if curriculum else step, *refill)
-        problems = tickets("train", self.supervisor.levels, settings.groups, *stream)
+        step = curriculum.first_pass(step) if curriculum else step
+        stream, dealt = (context.seed, STAGE, step, *refill), step - 1 + sum(refill) * settings.steps
+        problems = tickets(
+            "train", self.supervisor.levels, settings.groups, *stream, dealt=dealt * settings.groups
+        )
         groups = context.workers.map(partial(_play_groups, settings), problems)
         return [group.reweighted(self.supervisor.factors) for group in groups]
 
@@ -168,8 +175,16 @@ class Reinforcement:
 
     def _validate(self, levels: Mix) -> Mapping[str, float]:
         problems = tickets("validation", levels, self.settings.validation_problems, self.context.seed, STAGE)
-        episodes = self.context.workers.map(_play_once, problems)
+        episodes = self.context.workers.map(_play_once, once(self.context.trainee.task, problems))
         return mean_scores([episode.reweighted(self.supervisor.factors) for episode in episodes])
+
+
+def _within_passes(context: Context, settings: Grpo) -> Grpo:
+    size = sum(len(context.trainee.task.listed(level, "train") or ()) for level in context.levels)
+    if settings.passes is None or not size:
+        return settings
+    steps = min(settings.steps, math.ceil(settings.passes * size / settings.groups))
+    return settings.model_copy(update={"steps": steps})
 
 
 def _play_groups(settings: Grpo, trainee: Trainee, batch: Sequence[Ticket]) -> list[Group]:

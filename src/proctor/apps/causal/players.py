@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,7 +15,7 @@ from proctor.apps.causal.expert import Expert
 from proctor.apps.causal.problems import Problem
 from proctor.apps.causal.records import Records
 from proctor.apps.causal.rivals.parent_scale import ParentScale
-from proctor.core.errors import InputError
+from proctor.core.lazy import require
 from proctor.core.task import Rule
 
 
@@ -73,8 +72,7 @@ def _parent_scale(problem: Problem, records: Records, rng: np.random.Generator) 
 
 
 def _botorch(sees_all: bool, problem: Problem, records: Records, rng: np.random.Generator) -> Adviser:
-    if not find_spec("botorch"):
-        raise InputError("the BoTorch baseline needs the extra 'causal': install proctor-rl[causal]")
+    require("causal", "the BoTorch baseline", "botorch")
     from proctor.apps.causal.rivals.bayesian import Bayesian
 
     return Bayesian(records, problem.scope, rng, sees_all=sees_all)

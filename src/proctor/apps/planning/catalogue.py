@@ -2,10 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, Field, NonNegativeFloat
+
 from proctor.core.errors import InputError
+from proctor.core.settings import Settings
 from proctor.graphs.checking import Signature
+from proctor.runs.documents import read_document
+from proctor.runs.recipes import validate
 
 MAX_TOOLS = 20_000
 _WRAPPERS = ("result", "tools", "functions")
@@ -25,17 +31,37 @@ class Port:
 
 @dataclass(frozen=True)
 class Tool:
-    """`inputs` is None where the list does not say what the tool takes."""
+    """`inputs` is None where the list does not say what the tool takes.
+
+    `reliability` is the chance that a call succeeds, and `skills` are what people ask of it, as verbs.
+    """
 
     name: str
     description: str = ""
     inputs: tuple[Port, ...] | None = None
     outputs: tuple[Port, ...] = ()
+    seconds: float | None = None
+    reliability: float | None = None
+    skills: tuple[str, ...] = ()
 
     @property
     def signature(self) -> Signature:
         takes = None if not self.inputs else [port.name for port in self.inputs]
         return Signature([port.name for port in self.inputs or () if port.required], takes)
+
+
+class _Traits(Settings):
+    seconds: NonNegativeFloat | None = None
+    reliability: float | None = Field(default=None, ge=0, le=1)
+    skills: tuple[str, ...] = ()
+
+
+def catalogue(tools: Any) -> dict[str, Tool]:
+    """From a file, or from what such a file would hold. None gives the built-in agents."""
+    if tools is None or isinstance(tools, str | Path):
+        path = Path(__file__).with_name("agents.yaml") if tools is None else Path(tools)
+        return tools_in(read_document(path), str(path))
+    return tools_in(list(tools) if isinstance(tools, tuple) else tools, "the tools")
 
 
 def tools_in(content: Any, source: str) -> dict[str, Tool]:
@@ -60,6 +86,9 @@ def tools_in(content: Any, source: str) -> dict[str, Tool]:
 
 
 def _tool(entry: Any, where: str) -> Tool:
+    if isinstance(entry, Tool):
+        return entry
+    entry = entry.model_dump(by_alias=True) if isinstance(entry, BaseModel) else entry
     own = _plain_keys(entry) if isinstance(entry, Mapping) else {"name": entry}
     own = _plain_keys(own["function"]) if isinstance(own.get("function"), Mapping) else own
     # OpenAI's built-in tools have only a type.
@@ -75,6 +104,7 @@ def _tool(entry: Any, where: str) -> Tool:
         str(own.get("description") or ""),
         ports,
         _ports(outputs or [], f"{where} ({name})"),
+        **dict(validate(_Traits, {key: own[key] for key in own.keys() & _Traits.model_fields}, where)),
     )
 
 

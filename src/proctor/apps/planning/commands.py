@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from proctor.apps.planning import learning_commands
+from proctor.apps.planning.learning_commands import AsJson, ToolList
 from proctor.core.errors import InputError, nearest
 from proctor.runs.files import check_new, write_atomically
 from proctor.runs.terminal import each_input, note, say, say_json
@@ -19,32 +21,32 @@ if TYPE_CHECKING:
     from proctor.graphs.execution import TaskReport
     from proctor.graphs.plan import Plan
 
-app = typer.Typer(help="Check, show, schedule and run plans.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Make, check, show, schedule and run plans.", no_args_is_help=True, rich_markup_mode=None)
 
 OnePlan = Annotated[Path, typer.Argument(metavar="PLAN", help="A JSON or YAML file.")]
 Plans = Annotated[list[Path], typer.Argument(metavar="PLAN...", help="JSON or YAML files.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Tasks at a time. [default: unlimited]")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Form = Literal["tree", "mermaid", "dot", "json", "gantt"]
 _FORMS = {".txt": "tree", ".mmd": "mermaid", ".dot": "dot", ".gv": "dot", ".json": "json"}
 _FORMS |= dict.fromkeys((".png", ".svg", ".pdf"), "gantt")
 
 
+for _command in (learning_commands.make, learning_commands.augment, learning_commands.feedback):
+    app.command()(_command)
+
+
 @app.command()
 def check(
     plans: Plans,
-    tools: Annotated[
-        Path | None, typer.Option(help="A list of tools: MCP, OpenAI, or plain YAML or JSON.")
-    ] = None,
+    tools: ToolList = None,
     as_json: AsJson = False,
 ) -> None:
     """Name cycles, missing dependencies and, given the tools, unknown tools and missing arguments."""
-    from proctor.apps.planning.catalogue import tools_in
+    from proctor.apps.planning.catalogue import catalogue
     from proctor.graphs.checking import flaws_of
     from proctor.graphs.plan import Plan
-    from proctor.runs.documents import read_document
 
-    listed = None if tools is None else tools_in(read_document(tools), str(tools))
+    listed = None if tools is None else catalogue(tools)
     signatures = None if listed is None else {name: tool.signature for name, tool in listed.items()}
 
     def one(path: Path) -> bool:
@@ -131,11 +133,13 @@ def run(
     replan: Annotated[
         str | None, typer.Option(metavar="MODULE:FUNCTION", help="Asked when a task fails.")
     ] = None,
+    feedback: Annotated[Path | None, typer.Option(help="A file of feedback to add the outcome to.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a plan on your own functions, each task as soon as it can start."""
     import asyncio
 
+    from proctor.apps.planning.feedback import append, outcome_of
     from proctor.core.importing import import_named
     from proctor.graphs.bindings import bindings_of
     from proctor.graphs.checking import refuse_any
@@ -191,6 +195,8 @@ def run(
                 else f"{name}: {each.status}. {each.error or ''}".rstrip()
             )
         say(f"{len(report.results)} of {len(report.tasks)} tasks done in {report.seconds:.2f} s")
+    if feedback:
+        append(feedback, outcome_of(loaded, report))
     raise typer.Exit(0 if report.succeeded else 1)
 
 

@@ -1,0 +1,64 @@
+"""Processes that share a store are killed at random moments."""
+
+import multiprocessing
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.figures import Figure
+from proctor.live.decider import Decider
+from proctor.live.learners import Bandits
+from proctor.live.logs import read_log
+
+
+def killed(store: str | Path, folder: Path, processes: int, kills: int, name: str = "decider") -> dict[str, int]:
+    """Each worker notes a reward, which is a number of its own, once it has been acknowledged."""
+    context, rng, receipts = multiprocessing.get_context("forkserver"), np.random.default_rng(0), folder / "receipts"
+    context.set_forkserver_preload([__name__])
+
+    def started() -> multiprocessing.process.BaseProcess:
+        (worker := context.Process(target=_work, args=(store, name, receipts), daemon=True)).start()
+        return worker
+
+    receipts.touch()
+    workers = [started() for _ in range(processes)]
+    for place in rng.integers(processes, size=kills).tolist():
+        size, deadline = receipts.stat().st_size, time.monotonic() + 60
+        while receipts.stat().st_size < size + 100 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        time.sleep(rng.uniform(0, 0.2))
+        workers[place].kill()
+        workers[place] = started()
+    for worker in workers:
+        worker.kill()
+        worker.join()
+    acknowledged, stored = list(map(int, receipts.read_text().split())), [each.reward for each in read_log(store, name)]
+    learner = Decider(store, name=name)._replica.learner
+    assert isinstance(learner, Bandits)
+    repeats = len(stored) - len(set(stored)) + len(acknowledged) - len(set(acknowledged))
+    return {
+        "acknowledged": len(acknowledged),
+        "lost": len(set(acknowledged) - set(map(int, stored))),
+        "miscounted": repeats + abs(learner.bandit.learned - len(stored)),
+    }
+
+
+def kills(data: Path) -> Iterator[Figure]:
+    with TemporaryDirectory() as folder:
+        found = killed(Path(folder, "store.db"), Path(folder), 8, 50)
+    wrong = found["lost"] + found["miscounted"]
+    yield Figure("rewards_lost_or_doubled", wrong, None, "0", not wrong and found["acknowledged"] > 0, found)
+
+
+def _work(store: str | Path, name: str, receipts: Path) -> None:
+    decider, notes = Decider(store, ["a", "b"], name=name), os.open(receipts, os.O_WRONLY | os.O_APPEND)
+    while True:
+        decision, value = decider.choose([1.0]), secrets.randbits(48)
+        for _ in range(2):
+            if decider.reward(decision.id, value):
+                os.write(notes, b"%d\n" % value)

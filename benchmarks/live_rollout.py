@@ -1,0 +1,38 @@
+"""How often a canary is promoted or rolled back, when the control succeeds half the time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.figures import Figure, in_parallel
+from proctor.core.problems import generator
+from proctor.live.ledger import Ledger
+from proctor.live.records import Outcome
+from proctor.live.store import Event
+
+SIMULATIONS = 200
+
+
+def ending(case: tuple[float, int], decisions: int = 20_000) -> str:
+    """The stage that a canary first moves to, if any. The Decider's own ledger judges after every reward."""
+    chance, _ = case
+    ledger = Ledger(declared={"control": True})
+    ledger.apply(Event(1, ledger.move("canary", "")))
+    for number, (place, luck) in enumerate(generator("rollout", *case).random((decisions, 2)).tolist()):
+        arm, won = ("learner", luck < chance) if place < ledger.share else ("control", luck < 0.5)
+        outcome = Outcome(number, None, None, arm, 1, arm, ledger.epoch, None, None, 0, float(won), False, True)
+        ledger.apply(Event(number + 2, outcome))
+        if move := ledger.due():
+            return str(move["stage"])
+    return "canary"
+
+
+def rollouts(data: Path) -> Iterator[Figure]:
+    for name, chance, stage, low, high in (
+        ("worse_rolled_back", 0.45, "shadow", 0.95, 1),
+        ("better_promoted", 0.55, "full", 0.9, 1),
+        ("equal_promoted", 0.5, "full", 0, 0.05),
+    ):
+        endings = Counter(in_parallel(ending, [(chance, seed) for seed in range(SIMULATIONS)]))
+        share = endings[stage] / SIMULATIONS
+        yield Figure(name, share, None, f"≥ {low}" if low else f"≤ {high}", low <= share <= high, dict(endings))

@@ -1,0 +1,174 @@
+"""From a request to a plan."""
+
+import asyncio
+import json
+import os
+import time
+import warnings
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from proctor.apps.planning import encoder, metrics, wiring
+from proctor.apps.planning.board import Board
+from proctor.apps.planning.catalogue import Tool, catalogue
+from proctor.apps.planning.drafting import Drafter, NoDraft
+from proctor.apps.planning.feedback import Feedback, append, feedback_on, outcome_of, read_feedback
+from proctor.apps.planning.outline import Outline
+from proctor.apps.planning.players import Player, load_player, played
+from proctor.apps.planning.reading import Reading, heuristic
+from proctor.apps.planning.rewrites import REWRITES
+from proctor.apps.planning.tool_features import softened
+from proctor.apps.planning.toolbox import Toolbox
+from proctor.apps.planning.words import clauses
+from proctor.core.errors import InputError
+from proctor.graphs.execution import RunReport, run_plan
+from proctor.graphs.plan import Plan
+from proctor.graphs.scheduling import schedule
+
+_OFF = ("false", "0", "no", "off")
+_OFFERED, _POOR_FIT, _RECENT = 12, 0.12, 100
+
+
+class HTDAGPlanner:
+    """Plans with the shipped policy, or with the run or checkpoint at `rl_model_path`.
+
+    `tools` is a list of tools or a file of them, and None means the built-in agents. With `llm_client`, an
+    OpenAI-compatible client, the model `llm_model` drafts the subtasks. `feedback` is a file in which ratings,
+    corrections and run outcomes are kept, for training.
+    """
+
+    def __init__(
+        self,
+        llm_client: Any = None,
+        rl_model_path: str | Path | None = None,
+        tools: Any = None,
+        *,
+        llm_model: str | None = None,
+        feedback: str | Path | None = None,
+    ) -> None:
+        self._tools, self._client, self._llm_model = catalogue(tools), llm_client, llm_model
+        enabled = os.environ.get("HTDAG_RL_MODEL_ENABLED", "").strip().lower() not in _OFF
+        self._player: Player | None = None
+        try:
+            with metrics.LOAD.labels("encoder").time():
+                encoder.model()
+        except InputError as error:
+            warnings.warn(f"planning by the heuristic, on words alone: {error}", stacklevel=2)
+            self._toolbox = Toolbox(self._tools, None)
+        else:
+            with metrics.LOAD.labels("tools").time():
+                self._toolbox = Toolbox(self._tools, encoder.remembered)
+            try:
+                if enabled:
+                    with metrics.LOAD.labels("weights").time():
+                        self._player = load_player(rl_model_path)
+            except (InputError, OSError) as error:
+                warnings.warn(f"planning by the heuristic, as the policy did not load: {error}", stacklevel=2)
+        self._file = None if feedback is None else Path(feedback)
+        self._qualities = defaultdict[str, deque[float]](lambda: deque(maxlen=_RECENT))
+        self._recall()
+
+    def plan(self, request: str, context: Mapping[str, Any] | str | None = None) -> Plan:
+        """`context` gives values for arguments, by name. A language model also reads it."""
+        if self._client is not None:
+            # In a thread of its own, because this one may be running a loop already.
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(asyncio.run, self.decompose_task(request, context)).result()
+        start = time.perf_counter()
+        return self._measured(self._planned(request, context), start)
+
+    async def decompose_task(self, request: str, context: Mapping[str, Any] | str | None = None) -> Plan:
+        """The same as `plan`, without holding up the loop."""
+        start = time.perf_counter()
+        if self._client is None:
+            return await asyncio.to_thread(self.plan, request, context)
+        clauses(request)
+        facts = f"Context: {json.dumps(context, default=str)}" if context else ""
+        drafter = Drafter(self._client, self._llm_model, self._offer, facts)
+        try:
+            plan = await asyncio.to_thread(self._refined, request, await drafter.draft(request), context)
+        except NoDraft as error:
+            warnings.warn(f"planning without the language model: {error}", stacklevel=2)
+            return self._measured(await asyncio.to_thread(self._planned, request, context), start)
+        if wanted := wiring.lacking(plan, self._tools):
+            # What stays missing is named by `plan check`, and before a run.
+            with suppress(NoDraft):
+                plan = wiring.supplied(plan, await drafter.literals(request, wanted))
+        return self._measured(plan, start)
+
+    async def run(self, plan: Plan, tools: Any, **options: Any) -> RunReport:
+        """`run_plan`, with the outcome counted in the quality gauge."""
+        report = await run_plan(plan, tools, **options)
+        self._note(outcome_of(plan, report))
+        return report
+
+    def feedback(self, plan: Plan, *, rating: float | None = None, correction: Plan | None = None) -> None:
+        """A rating from 0 to 10, or the plan as it should have been."""
+        self._note(feedback_on(plan, correction, rating=rating))
+
+    def _read(self, text: str) -> Reading:
+        return Reading(self._toolbox, text, None if self._toolbox.vectors is None else encoder.encode)
+
+    def _outline(self, reading: Reading) -> tuple[Outline, list[float], str]:
+        if self._player is not None:
+            state, confidences = played(self._player, board := Board(reading))
+            if confidences:
+                return board.titled(state), confidences, "policy"
+            warnings.warn("the policy made no plan of this, so the heuristic does", stacklevel=4)
+        outline, shares = heuristic(reading), softened(reading.fit).max(axis=0)
+        return outline, [float(shares[self._toolbox.places[name]]) for name in outline.tools], "heuristic"
+
+    def _planned(self, request: str, context: Any) -> Plan:
+        outline, confidences, planner = self._outline(reading := self._read(request))
+        if reading.best.max() < _POOR_FIT:
+            warnings.warn("no tool's description is much like this request", stacklevel=3)
+        return self._filled(outline.plan(request, self._tools, confidences, planner=planner), context)
+
+    def _offer(self, text: str) -> list[Tool]:
+        return [self._toolbox.tools[place] for place in self._read(text).fit.max(axis=0).argsort()[::-1][:_OFFERED]]
+
+    def _refined(self, request: str, tasks: list[dict[str, Any]], context: Any) -> Plan:
+        """Each subtask gets a real tool and the results that it cannot do without, and repeats are dropped."""
+        planner = "heuristic" if self._player is None else "policy"
+        for task in (each for each in tasks if "tool" in each):
+            if task["tool"] not in self._tools:
+                outline, confidences, _ = self._outline(self._read(task["title"]))
+                step = next((step for step, title in enumerate(outline.titles) if title), None)
+                task["tool"] = None if step is None else outline.tools[step]
+                task["confidence"] = None if step is None else round(confidences[step], 3)
+            task["seconds"] = task["tool"] and (self._tools[task["tool"]].seconds or 1)
+        plan = wiring.connected(Plan.of({"request": request, "planner": f"llm+{planner}", "tasks": tasks}), self._tools)
+        return self._filled(REWRITES["deduplicate"](plan, self._tools) or plan, context)
+
+    def _filled(self, plan: Plan, context: Any) -> Plan:
+        plan, given = wiring.wired(plan, self._tools), context if isinstance(context, Mapping) else {}
+        values = {
+            task.id: {port.name: given[port.name] for port in tool.inputs or () if port.name in given}
+            for task in plan.leaves
+            if (tool := self._tools.get(task.tool or ""))
+        }
+        return wiring.supplied(plan, values) if given else plan
+
+    def _measured(self, plan: Plan, start: float) -> Plan:
+        metrics.PARALLELISM.labels(plan.planner).set(schedule(plan).parallelism)
+        metrics.INFERENCE.labels(plan.planner).observe(time.perf_counter() - start)
+        return plan
+
+    def _recall(self) -> None:
+        for entry in read_feedback(self._file) if self._file and self._file.exists() else ():
+            self._count(entry)
+
+    def _note(self, entry: Feedback) -> None:
+        if self._file:
+            append(self._file, entry)
+        self._count(entry)
+
+    def _count(self, entry: Feedback) -> None:
+        recent = self._qualities[planner := entry.plan.planner or "unknown"]
+        recent.append(entry.quality)
+        metrics.QUALITY.labels(planner).set(fmean(recent))

@@ -1,0 +1,16 @@
+# Teach the planner a team's tools: set task.tools, and task.plans or task.feedback.
+task: planning
+demonstrations: {problems: 20000, validation_problems: 500}
+cloning: {epochs: 7, batch_size: 64, learning_rate: 0.003, anneal: 1, patience: 7}
+grpo:
+  steps: 5000
+  passes: 10
+  groups: 16
+  minibatches: 1
+  objective: flow_grpo
+  learning_rate: 0.001
+  validation_problems: 500
+  validate_every: 100
+  checkpoint_every: 100
+exam: {episodes: 1000}
+debug: {task.generated: 60}

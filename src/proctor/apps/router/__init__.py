@@ -1,0 +1,1 @@
+"""An OpenAI-compatible proxy that learns which provider should answer."""

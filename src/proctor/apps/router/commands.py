@@ -1,0 +1,47 @@
+"""`proctor router`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from proctor.core.lazy import require
+from proctor.runs.terminal import note, say
+
+app = typer.Typer(help="Route LLM requests among providers.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command()
+def starter() -> None:
+    """Print a config to start from."""
+    say(Path(__file__).with_name("starter.yaml").read_text("utf-8").rstrip())
+
+
+@app.command()
+def serve(
+    config: Annotated[Path, typer.Argument(help="A YAML file, such as `proctor router starter` prints.")],
+    host: Annotated[str | None, typer.Option(help="[default: the config's]")] = None,
+    port: Annotated[int | None, typer.Option(help="[default: the config's]")] = None,
+) -> None:
+    """Serve an OpenAI-compatible endpoint that learns which provider should answer."""
+    require("router", "the router", "fastapi", "httpx", "uvicorn")
+    import socket
+
+    import uvicorn
+
+    from proctor.apps.router.config import read_config
+    from proctor.apps.router.server import application
+
+    settings = read_config(config, host=host, port=port)
+    served = application(settings)
+    # Bound here, so that a port that is taken is an error like any other.
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    with socket.create_server((settings.host, settings.port), family=family, backlog=2048) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        note(f"Routing at http://{settings.host}:{settings.port}/v1, with decisions in {_shown(settings.store)}")
+        options = uvicorn.Config(served, log_level="warning", limit_concurrency=settings.max_concurrent)
+        uvicorn.Server(options).run([listener])
+
+
+def _shown(store: str) -> str:
+    return "PostgreSQL" if "://" in store else store

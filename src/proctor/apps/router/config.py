@@ -1,0 +1,122 @@
+"""The router's file of settings."""
+
+import ipaddress
+import os
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from proctor.core.errors import InputError, nearest
+from proctor.core.settings import Settings
+from proctor.live.records import Stage
+from proctor.runs.documents import read_document
+from proctor.runs.recipes import validate
+
+
+class _Keyed(Settings):
+    key_env: str | None = None
+    """The environment variable that holds the key."""
+
+    @field_validator("key_env")
+    @classmethod
+    def _names_a_variable(cls, name: str | None) -> str | None:
+        # It is not quoted, because it may be the key itself.
+        if name is not None and not (name.isidentifier() and name.isupper()):
+            raise ValueError("should be the name of an environment variable, such as OPENAI_API_KEY")
+        return name
+
+    def key(self) -> str | None:
+        key = self.key_env and os.environ.get(self.key_env, "").strip()
+        if self.key_env and not (key and key.isascii() and key.isprintable()):
+            raise InputError(f"the environment variable {self.key_env} should hold a key")
+        return key
+
+
+class Provider(_Keyed):
+    """Prices are in dollars a million tokens. `timeout` is the longest silence, in seconds."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:/-]{0,63}$")
+    url: str
+    model: str
+    input_price: NonNegativeFloat = 0.0
+    output_price: NonNegativeFloat = 0.0
+    timeout: PositiveFloat = 60.0
+
+    @field_validator("url")
+    @classmethod
+    def _is_http(cls, url: str) -> str:
+        if not url.lower().startswith(("http://", "https://")):
+            raise ValueError("should start with http:// or https://")
+        return url.rstrip("/").removesuffix("/chat/completions")
+
+
+class Reward(Settings):
+    """quality × the rating from 0 to 1 − latency × seconds − cost × dollars."""
+
+    quality: NonNegativeFloat = 1.0
+    latency: NonNegativeFloat = 0.02
+    cost: NonNegativeFloat = 10.0
+
+
+class Config(_Keyed):
+    version: int = Field(default=1, ge=1, le=1)
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=1, le=65535)
+    store: str = "router.db"
+    providers: list[Provider] = Field(min_length=1, max_length=200)
+    default: str | None = None
+    rollout: Stage | None = None
+    learner: str = "linucb"
+    seed: int | None = None
+    reward: Reward = Reward()
+    checker: str | None = None
+    """`module:function` of the request and the reply's text, which gives the quality."""
+    feedback_wait: NonNegativeFloat = 600.0
+    """Seconds after which an unrated answer counts as its provider's mean rating."""
+    documents: Path | None = None
+    passages: list[Annotated[int, Field(ge=0, le=20)]] = Field(default=[0, 2, 5], min_length=1, max_length=5)
+    log_prompts: bool = False
+    retention_days: PositiveFloat = 30.0
+    max_request_bytes: PositiveInt = 20 * 2**20
+    max_concurrent: PositiveInt = 1000
+
+    @field_validator("rollout", mode="before")
+    @classmethod
+    def _yaml_reads_off_as_false(cls, given: Any) -> Any:
+        return "off" if given is False else given
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        names = [provider.name for provider in self.providers]
+        if len(set(names)) < len(names):
+            raise ValueError("gives two providers one name")
+        if self.default not in (None, *names):
+            raise ValueError(f"has no provider '{self.default}' for its default; {nearest(str(self.default), names)}")
+        return self
+
+    @property
+    def is_local(self) -> bool:
+        return is_loopback(self.host)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def read_config(path: Path, **overrides: Any) -> Config:
+    """The store and the documents are found from the file's folder."""
+    content = read_document(path)
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: is not a set of 'key: value' lines; `proctor router starter` prints one")
+    config = validate(Config, content | {key: value for key, value in overrides.items() if value}, str(path))
+    if not (config.is_local or config.key_env):
+        raise InputError(f"{path}: serving on {config.host} needs a key; name its variable under key_env")
+    store = os.path.expandvars(config.store)
+    places = {"store": store if "://" in store else str(path.parent / Path(store).expanduser())}
+    return config.model_copy(
+        update=places | ({"documents": path.parent / config.documents.expanduser()} if config.documents else {})
+    )

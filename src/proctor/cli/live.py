@@ -1,0 +1,117 @@
+"""`proctor live`."""
+
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from proctor.core.errors import InputError
+from proctor.runs.terminal import note, say, say_json
+
+if TYPE_CHECKING:
+    from proctor.exam.statistics import Estimate
+
+app = typer.Typer(help="Watch, evaluate and steer a Decider.", no_args_is_help=True, rich_markup_mode=None)
+
+Place = Annotated[str, typer.Argument(metavar="STORE", help="A Decider's file, or its postgresql:// address.")]
+Name = Annotated[str | None, typer.Option(help="Which decider, if the store has several.")]
+To = Annotated[Literal["off", "shadow", "canary", "full"] | None, typer.Option(help="The stage to go to.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="In a table.")]
+_FEW, _ACTIONS_SHOWN = 100, 10
+
+
+@app.command()
+def status(store: Place, name: Name = None, as_json: AsJson = False) -> None:
+    """Show the stage, and how the learner and the control have done in it."""
+    _steer(store, name, None, None, as_json)
+
+
+@app.command()
+def promote(store: Place, to: To = None, name: Name = None, as_json: AsJson = False) -> None:
+    """Move up a stage. Running services follow at their next decision."""
+    _steer(store, name, True, to, as_json)
+
+
+@app.command()
+def rollback(store: Place, to: To = None, name: Name = None, as_json: AsJson = False) -> None:
+    """Go back to shadow, and from there to off."""
+    _steer(store, name, False, to, as_json)
+
+
+@app.command()
+def evaluate(
+    log: Annotated[str, typer.Argument(metavar="STORE", help="A Decider's store, or a CSV or Excel file.")],
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(help="uniform, greedy, always:ACTION, or column:NAME of actions. [default: the first three]"),
+    ] = None,
+    action: Column = None,
+    reward: Column = None,
+    propensity: Column = None,
+    context: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="[default: the others]")] = None,
+    name: Name = None,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate what other policies would have earned on the logged decisions."""
+    import numpy as np
+
+    from proctor.live import logs
+    from proctor.live.evaluation import Log
+
+    table = logs.open_table(Path(log), reward) if logs.is_table(log) else None
+    if table:
+        outcomes = logs.from_table(table, action, reward, propensity, context)
+    else:
+        outcomes = [each for each in logs.read_log(log, name) if each.arm != "log"]
+    data = Log(outcomes)
+    constants = [f"always:{each}" for each in data.places] if len(data.places) <= _ACTIONS_SHOWN else []
+    policies = {}
+    for each in policy or ["uniform", "greedy", *constants]:
+        if table and each.startswith("column:"):
+            column = logs.labels(table, logs.column_of(table, each.removeprefix("column:"), (), True))
+            chosen, places = dict(zip(table.frame.index, column, strict=True)), {key.casefold(): at for key, at in data.places.items()}
+            wanted = [places.get(str(chosen[outcome.number]).casefold(), -1) for outcome in outcomes]
+            if -1 in wanted:
+                raise InputError(f"{log}, row {outcomes[wanted.index(-1)].number}: {each} is no logged action")
+            policies[each] = data.certain(np.array(wanted))
+        else:
+            policies[each] = data.policy(each)
+    if not as_json:
+        say(f"{len(outcomes):,} decisions with rewards, whose mean is {data.rewards.mean():.4g}\n")
+        say(f"{'policy':<22}{'IPS':<32}{'self-normalised':<32}{'doubly robust':<32}effective size")
+    for found in (data.evaluate(*pair) for pair in policies.items()):
+        if as_json:
+            say_json(asdict(found) | {"logged_mean": data.rewards.mean()})
+        else:
+            cells = "".join(f"{_interval(each):<32}" for each in (found.ips, found.snips, found.doubly_robust))
+            say(f"{found.policy:<21} {cells}{found.effective_sample_size:,.0f}")
+        if found.effective_sample_size < _FEW or not 0.7 < found.coverage < 1.3:
+            note(f"warning: {found.policy}: the log says little of this policy, so do not trust its intervals")
+
+
+def _steer(place: str, name: str | None, upwards: bool | None, stage: Any, as_json: bool) -> None:
+    from proctor.live.ledger import read_ledger
+    from proctor.live.store import Store
+
+    with closing(Store(place, name, create=False)) as store:
+        if upwards is not None:
+            with store.writing():
+                store.change(None, read_ledger(store).by_hand(upwards, stage))
+        found = read_ledger(store).status(store)
+    if as_json:
+        say_json(found)
+        return
+    say(f"Stage: {found['stage']} ({found['reason']}). The learner has {found['share']:.0%} of the decisions.")
+    say(f"{found['decisions']:,} decisions and {found['rewards']:,} rewards in all. In this stage:")
+    for arm, own in found["arms"].items():
+        mean = "" if own["mean"] is None else f", mean {own['mean']:.4g}, {own['recent_errors']} recent errors"
+        say(f"  {arm}: {own['episodes']:,} rewarded{mean}")
+    if found["lead"]:
+        say("  the learner's lead is from {:.3g} to {:.3g}".format(*found["lead"]))
+
+
+def _interval(value: "Estimate | None") -> str:
+    return "none" if value is None else f"{value.mean:.3g} [{value.low:.3g}, {value.high:.3g}]"

@@ -1,0 +1,89 @@
+"""The kinds of learner behind a Decider: a bandit, an agent, or a policy that is fixed."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from proctor.core.errors import InputError, nearest
+from proctor.live.bandits import KINDS, Bandit
+from proctor.live.features import logged
+from proctor.live.records import Outcome
+from proctor.live.regression import Array
+
+
+class Learner(Protocol):
+    name: str
+
+    def propose(
+        self, context: Any, offered: Sequence[str], actions: Sequence[str], rng: Callable[[], np.random.Generator]
+    ) -> Array | tuple[Any, float]:
+        """The probabilities of the `offered` actions, or else an action of its own with its probability or
+        density. Actions are as JSON, and `actions` are all that there have been."""
+
+    def learn(self, outcome: Outcome, actions: Sequence[str]) -> None: ...
+
+    def dump(self) -> bytes: ...
+
+    def restore(self, content: bytes) -> None: ...
+
+
+def learner_of(given: Any) -> Learner:
+    if isinstance(given, str) and given.lower() in KINDS:
+        return Bandits(given.lower())
+    if isinstance(given, str | Path) and not Path(given).is_dir():
+        raise InputError(f"the learner '{given}' is neither a run nor a bandit; {nearest(str(given), KINDS)}")
+    if callable(given):
+        return Fixed(given)
+    from proctor.live.sequential import Sequential
+
+    return Sequential(given)
+
+
+class Bandits:
+    name = "bandit"
+
+    def __init__(self, kind: str) -> None:
+        self.bandit = Bandit(kind)
+
+    def dump(self) -> bytes:
+        return self.bandit.dump()
+
+    def restore(self, content: bytes) -> None:
+        self.bandit.restore(content)
+
+    def propose(self, context: Any, offered: Sequence[str], actions: Sequence[str], rng: Any) -> Array:
+        if not offered:
+            raise InputError("a bandit needs actions to choose among")
+        places = {action: at for at, action in enumerate(actions)}
+        return self.bandit.probabilities(json.loads(logged(context, "context")), [places[each] for each in offered])
+
+    def learn(self, outcome: Outcome, actions: Sequence[str]) -> None:
+        if (action := logged(outcome.action, "action")) in actions:
+            self.bandit.learn(outcome.context, actions.index(action), outcome.reward)
+
+
+class Fixed:
+    """A function of the context. It is rolled out and examined like any other, and learns nothing."""
+
+    name = "fixed"
+
+    def __init__(self, policy: Callable[[Any], Any]) -> None:
+        self.policy = policy
+
+    def propose(self, context: Any, offered: Sequence[str], actions: Sequence[str], rng: Any) -> tuple[Any, float]:
+        action = self.policy(context)
+        if actions and logged(action, "action") not in offered:
+            raise InputError(f"the policy chose {action!r:.60}, which is not on offer")
+        return action, 1.0
+
+    def learn(self, outcome: Outcome, actions: Sequence[str]) -> None:
+        pass
+
+    def dump(self) -> bytes:
+        return b""
+
+    def restore(self, content: bytes) -> None:
+        pass

@@ -1,0 +1,44 @@
+"""What a Decider gives out and what it learns from."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Stage = Literal["off", "shadow", "canary", "full"]
+STAGES: tuple[Stage, ...] = ("off", "shadow", "canary", "full")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`arm` is `learner` or `control`. `propensity` is the chance of this action, over both arms.
+
+    `fallback` is None, or says what failed. `proposed` is what the learner would have done.
+    """
+
+    id: str
+    action: Any
+    propensity: float
+    arm: str
+    fallback: str | None = None
+    proposed: Any = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A decision with its reward. `epoch` counts the rollout's stages, and `cohort` is a hash of the key.
+
+    `step` is its place in its episode, from 0.
+    """
+
+    number: int
+    context: Any
+    offered: list[Any] | None
+    action: Any
+    propensity: float
+    arm: str
+    epoch: int
+    cohort: int | None
+    episode: str | None
+    step: int
+    reward: float
+    error: bool
+    done: bool

@@ -1,0 +1,125 @@
+"""Each action's reward as a linear function of the context, learned one outcome at a time.
+
+It is a Kalman filter on the weights. Numbers and categories have a full covariance, so that with them alone
+it equals ridge regression on all the outcomes. Words, of which there are too many, have only variances.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.live.features import BUCKETS, Features, bucket
+
+Array = NDArray[Any]
+MAX_NUMBERS, MAX_CATEGORIES = 512, 64
+"""Columns with a full covariance. Later categories are treated as words, and later numbers are not read."""
+_BIAS_VARIANCE, _WORD_VARIANCE = 4.0, 0.12
+
+
+class Row(NamedTuple):
+    """`terms` are places among the words' weights, each of which has the value `weight`."""
+
+    dense: Array
+    terms: Array
+    weight: float
+
+
+class Regression:
+    """Weights have a last axis of two: the fit to the rewards, and the fit to a constant one. Together they
+    give the fit that shrinks towards any level, which need not be known while learning."""
+
+    def __init__(self) -> None:
+        self.columns: dict[str, int] = {}
+        self.categories = 0
+        self.weights, self.covariance = np.zeros((0, 1, 2)), np.zeros((0, 1, 1))
+        self.words: dict[int, Array] = {}
+        """By action, [BUCKETS, 3]: the two weights, and how far the variance has fallen."""
+
+    def add_actions(self, count: int) -> None:
+        """So that there are `count` in all."""
+        new, width = count - len(self.weights), 1 + len(self.columns)
+        if new > 0:
+            self.weights = np.concatenate([self.weights, np.zeros((new, width, 2))])
+            self.covariance = np.concatenate([self.covariance, np.tile(_prior(width), (new, 1, 1))])
+
+    def row(self, features: Features, *, learning: bool = False) -> Row:
+        """Only `learning` gives new names their columns."""
+        if learning:
+            self._widen(features)
+        dense, terms = np.zeros(1 + len(self.columns)), list(features.terms)
+        dense[0] = 1
+        for name, value in features.numbers.items():
+            if column := self.columns.get(name):
+                dense[column] = value
+        for name in features.categories:
+            if column := self.columns.get(f"={name}"):
+                dense[column] = 1
+            elif self.categories == MAX_CATEGORIES:
+                terms.append(bucket(name))
+        return Row(dense, np.unique(terms) if terms else np.zeros(0, np.int64), max(1, len(set(terms))) ** -0.5)
+
+    def means(self, row: Row, level: float) -> Array:
+        """Each action's, shrunk towards `level`."""
+        fits = row.dense @ self.weights
+        for action, table in self.words.items() if len(row.terms) else ():
+            fits[action] += row.weight * table[row.terms, :2].sum(axis=0)
+        return np.asarray(fits[:, 0] + level * (1 - fits[:, 1]))
+
+    def variances(self, row: Row) -> Array:
+        """Of those means, as multiples of the noise's."""
+        variances = (self.covariance @ row.dense) @ row.dense + _WORD_VARIANCE * bool(len(row.terms))
+        for action, table in self.words.items() if len(row.terms) else ():
+            variances[action] -= row.weight**2 * table[row.terms, 2].sum()
+        return np.asarray(variances.clip(0))
+
+    def learn(self, row: Row, action: int, reward: float, level: float) -> tuple[float, float]:
+        """Gives the error of what it predicted, and that error's variance as a multiple of the noise's."""
+        weights, gain = self.weights[action], self.covariance[action] @ row.dense
+        errors, total = np.array([reward, 1]) - row.dense @ weights, 1 + gain @ row.dense
+        if len(row.terms):
+            if action not in self.words:
+                self.words[action] = np.zeros((BUCKETS, 3), np.float32)
+            own = self.words[action][row.terms]
+            spread = row.weight * (_WORD_VARIANCE - own[:, 2])
+            errors, total = errors - row.weight * own[:, :2].sum(axis=0), total + row.weight * spread.sum()
+            self.words[action][row.terms] = own + np.column_stack([np.outer(spread, errors), spread**2]) / total
+        weights += np.outer(gain, errors / total)
+        self.covariance[action] -= np.outer(gain, gain) / total
+        return float(errors[0] - level * errors[1]), float(total)
+
+    def doubt(self, actions: int | slice) -> None:
+        """Keep the weights, but be as unsure of them as at the start."""
+        self.covariance[actions] = _prior(1 + len(self.columns))
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        arrays = {"weights": self.weights, "covariance": self.covariance}
+        for action, table in self.words.items():
+            used = np.flatnonzero(table[:, 2])
+            arrays |= {f"terms {action}": used, f"words {action}": table[used]}
+        return {"columns": list(self.columns), "categories": self.categories, "worded": list(self.words)}, arrays
+
+    def restore(self, state: dict[str, Any], arrays: dict[str, Array]) -> None:
+        self.columns = {name: at for at, name in enumerate(state["columns"], start=1)}
+        self.categories, self.words = state["categories"], {}
+        self.weights, self.covariance = arrays["weights"].copy(), arrays["covariance"].copy()
+        for action in state["worded"]:
+            self.words[action] = np.zeros((BUCKETS, 3), np.float32)
+            self.words[action][arrays[f"terms {action}"]] = arrays[f"words {action}"]
+
+    def _widen(self, features: Features) -> None:
+        before = len(self.columns)
+        numbers = [name for name in features.numbers if name not in self.columns]
+        names = [name for each in dict.fromkeys(features.categories) if (name := f"={each}") not in self.columns]
+        names = names[: MAX_CATEGORIES - self.categories]
+        for name in [*numbers[: MAX_NUMBERS - before + self.categories], *names]:
+            self.columns[name] = len(self.columns) + 1
+        self.categories += len(names)
+        if new := len(self.columns) - before:
+            wider = np.tile(_prior(1 + len(self.columns)), (len(self.weights), 1, 1))
+            wider[:, :-new, :-new] = self.covariance
+            self.weights, self.covariance = np.pad(self.weights, ((0, 0), (0, new), (0, 0))), wider
+
+
+def _prior(width: int) -> Array:
+    return np.diag([_BIAS_VARIANCE, *[1.0] * (width - 1)])

@@ -1,0 +1,105 @@
+"""The evidence on which a rollout moves: a sequential test of the rewards, and a guard on the errors."""
+
+import math
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from proctor.core.settings import Settings
+
+COHORTS = 2**14
+_FEWEST, _TIGHTEST_AT, _ERROR_WINDOW, _ERROR_Z = 30, 400, 100, 4.0
+
+
+class Rules(Settings):
+    canary: float = Field(default=0.2, gt=0, lt=1)
+    """The learner's share of the keys in a canary."""
+    holdout: float = Field(default=0.05, ge=0, lt=1)
+    """The control's share after an automatic promotion, which keeps the test going."""
+    alpha: float = Field(default=0.05, gt=0, lt=0.5)
+    """The most that a stage's chance of moving an equal learner can be, up and down together."""
+    max_error_rate: float = Field(default=0.1, ge=0, le=1)
+    """How much more often than the control the learner may fail."""
+    automatic: bool = True
+
+
+class Arm(BaseModel):
+    """Sums over clusters of their reward s and their episodes n. A key's decisions are one cluster, because
+    they are not independent. Rewards are less the stage's first, so that large ones lose no precision."""
+
+    clusters: int = 0
+    n: float = 0
+    s: float = 0
+    nn: float = 0
+    sn: float = 0
+    ss: float = 0
+    cohorts: dict[int, tuple[float, float]] = {}
+    errors: list[bool] = []
+    """Of the last outcomes."""
+
+    def add(self, cohort: int | None, reward: float, done: bool) -> None:
+        self.clusters += cohort not in self.cohorts
+        s, n = (0.0, 0.0) if cohort is None else self.cohorts.get(cohort, (0.0, 0.0))
+        self.ss += (s + reward) ** 2 - s * s
+        self.sn += (s + reward) * (n + done) - s * n
+        self.nn += (n + done) ** 2 - n * n
+        self.s, self.n = self.s + reward, self.n + done
+        if cohort is not None:
+            self.cohorts[cohort] = (s + reward, n + done)
+
+    def scatter(self, mean: float) -> float:
+        return max(0.0, self.ss - 2 * mean * self.sn + mean * mean * self.nn)
+
+
+class Trial(BaseModel):
+    """One stage's comparison of the learner with the control."""
+
+    learner: Arm = Arm()
+    control: Arm = Arm()
+    origin: float | None = None
+
+    def add(self, arm: str, cohort: int | None, reward: float, done: bool) -> None:
+        self.origin = reward if self.origin is None else self.origin
+        self._arm(arm).add(cohort, reward - self.origin * done, done)
+
+    def count_error(self, arm: str, failed: bool) -> None:
+        errors = self._arm(arm).errors
+        errors.append(failed)
+        del errors[:-_ERROR_WINDOW]
+
+    def mean(self, arm: str) -> float | None:
+        own = self._arm(arm)
+        return own.s / own.n + (self.origin or 0) if own.n else None
+
+    def lead(self, alpha: float) -> tuple[float, float] | None:
+        """An interval for the learner's lead that holds at all times at once, however often it is looked at.
+
+        It is the asymptotic confidence sequence of Waudby-Smith et al., arXiv 2103.06476.
+        """
+        ours, theirs = self.learner, self.control
+        if min(ours.clusters, theirs.clusters, ours.n, theirs.n) < _FEWEST:
+            return None
+        own = sum(arm.scatter(arm.s / arm.n) / arm.n**2 for arm in (ours, theirs))
+        # Where rewards are rare, an arm that has had none would otherwise look certain.
+        mean = (ours.s + theirs.s) / (ours.n + theirs.n)
+        each = (ours.scatter(mean) + theirs.scatter(mean)) / (ours.clusters + theirs.clusters)
+        variance = max(own, each * sum(arm.clusters / arm.n**2 for arm in (ours, theirs)))
+        time = 8 / (1 / ours.clusters + 1 / theirs.clusters) / _TIGHTEST_AT
+        half = math.sqrt(variance * (1 + 1 / time) * math.log((time + 1) / alpha**2))
+        lead = ours.s / ours.n - theirs.s / theirs.n
+        return lead - half, lead + half
+
+    def verdict(self, rules: Rules) -> tuple[Literal["better", "worse"], str] | None:
+        ours, theirs = self.learner.errors, self.control.errors
+        if failures := sum(ours):
+            rate, usual = failures / len(ours), sum(theirs) / max(1, len(theirs))
+            pooled = (failures + sum(theirs)) / (len(ours) + (len(theirs) or _ERROR_WINDOW))
+            error = math.sqrt(pooled * (1 - pooled) * (1 / len(ours) + 1 / (len(theirs) or _ERROR_WINDOW)))
+            if failures >= 5 and rate - usual > max(rules.max_error_rate, _ERROR_Z * error):
+                return "worse", f"{rate:.0%} of the learner's last decisions failed, and {usual:.0%} of the control's"
+        if (lead := self.lead(rules.alpha)) and (lead[0] > 0 or lead[1] < 0):
+            return "better" if lead[0] > 0 else "worse", f"the learner's lead is {lead[0]:.3g} to {lead[1]:.3g}"
+        return None
+
+    def _arm(self, arm: str) -> Arm:
+        return self.learner if arm == "learner" else self.control

@@ -1,0 +1,88 @@
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks.live_rollout import ending
+from proctor import Decider
+from proctor.live.rollout import Rules, Trial
+
+
+def served(decider, chances, rounds, **options):
+    rng = np.random.default_rng(0)
+    for _ in range(rounds):
+        decision = decider.choose([1])
+        decider.reward(decision.id, rng.random() < chances[decision.action], **options)
+    return decider.status()
+
+
+def fixed(path, **options):
+    return Decider(path / "s.db", ["old", "new"], **{"learner": lambda context: "new", "default": "old", "seed": 0, **options})
+
+
+def test_a_better_learner_is_promoted_and_is_rolled_back_when_it_goes_bad(tmp_path):
+    status = served(decider := fixed(tmp_path), {"old": 0.3, "new": 0.8}, 400)
+    assert (status["stage"], status["share"]) == ("full", 0.95) and status["reason"].startswith("promoted")
+    assert served(decider, {"old": 0.8, "new": 0.1}, 2500)["stage"] == "shadow"
+    assert fixed(tmp_path).status()["stage"] == "shadow", "a restart must not undo a rollback"
+    assert fixed(tmp_path, rollout="off").status()["stage"] == "off"
+
+
+def test_errors_roll_back_a_learner_unless_the_control_has_them_too(tmp_path):
+    assert served(decider := fixed(tmp_path), {"old": 0, "new": 0}, 400, error=True)["stage"] == "canary"
+    for _ in range(400):
+        decision = decider.choose()
+        decider.reward(decision.id, 0, error=decision.arm == "learner")
+    assert "failed" in decider.status()["reason"]
+
+
+def test_a_learner_that_raises_gives_the_default_and_is_rolled_back(tmp_path):
+    decider = fixed(tmp_path, learner=lambda context: 1 / 0, rollout="full")
+    decisions = [decider.choose() for _ in range(10)]
+    assert all(each.action == "old" and "ZeroDivisionError" in each.fallback for each in decisions)
+    assert decider.status()["stage"] == "shadow"
+
+
+def test_shadow_never_acts_and_off_never_asks(tmp_path):
+    decider = fixed(tmp_path, rollout="shadow")
+    assert served(decider, {"old": 0.5}, 100)["stage"] == "shadow"
+    assert (decider.choose().proposed, decider.choose().propensity) == ("new", 1)
+    decider.rollback()
+    assert decider.choose().proposed is None
+
+
+def test_a_key_keeps_its_arm_across_restarts_and_as_the_canary_grows(tmp_path):
+    def learners(**options):
+        decider = fixed(tmp_path, seed=None, **options)
+        return {key for key in range(500) if decider.choose(key=key).arm == "learner"}
+
+    first = learners()
+    assert 70 < len(first) < 130 and first == learners() and first < learners(canary=0.5)
+
+
+@pytest.mark.parametrize(("chance", "expected"), [(0.4, "shadow"), (0.6, "full")])
+def test_the_sequential_test_finds_a_real_difference(chance, expected):
+    assert {ending((chance, seed), 8000) for seed in range(5)} == {expected}
+
+
+def test_a_few_busy_keys_are_not_taken_for_many_decisions():
+    moved = 0
+    for seed in range(20):
+        rng, trial = np.random.default_rng(seed), Trial()
+        habits = rng.beta(1, 1, 300)
+        for key in rng.integers(300, size=6000).tolist():
+            trial.add("learner" if key < 60 else "control", key, float(rng.random() < habits[key]), True)
+        moved += trial.verdict(Rules()) is not None
+    assert moved <= 1
+
+
+def test_the_commands_steer_a_running_decider(proctor_command, tmp_path):
+    served(decider := fixed(tmp_path, name="checkout"), {"old": 0.5, "new": 0.5}, 200)
+    assert "the learner's lead is from" in proctor_command("live", "status", "s.db").stdout
+    assert json.loads(proctor_command("live", "promote", "s.db", "--json").stdout)["stage"] == "full"
+    assert decider.choose().action == "new"
+    assert proctor_command("live", "rollback", "s.db").returncode == 0
+    assert decider.choose().action == "old"
+    for wrong in (["status", "none.db"], ["status", "s.db", "--name", "other"], ["rollback", "s.db", "--to", "full"]):
+        assert proctor_command("live", *wrong).returncode == 2
+    assert not (tmp_path / "none.db").exists()
