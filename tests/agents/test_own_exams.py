@@ -8,6 +8,7 @@ from torch import nn
 
 import proctor
 from proctor.agents.evaluation import seeds_for, split_of_seed
+from proctor.core.errors import InputError
 from tests.agents.worlds import small
 
 WORLD = "tests.agents.test_own_exams:Tallest"
@@ -72,3 +73,30 @@ def test_a_network_that_returns_logits_is_the_actor():
     agent, heights = small(proctor.PPO, Tallest, network=EachAlike), np.float32([0.2, 0.9, 0.1, 0.5])
     assert agent.act(heights) == 2
     assert agent.learn(1500).act(heights) == 1
+
+
+class Doors(gym.Env):
+    """The option is a door, of which the first is locked. Door 2 pays 1 for key 1, and door 1 always 0.5."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Dict({"key": spaces.Discrete(2), "way": spaces.Discrete(3)})
+
+    def reset(self, *, seed=None, options=None):
+        self.door = None
+        return np.zeros(1, np.float32), {"action_mask": [1, 1, 0, 1, 1]}
+
+    def step(self, action):
+        assert action["way"] != 0
+        over, self.door = self.door is not None, action["way"]
+        reward = over * (0.5 if self.door == 1 else float(action["key"]))
+        return np.ones(1, np.float32), reward, over, False, {"action_mask": [1, 1, 0, 1, 1]}
+
+
+def test_the_options_agent_tells_the_environment_its_option():
+    agent = small(proctor.Options, Doors, option_key="way", n_options=3).learn(3000)
+    first = agent.predict(np.float32([0]), None, True, True, [1, 1, 0, 1, 1])[0]
+    assert first["way"] == 2
+    assert agent.act(np.float32([1]), action_mask=[1, 1, 0, 1, 1]) == {"key": 1, "way": 2}
+    assert agent.act(np.float32([1]), action_mask=[1, 1, 0, 1, 0])["way"] == 1
+    with pytest.raises(InputError, match="'way' has 4 values"):
+        small(proctor.Options, Doors, option_key="way")

@@ -4,6 +4,9 @@ Both learn by PPO's objective. Left alone, options stay alike and add nothing. S
 a bonus for moves that reveal its option to a discriminator (as in DIAYN, arXiv 1802.06070, but on the
 change in the observation), and each option comes to head its own way. Holding to one for several steps
 then carries the agent much further than random actions would. The bonus fades as the run goes on.
+
+Where the options are the environment's own (`option_key`), they differ already. The bonus then goes to the
+chooser, for the options that it seldom picks, so that none is dropped before the worker can use it.
 """
 
 import numpy as np
@@ -19,6 +22,7 @@ from proctor.agents.observer import Array
 from proctor.agents.on_policy import ActorCritic, assess
 from proctor.agents.ppo import PPOSettings, Proximal
 from proctor.agents.settings import Activation
+from proctor.core.errors import InputError
 from proctor.ops.returns import generalised_advantages
 
 
@@ -26,6 +30,8 @@ class OptionsSettings(PPOSettings):
     n_options: int = Field(default=4, ge=2)
     option_steps: PositiveInt = 8
     """An option ends after this many steps, or with its episode or rollout."""
+    option_key: str | None = None
+    """The entry of a masked `Dict` action space that tells the environment the option."""
     diversity: NonNegativeFloat = 0.1
     """The weight of the bonus that makes options differ."""
     diversity_fraction: float = Field(default=0.5, gt=0, le=1)
@@ -49,8 +55,9 @@ class Options(Proximal[OptionsSettings]):
     def _build(self) -> None:
         super()._build()
         settings, mask = self.settings, self._observer.mask if self._observer.mask_size else None
-        choices = Actions(spaces.Discrete(settings.n_options), 0)
-        self._chooser = ActorCritic(self._inputs, self._encoder(), choices, None, settings)
+        self._offered = None if settings.option_key is None else self._option_columns(settings.option_key)
+        choices = Actions(spaces.Discrete(settings.n_options), settings.n_options if self._offered else 0)
+        self._chooser = ActorCritic(self._inputs, self._encoder(), choices, self._offered, settings)
         self._worker = ActorCritic(
             self._inputs, self._encoder(), self._actions, mask, settings, settings.n_options
         )
@@ -67,16 +74,44 @@ class Options(Proximal[OptionsSettings]):
         nn.init.orthogonal_(self._discriminator.weight, 3.0)
         self._discriminating = self._optimiser("discriminator", self._discriminator)
 
+    def _option_columns(self, key: str) -> slice:
+        """Where a row's mask says which options are allowed."""
+        space, count = self._actions.space, self.settings.n_options
+        entries = space.spaces if isinstance(space, spaces.Dict) else {}
+        sizes = [int(each.n) for each in entries.values() if isinstance(each, spaces.Discrete)]
+        if (
+            entries.get(key) != spaces.Discrete(count)
+            or len(sizes) < len(entries)
+            or not self._observer.mask_size
+        ):
+            raise InputError(
+                f"option_key needs a masked Dict of Discrete actions, whose '{key}' has {count} values"
+            )
+        start = self._observer.width + sum(sizes[: list(entries).index(key)])
+        return slice(start, start + count)
+
+    def _due(self, rows: Tensor, memory: Array) -> Array:
+        """Which episodes need a new option: theirs has run out, or is no longer allowed."""
+        due: Array = memory[:, 1] == 0
+        if self._offered is not None:
+            due |= rows[:, self._offered].cpu().numpy()[np.arange(len(memory)), memory[:, 0]] == 0
+        return due
+
     def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:
         """Memory holds each episode's option, and the steps that it has left."""
-        if (due := memory[:, 1] == 0).any():
+        if (due := self._due(rows, memory)).any():
             memory[due, 0] = self._chooser.choose(rows, rng)[:, 0].cpu().numpy()[due]
             memory[due, 1] = self.settings.option_steps
         memory[:, 1] -= 1
         return self._worker.choose(self._under(rows, self._tensor(memory[:, 0].copy())), rng)
 
     def _under(self, rows: Tensor, options: Tensor) -> Tensor:
-        return torch.cat([rows, functional.one_hot(options, self.settings.n_options).to(rows.dtype)], dim=-1)
+        running = functional.one_hot(options, self.settings.n_options).to(rows.dtype)
+        under = torch.cat([rows, running], dim=-1)
+        if self._offered is not None:
+            # With every other option masked, the worker hands this one on and learns nothing about it.
+            under[..., self._offered] = running
+        return under
 
     def _advance(self) -> None:
         rollout, settings, environments = self._rollout, self.settings, self._environments
@@ -87,7 +122,7 @@ class Options(Proximal[OptionsSettings]):
         def choose(step: int, rows: Array) -> Array:
             if step:
                 memory[rollout.ended[step - 1] | ~rollout.real[step - 1]] = 0
-            begins[step] = memory[:, 1] == 0
+            begins[step] = self._due(torch.from_numpy(rows), memory)
             tokens = self._decide(self._tensor(rows), memory, self._rng)
             running[step] = memory[:, 0]
             return tokens.cpu().numpy()
@@ -108,16 +143,20 @@ class Options(Proximal[OptionsSettings]):
         advantages = generalised_advantages(
             rewards, above.values, above.next_values, terminated, ended, settings.gamma, lam
         )
+        if self._offered is not None:
+            rarity = self._diversity() * (-above.log_probs - above.entropies)
+            above, advantages = above._replace(values=above.values - rarity), advantages + rarity
         self._learners[0].improve(rows, picks, above, advantages, begins & rollout.real)
 
         # The bonus is kept from the critic. As a return, it would be a reason never to end an episode.
         advantages = generalised_advantages(
             rewards, below.values, below.next_values, terminated, ended, settings.gamma, settings.gae_lambda
         )
-        successors = rows.roll(-1, 0).masked_scatter(places.unsqueeze(-1), tails)
-        bonus = self._diversity_bonus(rows, successors, options)
-        below = below._replace(values=below.values - bonus)
-        self._learners[1].improve(under, tokens, below, advantages + bonus, rollout.real)
+        if self._offered is None:
+            successors = rows.roll(-1, 0).masked_scatter(places.unsqueeze(-1), tails)
+            bonus = self._diversity_bonus(rows, successors, options)
+            below, advantages = below._replace(values=below.values - bonus), advantages + bonus
+        self._learners[1].improve(under, tokens, below, advantages, rollout.real)
         self._inputs.update(self._tensor(rollout.rows[rollout.real]))
 
     def _diversity_bonus(self, rows: Tensor, successors: Tensor, options: Tensor) -> Tensor:
@@ -129,6 +168,8 @@ class Options(Proximal[OptionsSettings]):
         loss = surprise[self._tensor(self._rollout.real.ravel())].mean().nan_to_num()
         self._discriminating.minimise(loss)
         self._record(("discriminator_loss",), loss.detach().unsqueeze(0))
+        return self._diversity() * (surprise.mean() - surprise).detach().view_as(options)
+
+    def _diversity(self) -> float:
         faded = self.steps / (self.settings.diversity_fraction * self.settings.schedule_steps)
-        weight = self.settings.diversity * max(0.0, 1 - faded)
-        return weight * (surprise.mean() - surprise).detach().view_as(options)
+        return self.settings.diversity * max(0.0, 1 - faded)

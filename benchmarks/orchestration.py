@@ -1,0 +1,168 @@
+"""Orchestration of the sample modules on unseen requests, all run for real on the executor."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import proctor
+from benchmarks.figures import Figure, interval, main
+from proctor.agents.agent import Agent
+from proctor.agents.evaluation import seeds_for
+from proctor.apps.orchestration import sample
+from proctor.apps.orchestration.env import Rehearsal, rehearsal
+from proctor.apps.orchestration.routes import ADAPTIVE, DIRECT, PARALLEL, PATTERNS, Draft, Route
+from proctor.apps.orchestration.running import run_route
+from proctor.apps.orchestration.tape import to_completion
+from proctor.core.problems import generator
+from proctor.exam.resampling import contrast
+from proctor.runs.recipes import find_recipe, read_recipe
+
+FOLDER, SEEDS, REQUESTS = Path("runs/bench-orchestration"), range(3), 1000
+RECIPE = read_recipe(find_recipe("orchestration"))
+_MOST_NEEDS = 2
+
+
+class AtOnce(gym.Wrapper[Any, Any, Any, Any]):
+    """One action holds the whole route: a pattern, the direct module, and each need's module and spare."""
+
+    def __init__(self) -> None:
+        self.inner = rehearsal(**RECIPE["env_kwargs"])
+        super().__init__(self.inner)
+        modules = len(self.inner.tape.registry.modules)
+        self.action_space = gym.spaces.MultiDiscrete([len(PATTERNS), *[modules] * (1 + 2 * _MOST_NEEDS)])
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        return self.inner.reset(seed=seed)[0], {"action_mask": whole_mask(self.inner.draft)}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        *early, last = one_by_one(self.inner.draft, action)
+        for each in early:
+            self.inner.draft.take(each)
+        observation, reward, *_ = self.inner.step(last)
+        return observation, reward, True, False, {}
+
+
+def whole_mask(draft: Draft) -> Any:
+    needs, names = draft.request.needs, sorted(draft.registry.modules)
+    places = [needs, *(needs[step // 2 : step // 2 + 1] for step in range(2 * _MOST_NEEDS))]
+    able = [(asked and draft.registry.able(asked)) or names[:1] for asked in places]
+    return np.array([*draft.mask()[-len(PATTERNS) :], *(name in own for own in able for name in names)])
+
+
+def one_by_one(draft: Draft, action: Sequence[int]) -> list[dict[str, int]]:
+    option, direct, *pairs = action
+    picks = pairs[: 2 * len(draft.request.needs) : 1 if PATTERNS[option] in (PARALLEL, ADAPTIVE) else 2]
+    picks = [direct] if PATTERNS[option] == DIRECT else picks
+    return [{"option": option, draft.registry.roster: pick} for pick in [0, *picks]]
+
+
+@cache
+def trained(name: str, seed: int) -> Agent[Any]:
+    """Each rival is PPO with the options agent's settings, steps and recorded calls."""
+    if not (folder := FOLDER / f"{name}-{seed}").exists():
+        given = {key: value for key, value in RECIPE.items() if key in proctor.Options.schema.model_fields}
+        kind = proctor.Options if name == "options" else proctor.PPO
+        settings = proctor.Options.schema(**given, schedule_steps=RECIPE["steps"]).model_dump()
+        settings = {key: value for key, value in settings.items() if key in kind.schema.model_fields}
+        patterns = [name] if name in PATTERNS else PATTERNS
+        env = AtOnce if name == "flat" else partial(rehearsal, **RECIPE["env_kwargs"], patterns=patterns)
+        # A flat step is a whole request, of which the others see one in about four steps.
+        steps = settings["schedule_steps"] = RECIPE["steps"] // (4 if name == "flat" else 1)
+        if name == "flat":
+            settings |= {"n_steps": settings["n_steps"] // 4, "batch_size": settings["batch_size"] // 4}
+        kind(env, seed=seed, device="cpu", **settings).learn(steps).save(folder)
+    agent: Agent[Any] = proctor.load(folder, device="cpu")
+    return agent
+
+
+def route_of(name: str, seed: int, fresh: Callable[..., Draft]) -> Route:
+    pattern = name.removesuffix(" rule")
+    draft = fresh([pattern] if pattern in PATTERNS else PATTERNS)
+    if name == "flat":
+        for action in one_by_one(
+            draft, trained(name, seed).act(draft.observation(), action_mask=whole_mask(draft))
+        ):
+            draft.take(action)
+    while (route := draft.route) is None:
+        if name != pattern:
+            draft.take(draft.by_rule(pattern))
+        else:
+            first = draft.pattern is None
+            draft.take(trained(name, seed).predict(draft.observation(), None, first, True, draft.mask())[0])
+    return route
+
+
+def unseen(_: Path) -> Iterator[Figure]:
+    """Players that pick one route for a request share one run of it. The runs come in a random order."""
+    names = ["options", "flat", "stepwise", *PATTERNS, *(f"{pattern} rule" for pattern in PATTERNS)]
+    tape, rng, patterns = sample.orchestrator._tape, generator("orchestration benchmark"), Counter[str]()
+    rewards = {name: np.zeros((len(SEEDS), REQUESTS)) for name in names}
+    problems = zip(sample.draw_requests(REQUESTS, seed=3), seeds_for("exam", REQUESTS, 0), strict=True)
+    for index, (request, episode) in enumerate(problems):
+        env = Rehearsal(tape, {"train": [request], "exam": [request]})
+        env.reset(seed=episode)
+        fresh = partial(Draft, tape.registry, request, env.draft.alarms)
+        routes = {(name, seed): route_of(name, seed, fresh) for name in names for seed in SEEDS}
+        distinct = list(dict.fromkeys(routes.values()))
+        order = [distinct[place] for place in rng.permutation(len(distinct))]
+        ran = {route: to_completion(run_route(tape.registry, request, route, env.down)) for route in order}
+        for (name, seed), route in routes.items():
+            rewards[name][seed, index] = ran[route].reward
+            patterns[route.pattern] += name == "options"
+    means = {name: float(table.mean()) for name, table in rewards.items()}
+    rivals = {
+        "fixed_pattern": max(names[3:], key=means.__getitem__),
+        "flat": "flat",
+        "stepwise_flat": "stepwise",
+    }
+    for label, rival in (
+        rivals | {"fixed_rule": max(names[-len(PATTERNS) :], key=means.__getitem__)}
+    ).items():
+        lead = contrast(rewards["options"], rewards[rival]).difference
+        details = {"rival": rival, "lead": interval(lead), "seeds": rewards[rival].mean(axis=1).tolist()}
+        if label == "fixed_pattern":
+            details |= {
+                "own_seeds": rewards["options"].mean(axis=1).tolist(),
+                "all": means,
+                "picked": patterns,
+            }
+        target, met = "a lead whose interval is above zero", (lead.low or 0) > 0
+        yield Figure(f"reward_against_{label}", means["options"], means[rival], target, met, details)
+
+
+def failing(_: Path) -> Iterator[Figure]:
+    """In one stream of requests, the pricing module that the agent leans on breaks, and is later mended."""
+    victim, rows = "price_in_bulk", []
+    for seed in SEEDS:
+        broken: set[str] = set()
+        trained("options", seed)
+        orchestrator, row = sample.build(broken).load(FOLDER / f"options-{seed}"), []
+        for phase in range(3):
+            broken.add(victim) if phase == 1 else broken.clear()
+            outcomes = [orchestrator.run(each) for each in sample.draw_requests(200, seed=4)]
+            called = fmean(victim in dict(each.calls) for each in outcomes)
+            row.append([called, fmean(each.success for each in outcomes)])
+        rows.append(row)
+    called, answered = np.mean(rows, axis=0).T.tolist()
+    details = {
+        "phases": ["before", "broken", "mended"],
+        "called": called,
+        "answered": answered,
+        "seeds": rows,
+    }
+    target = "under a quarter of its calls, with 95% of requests answered"
+    met = called[1] < called[0] / 4 and answered[1] >= 0.95
+    yield Figure("calls_to_a_broken_module", called[1], called[0], target, met, details)
+
+
+if __name__ == "__main__":
+    against = tuple(
+        f"reward_against_{each}" for each in ("fixed_pattern", "flat", "stepwise_flat", "fixed_rule")
+    )
+    main(__doc__, {against: unseen, ("calls_to_a_broken_module",): failing})

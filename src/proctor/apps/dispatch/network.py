@@ -1,0 +1,53 @@
+"""The policy: one small network that scores every node alike, so that it serves any number of them."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from proctor.apps.dispatch.ledger import DELAY, FEATURES, Features
+from proctor.apps.dispatch.rules import Rule
+from proctor.core.device import seeded
+from proctor.runs.checkpoints import restore_weights
+from proctor.runs.storage import retrieve
+
+SHIPPED = Path(__file__).parent / "weights" / "policy.safetensors"
+_WIDTH, _SHARPNESS, _PREFIX = 32, 6.0, "policy.encoder.own."
+
+
+class NodeScorer(nn.Module):
+    """[batch, nodes, FEATURES] -> logits [batch, nodes], and what the critic reads.
+
+    It corrects the expected delay, so untrained it is the rule of shortest expected delay.
+    """
+
+    def __init__(self, space: object = None) -> None:
+        super().__init__()
+        self.read, self.compare = nn.Linear(len(FEATURES), _WIDTH), nn.Linear(_WIDTH, _WIDTH, bias=False)
+        self.weigh, self.score = nn.Linear(_WIDTH, _WIDTH), nn.Linear(_WIDTH, 1, bias=False)
+        self.survey = nn.Linear(len(FEATURES), _WIDTH)
+        nn.init.zeros_(self.score.weight)
+
+    def forward(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        present = nodes[..., :1]
+        shares = present / present.sum(dim=1, keepdim=True).clamp_min(1)
+        each = self.read(nodes).relu()
+        others = self.compare((each * shares).sum(dim=1, keepdim=True))
+        correction = self.score((self.weigh(each) + others).relu()).squeeze(2)
+        return _SHARPNESS * (correction - nodes[..., DELAY]), (self.survey(nodes).relu() * shares).sum(dim=1)
+
+
+def learned_rule(run: Path | None = None) -> Rule:
+    """The best policy of a run of the `dispatch` recipe, or else the shipped one."""
+    path = SHIPPED if run is None else run / "checkpoints" / "agent" / "best.safetensors"
+    stored = retrieve(path).get("weights", {})
+    weights = {name.removeprefix(_PREFIX): each for name, each in stored.items() if name.startswith(_PREFIX)}
+    with seeded(0, "weights"):
+        scorer = NodeScorer()
+    restore_weights(path, {"weights": weights}, scorer)
+
+    def rule(features: Features) -> int:
+        with torch.inference_mode():
+            return int(scorer(torch.from_numpy(features)[None])[0].argmax())
+
+    return rule

@@ -1,0 +1,54 @@
+"""Who decides where a job goes: a policy outright, or beside the best rule under a staged rollout."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import proctor
+from proctor.apps.dispatch.ledger import Features
+from proctor.apps.dispatch.rules import RULES, Rule, shortest_expected_delay
+from proctor.core.errors import InputError, nearest
+
+LEARNED = "learned"
+
+
+def rule_for(policy: str | Path | Rule) -> Rule:
+    """A rule's name, `learned`, a run folder, or a function."""
+    if callable(policy):
+        return policy
+    if isinstance(policy, str) and policy in RULES:
+        return RULES[policy]
+    if policy != LEARNED and not Path(policy).is_dir():
+        raise InputError(
+            f"{policy}: neither a run folder nor a policy; {nearest(str(policy), [LEARNED, *RULES])}"
+        )
+    from proctor.apps.dispatch.network import learned_rule
+
+    return learned_rule(None if policy == LEARNED else Path(policy))
+
+
+class Placement:
+    """With a `store`, each placement is a logged decision, whose reward falls with the job's time."""
+
+    def __init__(self, policy: str | Path | Rule, store: str | Path | None, rollout: Any) -> None:
+        self._rule, self.decider = rule_for(policy), None
+        if store is not None:
+            learner, default = _by_name(self._rule), _by_name(shortest_expected_delay)
+            self.decider = proctor.Decider(store, learner=learner, default=default, rollout=rollout)
+
+    def choose(self, names: Sequence[str], features: Features) -> tuple[int, Any]:
+        """The row, and the id of the decision if one was logged."""
+        if self.decider is None:
+            return self._rule(features), None
+        decision = self.decider.choose({"nodes": list(names), "features": features})
+        return names.index(decision.action), decision.id
+
+    def settle(self, decision: Any, seconds: float, *, error: bool) -> None:
+        if self.decider is not None and decision is not None:
+            self.decider.reward(decision, -seconds, error=error)
+
+
+def _by_name(rule: Rule) -> Callable[[Any], str]:
+    return lambda context: context["nodes"][rule(np.asarray(context["features"], np.float32))]

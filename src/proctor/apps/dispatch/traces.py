@@ -1,0 +1,100 @@
+"""A user's trace: a table of jobs, each with its arrival, size and kind."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from proctor.apps.dispatch.worlds import Arrival
+from proctor.core.errors import InputError, nearest
+from proctor.runs.cells import find_name, numbers
+from proctor.runs.tables import Table, read_table
+
+MAX_JOBS = 2_000_000
+_UNITS = {
+    "ms": 1e-3,
+    "milliseconds": 1e-3,
+    "min": 60,
+    "minutes": 60,
+    "h": 3600,
+    "hours": 3600,
+    "days": 86_400,
+}
+_UNITS |= dict.fromkeys(("", "s", "sec", "secs", "seconds"), 1)
+# The years 2000 to 2050, as a spreadsheet numbers their days.
+_SERIALS = (36_526, 54_789)
+
+
+def read_trace(path: Path, decimal: str | None = None) -> list[Arrival]:
+    """The jobs in order of arrival, the first at zero. Arrivals are numbers or timestamps."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    return _read(path, path.stat().st_mtime_ns, decimal)
+
+
+@lru_cache(2)
+def _read(path: Path, _changed: int, decimal: str | None) -> list[Arrival]:
+    """Cached, because each of an agent's environments asks."""
+    table = read_table(path, "arrival", decimal=decimal)
+    if not 0 < len(table.frame) <= MAX_JOBS:
+        raise InputError(f"{path}: has {len(table.frame):,} jobs, and a trace holds 1 to {MAX_JOBS:,}")
+    times, sizes = _times(table, _column(table, "arrival")), _column(table, "size")
+    amounts = numbers(sizes, table.decimal).values
+    _refuse(table, sizes, ~(amounts >= 0), "a size of zero or more, in the column's one unit")
+    if not amounts.any():
+        raise InputError(f"{path}: every size is zero")
+    kinds = [" ".join(str(kind).casefold().split()) for kind in _column(table, "kind").fillna("")]
+    jobs = map(Arrival, (times - times.min()).tolist(), amounts.tolist(), kinds)
+    return sorted(jobs, key=lambda job: job.time)
+
+
+def _column(table: Table, wanted: str) -> pd.Series:
+    names = list(map(str, table.frame.columns))
+    if (name := find_name(wanted, names)) is None:
+        raise InputError(f"{table.source}: has no column '{wanted}'; {nearest(wanted, names)}")
+    return table.frame[name]
+
+
+def _times(table: Table, column: pd.Series) -> NDArray[np.float64]:
+    read = numbers(column, table.decimal)
+    unit = (read.unit or "".join(re.findall(r"[(\[](.*)[)\]]", str(column.name)))).strip().casefold()
+    if np.isnan(read.values).mean() > 0.5:
+        times = _seconds(table, column.astype(str).str.strip())
+    elif unit not in _UNITS:
+        raise InputError(f"{table.source}: arrivals are in '{unit}'; {nearest(unit, filter(None, _UNITS))}")
+    elif not unit and _SERIALS[0] < np.nanmin(read.values) and np.nanmax(read.values) < _SERIALS[1]:
+        raise InputError(
+            f"{table.source}: the arrivals could be seconds or a spreadsheet's dates; "
+            "call the column 'arrival (s)' or 'arrival (days)'"
+        )
+    else:
+        times = read.values * _UNITS[unit]
+    _refuse(table, column, np.isnan(times), "a number of seconds or a timestamp like the others")
+    return times
+
+
+def _seconds(table: Table, texts: pd.Series) -> NDArray[np.float64]:
+    def read(form: str, *, dayfirst: bool = False) -> NDArray[np.float64]:
+        stamps = pd.to_datetime(texts, format=form, dayfirst=dayfirst, utc=True, errors="coerce")
+        return np.asarray((stamps - stamps.min()).dt.total_seconds(), np.float64)
+
+    if not np.isnan(iso := read("ISO8601")).all():
+        return iso
+    days, months = read("mixed", dayfirst=True), read("mixed")
+    differs = ~np.isclose(days, months, rtol=0, equal_nan=True)
+    # A first number over 12 can only be a day, and a second one only under a month that comes first.
+    lead = texts.str.extract(r"^(\d\d?)[-./](\d\d?)\b").astype(float).max().to_numpy() > 12
+    if differs.any() and lead[0] == lead[1]:
+        _refuse(table, texts, differs, "clear about day and month; write dates as 2025-03-04")
+    return days if lead[0] else months
+
+
+def _refuse(table: Table, column: pd.Series, bad: NDArray[np.bool_], expected: str) -> None:
+    if bad.any():
+        place = int(bad.argmax())
+        row, cell = column.index[place], column.iloc[place]
+        shown = "" if pd.isna(cell) else str(cell)[:40]
+        raise InputError(f"{table.source}, row {row}: {column.name} '{shown}' is not {expected}")

@@ -1,0 +1,95 @@
+"""What the simulator knows and no policy sees: the jobs to come, and the nodes' true speeds and deaths."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+_SPELLS = 60
+
+
+class Arrival(NamedTuple):
+    time: float
+    size: float
+    kind: str
+
+
+@dataclass(frozen=True)
+class Machine:
+    """`speeds` is each slot's effort a second, by kind. `drift` multiplies it, spell by spell."""
+
+    slots: int
+    speeds: Mapping[str, float]
+    drift: Sequence[float] = (1.0,)
+    outages: Sequence[tuple[float, float]] = ()
+    """When it dies and when it is back, in order."""
+
+
+@dataclass(frozen=True)
+class World:
+    """A job's effort is what its size only estimates."""
+
+    jobs: Sequence[Arrival]
+    efforts: Sequence[float]
+    machines: Sequence[Machine]
+
+    def seconds(self, job: int, machine: int, start: float) -> float:
+        own = self.machines[machine]
+        spell = int(len(own.drift) * start / (self.jobs[-1].time or 1.0)) % len(own.drift)
+        return self.efforts[job] / (own.speeds[self.jobs[job].kind] * own.drift[spell])
+
+
+def draw_trace(rng: np.random.Generator, count: int) -> list[Arrival]:
+    """Up to three kinds of job with log-normal sizes, about one a second, in calm spells and bursts."""
+    number = int(rng.integers(1, 4))
+    kinds = rng.choice(number, count, p=rng.dirichlet(np.full(number, 3.0)))
+    sizes = rng.lognormal(rng.normal(0, 0.5, number)[kinds], rng.uniform(0.4, 1.2, number)[kinds])
+    bursting = np.cumsum(rng.random(count) < 0.05) % 2
+    gaps = rng.exponential(size=count) / np.where(bursting, rng.uniform(1, 4), 1)
+    names = [("download", "enrich", "index")[kind] for kind in kinds]
+    return list(map(Arrival, (gaps.cumsum() / gaps.mean()).tolist(), sizes.tolist(), names))
+
+
+def draw_world(rng: np.random.Generator, jobs: Sequence[Arrival], nodes: int) -> World:
+    """Unequal nodes that these jobs keep 40% to 85% busy. In one world of ten, no job gives its size."""
+    sizes, span = np.array([job.size for job in jobs]), jobs[-1].time or 1.0
+    efforts = (sizes + rng.uniform(0, 0.1) * sizes.mean()) * rng.lognormal(
+        0, rng.uniform(0.05, 0.4), len(jobs)
+    )
+    kinds, codes = np.unique([job.kind for job in jobs], return_inverse=True)
+    slots = rng.choice([1, 2, 4], nodes) if rng.random() < 0.4 else np.ones(nodes, int)
+    speeds = rng.uniform(2, 10) ** rng.random((nodes, 1)) * rng.lognormal(
+        0, rng.uniform(0, 0.5), (nodes, len(kinds))
+    )
+    drifts, outages = _drifts(rng, nodes), [_outages(rng, span) for _ in range(nodes)]
+    capacity = (slots * drifts.mean(axis=1)) @ speeds
+    speeds *= (efforts / capacity[codes]).sum() / (span * rng.uniform(0.4, 0.85))
+    machines = [
+        Machine(int(count), dict(zip(kinds.tolist(), own.tolist(), strict=True)), drift.tolist(), down)
+        for count, own, drift, down in zip(slots, speeds, drifts, outages, strict=True)
+    ]
+    told = [job._replace(size=1.0) for job in jobs] if rng.random() < 0.1 else jobs
+    return World(told, efforts.tolist(), machines)
+
+
+def _drifts(rng: np.random.Generator, nodes: int) -> np.ndarray:
+    """A wandering speed for each node, [nodes, spells], and for some a stretch at a third of it."""
+    steps = rng.normal(0, rng.uniform(0.03, 0.15), (nodes, _SPELLS))
+    lags = np.subtract.outer(np.arange(_SPELLS), np.arange(_SPELLS))
+    drifts: np.ndarray = np.exp(steps @ np.tril(0.95 ** np.abs(lags)).T)
+    for own in drifts:
+        if rng.random() < 0.25:
+            start = rng.integers(_SPELLS)
+            own[start : start + rng.integers(5, 20)] /= 3
+    return drifts
+
+
+def _outages(rng: np.random.Generator, span: float) -> list[tuple[float, float]]:
+    """One node in five is flaky, and dies about four times in a trace."""
+    deaths = np.sort(rng.uniform(0, span, rng.poisson(4 if rng.random() < 0.2 else 0.2)))
+    outages: list[tuple[float, float]] = []
+    for death in deaths.tolist():
+        if not outages or death > outages[-1][1]:
+            outages.append((death, death + rng.uniform(0.005, 0.05) * span))
+    return outages

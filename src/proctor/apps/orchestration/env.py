@@ -1,0 +1,98 @@
+"""Requests as a Gymnasium environment: an episode drafts one route, and ends with its reward."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.agents.evaluation import split_of_seed
+from proctor.apps.orchestration.modules import Request
+from proctor.apps.orchestration.routes import LOUDEST, PATTERNS, Action, Draft, action_space
+from proctor.apps.orchestration.running import run_route
+from proctor.apps.orchestration.tape import Tape, to_completion
+from proctor.core.errors import InputError, nearest
+from proctor.core.importing import import_named
+from proctor.core.task import Split
+
+Observation = NDArray[np.float32]
+_SHARES: Mapping[Split, tuple[float, float]] = {
+    "train": (0, 0.7),
+    "validation": (0.7, 0.85),
+    "exam": (0.85, 1),
+}
+_OUTAGES, _FALSE_ALARMS, _FEWEST_REQUESTS = 0.1, 0.2, 10
+
+
+class Rehearsal(gym.Env[Observation, Action]):
+    """Training and validation replay the tape. The exam runs each route on the executor.
+
+    In each episode a tenth of the modules are down, and show the alarms of an outage a few calls old.
+    """
+
+    def __init__(
+        self, tape: Tape, requests: Mapping[Split, Sequence[Request]], patterns: Sequence[str] = PATTERNS
+    ) -> None:
+        if unknown := [each for each in patterns if each not in PATTERNS]:
+            raise InputError(f"there is no pattern '{unknown[0]}'; {nearest(unknown[0], PATTERNS)}")
+        self.tape, self.requests, self.patterns = tape, requests, patterns
+        width = len(Draft(tape.registry, requests["train"][0], {}).observation())
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,))
+        self.action_space = action_space(tape.registry)
+        self._split: Split = "train"
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._split = self._split if seed is None else split_of_seed(seed)
+        rng, requests, names = self.np_random, self.requests[self._split], list(self.tape.registry.modules)
+        down = rng.random(len(names)) < _OUTAGES
+        errors = np.where(
+            down, rng.integers(7, size=len(names)), rng.geometric(1 - _FALSE_ALARMS, len(names)) - 1
+        )
+        alarms = np.minimum(errors, LOUDEST) * rng.uniform(0.6, 1, len(names))
+        self.down = {name for name, is_down in zip(names, down, strict=True) if is_down}
+        request = requests[int(rng.integers(len(requests)))]
+        self.draft = Draft(self.tape.registry, request, dict(zip(names, alarms, strict=True)), self.patterns)
+        return self.draft.observation(), {"action_mask": self.draft.mask()}
+
+    def step(self, action: Action) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        draft = self.draft
+        draft.take(action)
+        info: dict[str, Any] = {"action_mask": draft.mask()}
+        if (route := draft.route) is None:
+            return draft.observation(), 0.0, False, False, info
+        if self._split == "exam":
+            outcome = to_completion(run_route(self.tape.registry, draft.request, route, self.down))
+        else:
+            outcome = self.tape.replay(draft.request, route, self.down, int(self.np_random.integers(2)))
+        errors = sum(bool(failed) for _, failed in outcome.calls)
+        info["metrics"] = {"answered": float(outcome.success), "seconds": outcome.seconds, "errors": errors}
+        return draft.observation(), outcome.reward, True, False, info
+
+    def baselines(self) -> dict[str, Callable[[Observation], Action]]:
+        return {pattern: partial(self._by_rule, pattern) for pattern in self.patterns}
+
+    def _by_rule(self, pattern: str, observation: Observation) -> Action:
+        return self.draft.by_rule(pattern)
+
+
+def rehearsal(orchestrator: str, requests: str, patterns: Sequence[str] = PATTERNS) -> Rehearsal:
+    """For a recipe: the `module:name` of an `Orchestrator`, and of a list of requests."""
+    tape, listed = (
+        getattr(import_named(orchestrator, "orchestrator"), "_tape", None),
+        import_named(requests, "requests"),
+    )
+    if not isinstance(tape, Tape):
+        raise InputError(f"{orchestrator} is not an Orchestrator")
+    if not isinstance(listed, Sequence) or len(listed) < _FEWEST_REQUESTS:
+        raise InputError(f"{requests} should be a list of at least {_FEWEST_REQUESTS} requests")
+    for request in listed:
+        tape.registry.admit(request)
+    order = np.random.default_rng(0).permutation(len(listed)).tolist()
+    splits = {
+        split: [listed[place] for place in order[round(first * len(order)) : round(last * len(order))]]
+        for split, (first, last) in _SHARES.items()
+    }
+    return Rehearsal(tape, splits, patterns)

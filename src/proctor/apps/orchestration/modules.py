@@ -1,0 +1,100 @@
+"""Modules, requests, and what a user's orchestration is made of."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence, Sized
+from dataclasses import dataclass, field
+from typing import Any
+
+from proctor.core.errors import InputError, nearest
+
+MAX_MODULES, MAX_NEEDS, MAX_PARTS = 256, 16, 32
+
+
+@dataclass(frozen=True)
+class Request:
+    """`needs` are capabilities, in the order in which the payload goes through them."""
+
+    payload: Any
+    needs: Sequence[str]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "needs", names(self.needs))
+        if not 0 < len(self.needs) <= MAX_NEEDS:
+            raise InputError(f"a request needs 1 to {MAX_NEEDS} capabilities, not {len(self.needs)}")
+
+
+@dataclass(frozen=True)
+class Module:
+    """Called with a value. One with several capabilities also gets those that are asked of it."""
+
+    name: str
+    call: Callable[..., Any]
+    capabilities: tuple[str, ...]
+    timeout: float | None
+    cost: float
+
+    def arguments(self, value: Any, needs: tuple[str, ...]) -> tuple[Any, ...]:
+        return (value, needs) if len(self.capabilities) > 1 else (value,)
+
+
+def names(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def size_of(request: Request) -> Sequence[float]:
+    return [math.log1p(len(request.payload)) if isinstance(request.payload, Sized) else 0.0]
+
+
+@dataclass
+class Registry:
+    """The modules, and how to judge, describe and divide a request."""
+
+    check: Callable[[Request, Any], bool] | None
+    features: Callable[[Request], Sequence[float]]
+    split: Callable[[Any], Sequence[Any]] | None
+    merge: Callable[[list[Any]], Any] | None
+    patience: float
+    error_cost: float
+    modules: dict[str, Module] = field(default_factory=dict)
+
+    @property
+    def capabilities(self) -> list[str]:
+        return list(dict.fromkeys(name for module in self.modules.values() for name in module.capabilities))
+
+    @property
+    def roster(self) -> str:
+        """The key of the action that picks a module. It is saved with an agent, and so ties it to these."""
+        return f"module of {', '.join(sorted(self.modules))}"
+
+    def able(self, needs: Sequence[str]) -> list[str]:
+        """The modules that have all of these capabilities."""
+        return [name for name, module in self.modules.items() if set(needs) <= set(module.capabilities)]
+
+    def admit(self, request: Request) -> None:
+        if not isinstance(request, Request):
+            raise InputError(f"{request!r:.60} is not a Request(payload, needs)")
+        if lacking := [need for need in request.needs if not self.able([need])]:
+            raise InputError(f"no module can '{lacking[0]}'; {nearest(lacking[0], self.capabilities)}")
+
+    def parts(self, request: Request) -> Sequence[Any]:
+        """Empty for a request that cannot be divided."""
+        parts = () if self.split is None else list(self.split(request.payload))
+        if len(parts) > MAX_PARTS:
+            raise InputError(f"split made {len(parts):,} parts, and the limit is {MAX_PARTS}")
+        return parts if len(parts) > 1 else ()
+
+    def accepts(self, request: Request, result: Any) -> bool:
+        """A result that the check cannot even read is a wrong one."""
+        try:
+            return self.check is None or bool(self.check(request, result))
+        except Exception:
+            return False
+
+    def reward(self, success: bool, seconds: float, calls: Sequence[tuple[str, bool | None]]) -> float:
+        """`calls` are each module called, and whether it raised."""
+        charges = sum(self.modules[name].cost + self.error_cost * bool(failed) for name, failed in calls)
+        return success - seconds / (seconds + self.patience) - charges
+
+
+Alarms = Mapping[str, float]
+"""By module: its errors since it last answered, fading with each request."""

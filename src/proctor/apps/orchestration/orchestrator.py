@@ -1,0 +1,172 @@
+"""Registering modules, learning to route among them, and answering requests."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from operator import itemgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import proctor
+from proctor.apps.orchestration.modules import MAX_MODULES, Alarms, Module, Registry, Request, names, size_of
+from proctor.apps.orchestration.routes import ADAPTIVE, LOUDEST, Draft, Route, action_space
+from proctor.apps.orchestration.running import Outcome, run_route
+from proctor.apps.orchestration.tape import Tape, to_completion
+from proctor.core.errors import InputError
+from proctor.runs.recipes import read_recipe
+
+if TYPE_CHECKING:
+    from proctor.agents.agent import Agent
+
+Call = TypeVar("Call", bound=Callable[..., Any])
+_RECIPE = Path(__file__).parent / "recipes" / "orchestration.yaml"
+_FADING = 0.99
+
+
+class Orchestrator:
+    """`check` judges a result, and `features` describes a request in a fixed number of numbers.
+
+    With `split` and `merge`, a payload can be divided. A reward is 1 for a result that passes, less
+    t / (t + `patience`) for t seconds, `error_cost` for each error and each called module's cost.
+    """
+
+    def __init__(
+        self,
+        *,
+        check: Callable[[Request, Any], bool] | None = None,
+        features: Callable[[Request], Sequence[float]] = size_of,
+        split: Callable[[Any], Sequence[Any]] | None = None,
+        merge: Callable[[list[Any]], Any] | None = None,
+        patience: float = 1.0,
+        error_cost: float = 0.1,
+    ) -> None:
+        if (split is None) != (merge is None):
+            raise InputError("give both split and merge, or neither")
+        if not (patience > 0 and error_cost >= 0):
+            raise InputError("patience must be above zero, and error_cost at least zero")
+        self._registry = Registry(check, features, split, merge, patience, error_cost)
+        self._tape, self._lock = Tape(self._registry), threading.RLock()
+        self._alarms: dict[str, float] = {}
+        self.agent: Agent[Any] | None = None
+        self.decider: Any = None
+
+    def register(
+        self,
+        call: Call,
+        capabilities: str | Sequence[str],
+        *,
+        name: str | None = None,
+        timeout: float | None = None,
+        cost: float = 0.01,
+    ) -> Call:
+        """`call(value)` may be async. With several capabilities it is `call(value, needs)`."""
+        name, modules = name or getattr(call, "__name__", type(call).__name__), self._registry.modules
+        if self.agent is not None:
+            raise InputError(f"cannot register '{name}' after learning; register every module first")
+        if name in modules:
+            raise InputError(f"a module is called '{name}' already; pass another name=")
+        if not callable(call) or not names(capabilities) or len(modules) == MAX_MODULES:
+            raise InputError(f"'{name}' must be a callable with a capability, of {MAX_MODULES} at most")
+        modules[str(name)] = Module(str(name), call, names(capabilities), timeout, cost)
+        return call
+
+    def learn(
+        self, requests: Sequence[Request], steps: int = 100_000, *, seed: int = 0, **settings: Any
+    ) -> Self:
+        """Learn afresh from sample requests, on which the modules are really called. Settings go to `Options`."""
+        from proctor.apps.orchestration.env import Rehearsal
+
+        if not (requests := list(requests)):
+            raise InputError("learning needs some requests")
+        for request in requests:
+            self._registry.admit(request)
+        known = proctor.Options.schema.model_fields
+        usual = {key: value for key, value in read_recipe(_RECIPE).items() if key in known}
+        env = partial(Rehearsal, self._tape, {"train": requests})
+        given: dict[str, Any] = usual | {"schedule_steps": max(1, steps)} | settings
+        self.agent = proctor.Options(env, seed=seed, device="cpu", **given).learn(steps)
+        return self
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        if self.agent is None:
+            raise InputError("there is nothing to save before learn()")
+        self.agent.save(folder, overwrite=overwrite)
+
+    def load(self, run: str | Path) -> Self:
+        """Use what `save` or `proctor train orchestration` wrote for the same modules."""
+        agent = proctor.load(run, device="cpu")
+        if not isinstance(agent, proctor.Options) or agent._source.action_space != action_space(
+            self._registry
+        ):
+            raise InputError(f"{run}: was not trained to pick a {self._registry.roster}")
+        self.agent = agent
+        return self
+
+    def roll_out(self, store: str | Path, rollout: Any = "canary", **options: Any) -> Any:
+        """From now on, a `proctor.Decider` shares requests between the agent and the adaptive rule."""
+        if self.agent is None:
+            raise InputError("there is nothing to roll out before learn() or load()")
+        self.decider = proctor.Decider(
+            store, learner=itemgetter("learned"), default=itemgetter("rule"), rollout=rollout, **options
+        )
+        return self.decider
+
+    @property
+    def alarms(self) -> Alarms:
+        """Each module's errors since it last answered, up to four, and fading with each request."""
+        with self._lock:
+            return {name: self._alarms.get(name, 0.0) for name in self._registry.modules}
+
+    def route(self, request: Request) -> Route:
+        """Before any learning, the adaptive pattern with modules in the order of their registration."""
+        return self._route(request, self.agent)
+
+    def run(self, request: Request, *, key: Any = None) -> Outcome:
+        """A module's error is never raised: see `success`. One `key` stays in one arm of a rollout."""
+        outcome: Outcome = to_completion(self.run_async(request, key=key))
+        return outcome
+
+    async def run_async(self, request: Request, *, key: Any = None) -> Outcome:
+        route, decision = self.route(request), None
+        if self.decider is not None:
+            context = {
+                "needs": request.needs,
+                "learned": asdict(route),
+                "rule": asdict(self._route(request, None)),
+            }
+            decision = await asyncio.to_thread(self.decider.choose, context, key=key)
+            route = Route(
+                decision.action["pattern"], *(tuple(decision.action[each]) for each in ("modules", "spares"))
+            )
+        outcome = await run_route(self._registry, request, route)
+        self._take_note(outcome)
+        if decision is not None:
+            await asyncio.to_thread(
+                self.decider.reward, decision.id, outcome.reward, error=not outcome.success
+            )
+        return outcome
+
+    def _route(self, request: Request, agent: "Agent[Any] | None") -> Route:
+        self._registry.admit(request)
+        draft = Draft(self._registry, request, self.alarms)
+        with self._lock:
+            while (route := draft.route) is None:
+                if agent is None:
+                    draft.take(draft.by_rule(ADAPTIVE))
+                else:
+                    first = draft.pattern is None
+                    draft.take(agent.predict(draft.observation(), None, first, True, draft.mask())[0])
+        return route
+
+    def _take_note(self, outcome: Outcome) -> None:
+        """A wrong result counts against each module that had a hand in it."""
+        wrong = not outcome.success and not any(failed for _, failed in outcome.calls)
+        erred = {name for name, failed in outcome.calls if failed or wrong}
+        answered = {name for name, failed in outcome.calls if failed is False and not wrong}
+        with self._lock:
+            for name, alarm in self.alarms.items():
+                self._alarms[name] = (
+                    0.0 if name in answered else min(LOUDEST, _FADING * alarm + (name in erred))
+                )

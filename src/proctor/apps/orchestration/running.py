@@ -1,0 +1,121 @@
+"""A route as a plan, run by the task-graph executor."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from proctor.apps.orchestration.modules import Module, Registry, Request
+from proctor.apps.orchestration.routes import ADAPTIVE, DIRECT, HIERARCHICAL, PARALLEL, Route
+from proctor.graphs.bindings import Binding
+from proctor.graphs.execution import TaskReport, run_plan
+from proctor.graphs.plan import Plan
+
+_MERGE = "merge the parts"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`calls` are the modules called, each with whether it raised, or None if it lost a race."""
+
+    success: bool
+    result: Any
+    route: Route
+    seconds: float
+    reward: float
+    calls: Sequence[tuple[str, bool | None]]
+    error: str | None = None
+
+
+def steps_of(route: Route, request: Request) -> list[tuple[str, ...]]:
+    return [tuple(request.needs)] if route.pattern == DIRECT else [(need,) for need in request.needs]
+
+
+def plan_of(route: Route, request: Request, parts: int) -> tuple[Plan, list[str]]:
+    """The plan, and the tasks whose results answer the request. Each chain is a group."""
+    chains = {PARALLEL: [route.modules, route.spares], HIERARCHICAL: [route.modules] * parts}
+    tasks: list[dict[str, Any]] = []
+    ends = []
+    for number, chain in enumerate(chains.get(route.pattern, [route.modules])):
+        tasks.append({"id": (group := f"chain-{number}")})
+        for step, (name, needs) in enumerate(zip(chain, steps_of(route, request), strict=True)):
+            part = number if route.pattern == HIERARCHICAL else None
+            task = {"id": f"{group}-{step}", "parent": group, "tool": name}
+            tasks.append(
+                task
+                | {
+                    "depends_on": [tasks[-1]["id"]] if step else [],
+                    "arguments": {"needs": [request.needs.index(need) for need in needs], "part": part},
+                    "fallbacks": [route.spares[step]] if route.pattern == ADAPTIVE else [],
+                }
+            )
+        ends.append(tasks[-1]["id"])
+    if route.pattern == HIERARCHICAL:
+        tasks.append({"id": "merge", "tool": _MERGE, "depends_on": ends, "arguments": {"order": ends}})
+    return Plan.of(tasks), ["merge"] if route.pattern == HIERARCHICAL else ends
+
+
+async def call(module: Module, value: Any, needs: tuple[str, ...]) -> Any:
+    """A plain module runs in a thread of its own, and an async one in this loop."""
+    arguments = module.arguments(value, needs)
+    async with asyncio.timeout(module.timeout):
+        if asyncio.iscoroutinefunction(module.call):
+            return await module.call(*arguments)
+        return await Binding(lambda: module.call(*arguments))({})
+
+
+async def run_route(
+    registry: Registry, request: Request, route: Route, down: Collection[str] = ()
+) -> Outcome:
+    """It ends at the first result that passes the check. Modules that are `down` only raise."""
+    began, calls = time.perf_counter(), list[list[Any]]()
+    parts = registry.parts(request) if route.pattern == HIERARCHICAL else ()
+    plan, ends = plan_of(route, request, len(parts))
+    answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+    causes: list[str] = []
+
+    def tool(module: Module) -> Callable[..., Any]:
+        async def work(needs: list[int], part: int | None, results: dict[str, Any]) -> Any:
+            start = request.payload if part is None else parts[part]
+            entry: list[Any] = [module.name, None]
+            calls.append(entry)
+            try:
+                if module.name in down:
+                    raise ConnectionError("down")
+                asked = tuple(request.needs[place] for place in needs)
+                result = await call(module, next(iter(results.values()), start), asked)
+            except Exception:
+                entry[1] = True
+                raise
+            entry[1] = False
+            return result
+
+        return work
+
+    async def merge(order: list[str], results: dict[str, Any]) -> Any:
+        assert registry.merge is not None
+        return registry.merge([results[name] for name in order])
+
+    def hear(report: TaskReport) -> None:
+        if report.error:
+            causes.append(f"{report.tool}: {report.error}")
+        elif report.id in ends and not answer.done():
+            if registry.accepts(request, report.result):
+                answer.set_result(report.result)
+            else:
+                causes.append("the result failed the check")
+
+    tools = {name: tool(registry.modules[name]) for name in {*route.modules, *route.spares}} | {_MERGE: merge}
+    running = asyncio.create_task(run_plan(plan, tools, on_task=hear))
+    try:
+        await asyncio.wait([running, answer], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+    if not running.cancelled():
+        running.result()
+    success, seconds = answer.done(), time.perf_counter() - began
+    made = [(name, failed) for name, failed in calls]
+    reward, result = registry.reward(success, seconds, made), answer.result() if success else None
+    return Outcome(success, result, route, seconds, reward, made, None if success else causes[-1])

@@ -1,0 +1,146 @@
+"""Sample modules, which parse batches of orders and price them.
+
+The parsers and the SQLite catalogue are real. The distance to a remote service is a sleep.
+"""
+
+import ast
+import json
+import math
+import random
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain
+from typing import Any
+
+import yaml
+
+from proctor.apps.orchestration.modules import Request
+from proctor.apps.orchestration.orchestrator import Orchestrator
+
+Orders = list[dict[str, Any]]
+_ITEMS, _POPULAR, _PARTS, _SERVICE_LIMIT = 500, 50, 4, 12
+_CACHE = {item: 100 + 7 * item for item in range(_POPULAR)}
+_CATALOGUE, _ONE_AT_A_TIME = sqlite3.connect(":memory:", check_same_thread=False), threading.Lock()
+_CATALOGUE.execute("create table prices (item integer primary key, cents integer)")
+_CATALOGUE.executemany("insert into prices values (?, ?)", [(item, 100 + 7 * item) for item in range(_ITEMS)])
+_JITTER = random.Random()
+
+
+def read_json(lines: list[str]) -> Orders:
+    return [json.loads(line) for line in lines]
+
+
+def read_yaml(lines: list[str]) -> Orders:
+    """Slow, and reads every dialect."""
+    return [yaml.safe_load(line) for line in lines]
+
+
+def read_python(lines: list[str]) -> Orders:
+    return [ast.literal_eval(line) for line in lines]
+
+
+def price_from_cache(orders: Orders) -> Orders:
+    """Knows only the popular items."""
+    return [order | {"cents": _CACHE[order["item"]]} for order in orders]
+
+
+def price_one_by_one(orders: Orders) -> Orders:
+    time.sleep(0.002 * len(orders))
+    return _priced(orders)
+
+
+def price_in_bulk(orders: Orders) -> Orders:
+    """One round trip, which now and then takes very long."""
+    time.sleep(0.1 if _JITTER.random() < 0.25 else 0.012)
+    return _priced(orders)
+
+
+def order_service(value: list[Any], needs: Sequence[str]) -> Orders:
+    """Does either step or both, for short batches of JSON."""
+    time.sleep(0.005)
+    if len(value) > _SERVICE_LIMIT:
+        raise ValueError(f"the service takes {_SERVICE_LIMIT} orders at most")
+    orders = read_json(value) if "parse" in needs else value
+    return _priced(orders) if "price" in needs else orders
+
+
+def _priced(orders: Orders) -> Orders:
+    query = "select cents from prices where item = ?"
+    with _ONE_AT_A_TIME:
+        return [
+            order | {"cents": _CATALOGUE.execute(query, [order["item"]]).fetchone()[0]} for order in orders
+        ]
+
+
+def _is_complete(request: Request, orders: Orders) -> bool:
+    keys = {"item", "count", "gift", *(["cents"] if "price" in request.needs else [])}
+    return len(orders) == len(request.payload) and all(order.keys() == keys for order in orders)
+
+
+def _features(request: Request) -> list[float]:
+    """What a glance shows: the length, and the look of the first line."""
+    first = str(request.payload[0])
+    item = int("".join(filter(str.isdigit, first.partition(",")[0])))
+    return [math.log(len(request.payload)), '"' in first, "'" in first, item < _POPULAR]
+
+
+def _quarters(payload: list[Any]) -> list[list[Any]]:
+    step = math.ceil(len(payload) / _PARTS)
+    return [payload[start : start + step] for start in range(0, len(payload), step)]
+
+
+def _breakable(module: Callable[..., Orders], broken: Collection[str]) -> Callable[..., Orders]:
+    def call(*arguments: Any) -> Orders:
+        if module.__name__ in broken:
+            raise ConnectionError("refused")
+        return module(*arguments)
+
+    return call
+
+
+def build(broken: Collection[str] = ()) -> Orchestrator:
+    """A module raises for as long as its name is in `broken`."""
+    made = Orchestrator(
+        check=_is_complete,
+        features=_features,
+        split=_quarters,
+        merge=lambda parts: list(chain.from_iterable(parts)),
+        patience=0.05,
+    )
+    for module, capabilities in (
+        (read_json, ["parse"]),
+        (read_yaml, ["parse"]),
+        (read_python, ["parse"]),
+        (price_from_cache, ["price"]),
+        (price_one_by_one, ["price"]),
+        (price_in_bulk, ["price"]),
+        (order_service, ["parse", "price"]),
+    ):
+        made.register(_breakable(module, broken), capabilities, name=module.__name__)
+    return made
+
+
+def _as_yaml(order: Any) -> str:
+    return json.dumps(order).replace('"', "")
+
+
+def draw_requests(count: int, seed: int) -> list[Request]:
+    """Batches of 1 to 60 orders, in JSON, Python or YAML. One in ten mixes its dialects."""
+    rng, requests = random.Random(seed), []
+    dialects: list[Callable[[Any], str]] = [json.dumps, json.dumps, repr, _as_yaml]
+    for _ in range(count):
+        items = _POPULAR if rng.random() < 0.3 else _ITEMS
+        orders = [
+            {"item": rng.randrange(items), "count": rng.randint(1, 99), "gift": rng.random() < 0.2}
+            for _ in range(round(60 ** rng.random()))
+        ]
+        usual, mixed = rng.choice(dialects), rng.random() < 0.1
+        lines = [(rng.choice(dialects) if mixed else usual)(order) for order in orders]
+        needs = rng.choices([("parse", "price"), ("price",), ("parse",)], [7, 2, 1])[0]
+        requests.append(Request(lines if "parse" in needs else orders, needs))
+    return requests
+
+
+orchestrator, requests = build(), draw_requests(1000, seed=0)

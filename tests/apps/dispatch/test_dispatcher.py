@@ -1,0 +1,148 @@
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor, wait
+
+import pytest
+
+from proctor.apps.dispatch import Dispatcher
+from proctor.core.errors import InputError
+
+RULE = "shortest-delay"
+
+
+def threads(*names):
+    return {name: ThreadPoolExecutor(1, name) for name in names}
+
+
+def where():
+    return threading.current_thread().name.partition("_")[0]
+
+
+def process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def test_it_is_an_executor():
+    with Dispatcher(threads("a", "b")) as dispatcher:
+        assert list(dispatcher.map(pow, range(20), [2] * 20)) == [number**2 for number in range(20)]
+        assert dispatcher.submit(dict, size=1, fn=2).result() == {"size": 1, "fn": 2}
+        with pytest.raises(ZeroDivisionError):
+            dispatcher.submit(divmod, 1, 0).result()
+        assert not any(node.deaths for node in dispatcher.status().values())
+    with pytest.raises(RuntimeError, match="after shutdown"):
+        dispatcher.submit(int)
+
+
+def test_most_jobs_go_to_the_quick_node():
+    def job():
+        time.sleep(0.003 if where() == "quick" else 0.1)
+        return where()
+
+    with Dispatcher(threads("slow", "quick", "sluggish")) as dispatcher:
+        wait([dispatcher.submit(job) for _ in range(6)])
+        assert [dispatcher.submit(job).result() for _ in range(30)].count("quick") >= 25
+
+
+def test_no_job_is_lost_when_a_process_is_killed():
+    nodes = {"doomed": process(), "safe": ThreadPoolExecutor(1)}
+    victim = nodes["doomed"].submit(os.getpid).result()
+    with Dispatcher(nodes, policy="least-loaded") as dispatcher:
+        futures = [dispatcher.submit(time.sleep, 0.05) for _ in range(12)]
+        wait(futures, return_when="FIRST_COMPLETED")
+        os.kill(victim, signal.SIGKILL)
+        assert [future.result(30) for future in futures] == [None] * 12
+        assert sum(node.done for node in dispatcher.status().values()) == 12
+        assert dispatcher.status()["doomed"].deaths
+
+
+def test_a_factory_replaces_its_node_and_a_job_that_kills_nodes_is_given_up():
+    with Dispatcher({"only": process}, policy=RULE, attempts=2) as dispatcher:
+        poison, after = dispatcher.submit(os._exit, 1), dispatcher.submit(abs, -3)
+        assert isinstance(poison.exception(60), BrokenExecutor)
+        assert after.result(60) == 3
+        assert dispatcher.status()["only"].deaths == 2
+
+
+def test_jobs_fail_and_do_not_hang_once_every_node_is_gone():
+    nodes = threads("a", "b")
+    for node in nodes.values():
+        node.shutdown()
+    with (
+        Dispatcher(nodes, policy=RULE) as dispatcher,
+        pytest.raises(BrokenExecutor, match="every node is dead"),
+    ):
+        dispatcher.submit(int).result(10)
+
+
+@pytest.mark.parametrize("fault", ["hangs", "raises"])
+def test_a_node_that_hangs_or_raises_a_named_error_loses_its_jobs_to_another(fault):
+    thaw = threading.Event()
+
+    def job():
+        if where() == "bad" and (fault == "raises" or thaw.wait(30)):
+            raise ConnectionError
+        return where()
+
+    options = {"timeout": 0.5} if fault == "hangs" else {"node_errors": (ConnectionError,)}
+    with Dispatcher(threads("bad", "good"), policy="least-loaded", **options) as dispatcher:
+        assert {future.result(20) for future in [dispatcher.submit(job) for _ in range(6)]} == {"good"}
+    thaw.set()
+
+
+def test_waiting_jobs_can_be_cancelled():
+    began, go, ran = threading.Event(), threading.Event(), []
+    dispatcher = Dispatcher(threads("a"), policy=RULE)
+    first = dispatcher.submit(lambda: began.set() or go.wait(30))
+    rest = [dispatcher.submit(ran.append, number) for number in range(3)]
+    assert began.wait(30) and not first.cancel() and rest[0].cancel()
+    dispatcher.shutdown(wait=False, cancel_futures=True)
+    go.set()
+    assert not wait([first, *rest], 30).not_done
+    assert first.result() and not ran
+
+
+def test_a_program_that_forgets_to_shut_down_finishes_its_jobs():
+    script = """
+import time
+from concurrent.futures import ThreadPoolExecutor
+from proctor.apps.dispatch import Dispatcher
+dispatcher = Dispatcher({"a": ThreadPoolExecutor(1)}, policy="least-loaded")
+for number in range(3):
+    dispatcher.submit(lambda number: time.sleep(0.05) or print(number), number)
+"""
+    ran = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=60, check=True
+    )
+    assert ran.stdout.split() == ["0", "1", "2"]
+
+
+def test_in_shadow_the_rule_places_and_once_promoted_the_policy_does(tmp_path):
+    def last(features):
+        return len(features) - 1
+
+    def job():
+        time.sleep(0.03 if where() == "slow" else 0)
+        return where()
+
+    with Dispatcher(threads("quick", "slow"), policy=last, store=tmp_path / "a.db", rollout="shadow") as pool:
+        assert [pool.submit(job).result() for _ in range(12)].count("quick") >= 8
+        pool.decider.promote("full")
+        assert [pool.submit(job).result() for _ in range(12)].count("slow") >= 8
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"policy": "least-loded"}, "'least-loaded'"),
+        ({"slots": {"b": 1}}, "'b'"),
+        ({"attempts": 0}, "attempts"),
+    ],
+)
+def test_bad_options_are_named(options, cause):
+    with pytest.raises(InputError, match=cause):
+        Dispatcher(threads("a"), **options)
