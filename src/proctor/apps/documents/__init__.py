@@ -1,0 +1,15 @@
+"""PDF to text, with a learned choice of how to read each page."""
+
+from typing import TYPE_CHECKING
+
+from proctor.core.lazy import exports
+
+if TYPE_CHECKING:
+    from proctor.apps.documents.converting import Converter
+    from proctor.apps.documents.strategies import Page, Reading, Strategy
+
+__all__ = ["Converter", "Page", "Reading", "Strategy"]
+__getattr__ = exports(
+    __name__,
+    dict.fromkeys(__all__, "apps.documents.strategies") | {"Converter": "apps.documents.converting"},
+)

@@ -1,0 +1,98 @@
+"""All that the policy sees: cheap facts about a page, and how a text looks. Neither needs the truth."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from typing import NamedTuple
+
+_SAMPLE = 6000
+# Rough frequencies in the languages of western Europe, commonest first: 14% for e, falling by a step each.
+_LETTERS = "eantirsoldhucmgpfbwvykzjxq"
+_USUAL = {letter: math.log(26 * 0.135 * 0.865**place) for place, letter in enumerate(_LETTERS)}
+_LATIN = re.compile(r"[!-\u024f\ufffd]*[A-Za-z][!-\u024f\ufffd]*")
+_PARTS = re.compile(r"[-'/]")
+_NO_VOWEL = re.compile(r"[b-df-hj-np-tv-xz]{4,}", re.IGNORECASE)
+_ENDS = ".,;:!?\"'()[]«»"
+
+
+class Clues(NamedTuple):
+    """About a page, each between 0 and 1. Ink counts only where no embedded text accounts for it."""
+
+    characters: float = 0.0
+    hidden: float = 0.0
+    """The share of the text that is invisible, as an earlier OCR's is."""
+    pictures: float = 0.0
+    turned: float = 0.0
+    interleaved: float = 0.0
+    """Long lines that are drawn side by side."""
+    cells: float = 0.0
+    backwards: float = 0.0
+    """Jumps up the page within a column."""
+    ink: float = 0.0
+    lettering: float = 0.0
+    """How much of the ink has the texture of print."""
+    unread: float = 0.0
+    """The share of all the page's print that is only ink."""
+    rows: float = 0.0
+    """How sharply the ink falls into level rows."""
+    shade: float = 0.0
+
+
+class Look(NamedTuple):
+    """About a text in any script, and 0 for none. All but the first and the last are faults."""
+
+    length: float = 0.0
+    unprintable: float = 0.0
+    symbols: float = 0.0
+    accents: float = 0.0
+    odd_words: float = 0.0
+    odd_letters: float = 0.0
+    fragments: float = 0.0
+    confidence: float = 0.0
+
+
+def scaled(count: float, most: float) -> float:
+    return min(1.0, math.log1p(count) / math.log1p(most))
+
+
+def look_at(text: str, confidence: float | None = None) -> Look:
+    words = text[:_SAMPLE].split()
+    counts = Counter("".join(words))
+    if not (total := counts.total()):
+        return Look()
+    classes: Counter[str] = Counter()
+    for character, count in counts.items():
+        classes[_class_of(character)] += count
+    latin = [word.strip(_ENDS) for word in words if _LATIN.fullmatch(word)]
+    letters = [(_USUAL[each.lower()], count) for each, count in counts.items() if each.lower() in _USUAL]
+    usual = sum(score * count for score, count in letters) / (20 + total)
+    return Look(
+        length=scaled(total, 2000),
+        unprintable=classes["unprintable"] / total,
+        symbols=classes["symbol"] / total,
+        accents=classes["accent"] / total,
+        odd_words=sum(map(_is_odd, latin)) / (2 + len(words)),
+        odd_letters=min(1.0, max(0.0, -2 * usual)),
+        fragments=sum(len(word) == 1 for word in words) / (2 + len(words)),
+        confidence=confidence or 0.0,
+    )
+
+
+def _class_of(character: str) -> str:
+    category = unicodedata.category(character)
+    if character == "\ufffd" or category in ("Cc", "Co", "Cn"):
+        return "unprintable"
+    if "\xa1" <= character <= "\xff":
+        return "accent"
+    return "symbol" if character.isascii() and category[0] in "PS" else "other"
+
+
+def _is_odd(word: str) -> bool:
+    """Letters mixed with digits or marks, capitals in the wrong place, or no vowel."""
+    return any(
+        not (part.isdigit() or (part.isalpha() and (part.isupper() or part[1:].islower())))
+        or bool(_NO_VOWEL.fullmatch(part))
+        for part in _PARTS.split(word)
+        if len(part) > 1
+    )

@@ -1,0 +1,159 @@
+"""`proctor documents`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from proctor.core.errors import InputError
+from proctor.runs.files import check_new, unused, write_atomically
+from proctor.runs.terminal import each_input, note, progress, say, say_json
+
+if TYPE_CHECKING:
+    from proctor.apps.documents.results import Conversion
+
+app = typer.Typer(help="Convert PDFs to text.", no_args_is_help=True, rich_markup_mode=None)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Plugs = Annotated[
+    list[str] | None,
+    typer.Option("--plug", metavar="SEAT=STRATEGY", help="Seat another strategy, as in cleanup=marker."),
+]
+_LONG = 5
+
+
+@app.command()
+def convert(
+    files: Annotated[list[str], typer.Argument(metavar="PDF...")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write into.")] = Path(),
+    pages: Annotated[str | None, typer.Option(metavar="RANGE", help="Such as 3 or 1-4,7,10-.")] = None,
+    language: Annotated[str, typer.Option(metavar="CODE", help="For OCR: eng, de, deu+eng, ...")] = "eng",
+    quality: Annotated[float, typer.Option(help="The share of words to get right.")] = 0.95,
+    seconds: Annotated[float | None, typer.Option(help="The most that a page may take.")] = None,
+    deadline: Annotated[float | None, typer.Option(help="Seconds after which a strategy is killed.")] = None,
+    password: Annotated[str, typer.Option(envvar="PROCTOR_PDF_PASSWORD", show_default=False)] = "",
+    policy: Annotated[
+        str, typer.Option(help="shipped, a run, rule, rule-cleanup, text, layout, ocr or cleanup.")
+    ] = "shipped",
+    plugs: Plugs = None,
+    learn: Annotated[str | None, typer.Option(metavar="STORE", help="Go on learning in this store.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write NAME.txt for each file, reading each page in the cheapest way that is good enough."""
+    from proctor.apps.documents.converting import Converter
+    from proctor.apps.documents.ranges import parse_spans
+
+    parse_spans(pages)
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: is a file; --out names a folder")
+    converter = Converter(
+        quality=quality,
+        seconds=seconds,
+        language=language,
+        policy=policy,
+        plugs=_seated(plugs),
+        deadline=deadline,
+        learn=learn,
+    )
+
+    def one(file: str) -> bool:
+        try:
+            with _bar(Path(file).name) as on_page:
+                result = converter.convert(file, pages, password=password, on_page=on_page)
+            _warn(result)
+            if not any(page.text or not page.unread for page in result.pages) and converter.lack:
+                raise InputError(f"{file}: nothing could be read, because {converter.lack}")
+            write_atomically(output := unused(out, result.path.stem, ".txt"), result.text)
+        except (InputError, OSError) as error:
+            if as_json:
+                say_json({"file": file, "status": "failed", "error": str(error), "output": None})
+            raise
+        if as_json:
+            say_json(result.record() | {"output": str(output)})
+        else:
+            say(f"{result} -> {output}")
+            for page in result.pages if learn else ():
+                say(f"  page {page.number}: ticket {page.ticket}")
+        return result.complete
+
+    with converter:
+        if converter.lack:
+            note(f"warning: there will be no OCR, because {converter.lack}")
+        raise typer.Exit(each_input(files, one))
+
+
+@app.command()
+def rate(
+    store: Annotated[Path, typer.Argument(help="The store that `convert --learn` was given.")],
+    ticket: Annotated[str, typer.Argument(help="The page's ticket.")],
+    accuracy: Annotated[float, typer.Argument(help="The share of its words that were right.")],
+    policy: Annotated[str, typer.Option(help="The run that the store began from, if it did.")] = "shipped",
+    as_json: AsJson = False,
+) -> None:
+    """Tell the learner how well a page was read."""
+    from proctor.apps.documents.learning import Learner
+
+    if not store.is_file():
+        raise InputError(f"{store}: no such store; `proctor documents convert --learn STORE` makes one")
+    with closing(Learner(store, policy)) as learner:
+        stored = learner.rate(ticket, accuracy)
+    if as_json:
+        say_json({"ticket": ticket, "stored": stored})
+    else:
+        say("Rated." if stored else "That page was rated before, or its decision is no longer kept.")
+
+
+@app.command()
+def survey(
+    out: Annotated[Path, typer.Argument(metavar="OUT.json.gz")],
+    pages: Annotated[int, typer.Option(min=6, max=100_000, help="A half train, a third is the exam.")] = 600,
+    plugs: Plugs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run every strategy on generated pages of known text, for the recipe `documents` to train on."""
+    from proctor.apps.documents.strategies import require_extra
+
+    require_extra("reportlab")
+    from proctor.apps.documents import surveying
+    from proctor.apps.documents.crew import Crew
+
+    check_new(out, [".gz"])
+    with closing(Crew(_seated(plugs))) as crew:
+        surveying.survey(crew, pages).write(out)
+    if as_json:
+        say_json({"pages": pages, "output": str(out)})
+    else:
+        say(f"Surveyed {pages:,} pages in {out}")
+
+
+def _seated(plugs: Sequence[str] | None) -> dict[str, str]:
+    for plug in plugs or ():
+        if "=" not in plug:
+            raise InputError(f"--plug {plug}: write SEAT=STRATEGY, as in cleanup={plug}")
+    return dict(plug.split("=", 1) for plug in plugs or ())
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Shown once the number of pages is known, if there are more than a few."""
+    with ExitStack() as stack:
+        bars: list[Callable[[int, str], None]] = []
+
+        def on_page(done: int, total: int) -> None:
+            if total > _LONG:
+                bars[:] = bars or [stack.enter_context(progress(title, total))]
+                bars[0](1, "")
+
+        yield on_page
+
+
+def _warn(result: "Conversion") -> None:
+    numbers = defaultdict(list)
+    for page in result.pages:
+        if trouble := page.unread or page.doubt:
+            numbers[trouble].append(str(page.number))
+    for trouble, own in numbers.items():
+        note(f"warning: {result.path}: page{'s' * (len(own) > 1)} {', '.join(own)}: {trouble}")

@@ -1,0 +1,78 @@
+"""Surveyed pages as a Gymnasium environment."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.agents.evaluation import split_of_seed
+from proctor.apps.documents.clues import Look
+from proctor.apps.documents.decisions import ACTIONS, MEASURED, OBSERVED, RULES, Constraint, Progress, worth
+from proctor.apps.documents.survey import SHIPPED, Surveyed, read_survey
+from proctor.core.task import Split
+
+Observation = NDArray[np.float32]
+_QUALITIES = (0.8, 0.9, 0.95, 0.95, 0.98, 0.99)
+_HURRIED, _JITTER = 0.3, 0.1
+
+
+class PageEnv(gym.Env[Observation, int]):
+    """An episode is one page under one constraint. The seed's range says which split it comes from.
+
+    `reset` takes the options `page` and `constraint` in place of random ones.
+    """
+
+    def __init__(self, survey: str | Path = SHIPPED) -> None:
+        self.observation_space = gym.spaces.Box(0, 1, (OBSERVED,), np.float32)
+        self.action_space: gym.Space[Any] = gym.spaces.Discrete(len(ACTIONS))
+        self._pages = read_survey(Path(survey)).pages
+        self._split: Split = "train"
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        rng, options = self.np_random, options or {}
+        if seed is not None:
+            self._split = split_of_seed(seed)
+        pages = self._pages[self._split]
+        self._page: Surveyed = options.get("page") or pages[rng.integers(len(pages))]
+        seconds = math.exp(rng.uniform(-2.5, 2.5)) if rng.random() < _HURRIED else math.inf
+        drawn = Constraint(_QUALITIES[rng.integers(len(_QUALITIES))], seconds)
+        self.progress = Progress(self._page.clues, options.get("constraint", drawn))
+        self._scale, self._shift = np.ones((2, OBSERVED), np.float32) * [[1], [0]]
+        if self._split == "train" and not options:
+            # A few hundred pages would be learned by heart from their exact measurements.
+            self._scale[:MEASURED] += _JITTER * rng.standard_normal(MEASURED)
+            self._shift[:MEASURED] = _JITTER / 5 * rng.standard_normal(MEASURED)
+        return self._observation(), {"action_mask": self.progress.mask()}
+
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        progress, (verb, seat) = self.progress, ACTIONS[action].split()
+        if verb == "try":
+            attempt, seconds = self._page.attempts[seat], progress.time_for(seat)
+            if attempt.seconds >= seconds:
+                attempt = replace(attempt, look=Look(), seconds=seconds, error="ran out of time")
+            reward = progress.add(seat, attempt)
+            return self._observation(), reward, False, False, {"action_mask": progress.mask()}
+        accuracy = 0.0 if progress.attempts[seat].error else self._page.accuracies[seat]
+        info = {
+            "action_mask": progress.mask(),
+            "success": accuracy >= progress.constraint.quality,
+            "metrics": {"accuracy": accuracy, "seconds": progress.seconds},
+        }
+        return self._observation(), worth(accuracy, progress.constraint.quality), True, False, info
+
+    def baselines(self) -> dict[str, Callable[[Observation], int]]:
+        def player(name: str) -> Callable[[Observation], int]:
+            return lambda observation: ACTIONS.index(RULES[name](self.progress))
+
+        return {name: player(name) for name in RULES}
+
+    def _observation(self) -> Observation:
+        return np.asarray((self.progress.observation() * self._scale + self._shift).clip(0, 1), np.float32)

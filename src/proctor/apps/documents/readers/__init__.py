@@ -1,0 +1,1 @@
+"""The built-in strategies. They run in worker processes, and each imports only its own library."""

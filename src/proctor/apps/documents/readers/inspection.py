@@ -1,0 +1,136 @@
+"""Finding a page's clues, from its objects and, if it has pictures or many shapes, a thumbnail."""
+
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pypdfium2.raw as raw
+from numpy.typing import NDArray
+
+from proctor.apps.documents.clues import Clues, scaled
+from proctor.apps.documents.readers.embedded import opened
+from proctor.apps.documents.strategies import Page
+
+_MAX_OBJECTS, _MAX_BOXES, _MANY_SEGMENTS = 1500, 5000, 400
+_THUMBNAIL_AREA, _TILE = 350_000, 16
+_LETTERS_A_TILE = 4
+
+
+class _Box(NamedTuple):
+    left: float
+    bottom: float
+    right: float
+    top: float
+
+
+class _Objects(NamedTuple):
+    hidden: float
+    picture_area: float
+    may_hold_print: bool
+
+
+def inspect(page: Page) -> Clues:
+    sheet = opened(page)
+    frame, text = _Box(*sheet.get_bbox()), sheet.get_textpage()
+    width, height = frame.right - frame.left, frame.top - frame.bottom
+    characters, objects = text.count_chars(), _objects(sheet)
+    boxes = [_Box(*text.get_rect(index)) for index in range(min(text.count_rects(), _MAX_BOXES))]
+    clues = Clues(
+        characters=scaled(characters, 2000),
+        hidden=objects.hidden,
+        pictures=min(1.0, objects.picture_area / (width * height)),
+        turned=float(sheet.get_rotation() != 0),
+        **_order(_runs(boxes), width),
+    )
+    if characters and not objects.may_hold_print:
+        return clues
+    return clues._replace(**_ink(sheet, frame, boxes, characters))
+
+
+def _objects(sheet: Any) -> _Objects:
+    texts = hidden = segments = seen = 0
+    area = 0.0
+    for each in islice(sheet.get_objects(), _MAX_OBJECTS):
+        seen += 1
+        if each.type == raw.FPDF_PAGEOBJ_TEXT:
+            texts += 1
+            hidden += raw.FPDFTextObj_GetTextRenderMode(each) == raw.FPDF_TEXTRENDERMODE_INVISIBLE
+        elif each.type == raw.FPDF_PAGEOBJ_IMAGE:
+            box = _Box(*each.get_bounds())
+            area += (box.right - box.left) * (box.top - box.bottom)
+        elif each.type == raw.FPDF_PAGEOBJ_PATH:
+            segments += raw.FPDFPath_CountSegments(each)
+    return _Objects(
+        hidden / max(1, texts), area, area > 0 or segments > _MANY_SEGMENTS or seen == _MAX_OBJECTS
+    )
+
+
+def _level(first: _Box, second: _Box) -> bool:
+    return first.bottom < second.top and second.bottom < first.top
+
+
+def _runs(boxes: list[_Box]) -> list[_Box]:
+    """Words that are drawn one after another along a line, joined."""
+    runs: list[_Box] = []
+    for box in boxes:
+        if runs and _level(last := runs[-1], box):
+            bottom, top = min(last.bottom, box.bottom), max(last.top, box.top)
+            if abs(box.left - last.right) < 1.1 * (top - bottom):
+                runs[-1] = _Box(last.left, bottom, box.right, top)
+                continue
+        runs.append(box)
+    return runs
+
+
+def _order(runs: list[_Box], width: float) -> dict[str, float]:
+    def is_long(run: _Box) -> bool:
+        return run.right - run.left > 0.16 * width
+
+    beside = [is_long(first) and is_long(then) for first, then in pairwise(runs) if _level(first, then)]
+    backwards = sum(
+        then.bottom > first.top and then.left < first.right and first.left < then.right
+        for first, then in pairwise(filter(is_long, runs))
+    )
+    return {
+        "interleaved": sum(beside) / (1 + len(runs)),
+        "cells": beside.count(False) / (1 + len(runs)),
+        "backwards": min(1.0, backwards / 2),
+    }
+
+
+def _ink(sheet: Any, frame: _Box, boxes: list[_Box], characters: int) -> dict[str, float]:
+    width, height = frame.right - frame.left, frame.top - frame.bottom
+    scale = min((_THUMBNAIL_AREA / (width * height)) ** 0.5, 10_000 / max(width, height))
+    # Unturned, because the boxes are.
+    bitmap = sheet.render(scale, rotation=-sheet.get_rotation() % 360, grayscale=True)
+    pixels = bitmap.to_numpy().reshape(bitmap.height, bitmap.width)
+    pixels = np.pad(pixels, [(0, -side % _TILE) for side in pixels.shape], mode="edge")
+    paper = pixels.reshape(-1, _TILE, pixels.shape[1]).max(axis=1)
+    paper = paper.reshape(len(paper), -1, _TILE).max(axis=2)
+    ink = pixels < (0.78 * paper).astype(np.uint8).repeat(_TILE, axis=0).repeat(_TILE, axis=1)
+    for box in boxes:
+        top, bottom = (
+            max(0, round(scale * (frame.top - y)) + pad) for y, pad in ((box.top, -2), (box.bottom, 2))
+        )
+        left, right = (
+            max(0, round(scale * (x - frame.left)) + pad) for x, pad in ((box.left, -2), (box.right, 2))
+        )
+        ink[top:bottom, left:right] = False
+    # Print has many edges both ways, on paper. A rule has them one way, and a photograph has few.
+    edges = [_tiled(ink ^ np.roll(ink, 1, axis)) for axis in (0, 1)]
+    dim, bright = np.percentile(paper, (5, 95)).tolist()
+    lettering = int(((np.minimum(*edges) > 0.09) & (_tiled(ink) < 0.7)).sum())
+    profile = ink.sum(axis=1 - sheet.get_rotation() // 90 % 2).astype(float)
+    return {
+        "ink": scaled(float(ink.sum()) / 30, 3000),
+        "lettering": scaled(lettering, 500),
+        "unread": lettering / (2 + lettering + characters / _LETTERS_A_TILE),
+        "rows": min(1.0, float(np.square(np.diff(profile)).sum() / (1 + np.square(profile).sum())) * 2),
+        "shade": 1 - dim / max(1.0, bright),
+    }
+
+
+def _tiled(marks: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """The share of each tile that is marked."""
+    bands = marks.reshape(-1, _TILE, marks.shape[1]).sum(axis=1, dtype=np.uint8)
+    return np.asarray(bands.reshape(len(bands), -1, _TILE).sum(axis=2) / _TILE**2)

@@ -1,0 +1,43 @@
+"""What each strategy really did on each generated page. Training replays this, and so needs no Tesseract."""
+
+import gzip
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from proctor.apps.documents.clues import Clues
+from proctor.apps.documents.decisions import Attempt
+from proctor.core.errors import InputError
+from proctor.core.task import Split
+from proctor.runs.files import write_atomically
+
+SHIPPED = Path(__file__).parent / "weights" / "survey.json.gz"
+
+
+class Surveyed(BaseModel):
+    """One page. Its times are CPU seconds, which a busy machine changes least."""
+
+    kind: str
+    language: str
+    clues: Clues
+    inspection_seconds: float
+    attempts: dict[str, Attempt]
+    accuracies: dict[str, float]
+
+
+class Survey(BaseModel):
+    version: Literal[1] = 1
+    pages: dict[Split, list[Surveyed]]
+
+    def write(self, path: Path) -> None:
+        write_atomically(path, gzip.compress(self.model_dump_json().encode(), mtime=0))
+
+
+@cache
+def read_survey(path: Path = SHIPPED) -> Survey:
+    try:
+        return Survey.model_validate_json(gzip.decompress(path.read_bytes()))
+    except (gzip.BadGzipFile, EOFError, ValidationError):
+        raise InputError(f"{path}: is not a survey that `proctor documents survey` wrote") from None
