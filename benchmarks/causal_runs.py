@@ -5,9 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import proctor
 from benchmarks.figures import in_parallel
-from proctor.runs.folder import RunFolder
+from benchmarks.runs import finished
 
 FOLDER, SEEDS = Path("runs/bench-causal"), range(3)
 
@@ -19,11 +18,4 @@ def full_runs() -> list[Path]:
 
 def trained(recipes: Mapping[str, tuple[Any, Mapping[str, Any]]]) -> list[Path]:
     """Each name's run of a recipe with overrides. One that has been started is resumed."""
-    return in_parallel(_train, [(FOLDER / name, *given) for name, given in recipes.items()])
-
-
-def _train(job: tuple[Path, Any, Mapping[str, Any]]) -> Path:
-    out, recipe, overrides = job
-    if not RunFolder(out).has_finished("grpo"):
-        proctor.train(recipe, out, overrides=overrides, resume=out.exists(), device="cpu")
-    return out
+    return in_parallel(finished, [(FOLDER / name, *given) for name, given in recipes.items()])

@@ -1,12 +1,14 @@
 """Dispatch on unseen traces, in the simulator and on real process pools."""
 
+import math
 import multiprocessing
 import os
 import signal
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from contextlib import ExitStack
+from ctypes import c_double
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
@@ -24,9 +26,10 @@ from proctor.core.problems import generator
 from proctor.exam.resampling import Scores, bootstrap
 
 FOLDER, SEEDS = Path("runs/bench-dispatch"), range(3)
-_TICK, _WARM_UP = 0.04, 3.0
-"""Real seconds for one of the simulator's, and before the first job."""
-_HOME: list[tuple[World, int, float]] = []
+_TICK = 0.1
+"""Real seconds for one of the simulator's."""
+_CONTEXT = multiprocessing.get_context("forkserver")
+_HOME: list[tuple[World, int, c_double]] = []
 
 
 @cache
@@ -72,13 +75,14 @@ def simulated(prefix: str, problems: list[World]) -> Iterator[Figure]:
 
 def on_pools(_: Path) -> Iterator[Figure]:
     players = {**policies(), **RULES}
-    rows = [race(world, players) for world in worlds("pools", 16, 3, 6)]
+    rows = [race(world, players) for world in worlds("pools", 12, 3, 6)]
     yield from figures("pools", {name: [row[name] for row in rows] for name in players})
 
 
 def race(world: World, players: Mapping[str, Rule]) -> dict[str, float]:
     """Every player gets each job at the same moment, on pools of its own, so all meet the same load."""
-    zero, times = time.time() + _WARM_UP, {name: list[float]() for name in players}
+    _CONTEXT.set_forkserver_preload(["benchmarks.dispatch"])
+    zero, times = _CONTEXT.RawValue(c_double, math.inf), {name: list[float]() for name in players}
     nodes = {str(index): partial(_pool, world, index, zero) for index in range(len(world.machines))}
     futures: list[Future[None]] = []
 
@@ -90,8 +94,9 @@ def race(world: World, players: Mapping[str, Rule]) -> dict[str, float]:
             (name, stack.enter_context(Dispatcher(nodes, policy=rule, attempts=50)))
             for name, rule in players.items()
         ]
+        zero.value = time.time()
         for index, job in enumerate(world.jobs):
-            time.sleep(max(0.0, zero + job.time * _TICK - time.time()))
+            time.sleep(max(0.0, zero.value + job.time * _TICK - time.time()))
             now, turn = time.time(), index % len(racers)
             for name, dispatcher in racers[turn:] + racers[:turn]:
                 futures.append(dispatcher.submit_job(job.size, job.kind, _download, index))
@@ -101,25 +106,25 @@ def race(world: World, players: Mapping[str, Rule]) -> dict[str, float]:
     return {name: fmean(own) for name, own in times.items()}
 
 
-def _pool(world: World, node: int, zero: float) -> ProcessPoolExecutor:
-    machine, context = world.machines[node], multiprocessing.get_context("forkserver")
-    if any(death <= (time.time() - zero) / _TICK < back for death, back in machine.outages):
+def _pool(world: World, node: int, zero: c_double) -> ProcessPoolExecutor:
+    """`zero` is the time of the trace's start, which waits for every worker to be ready."""
+    machine = world.machines[node]
+    if any(death <= (time.time() - zero.value) / _TICK < back for death, back in machine.outages):
         raise ConnectionError("the node is still down")
-    context.set_forkserver_preload(["benchmarks.dispatch"])
-    pool = ProcessPoolExecutor(machine.slots, context, _move_in, (world, node, zero))
-    for _ in range(machine.slots):
-        pool.submit(time.sleep, 0.01)
+    pool = ProcessPoolExecutor(machine.slots, _CONTEXT, _move_in, (world, node, zero))
+    greetings = [pool.submit(time.sleep, 0.01) for _ in range(machine.slots)]
+    wait(greetings if zero.value == math.inf else [])
     return pool
 
 
-def _move_in(world: World, node: int, zero: float) -> None:
+def _move_in(world: World, node: int, zero: c_double) -> None:
     _HOME.append((world, node, zero))
 
 
 def _download(job: int) -> None:
     """Waits as long as this node needs just now. If the node dies in that time, the worker is killed."""
     world, node, zero = _HOME[0]
-    start = max(0.0, (time.time() - zero) / _TICK)
+    start = max(0.0, (time.time() - zero.value) / _TICK)
     end = start + world.seconds(job, node, start)
     deaths = [death for death, back in world.machines[node].outages if start < back and death <= end]
     time.sleep(max(0.0, min([end, *deaths]) - start) * _TICK)

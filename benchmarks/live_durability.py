@@ -16,9 +16,15 @@ from proctor.live.learners import Bandits
 from proctor.live.logs import read_log
 
 
-def killed(store: str | Path, folder: Path, processes: int, kills: int, name: str = "decider") -> dict[str, int]:
+def killed(
+    store: str | Path, folder: Path, processes: int, kills: int, name: str = "decider"
+) -> dict[str, int]:
     """Each worker notes a reward, which is a number of its own, once it has been acknowledged."""
-    context, rng, receipts = multiprocessing.get_context("forkserver"), np.random.default_rng(0), folder / "receipts"
+    context, rng, receipts = (
+        multiprocessing.get_context("forkserver"),
+        np.random.default_rng(0),
+        folder / "receipts",
+    )
     context.set_forkserver_preload([__name__])
 
     def started() -> multiprocessing.process.BaseProcess:
@@ -37,7 +43,10 @@ def killed(store: str | Path, folder: Path, processes: int, kills: int, name: st
     for worker in workers:
         worker.kill()
         worker.join()
-    acknowledged, stored = list(map(int, receipts.read_text().split())), [each.reward for each in read_log(store, name)]
+    acknowledged, stored = (
+        list(map(int, receipts.read_text().split())),
+        [each.reward for each in read_log(store, name)],
+    )
     learner = Decider(store, name=name)._replica.learner
     assert isinstance(learner, Bandits)
     repeats = len(stored) - len(set(stored)) + len(acknowledged) - len(set(acknowledged))

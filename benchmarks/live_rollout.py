@@ -20,7 +20,9 @@ def ending(case: tuple[float, int], decisions: int = 20_000) -> str:
     ledger.apply(Event(1, ledger.move("canary", "")))
     for number, (place, luck) in enumerate(generator("rollout", *case).random((decisions, 2)).tolist()):
         arm, won = ("learner", luck < chance) if place < ledger.share else ("control", luck < 0.5)
-        outcome = Outcome(number, None, None, arm, 1, arm, ledger.epoch, None, None, 0, float(won), False, True)
+        outcome = Outcome(
+            number, None, None, arm, 1, arm, ledger.epoch, None, None, 0, float(won), False, True
+        )
         ledger.apply(Event(number + 2, outcome))
         if move := ledger.due():
             return str(move["stage"])
@@ -35,4 +37,6 @@ def rollouts(data: Path) -> Iterator[Figure]:
     ):
         endings = Counter(in_parallel(ending, [(chance, seed) for seed in range(SIMULATIONS)]))
         share = endings[stage] / SIMULATIONS
-        yield Figure(name, share, None, f"≥ {low}" if low else f"≤ {high}", low <= share <= high, dict(endings))
+        yield Figure(
+            name, share, None, f"≥ {low}" if low else f"≤ {high}", low <= share <= high, dict(endings)
+        )

@@ -23,7 +23,7 @@ from proctor.core.problems import generator
 from proctor.exam.resampling import contrast
 from proctor.runs.recipes import find_recipe, read_recipe
 
-FOLDER, SEEDS, REQUESTS = Path("runs/bench-orchestration"), range(3), 1000
+FOLDER, SEEDS, REQUESTS = Path("runs/bench-orchestration"), range(3), 600
 RECIPE = read_recipe(find_recipe("orchestration"))
 _MOST_NEEDS = 2
 
@@ -82,7 +82,9 @@ def trained(name: str, seed: int) -> Agent[Any]:
 
 
 def route_of(name: str, seed: int, fresh: Callable[..., Draft]) -> Route:
-    pattern = name.removesuffix(" rule")
+    """`P rule` is pattern P by the rule, `P forced` is P by the options agent, and `P` trained for P."""
+    pattern, _, how = name.partition(" ")
+    name = "options" if how == "forced" else name
     draft = fresh([pattern] if pattern in PATTERNS else PATTERNS)
     if name == "flat":
         for action in one_by_one(
@@ -90,7 +92,7 @@ def route_of(name: str, seed: int, fresh: Callable[..., Draft]) -> Route:
         ):
             draft.take(action)
     while (route := draft.route) is None:
-        if name != pattern:
+        if how == "rule":
             draft.take(draft.by_rule(pattern))
         else:
             first = draft.pattern is None
@@ -100,7 +102,8 @@ def route_of(name: str, seed: int, fresh: Callable[..., Draft]) -> Route:
 
 def unseen(_: Path) -> Iterator[Figure]:
     """Players that pick one route for a request share one run of it. The runs come in a random order."""
-    names = ["options", "flat", "stepwise", *PATTERNS, *(f"{pattern} rule" for pattern in PATTERNS)]
+    names = ["options", "flat", "stepwise", ADAPTIVE]
+    names += [f"{pattern} {how}" for how in ("forced", "rule") for pattern in PATTERNS]
     tape, rng, patterns = sample.orchestrator._tape, generator("orchestration benchmark"), Counter[str]()
     rewards = {name: np.zeros((len(SEEDS), REQUESTS)) for name in names}
     problems = zip(sample.draw_requests(REQUESTS, seed=3), seeds_for("exam", REQUESTS, 0), strict=True)

@@ -1,18 +1,21 @@
-"""Plans: the scheduler against known optimal times, and the executor against the critical path."""
+"""Plans: what the policy learns, how quick it is, the scheduler and the executor."""
 
 import asyncio
 import gzip
 import json
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks import planning_learning as learning
 from benchmarks.figures import Figure, main
-from proctor.apps.planning import Plan, run_plan, schedule
+from proctor.apps.planning import HTDAGPlanner, Plan, encoder, run_plan, schedule
+from proctor.apps.planning.network import load_policy
+from proctor.apps.planning.public import PublicPlanning
 from proctor.core.problems import generator
 
 
@@ -55,5 +58,37 @@ def executor(data: Path) -> Iterator[Figure]:
     )
 
 
+def latency(data: Path) -> Iterator[Figure]:
+    """In milliseconds. A plan is timed whole, from the text to the checked plan, on 200 exam requests."""
+    weights, text_encoder = _timed(load_policy, None), _timed(encoder.model.__wrapped__)
+    yield Figure("weights_load_ms", weights, None, "< 100", weights < 100, {"encoder_ms": text_encoder})
+    task = PublicPlanning(data / "planning", ("ultratool", "seal"))
+    for name, most in (("ultratool", 50), ("seal", 500)):
+        planner = HTDAGPlanner(tools=(tools := list(task.catalogues[name].values())))
+        times = [_timed(planner.plan, each.text) for each in task.listed(name, "exam")[:200]]
+        median, slow = np.percentile(times, [50, 95]).tolist()
+        yield Figure(f"plan_ms_{len(tools)}", median, None, f"< {most}", median < most, {"p95": slow})
+
+
+def _timed(work: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return 1000 * (time.perf_counter() - start)
+
+
 if __name__ == "__main__":
-    main(__doc__, {("asynchow_optimal",): asynchow, ("executor_over_critical_path",): executor})
+    main(
+        __doc__,
+        {
+            ("weights_load_ms", "plan_ms_260", "plan_ms_4076"): latency,
+            ("asynchow_optimal",): asynchow,
+            ("executor_over_critical_path",): executor,
+            ("general_quality_over_heuristic", "general_parallelism_over_heuristic"): learning.general,
+            tuple(
+                f"unseen_{name}_{each}_f1" for name in ("ultratool", "nestful") for each in ("node", "link")
+            ): learning.unseen,
+            ("ultratool_node_f1", "ultratool_link_f1", "quality_over_heuristic"): learning.on_ultratool,
+            ("grpo_gain_node_f1", "grpo_gain_link_f1"): learning.reinforcement,
+            ("augmented_chains", "augmented_true"): learning.augmentation,
+        },
+    )

@@ -75,7 +75,17 @@ def postgres(password="s3cret-word"):
             command = [programs / name, "-D", f"{folder}/data", *arguments]
             subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL, **user)
 
-        run("initdb", "-N", "-U", "proctor", "-A", "scram-sha-256", "-E", "UTF8", f"--pwfile={folder}/password")
+        run(
+            "initdb",
+            "-N",
+            "-U",
+            "proctor",
+            "-A",
+            "scram-sha-256",
+            "-E",
+            "UTF8",
+            f"--pwfile={folder}/password",
+        )
         run("pg_ctl", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "start")
         try:
             yield f"postgresql://proctor:{password}@127.0.0.1:{port}/postgres"
@@ -84,13 +94,28 @@ def postgres(password="s3cret-word"):
 
 
 def completion(text, **message):
-    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text, **message}}
+    choice = {
+        "index": 0,
+        "finish_reason": "stop",
+        "message": {"role": "assistant", "content": text, **message},
+    }
     usage = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}
-    return {"id": "1", "object": "chat.completion", "created": 0, "model": "m", "choices": [choice], "usage": usage}
+    return {
+        "id": "1",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "m",
+        "choices": [choice],
+        "usage": usage,
+    }
 
 
 def chunk(text):
-    record = {"id": "1", "object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": text}}]}
+    record = {
+        "id": "1",
+        "object": "chat.completion.chunk",
+        "choices": [{"index": 0, "delta": {"content": text}}],
+    }
     return f"data: {json.dumps(record)}\n\n".encode()
 
 
@@ -131,7 +156,8 @@ class _Server(ThreadingHTTPServer):
 
 @contextmanager
 def scripted(script):
-    """`script` gets the request, and gives JSON, bytes or a stream of them, or those between a status and headers."""
+    """`script` gets the request, and gives JSON, bytes or a stream of them, or those between a status and
+    headers."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.script, server.requests, server.url = script, [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

@@ -61,7 +61,10 @@ def test_a_restart_restores_an_agent_and_its_exploration(tmp_path, kind):
 
 @pytest.mark.parametrize("kind", ["PPO", "SAC", "TD3"])
 def test_an_agent_learns_a_continuous_choice(tmp_path, kind):
-    decider, amounts = Decider(tmp_path / "s.db", learner=agent(kind, gym.spaces.Box(0, 10, (1,))), seed=0), []
+    decider, amounts = (
+        Decider(tmp_path / "s.db", learner=agent(kind, gym.spaces.Box(0, 10, (1,))), seed=0),
+        [],
+    )
     for _ in range(450):
         decision = decider.choose([0, 0])
         decider.reward(decision.id, -abs(decision.action[0] - 8))
@@ -71,7 +74,9 @@ def test_an_agent_learns_a_continuous_choice(tmp_path, kind):
 
 
 def test_a_run_is_a_warm_start_and_another_kind_of_learner_is_refused(tmp_path):
-    episodes(Decider(tmp_path / "first.db", ["grab", "wait"], learner=(taught := agent("PPO")), seed=0), range(200))
+    episodes(
+        Decider(tmp_path / "first.db", ["grab", "wait"], learner=(taught := agent("PPO")), seed=0), range(200)
+    )
     taught.save(tmp_path / "run")
     decider = Decider(tmp_path / "s.db", ["grab", "wait"], learner=tmp_path / "run", seed=0)
     assert np.mean(episodes(decider, range(20))) > 0.85

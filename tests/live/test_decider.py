@@ -127,7 +127,9 @@ def test_threads_and_other_deciders_share_one_learner(place):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_decider_works_on_both_sides_of_a_fork(place):
     decider = Decider(**place, actions=["a", "b"])
-    child = multiprocessing.get_context("fork").Process(target=played, args=(decider, 30, np.random.default_rng(1)))
+    child = multiprocessing.get_context("fork").Process(
+        target=played, args=(decider, 30, np.random.default_rng(1))
+    )
     child.start()
     played(decider, 30, np.random.default_rng(0))
     child.join()
@@ -217,7 +219,12 @@ def test_bad_arguments_are_named_and_no_other_file_is_touched(tmp_path):
 
 
 def test_a_warm_start_from_a_store_or_a_table_is_learned_once(tmp_path):
-    played(Decider(old := tmp_path / "old.db", ["a", "b"], exploration=1), 200, np.random.default_rng(0), context=lambda x: {"x": x})
+    played(
+        Decider(old := tmp_path / "old.db", ["a", "b"], exploration=1),
+        200,
+        np.random.default_rng(0),
+        context=lambda x: {"x": x},
+    )
     rows = "".join(f"{each.context['x']};{each.action.upper()};{each.reward}\n" for each in read_log(old))
     (table := tmp_path / "old.csv").write_text(f"Last month\n\nx;Action;Reward\n{rows}")
     for log in (old, table):
@@ -227,6 +234,7 @@ def test_a_warm_start_from_a_store_or_a_table_is_learned_once(tmp_path):
 
 
 def test_a_decider_does_not_import_torch(tmp_path):
-    code = f"import proctor, sys; proctor.Decider({str(tmp_path / 's')!r}, [1]).choose(); sys.exit('torch' in sys.modules)"
+    code = f"import proctor, sys; proctor.Decider({str(tmp_path / 's')!r}, [1]).choose()"
+    code += "; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert Decider(tmp_path / "s").status()["decisions"] == 1

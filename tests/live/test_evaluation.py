@@ -13,7 +13,9 @@ def evaluated(proctor_command, *arguments):
 
 
 def test_estimates_worked_out_by_hand(proctor_command, tmp_path):
-    (tmp_path / "log.csv").write_text("Arm;Reward;Propensity;next\na;1;50%;a\nb;0;25%;b\na;0;25%;b\nb;1;50%;b\nb;;50%;a\n")
+    (tmp_path / "log.csv").write_text(
+        "Arm;Reward;Propensity;next\na;1;50%;a\nb;0;25%;b\na;0;25%;b\nb;1;50%;b\nb;;50%;a\n"
+    )
     found = evaluated(proctor_command, "log.csv", "--policy", "always:a", "--policy", "column:next")
     # The weights are 2, 0, 4, 0, and then 2, 4, 0, 2.
     assert (found["always:a"]["ips"]["mean"], found["column:next"]["ips"]["mean"]) == (0.5, 1)
@@ -36,7 +38,10 @@ def test_a_bad_table_is_named(proctor_command, tmp_path, content, message):
 
 
 def test_a_deciders_own_log_gives_the_true_values_and_doubly_robust_is_tightest(proctor_command, tmp_path):
-    decider, rng = Decider(tmp_path / "s.db", ["a", "b"], default="a", exploration=0.5, seed=0), np.random.default_rng(0)
+    decider, rng = (
+        Decider(tmp_path / "s.db", ["a", "b"], default="a", exploration=0.5, seed=0),
+        np.random.default_rng(0),
+    )
     for x in rng.uniform(-1, 1, 1500).tolist():
         decision = decider.choose({"x": x})
         decider.reward(decision.id, 2 + (x if decision.action == "b" else 0) + rng.normal(0, 0.1))

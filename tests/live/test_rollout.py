@@ -17,7 +17,11 @@ def served(decider, chances, rounds, **options):
 
 
 def fixed(path, **options):
-    return Decider(path / "s.db", ["old", "new"], **{"learner": lambda context: "new", "default": "old", "seed": 0, **options})
+    return Decider(
+        path / "s.db",
+        ["old", "new"],
+        **{"learner": lambda context: "new", "default": "old", "seed": 0, **options},
+    )
 
 
 def test_a_better_learner_is_promoted_and_is_rolled_back_when_it_goes_bad(tmp_path):
@@ -29,7 +33,8 @@ def test_a_better_learner_is_promoted_and_is_rolled_back_when_it_goes_bad(tmp_pa
 
 
 def test_errors_roll_back_a_learner_unless_the_control_has_them_too(tmp_path):
-    assert served(decider := fixed(tmp_path), {"old": 0, "new": 0}, 400, error=True)["stage"] == "canary"
+    decider = fixed(tmp_path)
+    assert served(decider, {"old": 0, "new": 0}, 400, error=True)["stage"] == "canary"
     for _ in range(400):
         decision = decider.choose()
         decider.reward(decision.id, 0, error=decision.arm == "learner")
@@ -83,6 +88,10 @@ def test_the_commands_steer_a_running_decider(proctor_command, tmp_path):
     assert decider.choose().action == "new"
     assert proctor_command("live", "rollback", "s.db").returncode == 0
     assert decider.choose().action == "old"
-    for wrong in (["status", "none.db"], ["status", "s.db", "--name", "other"], ["rollback", "s.db", "--to", "full"]):
+    for wrong in (
+        ["status", "none.db"],
+        ["status", "s.db", "--name", "other"],
+        ["rollback", "s.db", "--to", "full"],
+    ):
         assert proctor_command("live", *wrong).returncode == 2
     assert not (tmp_path / "none.db").exists()

@@ -37,7 +37,8 @@ class Experience(NamedTuple):
 
 
 class Online:
-    """`choices` is the size of a discrete action space, or None. Densities are on actions scaled to [−1, 1]."""
+    """`choices` is the size of a discrete action space, or None. Densities are on actions scaled to [−1,
+    1]."""
 
     def __init__(self, agent: Agent[Any]) -> None:
         if not isinstance(agent, OffPolicy | PPO | A3C):
@@ -66,10 +67,14 @@ class Online:
         with threads(1), agent._acting():
             if isinstance(agent, SAC):
                 mean, log_std = agent._policy(agent._critics.encoder(agent._inputs(rows)))
-                tokens, log_prob = squashed_sample(mean, log_std, agent._normal_noise(rng, 1).to(agent.device))
+                tokens, log_prob = squashed_sample(
+                    mean, log_std, agent._normal_noise(rng, 1).to(agent.device)
+                )
             elif isinstance(agent, DDPG):
                 tokens = agent._decide(rows, None, rng)
-                log_prob = _clipped_density(agent._decide(rows, None, None), agent.settings.action_noise, tokens)
+                log_prob = _clipped_density(
+                    agent._decide(rows, None, None), agent.settings.action_noise, tokens
+                )
             else:
                 tokens = agent._policy.choose(rows, rng)
                 log_prob = agent._actions.log_prob(agent._policy.policy(rows), tokens)
@@ -86,7 +91,9 @@ class Online:
             if isinstance(agent, OffPolicy):
                 self._replay(rows, tokens, rewards, ended)
             elif all(each.propensity for each in episode):
-                self.batch.append([rows, tokens, rewards, ended, np.log([each.propensity or 1 for each in episode])])
+                self.batch.append(
+                    [rows, tokens, rewards, ended, np.log([each.propensity or 1 for each in episode])]
+                )
                 self._improve()
             agent._count_episodes([(float(rewards.sum()), len(episode))])
             agent._take_stock()
@@ -99,7 +106,9 @@ class Online:
         try:
             self.agent.networks.load_state_dict(state["weights"])
         except RuntimeError:
-            raise InputError("the store holds an agent with other networks; use a new store or name") from None
+            raise InputError(
+                "the store holds an agent with other networks; use a new store or name"
+            ) from None
         self.agent._restore(state["state"])
         self.batch = state["batch"]
 
@@ -124,14 +133,17 @@ class Online:
             # A trained agent may come without its buffer, and a few outcomes must not undo what it knows.
             if len(agent._replay) > settings.learning_starts and agent.steps % settings.train_freq == 0:
                 agent._follow_schedule()
-                for _ in range(settings.train_freq if settings.gradient_steps == -1 else settings.gradient_steps):
+                for _ in range(
+                    settings.train_freq if settings.gradient_steps == -1 else settings.gradient_steps
+                ):
                     agent.updates += 1
                     agent._train()
         if settings.normalize_observations:
             agent._inputs.update(agent._tensor(rows))
 
     def _improve(self) -> None:
-        """Once there is a rollout's worth. Ratios are against the logged propensities, so late rewards count."""
+        """Once there is a rollout's worth. Ratios are against the logged propensities, so late rewards
+        count."""
         agent, settings = self.agent, self.agent.settings
         wanted = agent._rollout.rewards.size if isinstance(agent, PPO) else settings.n_steps * settings.n_envs
         if sum(len(episode[0]) for episode in self.batch) < wanted:
@@ -144,7 +156,13 @@ class Online:
             seen = assess(agent._policy, rows, tokens, ended, rows[ended])
         with torch.no_grad():
             advantages = generalised_advantages(
-                self._scaled(rewards, ended), seen.values, seen.next_values, ended, ended, settings.gamma, settings.gae_lambda
+                self._scaled(rewards, ended),
+                seen.values,
+                seen.next_values,
+                ended,
+                ended,
+                settings.gamma,
+                settings.gae_lambda,
             )
         if isinstance(agent, PPO):
             used = np.ones(ended.shape, bool)

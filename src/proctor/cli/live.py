@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Watch, evaluate and steer a Decider.", no_args_is_help=True, rich_markup_mode=None)
 
-Place = Annotated[str, typer.Argument(metavar="STORE", help="A Decider's file, or its postgresql:// address.")]
+Place = Annotated[
+    str, typer.Argument(metavar="STORE", help="A Decider's file, or its postgresql:// address.")
+]
 Name = Annotated[str | None, typer.Option(help="Which decider, if the store has several.")]
 To = Annotated[Literal["off", "shadow", "canary", "full"] | None, typer.Option(help="The stage to go to.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
@@ -46,7 +48,9 @@ def evaluate(
     log: Annotated[str, typer.Argument(metavar="STORE", help="A Decider's store, or a CSV or Excel file.")],
     policy: Annotated[
         list[str] | None,
-        typer.Option(help="uniform, greedy, always:ACTION, or column:NAME of actions. [default: the first three]"),
+        typer.Option(
+            help="uniform, greedy, always:ACTION, or column:NAME of actions. [default: the first three]"
+        ),
     ] = None,
     action: Column = None,
     reward: Column = None,
@@ -72,10 +76,15 @@ def evaluate(
     for each in policy or ["uniform", "greedy", *constants]:
         if table and each.startswith("column:"):
             column = logs.labels(table, logs.column_of(table, each.removeprefix("column:"), (), True))
-            chosen, places = dict(zip(table.frame.index, column, strict=True)), {key.casefold(): at for key, at in data.places.items()}
+            chosen, places = (
+                dict(zip(table.frame.index, column, strict=True)),
+                {key.casefold(): at for key, at in data.places.items()},
+            )
             wanted = [places.get(str(chosen[outcome.number]).casefold(), -1) for outcome in outcomes]
             if -1 in wanted:
-                raise InputError(f"{log}, row {outcomes[wanted.index(-1)].number}: {each} is no logged action")
+                raise InputError(
+                    f"{log}, row {outcomes[wanted.index(-1)].number}: {each} is no logged action"
+                )
             policies[each] = data.certain(np.array(wanted))
         else:
             policies[each] = data.policy(each)
@@ -86,10 +95,14 @@ def evaluate(
         if as_json:
             say_json(asdict(found) | {"logged_mean": data.rewards.mean()})
         else:
-            cells = "".join(f"{_interval(each):<32}" for each in (found.ips, found.snips, found.doubly_robust))
+            cells = "".join(
+                f"{_interval(each):<32}" for each in (found.ips, found.snips, found.doubly_robust)
+            )
             say(f"{found.policy:<21} {cells}{found.effective_sample_size:,.0f}")
         if found.effective_sample_size < _FEW or not 0.7 < found.coverage < 1.3:
-            note(f"warning: {found.policy}: the log says little of this policy, so do not trust its intervals")
+            note(
+                f"warning: {found.policy}: the log says little of this policy, so do not trust its intervals"
+            )
 
 
 def _steer(place: str, name: str | None, upwards: bool | None, stage: Any, as_json: bool) -> None:
@@ -104,10 +117,14 @@ def _steer(place: str, name: str | None, upwards: bool | None, stage: Any, as_js
     if as_json:
         say_json(found)
         return
-    say(f"Stage: {found['stage']} ({found['reason']}). The learner has {found['share']:.0%} of the decisions.")
+    say(
+        f"Stage: {found['stage']} ({found['reason']}). The learner has {found['share']:.0%} of the decisions."
+    )
     say(f"{found['decisions']:,} decisions and {found['rewards']:,} rewards in all. In this stage:")
     for arm, own in found["arms"].items():
-        mean = "" if own["mean"] is None else f", mean {own['mean']:.4g}, {own['recent_errors']} recent errors"
+        mean = (
+            "" if own["mean"] is None else f", mean {own['mean']:.4g}, {own['recent_errors']} recent errors"
+        )
         say(f"  {arm}: {own['episodes']:,} rewarded{mean}")
     if found["lead"]:
         say("  the learner's lead is from {:.3g} to {:.3g}".format(*found["lead"]))

@@ -152,7 +152,8 @@ def read_plans(path: Path) -> list[Plan]:
     """One plan, a list of them, or JSON lines. A request as bare text, or with no tasks, is an empty plan."""
     content = read_document(path)
     listed = isinstance(content, list) and not any(
-        isinstance(each, Mapping) and "id" in each and not {"request", "tasks"} & each.keys() for each in content
+        isinstance(each, Mapping) and "id" in each and not {"request", "tasks"} & each.keys()
+        for each in content
     )
     plans = []
     for number, each in enumerate(content if listed else [content], start=1):

@@ -40,7 +40,9 @@ class Bandit:
             # An action whose rewards never come must not take every decision.
             shares = _even(~tried) * (_UNTRIED if counts.sum() >= len(counts) else 1)
             if shares.sum() < 0.99:
-                shares[tried] = (1 - _UNTRIED) * self.probabilities(context, np.array(offered)[tried].tolist())
+                shares[tried] = (1 - _UNTRIED) * self.probabilities(
+                    context, np.array(offered)[tried].tolist()
+                )
             return shares
         if not span > 0:
             return _even(tried)
@@ -88,7 +90,14 @@ class Bandit:
     def dump(self) -> bytes:
         state, arrays = self.regression.state()
         state |= {name: getattr(self, name) for name in _SCALARS}
-        return save(arrays | {"counts": self.counts, "rises": self.rises, "state": np.frombuffer(json.dumps(state).encode(), np.uint8)})
+        return save(
+            arrays
+            | {
+                "counts": self.counts,
+                "rises": self.rises,
+                "state": np.frombuffer(json.dumps(state).encode(), np.uint8),
+            }
+        )
 
     def restore(self, content: bytes) -> None:
         arrays = load(content)
@@ -100,7 +109,9 @@ class Bandit:
     def _hold(self, actions: int) -> None:
         if actions > len(self.counts):
             self.regression.add_actions(actions)
-            self.counts, self.rises = (np.pad(each, (0, actions - len(each))) for each in (self.counts, self.rises))
+            self.counts, self.rises = (
+                np.pad(each, (0, actions - len(each))) for each in (self.counts, self.rises)
+            )
 
 
 _SCALARS = ("low", "high", "noise", "shortfall", "learned", "changes")

@@ -81,7 +81,11 @@ class Decider:
         self._declared["rules"] = validate(Rules, rules, "Decider").model_dump()
         if actions is not None:
             self._declared["actions"] = _listed(actions)
-            if not (default is None or callable(default) or logged(default, "default") in self._declared["actions"]):
+            if not (
+                default is None
+                or callable(default)
+                or logged(default, "default") in self._declared["actions"]
+            ):
                 raise InputError(f"the default {default!r:.60} is not one of the actions")
         self._store, self._lock = Store(store, name, create=True), threading.RLock()
         waits = _seconds("retention", retention), _seconds("patience", patience)
@@ -98,13 +102,20 @@ class Decider:
             LOG.warning("%s: choosing the default until the store opens: %s", name, error)
 
     def choose(
-        self, context: Any = None, *, key: Any = None, allowed: Iterable[Any] | None = None, episode: Any = None
+        self,
+        context: Any = None,
+        *,
+        key: Any = None,
+        allowed: Iterable[Any] | None = None,
+        episode: Any = None,
     ) -> Decision:
-        """One `key` stays in one arm of a canary. Only `allowed` actions are chosen. For an agent, the decisions
-        of one `episode` are a sequence."""
+        """One `key` stays in one arm of a canary. Only `allowed` actions are chosen. For an agent, the
+        decisions of one `episode` are a sequence."""
         start = time.perf_counter()
         only = None if allowed is None else _listed(allowed)
-        key, episode = (None if each is None else str(each) for each in (episode if key is None else key, episode))
+        key, episode = (
+            None if each is None else str(each) for each in (episode if key is None else key, episode)
+        )
         default = self._default(context) if callable(self._default) else self._default
         try:
             request = _Request(context, logged(context, "context"), only, key, episode, default)
@@ -175,7 +186,8 @@ class Decider:
             return self._replica.ledger.status(self._store)
 
     def warm_start(self, log: str | Path, **columns: Any) -> int:
-        """Learn from another store or a CSV file, once however often it is called. Gives the number of outcomes."""
+        """Learn from another store or a CSV file, once however often it is called. Gives the number of
+        outcomes."""
         from proctor.live.logs import copy_into, read_log
 
         outcomes = read_log(log, **columns)
@@ -214,7 +226,9 @@ class Decider:
         if request.allowed is not None:
             offered = [each for each in offered if each in request.allowed]
             if not offered or not set(request.allowed) <= set(ledger.actions):
-                raise InputError(f"allowed should name some active actions and no unknown one: {request.allowed}"[:200])
+                raise InputError(
+                    f"allowed should name some active actions and no unknown one: {request.allowed}"[:200]
+                )
         control = None if self._default is None and not offered else self._control(request.default, offered)
         cohort = None if request.key is None else digest("cohort", self.name, request.key) % COHORTS
         with self._store.numbering() as number:
@@ -233,7 +247,14 @@ class Decider:
             # A fallback is no fair sample of either arm.
             fields = (propensity, arm, -1 if failure else ledger.epoch, cohort, request.episode)
             self._store.log(
-                number, token, request.text, shown, logged(action, "action"), *fields, logged(proposed, "action"), failure
+                number,
+                token,
+                request.text,
+                shown,
+                logged(action, "action"),
+                *fields,
+                logged(proposed, "action"),
+                failure,
             )
         if failure and place < ledger.share:
             self._replica.record({"failed": ledger.epoch})
@@ -245,7 +266,10 @@ class Decider:
         """The learner's action, the one that is taken, and the chance of that over both arms."""
         ledger, share = self._replica.ledger, self._replica.ledger.share
         answer = self._replica.learner.propose(
-            request.context, offered, ledger.actions, lambda: np.random.default_rng(digest(self._seed, number))
+            request.context,
+            offered,
+            ledger.actions,
+            lambda: np.random.default_rng(digest(self._seed, number)),
         )
         if isinstance(answer, tuple):
             proposed, chance = answer
@@ -256,7 +280,9 @@ class Decider:
             return proposed, action, 1.0 if same else share if arm == "learner" else 1 - share
         if not math.isclose(answer.sum(), 1):
             raise ArithmeticError("its probabilities are not finite")
-        uniform = min(0.04, max(0.01, 0.16 / len(offered))) if self._exploration is None else self._exploration
+        uniform = (
+            min(0.04, max(0.01, 0.16 / len(offered))) if self._exploration is None else self._exploration
+        )
         chances = (1 - uniform) * answer + uniform / len(offered)
         edges = chances.cumsum()
         drawn = int(edges.searchsorted(_uniform(self._seed, "action", number) * edges[-1], "right"))
@@ -270,7 +296,8 @@ class Decider:
         return default if not offered or logged(default, "default") in offered else json.loads(offered[0])
 
     def _failed(self, part: str, error: Exception) -> str:
-        cause = f"the {part} failed: {error if isinstance(error, OSError | InputError) else repr(error)}"[:300]
+        told = str(error) if isinstance(error, OSError | InputError) else repr(error)
+        cause = f"the {part} failed: {told:.280}"
         metrics.FALLBACKS.labels(self.name, part).inc()
         LOG.warning("%s: chose the default, as %s", self.name, cause)
         return cause

@@ -28,7 +28,8 @@ class Evaluation:
 
 
 class Log:
-    """Outcomes as arrays. Each one's predicted rewards come from a regression on the other half of the log."""
+    """Outcomes as arrays. Each one's predicted rewards come from a regression on the other half of the
+    log."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
         if len(outcomes) < 2:
@@ -49,10 +50,13 @@ class Log:
         self.predicted = self._cross_fitted(outcomes)
 
     def place(self, action: object) -> int:
-        return self.places.setdefault(action if isinstance(action, str) else logged(action, "action"), len(self.places))
+        return self.places.setdefault(
+            action if isinstance(action, str) else logged(action, "action"), len(self.places)
+        )
 
     def policy(self, name: str) -> Array:
-        """[outcomes, actions]: `uniform`, `greedy` on the predictions, or `always:ACTION` where it is on offer."""
+        """[outcomes, actions]: `uniform`, `greedy` on the predictions, or `always:ACTION` where it is on
+        offer."""
         if name == "uniform":
             return np.asarray(self.offered / self.offered.sum(axis=1, keepdims=True))
         if name == "greedy":
@@ -61,7 +65,9 @@ class Log:
         if name not in known:
             raise InputError(f"there is no policy '{name}'; {nearest(name, known)}"[:400])
         place = known.index(name) - 2
-        return np.where(self.offered[:, [place]], self.certain(np.full(len(self.taken), place)), self.policy("uniform"))
+        return np.where(
+            self.offered[:, [place]], self.certain(np.full(len(self.taken), place)), self.policy("uniform")
+        )
 
     def certain(self, places: Array) -> Array:
         return np.asarray(places[:, None] == np.arange(len(self.places)), float)

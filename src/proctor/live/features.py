@@ -43,7 +43,8 @@ def hashed(text: str) -> dict[str, list[int]]:
 
 
 def features_of(context: Any) -> Features:
-    """Of a context as it was logged. None and NaN are gaps. Up to two words are a category, and more are text."""
+    """Of a context as it was logged. None and NaN are gaps. Up to two words are a category, and more are
+    text."""
     if isinstance(context, list) and all(type(each) in (int, float) for each in context):
         return Features({str(at): _tamed(each) for at, each in enumerate(context) if each == each}, [], [])
     found = Features({}, [], [])
@@ -77,7 +78,9 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def _terms(text: str) -> list[int]:
     # A long text's question is as often at its end as at its start.
-    kept = text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT // 2]} {text[-_LONGEST_TEXT // 2 :]}"
+    kept = (
+        text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT // 2]} {text[-_LONGEST_TEXT // 2 :]}"
+    )
     words = re.findall(r"\w+", kept.lower())
     return sorted({*map(bucket, words), *(bucket(f"{first} {then}") for first, then in pairwise(words))})
 
@@ -86,7 +89,9 @@ def _tamed(number: float) -> float:
     """Logarithmic beyond ±10, so that a price or a timestamp does not swamp the rest."""
     if abs(number) <= _LINEAR_UP_TO:
         return number
-    return math.copysign(_LINEAR_UP_TO, 1 if number > 0 else -1) * (1 + math.log(min(abs(number), 1e30) / _LINEAR_UP_TO))
+    return math.copysign(_LINEAR_UP_TO, 1 if number > 0 else -1) * (
+        1 + math.log(min(abs(number), 1e30) / _LINEAR_UP_TO)
+    )
 
 
 def _plain(value: Any) -> Any:

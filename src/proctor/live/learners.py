@@ -18,7 +18,11 @@ class Learner(Protocol):
     name: str
 
     def propose(
-        self, context: Any, offered: Sequence[str], actions: Sequence[str], rng: Callable[[], np.random.Generator]
+        self,
+        context: Any,
+        offered: Sequence[str],
+        actions: Sequence[str],
+        rng: Callable[[], np.random.Generator],
     ) -> Array | tuple[Any, float]:
         """The probabilities of the `offered` actions, or else an action of its own with its probability or
         density. Actions are as JSON, and `actions` are all that there have been."""
@@ -58,7 +62,9 @@ class Bandits:
         if not offered:
             raise InputError("a bandit needs actions to choose among")
         places = {action: at for at, action in enumerate(actions)}
-        return self.bandit.probabilities(json.loads(logged(context, "context")), [places[each] for each in offered])
+        return self.bandit.probabilities(
+            json.loads(logged(context, "context")), [places[each] for each in offered]
+        )
 
     def learn(self, outcome: Outcome, actions: Sequence[str]) -> None:
         if (action := logged(outcome.action, "action")) in actions:
@@ -73,7 +79,9 @@ class Fixed:
     def __init__(self, policy: Callable[[Any], Any]) -> None:
         self.policy = policy
 
-    def propose(self, context: Any, offered: Sequence[str], actions: Sequence[str], rng: Any) -> tuple[Any, float]:
+    def propose(
+        self, context: Any, offered: Sequence[str], actions: Sequence[str], rng: Any
+    ) -> tuple[Any, float]:
         action = self.policy(context)
         if actions and logged(action, "action") not in offered:
             raise InputError(f"the policy chose {action!r:.60}, which is not on offer")

@@ -64,7 +64,11 @@ class Ledger(BaseModel):
         return None
 
     def move(self, stage: Stage, reason: str) -> dict[str, Any]:
-        return {"stage": stage, "share": {"canary": self.rules.canary, "full": 1.0}.get(stage, 0.0), "reason": reason}
+        return {
+            "stage": stage,
+            "share": {"canary": self.rules.canary, "full": 1.0}.get(stage, 0.0),
+            "reason": reason,
+        }
 
     def by_hand(self, upwards: bool, stage: Stage | None) -> dict[str, Any]:
         """One stage up, or down to shadow and from there to off, unless a `stage` is named."""

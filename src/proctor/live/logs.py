@@ -32,7 +32,8 @@ def is_table(log: str | Path) -> bool:
 
 
 def read_log(log: str | Path, name: str | None = None, **columns: Any) -> list[Outcome]:
-    """For a table, `action`, `reward` and `propensity` name columns and `context` lists them. See `from_table`."""
+    """For a table, `action`, `reward` and `propensity` name columns and `context` lists them. See
+    `from_table`."""
     if is_table(log):
         return from_table(open_table(Path(log), columns.get("reward")), **columns)
     with closing(Store(log, name, create=False)) as store:
@@ -58,14 +59,20 @@ def from_table(
 ) -> list[Outcome]:
     """Rows with no reward are left out. By default the context is every other column but ids and times."""
     frame, given = table.frame, {"action": action, "reward": reward, "propensity": propensity}
-    found = {role: column_of(table, named, _USUAL[role], role != "propensity") for role, named in given.items()}
+    found = {
+        role: column_of(table, named, _USUAL[role], role != "propensity") for role, named in given.items()
+    }
     rewards = numeric(table, found["reward"])
     kept = np.flatnonzero(~np.isnan(rewards))
     chances = numeric(table, found["propensity"]) if found["propensity"] else np.full(len(frame), np.nan)
-    wrong = frame[found["action"]].isna().to_numpy() | (bool(found["propensity"]) & ~((chances > 0) & (chances <= 1)))
+    wrong = frame[found["action"]].isna().to_numpy() | (
+        bool(found["propensity"]) & ~((chances > 0) & (chances <= 1))
+    )
     if wrong[kept].any():
         row = frame.index[kept[wrong[kept].argmax()]]
-        raise InputError(f"{table.source}, row {row}: needs an action, and a propensity above 0 and at most 1")
+        raise InputError(
+            f"{table.source}, row {row}: needs an action, and a propensity above 0 and at most 1"
+        )
     others = [each for each in frame if each not in found.values() and not _NOT_CONTEXT.fullmatch(str(each))]
     names = others if context is None else [column_of(table, each, (), True) for each in context]
     cells = {name: _values(table, str(name)) for name in names}
@@ -73,10 +80,21 @@ def from_table(
     offered = list(dict.fromkeys(each for each in actions if each is not None))
     return [
         Outcome(
-            *(int(frame.index[at]), {name: own[at] for name, own in cells.items()}, offered, actions[at]),
-            *(float(chances[at]), "log", -1, None, None, 0, float(rewards[at]), False, True),
+            int(frame.index[at]),
+            {name: own[at] for name, own in cells.items()},
+            offered,
+            actions[at],
+            float(chances[at]),
+            arm="log",
+            epoch=-1,
+            cohort=None,
+            episode=None,
+            step=0,
+            reward=float(rewards[at]),
+            error=False,
+            done=True,
         )
-        for at in kept
+        for at in map(int, kept)
     ]
 
 
@@ -85,7 +103,9 @@ def column_of(table: Table, named: str | None, usual: Sequence[str], needed: boo
     names = list(map(str, table.frame))
     found = next(filter(None, (find_name(each, names) for each in ([named] if named else usual))), "")
     if not found and (named or needed):
-        raise InputError(f"{table.source}: has no column '{named or usual[0]}'; {nearest(named or usual[0], names)}"[:400])
+        raise InputError(
+            f"{table.source}: has no column '{named or usual[0]}'; {nearest(named or usual[0], names)}"[:400]
+        )
     return found
 
 
@@ -97,16 +117,22 @@ def numeric(table: Table, name: str) -> Any:
     read = numbers(column, table.decimal)
     if len(read.unread) or np.isinf(read.values).any():
         at = read.unread[0] if len(read.unread) else np.isinf(read.values).argmax()
-        raise InputError(f"{table.source}, row {table.frame.index[at]}: '{name}' is not a number")
+        raise InputError(f"{table.source}, row {table.frame.index[int(at)]}: '{name}' is not a number")
     return read.values / (100 if read.unit == "%" else 1)
 
 
 def labels(table: Table, name: str) -> list[Any]:
     """Whole numbers as integers, and the rest as text. Spellings that differ only by case are one."""
     firsts: dict[str, Any] = {}
-    texts = [None if pd.isna(cell) else re.sub(r"^(-?\d+)\.0$", r"\1", str(cell).strip()) for cell in table.frame[name]]
+    texts = [
+        None if pd.isna(cell) else re.sub(r"^(-?\d+)\.0$", r"\1", str(cell).strip())
+        for cell in table.frame[name]
+    ]
     return [
-        text and firsts.setdefault(text.casefold(), int(text) if re.fullmatch(r"0|-?[1-9]\d{0,17}", text) else text)
+        text
+        and firsts.setdefault(
+            text.casefold(), int(text) if re.fullmatch(r"0|-?[1-9]\d{0,17}", text) else text
+        )
         for text in texts
     ]
 
@@ -124,7 +150,18 @@ def copy_into(store: Store, outcomes: Sequence[Outcome], actions: Sequence[str])
             number, episode = store.next_number(), each.episode and f"{mark} {each.episode}"
             action = known.get(str(each.action).casefold()) or logged(each.action, "action")
             chance = 1.0 if np.isnan(each.propensity) else each.propensity
-            fields = (logged(each.context, "context"), None, action, chance, "log", -1, None, episode, None, None)
+            fields = (
+                logged(each.context, "context"),
+                None,
+                action,
+                chance,
+                "log",
+                -1,
+                None,
+                episode,
+                None,
+                None,
+            )
             store.log(number, "log", *fields)
             store.reward(number, "log", each.reward, each.error, each.done)
     return len(outcomes)

@@ -57,7 +57,9 @@ class Regression:
                 dense[column] = 1
             elif self.categories == MAX_CATEGORIES:
                 terms.append(bucket(name))
-        return Row(dense, np.unique(terms) if terms else np.zeros(0, np.int64), max(1, len(set(terms))) ** -0.5)
+        return Row(
+            dense, np.unique(terms) if terms else np.zeros(0, np.int64), max(1, len(set(terms))) ** -0.5
+        )
 
     def means(self, row: Row, level: float) -> Array:
         """Each action's, shrunk towards `level`."""
@@ -83,7 +85,9 @@ class Regression:
             own = self.words[action][row.terms]
             spread = row.weight * (_WORD_VARIANCE - own[:, 2])
             errors, total = errors - row.weight * own[:, :2].sum(axis=0), total + row.weight * spread.sum()
-            self.words[action][row.terms] = own + np.column_stack([np.outer(spread, errors), spread**2]) / total
+            self.words[action][row.terms] = (
+                own + np.column_stack([np.outer(spread, errors), spread**2]) / total
+            )
         weights += np.outer(gain, errors / total)
         self.covariance[action] -= np.outer(gain, gain) / total
         return float(errors[0] - level * errors[1]), float(total)
@@ -97,7 +101,11 @@ class Regression:
         for action, table in self.words.items():
             used = np.flatnonzero(table[:, 2])
             arrays |= {f"terms {action}": used, f"words {action}": table[used]}
-        return {"columns": list(self.columns), "categories": self.categories, "worded": list(self.words)}, arrays
+        return {
+            "columns": list(self.columns),
+            "categories": self.categories,
+            "worded": list(self.words),
+        }, arrays
 
     def restore(self, state: dict[str, Any], arrays: dict[str, Array]) -> None:
         self.columns = {name: at for at, name in enumerate(state["columns"], start=1)}
@@ -110,7 +118,9 @@ class Regression:
     def _widen(self, features: Features) -> None:
         before = len(self.columns)
         numbers = [name for name in features.numbers if name not in self.columns]
-        names = [name for each in dict.fromkeys(features.categories) if (name := f"={each}") not in self.columns]
+        names = [
+            name for each in dict.fromkeys(features.categories) if (name := f"={each}") not in self.columns
+        ]
         names = names[: MAX_CATEGORIES - self.categories]
         for name in [*numbers[: MAX_NUMBERS - before + self.categories], *names]:
             self.columns[name] = len(self.columns) + 1

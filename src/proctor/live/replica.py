@@ -16,10 +16,17 @@ SNAPSHOT_EVERY, _TIDY_EVERY = 1000, 1.0
 
 
 class Replica:
-    """`retention` and `patience` are in seconds. A decision that has waited longer gets the reward `missing`."""
+    """`retention` and `patience` are in seconds. A decision that has waited longer gets the reward
+    `missing`."""
 
     def __init__(
-        self, store: Store, name: str, learner: Learner, retention: float | None, patience: float | None, missing: float
+        self,
+        store: Store,
+        name: str,
+        learner: Learner,
+        retention: float | None,
+        patience: float | None,
+        missing: float,
     ) -> None:
         self.store, self.name, self.learner, self.ledger = store, name, learner, Ledger()
         self.retention, self.patience, self.missing = retention, patience, missing
@@ -70,8 +77,8 @@ class Replica:
         ledger = Ledger.model_validate_json(kept or "")
         if ledger.learner != self.learner.name:
             raise InputError(
-                f"{self.store.label}: holds a learner of the kind '{ledger.learner}', not '{self.learner.name}'; "
-                "use a new store or name"
+                f"{self.store.label}: holds a learner of the kind '{ledger.learner}', "
+                f"not '{self.learner.name}'; use a new store or name"
             )
         self.learner.restore(bytes(content or b""))
         self.ledger = ledger
@@ -105,7 +112,9 @@ class Replica:
             changes.append({"declared": changed, "rules": declared["rules"]})
         if "actions" in changed:
             old, new = ledger.declared.get("actions", []), changed["actions"]
-            changes.append({"add": [each for each in new if each not in old], "retire": sorted(set(old) - set(new))})
+            changes.append(
+                {"add": [each for each in new if each not in old], "retire": sorted(set(old) - set(new))}
+            )
         resized = ledger.stage == "canary" and ledger.share != declared["rules"]["canary"]
         if "rollout" in changed or resized:
             stage = changed.get("rollout", "canary")
@@ -119,7 +128,9 @@ class Replica:
         for arm in ("learner", "control"):
             if (mean := self.ledger.trial.mean(arm)) is not None:
                 metrics.MEAN.labels(self.name, arm).set(mean)
-        if self.patience is not None and (old := self.store.unrewarded(self._swept, time.time() - self.patience)):
+        if self.patience is not None and (
+            old := self.store.unrewarded(self._swept, time.time() - self.patience)
+        ):
             with self.store.writing():
                 for number, token, _ in (each for each in old if each[2]):
                     self.store.reward(number, token, self.missing, False, True)

@@ -96,9 +96,13 @@ class Trial(BaseModel):
             pooled = (failures + sum(theirs)) / (len(ours) + (len(theirs) or _ERROR_WINDOW))
             error = math.sqrt(pooled * (1 - pooled) * (1 / len(ours) + 1 / (len(theirs) or _ERROR_WINDOW)))
             if failures >= 5 and rate - usual > max(rules.max_error_rate, _ERROR_Z * error):
-                return "worse", f"{rate:.0%} of the learner's last decisions failed, and {usual:.0%} of the control's"
+                return (
+                    "worse",
+                    f"{rate:.0%} of the learner's last decisions failed, and {usual:.0%} of the control's",
+                )
         if (lead := self.lead(rules.alpha)) and (lead[0] > 0 or lead[1] < 0):
-            return "better" if lead[0] > 0 else "worse", f"the learner's lead is {lead[0]:.3g} to {lead[1]:.3g}"
+            reason = f"the learner's lead is {lead[0]:.3g} to {lead[1]:.3g}"
+            return ("better", reason) if lead[0] > 0 else ("worse", reason)
         return None
 
     def _arm(self, arm: str) -> Arm:

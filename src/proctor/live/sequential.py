@@ -28,13 +28,19 @@ class Sequential:
     def __init__(self, given: Any) -> None:
         agent = load_agent(Path(given), device="cpu") if isinstance(given, str | Path) else given
         if not isinstance(agent, Agent):
-            raise InputError(f"a learner is a bandit's name, an agent, a run or a function, not {given!r:.60}")
+            raise InputError(
+                f"a learner is a bandit's name, an agent, a run or a function, not {given!r:.60}"
+            )
         self.online, self.name = Online(agent), agent.name
         self.waiting: dict[str, list[Outcome]] = {}
         self.held = 0
 
     def propose(
-        self, context: Any, offered: Sequence[str], actions: Sequence[str], rng: Callable[[], np.random.Generator]
+        self,
+        context: Any,
+        offered: Sequence[str],
+        actions: Sequence[str],
+        rng: Callable[[], np.random.Generator],
     ) -> Array | tuple[Any, float]:
         if self.online.choices is None:
             return self.online.sample(context, rng())
@@ -74,5 +80,7 @@ class Sequential:
         if self.online.choices is None:
             sampled = outcome.propensity if outcome.arm == "learner" else None
             return Experience(outcome.context, None, outcome.action, outcome.reward, sampled)
-        action, *allowed = (actions.index(logged(each, "action")) for each in (outcome.action, *(outcome.offered or ())))
+        action, *allowed = (
+            actions.index(logged(each, "action")) for each in (outcome.action, *(outcome.offered or ()))
+        )
         return Experience(outcome.context, allowed or None, action, outcome.reward, outcome.propensity)

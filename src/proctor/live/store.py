@@ -1,7 +1,8 @@
 """The decision log, in SQLite or PostgreSQL.
 
 Decisions are rows. All that changes a Decider (a reward, a new action, a new stage) is an event with a unique
-key and the next number of one gapless sequence, so every process that reads them in order comes to the same state.
+key and the next number of one gapless sequence, so every process that reads them in order comes to the same
+state.
 """
 
 import json
@@ -19,16 +20,20 @@ from proctor.live.records import Outcome
 
 FORMAT, TIMEOUT = 1, 5
 _TABLES = """
-CREATE TABLE IF NOT EXISTS {0}_decisions (number {serial} PRIMARY KEY, token TEXT NOT NULL, time {real} NOT NULL,
-    context TEXT NOT NULL, offered TEXT, action TEXT NOT NULL, propensity {real} NOT NULL, arm TEXT NOT NULL,
-    epoch INTEGER NOT NULL, cohort INTEGER, episode TEXT, proposed TEXT, fallback TEXT, step INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS {0}_decisions (number {serial} PRIMARY KEY, token TEXT NOT NULL, time {real} NOT
+    NULL, context TEXT NOT NULL, offered TEXT, action TEXT NOT NULL, propensity {real} NOT NULL, arm TEXT NOT
+    NULL, epoch INTEGER NOT NULL, cohort INTEGER, episode TEXT, proposed TEXT, fallback TEXT, step INTEGER NOT
+    NULL);
 CREATE INDEX IF NOT EXISTS {0}_episodes ON {0}_decisions (episode, step) WHERE episode IS NOT NULL;
 CREATE TABLE IF NOT EXISTS {0}_events (seq {serial} PRIMARY KEY, time {real} NOT NULL, decision BIGINT UNIQUE,
     reward {real}, error INTEGER, done INTEGER, key TEXT UNIQUE, change TEXT);
-CREATE TABLE IF NOT EXISTS {0}_snapshot (format INTEGER NOT NULL, seq BIGINT NOT NULL, ledger TEXT, learner {blob});
+CREATE TABLE IF NOT EXISTS {0}_snapshot (format INTEGER NOT NULL, seq BIGINT NOT NULL, ledger TEXT, learner
+{blob});
 INSERT INTO {0}_snapshot (format, seq) SELECT {format}, 0 WHERE NOT EXISTS (SELECT 1 FROM {0}_snapshot)"""
 _NEXT = "(SELECT COALESCE(MAX(seq), 0) + 1 FROM {0}_events)"
-_OUTCOME = "d.number, context, offered, action, propensity, arm, epoch, cohort, episode, step, reward, error, done"
+_OUTCOME = (
+    "d.number, context, offered, action, propensity, arm, epoch, cohort, episode, step, reward, error, done"
+)
 _AT_ONCE = 2000
 
 
@@ -47,7 +52,9 @@ class Store:
 
     def __init__(self, place: str | Path, name: str | None, *, create: bool) -> None:
         if name is not None and not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
-            raise InputError(f"the name {name!r:.60} should be up to 40 small letters, digits and underscores")
+            raise InputError(
+                f"the name {name!r:.60} should be up to 40 small letters, digits and underscores"
+            )
         self.shared = bool(re.match(r"postgres(ql)?://", str(place)))
         if not self.shared and re.match(r"[\w+]+://", str(place)):
             raise InputError("a store is a file's path, or an address that starts with postgresql://")
@@ -72,7 +79,11 @@ class Store:
         except self._errors as error:
             self.close()
             # PostgreSQL quotes an address that it cannot read, password and all.
-            cause = str(error).splitlines()[0] if getattr(error, "sqlstate", "") is not None else type(error).__name__
+            cause = (
+                str(error).splitlines()[0]
+                if getattr(error, "sqlstate", "") is not None
+                else type(error).__name__
+            )
             raise StoreError(f"{self.label}: {cause}") from None
 
     @contextmanager
@@ -100,7 +111,8 @@ class Store:
 
     def next_number(self) -> int:
         shared = "SELECT nextval('{0}_decisions_number_seq')"
-        return int(self.run(shared if self.shared else "SELECT COALESCE(MAX(number), 0) + 1 FROM {0}_decisions")[0][0])
+        alone = "SELECT COALESCE(MAX(number), 0) + 1 FROM {0}_decisions"
+        return int(self.run(shared if self.shared else alone)[0][0])
 
     def log(self, number: int, token: str, *fields: Any) -> None:
         """`fields` are the table's, from the context to the fallback."""
@@ -110,8 +122,9 @@ class Store:
 
     def reward(self, number: int, token: str, reward: float, error: bool, done: bool) -> bool:
         """Whether it is the first for a decision that is there. Call it while `writing`."""
-        sql = f"""INSERT INTO {{0}}_events (seq, time, decision, reward, error, done) SELECT {_NEXT}, ?, number, ?, ?, ?
-            FROM {{0}}_decisions WHERE number = ? AND token = ? ON CONFLICT DO NOTHING RETURNING seq"""
+        sql = f"""INSERT INTO {{0}}_events (seq, time, decision, reward, error, done) SELECT {_NEXT}, ?,
+            number, ?, ?, ? FROM {{0}}_decisions WHERE number = ? AND token = ? ON CONFLICT DO NOTHING
+            RETURNING seq"""
         return bool(self.run(sql, time.time(), reward, int(error), int(done), number, token))
 
     def change(self, key: str | None, change: dict[str, Any]) -> bool:
@@ -122,13 +135,13 @@ class Store:
 
     def knows(self, number: int, token: str) -> bool:
         """Whether the decision is in the log, or is older than all that are."""
-        found = self.run("SELECT token FROM {0}_decisions WHERE number = ?", number)
-        oldest = found or self.run("SELECT MIN(number) FROM {0}_decisions")[0][0]
-        return bool(found[0][0] == token if found else oldest and number < oldest)
+        if found := self.run("SELECT token FROM {0}_decisions WHERE number = ?", number):
+            return bool(found[0][0] == token)
+        return bool(number < (self.run("SELECT MIN(number) FROM {0}_decisions")[0][0] or 0))
 
     def events(self, after: int) -> Iterator[Event]:
-        sql = f"""SELECT seq, change, {_OUTCOME} FROM {{0}}_events e LEFT JOIN {{0}}_decisions d ON d.number = e.decision
-            WHERE seq > ? ORDER BY seq LIMIT {_AT_ONCE}"""
+        sql = f"""SELECT seq, change, {_OUTCOME} FROM {{0}}_events e LEFT JOIN {{0}}_decisions d ON d.number =
+            e.decision WHERE seq > ? ORDER BY seq LIMIT {_AT_ONCE}"""
         while True:
             rows = self.run(sql, after)
             for after, change, *fields in rows:
@@ -167,12 +180,16 @@ class Store:
         listed = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
         try:
             tables = self.run(listed if self.shared else "SELECT name FROM sqlite_master")
-            names = [found[1] for (table,) in tables if (found := re.fullmatch(r"(proctor_\w+)_snapshot", table))]
+            names = [
+                found[1] for (table,) in tables if (found := re.fullmatch(r"(proctor_\w+)_snapshot", table))
+            ]
             self.prefix = self.prefix or (names[0] if len(names) == 1 else None)
             if self.prefix not in names:
                 self._create(names)
             elif (found := self.run("SELECT format FROM {0}_snapshot")[0][0]) > FORMAT:
-                raise InputError(f"{self.label}: has format {found}, and this Proctor reads up to {FORMAT}; upgrade it")
+                raise InputError(
+                    f"{self.label}: has format {found}, and this Proctor reads up to {FORMAT}; upgrade it"
+                )
         except InputError:
             self.close()
             raise
@@ -181,7 +198,9 @@ class Store:
     def _create(self, names: Sequence[str]) -> None:
         if not self.create:
             held = ", ".join(sorted(name.removeprefix("proctor_") for name in names))
-            raise InputError(f"{self.label}: " + (f"name one of its deciders: {held}" if held else "holds no decider"))
+            raise InputError(
+                f"{self.label}: " + (f"name one of its deciders: {held}" if held else "holds no decider")
+            )
         types = ("BIGSERIAL", "DOUBLE PRECISION", "BYTEA") if self.shared else ("INTEGER", "REAL", "BLOB")
         named = dict(zip(("serial", "real", "blob"), types, strict=True))
         with self.writing():
@@ -195,10 +214,12 @@ class Store:
         path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(path, TIMEOUT, isolation_level=None, check_same_thread=False)
         try:
-            # A commit then reaches the operating system, which outlives any process, and does not wait for the disk.
+            # A commit then reaches the operating system, which outlives any process, and does not wait for
+            # the disk.
             connection.execute("PRAGMA synchronous = NORMAL")
             if self.create and connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
-                # Of processes that start together, SQLite lets one make the switch and refuses the rest at once.
+                # Of processes that start together, SQLite lets one make the switch and refuses the rest at
+                # once.
                 with suppress(sqlite3.OperationalError):
                     connection.execute("PRAGMA journal_mode = WAL")
         except sqlite3.DatabaseError as error:
@@ -215,11 +236,13 @@ class Store:
         self._errors = psycopg.Error
         limits = {"connect_timeout": TIMEOUT, "tcp_user_timeout": 1000 * TIMEOUT}
         connection = psycopg.connect(psycopg.conninfo.make_conninfo(self.place, **limits), autocommit=True)
-        connection.execute(f"SET statement_timeout = '{TIMEOUT}s'; SET idle_in_transaction_session_timeout = '30s'")
+        connection.execute(
+            f"SET statement_timeout = '{TIMEOUT}s'; SET idle_in_transaction_session_timeout = '30s'"
+        )
         return connection
 
 
 def _outcome(fields: Sequence[Any]) -> Outcome:
     number, context, offered, action, *middle, reward, error, done = fields
     parsed = json.loads(context), offered and json.loads(offered), json.loads(action)
-    return Outcome(number, *parsed, *middle, reward, bool(error), bool(done))  # type: ignore[call-arg, arg-type]
+    return Outcome(number, *parsed, *middle, reward, bool(error), bool(done))  # type: ignore[call-arg]

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from proctor.core.errors import InputError
 from proctor.core.lazy import require
 from proctor.runs.files import check_new, write_atomically
 from proctor.runs.terminal import printable

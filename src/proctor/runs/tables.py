@@ -64,7 +64,9 @@ def read_table(
 def _head(path: Path, needed: str) -> tuple[list[list[str]], str]:
     """The first rows, split by the separator that finds the needed name, or else the most cells."""
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
+        with (gzip.open if path.suffix == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig", newline=""
+        ) as file:
             lines = list(islice(file, _HEAD))
         splits = {
             each: list(csv.reader(lines, delimiter=each, skipinitialspace=True)) for each in _SEPARATORS

@@ -75,7 +75,7 @@ class Orchestrator:
     def learn(
         self, requests: Sequence[Request], steps: int = 100_000, *, seed: int = 0, **settings: Any
     ) -> Self:
-        """Learn afresh from sample requests, on which the modules are really called. Settings go to `Options`."""
+        """Learn afresh from sample requests, on which the modules are called. Settings go to `Options`."""
         from proctor.apps.orchestration.env import Rehearsal
 
         if not (requests := list(requests)):

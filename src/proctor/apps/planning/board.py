@@ -72,7 +72,7 @@ class Board:
         """None if the move is not on offer."""
         if state.linking:
             return moves.index(move) if move in (moves := _link_moves(state.outline)) else None
-        found = np.flatnonzero(self.offered == move.which) + 1 if move.kind == "tool" else []
+        found = np.flatnonzero((self.offered == move.which) & (move.kind == "tool")) + 1
         return 0 if move.kind == "stop" else next(map(int, found), None)
 
     def after(self, state: State, move: Move) -> State:
@@ -80,11 +80,19 @@ class Board:
         match move:
             case ("tool", place):
                 outline = Outline((*tools, self.toolbox.tools[place].name), (*after, ()), (*groups, 0))
-                return State(outline, (*state.anchors, self.shortlist.anchor(place, state.anchors)), bool(tools))
+                return State(
+                    outline, (*state.anchors, self.shortlist.anchor(place, state.anchors)), bool(tools)
+                )
             case ("after", step):
-                return State(Outline(tools, (*after[:-1], tuple(sorted([*after[-1], step]))), groups), state.anchors, True)
+                return State(
+                    Outline(tools, (*after[:-1], tuple(sorted([*after[-1], step]))), groups),
+                    state.anchors,
+                    True,
+                )
             case ("group", group):
-                return State(Outline(tools, after, (*groups[:-1], group)), state.anchors, over=len(tools) == MAX_STEPS)
+                return State(
+                    Outline(tools, after, (*groups[:-1], group)), state.anchors, over=len(tools) == MAX_STEPS
+                )
         return replace(state, over=True)
 
     def observe(self, state: State) -> Observation:
@@ -101,7 +109,10 @@ class Board:
         steps = sorted(range(len(places)), key=lambda step: fit[state.anchors[step], places[step]])
         answers = {state.anchors[step]: step for step in steps}
         return state.outline.titled(
-            [self.reading.clauses[at].title if answers[at] == step else "" for step, at in enumerate(state.anchors)]
+            [
+                self.reading.clauses[at].title if answers[at] == step else ""
+                for step, at in enumerate(state.anchors)
+            ]
         )
 
     def _observation(self, state: State) -> Observation:
@@ -110,7 +121,9 @@ class Board:
         if state.linking:
             unlinked = [move.which for move in _link_moves(state.outline) if move.kind == "after"]
             features = link_rows(self.reading, state.outline, state.anchors, unlinked)
-            moves = np.array([*chosen[unlinked], *[OLD_GROUP] * (len(features) - len(unlinked) - 1), NEW_GROUP])
+            moves = np.array(
+                [*chosen[unlinked], *[OLD_GROUP] * (len(features) - len(unlinked) - 1), NEW_GROUP]
+            )
         else:
             features, moves = self.shortlist.rows(places, state.anchors), self._ids
         assert vectors is not None

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from proctor.graphs.execution import TaskReport
     from proctor.graphs.plan import Plan
 
-app = typer.Typer(help="Make, check, show, schedule and run plans.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="Make, check, show, schedule and run plans.", no_args_is_help=True, rich_markup_mode=None
+)
 
 OnePlan = Annotated[Path, typer.Argument(metavar="PLAN", help="A JSON or YAML file.")]
 Plans = Annotated[list[Path], typer.Argument(metavar="PLAN...", help="JSON or YAML files.")]

@@ -23,8 +23,8 @@ _SPLIT = f"""Split the task into at most {WIDEST} subtasks. Reply with JSON alon
 {{"subtasks": [{{"id": 1, "title": "...", "depends_on": [], "tool": null, "split": false}}]}}
 depends_on lists the ids whose results a subtask needs. tool is a tool that does all of it, if there is one.
 split is true for a subtask that needs several steps of its own."""
-_SUPPLY = """Give the arguments that are asked for, with values taken from the request. Leave out any that it does
-not state. Reply with JSON alone, in this form: {"TASK ID": {"ARGUMENT": "VALUE"}}"""
+_SUPPLY = """Give the arguments that are asked for, with values taken from the request. Leave out any that it
+does not state. Reply with JSON alone, in this form: {"TASK ID": {"ARGUMENT": "VALUE"}}"""
 
 
 class NoDraft(Exception):
@@ -47,7 +47,9 @@ class _Subtask(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True)
 class Drafter:
     """`client` has OpenAI's `chat.completions.create`, plain or async. `offer` finds tools for a text."""
 
-    def __init__(self, client: Any, model: str | None, offer: Callable[[str], Sequence[Tool]], facts: str) -> None:
+    def __init__(
+        self, client: Any, model: str | None, offer: Callable[[str], Sequence[Tool]], facts: str
+    ) -> None:
         self.client, self.model, self.offer, self.facts = client, model, offer, facts
         self.turns = asyncio.Semaphore(_AT_ONCE)
 
@@ -60,7 +62,9 @@ class Drafter:
             self.model = served.data[0].id
         return await self._split(request, [], None)
 
-    async def literals(self, request: str, wanted: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    async def literals(
+        self, request: str, wanted: Mapping[str, Mapping[str, Any]]
+    ) -> dict[str, dict[str, Any]]:
         """By task, values for the arguments under its `needs`. Anything else in the reply is ignored."""
 
         def checked(reply: str) -> dict[str, dict[str, Any]]:
@@ -72,11 +76,18 @@ class Drafter:
                 for name, task in wanted.items()
             }
 
-        return await self._ask(_SUPPLY, f"Request: {request}\n{self.facts}\nTasks: {json.dumps(wanted)}", checked)
+        return await self._ask(
+            _SUPPLY, f"Request: {request}\n{self.facts}\nTasks: {json.dumps(wanted)}", checked
+        )
 
     async def _split(self, title: str, within: Sequence[str], parent: str | None) -> list[dict[str, Any]]:
         tools = "\n".join(f"- {tool.name}: {tool.description[:100]}" for tool in self.offer(title))
-        lines = [f"Tools:\n{tools}", self.facts, *(f"As a part of: {each}" for each in within), f"Task: {title}"]
+        lines = [
+            f"Tools:\n{tools}",
+            self.facts,
+            *(f"As a part of: {each}" for each in within),
+            f"Task: {title}",
+        ]
         subtasks = await self._ask(_SPLIT, "\n".join(filter(None, lines)), _subtasks)
         ids = {each.id: f"{parent}.{at}" if parent else str(at) for at, each in enumerate(subtasks, start=1)}
 
@@ -95,17 +106,25 @@ class Drafter:
     async def _ask(self, instructions: str, question: str, read: Callable[[str], Answer]) -> Answer:
         chat = [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
         for _ in range(ATTEMPTS):
-            options = {"model": self.model, "messages": list(chat), "temperature": 0, "max_tokens": _MAX_TOKENS}
+            options = {
+                "model": self.model,
+                "messages": list(chat),
+                "temperature": 0,
+                "max_tokens": _MAX_TOKENS,
+            }
             response = await self._call(self.client.chat.completions.create, **options)
             choices = getattr(response, "choices", None)
-            reply = str(choices and choices[0].message and choices[0].message.content or "")
+            reply = str((choices and choices[0].message and choices[0].message.content) or "")
             try:
                 return read(reply)
             except InputError as error:
                 fault = str(error)
             chat[2:] = [
                 {"role": "assistant", "content": reply[:2000]},
-                {"role": "user", "content": f"That cannot be used: {fault}. Reply again, with the JSON alone."},
+                {
+                    "role": "user",
+                    "content": f"That cannot be used: {fault}. Reply again, with the JSON alone.",
+                },
             ]
         raise NoDraft(f"{ATTEMPTS} replies were malformed; the last: {fault}")
 
@@ -120,16 +139,21 @@ class Drafter:
 
 
 def _subtasks(reply: str) -> list[_Subtask]:
-    """From JSON or, as small models write it, a numbered list. One that does not say follows the one before."""
+    """From JSON or, as small models write it, a numbered list. One that does not say follows the one
+    before."""
     listed = "{" not in reply and re.findall(r"^\s*\d+[.)] +(.*\w.*)$", reply, re.MULTILINE)
-    found = list(dict.fromkeys(each.replace("*", "") for each in listed))[:WIDEST] if listed else _json_in(reply)
+    found = (
+        list(dict.fromkeys(each.replace("*", "") for each in listed))[:WIDEST] if listed else _json_in(reply)
+    )
     found = found.get("subtasks", found.get("tasks")) if isinstance(found, dict) else found
     if not isinstance(found, list) or not 0 < len(found) <= WIDEST:
         raise InputError(f"it should list from 1 to {WIDEST} subtasks")
     try:
         subtasks = list(map(_Subtask.model_validate, found))
     except ValidationError as invalid:
-        raise InputError(f"{'.'.join(map(str, invalid.errors()[0]['loc']))}: {invalid.errors()[0]['msg']}") from None
+        raise InputError(
+            f"{'.'.join(map(str, invalid.errors()[0]['loc']))}: {invalid.errors()[0]['msg']}"
+        ) from None
     for at, each in enumerate(subtasks):
         each.id = each.id or str(at + 1)
         each.depends_on = [str(subtasks[at - 1].id)][:at] if each.depends_on is None else each.depends_on

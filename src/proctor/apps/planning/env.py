@@ -61,7 +61,10 @@ class PlanningEnv(gym.Env[Observation, int]):
         if truth is not None:
             metrics = measures(outline, truth, tools)
             # Unlike the published link-F1, the reward pays for rightly having no links, if there are steps.
-            rewards = {"tools": metrics["node_f1"], "links": f1(outline.links, truth.links, metrics["node_f1"])}
+            rewards = {
+                "tools": metrics["node_f1"],
+                "links": f1(outline.links, truth.links, metrics["node_f1"]),
+            }
             rewards["groups"] = f1(companions(outline), companions(truth), metrics["node_f1"])
             success = rewards["tools"] == rewards["links"] == 1
         if self.verifier.check:
@@ -90,7 +93,11 @@ def follow(choose: Callable[[PlanningEnv], Outline | None], env: PlanningEnv, *_
         move = Move("tool", places[kept[done]]) if done < len(kept) else Move("stop")
     else:
         own = kept[done - 1]
-        lacking = [at for at in range(done - 1) if kept[at] in target.after[own] and at not in state.outline.after[-1]]
+        lacking = [
+            at
+            for at in range(done - 1)
+            if kept[at] in target.after[own] and at not in state.outline.after[-1]
+        ]
         groups = list(dict.fromkeys(target.groups[each] for each in kept))
         move = Move("after", lacking[-1]) if lacking else Move("group", groups.index(target.groups[own]))
     return board.action(state, move) or 0

@@ -16,24 +16,29 @@ from proctor.core.problems import generator
 
 Item = TypeVar("Item")
 _TRIES = 30
-_SUBJECTS = """a REST API for invoices|a mobile app for runners|the checkout page|a chat service|our billing system|
-a web shop|the login flow|a search feature|a command-line client|a booking site with payments|the payroll module|
-a recommendation engine|customer churn|electric bicycles|last year's sales|a newsletter platform|remote work|
-the warehouse scanner|a photo gallery|an internal wiki|a dashboard for support tickets|the pricing of rivals|
-a SaaS product with user accounts|a landing page|the export to CSV|a multiplayer game|solar panels|a blog"""
+_SUBJECTS = """a REST API for invoices|a mobile app for runners|the checkout page|a chat service|our billing
+system|a web shop|the login flow|a search feature|a command-line client|a booking site with payments|the
+payroll module|a recommendation engine|customer churn|electric bicycles|last year's sales|a newsletter
+platform|remote work|the warehouse scanner|a photo gallery|an internal wiki|a dashboard for support
+tickets|the pricing of rivals|a SaaS product with user accounts|a landing page|the export to CSV|a
+multiplayer game|solar panels|a blog"""
 _OPENERS = (". Then ", ", then ", ". Next, ", ". Also ", ", and ", ", ", ". After that, ", ". ", " and ")
 _APART = (". Meanwhile, ", ". Separately, ", ". At the same time, ")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 
 
-def generate(tools: Mapping[str, Tool], count: int, seed: int = 0, *, loose: bool = False) -> list[tuple[str, Outline]]:
+def generate(
+    tools: Mapping[str, Tool], count: int, seed: int = 0, *, loose: bool = False
+) -> list[tuple[str, Outline]]:
     """Up to `count` different requests. There are none if no tool's output suits another's input.
 
     Where every tool lists `skills`, a request names goals and leaves what they need unsaid, and its plan may
     be a chain. Otherwise it spells out each step, and its plan always branches. A `loose` request may
     pass a result to an input of another name, as people do, and may be a chain.
     """
-    return list(islice(_distinct(_Maker(list(tools.values()), generator("requests", seed), loose), count), count))
+    return list(
+        islice(_distinct(_Maker(list(tools.values()), generator("requests", seed), loose), count), count)
+    )
 
 
 def _distinct(maker: "_Maker", count: int) -> Iterator[tuple[str, Outline]]:
@@ -81,7 +86,9 @@ class _Maker:
                     earlier.append(self._any(sources))
                     said.append(self._reference(_noun(port), earlier[-1], steps, len(sources) == 1))
                 elif port.required and not (self.loose and len(said) > 1):
-                    said.append(f"the {_noun(port)} '{self._any(['demo', 'sample', 'draft'])}{self.rng.integers(99)}'")
+                    said.append(
+                        f"the {_noun(port)} '{self._any(['demo', 'sample', 'draft'])}{self.rng.integers(99)}'"
+                    )
             opener = self._any(_OPENERS[:5] + (() if earlier else _APART)) if at else ""
             using = f" {self._any(['using', 'for', 'with'])} {' and '.join(said)}" if said else ""
             text += opener + self._action(tool) + using
@@ -107,9 +114,11 @@ class _Maker:
             [at for at, giver in enumerate(steps[:step]) if wants[step] & set(map(_noun, giver.outputs))]
             for step in range(len(steps))
         ]
-        subject, text = self._any(_SUBJECTS.replace("\n", "").split("|")), ""
+        subject, text = " ".join(self._any(_SUBJECTS.split("|")).split()), ""
         for at, tool in enumerate(each for each in steps if each in goals):
-            what = subject if not at or self.rng.random() < 0.15 else self._any(["it", "it", "it", "the result"])
+            what = (
+                subject if not at or self.rng.random() < 0.15 else self._any(["it", "it", "it", "the result"])
+            )
             text += f"{self._any(_OPENERS) if at else ''}{self._any(tool.skills)} {what}"
         return _sentence(text), Outline.of([tool.name for tool in steps], after)
 
@@ -128,17 +137,25 @@ class _Maker:
         return " ".join([verb, *(word for word in opening[1:] if word != "given")])
 
     def _reference(self, noun: str, step: int, steps: Sequence[Tool], only: bool) -> str:
-        ways = [f"the {noun} from the {_ORDINALS[step]} step", f"the {noun} from {spaced(steps[step].name).lower()}"]
+        ways = [
+            f"the {noun} from the {_ORDINALS[step]} step",
+            f"the {noun} from {spaced(steps[step].name).lower()}",
+        ]
         if self.loose:
             verb, *rest = spaced(steps[step].name).lower().split()
             done = "retrieved" if verb == "get" else f"{verb.removesuffix('e')}ed"
-            ways = [f"the {noun}", f"the {done} {noun}", f"the {done} {' '.join(rest)}", f"the {' '.join(rest[-2:])}"]
+            ways = [
+                f"the {noun}",
+                f"the {done} {noun}",
+                f"the {done} {' '.join(rest)}",
+                f"the {' '.join(rest[-2:])}",
+            ]
             ways += ["it", "it"] * (step == len(steps) - 1)
         ways += [f"that {noun}", f"the resulting {noun}"] if only or step == len(steps) - 1 else []
         return self._any(ways + ["the result"] * (step == len(steps) - 1))
 
     def _any(self, items: Sequence[Item]) -> Item:
-        return items[self.rng.integers(len(items))]
+        return items[int(self.rng.integers(len(items)))]
 
 
 def _sentence(text: str) -> str:

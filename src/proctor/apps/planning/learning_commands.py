@@ -42,7 +42,9 @@ def make(
     from proctor.graphs.drawing import TEXTS
     from proctor.graphs.scheduling import schedule
 
-    plan = HTDAGPlanner(llm_url and _client(llm_url), policy, list(listed.values()), llm_model=llm_model).plan(request)
+    plan = HTDAGPlanner(
+        llm_url and _client(llm_url), policy, list(listed.values()), llm_model=llm_model
+    ).plan(request)
     if out:
         plan.write(out)
     times = schedule(plan)
@@ -83,9 +85,13 @@ def augment(
             originals.append(plan)
     if len(made := generation.generate(listed, generate, seed)) < generate:
         note(f"warning: the tools' inputs and outputs gave only {len(made)} different requests")
-    originals += [wired(outline.plan(request, listed, planner="generator"), listed) for request, outline in made]
+    originals += [
+        wired(outline.plan(request, listed, planner="generator"), listed) for request, outline in made
+    ]
     if not originals:
-        raise InputError("there is nothing to augment: give plans, or --generate N with tools that have types")
+        raise InputError(
+            "there is nothing to augment: give plans, or --generate N with tools that have types"
+        )
     written, variants = [], []
     for plan in originals:
         variants += (own := augmentation.variants(plan, listed, seed))
@@ -111,7 +117,7 @@ def feedback(
     from proctor.apps.planning.feedback import append, feedback_on
     from proctor.graphs.plan import Plan
 
-    entry = feedback_on(Plan.read(plan), correction and Plan.read(correction), rating=rating)
+    entry = feedback_on(Plan.read(plan), Plan.read(correction) if correction else None, rating=rating)
     append(out, entry)
     if as_json:
         say_json({"out": str(out), "quality": entry.quality})

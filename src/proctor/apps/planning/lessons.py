@@ -28,16 +28,21 @@ def from_files(
     """Those of the plans, and those of the feedback: corrections, and plans that were rated highly."""
     given = {} if plans is None else _answers(read_plans(plans), tools, plans)
     if not judged and (bare := next((said for said, outline in given.items() if outline is None), None)):
-        raise InputError(f"{plans}: the request {bare!r:.60} has no tasks; give them, or a task.check to judge by")
+        raise InputError(
+            f"{plans}: the request {bare!r:.60} has no tasks; give them, or a task.check to judge by"
+        )
     if feedback is None:
         return given, {}
     entries = read_feedback(feedback)
     liked = [each.plan for each in entries if each.rating is not None and each.rating >= _APPROVED]
-    return given, _answers([*liked, *(each.correction for each in entries if each.correction)], tools, feedback)
+    return given, _answers(
+        [*liked, *(each.correction for each in entries if each.correction)], tools, feedback
+    )
 
 
 def divided(catalogue: str, given: Mapping[str, Outline | None], corrected: Answers | None = None) -> Splits:
-    """By a hash of the request's words. Corrections are learned, and not examined, if there are other plans."""
+    """By a hash of the request's words. Corrections are learned, and not examined, if there are other
+    plans."""
     splits: dict[Split, list[Request]] = {"train": [], "validation": [], "exam": []}
     everything = {**given, **(corrected or {})}
     if len(everything) < len(splits):

@@ -1,4 +1,5 @@
-"""What the policy sees of each earlier step that the newest could wait for, and of each group it could join."""
+"""What the policy sees of each earlier step that the newest could wait for, and of each group it could
+join."""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -60,12 +60,18 @@ class Memory(nn.Module):
         nn.init.zeros_(self.out.bias)
 
     def forward(self, batch: Batch) -> Tensor:
-        moves, chosen, count = self._rows(batch["moves"]), self._rows(batch["chosen"]), batch["chosen_mask"].sum(1)
+        moves, chosen, count = (
+            self._rows(batch["moves"]),
+            self._rows(batch["chosen"]),
+            batch["chosen_mask"].sum(1),
+        )
         said = functional.dropout(batch["words_mask"].float(), 0.3, self.training)
         said = said / batch["words_mask"].sum(dim=1, keepdim=True).clamp(min=1).sqrt()
         meaning = functional.dropout(3 * batch["meaning"], 0.2, self.training)
         context = self.words(batch["words"], per_sample_weights=said)
-        context = context + self.meaning(torch.cat([meaning, batch["linking"], count.unsqueeze(1) / 2], dim=1))
+        context = context + self.meaning(
+            torch.cat([meaning, batch["linking"], count.unsqueeze(1) / 2], dim=1)
+        )
         last = chosen.gather(1, (count - 1).clamp(min=0).unsqueeze(1)).squeeze(1)
         context = context + 3 * (self.chosen(chosen).sum(dim=1) + self.last(last))
         familiar = (moves >= len(_SPECIAL)).any(dim=1) | (last > 0)
@@ -93,7 +99,9 @@ class PlanningNetwork(nn.Module):
                 found = scorer(own, mask)
                 # A tool beyond the shortlist starts level with the least likely on it.
                 floor = found.masked_fill(~mask, torch.inf).amin(dim=1, keepdim=True)
-                scores[rows] = torch.cat([found.where(mask, floor), floor.expand(-1, scores.shape[1] - width)], 1)
+                scores[rows] = torch.cat(
+                    [found.where(mask, floor), floor.expand(-1, scores.shape[1] - width)], 1
+                )
         scores = scores if self.memory is None else scores + self.memory(batch)
         empty = (batch["moves"] == STOP) & ~batch["chosen_mask"][:, :1]
         return scores.masked_fill(empty, _NEVER).unsqueeze(-1)
@@ -108,6 +116,8 @@ def load_policy(source: str | Path | None) -> NetworkPolicy:
         raise InputError(f"{path}: holds no policy's weights")
     known = content["weights"].get("network.memory.known")
     with torch.device("meta"):
-        policy = NetworkPolicy(OBSERVATIONS, ACTIONS, PlanningNetwork(None if known is None else known.tolist()))
+        policy = NetworkPolicy(
+            OBSERVATIONS, ACTIONS, PlanningNetwork(None if known is None else known.tolist())
+        )
     restore_weights(path, content, policy.to_empty(device="cpu"))
     return policy.eval()

@@ -54,7 +54,9 @@ class Outline:
     @cached_property
     def links(self) -> frozenset[tuple[str, str]]:
         return frozenset(
-            (self.tools[each], tool) for tool, earlier in zip(self.tools, self.after, strict=True) for each in earlier
+            (self.tools[each], tool)
+            for tool, earlier in zip(self.tools, self.after, strict=True)
+            for each in earlier
         )
 
     @cached_property

@@ -38,8 +38,8 @@ class HTDAGPlanner:
     """Plans with the shipped policy, or with the run or checkpoint at `rl_model_path`.
 
     `tools` is a list of tools or a file of them, and None means the built-in agents. With `llm_client`, an
-    OpenAI-compatible client, the model `llm_model` drafts the subtasks. `feedback` is a file in which ratings,
-    corrections and run outcomes are kept, for training.
+    OpenAI-compatible client, the model `llm_model` drafts the subtasks. `feedback` is a file in which
+    ratings, corrections and run outcomes are kept, for training.
     """
 
     def __init__(
@@ -130,10 +130,14 @@ class HTDAGPlanner:
         return self._filled(outline.plan(request, self._tools, confidences, planner=planner), context)
 
     def _offer(self, text: str) -> list[Tool]:
-        return [self._toolbox.tools[place] for place in self._read(text).fit.max(axis=0).argsort()[::-1][:_OFFERED]]
+        return [
+            self._toolbox.tools[place]
+            for place in self._read(text).fit.max(axis=0).argsort()[::-1][:_OFFERED]
+        ]
 
     def _refined(self, request: str, tasks: list[dict[str, Any]], context: Any) -> Plan:
-        """Each subtask gets a real tool and the results that it cannot do without, and repeats are dropped."""
+        """Each subtask gets a real tool and the results that it cannot do without, and repeats are
+        dropped."""
         planner = "heuristic" if self._player is None else "policy"
         for task in (each for each in tasks if "tool" in each):
             if task["tool"] not in self._tools:
@@ -142,7 +146,9 @@ class HTDAGPlanner:
                 task["tool"] = None if step is None else outline.tools[step]
                 task["confidence"] = None if step is None else round(confidences[step], 3)
             task["seconds"] = task["tool"] and (self._tools[task["tool"]].seconds or 1)
-        plan = wiring.connected(Plan.of({"request": request, "planner": f"llm+{planner}", "tasks": tasks}), self._tools)
+        plan = wiring.connected(
+            Plan.of({"request": request, "planner": f"llm+{planner}", "tasks": tasks}), self._tools
+        )
         return self._filled(REWRITES["deduplicate"](plan, self._tools) or plan, context)
 
     def _filled(self, plan: Plan, context: Any) -> Plan:

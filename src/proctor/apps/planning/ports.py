@@ -35,7 +35,11 @@ def fits(outputs: Sequence[Socket], inputs: Sequence[Socket]) -> NDArray[np.floa
     columns: dict[str, int] = {}
     sides = [[_terms(*each) for each in outputs], [_terms("", port) for _, port in inputs]]
     cells = [
-        [(row, columns.setdefault(term, len(columns)), weight) for row, own in enumerate(side) for term, weight in own]
+        [
+            (row, columns.setdefault(term, len(columns)), weight)
+            for row, own in enumerate(side)
+            for term, weight in own
+        ]
         for side in sides
     ]
     given, taken = (np.zeros((len(side), len(columns)), np.float32) for side in sides)

@@ -26,9 +26,9 @@ _BARE = "-bare"
 class PublicPlanning(Planning):
     """A level for each of the `sets` in the folder `data`.
 
-    `seal-made` has generated requests for the tools of Seal-Tools, whose own have few links. That set, NESTFUL
-    and the made-up services also come as `NAME-bare`, with no schemas. Nothing then shows that two steps are
-    independent, so the right plan is a chain.
+    `seal-made` has generated requests for the tools of Seal-Tools, whose own have few links. That set,
+    NESTFUL and the made-up services also come as `NAME-bare`, with no schemas. Nothing then shows that two
+    steps are independent, so the right plan is a chain.
     """
 
     def __init__(
@@ -39,7 +39,9 @@ class PublicPlanning(Planning):
         memory: bool = False,
     ) -> None:
         corpora: dict[str, Corpus] = {name: _READERS[name](data) for name in sets}
-        corpora |= {name + _BARE: _bare(corpora[name]) for name in ("services", "nestful", "seal") if name in corpora}
+        corpora |= {
+            name + _BARE: _bare(corpora[name]) for name in ("services", "nestful", "seal") if name in corpora
+        }
         if "seal" in corpora:
             tools = corpora["seal"]["seal"][0]
             corpora["seal-made"] = {"seal": (tools, divided("seal", dict(generate(tools, 1000, loose=True))))}
@@ -103,10 +105,16 @@ def _nestful(data: Path) -> Corpus:
         for case in _read(data / f"nestful_{part}_data.json.gz"):
             calls = [call for call in case["output"] if call["name"] != "var_result"]
             used = [set(re.findall(r"\$(var\d+)", json.dumps(call["arguments"]))) for call in calls]
-            after = [[at for at in range(step) if calls[at].get("label") in used[step]] for step in range(len(calls))]
+            after = [
+                [at for at in range(step) if calls[at].get("label") in used[step]]
+                for step in range(len(calls))
+            ]
             answers[case["input"]] = Outline.of([call["name"] for call in calls], after)
         name = f"nestful-{part}"
-        corpus[name] = (catalogue([{"name": key, **own} for key, own in listed.items()]), divided(name, answers))
+        corpus[name] = (
+            catalogue([{"name": key, **own} for key, own in listed.items()]),
+            divided(name, answers),
+        )
     return corpus
 
 
@@ -125,7 +133,10 @@ def _seal(data: Path) -> Corpus:
     for case in [*_read(data / "seal_dev.jsonl.gz"), *_read(data / "seal_test_in_domain.jsonl.gz")]:
         calls = case["calling"]
         used = [set(re.findall(r"API_call_\d+", json.dumps(call["parameters"]))) for call in calls]
-        after = [[at for at in range(step) if used[step] & set(calls[at]["responses"])] for step in range(len(calls))]
+        after = [
+            [at for at in range(step) if used[step] & set(calls[at]["responses"])]
+            for step in range(len(calls))
+        ]
         answers[case["query"]] = Outline.of([call["api"] for call in calls], after)
     return {"seal": (catalogue(list(listed.values())), divided("seal", answers))}
 

@@ -52,7 +52,8 @@ def data_flow(plan: Plan, tools: Tools) -> Pairs:
     return {
         (first, then)
         for first, then in ordered(plan)
-        if feeds(plan.by_id[first].tool, plan.by_id[then].tool) or cited[then].intersection(lineage(plan, first))
+        if feeds(plan.by_id[first].tool, plan.by_id[then].tool)
+        or cited[then].intersection(lineage(plan, first))
     }
 
 
@@ -144,7 +145,8 @@ def _leaner(before: Plan, after: Plan, tools: Tools) -> bool:
 
 
 def _guard(plan: Plan, tools: Tools) -> Plan | None:
-    """The riskier half of the tasks that have no retries get some, a timeout and, if there is one, a fallback."""
+    """The riskier half of the tasks that have no retries get some, a timeout and, if there is one, a
+    fallback."""
     bare = [task for task in plan.leaves if not task.retries]
     bare.sort(key=lambda task: chance(tools.get(task.tool or ""), task))
     changes = {
@@ -164,7 +166,8 @@ def _safer(before: Plan, after: Plan, tools: Tools) -> bool:
 
 
 def _substitutes(task: PlanTask, tools: Tools) -> list[Tool]:
-    """Other tools, the best first, that claim to do the task, take its arguments and give the same outputs."""
+    """Other tools, the best first, that claim to do the task, take its arguments and give the same
+    outputs."""
     own = tools.get(task.tool or "")
     needs = {*task.arguments, *(own.signature.needs if own else ())}
     able = [
@@ -194,7 +197,10 @@ def _alike(before: Plan, after: Plan) -> bool:
 
 
 def _edited(
-    plan: Plan, changes: Mapping[str, Mapping[str, Any]], added: Collection[Any] = (), dropped: Collection[str] = ()
+    plan: Plan,
+    changes: Mapping[str, Mapping[str, Any]],
+    added: Collection[Any] = (),
+    dropped: Collection[str] = (),
 ) -> Plan:
     record = plan.record()
     tasks = [{**task, **changes.get(task["id"], {})} for task in record["tasks"] if task["id"] not in dropped]

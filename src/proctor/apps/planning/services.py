@@ -11,15 +11,18 @@ import numpy as np
 from proctor.apps.planning.catalogue import Tool, catalogue
 from proctor.apps.planning.outline import Outline
 
-_KEPT = """invoice|support case|pull request|customer|shipment|playlist|sales lead|expense claim|survey|subscription|
-blog post|sales order|library loan|insurance claim|insurance policy|backup job|coupon|timesheet|leave request|photo
-album|parking permit|recipe|contract|lab sample|purchase order|shipping label|user group|dns record|gift card"""
-_BOOKED = """parking space|dentist appointment|gym class|tennis court|campsite|ferry crossing|desk|storage unit|
-museum tour|cleaning visit|language course|courier pickup|vet appointment|bike rental|cinema seat|ski lesson"""
-_DETAILS = """for Tuesday|for next week|in the north district|before noon|under my name|for 3 people|from March 4 to March 9|
-with priority high|for the Lisbon office|at 10:30 tomorrow|worth 250 euros|called 'spring'|that I added yesterday"""
-_ASIDES = """My phone number is 555-0142|It is rather urgent|Our plans have changed|The reference is R-2291|I am away
-until Monday|The address is 12 Mill Lane|This is for a project at work"""
+_KEPT = """invoice|support case|pull request|customer|shipment|playlist|sales lead|expense
+claim|survey|subscription|blog post|sales order|library loan|insurance claim|insurance policy|backup
+job|coupon|timesheet|leave request|photo album|parking permit|recipe|contract|lab sample|purchase
+order|shipping label|user group|dns record|gift card"""
+_BOOKED = """parking space|dentist appointment|gym class|tennis court|campsite|ferry crossing|desk|storage
+unit|museum tour|cleaning visit|language course|courier pickup|vet appointment|bike rental|cinema seat|ski
+lesson"""
+_DETAILS = """for Tuesday|for next week|in the north district|before noon|under my name|for 3 people|from
+March 4 to March 9|with priority high|for the Lisbon office|at 10:30 tomorrow|worth 250 euros|called
+'spring'|that I added yesterday"""
+_ASIDES = """My phone number is 555-0142|It is rather urgent|Our plans have changed|The reference is R-2291|I
+am away until Monday|The address is 12 Mill Lane|This is for a project at work"""
 _JOINTS = (", and ", " and ", ", then ", ". Then ", ". Also ", ", and then ", ". After that, ", ", but also ")
 _LEADS = ("", "", "Please ", "I need to ", "I want to ", "Could you ", "Help me ")
 
@@ -32,10 +35,14 @@ class _Operation(NamedTuple):
 
 
 _OPERATIONS = {
-    "search": _Operation("search|find|list|query", "find|search for|look for|look up|check for|list", False, True),
+    "search": _Operation(
+        "search|find|list|query", "find|search for|look for|look up|check for|list", False, True
+    ),
     "create": _Operation("create|add|new", "create|add|make|set up|register|open", False, True),
     "book": _Operation("book|reserve|reservation", "book|reserve|get me|arrange|order", True, False),
-    "details": _Operation("details|status|info", "check the status of|show me|get details of|view", True, False),
+    "details": _Operation(
+        "details|status|info", "check the status of|show me|get details of|view", True, False
+    ),
     "change": _Operation("update|modify|change|edit", "change|update|modify|edit|adjust|move", True, False),
     "cancel": _Operation("cancel|delete|remove", "cancel|delete|remove|drop|call off", True, False),
     "share": _Operation("share|send", "share|send|forward", True, False),
@@ -44,9 +51,10 @@ _OPERATIONS = {
 
 
 def services(rng: np.random.Generator, count: int) -> tuple[dict[str, Tool], dict[str, Outline]]:
-    """A catalogue, and about `count` requests. To act on a thing whose id is not given, it is looked up first."""
+    """A catalogue, and about `count` requests. To act on a thing whose id is not given, it is looked up
+    first."""
     offered: dict[str, dict[str, str]] = {}
-    listed = []
+    listed: list[dict[str, Any]] = []
     for opening, nouns in (("create", _KEPT), ("book", _BOOKED)):
         for noun in rng.permutation(_choices(nouns))[:14].tolist():
             kinds = ["search", opening, *(kind for kind in list(_OPERATIONS)[3:] if rng.random() < 0.7)]
@@ -59,7 +67,9 @@ def services(rng: np.random.Generator, count: int) -> tuple[dict[str, Tool], dic
 def _tool(noun: str, operation: _Operation, rng: np.random.Generator) -> dict[str, Any]:
     verb, key = _any(operation.names, rng), f"{noun.split()[-1]}_id"
     name = _any([f"{verb} {noun}", f"{noun} {verb}"], rng).replace(" ", "_")
-    about = _any([f"{noun} {verb} tool", f"{_any(operation.said, rng)} a {noun}", f"Used to {verb} the {noun}"], rng)
+    about = _any(
+        [f"{noun} {verb} tool", f"{_any(operation.said, rng)} a {noun}", f"Used to {verb} the {noun}"], rng
+    )
     inputs = {key: {"type": "string", "description": f"The id of the {noun}"}} if operation.needs_id else {}
     inputs |= {} if operation.needs_id and rng.random() < 0.5 else {_any("date|place|note|title", rng): {}}
     outputs = {key: {"type": "string", "description": f"Identifies the {noun}"}} if operation.gives_id else {}
@@ -95,4 +105,4 @@ def _choices(text: str) -> list[str]:
 
 def _any(choices: str | Sequence[str], rng: np.random.Generator) -> str:
     listed = _choices(choices) if isinstance(choices, str) else choices
-    return listed[rng.integers(len(listed))]
+    return listed[int(rng.integers(len(listed)))]

@@ -52,7 +52,9 @@ def simulate(plan: Plan, yardstick: Plan, tools: Mapping[str, Tool], rng: np.ran
                 pending &= (rng.random(TRIALS) > chance(tools.get(name), task)) | (seconds > limit)
         succeeded &= ~pending
     makespan, work = _costs(plan, spent)
-    usual = _costs(yardstick, {task.id: np.array([seconds_of(yardstick, task.id)]) for task in yardstick.leaves})
+    usual = _costs(
+        yardstick, {task.id: np.array([seconds_of(yardstick, task.id)]) for task in yardstick.leaves}
+    )
     cost, standard = (each[0] + _PRICE_OF_WORK * each[1] for each in ((makespan, work), usual))
     speed = standard / (standard + cost) if standard + cost else 0.5
     return Simulation(float(succeeded.mean()), makespan, work, float(10 * succeeded.mean() * speed))

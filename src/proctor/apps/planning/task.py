@@ -94,9 +94,9 @@ class Planning(Task[Request]):
 
 
 class TeamPlanning(Planning):
-    """`plans` holds requests, with or without tasks, and `feedback` is what `plan feedback` wrote. `check` says
-    whether a plan passes. `generated` requests are made from the tools' types: by default 600 if no others
-    are given. With `simulate`, a sound plan is also paid its simulated score."""
+    """`plans` holds requests, with or without tasks, and `feedback` is what `plan feedback` wrote. `check`
+    says whether a plan passes. `generated` requests are made from the tools' types: by default 600 if no
+    others are given. With `simulate`, a sound plan is also paid its simulated score."""
 
     def __init__(
         self,
@@ -115,9 +115,13 @@ class TeamPlanning(Planning):
         if count := 600 * (not requests) if generated is None else generated:
             made = {said: outline for said, outline in generate(own, count) if said not in given | corrected}
             if not made:
-                raise InputError(f"{tools}: no tool's output suits another's input, so give task.plans to learn from")
+                raise InputError(
+                    f"{tools}: no tool's output suits another's input, so give task.plans to learn from"
+                )
             requests["generated"] = lessons.divided(_OWN, made)
         if not requests:
-            raise InputError("there is nothing to learn from: give task.plans, task.feedback or task.generated")
+            raise InputError(
+                "there is nothing to learn from: give task.plans, task.feedback or task.generated"
+            )
         judge: Callable[[Plan], Any] | None = None if check is None else import_named(check, "the check")
         super().__init__({_OWN: own}, requests, Verifier(judge, simulate), start, memory)

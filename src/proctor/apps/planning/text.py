@@ -7,8 +7,8 @@ from proctor.apps.planning.board import Board, Move, State
 from proctor.core.text import TextView
 
 _INSTRUCTIONS = """\
-Plan the request, one move at a time. To add a step, reply with a tool's name. When the plan is whole, reply stop.
-After adding a step, reply after N for each earlier step whose result it needs, and then group N."""
+Plan the request, one move at a time. To add a step, reply with a tool's name. When the plan is whole, reply
+stop. After adding a step, reply after N for each earlier step whose result it needs, and then group N."""
 _TOOLS_SHOWN, _LONGEST = 12, 100
 
 
@@ -20,7 +20,9 @@ def describe(board: Board, state: State) -> str:
     if state.linking:
         moves = (spell(board, state, at) for at in range(len(board.observe(state)["moves"])))
         return "\n".join([*lines, f"Moves: {', '.join(moves)}"])
-    tools = sorted((board.toolbox.tools[place] for place in board.offered[:_TOOLS_SHOWN]), key=lambda tool: tool.name)
+    tools = sorted(
+        (board.toolbox.tools[place] for place in board.offered[:_TOOLS_SHOWN]), key=lambda tool: tool.name
+    )
     return "\n".join([*lines, "Tools:", *(f"{tool.name}: {tool.description[:_LONGEST]}" for tool in tools)])
 
 
@@ -35,7 +37,9 @@ def parse(board: Board, state: State, reply: str) -> int | None:
 
 def spell(board: Board, state: State, action: int) -> str:
     kind, which = board.move(state, action)
-    return board.toolbox.tools[which].name if kind == "tool" else kind if kind == "stop" else f"{kind} {which + 1}"
+    if kind == "tool":
+        return board.toolbox.tools[which].name
+    return kind if kind == "stop" else f"{kind} {which + 1}"
 
 
 def _position(env: Any) -> tuple[Board, State]:

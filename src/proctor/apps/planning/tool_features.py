@@ -36,7 +36,9 @@ class Shortlist:
         said = box.names.marks([stems(gist) for gist in reading.gists])
         # Only the stems that both the request and a name have can matter.
         self.columns = np.flatnonzero(said.any(axis=0))
-        self.named = self.name_weights[:, self.columns].toarray() / self.name_weights.sum(axis=1).clip(1e-6)[:, None]
+        self.named = (
+            self.name_weights[:, self.columns].toarray() / self.name_weights.sum(axis=1).clip(1e-6)[:, None]
+        )
         self._wire()
         self.fixed = self._fixed()
 
@@ -105,7 +107,7 @@ class Shortlist:
             2 * reading.best[:, None],
             self.strength[:, None],
             at / count,
-            leading.any(axis=1)[:, None],
+            leading.any(axis=1, keepdims=True),
             np.log([[len(gist.split())] for gist in reading.gists]) / 2,
             np.array([[clause.cues[-1]] for clause in reading.clauses]),
             (leading @ kinds.T).clip(max=1),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,10 @@ class Lexicon:
 
     def __init__(self, texts: Iterable[Iterable[str]]) -> None:
         self.columns: dict[str, int] = {}
-        rows = [[self.columns.setdefault(each, len(self.columns)) for each in dict.fromkeys(text)] for text in texts]
+        rows = [
+            [self.columns.setdefault(each, len(self.columns)) for each in dict.fromkeys(text)]
+            for text in texts
+        ]
         flat = np.array([column for row in rows for column in row], np.int64)
         self.rarity = np.log1p(len(rows) / np.bincount(flat, minlength=len(self.columns))).astype(np.float32)
         self.weights = sparse.csr_array(
@@ -63,11 +67,15 @@ class Toolbox:
         self.names, self.descriptions = Lexicon(map(stems, names)), Lexicon(map(stems, about))
         self.name_columns = np.split(self.names.weights.indices, self.names.weights.indptr[1:-1])
         self.has_schemas = any(tool.outputs for tool in self.tools)
-        self.arguments = Lexicon(stems(" ".join(port.name for port in tool.inputs or ())) for tool in self.tools)
+        self.arguments = Lexicon(
+            stems(" ".join(port.name for port in tool.inputs or ())) for tool in self.tools
+        )
         self.skills = Lexicon(stems(skill) for tool in self.tools for skill in tool.skills)
         self.skilled = np.repeat(np.arange(len(names)), [len(tool.skills) for tool in self.tools])
         self.kinds = np.array(list(map(verb_kinds, names)), np.float32)
-        self.verbs = frozenset(word for tool in self.tools for each in tool.skills for word in words(each)[:1])
+        self.verbs = frozenset(
+            word for tool in self.tools for each in tool.skills for word in words(each)[:1]
+        )
         self.vectors = None if encode is None else np.stack([encode(about), encode(names)])
         """Of descriptions and of names. [2, tools, width]."""
         self.flow = lru_cache(100_000)(lambda first, then: ports.flow(self.tools[first], self.tools[then]))
@@ -80,6 +88,7 @@ class Toolbox:
         np.maximum.at(named.T, self.skilled, self.skills.shares(self.skills.marks(said)).T)
         worded = self.descriptions.cosines(self.descriptions.marks(said))
         supplied = self.arguments.shares(self.arguments.marks(said))
-        unknown = vectors is None or self.vectors is None
-        meant = (worded, named) if unknown else vectors @ self.vectors.transpose(0, 2, 1)  # type: ignore[union-attr]
+        meant: Any = (worded, named)
+        if vectors is not None and self.vectors is not None:
+            meant = vectors @ self.vectors.transpose(0, 2, 1)
         return np.stack([*meant, named, worded, supplied], axis=-1)

@@ -31,7 +31,8 @@ def wired(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
 
 
 def connected(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
-    """A task that needs another tool's work, and waits for none that gives it, waits for the last before it."""
+    """A task that needs another tool's work, and waits for none that gives it, waits for the last before
+    it."""
     graph, record = among_leaves(plan), plan.record()
     working = [task for task in record["tasks"] if task["tool"] in tools]
     for at, task in enumerate(working):
@@ -53,7 +54,7 @@ def lacking(plan: Plan, tools: Mapping[str, Tool]) -> dict[str, dict[str, Any]]:
     needs = {
         task.id: {
             port.name: port.description or port.type
-            for port in tools[task.tool].inputs or ()
+            for port in tools[task.tool or ""].inputs or ()
             if port.required and port.name not in task.arguments
         }
         for task in plan.leaves
@@ -71,7 +72,9 @@ def supplied(plan: Plan, values: Mapping[str, Mapping[str, Any]]) -> Plan:
     return Plan.of(record)
 
 
-def _sources(plan: Plan, graph: nx.DiGraph, name: str, tools: Mapping[str, Tool], given: Any) -> dict[str, str]:
+def _sources(
+    plan: Plan, graph: nx.DiGraph, name: str, tools: Mapping[str, Tool], given: Any
+) -> dict[str, str]:
     consumer = tools[plan.by_id[name].tool or ""]
     offers: list[tuple[float, str, Port, Port]] = []
     for earlier, distance in nx.single_source_shortest_path_length(graph.reverse(copy=False), name).items():
@@ -82,10 +85,14 @@ def _sources(plan: Plan, graph: nx.DiGraph, name: str, tools: Mapping[str, Tool]
                     for port, fit in zip(consumer.inputs or (), row.tolist(), strict=True)
                     if fit >= SURE or (fit >= _LIKELY and distance == 1 and port.required)
                 ]
-    found, used = {}, set[tuple[str, str]]()
+    found, used = dict[str, str](), set[tuple[str, str]]()
     for fit, earlier, output, port in sorted(offers, key=lambda offer: (-offer[0], not offer[3].required)):
         idle = all(source != earlier for source, _ in used)
-        if port.name not in found | given and (earlier, output.name) not in used and (idle or fit >= SURE - 0.1):
+        if (
+            port.name not in found | given
+            and (earlier, output.name) not in used
+            and (idle or fit >= SURE - 0.1)
+        ):
             found[port.name] = f"${{{earlier}.{output.name}}}"
             used.add((earlier, output.name))
     return found

@@ -9,25 +9,31 @@ import snowballstemmer
 from proctor.core.errors import InputError
 
 MAX_CHARACTERS, MAX_CLAUSES = 20_000, 48
-_FILLER = """a an the and or of to for in on at by with from as is are be was were it its this that these those i me
-my we our you your please need want would like can could help then also will which who what how if so do has
-have am tool used use using given specific specified based about into there their them some any s"""
+_FILLER = """a an the and or of to for in on at by with from as is are be was were it its this that these
+those i me my we our you your please need want would like can could help then also will which who what how if
+so do has have am tool used use using given specific specified based about into there their them some any s"""
 _VERBS = {
-    "look": """search find query check get retrieve fetch look lookup list view show see inquire inquiry read tell
-        give provide obtain know track browse locate identify gather confirm verify research investigate""",
-    "make": """create book make add set reserve reservation schedule order buy purchase apply register open generate
-        write build arrange rent start record save store submit develop implement draft draw design produce place""",
-    "change": "change modify update edit adjust reschedule rebook alter rename replace move fix optimize improve",
+    "look": """search find query check get retrieve fetch look lookup list view show see inquire inquiry read
+        tell give provide obtain know track browse locate identify gather confirm verify research
+        investigate""",
+    "make": """create book make add set reserve reservation schedule order buy purchase apply register open
+        generate write build arrange rent start record save store submit develop implement draft draw design
+        produce place""",
+    "change": """change modify update edit adjust reschedule rebook alter rename replace move fix optimize
+        improve""",
     "remove": "cancel cancellation delete remove close stop refund clear erase withdraw",
-    "send": "send notify email share post remind forward invite contact inform publish announce deploy upload",
-    "work": """calculate compute convert analyze analyse estimate translate predict evaluate determine summarize
-        summarise classify extract detect compare test review assess measure perform run encrypt format""",
+    "send": """send notify email share post remind forward invite contact inform publish announce deploy
+        upload""",
+    "work": """calculate compute convert analyze analyse estimate translate predict evaluate determine
+        summarize summarise classify extract detect compare test review assess measure perform run encrypt
+        format""",
     "pay": "pay payment repay repayment transfer deposit exchange sell",
     "enter": "login log sign authenticate",
 }
-_LEADS = r"""and|but|then|followed\ by|also|next|finally|lastly|firstly|first|secondly|thirdly|additionally|afterwards?|meanwhile|
-    separately|subsequently|simultaneously|after\ th(?:at|is)|in\ addition|at\ the\ same\ time|please|kindly|now|
-    (?:can|could|would)\ you|help\ me|(?:i|we)\ (?:also\ )?(?:need|want|would\ like)(?:\ you)?\ to|i'd\ like\ to"""
+_LEADS = r"""and|but|then|followed\ by|also|next|finally|lastly|firstly|first|secondly|thirdly|
+    additionally|afterwards?|meanwhile|separately|subsequently|simultaneously|after\ th(?:at|is)|in\ addition|
+    at\ the\ same\ time|please|kindly|now|(?:can|could|would)\ you|help\ me|
+    (?:i|we)\ (?:also\ )?(?:need|want|would\ like)(?:\ you)?\ to|i'd\ like\ to"""
 _CUES = (
     r"\b(it|its|them|their|they)\b",
     r"\b(th(at|is|ose|ese)|same|there) (?!i\b|is\b|are\b)\w",
@@ -45,7 +51,9 @@ _QUOTED = re.compile(r"""(?<!\w)(?:'[^']{1,300}'|"[^"]{1,300}"|“[^”]{1,300}�
 _VALUE = re.compile(r"(?<!\S)(?=\S*(?:[\d@]|://))\S+")
 _LEAD = re.compile(rf"(?:(?:{_LEADS})\b[\s,]*)*", re.IGNORECASE | re.VERBOSE)
 _JOINT = re.compile(r"(?<!\b\w\.\w)[.!?;:]\s+|\n+|,\s+|\s+(?=(?:and|then|but|followed by)\s)", re.IGNORECASE)
-_SURE_LEAD = re.compile(r"\b(then|also|finally|please|after|followed|need|want|like|meanwhile)\b", re.IGNORECASE)
+_SURE_LEAD = re.compile(
+    r"\b(then|also|finally|please|after|followed|need|want|like|meanwhile)\b", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,9 @@ def clauses(request: str, verbs: frozenset[str] = frozenset()) -> list[Clause]:
         opens = opens or re.match(r"(and )?(after|once|before|if|when) ", ahead, re.IGNORECASE)
         said = words(_without_lead(masked[cuts[-1] : joint.start()].lstrip()))
         # In "find and book a table", the two verbs share their object.
-        whole = said and (len(said) > 1 or said[0] not in _BARE_VERBS or "_" in masked[cuts[-1] : joint.start()])
+        whole = said and (
+            len(said) > 1 or said[0] not in _BARE_VERBS or "_" in masked[cuts[-1] : joint.start()]
+        )
         if (opens or joint[0][0] in ".!?;\n") and whole and words(rest) and len(cuts) < MAX_CLAUSES:
             cuts.append(joint.end())
     return [_clause(request[start:end]) for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
@@ -127,7 +137,9 @@ def _clause(text: str) -> Clause:
         gist or text,
         quoted + others,
         tuple(bool(re.search(cue, lowered)) for cue in _CUES),
-        frozenset(at for at, word in enumerate(_ORDINALS) if re.search(rf"the {word}\b|step {at + 1}\b", lowered)),
+        frozenset(
+            at for at, word in enumerate(_ORDINALS) if re.search(rf"the {word}\b|step {at + 1}\b", lowered)
+        ),
     )
 
 

@@ -76,7 +76,9 @@ class Accounts:
         waiting = "SELECT id, route, price FROM {0}_answers WHERE waiting = 1 AND time < ? LIMIT 200"
         if due := self.store.run(waiting, time.time() - self.config.feedback_wait):
             recent = "SELECT route, quality FROM {0}_answers WHERE waiting = 0 ORDER BY time DESC LIMIT 5000"
-            usual = dict(self.store.run(f"SELECT route, AVG(quality) FROM ({recent}) AS recent GROUP BY route"))
+            usual = dict(
+                self.store.run(f"SELECT route, AVG(quality) FROM ({recent}) AS recent GROUP BY route")
+            )
             for id, route, price in due:
                 quality = _UNKNOWN_QUALITY if usual.get(route) is None else usual[route]
                 self.decider.reward(id, self.config.reward.quality * quality - price)

@@ -39,7 +39,11 @@ def with_passages(request: Mapping[str, Any], passages: Sequence[tuple[str, str]
     if at is not None and passages:
         quoted = "".join(f"[{source}] {text}\n\n" for source, text in passages)
         opening, content = f"Passages that may help:\n\n{quoted}Request:\n", messages[at].get("content")
-        joined = [{"type": "text", "text": opening}, *content] if isinstance(content, list) else f"{opening}{content}"
+        joined = (
+            [{"type": "text", "text": opening}, *content]
+            if isinstance(content, list)
+            else f"{opening}{content}"
+        )
         messages[at] = messages[at] | {"content": joined}
     return messages
 
@@ -61,7 +65,9 @@ def reply_in(content: bytes, sent: int, *, streamed: bool) -> Reply:
             for choice in (found.get("choices") or ())[:1]:
                 message = choice.get("delta" if streamed else "message")
                 text.append(_text(message))
-                calls += sum(len(call["function"].get("arguments") or "") for call in message.get("tool_calls") or ())
+                calls += sum(
+                    len(call["function"].get("arguments") or "") for call in message.get("tool_calls") or ()
+                )
             usage = {key: float(found["usage"][key]) for key in ("prompt_tokens", "completion_tokens")}
     said = "".join(text)
     guessed = sent / _CHARACTERS_A_TOKEN, (len(said) + calls) / _CHARACTERS_A_TOKEN

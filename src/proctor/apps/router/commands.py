@@ -38,10 +38,7 @@ def serve(
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     with socket.create_server((settings.host, settings.port), family=family, backlog=2048) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        note(f"Routing at http://{settings.host}:{settings.port}/v1, with decisions in {_shown(settings.store)}")
+        store = "PostgreSQL" if "://" in settings.store else settings.store
+        note(f"Routing at http://{settings.host}:{settings.port}/v1, with decisions in {store}")
         options = uvicorn.Config(served, log_level="warning", limit_concurrency=settings.max_concurrent)
         uvicorn.Server(options).run([listener])
-
-
-def _shown(store: str) -> str:
-    return "PostgreSQL" if "://" in store else store

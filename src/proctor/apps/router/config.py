@@ -92,7 +92,9 @@ class Config(_Keyed):
         if len(set(names)) < len(names):
             raise ValueError("gives two providers one name")
         if self.default not in (None, *names):
-            raise ValueError(f"has no provider '{self.default}' for its default; {nearest(str(self.default), names)}")
+            raise ValueError(
+                f"has no provider '{self.default}' for its default; {nearest(str(self.default), names)}"
+            )
         return self
 
     @property
@@ -118,5 +120,6 @@ def read_config(path: Path, **overrides: Any) -> Config:
     store = os.path.expandvars(config.store)
     places = {"store": store if "://" in store else str(path.parent / Path(store).expanduser())}
     return config.model_copy(
-        update=places | ({"documents": path.parent / config.documents.expanduser()} if config.documents else {})
+        update=places
+        | ({"documents": path.parent / config.documents.expanduser()} if config.documents else {})
     )

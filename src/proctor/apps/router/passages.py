@@ -17,12 +17,18 @@ class Passages:
         files = sorted(
             path
             for path in folder.rglob("*")
-            if path.suffix.lower() in SUFFIXES and path.is_file() and "/." not in f"/{path.relative_to(folder).as_posix()}"
+            if path.suffix.lower() in SUFFIXES
+            and path.is_file()
+            and "/." not in f"/{path.relative_to(folder).as_posix()}"
         )
         if not files or sum(path.stat().st_size for path in files) > MAX_BYTES:
-            raise InputError(f"{folder}: should hold some {', '.join(SUFFIXES)} files, up to {MAX_BYTES >> 20} MB")
+            raise InputError(
+                f"{folder}: should hold some {', '.join(SUFFIXES)} files, up to {MAX_BYTES >> 20} MB"
+            )
         self.index = sqlite3.connect(":memory:", check_same_thread=False)
-        self.index.execute("CREATE VIRTUAL TABLE passages USING fts5(source UNINDEXED, text, tokenize = porter)")
+        self.index.execute(
+            "CREATE VIRTUAL TABLE passages USING fts5(source UNINDEXED, text, tokenize = porter)"
+        )
         for path in files:
             try:
                 rows = [(str(path.relative_to(folder)), text) for text in _cut(path.read_text("utf-8-sig"))]
@@ -32,7 +38,9 @@ class Passages:
 
     def find(self, question: str, count: int) -> list[tuple[str, str]]:
         """The best first, each with its file. The longest words stand for a long question."""
-        terms = sorted(set(re.findall(r"\w{2,40}", question[-4000:].lower())), key=lambda word: (-len(word), word))
+        terms = sorted(
+            set(re.findall(r"\w{2,40}", question[-4000:].lower())), key=lambda word: (-len(word), word)
+        )
         query = " OR ".join(f'"{term}"' for term in terms[:_TERMS])
         sql = "SELECT source, text FROM passages WHERE passages MATCH ? ORDER BY rank LIMIT ?"
         return self.index.execute(sql, (query, count)).fetchall() if query else []

@@ -48,14 +48,17 @@ class _Call:
 
 
 class Relay:
-    """The accounts have a thread of their own. Its work is done in order, so feedback never overtakes its answer."""
+    """The accounts have a thread of their own. Its work is done in order, so feedback never overtakes its
+    answer."""
 
     def __init__(self, config: Config) -> None:
         self.config, self.keys = config, {provider.name: provider.key() for provider in config.providers}
         self.passages = config.documents and Passages(config.documents)
-        self.checker = config.checker and import_named(config.checker, "the checker")
+        self.checker: Any = config.checker and import_named(config.checker, "the checker")
         self.accounts, self.clerk = Accounts(config), ThreadPoolExecutor(1)
-        self.client = httpx.AsyncClient(limits=httpx.Limits(max_connections=None, max_keepalive_connections=32))
+        self.client = httpx.AsyncClient(
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32)
+        )
         self.resting = dict.fromkeys(self.keys, 0.0)
         """Until when each provider has asked to be left alone."""
         self.checks: set[asyncio.Task[None]] = set()
@@ -76,7 +79,9 @@ class Relay:
         left = {request["model"]} if request.get("model") in list(self.keys) else set(self.keys)
         context, faults = chat.context_of(request, with_text=self.config.log_prompts), []
         deadline, key = time.monotonic() + _LONGEST_WAIT, request.get("user")
-        while left and (soonest := min(map(self.resting.__getitem__, left))) <= max(deadline, time.monotonic()):
+        while left and (soonest := min(map(self.resting.__getitem__, left))) <= max(
+            deadline, time.monotonic()
+        ):
             if (pause := soonest - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
             ready = [name for name in left if self.resting[name] <= max(soonest, time.monotonic())]
@@ -99,16 +104,25 @@ class Relay:
     def _prepared(self, request: dict[str, Any], context: Any, key: Any, ready: list[str]) -> _Call:
         decision, start = self.accounts.choose(context, key, ready), time.monotonic()
         route = self.accounts.routes[decision.action]
-        found = self.passages.find(chat.question(request), route.passages) if self.passages and route.passages else []
+        found = (
+            self.passages.find(chat.question(request), route.passages)
+            if self.passages and route.passages
+            else []
+        )
         body = request | {"model": route.provider.model, "messages": chat.with_passages(request, found)}
         return _Call(request, decision, route.provider, json.dumps(body).encode(), start)
 
     async def _send(self, call: _Call) -> Response | str:
-        """The response for the client, or what went wrong. A stream counts as an answer from its first bytes."""
+        """The response for the client, or what went wrong. A stream counts as an answer from its first
+        bytes."""
         provider, key = call.provider, self.keys[call.provider.name]
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         outgoing = self.client.build_request(
-            "POST", f"{provider.url}/chat/completions", content=call.content, headers=headers, timeout=provider.timeout
+            "POST",
+            f"{provider.url}/chat/completions",
+            content=call.content,
+            headers=headers,
+            timeout=provider.timeout,
         )
         try:
             upstream = await self.client.send(outgoing, stream=True)
@@ -146,14 +160,17 @@ class Relay:
             if not settled:
                 settled = True
                 self.tell(self.accounts.failed, call.decision, call.seconds, True)
-                yield b"\n\ndata: %b\n\n" % refusal(502, f"{call.provider.name} broke off: {type(error).__name__}").body
+                told = refusal(502, f"{call.provider.name} broke off: {type(error).__name__}")
+                yield b"\n\ndata: %b\n\n" % bytes(told.body)
         finally:
             if not settled:
                 self._answered(call, bytes(seen), streamed=True, whole=not chunk)
 
     def _answered(self, call: _Call, content: bytes, *, streamed: bool, whole: bool = True) -> None:
         reply, provider = chat.reply_in(content, len(call.content), streamed=streamed), call.provider
-        dollars = (reply.input_tokens * provider.input_price + reply.output_tokens * provider.output_price) / 1e6
+        dollars = (
+            reply.input_tokens * provider.input_price + reply.output_tokens * provider.output_price
+        ) / 1e6
         self.tell(self.accounts.answered, call.decision, call.seconds, dollars)
         if self.checker and whole:
             self.checks.add(check := asyncio.create_task(self._check(call, reply.text)))
@@ -190,7 +207,9 @@ def _pause(retry_after: str) -> float:
     """In seconds, from seconds or a date."""
     try:
         numeric = retry_after.replace(".", "").isdecimal()
-        seconds = float(retry_after) if numeric else parsedate_to_datetime(retry_after).timestamp() - time.time()
+        seconds = (
+            float(retry_after) if numeric else parsedate_to_datetime(retry_after).timestamp() - time.time()
+        )
     except ValueError:
         return 0.0
     return min(_LONGEST_REST, seconds)

@@ -40,7 +40,9 @@ def application(config: Config) -> FastAPI:
             # A web page can reach loopback too, under its own name.
             if "origin" in request.headers or not is_loopback(request.url.hostname or ""):
                 raise HTTPException(403, "without a key, the router serves only programs on its own machine")
-        elif not secrets.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {key}".encode()):
+        elif not secrets.compare_digest(
+            request.headers.get("authorization", "").encode(), f"Bearer {key}".encode()
+        ):
             raise HTTPException(401, "the key is missing or wrong")
 
     async def complete(request: Request) -> Response:
@@ -64,7 +66,10 @@ def application(config: Config) -> FastAPI:
 
     async def models(request: Request) -> Response:
         admit(request)
-        listed = [{"id": name, "object": "model", "created": 0, "owned_by": "proctor"} for name in ("auto", *relay.keys)]
+        listed = [
+            {"id": name, "object": "model", "created": 0, "owned_by": "proctor"}
+            for name in ("auto", *relay.keys)
+        ]
         return JSONResponse({"object": "list", "data": listed})
 
     async def metrics(request: Request) -> Response:

@@ -8,9 +8,11 @@ grpo:
   groups: 16
   minibatches: 1
   objective: flow_grpo
-  learning_rate: 0.001
+  temperature: 1.4
+  learning_rate: 0.0015
+  decay: 0.9985
   validation_problems: 500
-  validate_every: 100
-  checkpoint_every: 100
+  validate_every: 200
+  checkpoint_every: 200
 exam: {episodes: 1000}
 debug: {task.generated: 60}

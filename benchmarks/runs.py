@@ -1,0 +1,18 @@
+"""Training runs that benchmarks share. One that is there already is used, or resumed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import proctor
+from proctor.runs.folder import RunFolder
+
+SEEDS = range(3)
+
+
+def finished(job: tuple[Path, Any, Mapping[str, Any]]) -> Path:
+    """The run at this path, of this recipe with these overrides."""
+    out, recipe, overrides = job
+    if not RunFolder(out).has_finished("cloning" if overrides.get("grpo") is False else "grpo"):
+        proctor.train(recipe, out, overrides=overrides, resume=out.exists(), device="cpu")
+    return out
