@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 import proctor
-from benchmarks.figures import Figure, Measurements, interval, main
+from benchmarks.figures import Figure, Measurements, interval
+from benchmarks.runs import SEEDS
 from proctor.apps.documents import Converter, Page
 from proctor.apps.documents.clues import look_at
 from proctor.apps.documents.decisions import ACTIONS, RULES, Attempt, Constraint, Policy, Progress
@@ -24,7 +25,6 @@ from proctor.apps.documents.survey import Surveyed, read_survey
 from proctor.apps.documents.wording import accuracy, tidy
 from proctor.exam.resampling import Scores, bootstrap, contrast, mean_of
 
-SEEDS = (0, 1, 2)
 _USUAL = Constraint()
 
 
@@ -154,6 +154,3 @@ MEASUREMENTS: Measurements = {
     ("documents_end_to_end",): end_to_end,
     ("documents_real_files",): real_files,
 }
-
-if __name__ == "__main__":
-    main(__doc__, MEASUREMENTS)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from proctor.core.errors import InputError
+from proctor.runs.options import AsJson
 from proctor.runs.terminal import note, say, say_json
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ Place = Annotated[
 ]
 Name = Annotated[str | None, typer.Option(help="Which decider, if the store has several.")]
 To = Annotated[Literal["off", "shadow", "canary", "full"] | None, typer.Option(help="The stage to go to.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="In a table.")]
 _FEW, _ACTIONS_SHOWN = 100, 10
 

@@ -11,6 +11,7 @@ import typer
 
 from proctor.cli import live
 from proctor.core.errors import InputError
+from proctor.runs.options import AsJson
 from proctor.runs.terminal import complain, note, say, say_json
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print results as JSON, one object a line.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Recipe = Annotated[str, typer.Argument(help="A built-in name or a YAML file.")]
 Overrides = Annotated[

@@ -266,7 +266,7 @@ class Decider:
         """The learner's action, the one that is taken, and the chance of that over both arms."""
         ledger, share = self._replica.ledger, self._replica.ledger.share
         answer = self._replica.learner.propose(
-            request.context,
+            json.loads(request.text) if self._replica.learner.name == "bandit" else request.context,
             offered,
             ledger.actions,
             lambda: np.random.default_rng(digest(self._seed, number)),

@@ -1,15 +1,16 @@
 """Contexts: what is logged of one, and what a bandit reads from that."""
 
 import json
-import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from proctor.core.errors import InputError
 
@@ -19,9 +20,10 @@ _HASHED, _LONGEST_TEXT, _LINEAR_UP_TO = "#hashed", 8000, 10.0
 
 @dataclass(frozen=True)
 class Features:
-    """`numbers` and `categories` are by name. `terms` are the hashed words and word pairs of any text."""
+    """`names` are those of the `numbers`. `terms` are the hashed words and word pairs of any text."""
 
-    numbers: dict[str, float]
+    names: tuple[str, ...]
+    numbers: NDArray[np.float64]
     categories: list[str]
     terms: list[int]
 
@@ -45,19 +47,19 @@ def hashed(text: str) -> dict[str, list[int]]:
 def features_of(context: Any) -> Features:
     """Of a context as it was logged. None and NaN are gaps. Up to two words are a category, and more are
     text."""
-    if isinstance(context, list) and all(type(each) in (int, float) for each in context):
-        return Features({str(at): _tamed(each) for at, each in enumerate(context) if each == each}, [], [])
-    found = Features({}, [], [])
+    if isinstance(context, list) and set(map(type, context)) <= {int, float}:
+        return Features(_positions(len(context)), _tamed(context), [], [])
+    numbers, categories, terms = {}, [], list[int]()
     for name, value in _leaves("", context):
         if isinstance(value, bool) or (isinstance(value, str) and len(value.split(maxsplit=2)) < 3):
-            found.categories.append(f"{name}={value}"[:200])
+            categories.append(f"{name}={value}"[:200])
         elif isinstance(value, str | Mapping):
             salt = crc32(name.encode(errors="replace"))
-            terms = _terms(value) if isinstance(value, str) else value[_HASHED]
-            found.terms.extend((term + salt) % BUCKETS for term in terms)
+            own = _terms(value) if isinstance(value, str) else value[_HASHED]
+            terms.extend((term + salt) % BUCKETS for term in own)
         elif value is not None and value == value:
-            found.numbers[name] = _tamed(value)
-    return found
+            numbers[name] = value
+    return Features(tuple(numbers), _tamed(list(numbers.values())), categories, terms)
 
 
 def bucket(term: str) -> int:
@@ -85,13 +87,18 @@ def _terms(text: str) -> list[int]:
     return sorted({*map(bucket, words), *(bucket(f"{first} {then}") for first, then in pairwise(words))})
 
 
-def _tamed(number: float) -> float:
-    """Logarithmic beyond ±10, so that a price or a timestamp does not swamp the rest."""
-    if abs(number) <= _LINEAR_UP_TO:
-        return number
-    return math.copysign(_LINEAR_UP_TO, 1 if number > 0 else -1) * (
-        1 + math.log(min(abs(number), 1e30) / _LINEAR_UP_TO)
-    )
+def _tamed(numbers: Sequence[float]) -> NDArray[np.float64]:
+    """Logarithmic beyond ±10, so that a price or a timestamp does not swamp the rest. NaN becomes 0."""
+    if all(-_LINEAR_UP_TO <= each <= _LINEAR_UP_TO for each in numbers):
+        return np.array(numbers, float)
+    values = np.array([min(1e30, max(-1e30, each)) if each == each else 0 for each in numbers], float)
+    excess = np.maximum(np.abs(values) / _LINEAR_UP_TO, 1)
+    return np.asarray(values / excess * (1 + np.log(excess)))
+
+
+@lru_cache(16)
+def _positions(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
 
 
 def _plain(value: Any) -> Any:

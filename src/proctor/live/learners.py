@@ -1,6 +1,5 @@
 """The kinds of learner behind a Decider: a bandit, an agent, or a policy that is fixed."""
 
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -62,9 +61,7 @@ class Bandits:
         if not offered:
             raise InputError("a bandit needs actions to choose among")
         places = {action: at for at, action in enumerate(actions)}
-        return self.bandit.probabilities(
-            json.loads(logged(context, "context")), [places[each] for each in offered]
-        )
+        return self.bandit.probabilities(context, [places[each] for each in offered])
 
     def learn(self, outcome: Outcome, actions: Sequence[str]) -> None:
         if (action := logged(outcome.action, "action")) in actions:

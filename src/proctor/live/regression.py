@@ -4,6 +4,7 @@ It is a Kalman filter on the weights. Numbers and categories have a full covaria
 it equals ridge regression on all the outcomes. Words, of which there are too many, have only variances.
 """
 
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,10 +49,9 @@ class Regression:
         if learning:
             self._widen(features)
         dense, terms = np.zeros(1 + len(self.columns)), list(features.terms)
+        # A number that has no column lands on the constant's, which is set afterwards.
+        dense[list(map(self.columns.get, features.names, repeat(0)))] = features.numbers
         dense[0] = 1
-        for name, value in features.numbers.items():
-            if column := self.columns.get(name):
-                dense[column] = value
         for name in features.categories:
             if column := self.columns.get(f"={name}"):
                 dense[column] = 1
@@ -117,7 +117,7 @@ class Regression:
 
     def _widen(self, features: Features) -> None:
         before = len(self.columns)
-        numbers = [name for name in features.numbers if name not in self.columns]
+        numbers = [name for name in features.names if name not in self.columns]
         names = [
             name for each in dict.fromkeys(features.categories) if (name := f"={each}") not in self.columns
         ]

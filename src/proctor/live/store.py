@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from proctor.core.errors import InputError
+from proctor.core.errors import InputError, without_secrets
 from proctor.core.lazy import require
 from proctor.live.records import Outcome
 
@@ -59,7 +59,7 @@ class Store:
         if not self.shared and re.match(r"[\w+]+://", str(place)):
             raise InputError("a store is a file's path, or an address that starts with postgresql://")
         self.place = str(place) if self.shared else str(Path(place).expanduser().absolute())
-        self.label = re.sub(r"//.*@", "//", self.place).partition("?")[0] if self.shared else str(place)
+        self.label = without_secrets(self.place) if self.shared else str(place)
         self.prefix, self.create = name and f"proctor_{name}", create
         self._connection: Any = None
         self._errors: type[Exception] = sqlite3.Error

@@ -8,6 +8,7 @@ import typer
 
 from proctor.core.errors import InputError
 from proctor.runs.files import check_new, unused, write_atomically
+from proctor.runs.options import AsJson
 from proctor.runs.terminal import note, say, say_json
 
 app = typer.Typer(
@@ -15,7 +16,6 @@ app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Names = list[str] | None
 
 

@@ -1,7 +1,7 @@
 """`proctor documents`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +10,7 @@ import typer
 
 from proctor.core.errors import InputError
 from proctor.runs.files import check_new, unused, write_atomically
+from proctor.runs.options import AsJson, pairs
 from proctor.runs.terminal import each_input, note, progress, say, say_json
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Convert PDFs to text.", no_args_is_help=True, rich_markup_mode=None)
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Plugs = Annotated[
     list[str] | None,
     typer.Option("--plug", metavar="SEAT=STRATEGY", help="Seat another strategy, as in cleanup=marker."),
@@ -54,7 +54,7 @@ def convert(
         seconds=seconds,
         language=language,
         policy=policy,
-        plugs=_seated(plugs),
+        plugs=pairs("--plug", plugs, "SEAT=STRATEGY, as in cleanup=marker"),
         deadline=deadline,
         learn=learn,
     )
@@ -121,19 +121,12 @@ def survey(
     from proctor.apps.documents.crew import Crew
 
     check_new(out, [".gz"])
-    with closing(Crew(_seated(plugs))) as crew:
+    with closing(Crew(pairs("--plug", plugs, "SEAT=STRATEGY, as in cleanup=marker"))) as crew:
         surveying.survey(crew, pages).write(out)
     if as_json:
         say_json({"pages": pages, "output": str(out)})
     else:
         say(f"Surveyed {pages:,} pages in {out}")
-
-
-def _seated(plugs: Sequence[str] | None) -> dict[str, str]:
-    for plug in plugs or ():
-        if "=" not in plug:
-            raise InputError(f"--plug {plug}: write SEAT=STRATEGY, as in cleanup={plug}")
-    return dict(plug.split("=", 1) for plug in plugs or ())
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from proctor.runs.files import unused, write_atomically
+from proctor.runs.options import AsJson
 from proctor.runs.terminal import each_input, note, say, say_json
 
 app = typer.Typer(
@@ -24,7 +25,6 @@ Policy = Annotated[
 Report = Annotated[bool, typer.Option("--report", help="Write NAME.report.html, with the conflict drawn.")]
 Solver = Annotated[str, typer.Option(help="highs or gurobi.")]
 TimeLimit = Annotated[float, typer.Option(min=0.001, help="Seconds of solving for each model.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Levels = Annotated[
     list[str] | None, typer.Option("--level", help="Such as D-medium, D, medium or expert. All by default.")
 ]

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from proctor.apps.planning import learning_commands
-from proctor.apps.planning.learning_commands import AsJson, ToolList
+from proctor.apps.planning.learning_commands import ToolList
 from proctor.core.errors import InputError, nearest
 from proctor.runs.files import check_new, write_atomically
+from proctor.runs.options import AsJson, pairs
 from proctor.runs.terminal import each_input, note, say, say_json
 
 if TYPE_CHECKING:
@@ -204,10 +205,7 @@ def run(
 
 def _assignments(flag: str, given: list[str] | None) -> Iterator[tuple[str, Any]]:
     """A value is JSON if it can be, and otherwise text."""
-    for each in given or ():
-        name, equals, text = each.partition("=")
-        if not (name and equals):
-            raise InputError(f"{flag} {each}: write it as NAME=VALUE")
+    for name, text in pairs(flag, given, "it as NAME=VALUE").items():
         try:
             yield name, json.loads(text, parse_constant=str)
         except ValueError:

@@ -10,9 +10,9 @@ import typer
 from proctor.core.errors import InputError
 from proctor.core.lazy import require
 from proctor.runs.files import check_new, write_atomically
+from proctor.runs.options import AsJson
 from proctor.runs.terminal import note, say, say_json
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 ToolList = Annotated[Path | None, typer.Option(help="A list of tools: MCP, OpenAI, or plain YAML or JSON.")]
 
 

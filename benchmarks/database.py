@@ -1,0 +1,117 @@
+"""The tuner on a real PostgreSQL server, beside Optuna's TPE and random search."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+import psycopg
+
+from benchmarks.figures import Figure, main
+from benchmarks.runs import SEEDS
+from proctor.apps.database import PostgreSQLOptimizer
+from proctor.apps.database.knobs import Setting, setting_at
+from proctor.apps.database.trials import Bench, Trial
+from proctor.exam.resampling import Scores, contrast
+from tests import servers
+
+SCHEMA = """
+CREATE TABLE customers AS SELECT id, id % 20 AS region FROM generate_series(1, 20000) AS id;
+CREATE TABLE orders AS SELECT id, 1 + id::bigint * 7919 % 20000 AS customer,
+    id::bigint * 104729 % 99991 AS cents, md5(id::text) AS note FROM generate_series(1, 200000) AS id;
+ALTER TABLE customers ADD PRIMARY KEY (id);
+ALTER TABLE orders ADD PRIMARY KEY (id);
+CREATE INDEX ON orders (customer);
+VACUUM ANALYZE"""
+WORKLOAD = Path(__file__).parent.parent / "examples" / "shop.sql"
+POOR: Mapping[str, float | str] = {"work_mem": "64kB", "parallel_workers": 8, "pool_size": 1}
+_TRIALS, _SECONDS, _ROUNDS = 100, 0.5, 12
+
+
+@contextmanager
+def shop() -> Iterator[str]:
+    with servers.postgres() as url:
+        with psycopg.connect(url, autocommit=True) as connection:
+            for statement in SCHEMA.split(";"):
+                connection.execute(statement)
+        yield url
+
+
+def _searched(bench: Bench, sampler: Any) -> Setting:
+    """The same knobs, trials and reward as the tuner's. Nothing is spent on confirming."""
+
+    def reward(trial: optuna.Trial) -> float:
+        point = np.array([trial.suggest_float(knob.name, 0, 1) for knob in bench.server.knobs])
+        return bench.reward(bench.trial(setting_at(bench.server.knobs, point)))
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.optimize(reward, _TRIALS - bench.spent)
+    return setting_at(bench.server.knobs, np.array(list(study.best_params.values())))
+
+
+def _examined(start: Mapping[str, float | str], *, peers: bool) -> tuple[dict[str, Any], list[Any]]:
+    """By player, [seeds][rounds] of new trials, which no search has seen; and what each seed chose."""
+    found: dict[str, list[list[Trial]]] = {}
+    chosen = []
+    with shop() as url:
+        for seed in SEEDS:
+            optimizer = PostgreSQLOptimizer(url, WORKLOAD, seconds=_SECONDS, start=start, seed=seed)
+            tuning = optimizer.tune(_TRIALS)
+            settings = {"start": tuning.start, "ours": tuning.keep}
+            samplers = {"tpe": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}
+            for name, sampler in samplers.items() if peers else ():
+                with optimizer._bench(dry_run=False) as bench:
+                    settings[name] = _searched(bench, sampler(seed=seed))
+            with optimizer._bench(dry_run=False) as bench:
+                for name, own in zip(
+                    settings, bench.interleaved(list(settings.values()), _ROUNDS, "exam"), strict=True
+                ):
+                    found.setdefault(name, []).append(own)
+            chosen.append({name: list(setting.values()) for name, setting in settings.items()})
+    return found, chosen
+
+
+def _ratio(ours: Sequence[Sequence[Trial]], theirs: Sequence[Sequence[Trial]], measure: str) -> list[float]:
+    def logs(trials: Sequence[Sequence[Trial]]) -> Scores:
+        return np.log([[getattr(each, measure) for each in own] for own in trials])
+
+    lead = contrast(logs(ours), logs(theirs), same_seeds=True).difference
+    return [float(np.exp(each or 0)) for each in (lead.mean, lead.low, lead.high)]
+
+
+def _beside(name: str, found: Mapping[str, Any], rival: str, most: float | None, chosen: Any) -> Figure:
+    """With no bound on p95, it is only to be no worse: neither interval lies wholly on the wrong side."""
+    p95, throughput = (_ratio(found["ours"], found[rival], each) for each in ("p95", "throughput"))
+    met = p95[1] <= 1 <= throughput[2] if most is None else p95[0] <= most and throughput[0] >= 1
+    details = {
+        "p95": p95,
+        "throughput": throughput,
+        "settings": [(each["ours"], each[rival]) for each in chosen],
+    }
+    return Figure(
+        name, p95[0], 1, "no worse" if most is None else f"≤ {most} at no less throughput", met, details
+    )
+
+
+def from_poor(data: Path) -> Iterator[Figure]:
+    found, chosen = _examined(POOR, peers=True)
+    for rival, most in (("start", 0.7), ("tpe", None), ("random", None)):
+        yield _beside(f"p95_over_{rival}", found, rival, most, chosen)
+
+
+def from_defaults(data: Path) -> Iterator[Figure]:
+    found, chosen = _examined({}, peers=False)
+    yield _beside("p95_over_defaults", found, "start", None, chosen)
+
+
+if __name__ == "__main__":
+    main(
+        __doc__,
+        {
+            ("p95_over_start", "p95_over_tpe", "p95_over_random"): from_poor,
+            ("p95_over_defaults",): from_defaults,
+        },
+    )

@@ -1,0 +1,22 @@
+"""Live decisions: the Decider, its rollout, the router and the PDF converter."""
+
+from benchmarks import documents, live_bandits, live_durability, live_rollout, live_router
+from benchmarks.figures import main
+
+if __name__ == "__main__":
+    main(
+        __doc__,
+        {
+            ("digits_reward",): live_bandits.digits,
+            ("speed_over_mabwiser",): live_bandits.speed,
+            ("time_after_a_million",): live_bandits.ageing,
+            ("reward_after_a_shift",): live_bandits.shift,
+            ("worse_rolled_back", "better_promoted", "equal_promoted"): live_rollout.rollouts,
+            ("rewards_lost_or_doubled",): live_durability.kills,
+            ("open_bandit_ips", "open_bandit_snips", "open_bandit_effective_size"): live_bandits.open_bandit,
+            ("router_apgr",): live_router.routing,
+            ("router_added_ms",): live_router.overhead,
+            ("router_streams_whole",): live_router.streams,
+            **documents.MEASUREMENTS,
+        },
+    )

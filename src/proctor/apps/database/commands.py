@@ -1,0 +1,75 @@
+"""`proctor database`."""
+
+import json
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from proctor.core.errors import InputError
+from proctor.runs.files import check_new, write_atomically
+from proctor.runs.options import AsJson, pairs
+from proctor.runs.terminal import say, say_json
+
+app = typer.Typer(help="Tune a database for a workload.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command()
+def tune(
+    url: Annotated[str, typer.Argument(help="postgresql://..., or ArangoDB's http://HOST:8529/DATABASE.")],
+    workload: Annotated[Path, typer.Option(metavar="FILE", help="Queries, with optional weights.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Measure, and change nothing.")] = False,
+    trials: Annotated[int, typer.Option(help="The most to run in all.")] = 100,
+    clients: Annotated[int, typer.Option(help="Callers at a time, as in your application.")] = 8,
+    seconds: Annotated[float, typer.Option(help="About how long a trial takes.")] = 2.0,
+    start: Annotated[
+        list[str] | None, typer.Option(metavar="KNOB=VALUE", help="A present value, as in pool_size=20.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None, typer.Option(metavar="KNOB=LOW:HIGH", help="As in work_mem=1MB:32MB.")
+    ] = None,
+    allow_writes: Annotated[bool, typer.Option("--allow-writes", help="Run queries that write.")] = False,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    out: Annotated[Path | None, typer.Option(help="A new .json file for the report and every trial.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find settings under which the workload runs faster, and confirm them. Exit 1 means no gain."""
+    from proctor.apps.database.optimizer import ArangoDBOptimizer, PostgreSQLOptimizer
+
+    kinds = {"postgresql": PostgreSQLOptimizer, "postgres": PostgreSQLOptimizer}
+    kind = (
+        ArangoDBOptimizer
+        if url.startswith(("http://", "https://", "arangodb://"))
+        else kinds.get(url.partition("://")[0])
+    )
+    if kind is None:
+        raise InputError("the address should start with postgresql://, or with http:// for ArangoDB")
+    if dry_run and allow_writes:
+        raise InputError("--dry-run changes nothing, so it cannot go with --allow-writes")
+    if out:
+        check_new(out, [".json"])
+    spans = {name: text.partition(":") for name, text in pairs("--bounds", bounds, "KNOB=LOW:HIGH").items()}
+    optimizer = kind(
+        url,
+        workload,
+        clients=clients,
+        seconds=seconds,
+        start=pairs("--start", start, "KNOB=VALUE"),
+        bounds={name: (low, high or low) for name, (low, _, high) in spans.items()},
+        allow_writes=allow_writes,
+        seed=seed,
+    )
+    # So that a plain `kill` puts the first settings back, as Ctrl-C does.
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        tuning = optimizer.measure() if dry_run else optimizer.tune(trials)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    if as_json:
+        say_json(tuning.record())
+    else:
+        say(str(tuning))
+    if out:
+        write_atomically(out, json.dumps(tuning.record(), indent=1))
+    raise typer.Exit(0 if dry_run or tuning.gain else 1)

@@ -1,0 +1,114 @@
+"""A whole tuning: measure the start, search, and confirm on the server."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import ClassVar
+
+from proctor.apps.database.knobs import named, narrowed
+from proctor.apps.database.report import Tuning, is_gain
+from proctor.apps.database.server import Server
+from proctor.apps.database.trials import Bench
+from proctor.apps.database.workload import AQL, SQL, Dialect, read_workload
+from proctor.core.errors import InputError
+from proctor.core.lazy import require
+from proctor.runs.terminal import progress
+
+MAX_CLIENTS, MIN_TRIALS, MAX_TRIALS = 1000, 20, 1000
+_ROUNDS = 8
+
+
+class Optimizer(ABC):
+    """`clients` callers run the `workload`, for about `seconds` a trial.
+
+    `start` gives the knobs whose present values the server cannot tell, or should not be taken from it, and
+    `bounds` narrows them.
+    """
+
+    dialect: ClassVar[Dialect]
+
+    def __init__(
+        self,
+        url: str,
+        workload: str | Path,
+        *,
+        clients: int = 8,
+        seconds: float = 2.0,
+        start: Mapping[str, float | str] | None = None,
+        bounds: Mapping[str, tuple[float | str, float | str]] | None = None,
+        allow_writes: bool = False,
+        seed: int = 0,
+    ) -> None:
+        if not (1 <= clients <= MAX_CLIENTS and 0 < seconds <= 3600):
+            raise InputError(
+                f"clients must be from 1 to {MAX_CLIENTS:,}, and seconds above 0 and up to 3,600"
+            )
+        self._url, self._queries = url.strip(), read_workload(Path(workload), self.dialect)
+        self._clients, self._seconds, self._seed, self._writes = clients, seconds, seed, allow_writes
+        self._start, self._bounds = start or {}, bounds or {}
+
+    def measure(self) -> Tuning:
+        """The starting settings' latency and throughput. It changes nothing, and so runs no writes."""
+        with self._bench(dry_run=True) as bench:
+            return Tuning(
+                bench.server.label, bench.server.knobs, bench.start, None, bench.trials, [], bench.trials, []
+            )
+
+    def tune(self, trials: int = 100) -> Tuning:
+        """`trials` counts all of them, those that measure the start and confirm the result too."""
+        from proctor.apps.database.search import Search
+
+        if not MIN_TRIALS <= trials <= MAX_TRIALS:
+            raise InputError(f"trials must be from {MIN_TRIALS} to {MAX_TRIALS:,}")
+        rounds = min(_ROUNDS, trials // 5)
+        with self._bench(dry_run=False) as bench, progress("trials", trials, bench.spent) as advance:
+            start, server = bench.start, bench.server
+            best = Search(bench).run(
+                trials - 2 * rounds, lambda each: advance(1, f"p95 {1000 * each.p95:,.0f} ms")
+            )
+            changes = {name: value for name, value in best.items() if value != start[name]}
+            advance(0, "confirming")
+            before, after = bench.interleaved([start, best], rounds) if changes else (bench.trials[:3], [])
+            advance(2 * rounds, "")
+            advice = server.advice(changes if is_gain(after, before) else {})
+            return Tuning(server.label, server.knobs, start, best, before, after, bench.trials, advice)
+
+    @abstractmethod
+    def _open(self, *, dry_run: bool) -> Server: ...
+
+    @contextmanager
+    def _bench(self, *, dry_run: bool) -> Iterator[Bench]:
+        with closing(self._open(dry_run=dry_run)) as server:
+            start = dict(server.first)
+            for name, given in self._start.items():
+                knob = named(server.knobs, name)
+                start[knob.name] = value = knob.parsed(given)
+                if not value and knob.low and knob.unit not in ("s", "MB"):
+                    raise InputError(f"{knob.name} cannot start at zero")
+            server.knobs = narrowed(server.knobs, self._bounds)
+            yield Bench(server, self._queries, start, self._clients, self._seconds, self._seed)
+
+
+class PostgreSQLOptimizer(Optimizer):
+    """Tunes `work_mem`, `jit`, `parallel_workers`, `timeout` and `pool_size`."""
+
+    dialect = SQL
+
+    def _open(self, *, dry_run: bool) -> Server:
+        require("postgres", "tuning PostgreSQL", "psycopg")
+        from proctor.apps.database.postgres import Postgres
+
+        return Postgres(self._url, self._clients, allow_writes=self._writes and not dry_run)
+
+
+class ArangoDBOptimizer(Optimizer):
+    """Tunes `cache`, `timeout`, `threads` and `connections`."""
+
+    dialect = AQL
+
+    def _open(self, *, dry_run: bool) -> Server:
+        require("arango", "tuning ArangoDB", "arango")
+        from proctor.apps.database.arango import Arango
+
+        return Arango(self._url, self._clients, allow_writes=self._writes and not dry_run, dry_run=dry_run)

@@ -1,0 +1,129 @@
+"""Before and after, from interleaved trials, and whether the difference is worth keeping."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+import proctor
+from proctor.apps.database.knobs import Knob, Setting
+from proctor.apps.database.trials import Trial
+from proctor.core.errors import InputError
+from proctor.exam.statistics import Estimate, estimate
+
+FORMAT = 1
+
+
+def geometric_mean(values: Sequence[float] | np.ndarray) -> Estimate:
+    logs = np.log(np.maximum(values, 1e-9))
+    # The shift keeps logarithms that are all zero from being read as a share.
+    found = estimate(logs + 0.5)
+    low, high = (None if each is None else float(np.exp(each - 0.5)) for each in (found.low, found.high))
+    return Estimate(float(np.exp(logs.mean())), low, high, found.count)
+
+
+def ratio(after: Sequence[Trial], before: Sequence[Trial], measure: str) -> Estimate:
+    """Round by round."""
+    ours, theirs = (np.array([getattr(each, measure) for each in own]) for own in (after, before))
+    return geometric_mean(ours / np.maximum(theirs, 1e-9))
+
+
+def is_gain(after: Sequence[Trial], before: Sequence[Trial]) -> bool:
+    """One of latency and throughput is shown to be better, the other is no worse, and no more fails."""
+    if len(after) < 2 or any(each.cut_short for each in after):
+        return False
+    latency, throughput = ratio(after, before, "p95"), ratio(after, before, "throughput")
+    shown = (latency.high or 1) < 1 or (throughput.low or 1) > 1
+    sound = fmean(each.errors for each in after) <= fmean(each.errors for each in before)
+    return shown and sound and latency.mean <= 1 <= throughput.mean
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """`after` is of the `candidate`, and is empty if none was worth confirming. `trials` are all of them."""
+
+    server: str
+    knobs: Sequence[Knob]
+    start: Setting
+    candidate: Setting | None
+    before: Sequence[Trial]
+    after: Sequence[Trial]
+    trials: Sequence[Trial]
+    advice: Sequence[str]
+
+    @property
+    def gain(self) -> bool:
+        return is_gain(self.after, self.before)
+
+    @property
+    def keep(self) -> Setting:
+        return self.candidate if self.candidate and self.gain else self.start
+
+    def roll_out(self, store: str | Path, rollout: Any = "canary", **options: Any) -> Any:
+        """A `proctor.Decider` whose actions are settings: those to keep, with the start as the control."""
+        if not self.gain:
+            raise InputError("no gain was found, so there is nothing to roll out")
+        tuned, start = dict(self.keep), dict(self.start)
+        return proctor.Decider(
+            store, [start, tuned], learner=lambda context: tuned, default=start, rollout=rollout, **options
+        )
+
+    def record(self) -> dict[str, Any]:
+        sides = {"before": self.before, "after": self.after}
+        figures = {
+            name: {
+                "p95_seconds": asdict(geometric_mean([each.p95 for each in own])),
+                "throughput": asdict(geometric_mean([each.throughput for each in own])),
+                "errors": fmean(each.errors for each in own),
+            }
+            for name, own in sides.items()
+            if own
+        }
+        ratios = {
+            each: asdict(ratio(self.after, self.before, each)) for each in ("p95", "throughput") if self.after
+        }
+        return {
+            "version": FORMAT,
+            "server": self.server,
+            "gain": self.gain,
+            **{name: getattr(self, name) for name in ("start", "candidate", "keep", "advice")},
+            **figures,
+            "ratios": ratios,
+            "trials": list(map(asdict, self.trials)),
+        }
+
+    def __str__(self) -> str:
+        sides = [own for own in (self.before, self.after) if own]
+        rows = [["", "before", "after", "after / before"] if self.after else ["", "now"]]
+        for title, measure, scale in (
+            ("p95 latency, ms", "p95", 1000),
+            ("queries a second", "throughput", 1),
+        ):
+            means = [geometric_mean([scale * getattr(each, measure) for each in own]) for own in sides]
+            means += [ratio(self.after, self.before, measure)] if self.after else []
+            rows.append([title, *map(_shown, means)])
+        rows.append(["failed queries", *(f"{fmean(each.errors for each in own):.1%}" for own in sides)])
+        rows += [
+            [knob.name, *(knob.shown(own[0].setting[knob.name]) for own in sides)] for knob in self.knobs
+        ]
+        table = [
+            "".join(f"{cell:<{26 if at else 18}}" for at, cell in enumerate(row)).rstrip() for row in rows
+        ]
+        verdict = "Keep these settings:" if self.gain else "No gain found. Keep the settings as they are."
+        closing = ["", verdict, *(f"  {line}" for line in self.advice)] if self.candidate else []
+        return "\n".join(
+            [f"{self.server}: means of {len(self.before)} trials, with 95% intervals", "", *table, *closing]
+        )
+
+
+def _shown(value: Estimate) -> str:
+    def rounded(number: float) -> str:
+        return f"{float(f'{number:.3g}'):,g}"
+
+    span = (
+        "" if value.low is None or value.high is None else f" [{rounded(value.low)}, {rounded(value.high)}]"
+    )
+    return rounded(value.mean) + span

@@ -1,0 +1,159 @@
+"""One trial: a fixed number of callers work through a hand of queries under one setting."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from proctor.apps.database.knobs import Setting, point_of
+from proctor.apps.database.server import QueryFailed, Server
+from proctor.apps.database.workload import Query, dealt
+from proctor.core.errors import InputError
+from proctor.core.problems import generator
+
+FAILED_SECONDS = 30.0
+"""The least latency that a failed query counts as: the longest timeout."""
+_FEWEST, _MOST, _OVERRUN, _ERROR_PRICE, _REFERENCES = 40, 20_000, 1.5, 10.0, 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`p95` is in seconds, and `throughput` in answered queries a second. `errors` is a share of queries."""
+
+    setting: Setting
+    p95: float
+    throughput: float
+    errors: float
+    seconds: float
+    metrics: Mapping[str, float]
+    cut_short: bool = False
+
+
+class Bench:
+    """Latency includes the wait for a connection, first come first served, so a small pool hides nothing.
+
+    Making one measures the `start`, and sizes the hand so that a trial there takes about `seconds`.
+    """
+
+    def __init__(
+        self,
+        server: Server,
+        queries: Sequence[Query],
+        start: Setting,
+        clients: int,
+        seconds: float,
+        seed: int,
+    ) -> None:
+        self.server, self.start, self.clients, self.seed = server, start, clients, seed
+        self.trials: list[Trial] = []
+        fewest = max(_FEWEST, 3 * clients)
+        self._deal(queries, fewest, set())
+        warm_up = self._play(start, "warm-up")
+        known = set(self.hand)
+        self._deal(queries, max(fewest, min(_MOST, round(fewest * seconds / warm_up.seconds))), known)
+        self.trials += [self._play(start, number) for number in range(_REFERENCES)]
+        self.reference = replace(
+            sorted(self.trials, key=lambda each: each.seconds)[1],
+            p95=float(np.median([each.p95 for each in self.trials])),
+            errors=max(each.errors for each in self.trials),
+        )
+        if self.reference.errors == 1:
+            raise InputError(
+                f"{server.label}: every query failed or timed out, so there is nothing to compare"
+            )
+
+    @property
+    def spent(self) -> int:
+        """Trials so far, with the warm-up."""
+        return len(self.trials) + 1
+
+    def trial(self, setting: Setting) -> Trial:
+        """It ends the moment that it has failed more queries than the start, or taken half as long again."""
+        trial = self._play(
+            setting, len(self.trials), _OVERRUN * self.reference.seconds, self.reference.errors
+        )
+        self.trials.append(
+            replace(trial, p95=max(trial.p95, self.reference.p95)) if trial.cut_short else trial
+        )
+        return self.trials[-1]
+
+    def interleaved(self, settings: Sequence[Setting], rounds: int, *stream: object) -> list[list[Trial]]:
+        """Whole trials of each setting, which take turns to go first and share each round's order of queries.
+
+        They end early if one fails more queries than the start did.
+        """
+        found: list[list[Trial]] = [[] for _ in settings]
+        for number in range(rounds):
+            for at in np.roll(range(len(settings)), number):
+                limit = 1.0 if settings[at] == self.start else self.reference.errors
+                found[at].append(self._play(settings[at], ("round", *stream, number), errors=limit))
+                self.trials.append(found[at][-1])
+            if any(own[-1].cut_short for own in found):
+                break
+        return found
+
+    def gains(self, trial: Trial) -> tuple[float, float, float]:
+        """Against the start: the logarithms of how many times better p95 and throughput are, and errors."""
+        faster = math.log(self.reference.p95 / trial.p95)
+        busier = math.log(max(trial.throughput / self.reference.throughput, 1e-3))
+        return faster, busier, trial.errors - self.reference.errors
+
+    def reward(self, trial: Trial) -> float:
+        """0 at the start. It is cut off below, because how bad a bad setting is matters little."""
+        faster, busier, errors = self.gains(trial)
+        knobs = self.server.knobs
+        used = (point_of(knobs, trial.setting) - point_of(knobs, self.start)) @ [knob.price for knob in knobs]
+        return max(-1.5, faster + busier - _ERROR_PRICE * errors - float(used))
+
+    def _deal(self, queries: Sequence[Query], count: int, admitted: set[Query]) -> None:
+        self.hand = dealt(queries, count)
+        for query in dict.fromkeys(self.hand):
+            if query not in admitted:
+                self.server.admit(query)
+
+    def _play(
+        self, setting: Setting, order: object, deadline: float = math.inf, errors: float = 1.0
+    ) -> Trial:
+        waiting = (self.hand[at] for at in generator("order", self.seed, order).permutation(len(self.hand)))
+        latencies, failures = list[float](), 0
+        with self.server.configured(setting) as width:
+            self.server.metrics()
+            with ThreadPoolExecutor(width) as pool:
+                began, running = time.perf_counter(), set[Future[tuple[float, bool]]]()
+                try:
+                    while failures <= errors * len(self.hand) and time.perf_counter() < began + deadline:
+                        for query in islice(waiting, self.clients - len(running)):
+                            running.add(pool.submit(self._answer, query, time.perf_counter()))
+                        if not running:
+                            break
+                        done, running = wait(running, 0.1, FIRST_COMPLETED)
+                        for seconds, failed in map(Future.result, done):
+                            latencies.append(max(seconds, FAILED_SECONDS * failed))
+                            failures += failed
+                    seconds = time.perf_counter() - began
+                finally:
+                    pool.shutdown(wait=False, cancel_futures=True)
+                    if running:
+                        self.server.interrupt()
+        return Trial(
+            setting,
+            float(np.quantile(latencies or [seconds], 0.95)),
+            (len(latencies) - failures) / seconds,
+            failures / max(1, len(latencies)),
+            seconds,
+            self.server.metrics(),
+            len(latencies) < len(self.hand),
+        )
+
+    def _answer(self, query: Query, asked: float) -> tuple[float, bool]:
+        try:
+            self.server.run(query)
+        except QueryFailed as error:
+            if not error.passing and not self.trials:
+                raise InputError(f"{query.place}: {error}") from None
+            return time.perf_counter() - asked, True
+        return time.perf_counter() - asked, False

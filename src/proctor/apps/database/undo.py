@@ -1,0 +1,48 @@
+"""A note on disk of a server's first settings, which outlives a crash."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from proctor.core.errors import InputError
+from proctor.core.problems import digest
+from proctor.runs.documents import read_document
+from proctor.runs.files import write_atomically
+from proctor.runs.storage import check_format
+
+FORMAT = 1
+
+
+class Undo:
+    """Held by one tuner of a server at a time, or the second would take a trial's settings for the first."""
+
+    def __init__(self, server: str) -> None:
+        home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+        self.server, self.path = server, home / "proctor" / f"undo-{digest(server):x}.json"
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(self.path.with_suffix(".lock"))
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"{server}: another process is tuning it") from None
+
+    def pending(self) -> Any:
+        if not self.path.exists():
+            return None
+        note = read_document(self.path)
+        check_format(self.path, note.get("version"), FORMAT)
+        return note["settings"]
+
+    def remember(self, settings: Any) -> None:
+        write_atomically(
+            self.path, json.dumps({"version": FORMAT, "server": self.server, "settings": settings})
+        )
+
+    def forget(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._lock.release()
