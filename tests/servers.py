@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -13,7 +14,17 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+ROOT = Path(__file__).parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LOOPBACK = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    # Ray then takes 127.0.0.1 for its address, on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_health_check_period_ms": "1000",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
 
 
 def free_port():
@@ -91,6 +102,39 @@ def postgres(password="s3cret-word"):
             yield f"postgresql://proctor:{password}@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "-m", "immediate", "stop")
+
+
+@contextmanager
+def ray_cluster(*nodes):
+    """The address of a Ray cluster. Each node is given as its own environment variables, the head's first."""
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
+        # Without this file the head asks cloud metadata servers where it is, even with usage statistics off.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        with subprocess.Popen(
+            [sys.executable, ROOT / "tests" / "ray_nodes.py", *map(json.dumps, nodes)],
+            env=os.environ | LOOPBACK | {"HOME": home, "RAY_TMPDIR": home},
+            cwd=home,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as process:
+            yield process.stdout.readline().strip()
+
+
+def torchrun(*arguments):
+    """Two ranks of a module, from the project's folder."""
+    command = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        "2",
+        "--master-addr",
+        "127.0.0.1",
+    ]
+    command += ["--master-port", free_port(), "-m", *arguments]
+    options = {"cwd": ROOT, "env": os.environ | LOOPBACK, "timeout": 600}
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
 
 
 def completion(text, **message):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -79,6 +80,23 @@ class Mortal(Aim):
         name, after = os.environ.get("SIGNAL_AFTER", "none:-1").split(":")
         if Mortal.draws == int(after):
             os.kill(os.getpgrp(), getattr(signal, name))
+        return super().draw(level, split, rng)
+
+
+class Doomed(Aim):
+    """On a node that has the environment variable, it kills its worker, and later the node."""
+
+    draws = 0
+
+    def draw(self, level, split, rng):
+        Doomed.draws += 1
+        if Doomed.draws == 20 and (graves := os.environ.get("GRAVES")):
+            worker, node = Path(graves, "worker"), Path(graves, "node")
+            if worker.exists():
+                node.touch()
+                os.kill(os.getppid(), signal.SIGKILL)
+            worker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
         return super().draw(level, split, rng)
 
 

@@ -2,21 +2,26 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing, redirect_stderr
+from io import StringIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from proctor import api
 from proctor.agents import recipe as agents
 from proctor.core.errors import InputError
+from proctor.core.processes import Pool
+from proctor.core.ranks import WORLD, joined
 from proctor.exam.comparison import Comparison, compare_variants
 from proctor.exam.entrants import sittings_in
 from proctor.ops.objective import Objective
-from proctor.runs.files import write_atomically
+from proctor.runs.files import drafting, write_atomically
 from proctor.runs.folder import RunFolder, default_folder
 from proctor.runs.inheritance import inherit
 from proctor.runs.recipes import differences
-from proctor.runs.terminal import note
+from proctor.runs.terminal import note, progress
 from proctor.training import recipe as tasks
 
 Ladder = Mapping[str, Mapping[str, Any] | None]
@@ -44,11 +49,17 @@ def ablate(
     debug: bool = False,
     device: str = "auto",
     workers: int = 1,
+    ray: str | None = None,
 ) -> Comparison:
     """Train each rung with each seed, and compare them. A rung's dotted keys are added to those before it.
 
     The ladder is by default the recipe's, or else the one from GRPO to DAPO.
     """
+    with joined():
+        if WORLD.size > 1:
+            raise InputError(
+                "an ablation is started once, and not by torchrun; spread it with --workers or --ray"
+            )
     given = api.open_recipe(recipe)
     folder = default_folder(f"{given.name}-ablation", resume=resume) if out is None else Path(out)
     rungs = _rungs(given, ladder or given.data.get("ladder"), dict(overrides or {}))
@@ -59,19 +70,28 @@ def ablate(
     _claim(folder, resume=resume)
 
     runs: dict[str, list[Path]] = {name: [] for name in rungs}
-    first = next(iter(rungs))
+    first, waiting = next(iter(rungs)), list[tuple[str, RunFolder, dict[str, Any]]]()
     for seed in range(plans[first]["seed"], plans[first]["seed"] + seeds):
         for number, name in enumerate(rungs, start=1):
             slug = re.sub(r"\W+", "-", name.lower()).strip("-")[:60]
             run, plan = RunFolder(folder / f"{number}-{slug}" / f"seed-{seed}"), plans[name] | {"seed": seed}
             runs[name].append(run.path)
+            waiting.append((name, run, plan))
+    imports = plans[first].get("imports")
+    with api.pools(workers, ray, imports and Path(imports)) as make_pool:
+        if "agent" in given.data and (pool := make_pool()):
+            with closing(pool):
+                _side_by_side(
+                    pool, [(run, plan) for _, run, plan in waiting if not run.path.exists()], device
+                )
+        for name, run, plan in waiting:
             if (run.path / "report.html").exists() and not differences(run.recipe(), plan):
                 continue
-            note(f"\n{name}, seed {seed}")
+            note(f"\n{name}, seed {plan['seed']}")
             changed = {key.partition(".")[0] for key in differences(plans[first], plans[name])}
             if not run.started and name != first and changed <= set(_AFTER_CLONING):
-                inherit(RunFolder(runs[first][-1]), run, plan, but="grpo")
-            own = rungs[name] | {"seed": seed}
+                inherit(RunFolder(runs[first][runs[name].index(run.path)]), run, plan, but="grpo")
+            own = rungs[name] | {"seed": plan["seed"]}
             api.train(
                 recipe,
                 run.path,
@@ -80,9 +100,28 @@ def ablate(
                 debug=debug,
                 device=device,
                 workers=workers,
+                ray=ray,
             )
     variants = {name: sittings_in(paths) for name, paths in runs.items()}
     return compare_variants(variants, folder, measure, ladder=True)
+
+
+def _side_by_side(pool: Pool, jobs: Sequence[tuple[RunFolder, dict[str, Any]]], device: str) -> None:
+    """An agent learns in one process, so each worker gets whole runs. Their files come back as results."""
+    results = pool.map(_files_of_a_run, [device], [plan for _, plan in jobs])
+    with progress("runs", len(jobs)) as advance:
+        for (run, _), files in zip(jobs, results, strict=True):
+            with drafting(run.path) as draft:
+                for name, content in files.items():
+                    write_atomically(draft / name, content)
+                draft.replace(run.path)
+            advance(1, "")
+
+
+def _files_of_a_run(device: str, plan: Mapping[str, Any]) -> dict[str, bytes]:
+    with TemporaryDirectory() as folder, redirect_stderr(StringIO()):
+        run = api.train(plan, folder, device=device).run
+        return {str(path.relative_to(run)): path.read_bytes() for path in run.rglob("*") if path.is_file()}
 
 
 def _rungs(given: api.Given, ladder: Any, overrides: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -1,19 +1,27 @@
 """Training, examining and loading, for either kind of recipe: a task's or an agent's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from proctor.agents import pipeline as agents
 from proctor.agents.saving import load_agent
 from proctor.core.errors import InputError
+from proctor.core.importing import search_also
 from proctor.core.lazy import require
 from proctor.core.policy import Policy
+from proctor.core.processes import Pool, processes
+from proctor.core.ranks import WORLD, joined
 from proctor.core.text import LanguageModel
 from proctor.exam.report import Outcome
+from proctor.runs.files import unused
 from proctor.runs.folder import RunFolder, default_folder
 from proctor.runs.journal import Alert
+from proctor.runs.profile import Profile
 from proctor.runs.recipes import find_recipe, read_recipe
+from proctor.runs.terminal import note
 from proctor.training import pipeline as tasks
 from proctor.training.recipe import resolve
 
@@ -47,35 +55,76 @@ def train(
     device: str = "auto",
     workers: int = 1,
     on_alert: Callable[[Alert], object] | None = None,
+    ray: str | None = None,
+    ranks: int | None = None,
+    shard: bool = False,
+    profile: bool = False,
 ) -> Outcome:
     """Run a recipe: a built-in name, a YAML file, or the same content as a dict.
 
     `overrides` maps dotted keys to values. `workers` are the processes that play a task's episodes; with
     more than one, a script needs the usual `if __name__ == "__main__"` guard. `on_alert` gets each of the
     monitor's alerts as it is raised. `only` runs one stage of a task's recipe, after those that `out` holds.
+
+    `ray` is the address of a cluster to play on or, with `ranks`, to learn on in that many processes.
+    `shard` splits a language model among the ranks. `profile` reports each stage's time and memory.
     """
     data, name, source, folder = open_recipe(recipe)
     data = {key: value for key, value in data.items() if key != "ladder"}
-    run = RunFolder(default_folder(name, resume=resume or bool(only)) if out is None else Path(out))
-    if "agent" in data:
-        if only is not None:
-            raise InputError(f"--only is for a task's recipe; {source} names an agent, which has no stages")
-        return agents.train(
-            data, overrides or {}, source, folder, run, resume=resume, debug=debug, device=device
+    if ranks is not None and (ray is None or ranks < 1):
+        raise InputError("--ranks goes with --ray; on your own machines, start the command with torchrun")
+    with joined():
+        run = RunFolder(default_folder(name, resume=resume or bool(only)) if out is None else Path(out))
+        if "agent" in data:
+            if only is not None:
+                raise InputError(
+                    f"--only is for a task's recipe; {source} names an agent, which has no stages"
+                )
+            _alone(ray, several=bool(ranks or shard))
+            with _profiled(run, profile):
+                return agents.train(
+                    data, overrides or {}, source, folder, run, resume=resume, debug=debug, device=device
+                )
+        plan, resume = (
+            resolve(data, overrides or {}, source, folder, debug=debug),
+            run.started if only else resume,
         )
-    plan = resolve(data, overrides or {}, source, folder, debug=debug)
-    means = tasks.Means(_speaker, device, workers)
-    return tasks.train(plan, run, means, resume=run.started if only else resume, only=only, on_alert=on_alert)
+        if ray and plan.recipe.model and not ranks:
+            note(
+                "warning: a language model plays where it learns, so without --ranks the cluster is not used"
+            )
+        with pools(workers, ray, plan.recipe.imports) as pool:
+            means = tasks.Means(_speaker, device, partial(processes, 1) if ranks else pool, shard)
+
+            def work() -> Outcome:
+                search_also(plan.recipe.imports)
+                with joined(), _profiled(run, profile):
+                    return tasks.train(plan, run, means, resume=resume, only=only, on_alert=on_alert)
+
+            if not ranks:
+                return work()
+            from proctor.cluster.ranks import on_ranks
+
+            return on_ranks(work, ranks, device, run.path.parent)
 
 
 def examine(
-    run: str | Path, episodes: int | None = None, *, device: str = "auto", workers: int = 1
+    run: str | Path,
+    episodes: int | None = None,
+    *,
+    device: str = "auto",
+    workers: int = 1,
+    ray: str | None = None,
+    shard: bool = False,
 ) -> Outcome:
     """Sit a run's exam again. One of another size is written beside the first, as `exam-N.json`."""
     folder = RunFolder(Path(run))
-    if "agent" in folder.recipe():
-        return agents.examine(folder, episodes, device)
-    return tasks.examine(folder, episodes, tasks.Means(_speaker, device, workers))
+    with joined():
+        if "agent" in folder.recipe():
+            _alone(ray, several=shard)
+            return agents.examine(folder, episodes, device)
+        with pools(workers, ray, tasks.stored(folder).recipe.imports) as pool:
+            return tasks.examine(folder, episodes, tasks.Means(_speaker, device, pool, shard))
 
 
 def load(
@@ -92,6 +141,39 @@ def load(
     if env is not None or network is not None or not best:
         raise InputError(f"{run}: trained a task's policy, and env, network and best are for agents")
     return tasks.load(folder, tasks.Means(_speaker, device))
+
+
+@contextmanager
+def pools(workers: int, ray: str | None, imports: Path | None) -> Iterator[Callable[[], Pool | None]]:
+    """What makes a pool: of the cluster's CPUs, or of local processes."""
+    if ray is None:
+        yield partial(processes, workers)
+        return
+    require("ray", "--ray", "ray")
+    from proctor.cluster.pool import RayPool, connected
+
+    with connected(ray, imports):
+        yield RayPool
+
+
+def _alone(ray: str | None, *, several: bool) -> None:
+    if several or WORLD.size > 1:
+        raise InputError(
+            "ranks are for a task's recipe; an agent learns in one process, or A3C in its workers"
+        )
+    if ray:
+        note("warning: an agent steps its own environments, so only `ablate` uses the cluster for it")
+
+
+@contextmanager
+def _profiled(run: RunFolder, wanted: bool) -> Iterator[None]:
+    if not wanted or WORLD.rank:
+        yield
+        return
+    with (profile := Profile()).recording():
+        yield
+    profile.write(unused(run.path, "profile", ".json"))
+    note(f"\n{profile}\n")
 
 
 def _speaker(model: LanguageModel) -> Policy:

@@ -65,7 +65,8 @@ def test_each_bandit_learns_from_each_kind_of_context(tmp_path, learner, context
 
 
 def test_hashed_text_reads_as_the_text_does():
-    assert features_of({"q": hashed("one two three")}) == features_of({"q": "one two three"})
+    terms = features_of({"q": "one two three"}).terms
+    assert len(terms) == 5 and features_of({"q": hashed("one two three")}).terms == terms
 
 
 def test_choices_do_not_depend_on_the_units_of_the_reward(tmp_path):

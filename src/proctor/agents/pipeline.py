@@ -24,6 +24,7 @@ from proctor.exam.report import Outcome, write_report
 from proctor.exam.results import Exam
 from proctor.runs.folder import RunFolder
 from proctor.runs.metrics import MetricLog
+from proctor.runs.profile import span
 from proctor.runs.recipes import validate
 from proctor.runs.storage import retrieve
 from proctor.runs.terminal import progress
@@ -69,6 +70,7 @@ def examine(run: RunFolder, episodes: int | None, device: str) -> Outcome:
         return _examine(run, plan, trial, device, "" if trial == usual else f"-{trial.episodes}")
 
 
+@span("learning")
 def _learn(agent: Agent[Any], run: RunFolder, plan: Plan) -> None:
     recipe, last, record = plan.recipe, checkpoint(run, "last"), None
     assert recipe.steps is not None
@@ -111,7 +113,8 @@ class _Keeper:
         metrics = {name: value for name, value in agent.metrics().items() if name != "steps"}
         if passed(recipe.validate_every) or agent.steps >= recipe.steps:
             seeds = seeds_for("validation", recipe.validation_episodes, agent.seed)
-            scores = play(agent, best_actions(agent), agent._source, seeds, recipe.exam.max_episode_steps)
+            with span("validating"):
+                scores = play(agent, best_actions(agent), agent._source, seeds, recipe.exam.max_episode_steps)
             score = fmean(each["reward"] for each in scores)
             self.log.append(agent.name, agent.steps, metrics | {"validation/reward": score})
             # On a tie the later agent is kept: at a ceiling such as CartPole's it is the steadier.
@@ -125,6 +128,7 @@ class _Keeper:
         self.advance(min(agent.steps, recipe.steps) - before, self.status)
 
 
+@span("exam")
 def _examine(run: RunFolder, plan: Plan, trial: Trial, device: str, suffix: str = "") -> Outcome:
     agent = load_agent(run.path, device=device)
     source, seeds = agent._source, seeds_for("exam", trial.episodes, trial.seed)

@@ -11,6 +11,7 @@ import typer
 
 from proctor.cli import live
 from proctor.core.errors import InputError
+from proctor.core.ranks import WORLD
 from proctor.runs.options import AsJson
 from proctor.runs.terminal import complain, note, say, say_json
 
@@ -34,6 +35,10 @@ Overrides = Annotated[
 Resume = Annotated[bool, typer.Option("--resume", help="Continue from the last checkpoint.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Go through every stage in seconds.")]
 Measure = Annotated[str | None, typer.Option(help="What to compare. [default: success, or else reward]")]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A running Ray cluster to use: auto, or HOST:PORT.")
+]
+Shard = Annotated[bool, typer.Option("--shard", help="Split a language model among the ranks, by FSDP.")]
 Workers = Annotated[
     int | None,
     typer.Option(
@@ -78,6 +83,12 @@ def train(
         typer.Option(metavar="STAGE", help="Run one stage, after those that the run has finished."),
     ] = None,
     debug: Debug = False,
+    ray: Ray = None,
+    ranks: Annotated[
+        int | None, typer.Option(min=1, help="With --ray: learn in this many processes, by Ray Train.")
+    ] = None,
+    shard: Shard = False,
+    profile: Annotated[bool, typer.Option("--profile", help="Show each stage's time and memory.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Train a policy from a recipe, and examine it."""
@@ -105,6 +116,10 @@ def train(
             debug=debug,
             device=device,
             workers=count,
+            ray=ray,
+            ranks=ranks,
+            shard=shard,
+            profile=profile,
         )
     except KeyboardInterrupt as interrupt:
         note("\n".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]))
@@ -122,12 +137,16 @@ def exam(
     ] = None,
     device: Device = "auto",
     workers: Workers = None,
+    ray: Ray = None,
+    shard: Shard = False,
     as_json: AsJson = False,
 ) -> None:
     """Set a run's policy and its baselines the same unseen problems."""
     from proctor import api
 
-    _report(api.examine(run, episodes, device=device, workers=workers or _cores()), as_json)
+    _report(
+        api.examine(run, episodes, device=device, workers=workers or _cores(), ray=ray, shard=shard), as_json
+    )
 
 
 @app.command()
@@ -154,6 +173,7 @@ def ablate(
     out: Annotated[Path | None, typer.Option(help="For its runs and results. [default: under runs/]")] = None,
     resume: Resume = False,
     debug: Debug = False,
+    ray: Ray = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a ladder of variants, each added to the last, and compare them."""
@@ -161,7 +181,13 @@ def ablate(
     from proctor.runs.recipes import parse_overrides
 
     overrides, count = parse_overrides(settings or []), workers or (1 if debug else _cores())
-    options: dict[str, Any] = {"resume": resume, "debug": debug, "device": device, "workers": count}
+    options: dict[str, Any] = {
+        "resume": resume,
+        "debug": debug,
+        "device": device,
+        "workers": count,
+        "ray": ray,
+    }
     try:
         comparison = climb(recipe, out, seeds=seeds, overrides=overrides, measure=measure, **options)
     except KeyboardInterrupt:
@@ -196,7 +222,7 @@ def _report(outcome: "Outcome", as_json: bool) -> None:
         paths = {"run": str(outcome.run), "report": outcome.report and str(outcome.report)}
         say_json({**paths, **summary, "alerts": alerts})
         return
-    if outcome.exam:
+    if outcome.exam and not WORLD.rank:
         print_exam(outcome.exam)
     for alert in outcome.alerts:
         say(str(alert))
@@ -213,6 +239,9 @@ def _present(comparison: "Comparison", as_json: bool) -> None:
 
 
 def _cores() -> int:
+    """Under torchrun, the ranks have them already."""
+    if "LOCAL_RANK" in os.environ:
+        return 1
     return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 

@@ -1,5 +1,6 @@
 """Where torch computes, and keeping its global state out of the results."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,10 +11,12 @@ from threadpoolctl import ThreadpoolController
 
 from proctor.core.errors import InputError
 from proctor.core.problems import digest
+from proctor.core.ranks import WORLD
 
 
 def choose_device(name: str) -> torch.device:
-    """The named device. 'auto' is a CUDA card where there is one, and otherwise the CPU."""
+    """The named device. 'auto' is a CUDA card where there is one, and otherwise the CPU. Ranks take one
+    each."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.lower().partition(":")
@@ -22,6 +25,13 @@ def choose_device(name: str) -> torch.device:
         raise InputError(f"'{name}' is not a device; use auto, cpu, cuda, cuda:N or mps")
     if int(index or 0) >= present[kind]:
         raise InputError(f"this machine has no device '{name}'; use --device auto")
+    if kind == "cuda" and WORLD.size > 1:
+        if index:
+            raise InputError("each rank takes a card of its own; use --device cuda, and CUDA_VISIBLE_DEVICES")
+        if (own := int(os.environ.get("LOCAL_RANK", 0))) >= present[kind]:
+            raise InputError(f"this machine has {present[kind]} cards, which is fewer than its ranks")
+        torch.cuda.set_device(own)
+        return torch.device(kind, own)
     return torch.device(name.lower())
 
 

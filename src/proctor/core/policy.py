@@ -38,6 +38,10 @@ class Policy(nn.Module, ABC):
     def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
         """Log-probabilities of recorded turns, and the mask of real tokens. Both are [turns, tokens]."""
 
+    def shard(self, device: torch.device) -> None:
+        """Split the weights among the ranks, and move this one's part to the device."""
+        raise InputError("--shard is for a language model; a small network is copied to every rank")
+
     def export(self, folder: Path) -> None:
         """Write the policy in another library's format, if there is one that its users expect."""
 

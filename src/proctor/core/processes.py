@@ -1,9 +1,66 @@
-"""What every worker process does first."""
+"""Other processes to work in."""
 
 import multiprocessing
 import os
 import signal
 import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, Protocol, TypeVar
+
+from proctor.core.errors import InputError
+
+Result = TypeVar("Result")
+Pending = TypeVar("Pending")
+AHEAD = 4
+"""Jobs handed out for each worker, so that none waits and results do not pile up."""
+
+
+class Pool(Protocol):
+    def map(
+        self, work: Callable[..., Result], shared: Sequence[Any], items: Iterable[Any]
+    ) -> Iterator[Result]:
+        """`work(*shared, item)` for each item, in order."""
+
+    def close(self) -> None: ...
+
+
+class Processes:
+    """Spawned, because a fork after a threaded solve or torch call can hang."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), serve_parent)
+
+    def map(
+        self, work: Callable[..., Result], shared: Sequence[Any], items: Iterable[Any]
+    ) -> Iterator[Result]:
+        submitted = (self._pool.submit(work, *shared, item) for item in items)
+        return (future.result() for future in ahead(submitted, AHEAD * self.count))
+
+    def close(self) -> None:
+        processes = list(self._pool._processes.values())  # public only from Python 3.14
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        for process in processes:
+            process.kill()
+
+
+def processes(count: int) -> Pool | None:
+    """None for one, which is this process."""
+    if count < 1:
+        raise InputError(f"the number of workers must be at least 1, not {count}")
+    return Processes(count) if count > 1 else None
+
+
+def ahead(submitted: Iterable[Pending], count: int) -> Iterator[Pending]:
+    """The same, with up to `count` more drawn than have been yielded."""
+    pending: deque[Pending] = deque()
+    for each in submitted:
+        pending.append(each)
+        if len(pending) > count:
+            yield pending.popleft()
+    yield from pending
 
 
 def serve_parent() -> None:

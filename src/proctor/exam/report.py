@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from proctor.core import ranks
 from proctor.exam.figures import components_figure, curves_figure, scores_figure
 from proctor.exam.results import Exam
 from proctor.exam.table import level_rows, rows, verdicts
@@ -16,6 +17,7 @@ from proctor.runs.files import write_atomically
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import read_metrics
+from proctor.runs.profile import span
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Outcome:
     alerts: Sequence[Alert] = ()
 
 
+@span("report")
+@ranks.once
 def write_report(run: RunFolder, exam: Exam, suffix: str = "", animation: bytes | None = None) -> Path:
     """Write `exam{suffix}.json` and `report{suffix}.html` into the run, and return the page's path."""
     write_atomically(run.path / f"exam{suffix}.json", json.dumps(exam.record(), allow_nan=False))

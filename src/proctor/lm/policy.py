@@ -12,10 +12,12 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GradientCheckpointingLayer
 
+from proctor.core import ranks
 from proctor.core.distributions import Categorical
 from proctor.core.episode import Turn
 from proctor.core.errors import InputError
 from proctor.core.policy import Policy
+from proctor.core.shards import is_sharded, split_like, whole
 from proctor.core.text import LanguageModel
 from proctor.lm.loading import load_model
 from proctor.lm.readers import PlainReader, Reader, TreeReader, reads_trees
@@ -34,10 +36,7 @@ class LanguagePolicy(Policy):
         super().__init__()
         model, self.tokenizer = load_model(settings)
         vars(self)["model"], self.settings, self.max_tokens = model, settings, settings.max_new_tokens
-        trained = {
-            name.replace(".", "/"): each for name, each in model.named_parameters() if each.requires_grad
-        }
-        self.trained = nn.ParameterDict(trained)
+        self._find_trained()
         core = model.get_base_model() if settings.lora else model
         self.wording = Wording(self.tokenizer, core, settings)
         self._plain, self._tree = PlainReader(core), TreeReader(core) if reads_trees(core) else None
@@ -106,8 +105,30 @@ class LanguagePolicy(Policy):
 
     def export(self, folder: Path) -> None:
         """An adapter for peft, or a whole model for transformers, with the tokenizer."""
+        sharded = any(map(is_sharded, self.parameters()))
+        self._write(folder, whole(dict(self.model.state_dict())) if sharded else None)
+
+    def shard(self, device: torch.device) -> None:
+        """An adapter is small, and every rank keeps all of it."""
+        from proctor.lm import sharding
+
+        core = self._plain.model
+        sharding.shard(core, list(self.parameters()) if self.settings.lora else [], device)
+        ranks.WORLD.lockstep = sharding.Passes(core, self._computing)
+        self._find_trained()
+        self.register_state_dict_post_hook(_gather)  # type: ignore[no-untyped-call]
+        self.register_load_state_dict_pre_hook(_split)  # type: ignore[no-untyped-call]
+
+    def _find_trained(self) -> None:
+        named = self.model.named_parameters()
+        self.trained = nn.ParameterDict(
+            {name.replace(".", "/"): each for name, each in named if each.requires_grad}
+        )
+
+    @ranks.once
+    def _write(self, folder: Path, weights: dict[str, Tensor] | None) -> None:
         with drafting(folder) as draft:
-            self.model.save_pretrained(draft)
+            self.model.save_pretrained(draft, state_dict=weights)
             self.tokenizer.save_pretrained(draft)
             shutil.rmtree(folder, ignore_errors=True)
             draft.replace(folder)
@@ -146,3 +167,14 @@ class LanguagePolicy(Policy):
         finally:
             for layer in layers:
                 layer.training = False
+
+
+def _gather(policy: LanguagePolicy, state: dict[str, Any], prefix: str, *details: Any) -> None:
+    """Checkpoints hold whole tensors, and so load with any number of ranks."""
+    state.update(whole({name: each for name, each in state.items() if name.startswith(prefix)}))
+
+
+def _split(policy: LanguagePolicy, state: dict[str, Any], prefix: str, *details: Any) -> None:
+    for name, parameter in policy.named_parameters(prefix.removesuffix(".")):
+        if name in state:
+            state[name] = split_like(state[name], parameter)

@@ -9,8 +9,12 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
+from proctor.core import ranks
 from proctor.core.errors import InputError
+from proctor.core.shards import split_like, whole
 from proctor.runs.storage import retrieve, store
+
+_store = ranks.once(store)
 
 
 @dataclass(frozen=True)
@@ -37,19 +41,20 @@ class Checkpoints:
 
     def save(self, step: int, score: float | None = None, extras: dict[str, Any] | None = None) -> None:
         """Record that `step` is done, with its validation score (higher is better) if it has one."""
-        weights = dict(self.network.state_dict())
+        state = self._state()
         record = -math.inf if self.position.best_score is None else self.position.best_score
         self.position = replace(self.position, step=step)
         # Best goes first. If a crash falls between the two, the replayed steps write the same file again.
         if score is not None and score > record:
             self.position = Position(step, step, score)
-            store(self.best, {"weights": weights, "position": asdict(self.position)})
-        store(self.last, self._state() | {"position": asdict(self.position), "extras": extras or {}})
+            _store(self.best, {"weights": state["weights"], "position": asdict(self.position)})
+        _store(self.last, state | {"position": asdict(self.position), "extras": extras or {}})
 
     def mark(self, step: int) -> None:
         """Keep the present weights and optimiser, to roll back to."""
-        store(self._marked(step), self._state())
+        _store(self._marked(step), self._state())
 
+    @ranks.once
     def keep_marks(self, steps: Collection[int]) -> None:
         for path in set(self.last.parent.glob("step-*.safetensors")) - set(map(self._marked, steps)):
             path.unlink()
@@ -69,17 +74,20 @@ class Checkpoints:
 
     def amend_best(self) -> None:
         """The network's present weights take the best ones' place."""
-        store(self.best, retrieve(self.best) | {"weights": dict(self.network.state_dict())})
+        _store(self.best, retrieve(self.best) | {"weights": dict(self.network.state_dict())})
 
     def _marked(self, step: int) -> Path:
         return self.last.with_name(f"step-{step}.safetensors")
 
     def _state(self) -> dict[str, Any]:
-        return {"weights": dict(self.network.state_dict()), "optimiser": self.optimiser.state_dict()}
+        return {"weights": dict(self.network.state_dict()), "optimiser": whole(self.optimiser.state_dict())}
 
     def _restore(self, path: Path) -> Any:
         state = retrieve(path)
         restore_weights(path, state, self.network)
+        parameters = [each for group in self.optimiser.param_groups for each in group["params"]]
+        for at, own in state["optimiser"].get("state", {}).items():
+            own |= {name: split_like(value, parameters[at]) for name, value in own.items()}
         self.optimiser.load_state_dict(state["optimiser"])
         return state
 

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from proctor.core import ranks
 from proctor.core.errors import InputError
 from proctor.runs.files import PARTIAL, discard, unused, write_atomically
 from proctor.runs.recipes import differences, read_recipe
@@ -46,6 +47,7 @@ class RunFolder:
         """The best checkpoint of the last stage that has trained the policy."""
         return self.best("grpo" if self.checkpoints("grpo").exists() else "cloning")
 
+    @ranks.once
     def finish(self, stage: str) -> None:
         (self.path / "finished").mkdir(exist_ok=True)
         (self.path / "finished" / stage).touch()
@@ -134,6 +136,7 @@ class RunFolder:
         return bool(names - {".lock", "recipe.yaml", "checkpoints"}) if ".lock" in names else bool(names)
 
 
+@ranks.once
 def default_folder(name: str, *, resume: bool) -> Path:
     """A new `runs/NAME`, `runs/NAME-2`, ...; or, to resume, the latest of them."""
     root = Path("runs")

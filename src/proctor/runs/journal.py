@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from proctor.core import ranks
 from proctor.core.errors import InputError
 from proctor.runs.files import write_atomically
 from proctor.runs.storage import check_format
@@ -89,5 +90,6 @@ class Journal(BaseModel):
         check_format(path, journal.format, FORMAT)
         return journal
 
+    @ranks.once
     def write(self, folder: Path) -> None:
         write_atomically(folder / "journal.json", self.model_dump_json(indent=1))

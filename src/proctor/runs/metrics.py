@@ -11,6 +11,7 @@ from pathlib import Path
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from proctor.core import ranks
 from proctor.core.errors import InputError
 from proctor.runs.files import write_atomically
 
@@ -45,8 +46,11 @@ class MetricLog:
         self._rewrite()
 
     def append(self, stage: str, step: int, values: Mapping[str, float]) -> None:
-        row = Row(stage, step, values)
-        self.rows.append(row)
+        self.rows.append(row := Row(stage, step, values))
+        self._extend(row)
+
+    @ranks.once
+    def _extend(self, row: Row) -> None:
         with self.path.open("ab") as log, self.events.open("ab") as events:
             log.write(row.line())
             events.write(_events([row]))
@@ -61,6 +65,7 @@ class MetricLog:
             self.rows = kept
             self._rewrite()
 
+    @ranks.once
     def _rewrite(self) -> None:
         write_atomically(self.path, b"".join(row.line() for row in self.rows))
         write_atomically(self.events, _events(self.rows))

@@ -1,4 +1,5 @@
-"""The terminal: results on standard output, progress and warnings on standard error."""
+"""The terminal: results on standard output, progress and warnings on standard error. Of several ranks, the
+first speaks."""
 
 import json
 import re
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from proctor.core.errors import InputError
+from proctor.core.ranks import WORLD
 
 Input = TypeVar("Input")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -20,25 +22,28 @@ def printable(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(printable(text), flush=True)
+    if not WORLD.rank:
+        print(printable(text), flush=True)
 
 
 def say_json(record: Any) -> None:
-    print(json.dumps(record, allow_nan=False), flush=True)
+    say(json.dumps(record, allow_nan=False))
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    if not WORLD.rank:
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 def complain(error: InputError | OSError) -> None:
     """Report bad input, or a file that could not be read or written, without a traceback."""
     if isinstance(error, OSError) and error.strerror:
-        note(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error.strerror}")
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     else:
-        note(f"error: {error}")
-    for line in getattr(error, "__notes__", ()):
-        note(line)
+        cause = str(error)
+    # Any rank may be the only one that meets it.
+    for line in (f"error: {cause}", *getattr(error, "__notes__", ())):
+        print(printable(line), file=sys.stderr, flush=True)
 
 
 def each_input(inputs: Iterable[Input], work: Callable[[Input], bool]) -> int:
@@ -59,7 +64,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-    console = Console(stderr=True)
+    console = Console(stderr=True, quiet=bool(WORLD.rank))
     columns = (
         TextColumn("{task.description:<26}", markup=False),
         BarColumn(bar_width=20),

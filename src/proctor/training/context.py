@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from torch import nn
 from torch.optim import Optimizer
 
-from proctor.core.errors import InputError
 from proctor.core.problems import Ticket, once, tickets
 from proctor.core.task import Split
 from proctor.runs.checkpoints import Checkpoints
@@ -38,18 +37,3 @@ class Context:
         checkpoints = Checkpoints(self.run.checkpoints(stage), network, optimiser)
         self.log.rewind(stage, checkpoints.position.step)
         return checkpoints
-
-
-class Diverged(InputError):
-    """A gradient was not finite. The weights are as they were."""
-
-
-def descend(network: nn.Module, optimiser: Optimizer, max_norm: float, where: str) -> float:
-    """Clip the gradient, step and clear it, and return its norm. One that is not finite stops the run."""
-    norm = nn.utils.clip_grad_norm_(network.parameters(), max_norm)
-    if not norm.isfinite():
-        optimiser.zero_grad()
-        raise Diverged(f"{where}: the gradient is not finite; lower the learning rate or scale the inputs")
-    optimiser.step()
-    optimiser.zero_grad()
-    return float(norm)

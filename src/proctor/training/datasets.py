@@ -3,6 +3,7 @@
 from itertools import islice
 from typing import Any
 
+from proctor.core import ranks
 from proctor.core.task import Split
 from proctor.runs.storage import retrieve, store
 from proctor.runs.terminal import progress
@@ -29,6 +30,6 @@ def gather(context: Context, stage: str, split: Split, count: int, job: Job[list
                 for record in islice(made, len(shard)):
                     records.append(record)
                     advance(1, "")
-                store(path, records)
+                ranks.once(store)(path, records)
     # Read back even what was just made, so that a resumed run learns from the very same values.
     return [record for path in paths for record in retrieve(path)]

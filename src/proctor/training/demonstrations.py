@@ -11,6 +11,7 @@ from proctor.core.errors import InputError
 from proctor.core.problems import Ticket
 from proctor.core.settings import Settings
 from proctor.core.task import Env, Split
+from proctor.runs.profile import span
 from proctor.runs.terminal import note
 from proctor.training.context import Context
 from proctor.training.datasets import gather
@@ -31,6 +32,7 @@ class Demonstrations(Settings):
     """Leave out episodes that lack one of these metrics, or have less of it."""
 
 
+@span("demonstrations")
 def demonstrate(context: Context, settings: Demonstrations) -> tuple[list[Episode], list[Episode]]:
     """The training and the validation episodes that pass the quality check. All are stored."""
     counts: dict[Split, int] = {"train": settings.problems, "validation": settings.validation_problems}

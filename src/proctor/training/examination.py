@@ -11,6 +11,7 @@ from proctor.core.problems import Ticket, digest, once, tickets
 from proctor.core.rules import baselines_of
 from proctor.core.settings import Settings
 from proctor.exam.results import Exam
+from proctor.runs.profile import span
 from proctor.runs.terminal import progress
 from proctor.training.rollouts import play
 from proctor.training.trainee import Trainee, Weights, set_weights
@@ -26,6 +27,7 @@ class Examination(Settings):
     """Those of the task's baselines that sit it; all of them if left out."""
 
 
+@span("exam")
 def sit(
     workers: Workers, policies: Mapping[str, Weights], levels: Sequence[str], settings: Examination
 ) -> Exam:

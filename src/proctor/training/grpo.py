@@ -9,15 +9,18 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from proctor.core import ranks
 from proctor.core.device import seeded
 from proctor.core.episode import Episode, Group
 from proctor.core.problems import Mix, Ticket, generator, once, tickets
 from proctor.core.settings import Settings
 from proctor.ops.advantages import group_advantages
 from proctor.ops.objective import Objective, overlong_penalty
+from proctor.runs.profile import span
 from proctor.runs.terminal import note, progress
-from proctor.training.context import Context, Diverged, descend
+from proctor.training.context import Context
 from proctor.training.curriculum import Phase
+from proctor.training.gradients import Diverged, MicroBatch, descend
 from proctor.training.monitor import Monitoring
 from proctor.training.rollouts import mean_scores, play
 from proctor.training.supervisor import Supervisor
@@ -42,7 +45,8 @@ class Grpo(Settings):
     minibatches: PositiveInt = 2
     """Updates in each pass."""
     micro_batch: PositiveInt | None = None
-    """Episodes in one forward and backward pass. It sets the memory, and not the gradient."""
+    """Episodes in one forward and backward pass. It sets the memory, and not the gradient. On a card it is by
+    default sized to free memory."""
     learning_rate: PositiveFloat = 1e-3
     decay: PositiveFloat = 1.0
     """The learning rate is multiplied by this after each step."""
@@ -68,7 +72,7 @@ class Reinforcement:
         self.policy.temperature = settings.temperature
         longest = settings.objective.max_tokens or self.policy.max_tokens * context.trainee.task.max_turns
         self.objective = settings.objective.model_copy(update={"max_tokens": longest})
-        self.micro_batch = settings.micro_batch or self.policy.micro_batch
+        self.micro_batch = MicroBatch(self.policy, settings.micro_batch, self.policy.micro_batch)
         self.reference = Reference(self.policy) if self.objective.kl else None
         self.optimiser = torch.optim.Adam(self.policy.parameters(), fused=True)
         self.checkpoints = context.resume(STAGE, self.policy, self.optimiser)
@@ -124,6 +128,7 @@ class Reinforcement:
         self.supervisor.review(step, drawn, scores, figures)
         return scores | figures
 
+    @span("playing")
     def _sample(self, step: int, *refill: int) -> list[Group]:
         context, settings = self.context, self.settings
         curriculum = self.supervisor.curriculum
@@ -143,6 +148,7 @@ class Reinforcement:
             mixed += [group for group in self._sample(step, refills) if not group.is_flat]
         return mixed[: len(drawn)], refills
 
+    @span("updating")
     def _update(self, step: int, groups: Sequence[Group]) -> dict[str, float]:
         settings, objective, rng = self.settings, self.objective, generator(self.context.seed, STAGE, step)
         rewards, lengths = torch.tensor(
@@ -153,7 +159,9 @@ class Reinforcement:
             rewards = torch.from_numpy(rng.permuted(rewards.numpy(), axis=1))
         advantages = group_advantages(rewards, scale=objective.scale_advantages).flatten().tolist()
         lessons = list(map(Lesson, (each for group in groups for each in group.episodes), advantages))
-        lessons = self.reference.anchored(lessons, self.micro_batch) if self.reference else lessons
+        lessons = (
+            ranks.mapped(partial(self._anchored, self.reference), lessons) if self.reference else lessons
+        )
 
         rate = settings.learning_rate * settings.decay ** (step - 1) * self.supervisor.caution
         self.optimiser.param_groups[0]["lr"], size, updates = rate, settings.group_size, []
@@ -165,7 +173,8 @@ class Reinforcement:
                     own = [
                         lesson for index in chosen for lesson in lessons[index * size : (index + 1) * size]
                     ]
-                    figures = accumulate(self.policy, objective, own, self.micro_batch)
+                    work = partial(accumulate, self.policy, objective, own)
+                    figures = ranks.summed(partial(self.micro_batch.run, work, len(own)))
                     norm = descend(
                         self.policy, self.optimiser, settings.max_grad_norm, f"{STAGE}, step {step}"
                     )
@@ -173,6 +182,10 @@ class Reinforcement:
         names = dict.fromkeys(name for update in updates for name in update)
         return {name: fmean(update.get(name, 0.0) for update in updates) for name in names}
 
+    def _anchored(self, reference: Reference, lessons: Sequence[Lesson]) -> list[Lesson]:
+        return self.micro_batch.run(partial(reference.anchored, lessons), len(lessons), measure=False)
+
+    @span("validating")
     def _validate(self, levels: Mix) -> Mapping[str, float]:
         problems = tickets("validation", levels, self.settings.validation_problems, self.context.seed, STAGE)
         episodes = self.context.workers.map(_play_once, once(self.context.trainee.task, problems))

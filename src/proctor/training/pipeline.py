@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from proctor.core import ranks
 from proctor.core.device import choose_device, threads
 from proctor.core.errors import InputError, nearest
 from proctor.core.policy import Policy
+from proctor.core.processes import Pool
 from proctor.core.text import LanguageModel
 from proctor.exam.report import Outcome, write_report
 from proctor.runs.checkpoints import load_weights
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import MetricLog
+from proctor.runs.profile import span
 from proctor.runs.recipes import validate
 from proctor.training.context import Context
 from proctor.training.demonstrations import demonstrate
@@ -31,11 +34,13 @@ from proctor.training.workers import Workers
 
 @dataclass(frozen=True)
 class Means:
-    """What a run is carried out with. `speaker` makes a policy of a language model."""
+    """What a run is carried out with. `speaker` makes a policy of a language model, and `pool` its
+    workers."""
 
     speaker: Speaker
     device: str = "auto"
-    workers: int = 1
+    pool: Callable[[], Pool | None] = lambda: None
+    shard: bool = False
 
 
 class TrainedPolicy:
@@ -61,7 +66,8 @@ def train(
     with _working(plan, means) as pool:
         stages = _stages(plan, pool.trainee)
         stages = stages if only is None else _up_to(only, stages, run)
-        with run.training(plan.recorded(), resume=resume, may_grow="grpo.steps"):
+        with ranks.held_once(run.training(plan.recorded(), resume=resume, may_grow="grpo.steps")):
+            on_alert = on_alert and ranks.once(on_alert)
             context = Context(run, MetricLog(run.path), pool.trainee, pool, _levels(plan, pool), on_alert)
             if _train(context, plan, stages) and recipe.exam and "exam" in stages:
                 return _examine(run, plan, means, pool, recipe.exam)
@@ -69,11 +75,11 @@ def train(
 
 
 def examine(run: RunFolder, episodes: int | None, means: Means) -> Outcome:
-    plan = _stored(run)
+    plan = stored(run)
     usual = plan.recipe.exam or Examination()
     size = {} if episodes is None else {"episodes": episodes}
     settings = validate(Examination, usual.model_dump() | size, "the exam")
-    with _working(plan, means) as pool, run.writing(resume=True):
+    with _working(plan, means) as pool, ranks.held_once(run.writing(resume=True)):
         for name, stage in pool.trainee.stages.items():
             if name in plan.recipe.own_stages:
                 load_weights(run.best(name), stage.network)
@@ -89,7 +95,7 @@ def load(run: RunFolder, means: Means) -> TrainedPolicy:
             validate(LanguageModel, model | {"lora": model["lora"] or None}, str(run.path))
         )
     else:
-        policy = _stored(run).trainee().policy
+        policy = stored(run).trainee().policy
     load_weights(run.best_policy(), policy)
     return TrainedPolicy(policy.to(choose_device(means.device)))
 
@@ -116,7 +122,8 @@ def _train(context: Context, plan: Plan, stages: Sequence[str]) -> bool:
     """False if the probe stops the run. That comes after the task's own stages, which its game may use."""
     recipe, run = plan.recipe, context.run
     for name in filter(recipe.own_stages.__contains__, stages):
-        train_stage(context, name, recipe.own_stages[name])
+        with span(name):
+            train_stage(context, name, recipe.own_stages[name])
         run.finish(name)
     if "grpo" in stages and recipe.monitor and probe(context, recipe.monitor).stopped_at == 0:
         return False
@@ -124,11 +131,13 @@ def _train(context: Context, plan: Plan, stages: Sequence[str]) -> bool:
         episodes = demonstrate(context, recipe.demonstrations)
         run.finish("demonstrations")
         if recipe.cloning and "cloning" in stages:
-            clone(context, recipe.cloning, *episodes)
+            with span("cloning"):
+                clone(context, recipe.cloning, *episodes)
             run.finish("cloning")
         del episodes
     if recipe.grpo and "grpo" in stages:
-        Reinforcement(context, recipe.grpo, recipe.curriculum, recipe.monitor).run()
+        with span("grpo"):
+            Reinforcement(context, recipe.grpo, recipe.curriculum, recipe.monitor).run()
         run.finish("grpo")
     if recipe.policy_stages and recipe.policy_stages[0] in stages:
         context.trainee.policy.export(run.path / "model")
@@ -156,16 +165,25 @@ def _levels(plan: Plan, workers: Workers) -> Sequence[str]:
 @contextmanager
 def _working(plan: Plan, means: Means) -> Iterator[Workers]:
     """A language model plays in this process, where it has the device and all the threads."""
-    if means.workers < 1:
-        raise InputError(f"the number of workers must be at least 1, not {means.workers}")
+    if means.shard and ranks.WORLD.size == 1:
+        raise InputError(
+            "--shard splits a model among ranks; start several with torchrun, or --ray and --ranks"
+        )
     recipe, place = plan.recipe, choose_device(means.device)
-    count, each = (1, torch.get_num_threads()) if recipe.model else (means.workers, 1)
+    each = torch.get_num_threads() if recipe.model else 1
     with threads(recipe.threads or each):
         trainee = plan.trainee(means.speaker)
-        trainee.networks.to(place)
-        with closing(Workers(trainee, count, recipe.batch, recipe.threads or each)) as workers:
+        if means.shard:
+            trainee.policy.shard(place)
+        else:
+            trainee.policy.to(place)
+        for stage in trainee.stages.values():
+            stage.network.to(place)
+        with closing(
+            Workers(trainee, None if recipe.model else means.pool(), recipe.batch, recipe.threads or each)
+        ) as workers:
             yield workers
 
 
-def _stored(run: RunFolder) -> Plan:
+def stored(run: RunFolder) -> Plan:
     return resolve(run.recipe(), {}, str(run.path / "recipe.yaml"), run.path)

@@ -10,6 +10,7 @@ from proctor.core.problems import Ticket
 from proctor.core.rules import baselines_of, tricks_of
 from proctor.core.task import Rule
 from proctor.runs.journal import Alert, Journal
+from proctor.runs.profile import span
 from proctor.training.context import Context
 from proctor.training.monitor import GAMEABLE, Monitoring, announce
 from proctor.training.rollouts import play
@@ -19,6 +20,7 @@ from proctor.training.trainee import Trainee
 _NEARLY = 0.9
 
 
+@span("probe")
 def probe(context: Context, settings: Monitoring) -> Journal:
     """The run's journal, with the probe's result in it."""
     journal, response = Journal.read(context.run.path), settings.responses.get(GAMEABLE, "warn")

@@ -9,6 +9,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from proctor.core import ranks
 from proctor.core.device import seeded
 from proctor.core.episode import Episode, Turn
 from proctor.core.errors import InputError, nearest
@@ -17,8 +18,9 @@ from proctor.core.settings import Settings
 from proctor.core.task import Split
 from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.terminal import progress
-from proctor.training.context import Context, descend
+from proctor.training.context import Context
 from proctor.training.datasets import gather
+from proctor.training.gradients import MicroBatch, agree_on_buffers, backward, descend
 from proctor.training.optimisers import Muon
 from proctor.training.trainee import Trainee
 
@@ -62,7 +64,6 @@ def clone(
         return -log_probs[mask].mean(), int(mask.sum())
 
     turns = [[turn for episode in episodes for turn in episode.turns] for episodes in (train, validation)]
-    settings = settings.model_copy(update={"micro_batch": settings.micro_batch or policy.micro_batch})
     fit(context, "cloning", settings, policy, loss, *turns)
 
 
@@ -109,7 +110,8 @@ def fit(
     kind = Muon if settings.optimiser == "muon" else partial(torch.optim.AdamW, fused=True)
     optimiser = kind(network.parameters(), weight_decay=settings.weight_decay)
     checkpoints = context.resume(stage, network, optimiser)
-    first, size = max(0, checkpoints.position.step) + 1, settings.micro_batch or settings.batch_size
+    first = max(0, checkpoints.position.step) + 1
+    micro_batch = MicroBatch(network, settings.micro_batch, getattr(network, "micro_batch", None))
     with progress(stage, settings.epochs, first - 1) as advance:
         for epoch in range(first, settings.epochs + 1):
             if checkpoints.position.step - checkpoints.position.best_step >= settings.patience:
@@ -122,12 +124,15 @@ def fit(
                 for done, batch in enumerate(batches):
                     for group in optimiser.param_groups:
                         group["lr"] = _rate(settings, epoch, done / len(batches))
-                    total += _accumulate(network, loss, batch, size) * len(batch)
+                    total += _accumulate(network, loss, batch, micro_batch) * len(batch)
                     descend(network, optimiser, settings.max_grad_norm, f"{stage}, epoch {epoch}")
                 network.eval()
+                agree_on_buffers(network)
                 with torch.no_grad():
-                    parts = [loss(batch) for batch in _batches(validation, size)]
-            held_out = sum(value.item() * terms for value, terms in parts) / sum(terms for _, terms in parts)
+                    sums = ranks.summed(
+                        partial(micro_batch.run, partial(_sums, loss, validation), settings.batch_size)
+                    )
+            held_out = sums["loss"] / sums["terms"]
             context.log.append(stage, epoch, {"loss": total / len(train), "validation/loss": held_out})
             checkpoints.save(epoch, -held_out)
             advance(1, f"validation loss {held_out:.3f}")
@@ -152,19 +157,29 @@ def _rate(settings: Fitting, epoch: int, share: float) -> float:
     return settings.learning_rate * settings.decay ** (epoch - 1) * annealed
 
 
-def _accumulate(network: nn.Module, loss: Loss[Example], batch: Sequence[Example], size: int) -> float:
-    """Leave the gradient of the batch's mean loss, `size` examples at a time, and return that loss."""
-    mean, counted = 0.0, 0
-    for part in _batches(batch, size):
+def _accumulate(
+    network: nn.Module, loss: Loss[Example], batch: Sequence[Example], micro: MicroBatch
+) -> float:
+    """Leave this rank's share of the gradient of the batch's mean loss, and return that loss.
+
+    The number of terms is known only afterwards, so the number of examples stands in for it until then.
+    """
+    sums = ranks.summed(partial(micro.run, partial(_sums, loss, batch), len(batch)))
+    for parameter in network.parameters() if sums["terms"] != len(batch) else ():
+        if parameter.grad is not None:
+            parameter.grad.mul_(len(batch) / sums["terms"])
+    return sums["loss"] / sums["terms"]
+
+
+def _sums(loss: Loss[Example], examples: Sequence[Example], size: int) -> dict[str, float]:
+    """Of the loss and its terms, over this rank's share. Unless gradients are off, they are added to."""
+    sums = {"loss": 0.0, "terms": 0.0}
+    for part in _batches(ranks.share(examples), size):
         value, terms = loss(part)
-        counted += terms
-        share = terms / counted
-        for parameter in network.parameters() if share < 1 else ():
-            if parameter.grad is not None:
-                parameter.grad.mul_(1 - share)
-        torch.autograd.backward(value * share)
-        mean += (value.item() - mean) * share
-    return mean
+        if torch.is_grad_enabled():
+            backward(value * (terms / len(examples)))
+        sums["loss"], sums["terms"] = sums["loss"] + value.item() * terms, sums["terms"] + terms
+    return sums
 
 
 def _batches(examples: Sequence[Example], size: int) -> Iterator[Sequence[Example]]:

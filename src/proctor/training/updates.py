@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from proctor.core import ranks
 from proctor.core.episode import Episode
 from proctor.core.policy import Policy
 from proctor.ops.objective import Objective, token_losses, token_weights, turn_advantages
+from proctor.training.gradients import backward
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Reference:
             for part in _parts(list(range(len(lessons))), micro_batch):
                 turns = [turn for index in part for turn in lessons[index].episode.turns]
                 log_probs, mask = self.policy.log_probs(turns)
-                rows = iter(log_probs[mask].split(mask.sum(dim=1).tolist()))  # type: ignore[no-untyped-call]
+                rows = iter(log_probs[mask].cpu().split(mask.sum(dim=1).tolist()))  # type: ignore[no-untyped-call]
                 anchored += [
                     replace(lessons[index], anchors=[next(rows) for _ in lessons[index].episode.turns])
                     for index in part
@@ -48,11 +50,16 @@ class Reference:
     def _swapped_in(self) -> Iterator[None]:
         def swap() -> None:
             for parameter, other in zip(self.policy.parameters(), self.weights, strict=True):
-                parameter.data, other.data = other.data, parameter.data
+                held = parameter.clone()
+                parameter.copy_(other)
+                other.copy_(held)
 
         swap()
         try:
             yield
+            # The other ranks read this one's shards, so those stay in until all have finished.
+            if ranks.WORLD.lockstep:
+                ranks.WORLD.lockstep.finish()
         finally:
             swap()
 
@@ -60,7 +67,7 @@ class Reference:
 def accumulate(
     policy: Policy, objective: Objective, lessons: Sequence[Lesson], micro_batch: int | None
 ) -> dict[str, float]:
-    """Add the objective's gradient to the policy's, and return its value and means over tokens.
+    """Add this rank's share of the objective's gradient, and return that of its value and token means.
 
     Weights are worked out over all the lessons first, so the gradient does not depend on `micro_batch`.
     """
@@ -76,7 +83,7 @@ def accumulate(
     bare = not (objective.kl or objective.entropy) and objective.surrogate == "clipped"
     wanted = [index for index, each in enumerate(lessons) if each.advantage or not bare]
     totals: dict[str, float] = defaultdict(float, loss=0.0)
-    for part in _parts(wanted, micro_batch):
+    for part in _parts(list(ranks.share(wanted)), micro_batch):
         own, rows = [lessons[index] for index in part], torch.isin(owners, torch.tensor(part))
         turns = [turn for each in own for turn in each.episode.turns]
         log_probs, mask = policy.log_probs(turns)
@@ -94,7 +101,7 @@ def accumulate(
             _owners(own).to(mask.device),
         )
         loss = (weights[rows].to(log_probs).unsqueeze(1) * mask * losses).sum()
-        torch.autograd.backward(loss)
+        backward(loss)
         totals["loss"] += loss.item()
         for name, values in figures.items():
             totals[name] += values[mask].sum().item() / counts.sum().item()

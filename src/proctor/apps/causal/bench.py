@@ -9,6 +9,7 @@ from proctor.apps.causal.networks import load_policy
 from proctor.apps.causal.task import FAMILIES
 from proctor.core.device import threads
 from proctor.core.errors import InputError, nearest
+from proctor.core.processes import processes
 from proctor.exam.results import Exam
 from proctor.training.examination import Examination, sit
 from proctor.training.recipe import resolve
@@ -42,7 +43,7 @@ def examine(
     }
     trainee = resolve({"task": section, "exam": {}}, {}, "causal bench", None).trainee()
     settings = Examination(episodes=problems, baselines=None if baselines is None else list(baselines))
-    with threads(1), closing(Workers(trainee, workers, 2, 1)) as pool:
+    with threads(1), closing(Workers(trainee, processes(workers), 2, 1)) as pool:
         parts = [
             sit(pool, policies, [name], settings.model_copy(update={"seed": FAMILIES.index(name)}))
             for name in dict.fromkeys(families or offered)

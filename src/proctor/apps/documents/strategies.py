@@ -108,4 +108,4 @@ def missing_for_ocr(language: str) -> str | None:
 
 
 def require_extra(*more: str) -> None:
-    require("documents", "converting PDFs", "pypdfium2", "pdfminer", "pytesseract", "psutil", *more)
+    require("documents", "converting PDFs", "pypdfium2", "pdfminer", "pytesseract", *more)

@@ -1,0 +1,141 @@
+"""The processes of a data-parallel run. Each goes through the whole run, and does its share of the work.
+
+Outside such a run there is one rank, and nothing here waits or imports torch.
+"""
+
+import atexit
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache, wraps
+from typing import Any, ParamSpec, Protocol, TypeVar
+
+Item = TypeVar("Item")
+Arguments = ParamSpec("Arguments")
+# A rank may wait for another through a whole batch of slow episodes.
+_PATIENCE = timedelta(hours=6)
+
+
+class Lockstep(Protocol):
+    """A sharded model, every pass through which needs every rank."""
+
+    def backward(self, loss: Any) -> None: ...
+
+    def finish(self) -> None:
+        """Help the other ranks with their passes, until they have none left."""
+
+
+@dataclass
+class _World:
+    rank: int = 0
+    size: int = 1
+    lockstep: Lockstep | None = None
+
+
+WORLD = _World()
+
+
+@contextmanager
+def joined() -> Iterator[None]:
+    """Inside, this process is one of the ranks that torchrun or Ray Train started, if either did."""
+    from torch import distributed
+
+    started = distributed.is_available() and distributed.is_initialized()
+    before = WORLD.size, WORLD.lockstep
+    if started or (int(os.environ.get("WORLD_SIZE", 1)) > 1 and "MASTER_ADDR" in os.environ):
+        _messages()
+        WORLD.rank, WORLD.size = distributed.get_rank(), distributed.get_world_size()
+    try:
+        yield
+    finally:
+        WORLD.size, WORLD.lockstep = before
+
+
+def share(items: Sequence[Item]) -> Sequence[Item]:
+    return items[WORLD.rank :: WORLD.size] if WORLD.size > 1 else items
+
+
+def gathered(work: Callable[[], Item]) -> list[Item]:
+    """Every rank's result, in order. If one raises, all do."""
+    if WORLD.size == 1:
+        return [work()]
+    from torch import distributed
+
+    outcome: tuple[Any, Exception | None]
+    try:
+        outcome = work(), None
+    except (ValueError, OSError) as error:
+        outcome = None, error
+    if WORLD.lockstep:
+        WORLD.lockstep.finish()
+    outcomes: list[Any] = [None] * WORLD.size
+    distributed.all_gather_object(outcomes, outcome, _messages())
+    if failure := outcome[1] or next((error for _, error in outcomes if error), None):
+        raise failure
+    return [result for result, _ in outcomes]
+
+
+def mapped(work: Callable[[Sequence[Item]], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
+    """A result for each item. Each rank gives `work` its share."""
+    shares = gathered(lambda: work(share(items)))
+    return [shares[at % len(shares)][at // len(shares)] for at in range(len(items))]
+
+
+def summed(work: Callable[[], Mapping[str, float]]) -> dict[str, float]:
+    totals: Any = Counter()
+    for values in gathered(work):
+        totals.update(values)
+    return dict(totals)
+
+
+def once(action: Callable[Arguments, Item]) -> Callable[Arguments, Item]:
+    """For what writes. The first rank does it while the others wait, so all see the same files."""
+
+    @wraps(action)
+    def by_the_first(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Item:
+        def alone() -> Any:
+            size, WORLD.size = WORLD.size, 1
+            try:
+                return None if WORLD.rank else action(*arguments, **keywords)
+            finally:
+                WORLD.size = size
+
+        if WORLD.size == 1:
+            return action(*arguments, **keywords)
+        gathered(lambda: None)
+        result: Item = gathered(alone)[0]
+        return result
+
+    return by_the_first
+
+
+@contextmanager
+def held_once(holding: AbstractContextManager[None]) -> Iterator[None]:
+    with ExitStack() as stack:
+        once(stack.enter_context)(holding)
+        yield
+
+
+def highest(code: int) -> int:
+    import torch
+    from torch import distributed
+
+    distributed.all_reduce(codes := torch.tensor(code), distributed.ReduceOp.MAX, _messages())
+    return int(codes)
+
+
+@cache
+def _messages() -> Any:
+    """A group on the CPU, for all but gradients and shards."""
+    from torch import distributed
+
+    if not distributed.is_initialized():
+        import torch
+
+        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+        distributed.init_process_group(backend, timeout=_PATIENCE)
+        atexit.register(distributed.destroy_process_group)
+    return distributed.new_group(backend="gloo", timeout=_PATIENCE)

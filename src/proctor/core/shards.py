@@ -1,0 +1,25 @@
+"""Tensors that are split among ranks, and the whole ones that checkpoints hold."""
+
+from typing import Any
+
+from torch import Tensor
+
+
+def is_sharded(tensor: Any) -> bool:
+    return hasattr(tensor, "full_tensor")
+
+
+def whole(value: Any) -> Any:
+    """With each sharded tensor in it gathered on the CPU. Every rank must call it."""
+    if isinstance(value, dict):
+        return {key: whole(each) for key, each in value.items()}
+    return value.full_tensor().cpu() if is_sharded(value) else value
+
+
+def split_like(value: Any, parameter: Any) -> Any:
+    """This rank's part of a whole tensor, if it has the shape of a sharded parameter."""
+    if not (is_sharded(parameter) and isinstance(value, Tensor) and value.shape == parameter.shape):
+        return value
+    from torch.distributed.tensor import distribute_tensor
+
+    return distribute_tensor(value, parameter.device_mesh, parameter.placements, src_data_rank=None)

@@ -1,0 +1,107 @@
+"""From losses to a step: micro-batches that fit in memory, the sum over ranks, and clipping."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.optim import Optimizer
+
+from proctor.core import ranks
+from proctor.core.errors import InputError
+from proctor.core.shards import is_sharded, whole
+from proctor.runs.terminal import note
+
+Result = TypeVar("Result")
+_SHARE_OF_FREE, _BUCKET = 0.7, 2**24
+
+
+class Diverged(InputError):
+    """A gradient was not finite. The weights are as they were."""
+
+
+class MicroBatch:
+    """How many examples go through at once: the `given` number, or else the network's `usual`, or all.
+
+    On a card, a usual number gives way to as many as free memory holds, going by a first round of one at a
+    time. Any number is halved when memory runs out.
+    """
+
+    def __init__(self, network: nn.Module, given: int | None, usual: int | None = None) -> None:
+        self.network, self.device = network, next(network.parameters()).device
+        self._measuring = (
+            bool(usual) and not given and self.device.type == "cuda" and not ranks.WORLD.lockstep
+        )
+        self.size = 1 if self._measuring else given or usual
+
+    def run(self, work: Callable[[int], Result], count: int, *, measure: bool = True) -> Result:
+        """`work` takes the size, and may add to gradients that were empty. It is begun again if need be."""
+        while True:
+            size = max(1, min(count, self.size or count))
+            try:
+                return self._measured(work) if self._measuring and measure else work(size)
+            except torch.OutOfMemoryError:
+                if size == 1 or ranks.WORLD.lockstep:
+                    raise InputError(
+                        f"out of memory at a micro_batch of {size}; lower it, set model.dtype=bfloat16 and "
+                        "model.gradient_checkpointing=true, or --shard over more cards"
+                    ) from None
+            # Out here the error no longer holds the failed pass's tensors.
+            self.network.zero_grad()
+            torch.cuda.empty_cache()
+            self.size = math.ceil(size / 2)
+            note(f"out of memory, so the micro-batch is now {self.size}")
+
+    def _measured(self, work: Callable[[int], Result]) -> Result:
+        torch.cuda.reset_peak_memory_stats(self.device)
+        before, result = torch.cuda.memory_allocated(self.device), work(1)
+        each = max(1, torch.cuda.max_memory_allocated(self.device) - before)
+        torch.cuda.empty_cache()
+        self.size = max(1, int(_SHARE_OF_FREE * torch.cuda.mem_get_info(self.device)[0] / each))
+        self._measuring = False
+        return result
+
+
+def backward(loss: Tensor) -> None:
+    if ranks.WORLD.lockstep:
+        ranks.WORLD.lockstep.backward(loss)
+    else:
+        torch.autograd.backward(loss)
+
+
+def add_up(network: nn.Module) -> None:
+    """Give every rank the sum of the ranks' gradients. FSDP has done so already for what it holds."""
+    if ranks.WORLD.size == 1:
+        return
+    own = [each for each in network.parameters() if not is_sharded(each)]
+    # What no rank used stays without a gradient, and the optimiser passes over it as it would in one process.
+    used = zip(*ranks.gathered(lambda: [each.grad is not None for each in own]), strict=True)
+    buckets: list[list[Tensor]] = [[]]
+    for parameter in (each for each, uses in zip(own, used, strict=True) if any(uses)):
+        parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+        buckets += [[]] if sum(map(torch.numel, buckets[-1])) > _BUCKET else []
+        buckets[-1].append(parameter.grad)
+    for bucket in filter(None, buckets):
+        distributed.all_reduce(flat := torch.cat([each.flatten() for each in bucket]))
+        for gradient, total in zip(bucket, torch.split(flat, list(map(torch.numel, bucket))), strict=True):
+            gradient.copy_(total.view(gradient.shape))
+
+
+def descend(network: nn.Module, optimiser: Optimizer, max_norm: float, where: str) -> float:
+    """Clip the gradient, step and clear it, and return its norm. One that is not finite stops the run."""
+    add_up(network)
+    norm = whole(nn.utils.clip_grad_norm_(network.parameters(), max_norm))
+    if not norm.isfinite():
+        optimiser.zero_grad()
+        raise Diverged(f"{where}: the gradient is not finite; lower the learning rate or scale the inputs")
+    optimiser.step()
+    optimiser.zero_grad()
+    return float(norm)
+
+
+def agree_on_buffers(network: nn.Module) -> None:
+    """Running statistics, such as a batch norm's, follow the data that each rank saw. The first rank's
+    count."""
+    for buffer in network.buffers() if ranks.WORLD.size > 1 else ():
+        distributed.broadcast(buffer, 0)
