@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo test check weights lock
+.PHONY: install demo test check docs bench weights lock
 
 install: .venv/.installed
 
@@ -26,6 +26,17 @@ check: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: install
+	$(BIN)/mkdocs build --strict
+
+# The README's figures. Pass AREAS, as in `make bench AREAS=database`, for all of some areas' figures.
+bench: install
+ifdef AREAS
+	for area in $(AREAS); do $(BIN)/python -m benchmarks.$$area || exit; done
+else
+	$(BIN)/python -m benchmarks.headlines
+endif
+
 # Retrains the weights that ship in the package.
 weights: install
 	$(BIN)/proctor train lp-repair-full --device cpu --out runs/weights --resume
@@ -36,6 +47,13 @@ weights: install
 	for pair in transfer_3:surrogate cloning:cloning grpo:grpo; do \
 		cp runs/causal-weights/checkpoints/$${pair%:*}/best.safetensors \
 			src/proctor/apps/causal/weights/$${pair#*:}.safetensors; \
+	done
+	$(BIN)/proctor train planning-general --device cpu --out runs/planning-weights --resume
+	cp runs/planning-weights/checkpoints/cloning/best.safetensors src/proctor/apps/planning/weights/general.safetensors
+	for pair in dispatch:policy documents:dqn; do \
+		$(BIN)/proctor train $${pair%:*} --device cpu --out runs/$${pair%:*}-weights --resume || exit; \
+		cp runs/$${pair%:*}-weights/checkpoints/agent/best.safetensors \
+			src/proctor/apps/$${pair%:*}/weights/$${pair#*:}.safetensors; \
 	done
 
 # Pins the newest versions that pyproject.toml allows, beside the torch that is pinned now.

@@ -8,6 +8,7 @@ import yaml
 from proctor.training.recipe import resolve
 from tests.conftest import ROOT
 from tests.lm.conftest import tiny  # noqa: F401
+from tools import reference
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,17 +40,10 @@ def test_the_readme_shows_what_the_command_prints(proctor_command, tmp_path):
     assert proctor_command(*command.split()[2:]).stdout == shown
 
 
-def test_the_documented_recipe_has_every_key_at_its_default():
-    documented = yaml.safe_load(dict(blocks(ROOT / "docs" / "runs.md"))["yaml"])
-    bare = {
-        "task": "lp-repair",
-        "stages": {"suspects": None},
-        "demonstrations": {},
-        "cloning": {},
-        "grpo": {},
-        "exam": {},
-    }
-    defaults = resolve(bare, {}, "bare", None).recipe
-    assert resolve(documented, {}, "documented", None).recipe == defaults
-    for section in ("demonstrations", "cloning", "grpo", "monitor", "exam"):
-        assert documented[section] == defaults.model_dump()[section]
+def test_the_recipe_reference_follows_the_schemas():
+    assert reference.PAGE.read_text("utf-8") == reference.page(), "run python -m tools.reference"
+
+
+def test_the_shown_recipe_is_valid():
+    shown = yaml.safe_load(dict(blocks(ROOT / "docs" / "runs.md"))["yaml"])
+    assert resolve(shown, {}, "shown", ROOT / "examples").recipe.grpo.objective.dynamic_sampling

@@ -100,6 +100,18 @@ class Doomed(Aim):
         return super().draw(level, split, rng)
 
 
+class Slim(torch.nn.Linear):
+    def forward(self, batch):
+        return super().forward(batch["targets"])
+
+
+class Thrifty(Aim):
+    """With a network small enough for the stored run, which needs it to stay as it is."""
+
+    def network(self):
+        return Slim(2, 3)
+
+
 class Dice(proctor.Task):
     """So few problems that random streams alone would repeat them in every split."""
 

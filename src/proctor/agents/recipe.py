@@ -21,6 +21,7 @@ _DEBUG_STEPS = 400
 
 class Trial(Settings):
     episodes: PositiveInt = 100
+    """For each player."""
     seed: NonNegativeInt = 0
     """Apart from the run's seed, so that runs of different seeds sit the same exam."""
     max_episode_steps: PositiveInt = 10_000
@@ -30,17 +31,24 @@ class Trial(Settings):
 class Recipe(Settings):
     version: int = Field(default=1, ge=1, le=1)
     agent: str
+    """ppo, a3c, options, sac, ddpg, td3 or dqn."""
     env: str | None = None
+    """A Gymnasium id, or `module:factory`."""
     env_kwargs: dict[str, JsonValue] | None = None
+    """Keywords for the factory or `gym.make`."""
     network: str | None = None
+    """The `module:name` of a network of your own."""
     imports: Path | None = None
+    """A folder in which to look for those modules."""
     seed: NonNegativeInt = 0
     steps: NonNegativeInt | None = None
     """By default the preset's budget, or else 100,000."""
     preset: bool = True
+    """Whether to start from the settings tuned for this environment."""
     validate_every: PositiveInt | None = None
     """Steps between validations and checkpoints. By default a tenth of `schedule_steps`."""
     validation_episodes: PositiveInt = 10
+    """In each validation."""
     exam: Trial = Trial()
 
 

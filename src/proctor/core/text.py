@@ -48,19 +48,25 @@ class Replies(spaces.Space[str]):
 
 class Lora(Settings):
     rank: PositiveInt = 16
+    """Of the adapter."""
     alpha: PositiveInt = 32
+    """Over the rank, it scales the adapter."""
     targets: Literal["all-linear"] | list[str] = "all-linear"
+    """Or a list of the layers' names."""
 
 
 class LanguageModel(Settings):
     name: str
     """A causal model on the Hugging Face hub, or a folder that holds one."""
     revision: str | None = None
+    """A branch or a commit on the hub."""
     lora: Lora | None = Lora()
     """None trains all the weights."""
     dtype: Literal["float32", "bfloat16"] = "float32"
     """Of the computation and the frozen weights. Trained weights stay in float32."""
     gradient_checkpointing: bool = False
+    """Less memory, for a second forward pass."""
     max_new_tokens: PositiveInt = 64
+    """In a reply."""
     chat: bool = True
     """Whether a plain prompt is put into the tokenizer's chat template, if it has one."""

@@ -32,13 +32,17 @@ class Objective(Settings):
     """A member of the GRPO family, as data. A preset gives the defaults, and each switch stands alone."""
 
     preset: str = "grpo"
+    """It gives the defaults of the rest."""
     scale_advantages: bool = True
     """Divide advantages by their group's standard deviation."""
     surrogate: Literal["clipped", "dgro"] = "clipped"
+    """The loss of a token."""
     ratio: Literal["token", "episode"] = "token"
     """Clip each token's probability ratio, or the episode's geometric mean of them."""
     clip_low: float = Field(default=0.2, gt=0, le=1)
+    """How far the ratio may fall below 1."""
     clip_high: PositiveFloat = 0.2
+    """How far it may rise above."""
     dgro_gain: PositiveFloat = 1.0
     """DGRO's β₁, which multiplies the advantage after any scaling."""
     dgro_restraint: NonNegativeFloat = 0.1
@@ -54,6 +58,7 @@ class Objective(Settings):
     dynamic_sampling: bool = False
     """Replace flat groups with new problems."""
     max_refills: NonNegativeInt = 3
+    """Further draws in a step, for dynamic sampling."""
     mask_truncated: bool = False
     """Give a truncated episode no loss."""
     overlong_buffer: float = Field(default=0.0, ge=0, le=1)

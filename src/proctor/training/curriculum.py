@@ -15,9 +15,13 @@ class Gate(Settings):
     """Passed when the metric holds in `window` validations in a row, on problems of the stage's own mix."""
 
     metric: str = "success"
+    """The score to watch."""
     at_least: float | None = None
+    """Its floor."""
     at_most: float | None = None
+    """Or its ceiling."""
     window: PositiveInt = 2
+    """Validations in a row in which it must hold."""
 
     @model_validator(mode="after")
     def _has_one_limit(self) -> Self:
@@ -40,21 +44,28 @@ class Goal(Settings):
     """Measured on validation problems when its stage ends. It is reported, and holds nothing up."""
 
     level: str
+    """Where it is measured."""
     metric: str = "success"
+    """The score to measure."""
     at_least: float
+    """The aim."""
 
 
 class Phase(Settings):
     """A stage of the curriculum. It ends after `steps` or at its gate, whichever comes first."""
 
     name: str | None = None
+    """For the log and the report."""
     levels: dict[str, PositiveFloat] = Field(min_length=1)
     """Each level's weight in the mix. A name, or a list of them, means equal weights."""
     steps: PositiveInt | None = None
+    """The most that it lasts."""
     epochs: PositiveInt = 1
     """Passes over the same problems, which share the `steps`."""
     until: Gate | None = None
+    """The gate that ends it."""
     goals: list[Goal] = Field(default_factory=list)
+    """Measured and reported as it ends."""
 
     @model_validator(mode="after")
     def _has_steps_to_share(self) -> Self:

@@ -38,6 +38,7 @@ class Grpo(Settings):
     groups: PositiveInt = 16
     """New problems in each step."""
     group_size: int = Field(default=8, ge=2)
+    """Episodes of each problem."""
     temperature: PositiveFloat = 1.0
     """Above 1, a policy that cloning has made sure of itself tries other actions."""
     epochs: PositiveInt = 1
@@ -52,11 +53,14 @@ class Grpo(Settings):
     """The learning rate is multiplied by this after each step."""
     max_grad_norm: PositiveFloat = 1.0
     objective: Objective = Objective()
+    """A section, or just a preset's name."""
     validation_problems: PositiveInt = 200
     validation_levels: list[str] | None = Field(default=None, min_length=1)
     """Those on which the best checkpoint is chosen; the run's if left out."""
     validate_every: PositiveInt = 20
+    """Steps between validations."""
     checkpoint_every: PositiveInt = 5
+    """Steps between checkpoints."""
     shuffle_rewards: bool = False
     """The control: deal each group's rewards out at random. What such a run gains is not learning."""
 

@@ -25,13 +25,17 @@ class Monitoring(Settings):
     window: int = Field(default=10, ge=3, le=1000)
     """The steps over which a symptom has to hold."""
     probe_problems: NonNegativeInt = 48
+    """For the probe before training."""
     responses: dict[str, Response] = Field(default_factory=dict)
     """By alert. The default is to warn, and to leave a stage of the curriculum that is solved."""
     reweight_by: float = Field(default=0.5, ge=0, lt=1)
+    """The factor of the response `reweight`."""
     max_rollbacks: NonNegativeInt = 3
     """One more stops the run."""
     ignore_metrics: list[str] = Field(default_factory=list)
+    """Those that may fall without an alert."""
     limits: Limits = Limits()
+    """The alerts' thresholds."""
 
     @model_validator(mode="after")
     def _responses_fit(self) -> Self:

@@ -51,6 +51,7 @@ class TaskSection(Settings):
 
     model_config = ConfigDict(extra="allow")
     name: Any
+    """A registered name, or `module:Class`. The other keys are its constructor's arguments."""
 
 
 class Recipe(Settings):
@@ -58,6 +59,7 @@ class Recipe(Settings):
 
     version: int = Field(default=1, ge=1, le=1)
     task: TaskSection
+    """A task's name, or a section."""
     imports: Path | None = None
     """A folder in which to look for the task's module. It defaults to the recipe's own."""
     seed: NonNegativeInt = 0
@@ -72,11 +74,17 @@ class Recipe(Settings):
     rewards: dict[str, float] = Field(default_factory=dict)
     """Weights of reward components."""
     stages: dict[str, OwnStage | None] = Field(default_factory=dict)
+    """By name, those of the task's own supervised stages to run."""
     demonstrations: Demonstrations | None = None
+    """Collect the expert's episodes."""
     cloning: Fitting | None = None
+    """Fit the policy to them."""
     grpo: Grpo | None = None
+    """Improve it on the task's reward."""
     curriculum: list[Phase] | None = Field(default=None, min_length=1)
+    """A list of stages of GRPO."""
     monitor: Monitoring | None = Monitoring()
+    """Watch for a gamed reward."""
     exam: Examination | None = None
 
     @model_validator(mode="after")

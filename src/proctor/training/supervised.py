@@ -31,16 +31,19 @@ Loss = Callable[[Sequence[Example]], tuple[Tensor, int]]
 
 class Fitting(Settings):
     epochs: PositiveInt = 30
+    """The most passes over the examples."""
     batch_size: PositiveInt = 64
     micro_batch: PositiveInt | None = None
     """Examples in one forward and backward pass. It sets the memory, and not the gradient."""
     optimiser: Literal["adamw", "muon"] = "adamw"
+    """Muon takes the matrices, and leaves the rest to AdamW."""
     learning_rate: PositiveFloat = 1e-3
     decay: PositiveFloat = 1.0
     """The learning rate is multiplied by this after each epoch."""
     anneal: float = Field(default=0.0, ge=0, le=1)
     """The last share of all the updates, over which the learning rate falls to zero."""
     weight_decay: NonNegativeFloat = 0.01
+    """Decoupled, as in AdamW."""
     max_grad_norm: PositiveFloat = 1.0
     patience: PositiveInt = 4
     """Stop after this many epochs without a lower validation loss."""

@@ -29,6 +29,7 @@ class Limits(Settings):
     entropy: float = Field(default=0.02, ge=0)
     """As a share of the entropy that the stage began with."""
     always_hit: PositiveFloat = 0.99
+    """The share of episodes in which a binary component is paid."""
     variation: float = Field(default=0.01, ge=0)
     """The reward's standard deviation, as a share of its mean."""
     fall: PositiveFloat = 0.1

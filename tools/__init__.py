@@ -1,0 +1,1 @@
+"""What keeps the manual and the promises: not part of the package."""

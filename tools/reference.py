@@ -1,0 +1,137 @@
+"""Writes docs/recipes.md from the schemas. A key's meaning is the docstring under its field."""
+
+import ast
+import inspect
+import json
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+from proctor.agents import recipe as agents
+from proctor.agents.kinds import KINDS
+from proctor.training import recipe as tasks
+
+PAGE = Path(__file__).parent.parent / "docs" / "recipes.md"
+_OPENING = """# Recipe reference
+
+Every key of a [recipe](runs.md#recipes), with its default. `python -m tools.reference` writes this page from the
+schemas. A task's own keys are on its application's page.
+"""
+_USUAL = {
+    "activation": "Between the layers.",
+    "batch_size": "Examples in an update.",
+    "buffer_size": "Transitions kept for replay.",
+    "clip_range": "How far the probability ratio may move from 1.",
+    "clip_schedule": "How the clip range falls.",
+    "cuda_graphs": "Record each update as a CUDA graph.",
+    "double": "Double Q-learning.",
+    "dueling": "Separate heads for the value and the advantages.",
+    "ent_coef": "The weight of the entropy bonus.",
+    "exam": "Set the policy and its baselines the same unseen problems.",
+    "exploration_final_eps": "The share of random actions in the end.",
+    "exploration_initial_eps": "The share of random actions at the start.",
+    "gae_lambda": "Of generalised advantage estimation.",
+    "gamma": "The discount.",
+    "learning_rate": "The optimiser's step.",
+    "max_grad_norm": "The gradient is clipped to this norm.",
+    "n_critics": "Q-networks, of which the lowest counts.",
+    "n_envs": "Environments that step together.",
+    "n_epochs": "Passes over a rollout.",
+    "n_options": "How many options there are.",
+    "n_steps": "Steps of each environment in a rollout.",
+    "n_workers": "Processes, each with `n_envs` environments.",
+    "net_arch": "The widths of the hidden layers.",
+    "normalize_advantage": "Standardise the advantages of each minibatch.",
+    "normalize_observations": "By their running mean and deviation.",
+    "normalize_rewards": "By the running deviation of the return.",
+    "policy_delay": "Critic updates for each of the policy's.",
+    "prioritized_replay": "Replay surprising transitions more often.",
+    "prioritized_replay_alpha": "The power of the priorities.",
+    "problems": "For training.",
+    "seed": "Of every random stream.",
+    "target_noise_clip": "The bound on the target's noise.",
+    "target_policy_noise": "The deviation of noise on the target's action.",
+    "validation_problems": "Held out, to choose the best checkpoint.",
+    "version": "Of the recipe's format.",
+    "vf_coef": "The weight of the value loss.",
+}
+"""For names that mean the same wherever they stand."""
+
+
+def meanings(schema: type[BaseModel]) -> dict[str, str]:
+    found = dict(_USUAL)
+    for owner in reversed(schema.__mro__[: schema.__mro__.index(BaseModel)]):
+        (definition,) = ast.parse(inspect.getsource(owner)).body
+        assert isinstance(definition, ast.ClassDef)
+        for statement, following in pairwise(definition.body):
+            match statement, following:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = " ".join(text.split())
+    return found
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for argument in () if get_origin(annotation) is Literal else get_args(annotation):
+        yield from _parts(argument)
+
+
+def _section(schema: type[BaseModel], name: str) -> type[BaseModel] | None:
+    parts = _parts(schema.model_fields[name].annotation)
+    return next((each for each in parts if isinstance(each, type) and issubclass(each, BaseModel)), None)
+
+
+def _default(schema: type[BaseModel], name: str) -> str:
+    field = schema.model_fields[name]
+    if field.is_required():
+        return "required"
+    value = field.get_default(call_default_factory=True)
+    return "on" if isinstance(value, BaseModel) else f"`{json.dumps(value).replace(chr(34), '')}`"
+
+
+def _meaning(schema: type[BaseModel], name: str) -> str:
+    literals = [each for each in _parts(schema.model_fields[name].annotation) if get_origin(each) is Literal]
+    choices = ", ".join(f"`{choice}`" for each in literals for choice in get_args(each))
+    return f"{meanings(schema)[name]} {f'Choices: {choices}.' * bool(choices)}".strip()
+
+
+def _tables(title: str, schema: type[BaseModel], prefix: str, seen: dict[type, str]) -> Iterator[str]:
+    yield f"\n{title}\n"
+    if schema in seen:
+        yield f"The keys of `{seen[schema]}`."
+        return
+    seen[schema] = prefix.rstrip(".")
+    yield "| Key | Default | Meaning |\n|---|---|---|"
+    for name in schema.model_fields:
+        yield f"| `{name}` | {_default(schema, name)} | {_meaning(schema, name)} |"
+    for name in schema.model_fields:
+        if section := _section(schema, name):
+            yield from _tables(f"### `{prefix}{name}`", section, f"{prefix}{name}.", seen)
+
+
+def _hyperparameters() -> Iterator[str]:
+    yield "\n### Hyperparameters\n\nThese stand beside `agent`. A [preset](agents.md#settings) changes the defaults.\n"
+    yield "| Key | Default | Agents | Meaning |\n|---|---|---|---|"
+    schemas = {kind: agent.schema for kind, agent in KINDS.items()}
+    for name in sorted({name for schema in schemas.values() for name in schema.model_fields}):
+        rows: dict[tuple[str, str], list[str]] = {}
+        for kind, schema in schemas.items():
+            if name in schema.model_fields:
+                rows.setdefault((_default(schema, name), _meaning(schema, name)), []).append(kind)
+        said: Sequence[str] = ()
+        for (default, meaning), kinds in rows.items():
+            owners = "all" if len(kinds) == len(schemas) else ", ".join(kinds)
+            yield f"| `{name}` | {default} | {owners} | {'As above.' if meaning in said else meaning} |"
+            said = [*said, meaning]
+
+
+def page() -> str:
+    lines = [_OPENING.rstrip(), *_tables("## A task's recipe", tasks.Recipe, "", {})]
+    return "\n".join([*lines, *_tables("## An agent's recipe", agents.Recipe, "", {}), *_hyperparameters(), ""])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
