@@ -15,6 +15,7 @@ import torch
 
 from benchmarks.figures import Figure, Measurement, in_parallel, interval, main
 from benchmarks.peers import CASES, Case, Peer
+from benchmarks.runs import SEEDS
 from proctor.agents.evaluation import seeds_for
 from proctor.agents.kinds import KINDS
 from proctor.agents.options import OptionsSettings
@@ -24,7 +25,6 @@ from proctor.core.device import threads
 from proctor.core.task import Split
 from proctor.exam.statistics import estimate
 
-SEEDS = (0, 1, 2)
 CHECKS, TURNS = 50, 10
 ROOMS, ROOMS_STEPS = "examples.rooms:Rooms", 400_000
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.causal_runs import SEEDS, full_runs, trained
+from benchmarks.causal_runs import full_runs, trained
 from benchmarks.figures import Figure, Measurement, in_parallel, interval
+from benchmarks.runs import SEEDS
 from proctor.apps.causal.advisers import Beliefs
 from proctor.apps.causal.dag import DagScore
 from proctor.apps.causal.generators import LEVELS, Kind, Style, random_world

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.causal_runs import FOLDER, SEEDS, full_runs
+from benchmarks.causal_runs import FOLDER, full_runs
 from benchmarks.figures import Figure, Measurement, in_parallel, interval
+from benchmarks.runs import SEEDS
 from proctor.apps.causal import scoreboard
 from proctor.apps.causal.bench import examine
 from proctor.apps.causal.known import CLASSICS

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.figures import in_parallel
-from benchmarks.runs import finished
+from benchmarks.runs import SEEDS, finished
 
-FOLDER, SEEDS = Path("runs/bench-causal"), range(3)
+FOLDER = Path("runs/bench-causal")
 
 
 @cache

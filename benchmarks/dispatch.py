@@ -17,6 +17,7 @@ import numpy as np
 
 import proctor
 from benchmarks.figures import Figure, interval, main
+from benchmarks.runs import SEEDS
 from proctor.apps.dispatch import Dispatcher
 from proctor.apps.dispatch.network import learned_rule
 from proctor.apps.dispatch.rules import RULES, Rule
@@ -25,7 +26,7 @@ from proctor.apps.dispatch.worlds import World, draw_trace, draw_world
 from proctor.core.problems import generator
 from proctor.exam.resampling import Scores, bootstrap
 
-FOLDER, SEEDS = Path("runs/bench-dispatch"), range(3)
+FOLDER = Path("runs/bench-dispatch")
 _TICK = 0.1
 """Real seconds for one of the simulator's."""
 _CONTEXT = multiprocessing.get_context("forkserver")

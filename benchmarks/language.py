@@ -16,11 +16,11 @@ import torch
 
 import proctor
 from benchmarks.figures import Figure, in_parallel, interval
+from benchmarks.runs import SEEDS
 from examples.largest import MODEL, recipe
 from proctor.exam.statistics import estimate
 from proctor.runs.metrics import read_metrics
 
-SEEDS = (0, 1, 2)
 GROUPS, GROUP_SIZE, NEW_TOKENS, STEPS = 2, 8, 12, 3
 _WORDS = "the a ship river king dog road night city storm door song old red cold found lost near under with"
 

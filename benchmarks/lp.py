@@ -13,8 +13,7 @@ import numpy as np
 
 from benchmarks import lp_large, lp_levels, lp_real
 from benchmarks.figures import Figure, main
-
-SEEDS = (0, 1, 2)
+from benchmarks.runs import SEEDS
 
 
 def demo(data: Path) -> Iterator[Figure]:

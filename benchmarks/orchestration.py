@@ -12,6 +12,7 @@ import numpy as np
 
 import proctor
 from benchmarks.figures import Figure, interval, main
+from benchmarks.runs import SEEDS
 from proctor.agents.agent import Agent
 from proctor.agents.evaluation import seeds_for
 from proctor.apps.orchestration import sample
@@ -23,7 +24,7 @@ from proctor.core.problems import generator
 from proctor.exam.resampling import contrast
 from proctor.runs.recipes import find_recipe, read_recipe
 
-FOLDER, SEEDS, REQUESTS = Path("runs/bench-orchestration"), range(3), 600
+FOLDER, REQUESTS = Path("runs/bench-orchestration"), 600
 RECIPE = read_recipe(find_recipe("orchestration"))
 _MOST_NEEDS = 2
 

@@ -7,7 +7,7 @@ from typing import Any
 import proctor
 from proctor.runs.folder import RunFolder
 
-SEEDS = range(3)
+SEEDS = (0, 1, 2)
 
 
 def finished(job: tuple[Path, Any, Mapping[str, Any]]) -> Path:

@@ -28,7 +28,8 @@ from tests import gradients, servers, toys
 
 
 def two_workers(data: Path) -> Iterator[Figure]:
-    """Steps of `lp-repair`'s rollouts, on new problems each time. The two take turns, after one to warm up."""
+    """Steps of `lp-repair`'s rollouts, on new problems each time. The two take turns, after one to warm
+    up."""
     given = open_recipe("lp-repair")
     plan = resolve(given.data, {}, given.source, None)
     assert plan.recipe.grpo is not None
@@ -64,7 +65,9 @@ def deaths(data: Path) -> Iterator[Figure]:
         killed = [name for name in ("worker", "node") if Path(folder, name).exists()]
     differing = sum(spread.get(name) != content for name, content in alone.items())
     met = not differing and len(killed) == 2
-    yield Figure("files_changed_by_deaths", differing, None, "0", met, {"files": len(alone), "killed": killed})
+    yield Figure(
+        "files_changed_by_deaths", differing, None, "0", met, {"files": len(alone), "killed": killed}
+    )
 
 
 def two_ranks(data: Path) -> Iterator[Figure]:

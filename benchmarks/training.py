@@ -9,10 +9,10 @@ from typing import Any
 import proctor
 from benchmarks import language
 from benchmarks.figures import Figure, in_parallel, interval, main
+from benchmarks.runs import SEEDS
 from proctor.exam.statistics import estimate
 
 RECIPE = Path(__file__).parent.parent / "examples" / "couriers.yaml"
-SEEDS = (0, 1, 2)
 # The demo's recipe at about a third of its size.
 SHORT_LP = {
     "stages.suspects": False,

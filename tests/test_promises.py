@@ -30,7 +30,9 @@ def test_the_public_api_only_grows():
 def test_a_stored_run_is_examined_compared_and_resumed(stored):
     run, before = stored / "run", json.loads((stored / "run" / "exam.json").read_text())
     assert proctor.compare([run], stored / "comparison").record()
-    assert proctor.examine(run).exam.results["grpo"]["reward"].mean == pytest.approx(expected(stored, "reward"), abs=1e-4)
+    assert proctor.examine(run).exam.results["grpo"]["reward"].mean == pytest.approx(
+        expected(stored, "reward"), abs=1e-4
+    )
     assert json.loads((run / "exam.json").read_text()).keys() >= before.keys()
     proctor.train(run / "recipe.yaml", run, overrides={"grpo.steps": 3}, resume=True)
     rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]

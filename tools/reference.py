@@ -17,8 +17,8 @@ from proctor.training import recipe as tasks
 PAGE = Path(__file__).parent.parent / "docs" / "recipes.md"
 _OPENING = """# Recipe reference
 
-Every key of a [recipe](runs.md#recipes), with its default. `python -m tools.reference` writes this page from the
-schemas. A task's own keys are on its application's page.
+Every key of a [recipe](runs.md#recipes), with its default. `python -m tools.reference` writes this page from
+the schemas. A task's own keys are on its application's page.
 """
 _USUAL = {
     "activation": "Between the layers.",
@@ -113,7 +113,8 @@ def _tables(title: str, schema: type[BaseModel], prefix: str, seen: dict[type, s
 
 
 def _hyperparameters() -> Iterator[str]:
-    yield "\n### Hyperparameters\n\nThese stand beside `agent`. A [preset](agents.md#settings) changes the defaults.\n"
+    yield "\n### Hyperparameters\n"
+    yield "These stand beside `agent`. A [preset](agents.md#settings) changes the defaults.\n"
     yield "| Key | Default | Agents | Meaning |\n|---|---|---|---|"
     schemas = {kind: agent.schema for kind, agent in KINDS.items()}
     for name in sorted({name for schema in schemas.values() for name in schema.model_fields}):
@@ -130,7 +131,9 @@ def _hyperparameters() -> Iterator[str]:
 
 def page() -> str:
     lines = [_OPENING.rstrip(), *_tables("## A task's recipe", tasks.Recipe, "", {})]
-    return "\n".join([*lines, *_tables("## An agent's recipe", agents.Recipe, "", {}), *_hyperparameters(), ""])
+    return "\n".join(
+        [*lines, *_tables("## An agent's recipe", agents.Recipe, "", {}), *_hyperparameters(), ""]
+    )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,10 @@ LIST = Path(__file__).parent.parent / "tests" / "stored" / "api.txt"
 
 def promises() -> set[str]:
     apps = [f"proctor.apps.{each.name}" for each in pkgutil.iter_modules(proctor.apps.__path__)]
-    found = {f"recipe {name}" for name in builtin_recipes()} | {*_commands("proctor", get_command(app)), *_routes()}
+    found = {f"recipe {name}" for name in builtin_recipes()} | {
+        *_commands("proctor", get_command(app)),
+        *_routes(),
+    }
     for package in map(import_module, ["proctor", *apps]):
         for name in getattr(package, "__all__", ()):
             found.update(_object(f"{package.__name__}.{name}", getattr(package, name)))

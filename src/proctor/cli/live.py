@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from proctor.core.errors import InputError
-from proctor.runs.options import AsJson
+from proctor.runs.options import AsJson, Decimal
 from proctor.runs.terminal import note, say, say_json
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def evaluate(
     reward: Column = None,
     propensity: Column = None,
     context: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="[default: the others]")] = None,
+    decimal: Decimal = None,
     name: Name = None,
     as_json: AsJson = False,
 ) -> None:
@@ -65,7 +66,7 @@ def evaluate(
     from proctor.live import logs
     from proctor.live.evaluation import Log
 
-    table = logs.open_table(Path(log), reward) if logs.is_table(log) else None
+    table = logs.open_table(Path(log), reward, decimal) if logs.is_table(log) else None
     if table:
         outcomes = logs.from_table(table, action, reward, propensity, context)
     else:

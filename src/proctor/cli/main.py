@@ -1,6 +1,5 @@
 """The `proctor` command. Heavy imports wait inside the commands, so that `--help` is quick."""
 
-import os
 import sys
 import warnings
 from importlib.metadata import entry_points
@@ -12,7 +11,7 @@ import typer
 from proctor.cli import live
 from proctor.core.errors import InputError
 from proctor.core.ranks import WORLD
-from proctor.runs.options import AsJson
+from proctor.runs.options import AsJson, cores
 from proctor.runs.terminal import complain, note, say, say_json
 
 if TYPE_CHECKING:
@@ -105,7 +104,7 @@ def train(
 
     from proctor import api
 
-    count = workers or (1 if debug else _cores())
+    count = workers or (1 if debug else cores())
     try:
         outcome = api.train(
             recipe,
@@ -145,7 +144,7 @@ def exam(
     from proctor import api
 
     _report(
-        api.examine(run, episodes, device=device, workers=workers or _cores(), ray=ray, shard=shard), as_json
+        api.examine(run, episodes, device=device, workers=workers or cores(), ray=ray, shard=shard), as_json
     )
 
 
@@ -180,7 +179,7 @@ def ablate(
     from proctor.ablation import ablate as climb
     from proctor.runs.recipes import parse_overrides
 
-    overrides, count = parse_overrides(settings or []), workers or (1 if debug else _cores())
+    overrides, count = parse_overrides(settings or []), workers or (1 if debug else cores())
     options: dict[str, Any] = {
         "resume": resume,
         "debug": debug,
@@ -236,13 +235,6 @@ def _present(comparison: "Comparison", as_json: bool) -> None:
         say_json(comparison.record())
     else:
         print_comparison(comparison)
-
-
-def _cores() -> int:
-    """Under torchrun, the ranks have them already."""
-    if "LOCAL_RANK" in os.environ:
-        return 1
-    return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 app.add_typer(live.app, name="live")

@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from proctor.runs.terminal import inert
+
 Rows = Sequence[Sequence[Any]]
 """The first row is the header."""
 _LATEX = {
@@ -36,11 +38,9 @@ def latex(rows: Rows, names: int) -> str:
 
 
 def comma_separated(rows: Rows) -> str:
-    """Text that a spreadsheet would take for a formula gets an apostrophe."""
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-+=@]", cell) else cell for cell in row]
-        for row in rows
+        [inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
     return buffer.getvalue()
 

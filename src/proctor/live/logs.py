@@ -31,20 +31,22 @@ def is_table(log: str | Path) -> bool:
     return "://" not in str(log) and Path(log).suffix.lower() in (".csv", ".tsv", ".txt", ".gz", *WORKBOOKS)
 
 
-def read_log(log: str | Path, name: str | None = None, **columns: Any) -> list[Outcome]:
+def read_log(
+    log: str | Path, name: str | None = None, decimal: str | None = None, **columns: Any
+) -> list[Outcome]:
     """For a table, `action`, `reward` and `propensity` name columns and `context` lists them. See
     `from_table`."""
     if is_table(log):
-        return from_table(open_table(Path(log), columns.get("reward")), **columns)
+        return from_table(open_table(Path(log), columns.get("reward"), decimal), **columns)
     with closing(Store(log, name, create=False)) as store:
         return [event.content for event in store.events(0) if isinstance(event.content, Outcome)]
 
 
-def open_table(path: Path, reward: str | None) -> Table:
+def open_table(path: Path, reward: str | None, decimal: str | None) -> Table:
     failures = []
     for wanted in [reward] if reward else _USUAL["reward"]:
         try:
-            return read_table(path, wanted)
+            return read_table(path, wanted, decimal=decimal)
         except InputError as error:
             failures.append(error)
     raise failures[0]

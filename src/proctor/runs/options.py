@@ -1,13 +1,22 @@
 """Options that several commands have, so that each is spelled and explained in one way."""
 
+import os
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from proctor.core.errors import InputError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print results as JSON, one object a line.")]
+Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The file's decimal mark.")]
+
+
+def cores() -> int:
+    """The usual number of workers. Under torchrun, the ranks have the cores already."""
+    if "LOCAL_RANK" in os.environ:
+        return 1
+    return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 def pairs(flag: str, given: Sequence[str] | None, form: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from proctor.core.lazy import require
 from proctor.runs.files import check_new, write_atomically
-from proctor.runs.terminal import printable
+from proctor.runs.terminal import inert, printable
 
 KINDS = (".csv", ".tsv", ".txt", ".xlsx")
 
@@ -23,7 +23,7 @@ def write_table(path: Path, frame: pd.DataFrame, separator: str = ",", decimal: 
     def written(cell: Any) -> str:
         if isinstance(cell, float):
             return "" if pd.isna(cell) else repr(cell).removesuffix(".0").replace(".", decimal)
-        return f"'{cell}" if str(cell).startswith(("=", "+", "-", "@")) else str(cell)
+        return inert(str(cell))
 
     cells = frame.map(written).rename(columns=written)
     write_atomically(

@@ -21,6 +21,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
+def inert(text: str) -> str:
+    """With an apostrophe before it, if a spreadsheet would take it for a formula."""
+    return f"'{text}" if re.match(r"\s*[-+=@]", text) else text
+
+
 def say(text: str) -> None:
     if not WORLD.rank:
         print(printable(text), flush=True)

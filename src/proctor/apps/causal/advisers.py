@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -27,18 +28,20 @@ class Beliefs(Protocol):
     def edges(self, records: Records, known: Array | None = None) -> Array: ...
 
 
-def greedy(beliefs: Beliefs, scope: Scope, rng: np.random.Generator, records: Records) -> Counsel:
-    """Try what looks best."""
-    menu = Menu(records, beliefs.edges(records), scope, rng)
-    return Counsel(menu.settings[menu.forecast.mean.argmin()], menu.best, menu.parents)
+RULES: dict[object, Callable[[Menu], Array]] = {
+    "greedy": lambda menu: -menu.forecast.mean,
+    "improvement": Menu.improvements,
+}
+"""Each experiment's appeal: how good it looks, or its expected improvement."""
 
 
-def hopeful(beliefs: Beliefs, scope: Scope, rng: np.random.Generator, records: Records) -> Counsel:
-    """Try what has the most expected improvement."""
+def by_rule(name: str, beliefs: Beliefs, scope: Scope, rng: np.random.Generator, records: Records) -> Counsel:
     menu = Menu(records, beliefs.edges(records), scope, rng)
-    return Counsel(
-        menu.settings[np.lexsort([menu.forecast.mean, -menu.improvements()])[0]], menu.best, menu.parents
-    )
+    first = np.lexsort([menu.forecast.mean, -RULES[name](menu)])[0]
+    return Counsel(menu.settings[first], menu.best, menu.parents)
+
+
+greedy, hopeful = partial(by_rule, "greedy"), partial(by_rule, "improvement")
 
 
 def haphazard(beliefs: Beliefs, scope: Scope, rng: np.random.Generator, records: Records) -> Counsel:

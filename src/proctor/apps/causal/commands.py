@@ -1,14 +1,13 @@
 """`proctor causal`."""
 
-import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from proctor.core.errors import InputError
 from proctor.runs.files import check_new, unused, write_atomically
-from proctor.runs.options import AsJson
+from proctor.runs.options import AsJson, Decimal, cores
 from proctor.runs.terminal import note, say, say_json
 
 app = typer.Typer(
@@ -43,7 +42,7 @@ def suggest(
     ] = None,
     policy: Annotated[str, typer.Option(help="shipped, greedy, improvement, or a run.")] = "shipped",
     sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook to read.")] = None,
-    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The file's decimal mark.")] = None,
+    decimal: Decimal = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -102,7 +101,7 @@ def bench(
         Path | None, typer.Option(help="A folder with ecoli70.json and magic-niab.json.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the regret curves.")] = None,
-    workers: Annotated[int, typer.Option(min=1, help="Processes.")] = min(8, os.cpu_count() or 1),
+    workers: Annotated[int, typer.Option(min=1, help="Processes.")] = cores(),
     as_json: AsJson = False,
 ) -> None:
     """Set the policy and the baselines the same unseen campaigns, and compare their regrets."""

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from proctor.apps.causal.advice import Advice, Experiment, Layout, Response, Value
-from proctor.apps.causal.advisers import Beliefs
+from proctor.apps.causal.advisers import RULES, Beliefs
 from proctor.apps.causal.columns import MARKS
 from proctor.apps.causal.dag import DagScore
 from proctor.apps.causal.menu import Menu
@@ -70,7 +70,7 @@ def suggest(
         _joined([_table(each, str(target), sheet, decimal) for each in sources]),
         generator("suggest", seed),
     )
-    rank, beliefs = _ranker(policy), _beliefs(surrogate or ("shipped" if policy in _RULES else policy), rng)
+    rank, beliefs = _ranker(policy), _beliefs(surrogate or ("shipped" if policy in RULES else policy), rng)
     with one_blas_thread():
         study = prepare(table, wishes, rng)
         menu = Menu(study.records, beliefs.edges(study.records, study.known), study.scope, rng)
@@ -95,15 +95,9 @@ def suggest(
     )
 
 
-_RULES: dict[object, Callable[[Menu], Array]] = {
-    "greedy": lambda menu: -menu.forecast.mean,
-    "improvement": Menu.improvements,
-}
-
-
 def _ranker(policy: str | Path) -> Callable[[Menu], Array]:
-    if policy in _RULES:
-        return _RULES[policy]
+    if policy in RULES:
+        return RULES[policy]
     trained = _shipped_policy() if policy == "shipped" else load_policy(policy)
 
     @torch.inference_mode()

@@ -19,7 +19,7 @@ class Simulation:
 
     def __init__(self, world: World) -> None:
         self.world, self.ledger = world, Ledger([machine.slots for machine in world.machines])
-        self.now, self.reruns = 0.0, 0
+        self.now = 0.0
         self.times = [0.0] * len(world.jobs)
         """From each job's arrival to its end."""
         self._works = [self.ledger.work(job.size, job.kind) for job in world.jobs]
@@ -48,7 +48,6 @@ class Simulation:
             self._to_place -= 1
         if start < death:
             self._expect(start, _START, node, job)
-            self.reruns += end >= death
         self._expect(min(end, death), _FINISH if end < death else _ARRIVAL, node, job)
         self.times[job] += (seconds := min(end, death) - since)
         self._advance()

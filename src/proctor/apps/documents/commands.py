@@ -109,7 +109,9 @@ def rate(
 @app.command()
 def survey(
     out: Annotated[Path, typer.Argument(metavar="OUT.json.gz")],
-    pages: Annotated[int, typer.Option(min=6, max=100_000, help="A half train, a third is the exam.")] = 600,
+    count: Annotated[
+        int, typer.Option(min=6, max=100_000, help="Pages. A half train, a third is the exam.")
+    ] = 600,
     plugs: Plugs = None,
     as_json: AsJson = False,
 ) -> None:
@@ -122,11 +124,11 @@ def survey(
 
     check_new(out, [".gz"])
     with closing(Crew(pairs("--plug", plugs, "SEAT=STRATEGY, as in cleanup=marker"))) as crew:
-        surveying.survey(crew, pages).write(out)
+        surveying.survey(crew, count).write(out)
     if as_json:
-        say_json({"pages": pages, "output": str(out)})
+        say_json({"pages": count, "output": str(out)})
     else:
-        say(f"Surveyed {pages:,} pages in {out}")
+        say(f"Surveyed {count:,} pages in {out}")
 
 
 @contextmanager

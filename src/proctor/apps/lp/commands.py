@@ -1,6 +1,5 @@
 """`proctor lp`."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, repeat
@@ -10,7 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from proctor.runs.files import unused, write_atomically
-from proctor.runs.options import AsJson
+from proctor.runs.options import AsJson, cores
 from proctor.runs.terminal import each_input, note, say, say_json
 
 app = typer.Typer(
@@ -112,7 +111,7 @@ def bench(
     problems: Problems = 200,
     seed: Seed = 0,
     out: Annotated[Path | None, typer.Option(help="A folder for the RR@k and TR@k curves.")] = None,
-    workers: Annotated[int, typer.Option(min=1, help="Processes.")] = min(8, os.cpu_count() or 1),
+    workers: Annotated[int, typer.Option(min=1, help="Processes.")] = cores(),
     as_json: AsJson = False,
 ) -> None:
     """Set the trained networks and the baselines the benchmark's exam problems."""
