@@ -5,7 +5,7 @@ import json
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -59,7 +59,7 @@ def main(description: str | None, usual: Measurements, on_request: Measurements 
         if wanted := set(names).intersection(options.only or names):
             for figure in measure(options.data):
                 if figure.name in wanted:
-                    _print(json.loads(json.dumps(asdict(figure)), parse_float=_rounded), options.json)
+                    _print(json.loads(json.dumps(vars(figure), default=lambda number: number.item()), parse_float=_rounded), options.json)
 
 
 def _rounded(text: str) -> float:

@@ -37,7 +37,7 @@ def two_workers(data: Path) -> Iterator[Figure]:
     job, seconds = partial(grpo._play_groups, plan.recipe.grpo), [list[float](), list[float]()]
     one, two = (Workers(plan.trainee(), processes(count), plan.recipe.batch, 1) for count in (1, 2))
     with threads(1), closing(two):
-        for step in range(11):
+        for step in range(31):
             problems = tickets("train", plan.recipe.levels, plan.recipe.grpo.groups, "scale", step)
             for own, workers in zip(seconds, (one, two), strict=True):
                 start, groups = time.perf_counter(), list(workers.map(job, problems))

@@ -2,8 +2,11 @@
 
 import io
 import math
+import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from itertools import count
 from numbers import Real
 from typing import Any
 
@@ -21,13 +24,13 @@ from proctor.runs.terminal import note
 Player = Callable[[Array, Array], Array]
 """(rows, memory) -> tokens."""
 _AT_ONCE = 20
-_MAX_FRAMES, _FRAME_SIDE = 120, 360
+_MAX_FRAMES, _FRAME_SIDE = 100, 360
 
 
-def seeds_for(split: Split, count: int, *stream: object) -> list[int]:
+def seeds_for(split: Split, number: int, *stream: object) -> list[int]:
     """Environment seeds. Training's are below 2³¹, and each other split has a range of its own above."""
     start = 2**31 + (split == "exam") * 2**30
-    return [start + digest(split, *stream, index) % 2**30 for index in range(count)]
+    return [start + digest(split, *stream, index) % 2**30 for index in range(number)]
 
 
 def split_of_seed(seed: int) -> Split:
@@ -60,33 +63,33 @@ def play(
         return [score for batch in batches for score in _episodes(agent, player, envs, batch, max_steps)]
 
 
-def animate(agent: Agent[Any], source: Source, seed: int, max_steps: int) -> bytes | None:
-    """One episode as a GIF, if the environment renders to an array."""
+def animate(agent: Agent[Any], source: Source, seed: int, steps: int) -> bytes | None:
+    """One episode as a GIF, if the environment renders to an array. Only the frames that are kept are drawn."""
     from PIL import Image
 
     frames: list[Image.Image] = []
-    stride, seen = 1, 0
+    stride, seen = math.ceil((steps + 1) / _MAX_FRAMES), count()
 
     def film(env: Env) -> None:
-        nonlocal stride, seen
-        if seen % stride == 0:
-            frames.append(Image.fromarray(np.asarray(env.render(), np.uint8)))
-            frames[-1].thumbnail((_FRAME_SIDE, _FRAME_SIDE))
-        seen += 1
-        if len(frames) > _MAX_FRAMES:
-            frames[:], stride = frames[::2], 2 * stride
+        if next(seen) % stride == 0:
+            frame = Image.fromarray(np.asarray(env.render(), np.uint8))
+            frame = frame.reduce(math.ceil(max(frame.size) / _FRAME_SIDE)).convert("RGB")
+            frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE))
 
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+        # Pygame would look for a screen, and print an error.
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     with closing(source.another(render=True)) as env:
         if env.render_mode != "rgb_array":
             return None
         try:
-            _episodes(agent, best_actions(agent), [env], [seed], max_steps, film)
+            _episodes(agent, best_actions(agent), [env], [seed], steps, film)
         except DependencyNotInstalled:
             note("The report has no animation: install proctor-rl[render] for one.")
             return None
         milliseconds = np.clip(1000 * stride / env.metadata.get("render_fps", 30), 20, 250)
     buffer = io.BytesIO()
-    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=int(milliseconds), loop=0)
+    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=int(milliseconds), loop=0, optimize=False)
     return buffer.getvalue()
 
 

@@ -145,7 +145,7 @@ def _examine(run: RunFolder, plan: Plan, trial: Trial, device: str, suffix: str 
         for name, player in players.items():
             scores[name] = play(agent, player, source, seeds, trial.max_episode_steps)
             advance(len(seeds), "")
-        animation = animate(agent, source, seeds[0], trial.max_episode_steps)
+        animation = animate(agent, source, seeds[0], int(scores[agent.name][0]["episode_length"]))
     if any("success" in row for rows in scores.values() for row in rows):
         scores = {name: [{"success": 0.0} | row for row in rows] for name, rows in scores.items()}
     exam = Exam(plan.recipe.env or agent.name, scores, ["default"] * len(seeds))

@@ -15,7 +15,7 @@ from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
 from proctor.core.errors import InputError
-from proctor.core.processes import AHEAD, ahead
+from proctor.core.processes import AHEAD, ahead, call
 
 Result = TypeVar("Result")
 _RETRIES = 10
@@ -43,14 +43,14 @@ class RayPool:
     """Each job takes one CPU of the cluster's."""
 
     def __init__(self) -> None:
-        self._task = ray.remote(_call).options(max_retries=_RETRIES, scheduling_strategy="SPREAD")
+        self._task = ray.remote(call).options(max_retries=_RETRIES, scheduling_strategy="SPREAD")
 
     def map(
         self, work: Callable[..., Result], shared: Sequence[Any], items: Iterable[Any]
     ) -> Iterator[Result]:
         # Ray would hand arrays over read-only, and a job must see what it would in any other process.
         common = ray.put(cloudpickle.dumps((work, shared)))  # type: ignore[no-untyped-call]
-        submitted = (self._task.remote(common, item) for item in items)
+        submitted = (self._task.remote(cloudpickle.dumps, common, item) for item in items)
         for pending in ahead(submitted, AHEAD * max(1, int(ray.cluster_resources().get("CPU", 0)))):
             try:
                 yield pickle.loads(ray.get(pending))
@@ -66,11 +66,6 @@ class RayPool:
 
     def close(self) -> None:
         """Its tasks end with the connection."""
-
-
-def _call(common: bytes, item: Any) -> bytes:
-    work, shared = pickle.loads(common)
-    return bytes(cloudpickle.dumps(work(*shared, item)))  # type: ignore[no-untyped-call]
 
 
 def _check_listening(address: str) -> None:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 from collections import deque
@@ -13,6 +14,8 @@ from proctor.core.errors import InputError
 
 Result = TypeVar("Result")
 Pending = TypeVar("Pending")
+# It copies arrays once less than the default does.
+_PROTOCOL = 5
 AHEAD = 4
 """Jobs handed out for each worker, so that none waits and results do not pile up."""
 
@@ -36,14 +39,21 @@ class Processes:
     def map(
         self, work: Callable[..., Result], shared: Sequence[Any], items: Iterable[Any]
     ) -> Iterator[Result]:
-        submitted = (self._pool.submit(work, *shared, item) for item in items)
-        return (future.result() for future in ahead(submitted, AHEAD * self.count))
+        common = pickle.dumps((work, shared), _PROTOCOL)
+        submitted = (self._pool.submit(call, pickle.dumps, common, item) for item in items)
+        return (pickle.loads(future.result()) for future in ahead(submitted, AHEAD * self.count))
 
     def close(self) -> None:
         processes = list(self._pool._processes.values())  # public only from Python 3.14
         self._pool.shutdown(wait=False, cancel_futures=True)
         for process in processes:
             process.kill()
+
+
+def call(dumps: Callable[[Any, int], bytes], common: bytes, item: Any) -> bytes:
+    """In a worker. What all the items share is pickled only once."""
+    work, shared = pickle.loads(common)
+    return dumps(work(*shared, item), _PROTOCOL)
 
 
 def processes(count: int) -> Pool | None:

@@ -34,19 +34,20 @@ class Bandit:
 
     def probabilities(self, context: Any, offered: Sequence[int]) -> Array:
         """Of the actions at these places."""
-        means, variances = (each[offered] for each in self.predict(context, max(offered) + 1))
-        counts, span = self.counts[offered], self.high - self.low
+        places = np.array(offered)
+        means, variances = (each[places] for each in self.predict(context, max(offered) + 1))
+        counts, span = self.counts[places], self.high - self.low
         if not (tried := counts > 0).all():
             # An action whose rewards never come must not take every decision.
             shares = _even(~tried) * (_UNTRIED if counts.sum() >= len(counts) else 1)
             if shares.sum() < 0.99:
                 shares[tried] = (1 - _UNTRIED) * self.probabilities(
-                    context, np.array(offered)[tried].tolist()
+                    context, places[tried].tolist()
                 )
             return shares
         if not span > 0:
             return _even(tried)
-        means = means + math.sqrt(self.noise) * self.rises[offered]
+        means = means + math.sqrt(self.noise) * self.rises[places]
         # This keeps a few unlucky outcomes from burying an action.
         unlucky = _OPTIMISM * math.sqrt(self.noise) / np.sqrt(counts)
         if self.kind == "linucb":

@@ -19,7 +19,7 @@ import numpy as np
 from proctor.core.errors import InputError, nearest
 from proctor.core.problems import digest
 from proctor.live import metrics
-from proctor.live.features import logged
+from proctor.live.features import logged, parsed
 from proctor.live.learners import learner_of
 from proctor.live.records import STAGES, Decision, Stage
 from proctor.live.replica import LOG, Replica
@@ -132,8 +132,8 @@ class Decider:
                 self._down = time.monotonic() + _RETRY_AFTER, str(error)
             cause = self._failed("store" if isinstance(error, OSError) else "input", error)
             decision = Decision(UNLOGGED, action, 1.0, "control", cause)
-        metrics.DECISIONS.labels(self.name, decision.arm).inc()
-        metrics.LATENCY.labels(self.name).observe(time.perf_counter() - start)
+        metrics.of(metrics.DECISIONS, self.name, decision.arm).inc()
+        metrics.of(metrics.LATENCY, self.name).observe(time.perf_counter() - start)
         return decision
 
     def reward(self, id: str, value: float, *, error: bool = False, done: bool = True) -> bool:
@@ -147,14 +147,14 @@ class Decider:
         if id != UNLOGGED:
             with self._current(follow=False):
                 if parts:
-                    with self._store.writing():
+                    with self._store.writing_once():
                         stored = self._store.reward(int(parts[1]), parts[2], float(value), error, done)
                 if not (stored or (parts and self._store.knows(int(parts[1]), parts[2]))):
                     raise InputError(f"{self.name} made no decision {id!r:.60}")
                 # The reward is safe, whatever happens now.
                 with suppress(OSError):
                     self._replica.catch_up()
-        metrics.REWARDS.labels(self.name, "stored" if stored else "ignored").inc()
+        metrics.of(metrics.REWARDS, self.name, "stored" if stored else "ignored").inc()
         return stored
 
     def add_action(self, action: Any) -> None:
@@ -232,7 +232,8 @@ class Decider:
         control = None if self._default is None and not offered else self._control(request.default, offered)
         cohort = None if request.key is None else digest("cohort", self.name, request.key) % COHORTS
         with self._store.numbering() as number:
-            place = _uniform(self._seed, "arm", number) if cohort is None else (cohort + 0.5) / COHORTS
+            drawn = cohort is None and 0 < ledger.share < 1
+            place = _uniform(self._seed, "arm", number) if drawn else ((cohort or 0) + 0.5) / COHORTS
             arm, failure = "learner" if place < ledger.share else "control", None
             proposed, action, propensity = None, control, 1.0
             try:
@@ -266,7 +267,7 @@ class Decider:
         """The learner's action, the one that is taken, and the chance of that over both arms."""
         ledger, share = self._replica.ledger, self._replica.ledger.share
         answer = self._replica.learner.propose(
-            json.loads(request.text) if self._replica.learner.name == "bandit" else request.context,
+            parsed(request.text) if self._replica.learner.name == "bandit" else request.context,
             offered,
             ledger.actions,
             lambda: np.random.default_rng(digest(self._seed, number)),
@@ -288,8 +289,9 @@ class Decider:
         drawn = int(edges.searchsorted(_uniform(self._seed, "action", number) * edges[-1], "right"))
         usual = offered.index(logged(control, "action"))
         taken = drawn if arm == "learner" else usual
+        action = json.loads(offered[taken])
         propensity = float(share * chances[taken] + (1 - share) * (taken == usual))
-        return json.loads(offered[drawn]), json.loads(offered[taken]), min(1.0, propensity)
+        return action if drawn == taken else json.loads(offered[drawn]), action, min(1.0, propensity)
 
     def _control(self, default: Any, offered: Sequence[str]) -> Any:
         """The default or, where that is not on offer, the first action that is."""

@@ -1,6 +1,7 @@
 """Contexts: what is logged of one, and what a bandit reads from that."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -31,12 +32,18 @@ class Features:
 def logged(value: Any, what: str) -> str:
     """As JSON. Arrays become lists."""
     try:
-        text = json.dumps(value, separators=(",", ":"), default=_plain)
+        text = str(value) if type(value) is int else _ENCODER.encode(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"the {what} should hold numbers, text, lists and dicts: {error}") from None
     if len(text) > MAX_BYTES:
         raise InputError(f"the {what} takes {len(text):,} bytes, and the limit is {MAX_BYTES:,}")
     return text
+
+
+@lru_cache(16)
+def parsed(text: str) -> Any:
+    """What was logged, not to be changed. A reward often follows its decision closely, and finds it here."""
+    return json.loads(text)
 
 
 def hashed(text: str) -> dict[str, list[int]]:
@@ -89,7 +96,7 @@ def _terms(text: str) -> list[int]:
 
 def _tamed(numbers: Sequence[float]) -> NDArray[np.float64]:
     """Logarithmic beyond ±10, so that a price or a timestamp does not swamp the rest. NaN becomes 0."""
-    if all(-_LINEAR_UP_TO <= each <= _LINEAR_UP_TO for each in numbers):
+    if max(map(abs, numbers), default=0) <= _LINEAR_UP_TO and not math.isnan(sum(numbers)):
         return np.array(numbers, float)
     values = np.array([min(1e30, max(-1e30, each)) if each == each else 0 for each in numbers], float)
     excess = np.maximum(np.abs(values) / _LINEAR_UP_TO, 1)
@@ -109,3 +116,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"it has a {type(value).__name__}")
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_plain)

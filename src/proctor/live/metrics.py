@@ -1,5 +1,8 @@
 """A Decider's Prometheus metrics, in the default registry."""
 
+from functools import cache
+from typing import Any
+
 from prometheus_client import Counter, Gauge, Histogram
 
 _FAST = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 5)
@@ -9,3 +12,9 @@ REWARDS = Counter("proctor_rewards", "Rewards given", ["decider", "status"])
 LATENCY = Histogram("proctor_choose_seconds", "Time to choose", ["decider"], buckets=_FAST)
 STAGE = Gauge("proctor_rollout_stage", "0 off, 1 shadow, 2 canary, 3 full", ["decider"])
 MEAN = Gauge("proctor_reward_mean", "Mean reward in this stage", ["decider", "arm"])
+
+
+@cache
+def of(metric: Counter | Histogram, *labels: str) -> Any:
+    """Looking labels up costs more than counting does."""
+    return metric.labels(*labels)

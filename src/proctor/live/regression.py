@@ -4,7 +4,6 @@ It is a Kalman filter on the weights. Numbers and categories have a full covaria
 it equals ridge regression on all the outcomes. Words, of which there are too many, have only variances.
 """
 
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +30,8 @@ class Regression:
     give the fit that shrinks towards any level, which need not be known while learning."""
 
     def __init__(self) -> None:
+        self._last: tuple[object, Array] = None, np.zeros(0, int)
+        """The names that were last looked up, and their columns."""
         self.columns: dict[str, int] = {}
         self.categories = 0
         self.weights, self.covariance = np.zeros((0, 1, 2)), np.zeros((0, 1, 1))
@@ -50,7 +51,9 @@ class Regression:
             self._widen(features)
         dense, terms = np.zeros(1 + len(self.columns)), list(features.terms)
         # A number that has no column lands on the constant's, which is set afterwards.
-        dense[list(map(self.columns.get, features.names, repeat(0)))] = features.numbers
+        if self._last[0] != (layout := (features.names, len(self.columns))):
+            self._last = layout, np.array([self.columns.get(name, 0) for name in features.names], int)
+        dense[self._last[1]] = features.numbers
         dense[0] = 1
         for name in features.categories:
             if column := self.columns.get(f"={name}"):
@@ -88,8 +91,9 @@ class Regression:
             self.words[action][row.terms] = (
                 own + np.column_stack([np.outer(spread, errors), spread**2]) / total
             )
-        weights += np.outer(gain, errors / total)
-        self.covariance[action] -= np.outer(gain, gain) / total
+        weights += gain[:, None] * (errors / total)
+        scaled = gain / total**0.5
+        self.covariance[action] -= scaled[:, None] * scaled
         return float(errors[0] - level * errors[1]), float(total)
 
     def doubt(self, actions: int | slice) -> None:
@@ -109,7 +113,7 @@ class Regression:
 
     def restore(self, state: dict[str, Any], arrays: dict[str, Array]) -> None:
         self.columns = {name: at for at, name in enumerate(state["columns"], start=1)}
-        self.categories, self.words = state["categories"], {}
+        self.categories, self.words, self._last = state["categories"], {}, (None, np.zeros(0, int))
         self.weights, self.covariance = arrays["weights"].copy(), arrays["covariance"].copy()
         for action in state["worded"]:
             self.words[action] = np.zeros((BUCKETS, 3), np.float32)
@@ -117,6 +121,8 @@ class Regression:
 
     def _widen(self, features: Features) -> None:
         before = len(self.columns)
+        if not features.categories and self._last[0] == (features.names, before) and self._last[1].all():
+            return
         numbers = [name for name in features.names if name not in self.columns]
         names = [
             name for each in dict.fromkeys(features.categories) if (name := f"={each}") not in self.columns

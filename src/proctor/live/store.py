@@ -10,12 +10,13 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from proctor.core.errors import InputError, without_secrets
 from proctor.core.lazy import require
+from proctor.live.features import parsed
 from proctor.live.records import Outcome
 
 FORMAT, TIMEOUT = 1, 5
@@ -26,7 +27,8 @@ CREATE TABLE IF NOT EXISTS {0}_decisions (number {serial} PRIMARY KEY, token TEX
     NULL);
 CREATE INDEX IF NOT EXISTS {0}_episodes ON {0}_decisions (episode, step) WHERE episode IS NOT NULL;
 CREATE TABLE IF NOT EXISTS {0}_events (seq {serial} PRIMARY KEY, time {real} NOT NULL, decision BIGINT UNIQUE,
-    reward {real}, error INTEGER, done INTEGER, key TEXT UNIQUE, change TEXT);
+    reward {real}, error INTEGER, done INTEGER, key TEXT, change TEXT);
+CREATE UNIQUE INDEX IF NOT EXISTS {0}_keys ON {0}_events (key) WHERE key IS NOT NULL;
 CREATE TABLE IF NOT EXISTS {0}_snapshot (format INTEGER NOT NULL, seq BIGINT NOT NULL, ledger TEXT, learner
 {blob});
 INSERT INTO {0}_snapshot (format, seq) SELECT {format}, 0 WHERE NOT EXISTS (SELECT 1 FROM {0}_snapshot)"""
@@ -99,6 +101,10 @@ class Store:
             with suppress(StoreError):
                 self.run("ROLLBACK") if self._connection else None
             raise
+
+    def writing_once(self) -> AbstractContextManager[None]:
+        """The same for one statement, which in SQLite is so already."""
+        return self.writing() if self.shared else nullcontext()
 
     @contextmanager
     def numbering(self) -> Iterator[int]:
@@ -217,6 +223,8 @@ class Store:
             # A commit then reaches the operating system, which outlives any process, and does not wait for
             # the disk.
             connection.execute("PRAGMA synchronous = NORMAL")
+            # Each commit writes whole pages, and rows are small.
+            connection.executescript("PRAGMA page_size = 1024; PRAGMA wal_autocheckpoint = 8000")
             if self.create and connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
                 # Of processes that start together, SQLite lets one make the switch and refuses the rest at
                 # once.
@@ -244,5 +252,5 @@ class Store:
 
 def _outcome(fields: Sequence[Any]) -> Outcome:
     number, context, offered, action, *middle, reward, error, done = fields
-    parsed = json.loads(context), offered and json.loads(offered), json.loads(action)
-    return Outcome(number, *parsed, *middle, reward, bool(error), bool(done))  # type: ignore[call-arg]
+    read = parsed(context), offered and parsed(offered), json.loads(action)
+    return Outcome(number, *read, *middle, reward, bool(error), bool(done))  # type: ignore[call-arg]

@@ -49,12 +49,16 @@ class Profile:
     def recording(self) -> Iterator[None]:
         stop = threading.Event()
         sampler = threading.Thread(target=self._sample, args=(threading.get_ident(), stop), daemon=True)
+        # Otherwise the samples would gather at those calls that let go of the interpreter's lock.
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(1e-5)
         sampler.start()
         try:
             yield
         finally:
             stop.set()
             sampler.join()
+            sys.setswitchinterval(usual)
 
     def rows(self) -> list[dict[str, Any]]:
         return [

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from proctor.core import ranks
 from proctor.core.episode import Episode
@@ -23,7 +24,7 @@ class Lesson:
 
     episode: Episode
     advantage: float
-    anchors: Sequence[Tensor] | None = None
+    anchors: Sequence[NDArray[Any]] | None = None
 
 
 class Reference:
@@ -39,7 +40,7 @@ class Reference:
             for part in _parts(list(range(len(lessons))), micro_batch):
                 turns = [turn for index in part for turn in lessons[index].episode.turns]
                 log_probs, mask = self.policy.log_probs(turns)
-                rows = iter(log_probs[mask].cpu().split(mask.sum(dim=1).tolist()))  # type: ignore[no-untyped-call]
+                rows = map(np.compress, mask.cpu().numpy(), log_probs.cpu().numpy())
                 anchored += [
                     replace(lessons[index], anchors=[next(rows) for _ in lessons[index].episode.turns])
                     for index in part
@@ -87,9 +88,9 @@ def accumulate(
         own, rows = [lessons[index] for index in part], torch.isin(owners, torch.tensor(part))
         turns = [turn for each in own for turn in each.episode.turns]
         log_probs, mask = policy.log_probs(turns)
-        sampled = _padded([turn.log_probs for turn in turns], log_probs)
+        sampled = _padded([turn.log_probs for turn in turns], log_probs, mask)
         anchors = (
-            _padded([row for each in own for row in each.anchors or ()], log_probs) if objective.kl else None
+            _padded([row for each in own for row in each.anchors or ()], log_probs, mask) if objective.kl else None
         )
         losses, figures = token_losses(
             objective,
@@ -112,8 +113,8 @@ def _owners(lessons: Sequence[Lesson]) -> Tensor:
     return torch.tensor([index for index, each in enumerate(lessons) for _ in each.episode.turns])
 
 
-def _padded(rows: Sequence[Any], like: Tensor) -> Tensor:
-    return pad_sequence([torch.as_tensor(row) for row in rows], batch_first=True).to(like)
+def _padded(rows: Sequence[Any], like: Tensor, mask: Tensor) -> Tensor:
+    return like.new_zeros(like.shape).masked_scatter(mask, torch.from_numpy(np.concatenate(rows)).to(like))
 
 
 def _parts(indices: list[int], size: int | None) -> list[list[int]]:

@@ -77,7 +77,7 @@ def arango(data, tmp_path, monkeypatch):
 
 def test_it_finds_the_cache_keeps_a_safe_timeout_and_puts_the_server_back(arango, tmp_path):
     tuning = ArangoDBOptimizer(arango.address, arango.workload, seconds=0.1).tune(30)
-    assert tuning.gain and tuning.keep["cache"] >= 512 and tuning.keep["timeout"] >= 5
+    assert tuning.gain and tuning.keep["cache"] >= 512 and tuning.keep["timeout"] == 30
     assert arango.script.cache == arango.script.first
     sizes = [body["maxResultsSize"] >> 20 for verb, _, _, body in arango.requests if verb == "PUT"]
     assert min(sizes) >= 128 and max(sizes) <= 4096

@@ -161,7 +161,6 @@ def test_a_real_model_gives_a_sound_plan(model_server, monkeypatch):
     monkeypatch.setattr("proctor.apps.planning.drafting._MAX_TOKENS", 60)
     client = openai.OpenAI(base_url=model_server, api_key="none")
     plan = HTDAGPlanner(client, tools=TOOLS, llm_model=servers.MODEL).plan(REQUEST)
-    print(plan)
     assert (
         plan.leaves and not flaws_of(plan) and {task.tool for task in plan.leaves} <= catalogue(TOOLS).keys()
     )

@@ -64,6 +64,10 @@ class Search:
         def reward(setting: Setting) -> float:
             return float(self.model.predict(point_of(self.knobs, setting))[0][0])
 
+        # A shorter timeout speeds up no query that it lets finish, so any gain seen in it is noise.
+        for knob in (each for each in self.knobs if each.unit == "s"):
+            if knob.place(best[knob.name]) <= knob.place(start := self.bench.start[knob.name]):
+                best = {**best, knob.name: start}
         least = reward(best) - _WORTHWHILE
         for name in sorted(best, key=lambda name: -reward({**best, name: self.bench.start[name]})):
             if reward(simpler := {**best, name: self.bench.start[name]}) >= least:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from proctor.apps.orchestration.modules import Module, Registry, Request
@@ -28,25 +29,26 @@ class Outcome:
     error: str | None = None
 
 
-def steps_of(route: Route, request: Request) -> list[tuple[str, ...]]:
-    return [tuple(request.needs)] if route.pattern == DIRECT else [(need,) for need in request.needs]
+def steps_of(route: Route, needs: Sequence[str]) -> list[tuple[str, ...]]:
+    return [tuple(needs)] if route.pattern == DIRECT else [(need,) for need in needs]
 
 
-def plan_of(route: Route, request: Request, parts: int) -> tuple[Plan, list[str]]:
+@lru_cache(4096)
+def plan_of(route: Route, asked: tuple[str, ...], parts: int) -> tuple[Plan, list[str]]:
     """The plan, and the tasks whose results answer the request. Each chain is a group."""
     chains = {PARALLEL: [route.modules, route.spares], HIERARCHICAL: [route.modules] * parts}
     tasks: list[dict[str, Any]] = []
     ends = []
     for number, chain in enumerate(chains.get(route.pattern, [route.modules])):
         tasks.append({"id": (group := f"chain-{number}")})
-        for step, (name, needs) in enumerate(zip(chain, steps_of(route, request), strict=True)):
+        for step, (name, needs) in enumerate(zip(chain, steps_of(route, asked), strict=True)):
             part = number if route.pattern == HIERARCHICAL else None
             task = {"id": f"{group}-{step}", "parent": group, "tool": name}
             tasks.append(
                 task
                 | {
                     "depends_on": [tasks[-1]["id"]] if step else [],
-                    "arguments": {"needs": [request.needs.index(need) for need in needs], "part": part},
+                    "arguments": {"needs": [asked.index(need) for need in needs], "part": part},
                     "fallbacks": [route.spares[step]] if route.pattern == ADAPTIVE else [],
                 }
             )
@@ -54,6 +56,20 @@ def plan_of(route: Route, request: Request, parts: int) -> tuple[Plan, list[str]
     if route.pattern == HIERARCHICAL:
         tasks.append({"id": "merge", "tool": _MERGE, "depends_on": ends, "arguments": {"order": ends}})
     return Plan.of(tasks), ["merge"] if route.pattern == HIERARCHICAL else ends
+
+
+async def overhead(route: Route, needs: Sequence[str], parts: int) -> float:
+    """The executor's own seconds for a route of this shape: the least of a few runs with idle modules."""
+
+    async def idle(**arguments: Any) -> None:
+        pass
+
+    plan, seconds = plan_of(route, tuple(needs), parts)[0], []
+    for _ in range(3):
+        began = time.perf_counter()
+        await run_plan(plan, dict.fromkeys([*route.modules, *route.spares, _MERGE], idle))
+        seconds.append(time.perf_counter() - began)
+    return min(seconds)
 
 
 async def call(module: Module, value: Any, needs: tuple[str, ...]) -> Any:
@@ -71,7 +87,7 @@ async def run_route(
     """It ends at the first result that passes the check. Modules that are `down` only raise."""
     began, calls = time.perf_counter(), list[list[Any]]()
     parts = registry.parts(request) if route.pattern == HIERARCHICAL else ()
-    plan, ends = plan_of(route, request, len(parts))
+    plan, ends = plan_of(route, tuple(request.needs), len(parts))
     answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
     causes: list[str] = []
 

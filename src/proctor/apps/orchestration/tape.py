@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from proctor.apps.orchestration.modules import Registry, Request
 from proctor.apps.orchestration.routes import ADAPTIVE, HIERARCHICAL, PARALLEL, Route
-from proctor.apps.orchestration.running import Outcome, call, steps_of
+from proctor.apps.orchestration.running import Outcome, call, overhead, steps_of
 
 
 class _Value(NamedTuple):
@@ -39,10 +39,11 @@ class Tape:
         self.registry = registry
         self._takes: dict[object, _Take] = {}
         self._inputs: dict[int, tuple[Request, _Value, list[_Value]]] = {}
+        self._overheads: dict[object, float] = {}
         self._verdicts: dict[object, bool] = {}
 
     def replay(self, request: Request, route: Route, down: Collection[str] = (), turn: int = 0) -> Outcome:
-        """What `run_route` would give, but for the result itself and the executor's own time.
+        """What `run_route` would give, but for the result itself.
 
         A call has two takes, because a second may fare differently. `turn` says which comes first.
         """
@@ -50,7 +51,7 @@ class Tape:
             parts = list(map(_named, self.registry.parts(request)))
             self._inputs[id(request)] = request, _named(request.payload), parts
         _, whole, parts = self._inputs[id(request)]
-        steps = steps_of(route, request)
+        steps = steps_of(route, request.needs)
         tries = [[name] for name in route.modules]
         if route.pattern == ADAPTIVE:
             tries = [list(pair) for pair in zip(route.modules, route.spares, strict=True)]
@@ -69,7 +70,9 @@ class Tape:
             for name, failed, start, end in chain.calls
             if start <= seconds
         ]
-        success = bool(accepted)
+        if (shape := (route.pattern, len(steps), len(starts))) not in self._overheads:
+            self._overheads[shape] = to_completion(overhead(route, request.needs, len(starts)))
+        success, seconds = bool(accepted), seconds + self._overheads[shape]
         return Outcome(success, None, route, seconds, self.registry.reward(success, seconds, calls), calls)
 
     def _chain(

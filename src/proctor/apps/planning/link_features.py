@@ -32,22 +32,26 @@ def link_rows(reading: Reading, outline: Outline, anchors: Sequence[int], unlink
     state += [len(linked) == 0, len(linked) == 1, min(6, newest) / 3, box.kinds[places[-1], 0]]
     state += [(required * opaque * (1 - met)).max(initial=0), reading.fit[anchors[-1], places[-1]]]
     state += [reading.best[anchors[-1]] - reading.fit[anchors[-1], places[-1]]]
+    gains = (feeds - met).clip(0)
+    strongest = [(gains * weights).max(axis=1, initial=0).tolist() for weights in (1, required, opaque, unsaid)]
+    clear, best = (gains > 0.5).sum(axis=1).tolist(), float((feeds[list(unlinked)] - met).max(initial=0))
+    awaited, counts = {step for each in outline.after[:-1] for step in each}, any(map(ports.is_number, inputs))
 
     def of_step(step: int) -> list[float]:
-        earlier, gain = box.tools[places[step]], (feeds[step] - met).clip(0)
+        earlier = box.tools[places[step]]
         theirs = set(stems(reading.gists[anchors[step]]))
         assert box.vectors is not None
         return [
             1,
-            *((gain * weights).max(initial=0) for weights in (1, required, opaque, unsaid)),
-            min(3, (gain > 0.5).sum()) / 2,
-            gain.max(initial=0) - (feeds[list(unlinked)] - met).max(initial=0),
+            *(each[step] for each in strongest),
+            min(3, clear[step]) / 2,
+            strongest[0][step] - best,
             step == newest - 1,
             step == 0,
             min(4, newest - step) / 2,
             step in clause.ordinals,
             step in outline.ancestors[-1],
-            any(step in each for each in outline.after[:-1]),
+            step in awaited,
             bool(outline.after[step]),
             places[step] == places[-1],
             anchors[step] == anchors[-1],
@@ -58,7 +62,7 @@ def link_rows(reading: Reading, outline: Outline, anchors: Sequence[int], unlink
             min(3, len(said & theirs)) / 2,
             not earlier.outputs,
             box.kinds[places[step], 0],
-            any(map(ports.is_number, earlier.outputs)) and any(map(ports.is_number, inputs)),
+            counts and any(map(ports.is_number, earlier.outputs)),
         ]
 
     groups, joined = len(set(outline.groups[:-1])), {outline.groups[step] for step in linked}

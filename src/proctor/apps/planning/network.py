@@ -10,6 +10,7 @@ from torch.nn import functional
 from proctor.apps.planning import encoder
 from proctor.apps.planning.board import ACTIONS, BUCKETS, NEW_GROUP, OBSERVATIONS, OLD_GROUP, STOP
 from proctor.apps.planning.tool_features import WIDTH
+from proctor.core.device import seeded
 from proctor.core.errors import InputError
 from proctor.core.networks import head, mlp
 from proctor.core.observations import Batch
@@ -115,9 +116,9 @@ def load_policy(source: str | Path | None) -> NetworkPolicy:
     if not isinstance(content, dict) or not isinstance(content.get("weights"), dict):
         raise InputError(f"{path}: holds no policy's weights")
     known = content["weights"].get("network.memory.known")
-    with torch.device("meta"):
+    with seeded("loading"):
         policy = NetworkPolicy(
             OBSERVATIONS, ACTIONS, PlanningNetwork(None if known is None else known.tolist())
         )
-    restore_weights(path, content, policy.to_empty(device="cpu"))
+    restore_weights(path, content, policy)
     return policy.eval()

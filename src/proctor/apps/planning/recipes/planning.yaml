@@ -14,5 +14,7 @@ grpo:
   validation_problems: 500
   validate_every: 200
   checkpoint_every: 200
+# Aimless players build the longest plans, which are slow to play.
+monitor: {probe_problems: 8}
 exam: {episodes: 1000}
 debug: {task.generated: 60}
