@@ -59,7 +59,13 @@ def main(description: str | None, usual: Measurements, on_request: Measurements 
         if wanted := set(names).intersection(options.only or names):
             for figure in measure(options.data):
                 if figure.name in wanted:
-                    _print(json.loads(json.dumps(vars(figure), default=lambda number: number.item()), parse_float=_rounded), options.json)
+                    _print(
+                        json.loads(
+                            json.dumps(vars(figure), default=lambda number: number.item()),
+                            parse_float=_rounded,
+                        ),
+                        options.json,
+                    )
 
 
 def _rounded(text: str) -> float:

@@ -24,7 +24,7 @@ from proctor.core.problems import generator
 from proctor.exam.resampling import contrast
 from proctor.runs.recipes import find_recipe, read_recipe
 
-FOLDER, REQUESTS = Path("runs/bench-orchestration"), 600
+FOLDER, REQUESTS = Path("runs/bench-orchestration"), 1500
 RECIPE = read_recipe(find_recipe("orchestration"))
 _MOST_NEEDS = 2
 

@@ -64,7 +64,8 @@ def play(
 
 
 def animate(agent: Agent[Any], source: Source, seed: int, steps: int) -> bytes | None:
-    """One episode as a GIF, if the environment renders to an array. Only the frames that are kept are drawn."""
+    """One episode as a GIF, if the environment renders to an array. Only the frames that are kept are
+    drawn."""
     from PIL import Image
 
     frames: list[Image.Image] = []
@@ -89,7 +90,15 @@ def animate(agent: Agent[Any], source: Source, seed: int, steps: int) -> bytes |
             return None
         milliseconds = np.clip(1000 * stride / env.metadata.get("render_fps", 30), 20, 250)
     buffer = io.BytesIO()
-    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=int(milliseconds), loop=0, optimize=False)
+    frames[0].save(
+        buffer,
+        "GIF",
+        save_all=True,
+        append_images=frames[1:],
+        duration=int(milliseconds),
+        loop=0,
+        optimize=False,
+    )
     return buffer.getvalue()
 
 

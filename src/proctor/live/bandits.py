@@ -41,9 +41,7 @@ class Bandit:
             # An action whose rewards never come must not take every decision.
             shares = _even(~tried) * (_UNTRIED if counts.sum() >= len(counts) else 1)
             if shares.sum() < 0.99:
-                shares[tried] = (1 - _UNTRIED) * self.probabilities(
-                    context, places[tried].tolist()
-                )
+                shares[tried] = (1 - _UNTRIED) * self.probabilities(context, places[tried].tolist())
             return shares
         if not span > 0:
             return _even(tried)

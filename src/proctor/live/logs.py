@@ -170,5 +170,10 @@ def copy_into(store: Store, outcomes: Sequence[Outcome], actions: Sequence[str])
 
 
 def _values(table: Table, name: str) -> list[Any]:
+    """In a column of numbers, a stray word such as #DIV/0! is a gap."""
     read = numbers(table.frame[name], table.decimal)
-    return labels(table, name) if len(read.unread) else list(read.values.tolist())
+    return (
+        labels(table, name)
+        if len(read.unread) >= np.isfinite(read.values).sum()
+        else list(read.values.tolist())
+    )

@@ -90,7 +90,9 @@ def accumulate(
         log_probs, mask = policy.log_probs(turns)
         sampled = _padded([turn.log_probs for turn in turns], log_probs, mask)
         anchors = (
-            _padded([row for each in own for row in each.anchors or ()], log_probs, mask) if objective.kl else None
+            _padded([row for each in own for row in each.anchors or ()], log_probs, mask)
+            if objective.kl
+            else None
         )
         losses, figures = token_losses(
             objective,

@@ -39,6 +39,7 @@ def test_a_query_goes_on_until_it_is_whole(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("SELECT 1\0 FROM t", "holds NUL characters"),
         ("-- nothing\n", "has 0 queries"),
         ("SELECT 1;\nSET fsync = off;", "line 2: 'set' does not start a query"),
         ("SELECT 1;\n\nSELECT 'a", "line 3: a quotation is not closed"),

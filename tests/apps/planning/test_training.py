@@ -141,7 +141,8 @@ def test_feedback_survives_a_torn_line_and_spares_other_files(proctor_command, t
     HABIT.plan("Refund it", SHOP).write("plan.json")
     (tmp_path / "feedback.jsonl").write_text('{"feedback": 1, "rat')
     assert proctor_command("plan", "feedback", "plan.json", "--rating", 9).returncode == 0
-    assert [each.quality for each in read_feedback(tmp_path / "feedback.jsonl")] == [9]
+    with pytest.warns(UserWarning, match="line 1: is cut short"):
+        assert [each.quality for each in read_feedback(tmp_path / "feedback.jsonl")] == [9]
     assert (
         "not a file of feedback"
         in proctor_command("plan", "feedback", "plan.json", "--rating", 9, "--out", "plan.json").stderr

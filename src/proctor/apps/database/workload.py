@@ -65,6 +65,10 @@ def read_workload(path: Path, dialect: Dialect) -> list[Query]:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not UTF-8 text; save it as that") from None
+    if "\0" in text:
+        raise InputError(
+            f"{path}: holds NUL characters, at which a query would be cut; save it as UTF-8 text"
+        )
     queries = []
     for draft in list(_drafts(text, dialect, path)):
         place, weight = f"{path}, line {draft.line}", draft.weight or "1"

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Call = TypeVar("Call", bound=Callable[..., Any])
 _RECIPE = Path(__file__).parent / "recipes" / "orchestration.yaml"
-_FADING = 0.99
+_FADING, _LONG = 0.99, 200_000
 
 
 class Orchestrator:
@@ -85,6 +85,8 @@ class Orchestrator:
         known = proctor.Options.schema.model_fields
         usual = {key: value for key, value in read_recipe(_RECIPE).items() if key in known}
         env = partial(Rehearsal, self._tape, {"train": requests})
+        # A short run needs smaller rollouts, to get as many updates.
+        usual |= {"n_envs": 32, "batch_size": 128} if steps < _LONG else {}
         given: dict[str, Any] = usual | {"schedule_steps": max(1, steps)} | settings
         self.agent = proctor.Options(env, seed=seed, device="cpu", **given).learn(steps)
         return self

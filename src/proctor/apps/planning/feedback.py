@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +74,6 @@ def append(path: Path, entry: Feedback) -> None:
 
 
 def read_feedback(path: Path) -> list[Feedback]:
-    """Lines that were cut short are passed over."""
     entries = []
     for number, line in enumerate(path.read_bytes().splitlines(), start=1):
         try:
@@ -81,6 +81,7 @@ def read_feedback(path: Path) -> list[Feedback]:
         except InputError:
             if not _OPENING.startswith(line[: len(_OPENING)]):
                 raise
+            warnings.warn(f"{path}, line {number}: is cut short or damaged, and is passed over", stacklevel=2)
         else:
             entries += [] if record is None else [validate(Feedback, record, f"{path}, line {number}")]
     return entries

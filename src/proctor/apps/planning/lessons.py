@@ -76,5 +76,7 @@ def _answers(plans: Iterable[Plan], tools: Mapping[str, Tool], source: Path) -> 
 
 
 def _score(plan: Plan) -> float:
-    score = (plan.model_extra or {}).get("score")
-    return score if isinstance(score, int | float) else -math.inf
+    try:
+        return float((plan.model_extra or {}).get("score", -math.inf))
+    except (TypeError, ValueError):
+        return -math.inf

@@ -33,9 +33,14 @@ def link_rows(reading: Reading, outline: Outline, anchors: Sequence[int], unlink
     state += [(required * opaque * (1 - met)).max(initial=0), reading.fit[anchors[-1], places[-1]]]
     state += [reading.best[anchors[-1]] - reading.fit[anchors[-1], places[-1]]]
     gains = (feeds - met).clip(0)
-    strongest = [(gains * weights).max(axis=1, initial=0).tolist() for weights in (1, required, opaque, unsaid)]
+    strongest = [
+        (gains * weights).max(axis=1, initial=0).tolist() for weights in (1, required, opaque, unsaid)
+    ]
     clear, best = (gains > 0.5).sum(axis=1).tolist(), float((feeds[list(unlinked)] - met).max(initial=0))
-    awaited, counts = {step for each in outline.after[:-1] for step in each}, any(map(ports.is_number, inputs))
+    awaited, counts = (
+        {step for each in outline.after[:-1] for step in each},
+        any(map(ports.is_number, inputs)),
+    )
 
     def of_step(step: int) -> list[float]:
         earlier = box.tools[places[step]]
