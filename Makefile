@@ -18,7 +18,7 @@ demo: install
 	$(BIN)/proctor lp repair examples/bakery.lp --policy $(DEMO) --out $(DEMO)
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 check: install
 	$(BIN)/ruff check

@@ -21,11 +21,12 @@ def blocks(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_commands_and_code_run_and_its_links_lead_somewhere(page, proctor_command, tmp_path, tiny):  # noqa: F811
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    names = {"__name__": "docs"}
     for language, text in blocks(page):
         if language == "python":
             # The page's own model is too slow for a test.
             text = text.replace(MODEL, tiny()) if MODEL in text else text
-            exec(text, {"__name__": "docs"})
+            exec(text, names)
         for line in text.splitlines() if language == "sh" else ():
             program, *arguments = shlex.split(line, comments=True)
             if program.endswith("proctor"):
