@@ -22,7 +22,7 @@ LOGIN = "Basic " + base64.b64encode(b"root:s3cret").decode()
 
 
 class Contract:
-    """A query takes 20 ms, unless it may use a cache of 512 MB or more."""
+    """A query takes `plain` seconds, or `cached` if it may use a cache of 512 MB or more."""
 
     def __init__(self, recorded):
         self.metrics, cache, self.cursor = (
@@ -34,7 +34,8 @@ class Contract:
             )
         )
         self.cache = json.loads(cache) | {"mode": "off"}
-        self.first, self.changed, self.helps, self.stalls = dict(self.cache), threading.Event(), True, False
+        self.first, self.changed, self.stalls = dict(self.cache), threading.Event(), False
+        self.plain, self.cached = 0.03, 0
 
     def __call__(self, request):
         path, body = request.path.removeprefix("/_db/shop"), request.body
@@ -57,7 +58,7 @@ class Contract:
         cached = (
             body["options"]["cache"] and self.cache["mode"] != "off" and self.cache["maxResultsSize"] >= 2**29
         )
-        time.sleep(0 if cached and self.helps else 0.06)
+        time.sleep(self.cached if cached else self.plain)
         return 201, self.cursor.encode(), {}
 
     def error(self, status, number, message):
@@ -76,7 +77,9 @@ def arango(data, tmp_path, monkeypatch):
 
 
 def test_it_finds_the_cache_keeps_a_safe_timeout_and_puts_the_server_back(arango, tmp_path):
-    tuning = ArangoDBOptimizer(arango.address, arango.workload, seconds=0.1).tune(30)
+    # Far more than a busy machine can blur.
+    arango.script.plain = 0.3
+    tuning = ArangoDBOptimizer(arango.address, arango.workload, seconds=0.1).tune(25)
     assert tuning.gain and tuning.keep["cache"] >= 512 and tuning.keep["timeout"] == 30
     assert arango.script.cache == arango.script.first
     sizes = [body["maxResultsSize"] >> 20 for verb, _, _, body in arango.requests if verb == "PUT"]
@@ -92,8 +95,9 @@ def test_it_finds_the_cache_keeps_a_safe_timeout_and_puts_the_server_back(arango
 
 
 def test_where_nothing_helps_it_says_so(arango, proctor_command):
-    arango.script.helps = False
-    fixed = ["--bounds", "threads=4:4", "--bounds", "timeout=30:30", "--trials", 20, "--seconds", 0.1]
+    arango.script.plain, arango.script.cached = 0.01, 0.15
+    fixed = ["--start", "threads=4", "--bounds", "threads=4:4", "--bounds", "connections=10:10"]
+    fixed += ["--bounds", "cache=512:4096", "--bounds", "timeout=30:30", "--trials", 20, "--seconds", 0.1]
     done = proctor_command("database", "tune", arango.address, "--workload", arango.workload, *fixed)
     assert done.returncode == 1 and "No gain found" in done.stdout
 

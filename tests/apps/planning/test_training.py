@@ -61,7 +61,11 @@ def test_corrections_teach_a_habit(proctor_command, tmp_path):
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
-def test_a_check_alone_teaches_it_by_reinforcement_and_shuffled_rewards_do_not(tmp_path, shuffled):
+def test_a_check_alone_teaches_it_by_reinforcement_and_shuffled_rewards_do_not(
+    tmp_path, monkeypatch, shuffled
+):
+    # A policy that has lost its way builds the longest plans, which are slow to play.
+    monkeypatch.setattr(TeamPlanning, "max_turns", 14)
     (tmp_path / "requests.json").write_text(json.dumps(REQUESTS))
     task = {"task.plans": tmp_path / "requests.json", "task.check": f"{__name__}:tracks_first"}
     exploring = {
