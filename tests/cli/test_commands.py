@@ -41,7 +41,7 @@ def test_train_and_exam_print_one_json_line_and_number_their_runs(proctor_comman
     (tmp_path / "aim.yaml").write_text(yaml.safe_dump(small_recipe()))
     flags = "--debug", "--json", "--seed", 3, "--steps", 3, "--set", "cloning.learning_rate=3e-4"
     first, second = (json.loads(proctor_command("train", "aim.yaml", *flags).stdout) for _ in range(2))
-    assert (first["run"], second["run"], first["problems"]) == ("runs/aim", "runs/aim-2", 12)
+    assert (first["run"], second["run"], first["problems"]) == ("runs/aim", "runs/aim-2", 6)
     recipe = read_recipe(tmp_path / "runs" / "aim" / "recipe.yaml")
     assert (recipe["seed"], recipe["grpo"]["steps"], recipe["cloning"]["learning_rate"]) == (3, 3, 3e-4)
     assert json.loads(proctor_command("train", "aim.yaml", *flags, "--resume").stdout) == second

@@ -50,7 +50,9 @@ def curves_figure(exam: Exam, rows: Sequence[Row], journal: Journal) -> bytes | 
         return None
     with rc_context(STYLE):
         lines = -(-len(panels) // 3)
-        figure = Figure(figsize=(9, 2.5 * lines), layout="constrained")
+        figure = Figure(figsize=(9, height := 2.5 * lines))
+        # Set by hand, because finding the margins would take longer than all the rest of a small run.
+        figure.subplots_adjust(0.07, 0.5 / height, 0.98, 1 - 0.3 / height, wspace=0.28, hspace=0.47)
         for place, (stage, name) in enumerate(panels, start=1):
             axes = figure.add_subplot(lines, min(3, len(panels)), place)
             _curve(axes, [row for row in rows if row.stage == stage], name)

@@ -28,13 +28,13 @@ STAGES = ("demonstrations", "cloning", "grpo", "exam")
 _SWITCHES = (*STAGES, "monitor", "model.lora")
 _SHORTHANDS = {"task": "name", "model": "name", "grpo.objective": "preset"}
 _DEBUG_LIMITS = {
-    "probe_problems": 8,
-    "problems": 24,
-    "validation_problems": 12,
+    "probe_problems": 4,
+    "problems": 12,
+    "validation_problems": 4,
     "epochs": 2,
     "steps": 2,
     "groups": 4,
-    "episodes": 12,
+    "episodes": 6,
 }
 _LM_DEBUG_LIMITS = {"problems": 4, "validation_problems": 2, "epochs": 1, "groups": 2, "episodes": 4}
 _LM_DEFAULTS: Mapping[str, Mapping[str, Any]] = {

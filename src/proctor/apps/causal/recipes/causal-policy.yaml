@@ -34,4 +34,4 @@ monitor: {probe_problems: 10}
 exam:
   episodes: 100
   baselines: [parent-scale, dag-greedy, random, improvement]
-debug: {task.experiments: 3, levels: [tiny, small], grpo.validation_problems: 4, exam.episodes: 6}
+debug: {task.experiments: 2, levels: [tiny], exam.episodes: 4}
