@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo test check docs bench weights lock
+.PHONY: install demo test test-slow check docs bench weights lock
 
 install: .venv/.installed
 
@@ -18,7 +19,10 @@ demo: install
 	$(BIN)/proctor lp repair examples/bakery.lp --policy $(DEMO) --out $(DEMO)
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow
 
 check: install
 	$(BIN)/ruff check

@@ -18,7 +18,12 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def case(page):
+    slow = page.stem in ("agents", "comparing", "runs", "scale", "training")
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * slow)
+
+
+@pytest.mark.parametrize("page", list(map(case, PAGES)))
 def test_a_pages_commands_and_code_run_and_its_links_lead_somewhere(page, proctor_command, tmp_path, tiny):  # noqa: F811
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     names = {"__name__": "docs"}

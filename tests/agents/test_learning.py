@@ -30,6 +30,7 @@ def test_a3c_learns_in_its_workers():
     assert keeper.best >= 200
 
 
+@pytest.mark.slow
 def test_options_reach_the_far_room_and_both_levels_learn():
     # About one seed in three never finds the goal.
     for seed in range(3):

@@ -8,6 +8,7 @@ from tests.toys import results_of, small_recipe
 RECIPE = small_recipe("tests.toys:Doomed") | {"imports": str(servers.ROOT)}
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_results_though_a_worker_and_then_a_node_die(tmp_path, monkeypatch):
     for name, value in servers.LOOPBACK.items():
         monkeypatch.setenv(name, value)
@@ -26,6 +27,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_and_then_a_node_die(tm
     assert here == there
 
 
+@pytest.mark.slow
 def test_ray_train_learns_as_one_process_does(tmp_path, monkeypatch):
     for name, value in servers.LOOPBACK.items():
         monkeypatch.setenv(name, value)

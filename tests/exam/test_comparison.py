@@ -47,6 +47,7 @@ def test_names_stay_text_in_every_format():
     assert comma_separated(rows).startswith("name,value\n\"'=a") and comma_separated(rows).endswith(",-1.5\n")
 
 
+@pytest.mark.slow
 def test_compare_pools_seeds_and_writes_tables_and_figures(proctor_command, tmp_path):
     for seed in range(3):
         quick = {"seed": seed, "grpo.steps": 24, "exam.episodes": 40}
@@ -84,6 +85,7 @@ def test_different_agents_can_be_compared(proctor_command):
     assert "ppo" in printed and "dqn" in printed and "fewer than three seeds" in printed
 
 
+@pytest.mark.slow
 def test_an_ablation_is_cumulative_resumable_and_equal_to_separate_runs(tmp_path, capsys):
     ladder = {"plain": None, "no KL": {"grpo.objective.kl": 0}, "clip": {"grpo.objective.clip_high": 0.3}}
     recipe, options = (

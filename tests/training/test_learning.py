@@ -19,12 +19,14 @@ def share_of_the_gap(exam):
     return (ours - random) / (nearest - random)
 
 
+@pytest.mark.slow
 def test_the_example_learns_by_grpo_alone(tmp_path):
     exam = proctor.train(EXAMPLE, tmp_path, overrides={"grpo.steps": 80}).exam
     assert share_of_the_gap(exam) > 0.85
     assert exam.differences["untrained"]["reward"].low > 2
 
 
+@pytest.mark.slow
 def test_the_example_does_not_learn_with_shuffled_rewards(tmp_path):
     exam = proctor.train(EXAMPLE, tmp_path, overrides={"grpo.steps": 80, "grpo.shuffle_rewards": True}).exam
     assert share_of_the_gap(exam) < 0.25

@@ -19,6 +19,7 @@ from tests.toys import small_recipe
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
 
 
+@pytest.mark.slow
 def test_two_ranks_have_one_ranks_gradients_and_each_resumes_the_others_checkpoints(tmp_path, tiny, digits):  # noqa: F811
     model, (one, two, begun) = (tiny(), digits), (tmp_path / name for name in ("one", "two", "begun"))
     alone = gradients.record(one, *model)
@@ -42,6 +43,7 @@ def test_two_ranks_have_one_ranks_gradients_and_each_resumes_the_others_checkpoi
     assert exported["lm_head.weight"].equal(best["trained.lm_head/weight"])
 
 
+@pytest.mark.slow
 def test_under_torchrun_the_command_speaks_once(tmp_path):
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(small_recipe() | {"imports": str(servers.ROOT)}))
     options = ["--out", tmp_path / "run", "--debug", "--json", "--profile", "--device", "cpu"]

@@ -1,5 +1,6 @@
 import errno
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +28,8 @@ def interrupted(folder, signal_after, workers=1):
         cwd=folder,
         env=os.environ | {"SIGNAL_AFTER": signal_after},
         start_new_session=True,
+        # A shell makes its background jobs ignore Ctrl-C, and their children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         stderr=subprocess.PIPE,
         text=True,
     )

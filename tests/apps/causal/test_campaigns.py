@@ -53,6 +53,7 @@ def test_the_shipped_policy_has_less_regret_than_parent_scale():
     assert ours["regret"] < 0.2 and ours["regret"] + 0.1 < theirs["regret"] < 0.8
 
 
+@pytest.mark.slow
 def test_grpo_raises_the_reward_and_shuffled_rewards_do_not(tmp_path):
     grpo = {"steps": 10, "groups": 6, "group_size": 64, "learning_rate": 0.01, "validation_problems": 30}
     recipe = {
@@ -97,6 +98,7 @@ def test_stages_run_one_at_a_time_and_the_run_gives_advice(proctor_command, tmp_
     assert ours.returncode == 0 and ours.stdout != shipped.stdout
 
 
+@pytest.mark.slow
 def test_the_surrogate_learns_from_the_experts_accurate_studies(tmp_path):
     stages = {
         "surrogate": {
@@ -120,6 +122,7 @@ def test_the_benchmarks_families_are_not_for_training():
         tickets("train", ["psa"], 1)[0].draw(CausalTask())
 
 
+@pytest.mark.slow
 def test_every_baseline_sits_the_benchmark(proctor_command, tmp_path, data):
     flags = ("--problems", 2, "--experiments", 2, "--workers", 1, "--networks", data / "causal", "--out", ".")
     result = proctor_command("causal", "bench", "--family", "psa", "--family", "ecoli70", *flags, "--json")

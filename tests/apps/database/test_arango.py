@@ -76,6 +76,7 @@ def arango(data, tmp_path, monkeypatch):
         yield server
 
 
+@pytest.mark.slow
 def test_it_finds_the_cache_keeps_a_safe_timeout_and_puts_the_server_back(arango, tmp_path):
     # Far more than a busy machine can blur.
     arango.script.plain = 0.3

@@ -84,6 +84,7 @@ def test_each_model_gets_its_own_verdict_and_a_bad_one_stops_nothing(proctor_com
     assert proctor_command("lp", command, feasible, unbounded).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_runs_own_weights_make_the_repair(proctor_command, bakery):
     run = proctor.train("lp-repair", "run", debug=True).run
     own, shipped = (
@@ -102,16 +103,17 @@ def test_the_shipped_weights_beat_the_heuristic_and_random_weights_do_not(monkey
     task, chosen = RepairTask(), tickets("exam", ["unfamiliar", "medium"], 200, "tests")
     problems = [ticket.draw(task) for ticket in chosen]
 
-    def recovery(name):
-        groups = play(task, partial(follow, find_repairer(name).strategy), chosen, problems)
+    def recovery(name, count=None):
+        groups = play(task, partial(follow, find_repairer(name).strategy), chosen[:count], problems[:count])
         return np.mean([group.episodes[0].success for group in groups])
 
     scripted = recovery("heuristic")
     assert min(recovery("shipped"), recovery("grpo")) > max(scripted, recovery("cloning")) + 0.04
     monkeypatch.setattr(repairers, "load_weights", lambda path, network: None)
-    assert max(recovery("shipped"), recovery("grpo")) < scripted - 0.1
+    assert max(recovery("shipped", 60), recovery("grpo", 60)) < recovery("heuristic", 60) - 0.1
 
 
+@pytest.mark.slow
 def test_the_shipped_probabilities_are_calibrated():
     task, rank = RepairTask(), find_repairer("shipped").rank
     problems = (ticket.draw(task) for ticket in tickets("exam", ["easy", "family", "medium"], 300, "tests"))

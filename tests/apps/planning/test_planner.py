@@ -157,6 +157,7 @@ def test_a_model_that_fails_falls_back_to_the_policy(reply, calls, cause):
 
 
 @pytest.mark.filterwarnings("ignore:planning without the language model")
+@pytest.mark.slow
 def test_a_real_model_gives_a_sound_plan(model_server, monkeypatch):
     monkeypatch.setattr("proctor.apps.planning.drafting._MAX_TOKENS", 60)
     client = openai.OpenAI(base_url=model_server, api_key="none")

@@ -61,6 +61,7 @@ def test_corrections_teach_a_habit(proctor_command, tmp_path):
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.slow
 def test_a_check_alone_teaches_it_by_reinforcement_and_shuffled_rewards_do_not(
     tmp_path, monkeypatch, shuffled
 ):

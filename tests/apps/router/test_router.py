@@ -56,6 +56,7 @@ def rate(client, response, quality):
     )
 
 
+@pytest.mark.slow
 def test_a_real_model_answers_whole_and_streamed(routed, model_server):
     client, _ = routed({"small": model_server}, {"model": servers.MODEL, "timeout": 120})
     options = {
