@@ -13,6 +13,7 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import urlsplit
 
 ROOT = Path(__file__).parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -102,6 +103,40 @@ def postgres(password="s3cret-word"):
             yield f"postgresql://proctor:{password}@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "-m", "immediate", "stop")
+
+
+def pgbouncer_program():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+@contextmanager
+def pgbouncer(url, pool_size=1, pool_mode="transaction"):
+    """The address of the PostgreSQL server at `url` through PgBouncer, which refuses to run as root.
+
+    With one server connection in the pool, every client meets whatever another has left on it.
+    """
+    server = urlsplit(url)
+    port = free_port()
+    user = {"user": "postgres"} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, "postgres")
+        Path(folder, "users").write_text(f'"{server.username}" "{server.password}"\n')
+        settings = [
+            "[databases]",
+            f"* = host=127.0.0.1 port={server.port}",
+            "[pgbouncer]",
+            "listen_addr = 127.0.0.1",
+            f"listen_port = {port}",
+            "unix_socket_dir =",
+            "auth_type = scram-sha-256",
+            f"auth_file = {folder}/users",
+            f"pool_mode = {pool_mode}",
+            f"default_pool_size = {pool_size}",
+        ]
+        Path(folder, "pgbouncer.ini").write_text("\n".join(settings) + "\n")
+        with program([pgbouncer_program(), "-q", "pgbouncer.ini"], port, cwd=folder, **user):
+            yield url.replace(f":{server.port}/", f":{port}/")
 
 
 @contextmanager
