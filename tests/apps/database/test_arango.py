@@ -50,6 +50,7 @@ class Contract:
         if path == "/_api/explain":
             return {"plan": {"isModificationQuery": "REMOVE" in body["query"]}}
         assert path == "/_api/cursor"
+        assert "memoryLimit" not in body, "that would replace the server's own limit"
         if self.cache != self.first and self.stalls:
             self.changed.set()
             time.sleep(0.5)
@@ -111,6 +112,7 @@ def test_noise_more_errors_or_less_throughput_are_no_gain():
     assert is_gain(trials([0.5, 0.6, 0.5, 0.6]), before) and not is_gain(trials([0.5, 1.2, 0.6, 1.1]), before)
     assert not is_gain(trials([0.5] * 4, throughput=90), before)
     assert not is_gain(trials([0.5] * 4, errors=0.01), before)
+    assert not is_gain(trials([0.98, 0.981, 0.98, 0.981]), before)
 
 
 def test_a_dry_run_sends_no_change_and_a_write_is_refused_unrun(arango):
@@ -150,3 +152,14 @@ def test_a_live_server(tmp_path):
     tuning = optimizer.tune(20)
     assert not any(each.errors for each in tuning.trials) and tuning.trials[0].metrics["memory_mb"] > 0
     assert optimizer.measure().start == tuning.start
+
+
+def test_the_cache_stays_within_a_quarter_of_the_unused_memory(arango):
+    def highest(**options):
+        tuning = ArangoDBOptimizer(arango.address, arango.workload, seconds=0.01, **options).measure()
+        return tuning.knobs[0].high
+
+    # The recorded server uses 282.8 MB.
+    assert highest(memory="512MB") == 57
+    arango.script.metrics = arango.script.metrics.replace("33089720320", str(2**31))
+    assert highest() == 441

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -36,6 +37,69 @@ def test_a_query_goes_on_until_it_is_whole(tmp_path):
     assert [weight for _, weight in read(tmp_path, aql, AQL)] == [1, 2]
 
 
+STATEMENTS = [
+    "SELECT id,\n  replace(note, 'a', 'b') AS note\nFROM orders",
+    "SELECT id,\n  1, replace(note, 'a', 'b'),\n  call,\n  show\nFROM orders",
+    "SELECT body\n  #>> '{a,b}'",
+    "SELECT * FROM t FOR NO KEY\nUPDATE",
+    "SELECT 1 /* a /* nested; */ don't;\nSELECT */ + 2",
+    "SELECT E'it\\'s;', 'a\\', $x$;\nSELECT $$ $x$, \"a;b\", '\n# not a remark'",
+    "INSERT INTO t (a)\nVALUES (1) ON CONFLICT (a) DO\nUPDATE SET a = 2",
+    "INSERT INTO t\nWITH a AS (SELECT 1)\nSELECT * FROM a",
+    "WITH a AS (SELECT 1)\nUPDATE t SET b =\nreplace(b, 'x', 'y')\nWHERE c = 1",
+    "MERGE INTO t USING s ON t.a = s.a WHEN MATCHED THEN\nDELETE WHEN NOT MATCHED THEN\nINSERT\nVALUES (1)",
+    "SELECT * FROM unnest(ARRAY[1])\nWITH ORDINALITY",
+    "SELECT a FROM t ORDER BY a FETCH FIRST 2 ROWS\nWITH TIES",
+    "SELECT now()::timestamp\nWITH TIME ZONE",
+    "SELECT 1 UNION ALL\nSELECT 2 EXCEPT\nSELECT 3",
+    "EXPLAIN (ANALYZE, BUFFERS)\nSELECT * FROM t",
+    "EXPLAIN ANALYZE SELECT * FROM t",
+    "SHOW work_mem",
+    "CALL refresh(1)",
+    "VALUES (1)",
+    "DELETE FROM t",
+    "SELECT * FROM t",
+]
+
+
+@pytest.mark.parametrize("between", [";\n", "\n", "\n\n# don't\n2 "])
+def test_any_two_statements_are_split_between_them_and_nowhere_else(tmp_path, between):
+    wrong = []
+    for pair in product(STATEMENTS, repeat=2):
+        if [text for text, _ in read(tmp_path, between.join(pair))] != [
+            " ".join(each.split()) for each in pair
+        ]:
+            wrong.append(pair)
+    assert wrong == []
+
+
+def test_sql_that_the_parser_does_not_know_is_left_whole_for_the_server(tmp_path):
+    text = "INSERT INTO t\nSELECT a FROM s ORDER BY a USING <"
+    assert read(tmp_path, f"{text};") == [(" ".join(text.split()), 1)]
+
+
+def test_a_number_is_a_weight_only_between_queries(tmp_path):
+    assert read(tmp_path, "3;SELECT 1\n2;SELECT a FROM t LIMIT\n5; SELECT 4") == [
+        ("SELECT 1", 3),
+        ("SELECT a FROM t LIMIT 5", 2),
+        ("SELECT 4", 1),
+    ]
+
+
+def test_a_function_at_the_start_of_a_line_does_not_start_an_aql_query(tmp_path):
+    aql = "FOR u IN users RETURN\nMERGE(u, {a: u.return})\nRETURN 1"
+    assert [text for text, _ in read(tmp_path, aql, AQL)] == [
+        "FOR u IN users RETURN MERGE(u, {a: u.return})",
+        "RETURN 1",
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
+def test_a_workload_is_read_in_the_encoding_that_it_was_saved_in(tmp_path, encoding):
+    (path := tmp_path / "queries").write_text("SELECT * FROM caf\u00e9s;", encoding)
+    assert read_workload(path, SQL)[0].text == "SELECT * FROM caf\u00e9s"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -63,3 +127,11 @@ def test_a_knob_covers_its_range_and_never_leaves_it(knob):
     values = [knob.value(place) for place in np.linspace(-1, 2, 601)]
     assert (min(values), max(values)) == (knob.low, knob.high)
     assert all(knob.value(knob.place(value)) == value for value in values)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_weights_and_queries_are_the_same_under_every_line_ending(tmp_path, line_end):
+    lines = ["-- weight: 6", "SELECT 1;", "-- weight: 4", "SELECT 2", "SELECT 3"]
+    (path := tmp_path / "queries.sql").write_bytes(line_end.join(lines).encode())
+    found = [(query.text, query.weight) for query in read_workload(path, SQL)]
+    assert found == [("SELECT 1", 6), ("SELECT 2", 4), ("SELECT 3", 1)]

@@ -16,10 +16,10 @@ from proctor.apps.database.knobs import Knob, Setting
 from proctor.apps.database.server import QueryFailed
 from proctor.apps.database.undo import Undo
 from proctor.apps.database.workload import Query
-from proctor.core.errors import InputError, without_secrets
+from proctor.core.errors import InputError
+from proctor.core.secrets import without_secrets
 
 _KNOBS = (
-    Knob("cache", 128, 4096, "MB", 0.08),
     Knob("timeout", 1, 30, "s"),
     Knob("threads", 4, 64, price=0.02),
     Knob("connections", 10, 100, price=0.02),
@@ -32,28 +32,33 @@ _GAUGES = {
 # Too much memory, a write conflict, and a query that was killed.
 _PASSING = (32, 1200, 1500)
 _GRACE, _PATIENCE = 5, 60
+_SMALLEST_CACHE, _LARGEST_CACHE = 128, 4096
+_CACHE_SHARE = 0.25
 
 
 class Arango:
-    """With `dry_run`, nothing is ever sent to the cache's settings."""
+    """`memory` is the server's, in kB. With `dry_run`, nothing is ever sent to the cache's settings."""
 
-    def __init__(self, url: str, clients: int, *, allow_writes: bool, dry_run: bool) -> None:
+    def __init__(
+        self, url: str, clients: int, memory: float | None = None, *, allow_writes: bool, dry_run: bool
+    ) -> None:
         self.label, self._writes, self._dry = without_secrets(url), allow_writes, dry_run
         self._host, self._login = _parts(url)
         self._client = self._connect(1, _PATIENCE)
         self._own = self._trial = self._client.db(**self._login)
         self._options: dict[str, Any] = {}
         self._timed = 0.0, 0.0
-        # A cluster has no result cache.
         with self._asking():
-            cached = not any(each.labels.get("role", "SINGLE") != "SINGLE" for each in self._samples())
+            samples = self._samples()
+        # A cluster has no result cache.
+        cached = not any(each.labels.get("role", "SINGLE") != "SINGLE" for each in samples)
         self._undo = Undo(self._host)
         try:
             self._cache: dict[str, Any] = self._recovered() if cached else {"mode": "off"}
         except BaseException:
             self.close()
             raise
-        self.knobs: Sequence[Knob] = _KNOBS if cached else _KNOBS[1:]
+        self.knobs: Sequence[Knob] = (_cache_knob(samples, memory), *_KNOBS) if cached else _KNOBS
         size = 0 if self._cache["mode"] == "off" else round(self._cache["max_results_size"] / 2**20)
         self.first: Setting = {"timeout": 30, "threads": min(64, max(4, clients)), "connections": 10}
         self.first = {"cache": size, **self.first} if cached else self.first
@@ -74,7 +79,8 @@ class Arango:
             raise InputError("a dry run cannot start from another cache size, as that changes the server")
         with closing(self._connect(int(setting["connections"]), timeout and timeout + _GRACE)) as client:
             self._trial = client.db(**self._login)
-            self._options = {"max_runtime": timeout, "cache": bool(size)}
+            # A limit of zero, which is the client's default for memory, would lift the server's own.
+            self._options = {"max_runtime": timeout or None, "memory_limit": None, "cache": bool(size)}
             try:
                 if changed and size:
                     self._undo.remember(self._cache)
@@ -166,6 +172,15 @@ class Arango:
             yield
         except (ArangoError, OSError, ValueError) as error:
             raise InputError(f"{self.label}: {_cause(error)}") from None
+
+
+def _cache_knob(samples: Sequence[Any], memory: float | None) -> Knob:
+    """The cache may take a quarter of the server's unused memory, or 128 MB if that is unknown."""
+    reported = [each.value for each in samples if each.name.endswith("physical_memory") and each.value > 0]
+    total = min(reported, default=None) if memory is None else memory * 1024
+    used = sum(each.value for each in samples if each.name == _GAUGES["memory_mb"][0])
+    ceiling = _SMALLEST_CACHE if total is None else max(1, int(_CACHE_SHARE * (total - used) / 2**20))
+    return Knob("cache", min(_SMALLEST_CACHE, ceiling), _LARGEST_CACHE, "MB", 0.08, ceiling)
 
 
 def _parts(url: str) -> tuple[str, dict[str, Any]]:

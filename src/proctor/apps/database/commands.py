@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from proctor.core.errors import InputError
+from proctor.core.secrets import is_key_value_address
 from proctor.runs.files import check_new, write_atomically
 from proctor.runs.options import AsJson, pairs
 from proctor.runs.terminal import say, say_json
@@ -29,21 +30,24 @@ def tune(
     bounds: Annotated[
         list[str] | None, typer.Option(metavar="KNOB=LOW:HIGH", help="As in work_mem=1MB:32MB.")
     ] = None,
+    memory: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="The server's, as in 16GB. It caps work_mem, or the cache."),
+    ] = None,
     allow_writes: Annotated[bool, typer.Option("--allow-writes", help="Run queries that write.")] = False,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     out: Annotated[Path | None, typer.Option(help="A new .json file for the report and every trial.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Find settings under which the workload runs faster, and confirm them. Exit 1 means no gain."""
-    from proctor.apps.database.optimizer import ArangoDBOptimizer, PostgreSQLOptimizer
+    from proctor.apps.database.optimizer import ArangoDBOptimizer, Optimizer, PostgreSQLOptimizer
 
-    kinds = {"postgresql": PostgreSQLOptimizer, "postgres": PostgreSQLOptimizer}
-    kind = (
-        ArangoDBOptimizer
-        if url.startswith(("http://", "https://", "arangodb://"))
-        else kinds.get(url.partition("://")[0])
-    )
-    if kind is None:
+    kind: type[Optimizer]
+    if url.startswith(("http://", "https://", "arangodb://")):
+        kind = ArangoDBOptimizer
+    elif url.startswith(("postgresql://", "postgres://")) or is_key_value_address(url):
+        kind = PostgreSQLOptimizer
+    else:
         raise InputError("the address should start with postgresql://, or with http:// for ArangoDB")
     if dry_run and allow_writes:
         raise InputError("--dry-run changes nothing, so it cannot go with --allow-writes")
@@ -57,6 +61,7 @@ def tune(
         seconds=seconds,
         start=pairs("--start", start, "KNOB=VALUE"),
         bounds={name: (low, high or low) for name, (low, _, high) in spans.items()},
+        memory=memory,
         allow_writes=allow_writes,
         seed=seed,
     )

@@ -15,7 +15,7 @@ Setting: TypeAlias = Mapping[str, float]
 """Each knob's value, in its own unit."""
 Point: TypeAlias = NDArray[np.float64]
 _UNITS: Mapping[str, Mapping[str, float]] = {
-    "kB": {"kb": 1, "mb": 2**10, "gb": 2**20},
+    "kB": {"kb": 1, "mb": 2**10, "gb": 2**20, "tb": 2**30},
     "MB": {"mb": 1, "gb": 2**10},
     "s": {"ms": 1e-3, "s": 1, "min": 60},
 }
@@ -24,13 +24,17 @@ _SWITCH = {"on": 1, "true": 1, "off": 0, "false": 0}
 
 @dataclass(frozen=True)
 class Knob:
-    """Whole numbers, spread by ratio. `price` is the reward that it costs to go from `low` to `high`."""
+    """Whole numbers, spread by ratio. `price` is the reward that it costs to go from `low` to `high`.
+
+    No value above `ceiling` is tried or advised, whatever the bounds.
+    """
 
     name: str
     low: float
     high: float
     unit: str = ""
     price: float = 0.0
+    ceiling: float = math.inf
 
     def value(self, place: float) -> float:
         first, last = self._ends
@@ -69,8 +73,13 @@ def narrowed(knobs: Sequence[Knob], bounds: Mapping[str, tuple[float | str, floa
             raise InputError(
                 f"{name}: bounds must lie from {knob.shown(knob.low)} to {knob.shown(knob.high)}"
             )
+        if low > knob.ceiling:
+            raise InputError(
+                f"{name}: the server is not known to bear more than {knob.shown(knob.ceiling)}; "
+                "lower the bounds, or give its memory with --memory"
+            )
         found[knob.name] = replace(knob, low=low, high=high)
-    return list(found.values())
+    return [replace(knob, high=min(knob.high, knob.ceiling)) for knob in found.values()]
 
 
 def named(knobs: Sequence[Knob], name: str) -> Knob:

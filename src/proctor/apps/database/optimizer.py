@@ -6,7 +6,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import ClassVar
 
-from proctor.apps.database.knobs import named, narrowed
+from proctor.apps.database.ablation import FEWEST_ROUNDS, needed
+from proctor.apps.database.knobs import Knob, named, narrowed
 from proctor.apps.database.report import Tuning, is_gain
 from proctor.apps.database.server import Server
 from proctor.apps.database.trials import Bench
@@ -16,14 +17,15 @@ from proctor.core.lazy import require
 from proctor.runs.terminal import progress
 
 MAX_CLIENTS, MIN_TRIALS, MAX_TRIALS = 1000, 20, 1000
-_ROUNDS = 8
+_FEWEST_PAIRS, _MOST_PAIRS = 4, 8
+_MEMORY = Knob("memory", 0, 16 * 2**20, "kB")
 
 
 class Optimizer(ABC):
     """`clients` callers run the `workload`, for about `seconds` a trial.
 
     `start` gives the knobs whose present values the server cannot tell, or should not be taken from it, and
-    `bounds` narrows them.
+    `bounds` narrows them. `memory`, such as "16GB", is that of the server's machine.
     """
 
     dialect: ClassVar[Dialect]
@@ -37,6 +39,7 @@ class Optimizer(ABC):
         seconds: float = 2.0,
         start: Mapping[str, float | str] | None = None,
         bounds: Mapping[str, tuple[float | str, float | str]] | None = None,
+        memory: str | None = None,
         allow_writes: bool = False,
         seed: int = 0,
     ) -> None:
@@ -47,6 +50,9 @@ class Optimizer(ABC):
         self._url, self._queries = url.strip(), read_workload(Path(workload), self.dialect)
         self._clients, self._seconds, self._seed, self._writes = clients, seconds, seed, allow_writes
         self._start, self._bounds = start or {}, bounds or {}
+        if memory is not None and not str(memory).strip().lower().endswith("b"):
+            raise InputError("memory needs a unit, as in 16GB")
+        self._memory = None if memory is None else _MEMORY.parsed(memory)
 
     def measure(self) -> Tuning:
         """The starting settings' latency and throughput. It changes nothing, and so runs no writes."""
@@ -61,16 +67,22 @@ class Optimizer(ABC):
 
         if not MIN_TRIALS <= trials <= MAX_TRIALS:
             raise InputError(f"trials must be from {MIN_TRIALS} to {MAX_TRIALS:,}")
-        rounds = min(_ROUNDS, trials // 5)
+        pairs = min(_MOST_PAIRS, max(_FEWEST_PAIRS, trials // 8))
+        for_ablation = trials // 4 if trials // 4 >= 3 * FEWEST_ROUNDS else 0
         with self._bench(dry_run=False) as bench, progress("trials", trials, bench.spent) as advance:
-            start, server = bench.start, bench.server
-            best = Search(bench).run(
-                trials - 2 * rounds, lambda each: advance(1, f"p95 {1000 * each.p95:,.0f} ms")
-            )
-            changes = {name: value for name, value in best.items() if value != start[name]}
+            start = bench.start
+            server = bench.server
+            search = Search(bench)
+            searched = trials - 2 * pairs - for_ablation
+            found = search.run(searched, lambda each: advance(1, f"p95 {1000 * each.p95:,.0f} ms"))
             advance(0, "confirming")
-            before, after = bench.interleaved([start, best], rounds) if changes else (bench.trials[:3], [])
-            advance(2 * rounds, "")
+            # No more changes are put forward than there are trials to test one by one.
+            changes = search.changes(found, max(1, for_ablation // FEWEST_ROUNDS - 1))
+            changes = needed(bench, changes, for_ablation)
+            best = {**start, **changes}
+            pairs = min(_MOST_PAIRS, (trials - bench.spent) // 2)
+            before, after = bench.interleaved([start, best], pairs) if changes else (bench.references, [])
+            advance(trials - searched, "")
             advice = server.advice(changes if is_gain(after, before) else {})
             return Tuning(server.label, server.knobs, start, best, before, after, bench.trials, advice)
 
@@ -99,7 +111,7 @@ class PostgreSQLOptimizer(Optimizer):
         require("postgres", "tuning PostgreSQL", "psycopg")
         from proctor.apps.database.postgres import Postgres
 
-        return Postgres(self._url, self._clients, allow_writes=self._writes and not dry_run)
+        return Postgres(self._url, self._clients, self._memory, allow_writes=self._writes and not dry_run)
 
 
 class ArangoDBOptimizer(Optimizer):
@@ -111,4 +123,5 @@ class ArangoDBOptimizer(Optimizer):
         require("arango", "tuning ArangoDB", "arango")
         from proctor.apps.database.arango import Arango
 
-        return Arango(self._url, self._clients, allow_writes=self._writes and not dry_run, dry_run=dry_run)
+        writes = self._writes and not dry_run
+        return Arango(self._url, self._clients, self._memory, allow_writes=writes, dry_run=dry_run)

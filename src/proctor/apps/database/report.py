@@ -15,6 +15,8 @@ from proctor.core.errors import InputError
 from proctor.exam.statistics import Estimate, estimate
 
 FORMAT = 1
+LEAST_GAIN = 1.05
+"""A setting is not worth changing unless latency or throughput is this many times better."""
 
 
 def geometric_mean(values: Sequence[float] | np.ndarray) -> Estimate:
@@ -36,9 +38,10 @@ def is_gain(after: Sequence[Trial], before: Sequence[Trial]) -> bool:
     if len(after) < 2 or any(each.cut_short for each in after):
         return False
     latency, throughput = ratio(after, before, "p95"), ratio(after, before, "throughput")
-    shown = (latency.high or 1) < 1 or (throughput.low or 1) > 1
+    faster = (latency.high or 1) < 1 and latency.mean * LEAST_GAIN <= 1
+    busier = (throughput.low or 1) > 1 and throughput.mean >= LEAST_GAIN
     sound = fmean(each.errors for each in after) <= fmean(each.errors for each in before)
-    return shown and sound and latency.mean <= 1 <= throughput.mean
+    return (faster or busier) and sound and latency.mean <= 1 <= throughput.mean
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,13 @@ class Search:
             self._fit()
         return self._pared(max((each.setting for each in bench.trials), key=self._worth))
 
+    def changes(self, best: Setting, most: int) -> Setting:
+        """Where a setting differs from the start: at most this many knobs, those that seem to gain most."""
+        start = self.bench.start
+        names = [name for name in best if best[name] != start[name]]
+        names.sort(key=lambda name: self._worth({**best, name: start[name]}))
+        return {name: best[name] for name in names[:most]}
+
     def _outcome(self, trial: Trial) -> Array:
         gains = np.clip(self.bench.gains(trial), -2, 5)
         return np.array([self.bench.reward(trial), *gains, *np.log1p(list(trial.metrics.values()))])

@@ -55,7 +55,8 @@ class Bench:
         warm_up = self._play(start, "warm-up")
         known = set(self.hand)
         self._deal(queries, max(fewest, min(_MOST, round(fewest * seconds / warm_up.seconds))), known)
-        self.trials += [self._play(start, number) for number in range(_REFERENCES)]
+        self.references = [self._play(start, number) for number in range(_REFERENCES)]
+        self.trials += self.references
         self.reference = replace(
             sorted(self.trials, key=lambda each: each.seconds)[1],
             p95=float(np.median([each.p95 for each in self.trials])),
