@@ -11,6 +11,7 @@ import pytest
 
 from proctor.apps.dispatch import Dispatcher
 from proctor.core.errors import InputError
+from proctor.live.logs import read_log
 
 RULE = "shortest-delay"
 
@@ -94,6 +95,74 @@ def test_a_node_that_hangs_or_raises_a_named_error_loses_its_jobs_to_another(fau
     thaw.set()
 
 
+def failing_on(bad, error=ConnectionError):
+    def job(fails=False):
+        if fails or where() in bad:
+            raise error
+        time.sleep(0.01)
+        return where()
+
+    return job
+
+
+@pytest.mark.parametrize("gap", [0, 0.003])
+@pytest.mark.parametrize(
+    ("bad", "policy", "error", "kinds"),
+    [
+        ("b", "learned", ConnectionError, 1),
+        ("a", RULE, KeyError, 30),
+        ("abc", "least-loaded", OSError, 1),
+    ],
+)
+def test_a_node_that_fails_at_once_is_not_taken_for_a_quick_one(bad, policy, error, kinds, gap):
+    job = failing_on(bad, error)
+    with Dispatcher(threads(*"abcd"), policy=policy) as dispatcher:
+        futures = [time.sleep(gap) or dispatcher.submit_job(1, n % kinds, job) for n in range(200)]
+    failed = sum(future.exception() is not None for future in futures)
+    assert failed == sum(node.failed for node in dispatcher.status().values()) <= 12 * len(bad)
+
+
+@pytest.mark.parametrize("fails", [lambda n: n < 40, lambda n: n % 7 < 3], ids=["in a burst", "throughout"])
+def test_jobs_that_would_fail_anywhere_leave_every_node_its_share(fails):
+    job = failing_on("")
+    with Dispatcher(threads(*"abcd"), policy="least-loaded") as dispatcher:
+        futures = [dispatcher.submit(job, fails(number)) for number in range(500)]
+    assert [future.exception() is not None for future in futures] == list(map(fails, range(500)))
+    finished = [node.done - node.failed for node in dispatcher.status().values()]
+    assert min(finished) > sum(finished) / 8
+
+
+def test_a_node_that_recovers_gets_work_again():
+    bad = {"a"}
+    job = failing_on(bad)
+    with Dispatcher(threads("a", "b"), policy="least-loaded") as dispatcher:
+        wait([dispatcher.submit(job) for _ in range(40)])
+        bad.clear()
+        deadline = time.monotonic() + 40
+        while dispatcher.submit(job).result() != "a":
+            assert time.monotonic() < deadline
+        assert [future.result() for future in [dispatcher.submit(job) for _ in range(40)]].count("a") >= 10
+
+
+def test_a_node_that_fails_one_kind_keeps_the_others():
+    picky, easy = failing_on("a"), failing_on("")
+    with Dispatcher(threads("a", "b"), policy="least-loaded") as dispatcher:
+        hard = [dispatcher.submit_job(1, "hard", picky) for _ in range(60)]
+        wait(hard)
+        rest = [dispatcher.submit_job(1, "easy", easy) for _ in range(40)]
+    assert sum(future.exception() is not None for future in hard) <= 12
+    assert [future.result() for future in rest].count("a") >= 10
+
+
+def test_in_a_rollout_a_failed_job_is_an_error_and_worse_than_any_that_finished(tmp_path):
+    job = failing_on("")
+    with Dispatcher(threads("a"), policy=RULE, store=tmp_path / "a.db") as dispatcher:
+        for fails in (False, False, True):
+            dispatcher.submit(job, fails).exception()
+    first, second, failed = read_log(tmp_path / "a.db")
+    assert failed.error and not first.error and failed.reward < min(first.reward, second.reward)
+
+
 def test_waiting_jobs_can_be_cancelled():
     began, go, ran = threading.Event(), threading.Event(), []
     dispatcher = Dispatcher(threads("a"), policy=RULE)
@@ -146,3 +215,11 @@ def test_in_shadow_the_rule_places_and_once_promoted_the_policy_does(tmp_path):
 def test_bad_options_are_named(options, cause):
     with pytest.raises(InputError, match=cause):
         Dispatcher(threads("a"), **options)
+
+
+def test_with_one_attempt_a_running_job_is_not_repeated_and_waiting_ones_move():
+    job = failing_on("a")
+    options = {"policy": "least-loaded", "node_errors": (ConnectionError,), "attempts": 1}
+    with Dispatcher(threads("a", "b"), **options) as dispatcher:
+        futures = [dispatcher.submit(job) for _ in range(10)]
+    assert sum(future.exception() is not None for future in futures) == dispatcher.status()["a"].deaths > 0

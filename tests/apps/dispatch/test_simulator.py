@@ -113,6 +113,11 @@ def test_the_recipe_trains_on_a_trace_and_its_run_is_a_policy(proctor_command):
     [
         "arrival,size,kind\n100,1.5,get\n130,2,Parse\n",
         "arrival (ms),size,kind\n0,1.5,get\n30000,2,parse\n",
+        "arrival,size,kind\n1741132785,1.5,get\n1741132815,2,parse\n",
+        "arrival,size,kind\n1741132785000,1.5,get\n1741132815000,2,parse\n",
+        "arrival,size,kind\n1741132785000000,1.5,get\n1741132815000000,2,parse\n",
+        "arrival,size,kind\n1741132785000000000,1.5,get\n1741132815000000000,2,parse\n",
+        "arrival (\u00b5s),size,kind\n0,1.5,get\n30000000,2,parse\n",
         "Jobs\n\nKind;Arrival (s);Size\nparse;30;2\n\nGET;0;1,5\n",
         "arrival,size,kind\n2025-03-04T23:59:45Z,1.5 MB,get\n2025-03-05 01:00:15+01:00,2 MB,parse\n",
         "arrival,size,kind\n12/03/2025 23:59:45,1.5,get\n13/03/2025 00:00:15,2,parse\n",
@@ -121,7 +126,7 @@ def test_the_recipe_trains_on_a_trace_and_its_run_is_a_policy(proctor_command):
 )
 def test_a_trace_reads_the_same_however_it_was_saved(text, tmp_path):
     (path := tmp_path / "t.csv").write_text(text)
-    assert read_trace(path) == [(0, 1.5, "get"), (30, 2, "parse")]
+    assert read_trace(path) == [(0, 1.5, "get"), (pytest.approx(30), 2, "parse")]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +137,9 @@ def test_a_trace_reads_the_same_however_it_was_saved(text, tmp_path):
         ("arrival,size,kind\n0,1 MB,a\n1,2 MB,a\n2,300 kB,a\n", "row 4: size '300 kB'"),
         ("arrival,size,kind\n0,1,a\n1,1,a\nsoon,1,a\n", "row 4: arrival 'soon'"),
         ("arrival,size,kind\n45730.41,1,a\n45730.42,1,a\n", "spreadsheet's dates"),
+        ("arrival,size,kind\n1741132785,1,a\n1741132786000,1,a\n1741132787000,1,a\n", "row 2.*same unit"),
+        ("arrival (s),size,kind\n1741132785000,1,a\n1741132786000,1,a\n", "not a time in s"),
+        ("arrival,size,kind\n20250304235945,1,a\n20250305000015,1,a\n", "too large for seconds"),
         ("arrival,sise,kind\n0,1,a\n", "did you mean 'sise'"),
     ],
 )
@@ -139,3 +147,10 @@ def test_a_bad_trace_is_refused_with_its_cause(text, cause, tmp_path):
     (path := tmp_path / "t.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_trace(path)
+
+
+def test_kinds_stay_as_typed_and_a_skipped_total_is_named(tmp_path, capsys):
+    rows = ["arrival,size,kind", "0,3,1.1", "1,5,1.10", "2,7,01", "3,11,NA", "4,17,1", "All jobs,43,"]
+    (path := tmp_path / "t.csv").write_text("\n".join(rows), "utf-16")
+    assert [job.kind for job in read_trace(path)] == ["1.1", "1.10", "01", "na", "1"]
+    assert "skipped row 7" in capsys.readouterr().err

@@ -28,6 +28,8 @@ class NodeStatus:
     running: int
     done: int
     deaths: int
+    failed: int
+    """How many of the jobs that are done raised an exception."""
 
 
 class Dispatcher(Executor):
@@ -35,7 +37,8 @@ class Dispatcher(Executor):
 
     A node is an executor, or a function that makes one and so can replace it. It dies when it raises
     `BrokenExecutor` or one of `node_errors`, or keeps a job for `timeout` seconds. A job that was running at
-    `attempts` deaths gets the last error. With a `store`, the policy goes through a staged rollout.
+    `attempts` deaths gets the last error. A node whose jobs raise where the others' do not is avoided until
+    it recovers. With a `store`, the policy goes through a staged rollout.
     """
 
     def __init__(
@@ -100,7 +103,7 @@ class Dispatcher(Executor):
     def status(self) -> dict[str, NodeStatus]:
         return {
             node.name: NodeStatus(
-                node.back_at is None, len(node.queue), len(node.running), node.done, node.deaths
+                node.back_at is None, len(node.queue), len(node.running), node.done, node.deaths, node.failed
             )
             for node in self._floor.nodes
         }

@@ -13,10 +13,10 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from proctor.apps.dispatch.health import FIRST_PAUSE, LONGEST_PAUSE, Health
 from proctor.apps.dispatch.ledger import Ledger, Work
 from proctor.apps.dispatch.placement import Placement
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 _MAX_FAILED_RESTARTS = 10
 
 
@@ -30,6 +30,8 @@ class Job:
     claimed: bool = False
     """Its future has been set running, or was found cancelled."""
     decision: Any = None
+    probe: bool = False
+    """It was given to an avoided node, to see whether that has recovered."""
 
 
 @dataclass(eq=False)
@@ -43,8 +45,11 @@ class Node:
     """Each job, and when it was handed over."""
     back_at: float | None = None
     """None while it is up, and infinity once it is gone for good."""
-    pause: float = _FIRST_PAUSE
+    pause: float = FIRST_PAUSE
     done: int = 0
+    failed: int = 0
+    owed: int = 0
+    """Waiting jobs that were taken from it while it was avoided, and which it may take back."""
     deaths: int = 0
     failed_restarts: int = 0
     error: BaseException | None = None
@@ -62,6 +67,7 @@ class Floor:
         self.nodes, self.placement, self.terms = nodes, placement, terms
         self.events = SimpleQueue[Callable[[], object]]()
         self._ledger = Ledger([node.slots for node in nodes])
+        self._health = Health(len(nodes))
         self._unplaced, self._closing = deque[Job](), False
 
     def run(self) -> None:
@@ -76,6 +82,7 @@ class Floor:
                 if self.terms.timeout and self.events.empty():
                     self._abandon_overdue()
             self._revive_due()
+            self._take_back()
             self._place_waiting()
         for node in self.nodes:
             node.executor.shutdown(wait=not node.deaths)
@@ -100,7 +107,13 @@ class Floor:
     def _place_waiting(self) -> None:
         while self._unplaced and any(node.back_at is None for node in self.nodes):
             job = self._unplaced.popleft()
-            places, features = self._ledger.consider(job.work, time.perf_counter())
+            now = time.perf_counter()
+            up = self._up()
+            trusted = self._health.trusted(up, job.work.kind)
+            avoided = sorted(set(up) - set(trusted))
+            due = next((each for each in avoided if self._health.take_probe(each, job.work.kind, now)), None)
+            job.probe = due is not None
+            places, features = self._ledger.consider(job.work, now, trusted if due is None else [due])
             try:
                 row, job.decision = self.placement.choose(
                     [self.nodes[each].name for each in places], features
@@ -109,17 +122,50 @@ class Floor:
             except Exception as error:
                 self._end(job, error=error)
                 continue
-            self._ledger.placed(index, job.work)
-            self.nodes[index].queue.append(job)
-            self._feed(index)
+            self._enqueue(index, job)
         while self._unplaced and all(node.back_at == float("inf") for node in self.nodes):
             causes = "; ".join(f"{node.name}: {node.error}" for node in self.nodes[:5])
             self._end(self._unplaced.popleft(), error=BrokenExecutor(f"every node is dead ({causes})"))
+
+    def _up(self) -> list[int]:
+        return [index for index, node in enumerate(self.nodes) if node.back_at is None]
+
+    def _is_avoided(self, index: int, kind: str) -> bool:
+        return self._health.is_suspect(index, kind) and index not in self._health.trusted(self._up(), kind)
+
+    def _enqueue(self, index: int, job: Job) -> None:
+        self._ledger.placed(index, job.work)
+        self.nodes[index].queue.append(job)
+        self._feed(index)
+
+    def _take_back(self) -> None:
+        """Give idle nodes back the waiting jobs that they lost, or a backlog would leave them idle."""
+        for index, node in enumerate(self.nodes):
+            while node.owed and node.back_at is None and len(node.running) < node.slots:
+                source = max(range(len(self.nodes)), key=lambda each: len(self.nodes[each].queue))
+                if not (queue := self.nodes[source].queue):
+                    node.owed = node.owed if self._unplaced else 0
+                    break
+                kind = queue[-1].work.kind
+                avoided = self._is_avoided(index, kind)
+                if avoided and not self._health.take_probe(index, kind, time.perf_counter()):
+                    break
+                job = queue.pop()
+                job.probe = avoided
+                node.owed -= not avoided
+                self._ledger.withdrawn(source, job.work)
+                self._enqueue(index, job)
 
     def _feed(self, index: int) -> None:
         node = self.nodes[index]
         while node.queue and len(node.running) < node.slots:
             job = node.queue.popleft()
+            if not job.probe and self._is_avoided(index, job.work.kind):
+                self._ledger.withdrawn(index, job.work)
+                self._settle(job, time.perf_counter(), finished=False, error=False)
+                self._unplaced.append(job)
+                node.owed += 1
+                continue
             if not self._claim(job):
                 self._ledger.withdrawn(index, job.work)
                 continue
@@ -152,7 +198,9 @@ class Floor:
             self._bury(index, error)
             return
         del node.running[job]
-        node.done, node.pause, node.failed_restarts = node.done + 1, _FIRST_PAUSE, 0
+        node.done, node.pause, node.failed_restarts = node.done + 1, FIRST_PAUSE, 0
+        node.failed += error is not None
+        self._health.record(index, job.work.kind, now, failed=error is not None)
         self._ledger.finished(index, id(job), now, timed=error is None)
         self._feed(index)
         self._end(job, None if error is not None else inner.result(), error)
@@ -172,7 +220,7 @@ class Floor:
         self._rest(node, for_good=for_good)
         for job in reversed([*node.running, *node.queue]):
             job.deaths += job in node.running
-            self._settle(job, now, error=job in node.running)
+            self._settle(job, now, finished=False, error=job in node.running)
             if job.deaths >= self.terms.attempts:
                 self._end(job, error=error)
             else:
@@ -183,7 +231,7 @@ class Floor:
     def _rest(self, node: Node, *, for_good: bool = False) -> None:
         hopeless = for_good or node.failed_restarts >= _MAX_FAILED_RESTARTS
         node.back_at = float("inf") if hopeless else time.perf_counter() + node.pause
-        node.pause = min(_LONGEST_PAUSE, 2 * node.pause)
+        node.pause = min(LONGEST_PAUSE, 2 * node.pause)
 
     def _revive_due(self) -> None:
         for index, node in enumerate(self.nodes):
@@ -207,14 +255,14 @@ class Floor:
         return not job.future.done()
 
     def _end(self, job: Job, result: Any = None, error: BaseException | None = None) -> None:
-        self._settle(job, time.perf_counter(), error=False)
+        self._settle(job, time.perf_counter(), finished=error is None, error=error is not None)
         if self._claim(job):
             job.future.set_result(result) if error is None else job.future.set_exception(error)
 
-    def _settle(self, job: Job, now: float, *, error: bool) -> None:
+    def _settle(self, job: Job, now: float, *, finished: bool, error: bool) -> None:
         decision, job.decision = job.decision, None
         try:
-            self.placement.settle(decision, now - job.submitted, error=error)
+            self.placement.settle(decision, now - job.submitted, finished=finished, error=error)
         except Exception as failure:
             # A full disk must not cost a job its result.
             warnings.warn(f"a placement's reward was not logged: {failure}", RuntimeWarning, stacklevel=1)

@@ -127,11 +127,14 @@ class Ledger:
     def revived(self, index: int) -> None:
         self.nodes[index].up = True
 
-    def consider(self, work: Work, now: float) -> tuple[list[int], Features]:
-        """The nodes that are up, and their features for this job: [nodes, FEATURES]. Call it once a job."""
+    def consider(self, work: Work, now: float, among: Sequence[int] = ()) -> tuple[list[int], Features]:
+        """The candidates, and their features for this job: [nodes, FEATURES]. Call it once a job.
+
+        The candidates are those `among`, or by default all the nodes that are up.
+        """
         typical = self._typical_size.get(work.kind, work.size)
         self._typical_size[work.kind] = typical + 0.2 * (work.size - typical)
-        places = [index for index, node in enumerate(self.nodes) if node.up]
+        places = list(among) or [index for index, node in enumerate(self.nodes) if node.up]
         nodes = [self.nodes[index] for index in places]
         services = [work.size * self._pace(node, work.kind) for node in nodes]
         waits = [self._wait(node, now) for node in nodes]

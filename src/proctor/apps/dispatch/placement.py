@@ -12,6 +12,7 @@ from proctor.apps.dispatch.rules import RULES, Rule, shortest_expected_delay
 from proctor.core.errors import InputError, nearest
 
 LEARNED = "learned"
+_FADING, _UNKNOWN_SECONDS = 0.99, 1.0
 
 
 def rule_for(policy: str | Path | Rule) -> Rule:
@@ -34,6 +35,7 @@ class Placement:
 
     def __init__(self, policy: str | Path | Rule, store: str | Path | None, rollout: Any) -> None:
         self._rule, self.decider = rule_for(policy), None
+        self._slowest: float | None = None
         if store is not None:
             learner, default = _by_name(self._rule), _by_name(shortest_expected_delay)
             self.decider = proctor.Decider(store, learner=learner, default=default, rollout=rollout)
@@ -45,9 +47,15 @@ class Placement:
         decision = self.decider.choose({"nodes": list(names), "features": features})
         return names.index(decision.action), decision.id
 
-    def settle(self, decision: Any, seconds: float, *, error: bool) -> None:
-        if self.decider is not None and decision is not None:
-            self.decider.reward(decision, -seconds, error=error)
+    def settle(self, decision: Any, seconds: float, *, finished: bool, error: bool) -> None:
+        """A job that was not `finished` counts as twice as slow as the slowest recent one that was."""
+        if self.decider is None or decision is None:
+            return
+        if finished:
+            self._slowest = max(seconds, _FADING * (self._slowest or 0.0))
+        else:
+            seconds += 2 * (self._slowest or _UNKNOWN_SECONDS)
+        self.decider.reward(decision, -seconds, error=error)
 
 
 def _by_name(rule: Rule) -> Callable[[Any], str]:

@@ -12,24 +12,27 @@ from proctor.apps.dispatch.worlds import Arrival
 from proctor.core.errors import InputError, nearest
 from proctor.runs.cells import find_name, numbers
 from proctor.runs.tables import Table, read_table
+from proctor.runs.terminal import note
 
 MAX_JOBS = 2_000_000
-_UNITS = {
-    "ms": 1e-3,
-    "milliseconds": 1e-3,
-    "min": 60,
-    "minutes": 60,
-    "h": 3600,
-    "hours": 3600,
-    "days": 86_400,
+_SPELLINGS = {
+    1e-9: ("ns", "nanos", "nanoseconds"),
+    1e-6: ("us", "\N{GREEK SMALL LETTER MU}s", "micros", "microseconds"),
+    1e-3: ("ms", "millis", "milliseconds"),
+    1: ("", "s", "sec", "secs", "seconds"),
+    60: ("min", "minutes"),
+    3600: ("h", "hours"),
+    86_400: ("days",),
 }
-_UNITS |= dict.fromkeys(("", "s", "sec", "secs", "seconds"), 1)
+_UNITS = {spelling: seconds for seconds, spellings in _SPELLINGS.items() for spelling in spellings}
+# The years 1990 to 2100, in seconds since 1970.
+_EPOCH = (631_152_000, 4_102_444_800)
 # The years 2000 to 2050, as a spreadsheet numbers their days.
 _SERIALS = (36_526, 54_789)
 
 
 def read_trace(path: Path, decimal: str | None = None) -> list[Arrival]:
-    """The jobs in order of arrival, the first at zero. Arrivals are numbers or timestamps."""
+    """The jobs in order of arrival, the first at zero. Skipped rows are named on standard error."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     return _read(path, path.stat().st_mtime_ns, decimal)
@@ -38,7 +41,9 @@ def read_trace(path: Path, decimal: str | None = None) -> list[Arrival]:
 @lru_cache(2)
 def _read(path: Path, _changed: int, decimal: str | None) -> list[Arrival]:
     """Cached, because each of an agent's environments asks."""
-    table = read_table(path, "arrival", decimal=decimal)
+    table = read_table(path, "arrival", decimal=decimal, labels=["kind"])
+    for skipped in table.notes:
+        note(skipped)
     if not 0 < len(table.frame) <= MAX_JOBS:
         raise InputError(f"{path}: has {len(table.frame):,} jobs, and a trace holds 1 to {MAX_JOBS:,}")
     times, sizes = _times(table, _column(table, "arrival")), _column(table, "size")
@@ -71,9 +76,25 @@ def _times(table: Table, column: pd.Series) -> NDArray[np.float64]:
             "call the column 'arrival (s)' or 'arrival (days)'"
         )
     else:
-        times = read.values * _UNITS[unit]
+        times = _counted(table, column, read.values, unit)
     _refuse(table, column, np.isnan(times), "a number of seconds or a timestamp like the others")
     return times
+
+
+def _counted(table: Table, column: pd.Series, values: NDArray[np.float64], unit: str) -> NDArray[np.float64]:
+    """Seconds from numbers. A time since 1970 shows its unit by its size."""
+    middle = np.nanquantile(values, 0.5, method="higher")
+    epoch_unit = next((each for each in (1, 1e-3, 1e-6, 1e-9) if _EPOCH[0] < middle * each < _EPOCH[1]), None)
+    scale = _UNITS[unit] if unit else epoch_unit or 1
+    if not unit and epoch_unit is None and middle > _EPOCH[1]:
+        raise InputError(
+            f"{table.source}: the arrivals are too large for seconds, and are no times since 1970; "
+            "name their unit, as in 'arrival (ms)', or write dates as 2025-03-04 09:30:00"
+        )
+    seconds = values * scale
+    strays = (seconds > _EPOCH[1]) | ((seconds < _EPOCH[0]) & (scale == epoch_unit))
+    _refuse(table, column, strays, f"a time in {unit or 'the same unit as the others'}")
+    return np.asarray((values - np.nanmin(values)) * scale)
 
 
 def _seconds(table: Table, texts: pd.Series) -> NDArray[np.float64]:

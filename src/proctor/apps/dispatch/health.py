@@ -1,0 +1,107 @@
+"""Which nodes fail jobs that other nodes finish: a circuit breaker for each node and kind of job.
+
+An exception may be the job's own, so it counts against a node only as far as the other nodes do better.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf, log
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30.0
+_THRESHOLD = 5.0
+_SUCCESS_RATIO = 4.0
+"""How many times rarer a success is taken to be on a faulty node than on the best of the others."""
+_KEEP = 0.98
+_PRIOR_FAILURES, _PRIOR_JOBS = 0.3, 1.5
+_STREAK = 3
+
+
+@dataclass
+class _Breaker:
+    """`evidence` is a CUSUM of the log-likelihood ratio that the node is faulty. The counts fade."""
+
+    failures: float = 0.0
+    jobs: float = 0.0
+    streak: int = 0
+    evidence: float = 0.0
+    pause: float = FIRST_PAUSE
+    probe_at: float = inf
+
+    @property
+    def is_open(self) -> bool:
+        return self.evidence >= _THRESHOLD
+
+    @property
+    def failure_rate(self) -> float:
+        return (self.failures + _PRIOR_FAILURES) / (self.jobs + _PRIOR_JOBS)
+
+    def succeeded(self) -> None:
+        """This closes the breaker. Until more successes follow, one failure opens it again for longer."""
+        self._count(0)
+        self.streak = 0
+        self.evidence = max(0.0, self.evidence - log(_SUCCESS_RATIO))
+        if not self.evidence:
+            self.pause = FIRST_PAUSE
+
+    def failed(self, evidence: float, now: float) -> None:
+        was_open = self.is_open
+        self._count(1)
+        self.streak += 1
+        self.evidence = min(_THRESHOLD, self.evidence + evidence)
+        if self.is_open and not was_open:
+            self.rest(now)
+
+    def rest(self, now: float) -> None:
+        self.probe_at = now + self.pause
+        self.pause = min(LONGEST_PAUSE, 2 * self.pause)
+
+    def _count(self, failures: int) -> None:
+        self.failures = _KEEP * self.failures + failures
+        self.jobs = _KEEP * self.jobs + 1
+
+
+class Health:
+    """Nodes go by their index. One that fails several kinds in a row is avoided for every kind."""
+
+    def __init__(self, nodes: int) -> None:
+        self._by_kind = defaultdict[str, list[_Breaker]](lambda: [_Breaker() for _ in range(nodes)])
+        self._overall = [_Breaker() for _ in range(nodes)]
+        self._failing_kinds = [set[str]() for _ in range(nodes)]
+
+    def record(self, index: int, kind: str, now: float, *, failed: bool) -> None:
+        """Take in how a job ended."""
+        breakers = self._by_kind[kind]
+        if not failed:
+            breakers[index].succeeded()
+            self._overall[index] = _Breaker()
+            self._failing_kinds[index].clear()
+            return
+        others = (each.failure_rate for place, each in enumerate(breakers) if place != index)
+        usual = min(others, default=1.0)
+        evidence = log((1 - (1 - usual) / _SUCCESS_RATIO) / usual)
+        breakers[index].failed(evidence, now)
+        if kind not in self._failing_kinds[index]:
+            self._failing_kinds[index].add(kind)
+            self._overall[index].failed(min(evidence, _THRESHOLD / _STREAK), now)
+
+    def is_suspect(self, index: int, kind: str) -> bool:
+        return bool(self._open(index, kind))
+
+    def trusted(self, up: Sequence[int], kind: str) -> Sequence[int]:
+        """Those of the nodes that should get this kind of job: all of them, if it is failing on every one."""
+        breakers = self._by_kind[kind]
+        closed = [index for index in up if not self.is_suspect(index, kind)]
+        return closed if any(breakers[index].streak < _STREAK for index in closed) else up
+
+    def take_probe(self, index: int, kind: str, now: float) -> bool:
+        """Say whether an avoided node is due one job, to test its recovery. A yes starts a new pause."""
+        breakers = self._open(index, kind)
+        if not breakers or any(now < each.probe_at for each in breakers):
+            return False
+        for each in breakers:
+            each.rest(now)
+        return True
+
+    def _open(self, index: int, kind: str) -> list[_Breaker]:
+        return [each for each in (self._by_kind[kind][index], self._overall[index]) if each.is_open]
