@@ -1,11 +1,14 @@
 """Routes chosen, what their answers cost, and the rewards that follow. It is all for one thread."""
 
 import time
+from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from proctor.apps.router.config import Config, Provider
+from proctor.apps.router.config import Config, Provider, is_address
 from proctor.core.errors import InputError
 from proctor.live.decider import UNLOGGED, Decider
 from proctor.live.records import Decision
@@ -13,6 +16,13 @@ from proctor.live.store import Store
 
 NAME = "router"
 _DAY, _UNKNOWN_QUALITY = 86_400, 0.5
+_PROOF = 5.0
+"""A provider is proven once its recent ratings add up to this."""
+_UNPROVEN_SHARE, _FIRST_ALLOWANCE, _LARGEST_ALLOWANCE = 0.1, 2.0, 5.0
+_REREAD_SECONDS = 30.0
+_RATINGS = """SELECT route, COUNT(*), SUM(quality) FROM (
+    SELECT route, quality FROM {0}_answers WHERE waiting = 0 ORDER BY time DESC LIMIT 5000
+) AS recent GROUP BY route"""
 _TABLE = """CREATE TABLE IF NOT EXISTS {0}_answers (id TEXT PRIMARY KEY, time DOUBLE PRECISION, route TEXT,
     price DOUBLE PRECISION, quality DOUBLE PRECISION, waiting INTEGER)"""
 
@@ -24,7 +34,11 @@ class Route:
 
 
 class Accounts:
-    """An answer's price in time and money waits in the store until its quality is known."""
+    """An answer's price in time and money waits in the store until its quality is known.
+
+    Without ratings the cheapest provider would look best. So, at any stage of the rollout, providers that
+    ratings have not proven share an allowance: a tenth of the requests, and one more for each rating.
+    """
 
     def __init__(self, config: Config) -> None:
         counts = sorted({0, *config.passages}) if config.documents else [0]
@@ -34,6 +48,10 @@ class Accounts:
             for provider in config.providers
             for count in counts
         }
+        if not is_address(config.store):
+            # The hashes of a prompt's words can be guessed, so a new store is for its owner alone.
+            with suppress(OSError):
+                Path(config.store).expanduser().touch(0o600, exist_ok=False)
         self.decider = Decider(
             config.store,
             self.routes,
@@ -42,50 +60,90 @@ class Accounts:
             default=config.default,
             rollout=config.rollout,
             seed=config.seed,
+            missing_reward="ignore",
             retention=config.retention_days * _DAY,
         )
         self.store = Store(config.store, NAME, create=True)
         self.store.run(_TABLE)
         self.store.run("CREATE INDEX IF NOT EXISTS {0}_waiting ON {0}_answers (waiting, time)")
+        self._by_trust = sorted(
+            config.providers,
+            key=lambda each: (each.name != config.default, -each.input_price - each.output_price),
+        )
+        self._allowance = _FIRST_ALLOWANCE
+        self._dearest = 0.0
+        self._needs_ratings = config.reward.quality > 0
+        self._read_ratings()
 
     def choose(self, context: Mapping[str, Any], key: str | None, providers: Collection[str]) -> Decision:
-        allowed = [name for name, route in self.routes.items() if route.provider.name in providers]
-        return self.decider.choose(context, key=key, allowed=allowed)
+        """Of these providers, the default, or else the dearest, needs no proof."""
+        first = next(each.name for each in self._by_trust if each.name in providers)
+        trusted = {first, *filter(self._is_proven, providers)}
+        offered = providers if self._allowance >= 1 else trusted
+        allowed = [name for name, route in self.routes.items() if route.provider.name in offered]
+        decision = self.decider.choose(context, key=key, allowed=allowed)
+        if len(providers) > 1:
+            self._allow(_UNPROVEN_SHARE - (self.routes[decision.action].provider.name not in trusted))
+        return decision
 
     def failed(self, decision: Decision, seconds: float, error: bool) -> None:
-        self.decider.reward(decision.id, -self.config.reward.latency * seconds, error=error)
+        """A failure is worse than the dearest of recent answers would be with a rating of 0."""
+        price = self.config.reward.latency * seconds + self._dearest
+        self.decider.reward(decision.id, -price, error=error, estimated=self._needs_ratings)
 
     def answered(self, decision: Decision, seconds: float, dollars: float) -> None:
         price = self.config.reward.latency * seconds + self.config.reward.cost * dollars
+        self._dearest = max(price, 0.99 * self._dearest)
         if decision.id != UNLOGGED:
             row = decision.id, time.time(), decision.action, price
             self.store.run("INSERT INTO {0}_answers VALUES (?, ?, ?, ?, NULL, 1)", *row)
 
     def rated(self, id: str, quality: float) -> bool:
-        """False if the answer has had its reward already."""
+        """Take an answer's rating, however late. False if it has had one already."""
         if id == UNLOGGED:
             return False
-        if not (found := self.store.run("SELECT price FROM {0}_answers WHERE id = ?", id)):
+        if not (found := self.store.run("SELECT route, price, quality FROM {0}_answers WHERE id = ?", id)):
             raise InputError("no finished answer has this id")
-        if first := self.decider.reward(id, self.config.reward.quality * quality - found[0][0]):
-            self.store.run("UPDATE {0}_answers SET quality = ?, waiting = 0 WHERE id = ?", quality, id)
-        return first
+        route, price, earlier = found[0]
+        if earlier is not None:
+            return False
+        self.decider.reward(id, self.config.reward.quality * quality - price)
+        self.store.run("UPDATE {0}_answers SET quality = ?, waiting = 0 WHERE id = ?", quality, id)
+        self._counts[route] += 1
+        self._sums[route] = self._sums.get(route, 0.0) + quality
+        self._allow(1)
+        return True
 
     def settle(self) -> None:
-        """Reward the answers that have waited long enough, and forget the old ones."""
-        waiting = "SELECT id, route, price FROM {0}_answers WHERE waiting = 1 AND time < ? LIMIT 200"
-        if due := self.store.run(waiting, time.time() - self.config.feedback_wait):
-            recent = "SELECT route, quality FROM {0}_answers WHERE waiting = 0 ORDER BY time DESC LIMIT 5000"
-            usual = dict(
-                self.store.run(f"SELECT route, AVG(quality) FROM ({recent}) AS recent GROUP BY route")
+        """Estimate the rewards of the answers that have waited long enough, and forget the old ones."""
+        if time.monotonic() > self._read_at + _REREAD_SECONDS:
+            self._read_ratings()
+        waiting = "SELECT id, route, price FROM {0}_answers WHERE waiting = 1 AND time < ? ORDER BY time"
+        for id, route, price in self.store.run(
+            f"{waiting} LIMIT 200", time.time() - self.config.feedback_wait
+        ):
+            quality = (self._sums.get(route, 0.0) + _UNKNOWN_QUALITY) / (self._counts[route] + 1)
+            self.decider.reward(
+                id, self.config.reward.quality * quality - price, estimated=self._needs_ratings
             )
-            for id, route, price in due:
-                quality = _UNKNOWN_QUALITY if usual.get(route) is None else usual[route]
-                self.decider.reward(id, self.config.reward.quality * quality - price)
-                self.store.run("UPDATE {0}_answers SET waiting = 2 WHERE id = ?", id)
+            self.store.run("UPDATE {0}_answers SET waiting = 2 WHERE id = ? AND waiting = 1", id)
         oldest = time.time() - self.config.retention_days * _DAY
         self.store.run("DELETE FROM {0}_answers WHERE waiting IN (0, 2) AND time < ?", oldest)
 
     def close(self) -> None:
         self.decider.close()
         self.store.close()
+
+    def _is_proven(self, provider: str) -> bool:
+        own = (total for route, total in self._sums.items() if route.partition("+")[0] == provider)
+        return not self._needs_ratings or sum(own) >= _PROOF
+
+    def _allow(self, requests: float) -> None:
+        self._allowance = min(_LARGEST_ALLOWANCE, self._allowance + requests)
+
+    def _read_ratings(self) -> None:
+        """Other routers on the same store may have been given some too."""
+        rows = self.store.run(_RATINGS)
+        self._counts = Counter({route: count for route, count, _ in rows})
+        self._sums: dict[str, float] = {route: total for route, _, total in rows}
+        self._read_at = time.monotonic()

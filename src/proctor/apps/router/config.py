@@ -2,16 +2,22 @@
 
 import ipaddress
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from proctor.core.errors import InputError, nearest
+from proctor.core.secrets import expand_variables, is_key_value_address
 from proctor.core.settings import Settings
 from proctor.live.records import Stage
 from proctor.runs.documents import read_document
 from proctor.runs.recipes import validate
+
+AUTO = "auto"
+_KEY_LIKE = re.compile(r"(?=[A-Z]*\d)[A-Z\d]{16}")
+_BARE_VARIABLE = re.compile(r"\$([A-Z_][A-Z_\d]*)(?=/|$)")
 
 
 class _Keyed(Settings):
@@ -22,7 +28,7 @@ class _Keyed(Settings):
     @classmethod
     def _names_a_variable(cls, name: str | None) -> str | None:
         # It is not quoted, because it may be the key itself.
-        if name is not None and not (name.isidentifier() and name.isupper()):
+        if name is not None and not (name.isidentifier() and name.isupper() and not _KEY_LIKE.search(name)):
             raise ValueError("should be the name of an environment variable, such as OPENAI_API_KEY")
         return name
 
@@ -81,11 +87,6 @@ class Config(_Keyed):
     max_request_bytes: PositiveInt = 20 * 2**20
     max_concurrent: PositiveInt = 1000
 
-    @field_validator("rollout", mode="before")
-    @classmethod
-    def _yaml_reads_off_as_false(cls, given: Any) -> Any:
-        return "off" if given is False else given
-
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
         names = [provider.name for provider in self.providers]
@@ -96,6 +97,19 @@ class Config(_Keyed):
                 f"has no provider '{self.default}' for its default; {nearest(str(self.default), names)}"
             )
         return self
+
+    def providers_for(self, model: Any) -> list[str]:
+        """The providers that may answer a request for this model. There are none for an unknown one.
+
+        A provider's name comes first, then `auto`, and then the providers' own models, in any letter case.
+        """
+        names = [provider.name for provider in self.providers]
+        if model in names:
+            return [model]
+        wanted = AUTO if model is None else str(model).strip().casefold()
+        if named := [name for name in names if name.casefold() == wanted]:
+            return named
+        return [each.name for each in self.providers if wanted in (AUTO, each.model.casefold())]
 
     @property
     def is_local(self) -> bool:
@@ -109,17 +123,34 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def is_address(store: str) -> bool:
+    """Say whether a store is a database server's address, which may hold a password, and not a file."""
+    return "://" in store or is_key_value_address(store)
+
+
 def read_config(path: Path, **overrides: Any) -> Config:
     """The store and the documents are found from the file's folder."""
     content = read_document(path)
     if not isinstance(content, dict):
         raise InputError(f"{path}: is not a set of 'key: value' lines; `proctor router starter` prints one")
+    content = _expanded(content, str(path))
     config = validate(Config, content | {key: value for key, value in overrides.items() if value}, str(path))
     if not (config.is_local or config.key_env):
         raise InputError(f"{path}: serving on {config.host} needs a key; name its variable under key_env")
-    store = os.path.expandvars(config.store)
-    places = {"store": store if "://" in store else str(path.parent / Path(store).expanduser())}
+    store = config.store
+    places = {"store": store if is_address(store) else str(path.parent / Path(store).expanduser())}
     return config.model_copy(
         update=places
         | ({"documents": path.parent / config.documents.expanduser()} if config.documents else {})
     )
+
+
+def _expanded(content: Any, source: str, key: Any = None) -> Any:
+    """Put in the environment's variables. `key_env` is left alone, or it would hold the key itself."""
+    if isinstance(content, dict):
+        return {name: _expanded(value, source, name) for name, value in content.items()}
+    if isinstance(content, list):
+        return [_expanded(value, source) for value in content]
+    if not isinstance(content, str) or key == "key_env":
+        return content
+    return expand_variables(_BARE_VARIABLE.sub(r"${\1}", content) if key == "store" else content, source)

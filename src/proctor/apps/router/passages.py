@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from proctor.core.errors import InputError
+from proctor.runs.text import read_text
 
 SUFFIXES, MAX_BYTES = (".txt", ".md", ".rst"), 500 * 2**20
 _LENGTH, _TERMS = 1000, 24
@@ -30,10 +31,7 @@ class Passages:
             "CREATE VIRTUAL TABLE passages USING fts5(source UNINDEXED, text, tokenize = porter)"
         )
         for path in files:
-            try:
-                rows = [(str(path.relative_to(folder)), text) for text in _cut(path.read_text("utf-8-sig"))]
-            except UnicodeDecodeError:
-                raise InputError(f"{path}: is not UTF-8 text") from None
+            rows = [(str(path.relative_to(folder)), text) for text in _cut(read_text(path, MAX_BYTES))]
             self.index.executemany("INSERT INTO passages VALUES (?, ?)", rows)
 
     def find(self, question: str, count: int) -> list[tuple[str, str]]:

@@ -16,17 +16,19 @@ import anyio
 import httpx
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 
-from proctor.apps.router import chat
+from proctor.apps.router import chat, faults
 from proctor.apps.router.accounts import Accounts
-from proctor.apps.router.config import Config, Provider
+from proctor.apps.router.breaker import Breaker
+from proctor.apps.router.config import AUTO, Config, Provider, is_loopback
 from proctor.apps.router.passages import Passages
+from proctor.core.errors import nearest
 from proctor.core.importing import import_named
 from proctor.live.records import Decision
 
 Result = TypeVar("Result")
 LOG = logging.getLogger("proctor.router")
-_THEIR_FAULT = (401, 402, 403, 404, 408, 429)
 _LONGEST_REST, _LONGEST_WAIT, _KEPT_BYTES = 3600.0, 5.0, 16 * 2**20
+_ROUNDING = 1e-6
 
 
 def refusal(status: int, message: str, **headers: str) -> JSONResponse:
@@ -47,6 +49,14 @@ class _Call:
         return time.monotonic() - self.start
 
 
+@dataclass(frozen=True)
+class _Failure:
+    """`refusal` is set if the provider works but cannot take this request. It is for the client."""
+
+    cause: str
+    refusal: Response | None = None
+
+
 class Relay:
     """The accounts have a thread of their own. Its work is done in order, so feedback never overtakes its
     answer."""
@@ -56,11 +66,10 @@ class Relay:
         self.passages = config.documents and Passages(config.documents)
         self.checker: Any = config.checker and import_named(config.checker, "the checker")
         self.accounts, self.clerk = Accounts(config), ThreadPoolExecutor(1)
-        self.client = httpx.AsyncClient(
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32)
-        )
+        self.client = _client(config)
         self.resting = dict.fromkeys(self.keys, 0.0)
         """Until when each provider has asked to be left alone."""
+        self.breakers = {name: Breaker() for name in self.keys}
         self.checks: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
@@ -75,9 +84,15 @@ class Relay:
         self.clerk.submit(work, *arguments).add_done_callback(_log_failure)
 
     async def complete(self, request: dict[str, Any]) -> Response:
-        """A request whose model is a provider's name goes to that one alone."""
-        left = {request["model"]} if request.get("model") in list(self.keys) else set(self.keys)
-        context, faults = chat.context_of(request, with_text=self.config.log_prompts), []
+        """A request for a provider's name, or for its own model, goes to that one alone."""
+        left = set(self.config.providers_for(request.get("model")))
+        if not left:
+            known = {AUTO, *self.keys, *(provider.model for provider in self.config.providers)}
+            model = f"{request['model']!s:.80}"
+            return refusal(404, f"there is no model '{model}'; {nearest(model, known)}")
+        context = chat.context_of(request, with_text=self.config.log_prompts)
+        causes: list[str] = []
+        refusals: list[Response] = []
         deadline, key = time.monotonic() + _LONGEST_WAIT, request.get("user")
         while left and (soonest := min(map(self.resting.__getitem__, left))) <= max(
             deadline, time.monotonic()
@@ -87,16 +102,21 @@ class Relay:
             ready = [name for name in left if self.resting[name] <= max(soonest, time.monotonic())]
             if not ready:
                 continue
-            call = await self.ask(self._prepared, request, context, key, ready)
+            working = [name for name in ready if not self.breakers[name].is_open]
+            call = await self.ask(self._prepared, request, context, key, working or ready)
+            name = call.provider.name
+            self.breakers[name].asked()
             if isinstance(outcome := await self._send(call), Response):
                 return outcome
-            self.tell(self.accounts.failed, call.decision, call.seconds, True)
-            LOG.warning("%s: %s", call.provider.name, outcome)
-            faults.append(f"{call.provider.name}: {outcome}")
+            self._failed(call, outcome)
+            causes.append(f"{name}: {outcome.cause}")
+            refusals += filter(None, [outcome.refusal])
             # One that named a time may be asked once more when that has come.
-            if self.resting[call.provider.name] <= time.monotonic() or faults.count(faults[-1]) > 1:
-                left.remove(call.provider.name)
-        message = f"no provider could answer ({'; '.join(faults) or 'all have asked for a pause'})"
+            if self.resting[name] <= time.monotonic() or causes.count(causes[-1]) > 1:
+                left.remove(name)
+        if not left and len(refusals) == len(causes):
+            return refusals[0]
+        message = f"no provider could answer ({'; '.join(causes) or 'all have asked for a pause'})"
         if left:
             return refusal(429, message, **{"Retry-After": str(math.ceil(soonest - time.monotonic()))})
         return refusal(502, message)
@@ -112,9 +132,8 @@ class Relay:
         body = request | {"model": route.provider.model, "messages": chat.with_passages(request, found)}
         return _Call(request, decision, route.provider, json.dumps(body).encode(), start)
 
-    async def _send(self, call: _Call) -> Response | str:
-        """The response for the client, or what went wrong. A stream counts as an answer from its first
-        bytes."""
+    async def _send(self, call: _Call) -> Response | _Failure:
+        """Give the response for the client, or what went wrong."""
         provider, key = call.provider, self.keys[call.provider.name]
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         outgoing = self.client.build_request(
@@ -128,49 +147,88 @@ class Relay:
             upstream = await self.client.send(outgoing, stream=True)
             status, kind = upstream.status_code, upstream.headers.get("Content-Type", "application/json")
             marks = {"X-Proctor-Decision": call.decision.id, "X-Proctor-Route": call.decision.action}
-            if status == 200 and kind.startswith("text/event-stream"):
-                chunks = upstream.aiter_bytes()
-                return _Stream(self._stream(call, await anext(chunks), chunks), upstream, marks, kind)
+            if status == 200 and kind.lower().startswith("text/event-stream"):
+                return await self._begin_stream(call, upstream, marks, kind)
             content = await upstream.aread()
-        except (httpx.HTTPError, StopAsyncIteration) as error:
-            return type(error).__name__ if isinstance(error, httpx.HTTPError) else "an empty stream"
-        if status >= 500 or status in _THEIR_FAULT or 300 <= status < 400:
+        except httpx.HTTPError as error:
+            return _Failure(type(error).__name__)
+        if status >= 300:
+            blame = faults.blame(status, content)
+            passed_back = Response(self._without_key(call, content), status, marks, kind)
+            if blame == "request":
+                self.tell(self.accounts.failed, call.decision, call.seconds, False)
+                return passed_back
             self.resting[provider.name] = time.monotonic() + _pause(upstream.headers.get("Retry-After", ""))
-            return f"status {status}"
-        if status >= 400:
-            self.tell(self.accounts.failed, call.decision, call.seconds, False)
-            return Response(content.replace(key.encode(), b"***") if key else content, status, marks, kind)
-        if not content.lstrip().startswith(b"{"):
-            return "a reply that is not JSON"
+            return _Failure(f"status {status}", passed_back if blame == "limit" else None)
+        if fault := faults.fault_in(content):
+            return _Failure(fault)
         self._answered(call, content, streamed=False)
         return Response(content, status, marks, kind)
 
-    async def _stream(self, call: _Call, chunk: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        seen, settled = bytearray(), False
+    async def _begin_stream(
+        self, call: _Call, upstream: httpx.Response, marks: dict[str, str], kind: str
+    ) -> Response | _Failure:
+        """A stream is held back until it says something, because until then it can still fail over."""
+        chunks = upstream.aiter_bytes()
+        events = faults.Events()
+        opening = bytearray()
+        try:
+            while not (events.begun or events.failed or events.done) and len(opening) < _KEPT_BYTES:
+                chunk = await anext(chunks, b"")
+                events.feed(chunk)
+                opening += chunk
+                if not chunk:
+                    break
+        finally:
+            if not events.begun:
+                await upstream.aclose()
+        if not events.begun:
+            return _Failure("an error at the start of its stream" if events.failed else "an empty stream")
+        return _Stream(self._stream(call, events, bytes(opening), chunks), upstream, marks, kind)
+
+    async def _stream(
+        self, call: _Call, events: faults.Events, chunk: bytes, rest: AsyncIterator[bytes]
+    ) -> AsyncIterator[bytes]:
+        seen = bytearray()
+        settled = False
         try:
             while chunk:
                 seen += chunk
                 del seen[:-_KEPT_BYTES]
-                if not settled and seen[-20:].rstrip().endswith(b"[DONE]"):
+                if events.done and not (settled or events.failed):
                     settled = True
                     self._answered(call, bytes(seen), streamed=True)
-                yield chunk
+                yield self._without_key(call, chunk) if events.failed else chunk
                 chunk = await anext(rest, b"")
+                events.feed(chunk)
         except httpx.HTTPError as error:
             if not settled:
                 settled = True
-                self.tell(self.accounts.failed, call.decision, call.seconds, True)
+                self._failed(call, _Failure(type(error).__name__))
                 told = refusal(502, f"{call.provider.name} broke off: {type(error).__name__}")
                 yield b"\n\ndata: %b\n\n" % bytes(told.body)
         finally:
-            if not settled:
+            if not settled and events.failed:
+                self._failed(call, _Failure("an error in its stream"))
+            elif not settled:
                 self._answered(call, bytes(seen), streamed=True, whole=not chunk)
+
+    def _without_key(self, call: _Call, content: bytes) -> bytes:
+        key = self.keys[call.provider.name]
+        return content.replace(key.encode(), b"***") if key else content
+
+    def _failed(self, call: _Call, failure: _Failure) -> None:
+        LOG.warning("%s: %s", call.provider.name, failure.cause)
+        self.tell(self.accounts.failed, call.decision, call.seconds, True)
+        if failure.refusal is None:
+            self.breakers[call.provider.name].failed()
 
     def _answered(self, call: _Call, content: bytes, *, streamed: bool, whole: bool = True) -> None:
         reply, provider = chat.reply_in(content, len(call.content), streamed=streamed), call.provider
         dollars = (
             reply.input_tokens * provider.input_price + reply.output_tokens * provider.output_price
         ) / 1e6
+        self.breakers[provider.name].answered()
         self.tell(self.accounts.answered, call.decision, call.seconds, dollars)
         if self.checker and whole:
             self.checks.add(check := asyncio.create_task(self._check(call, reply.text)))
@@ -180,8 +238,13 @@ class Relay:
         try:
             quality = await asyncio.to_thread(self.checker, call.request, text)
             quality = await quality if inspect.isawaitable(quality) else quality
-            if quality is not None:
+            if quality is None:
+                return
+            # Clipped, the worst mark on a scale of 1 to 5 would be a perfect one.
+            if -_ROUNDING <= float(quality) <= 1 + _ROUNDING:
                 self.tell(self.accounts.rated, call.decision.id, min(1.0, max(0.0, float(quality))))
+            else:
+                LOG.warning("the checker gave %g, which is no quality from 0 to 1", float(quality))
         except Exception as error:
             # Its message could quote the prompt.
             LOG.warning("the checker raised %s", type(error).__name__)
@@ -201,6 +264,14 @@ class _Stream(StreamingResponse):
             with anyio.CancelScope(shield=True):
                 for close in self.closers:
                     await close()
+
+
+def _client(config: Config) -> httpx.AsyncClient:
+    """A prompt for a provider on this machine never goes through the proxy that the environment names."""
+    hosts = {httpx.URL(provider.url).host for provider in config.providers}
+    direct = [f"all://[{host}]" if ":" in host else f"all://{host}" for host in hosts if is_loopback(host)]
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=32)
+    return httpx.AsyncClient(limits=limits, mounts=dict.fromkeys(direct))
 
 
 def _pause(retry_after: str) -> float:

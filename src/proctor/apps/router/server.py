@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from proctor.apps.router.config import Config, is_loopback
+from proctor.apps.router.config import AUTO, Config, is_loopback
 from proctor.apps.router.relay import Relay, refusal
 from proctor.core.errors import InputError
 from proctor.runs.recipes import validate
@@ -68,7 +68,7 @@ def application(config: Config) -> FastAPI:
         admit(request)
         listed = [
             {"id": name, "object": "model", "created": 0, "owned_by": "proctor"}
-            for name in ("auto", *relay.keys)
+            for name in (AUTO, *relay.keys)
         ]
         return JSONResponse({"object": "list", "data": listed})
 

@@ -19,7 +19,7 @@ providers:
   - name: local
     url: http://127.0.0.1:11434/v1
     model: llama3.2
-# The learner starts on a fifth of the requests, and takes over once it has beaten this.
+# The learner starts on a fifth of the requests, and takes over once ratings show that it beats this.
 default: large
 # A perfect answer is worth 1. That equals 50 seconds of waiting, or 10 cents.
 reward: {quality: 1, latency: 0.02, cost: 10}
