@@ -20,6 +20,7 @@
   description: Say where an order's parcel is
   inputs: {order_id: string}
   outputs: {location: string}
+  read_only: true
 - name: close_ticket
   description: Close a support ticket
   inputs: {ticket_id: string}

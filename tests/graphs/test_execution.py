@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from proctor.core.errors import InputError
+from proctor.graphs.effects import idempotent
 from proctor.graphs.execution import run_plan
 from proctor.graphs.plan import Plan
 
@@ -85,16 +86,16 @@ def test_timeouts_retries_and_fallbacks():
     tools = {
         "stuck": lambda: never.wait(),
         "flaky": lambda: next(answers)(),
-        "bad": fail,
+        "bad": idempotent(fail),
         "spare": lambda: "spare",
     }
     tools |= {"after": lambda: 0, "quits": sys.exit}
     plan = plan_of(
-        stuck={"timeout": 0.02},
-        flaky={"retries": 2},
+        stuck={"timeout": 0.02, "idempotent": True},
+        flaky={"retries": 2, "idempotent": True},
         bad={"fallbacks": "spare"},
         after={"depends_on": "stuck"},
-        quits={},
+        quits={"idempotent": True},
     )
     report = run(plan, tools, retries=1)
     never.set()
@@ -159,12 +160,15 @@ def test_a_killed_run_goes_on_without_redoing_finished_tasks(tmp_path):
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == -9
     with (tmp_path / "j").open("a") as file:
         file.write('{"task": "2", "fing')
-    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0
+    stopped = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert stopped.returncode == 1 and "--rerun 2" in stopped.stdout
+    assert (tmp_path / "calls").read_text().split() == ["0", "1", "2"]
+    assert subprocess.run([*command, "--rerun", "2"], cwd=tmp_path, capture_output=True).returncode == 0
     assert (tmp_path / "calls").read_text().split() == ["0", "1", "2", "2", "3"]
 
 
 def test_a_changed_task_runs_again_with_all_after_it(tmp_path):
-    tools = dict.fromkeys("abc", lambda x=0: x)
+    tools = dict.fromkeys("abc", idempotent(lambda x=0: x))
     for value, statuses in ((1, ["done"] * 3), (2, ["restored", "done", "done"])):
         plan = plan_of(a={}, b={"depends_on": "a", "arguments": {"x": value}}, c={"depends_on": "b"})
         assert [each.status for each in run(plan, tools, journal=tmp_path / "j").tasks.values()] == statuses

@@ -9,18 +9,25 @@ import networkx as nx
 
 from proctor.core.errors import InputError, nearest
 from proctor.graphs.order import lineage, precedence
-from proctor.graphs.plan import MAX_DEPTH, Plan, PlanTask
+from proctor.graphs.plan import MAX_DEPTH, Plan, PlanTask, key_objections
 from proctor.graphs.references import references
 
+IGNORED_KEY = "ignored key"
 _MOST_SHOWN = 10
+_DESCRIPTIVE = frozenset(
+    {"agent", "assignee", "category", "comment", "description", "kind", "label", "labels", "name", "note"}
+    | {"notes", "owner", "phase", "role", "summary", "tag", "tags", "team", "type"}
+)
 
 
 @dataclass(frozen=True)
 class Signature:
-    """What a tool needs, and what it takes. `takes` is None if that is anything."""
+    """What a tool needs, and what it takes. `takes` is None if that is anything, and `optional` are the
+    other arguments that it names."""
 
     needs: Collection[str] = ()
     takes: Collection[str] | None = None
+    optional: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,8 @@ class Flaw:
 
 def flaws_of(plan: Plan, tools: Mapping[str, Signature] | None = None) -> list[Flaw]:
     """Tools and their arguments are checked only if `tools` is given."""
-    flaws, graph = list(_of_names(plan)), precedence(plan)
+    flaws = [*_of_names(plan), *_of_keys(plan)]
+    graph = precedence(plan)
     for tangle in nx.strongly_connected_components(graph):
         if (part := graph.subgraph(tangle)).number_of_edges():
             # Against the edges, so that each waits for the next.
@@ -81,6 +89,37 @@ def _of_names(plan: Plan) -> Iterator[Flaw]:
             yield Flaw("too deep", task.id, f"task '{task.id}' is nested deeper than {MAX_DEPTH}")
 
 
+def _of_keys(plan: Plan) -> Iterator[Flaw]:
+    for each in key_objections(Plan, plan.model_extra or ()):
+        yield Flaw(IGNORED_KEY, "", f"the plan {each}")
+    for task in plan.tasks:
+        own = task.model_extra or {}
+        objections = key_objections(PlanTask, own) or [
+            objection for key, value in own.items() if (objection := _of_value(plan, task, key, value))
+        ]
+        if task.id in plan.children:
+            objections += [
+                f"is a group, so its '{key}' would be ignored; give it to each of its tasks"
+                for key in ("arguments", "timeout", "retries", "fallbacks")
+                if getattr(task, key)
+            ]
+        yield from (Flaw(IGNORED_KEY, task.id, f"task '{task.id}' {each}") for each in objections)
+
+
+def _of_value(plan: Plan, task: PlanTask, key: str, value: object) -> str | None:
+    """Whatever it is called, a key that uses a result or names other tasks was meant to have an effect."""
+    if str(key).lower() in _DESCRIPTIVE:
+        return None
+    if any(name in plan.by_id for name in references(value, plan.by_id)):
+        return f"uses a result under the key '{key}', which would be ignored; did you mean 'arguments'?"
+    # A lone number is more likely a priority than an id.
+    lone = [value] if isinstance(value, str) and not value.isdecimal() else []
+    named = set(map(str, value if isinstance(value, list) else lone))
+    if named <= plan.by_id.keys() and named - {task.id, task.parent, *task.depends_on}:
+        return f"names other tasks under the key '{key}', which would be ignored; did you mean 'depends_on'?"
+    return None
+
+
 def _of_references(plan: Plan, graph: nx.DiGraph, task: PlanTask) -> Iterator[Flaw]:
     for name in dict.fromkeys(references(task.arguments, plan.by_id)):
         if name not in plan.by_id:
@@ -101,6 +140,10 @@ def _of_tools(task: PlanTask, tools: Mapping[str, Signature]) -> Iterator[Flaw]:
             hint = f"; {hint}" if len(hint) < 200 else ""
             yield Flaw("unknown tool", task.id, f"task '{task.id}' uses the unknown tool '{name}'{hint}")
             continue
+        for key in task.model_extra or ():
+            if key in (*tool.needs, *tool.optional) and key not in task.arguments:
+                advice = f"which {name} takes; put it under 'arguments'"
+                yield Flaw(IGNORED_KEY, task.id, f"task '{task.id}' has the key '{key}', {advice}")
         for missing in (each for each in tool.needs if each not in task.arguments):
             yield Flaw(
                 "missing argument",

@@ -5,22 +5,28 @@ import heapq
 import inspect
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from proctor.core.errors import InputError, nearest
+from proctor.graphs import effects
 from proctor.graphs import journal as journals
 from proctor.graphs.bindings import RESULTS, Binding, bindings_of
 from proctor.graphs.checking import Flaw, flaws_of, refuse_any
+from proctor.graphs.effects import REPEATABLE, Effect
 from proctor.graphs.order import precedence, tails, waits_for
 from proctor.graphs.plan import Plan, PlanTask
-from proctor.graphs.references import resolved
+from proctor.graphs.references import resolved, whole_result
+from proctor.graphs.results import unstored_in
 
 MAX_REPLANS = 10
 _LONGEST_PAUSE = 30.0
+_NOT_AGAIN = "it may have taken effect, so it is not tried again unless it is marked as idempotent"
 
 
 @dataclass(frozen=True)
@@ -28,16 +34,18 @@ class TaskReport:
     """`tool` is the last one tried. Times are in seconds from the start of the run.
 
     A task is `skipped` if something that it waits for failed, and `restored` if the journal had its result.
+    It is `declined` if it was not approved. One that failed is `in_doubt` if it may have taken effect.
     """
 
     id: str
-    status: Literal["done", "restored", "failed", "skipped"]
+    status: Literal["done", "restored", "failed", "declined", "skipped"]
     result: Any = None
     error: str | None = None
     tool: str | None = None
     attempts: int = 0
     start: float | None = None
     end: float | None = None
+    in_doubt: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,8 @@ class RunReport:
 
 Replanner = Callable[[Plan, TaskReport, Mapping[str, Any]], Plan | Awaitable[Plan | None] | None]
 """(the plan, the task that failed, the results so far) -> a new plan, or None to let the failure stand."""
+Approver = Callable[[PlanTask], bool | Awaitable[bool]]
+"""Given a task with the tool and the very arguments of a call, it says whether that call may be made."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,8 @@ class _Rules:
     pause: float
     replan: Replanner | None
     on_task: Callable[[TaskReport], object] | None
+    approve: Approver | None
+    rerun: Collection[str]
 
 
 async def run_plan(
@@ -86,25 +98,91 @@ async def run_plan(
     journal: str | Path | None = None,
     replan: Replanner | None = None,
     on_task: Callable[[TaskReport], object] | None = None,
+    approve: Approver | None = None,
+    rerun: Collection[str] = (),
+    same_tools: bool = False,
 ) -> RunReport:
     """Call each task's tool with its arguments. A failure stops only the tasks that wait for it.
 
     `workers` limits the tasks under way, and `limits` the calls of single tools. `timeout`, for each attempt,
     and `retries` hold for tasks that set none. The `pause` before a retry doubles each time.
+
+    `approve` is asked before each call of a tool that may write, and a plan that a planner made needs it. No
+    such call is repeated while the first may have taken effect, except in the tasks that `rerun` names.
+    `same_tools` says that the journal's results still hold, though the code of the tools has changed.
     """
     bound, limits = bindings_of(tools), dict(limits or {})
     if unknown := sorted(limits.keys() - bound.keys()):
         raise InputError(f"limits: no tool is called '{unknown[0]}'; {nearest(unknown[0], bound)}")
     if min([*limits.values(), 1 if workers is None else workers]) < 1 or retries < 0:
         raise InputError("workers and limits must be at least 1, and retries at least 0")
+    if approve is not None and not callable(approve):
+        raise InputError("approve should be a function of a task, such as lambda task: True")
     refuse_any(unrunnable(plan, bound), "the plan")
+    rerun = [rerun] if isinstance(rerun, str) else list(map(str, rerun))
     with journals.opened(None if journal is None else Path(journal), plan) as record:
         if record.revisions:
-            plan = record.revisions[-1]
+            plan = _successor(plan, record.revisions[-1])
             refuse_any(unrunnable(plan, bound), f"the revised plan in {journal}")
-        return await _Run(
-            plan, bound, _Rules(workers, limits, timeout, retries, pause, replan, on_task), record
-        ).run()
+        if unknown := [name for name in rerun if name not in plan.by_id]:
+            raise InputError(f"rerun: the plan has no task '{unknown[0]}'; {nearest(unknown[0], plan.by_id)}")
+        if approve is None and (objection := _lacks_approval(plan, bound, record)):
+            raise InputError(objection)
+        _check_owner(record, bound, str(journal), same_tools)
+        rules = _Rules(workers, limits, timeout, retries, pause, replan, on_task, approve, rerun)
+        return await _Run(plan, bound, rules, record).run()
+
+
+def effect_of(plan: Plan, tool: str, bound: Mapping[str, Binding]) -> Effect | None:
+    """A tool's marks hold, and without any its name decides. None is a tool that may write."""
+    marked = effects.most_cautious(bound[tool].mark, plan.tool_effects.get(tool))
+    return marked or effects.effect_of_name(tool)
+
+
+def _lacks_approval(plan: Plan, bound: Mapping[str, Binding], journal: journals.RunJournal) -> str | None:
+    if not plan.planner:
+        return None
+    prints = journals.fingerprints(plan)
+    waiting = [task for task in plan.leaves if prints[task.id] not in journal.results]
+    tools = dict.fromkeys(name for task in waiting for name in (task.tool or "", *task.fallbacks))
+    writing = [name for name in tools if effect_of(plan, name, bound) != "read_only"]
+    if not writing:
+        return None
+    return (
+        f"a planner made this plan, and {', '.join(writing[:10])} may write, so it needs approval: pass "
+        "approve= in Python, or run the command at a terminal or with --yes"
+    )
+
+
+def _check_owner(journal: journals.RunJournal, bound: Mapping[str, Binding], path: str, same: bool) -> None:
+    """Otherwise a rehearsal on stand-ins would pass for the real work."""
+    current = {name: bound[name].identity for name in journal.identities if name in bound}
+    changed = [name for name, identity in current.items() if identity != journal.identities[name]]
+    if changed and not same:
+        name = changed[0]
+        raise InputError(
+            f"{path}: was written by other tools: '{name}' was {journal.identities[name]}, and is now "
+            f"{current[name]}. Use another journal or, if its results still hold, --same-tools "
+            "(same_tools=True)"
+        )
+    if changed:
+        journal.handed_over(current)
+
+
+def _successor(plan: Plan, revision: Plan) -> Plan:
+    """A revision needs approval if the plan did, and can make no tool look safer than the plan said."""
+    marks = {
+        name: effects.most_cautious(plan.tool_effects.get(name), revision.tool_effects.get(name))
+        for name in plan.tool_effects | revision.tool_effects
+    }
+    return revision.model_copy(update={"planner": revision.planner or plan.planner, "tool_effects": marks})
+
+
+async def _answer_of(function: Callable[..., Any], *given: Any) -> Any:
+    """A plain function runs in a thread, so that other branches go on meanwhile."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*given)
+    return await Binding(lambda: function(*given))({})
 
 
 def unrunnable(plan: Plan, bound: Mapping[str, Binding]) -> list[Flaw]:
@@ -125,6 +203,11 @@ class _Run:
     reports: dict[str, TaskReport] = field(default_factory=dict)
     running: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     rolled_back: list[str] = field(default_factory=list)
+    called: set[tuple[str, str]] = field(default_factory=set)
+    """The tool and the arguments of each failed call that this run must not make again."""
+    revised: set[str] = field(default_factory=set)
+    """The tasks that replanning has added, changed or given another go."""
+    approving: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def run(self) -> RunReport:
         self.began, self.ended = time.perf_counter(), asyncio.Queue[TaskReport | tuple[TaskReport, Any]]()
@@ -155,16 +238,23 @@ class _Run:
     def _release(self, nodes: list[Any]) -> None:
         """These wait for nothing more. Gates and finished work are passed straight through."""
         for node in nodes:
-            if (
-                isinstance(node, str)
-                and node not in self.reports
-                and self.prints[node] in self.journal.results
-            ):
+            if isinstance(node, str) and node not in self.reports and self._is_restorable(node):
                 self._note(TaskReport(node, "restored", self.journal.results[self.prints[node]]))
             if not isinstance(node, str) or self._has_result(node):
                 nodes += self._freed_by(node)
             elif node not in self.reports and node not in self.running:
                 heapq.heappush(self.ready, (-self.urgency[node], next(self.arrivals), node))
+
+    def _is_restorable(self, name: str) -> bool:
+        """A result that the journal could not keep whole is fetched again, where that is safe."""
+        if self.prints[name] not in self.journal.results or name in self.rules.rerun:
+            return False
+        task = self.plan.by_id[name]
+        repeatable = all(self._is_repeatable(task, tool) for tool in (task.tool or "", *task.fallbacks))
+        return not (repeatable and unstored_in(self.journal.results[self.prints[name]]))
+
+    def _is_repeatable(self, task: PlanTask, tool: str) -> bool:
+        return task.idempotent or effect_of(self.plan, tool, self.bound) in REPEATABLE
 
     def _freed_by(self, node: Any) -> list[Any]:
         for later in self.graph.succ[node]:
@@ -190,16 +280,10 @@ class _Run:
 
     def _end(self, report: TaskReport) -> None:
         del self.running[report.id]
-        if report.status == "done":
-            try:
-                result = self.journal.finished(report.id, self.prints[report.id], report.result)
-                report = replace(report, result=result)
-            except (TypeError, ValueError) as error:
-                report = replace(report, status="failed", error=f"the journal needs JSON: {error}")
         self._note(report)
         if report.status == "done":
             self._release(self._freed_by(report.id))
-        elif self.rules.replan:
+        elif self.rules.replan and report.status == "failed" and not report.in_doubt:
             self.failures.append(report)
 
     def _note(self, report: TaskReport) -> None:
@@ -208,42 +292,97 @@ class _Run:
             self.rules.on_task(report)
 
     async def _work(self, task: PlanTask) -> None:
-        start, attempts, error, tool = self._now(), 0, "", task.tool or ""
+        report = TaskReport(task.id, "failed", tool=task.tool, start=self._now())
+        try:
+            for tool in (task.tool or "", *task.fallbacks):
+                report = await self._try_tool(task, tool, replace(report, tool=tool))
+                if report.status != "failed" or report.in_doubt:
+                    break
+            if report.status == "done" and self.journal.file is not None:
+                tools = {tool: self.bound[tool].identity}
+                self.journal.finished(task, self.prints[task.id], report.result, tools)
+        except Exception as error:
+            report = replace(report, status="failed", error=f"{type(error).__name__}: {error}", in_doubt=True)
+        self.ended.put_nowait(replace(report, end=self._now()))
+
+    async def _try_tool(self, task: PlanTask, tool: str, report: TaskReport) -> TaskReport:
+        """The report after this tool has had its attempts at the task."""
+        repeatable = self._is_repeatable(task, tool)
+        if not repeatable and (objection := self._repeats_earlier_run(task)):
+            return replace(report, error=objection, in_doubt=True)
+        try:
+            arguments = self._arguments(task, self.bound[tool])
+        except (LookupError, TypeError, ValueError) as unusable:
+            return replace(report, error=str(unusable))
+        call = (tool, journals.call_of(task.model_copy(update={"tool": tool})) if not repeatable else "")
+        if call in self.called and task.id in self.revised:
+            return replace(report, error=f"{tool} has failed with these arguments; {_NOT_AGAIN}")
+        if not await self._is_approved(task, tool, arguments):
+            return replace(report, status="declined", error=f"{tool} was not approved")
         retries = self.rules.retries if task.retries is None else task.retries
         limit = task.timeout or self.rules.timeout
-        for tool, attempt in (
-            (name, each) for name in (task.tool or "", *task.fallbacks) for each in range(retries + 1)
-        ):
+        for attempt in range(retries + 1):
             if attempt:
                 await asyncio.sleep(min(_LONGEST_PAUSE, self.rules.pause * 2 ** (attempt - 1)))
-            try:
-                arguments = self._arguments(task, self.bound[tool])
-            except (LookupError, TypeError, ValueError) as unusable:
-                error = str(unusable)
-                break
-            attempts += 1
-            try:
-                async with self.turns.get(tool, asyncio.Semaphore()), asyncio.timeout(limit) as deadline:
-                    result = await self.bound[tool](arguments)
-            except (Exception, asyncio.CancelledError, SystemExit) as raised:
-                if (current := asyncio.current_task()) and current.cancelling():
-                    raise
-                error = (
-                    f"timed out after {limit:g} s"
-                    if deadline.expired()
-                    else f"{type(raised).__name__}: {raised}"
-                )
-            else:
-                self.ended.put_nowait(
-                    TaskReport(task.id, "done", result, None, tool, attempts, start, self._now())
-                )
-                return
-        self.ended.put_nowait(TaskReport(task.id, "failed", None, error, tool, attempts, start, self._now()))
+            report = replace(report, attempts=report.attempts + 1)
+            async with self.turns.get(tool, asyncio.Semaphore()):
+                if not repeatable:
+                    await self.journal.started(task)
+                try:
+                    async with asyncio.timeout(limit) as deadline:
+                        result = await self.bound[tool](arguments)
+                except (Exception, asyncio.CancelledError, SystemExit) as raised:
+                    if (current := asyncio.current_task()) and current.cancelling():
+                        raise
+                    failure = raised
+                else:
+                    return replace(report, status="done", result=result, error=None)
+            timed_out = deadline.expired()
+            error = f"timed out after {limit:g} s" if timed_out else f"{type(failure).__name__}: {failure}"
+            report = replace(report, error=error)
+            if repeatable:
+                continue
+            harmless = not timed_out and effects.had_no_effect(failure)
+            # Only a tool that is not known to write is taken at its word that the call failed.
+            known_to_write = effect_of(self.plan, tool, self.bound) == "writes"
+            if not harmless and (timed_out or known_to_write or effects.was_interrupted(failure)):
+                held_back = attempt < retries or task.fallbacks or self.rules.replan
+                return replace(report, error=f"{error}; {_NOT_AGAIN}" if held_back else error, in_doubt=True)
+            self.journal.cleared(task.id)
+            if not harmless:
+                self.called.add(call)
+                return replace(report, error=f"{error}; {_NOT_AGAIN}" if attempt < retries else error)
+        return report
+
+    def _repeats_earlier_run(self, task: PlanTask) -> str | None:
+        earlier = None if task.id in self.rules.rerun else self.journal.earlier_call(task, self.plan.by_id)
+        if earlier is None:
+            return None
+        fate = "finished, though the plan has changed since" if earlier.finished else "may have taken effect"
+        return (
+            f"an earlier run's call for '{earlier.task}' {fate}. To make it again, give --rerun {task.id} "
+            "(rerun= in Python); otherwise take the task out of the plan"
+        )
+
+    async def _is_approved(self, task: PlanTask, tool: str, arguments: Mapping[str, Any]) -> bool:
+        if effect_of(self.plan, tool, self.bound) == "read_only":
+            return True
+        if self.rules.approve is None:
+            return not self.plan.planner
+        # One question at a time, as a person may be answering.
+        async with self.approving:
+            call = task.model_copy(update={"tool": tool, "arguments": dict(arguments)})
+            answer = await _answer_of(self.rules.approve, call)
+        # The text "no" is true, so nothing but True will do.
+        return answer is True or answer is np.True_
 
     def _arguments(self, task: PlanTask, binding: Binding) -> dict[str, Any]:
-        earlier = waits_for(self.plan, task.id) if binding.wants_results else None
-        given = {} if earlier is None else {RESULTS: {name: self._result_of(name) for name in earlier}}
-        return given | dict(resolved(task.arguments, self.plan.by_id, self._result_of))
+        given: dict[str, Any] = {}
+        if binding.wants_results:
+            earlier = {name: self._result_of(name) for name in waits_for(self.plan, task.id)}
+            given[RESULTS] = whole_result(earlier, RESULTS)
+        written = {name: binding.literal(name, value) for name, value in task.arguments.items()}
+        return given | dict(resolved(written, self.plan.by_id, self._result_of))
 
     def _result_of(self, name: str) -> Any:
         """A group's result is its tasks', by id."""
@@ -252,17 +391,14 @@ class _Run:
         return self.reports[name].result
 
     def _has_result(self, name: str) -> bool:
-        return name in self.reports and self.reports[name].status != "failed"
+        return name in self.reports and self.reports[name].status in ("done", "restored")
 
     async def _ask(self, failure: TaskReport) -> None:
         """Other branches go on while the replanner thinks."""
         assert self.rules.replan is not None
         results = {name: each.result for name, each in self.reports.items() if self._has_result(name)}
-        given, replan = (self.plan, failure, results), self.rules.replan
         try:
-            answer = await (
-                replan(*given) if inspect.iscoroutinefunction(replan) else Binding(lambda: replan(*given))({})
-            )
+            answer = await _answer_of(self.rules.replan, self.plan, failure, results)
         except Exception as error:
             answer = error
         self.ended.put_nowait((failure, answer))
@@ -271,11 +407,14 @@ class _Run:
         self.replanning = None
         if answer is None:
             return
+        if isinstance(answer, Plan):
+            answer = _successor(self.plan, answer)
         if objection := self._objection(answer):
             self.rolled_back.append(f"after task '{failure.id}': {objection}")
             self.failures.insert(0, failure)
             return
         before, after = self.prints, journals.fingerprints(answer)
+        self.revised |= {failure.id, *(name for name in after if after[name] != before.get(name))}
         # The task that was asked about gets another go. Any other failure stands while its task is the same.
         for name in [name for name in self.reports if name == failure.id or after.get(name) != before[name]]:
             del self.reports[name]
@@ -288,13 +427,30 @@ class _Run:
             return f"the replanner gave {answer!r:.200}, and not a plan"
         if flaws := unrunnable(answer, self.bound):
             return flaws[0].message
-        after, begun = journals.fingerprints(answer), [*filter(self._has_result, self.reports), *self.running]
-        changed = [name for name in begun if after.get(name) != self.prints[name]]
-        return (
-            f"task '{changed[0]}' has finished or begun, and the new plan changes or drops it"
-            if changed
-            else None
-        )
+        if self.rules.approve is None and (objection := _lacks_approval(answer, self.bound, self.journal)):
+            return objection
+        after = journals.fingerprints(answer)
+        settled = [name for name, each in self.reports.items() if each.status != "failed" or each.in_doubt]
+        begun = [*settled, *self.running]
+        if changed := [name for name in begun if after.get(name) != self.prints[name]]:
+            return f"task '{changed[0]}' has finished or begun, and the new plan changes or drops it"
+        return self._repeated_write(answer, begun)
+
+    def _repeated_write(self, answer: Plan, begun: Collection[str]) -> str | None:
+        """A new plan may not bring back, as another task, a call that may have taken effect."""
+        made = {journals.call_of(self.plan.by_id[name]) for name in begun}
+        doubtful = {report.tool for report in self.reports.values() if report.in_doubt}
+        for task in answer.leaves:
+            call = journals.call_of(task)
+            old = self.plan.by_id.get(task.id)
+            if old is not None and (journals.call_of(old), old.fallbacks) == (call, task.fallbacks):
+                continue
+            writing = {
+                tool for tool in (task.tool or "", *task.fallbacks) if not self._is_repeatable(task, tool)
+            }
+            if writing & doubtful or (task.tool in writing and call in made):
+                return f"task '{task.id}' would repeat a call that may have taken effect"
+        return None
 
     def _now(self) -> float:
         return time.perf_counter() - self.began

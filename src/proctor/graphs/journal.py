@@ -1,10 +1,12 @@
 """A run's finished work on disk, a JSON line at a time, so that a killed run does none of it again."""
 
+import asyncio
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,9 +15,11 @@ from filelock import FileLock, Timeout
 
 from proctor.core.errors import InputError
 from proctor.graphs.order import precedence
-from proctor.graphs.plan import Plan
+from proctor.graphs.plan import Plan, PlanTask
+from proctor.graphs.results import Unstored, decoded, encoded
 
-FORMAT = 1
+FORMAT = 2
+_HEADERS = [json.dumps({"journal": version}).encode() + b"\n" for version in range(1, FORMAT + 1)]
 
 
 def fingerprints(plan: Plan) -> dict[str, str]:
@@ -27,32 +31,90 @@ def fingerprints(plan: Plan) -> dict[str, str]:
     return {task.id: found[task.id] for task in plan.leaves}
 
 
+def call_of(task: PlanTask) -> str:
+    """A hash of a task's own tool and arguments, as they are written."""
+    return _digest([task.tool, task.arguments])
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call that may have taken effect. Format 1 did not record the `digest` of what was called."""
+
+    task: str
+    digest: str | None
+    finished: bool
+
+
 class RunJournal:
-    """`results` are by fingerprint. `revisions` are the plans that replanning made of this one, in order."""
+    """`results` are by fingerprint. `revisions` are the plans that replanning made of this one, in order.
+
+    `identities` are those of the tools that have results here, by name.
+    """
 
     def __init__(self, plan: Plan, file: BinaryIO | None = None, lines: list[Any] | None = None) -> None:
-        self.file, self.origin = file, _digest(plan.record())
-        self.results = {line["fingerprint"]: line["result"] for line in lines or () if "result" in line}
-        self.revisions = [Plan.of(line["plan"]) for line in lines or () if line.get("revises") == self.origin]
+        self.file = file
+        self.origin = "" if file is None else _origin(plan)
+        self.results: dict[str, Any] = {}
+        self.revisions: list[Plan] = []
+        self.identities: dict[str, str] = {}
+        self._finished: list[Call] = []
+        self._open: dict[str, Call] = {}
+        for line in lines or ():
+            self._read(line)
 
-    def finished(self, name: str, fingerprint: str, result: Any) -> Any:
-        """The result as a resumed run would read it, so that both go on alike."""
-        if self.file is None:
-            return result
-        return json.loads(self._append({"task": name, "fingerprint": fingerprint, "result": result}))[
-            "result"
-        ]
+    def earlier_call(self, task: PlanTask, ids: Container[str]) -> Call | None:
+        """A call of an earlier run that this task would repeat, under its own id or one that has gone."""
+        digest = call_of(task)
+        for call in (*self._open.values(), *self._finished):
+            if call.task == task.id and (not call.finished or call.digest in (digest, None)):
+                return call
+            if call.digest == digest and call.task not in ids:
+                return call
+        return None
+
+    async def started(self, task: PlanTask) -> None:
+        """This is on the disk before a tool that may write is called, so not even a power cut hides it."""
+        if self.file is not None:
+            self._append({"started": task.id, "call": call_of(task)})
+            await asyncio.to_thread(os.fsync, self.file.fileno())
+
+    def cleared(self, name: str) -> None:
+        """The call that the task started has failed, and may be made again."""
+        self._append({"cleared": name})
+
+    def finished(self, task: PlanTask, fingerprint: str, result: Any, tools: Mapping[str, str]) -> None:
+        """`tools` holds the identity of the tool that gave the result."""
+        line = {"task": task.id, "fingerprint": fingerprint, "call": call_of(task), "tools": tools}
+        try:
+            self._append(line | {"value": encoded(result)})
+        except (RecursionError, ValueError):
+            self._append(line | {"value": encoded(Unstored(type(result).__name__))})
+
+    def handed_over(self, tools: Mapping[str, str]) -> None:
+        """From now on the results belong to the tools with these identities."""
+        self._append({"tools": tools})
 
     def revised(self, plan: Plan) -> None:
         self.revisions.append(plan)
-        if self.file is not None:
-            self._append({"revises": self.origin, "plan": plan.record()})
+        self._append({"revises": self.origin, "plan": plan.record()})
 
-    def _append(self, record: dict[str, Any]) -> bytes:
-        assert self.file is not None
-        self.file.write(line := json.dumps(record).encode() + b"\n")
-        self.file.flush()
-        return line
+    def _read(self, line: Mapping[str, Any]) -> None:
+        self.identities |= line.get("tools", {})
+        if "fingerprint" in line:
+            self.results[line["fingerprint"]] = decoded(line["value"]) if "value" in line else line["result"]
+            self._finished.append(Call(line["task"], line.get("call"), finished=True))
+            self._open.pop(line["task"], None)
+        elif "started" in line:
+            self._open[line["started"]] = Call(line["started"], line["call"], finished=False)
+        elif "cleared" in line:
+            self._open.pop(line["cleared"], None)
+        elif line.get("revises") == self.origin:
+            self.revisions.append(Plan.of(line["plan"]))
+
+    def _append(self, record: dict[str, Any]) -> None:
+        if self.file is not None:
+            self.file.write(json.dumps(record).encode() + b"\n")
+            self.file.flush()
 
 
 @contextmanager
@@ -68,19 +130,30 @@ def opened(path: Path | None, plan: Plan) -> Iterator[RunJournal]:
         raise InputError(f"{path}: another run is using this journal") from None
     with held, path.open("a+b") as file:
         file.seek(0)
-        header, content = json.dumps({"journal": FORMAT}).encode() + b"\n", file.read()
-        if not (content.startswith(header) or header.startswith(content)):
-            raise InputError(f"{path}: is not a plan's journal of format {FORMAT}; choose another name")
+        content = file.read()
+        if not any(content.startswith(header) or header.startswith(content) for header in _HEADERS):
+            raise InputError(
+                f"{path}: is not a plan's journal of a format up to {FORMAT}; choose another name"
+            )
         whole = content[: content.rfind(b"\n") + 1]
         try:
             journal = RunJournal(plan, file, list(map(json.loads, whole.splitlines())))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, ArithmeticError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path}: damaged ({error})") from None
         file.truncate(len(whole))
-        file.write(b"" if whole else header)
+        file.write(b"" if whole else _HEADERS[-1])
         yield journal
         file.flush()
         os.fsync(file.fileno())
+
+
+def _origin(plan: Plan) -> str:
+    """Marking a tool does not make the plan another plan."""
+    record = plan.record()
+    record.pop("tool_effects", None)
+    for task in record["tasks"]:
+        task.pop("idempotent", None)
+    return _digest(record)
 
 
 def _digest(content: Any) -> str:

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
-from difflib import get_close_matches
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -11,17 +10,19 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from proctor.core.errors import InputError
+from proctor.graphs.effects import Effect
+from proctor.graphs.keys import objection_to
 from proctor.runs.documents import read_document
 from proctor.runs.files import check_new, write_atomically
 from proctor.runs.recipes import validate
 
 FORMAT, MAX_TASKS, MAX_DEPTH = 1, 1000, 5
-_MISTAKEN = {"dependencies": "depends_on", "deps": "depends_on", "needs": "depends_on", "after": "depends_on"}
-_MISTAKEN |= {"duration": "seconds", "args": "arguments"}
+_ALWAYS_WRITTEN = {"id", "title", "tool", "parent", "depends_on", "seconds"}
+_NODE_LINK = {"directed", "multigraph", "graph", "nodes", "edges", "links", "source", "target"}
 
 
 class _Record(BaseModel):
-    """Keys match whatever their case. Others are kept, unless they look like a slip for one of these."""
+    """Keys match whatever their case. Others are kept, unless they look meant to have an effect."""
 
     model_config = ConfigDict(extra="allow", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -31,15 +32,28 @@ class _Record(BaseModel):
         if not isinstance(given, Mapping):
             return given
         known = {name.replace("_", ""): name for name in cls.model_fields}
-        own = {known.get(re.sub(r"[-_ ]", "", str(key).lower()), key): value for key, value in given.items()}
-        for key in own.keys() - cls.model_fields.keys():
-            close = [
-                _MISTAKEN.get(str(key).lower()),
-                *get_close_matches(str(key).lower(), cls.model_fields, 1, 0.8),
-            ]
-            if meant := next((each for each in close if each in cls.model_fields and each not in own), None):
-                raise ValueError(f"has the key '{key}'; did you mean '{meant}'?")
+        own: dict[Any, Any] = {}
+        for key, value in given.items():
+            name = known.get(re.sub(r"[-_ ]", "", str(key).lower()), key)
+            if name in own:
+                raise ValueError(f"has the key '{name}' twice, in different spellings")
+            own[name] = value
+        # What Proctor once stored always opens. `checking` still keeps it from running.
+        if not cls._is_stored(own) and (objections := key_objections(cls, own)):
+            raise ValueError("; it also ".join(objections))
         return {key: value for key, value in own.items() if value is not None or key not in cls.model_fields}
+
+    @classmethod
+    def _is_stored(cls, record: Mapping[Any, Any]) -> bool:
+        """Whether a task or a plan has every key that `record` writes."""
+        if "tasks" not in cls.model_fields:
+            return record.keys() >= _ALWAYS_WRITTEN
+        tasks = record.get("tasks")
+        return (
+            record.keys() >= {"version", "request"}
+            and isinstance(tasks, list)
+            and all(isinstance(task, Mapping) and task.keys() >= _ALWAYS_WRITTEN for task in tasks)
+        )
 
 
 class PlanTask(_Record):
@@ -60,6 +74,8 @@ class PlanTask(_Record):
     retries: int | None = Field(default=None, ge=0, le=100)
     fallbacks: tuple[str, ...] = ()
     """Tools to try in turn, with the same arguments, when the task's own has failed."""
+    idempotent: bool = False
+    """Whether making this call twice does no more than making it once."""
 
     @field_validator("depends_on", "fallbacks", mode="before")
     @classmethod
@@ -76,9 +92,7 @@ class PlanTask(_Record):
         return " ".join((self.title or self.tool or self.id).split())
 
     def record(self) -> dict[str, Any]:
-        usual = self.model_dump(
-            mode="json", include={"id", "title", "tool", "parent", "depends_on", "seconds"}
-        )
+        usual = self.model_dump(mode="json", include=_ALWAYS_WRITTEN)
         return usual | self.model_dump(mode="json", exclude_defaults=True)
 
 
@@ -88,7 +102,9 @@ class Plan(_Record):
     version: int = FORMAT
     request: str = ""
     planner: str | None = None
-    """What made it."""
+    """What made it. A plan that names a planner needs approval for each tool that may write."""
+    tool_effects: dict[str, Effect] = Field(default_factory=dict)
+    """What is known of the tools, by name."""
     tasks: tuple[PlanTask, ...]
 
     @model_validator(mode="before")
@@ -111,6 +127,8 @@ class Plan(_Record):
     @classmethod
     def of(cls, content: Any, source: str = "the plan") -> Self:
         """From a plan's record, a bare list of tasks, or networkx's node-link form."""
+        if content is None:
+            raise InputError(f"{source}: is empty")
         if isinstance(content, Mapping) and "nodes" in content and "tasks" not in content:
             content = _from_node_link(content, source)
         return validate(cls, {"tasks": content} if isinstance(content, list) else content, source)
@@ -118,7 +136,7 @@ class Plan(_Record):
     @classmethod
     def read(cls, path: str | Path) -> Self:
         """From JSON or YAML."""
-        return cls.of(read_document(Path(path)), str(path))
+        return cls.of(read_document(Path(path), as_typed=True), str(path))
 
     def write(self, path: str | Path) -> None:
         """As JSON. A file that exists is never replaced."""
@@ -126,9 +144,9 @@ class Plan(_Record):
         write_atomically(Path(path), json.dumps(self.record(), indent=1, ensure_ascii=False) + "\n")
 
     def record(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"tasks"} if self.planner else {"tasks", "planner"}) | {
-            "tasks": [task.record() for task in self.tasks]
-        }
+        unset = {name for name in ("planner", "tool_effects") if not getattr(self, name)}
+        own = self.model_dump(mode="json", exclude={"tasks", *unset})
+        return own | {"tasks": [task.record() for task in self.tasks]}
 
     @cached_property
     def by_id(self) -> Mapping[str, PlanTask]:
@@ -148,9 +166,15 @@ class Plan(_Record):
         return [task for task in self.tasks if task.id not in self.children]
 
 
+def key_objections(kind: type[BaseModel], keys: Iterable[Any]) -> list[str]:
+    """Say what is wrong with each key of a plan or a task that would be ignored against its author's wish."""
+    others = [str(key) for key in keys if key not in kind.model_fields]
+    return list(filter(None, (objection_to(key, kind.model_fields, PlanTask.model_fields) for key in others)))
+
+
 def read_plans(path: Path) -> list[Plan]:
     """One plan, a list of them, or JSON lines. A request as bare text, or with no tasks, is an empty plan."""
-    content = read_document(path)
+    content = read_document(path, as_typed=True)
     listed = isinstance(content, list) and not any(
         isinstance(each, Mapping) and "id" in each and not {"request", "tasks"} & each.keys()
         for each in content
@@ -165,9 +189,15 @@ def read_plans(path: Path) -> list[Plan]:
 
 def _from_node_link(content: Mapping[str, Any], source: str) -> dict[str, Any]:
     try:
-        tasks = {str(node["id"]): {**node, "depends_on": []} for node in content["nodes"]}
-        for edge in content.get("edges", content.get("links", ())):
+        tasks = {str(node["id"]): dict(node) for node in content["nodes"]}
+        edges = [*content.get("edges", ()), *content.get("links", ())]
+        for task in tasks.values():
+            task["depends_on"] = list(PlanTask._one_or_many(task.get("depends_on")))
+        for edge in edges:
             tasks[str(edge["target"])]["depends_on"].append(edge["source"])
+        others = {key for each in (content, *edges) for key in each} - _NODE_LINK
+        if objections := key_objections(Plan, sorted(others, key=str)):
+            raise InputError(f"{source}: {objections[0]}")
         if len(tasks) < len(content["nodes"]) or content.get("directed") is False:
             raise InputError(
                 f"{source}: a node-link graph must be directed, with a different id for each node"

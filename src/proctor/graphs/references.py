@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
+from proctor.graphs.results import Unstored, unstored_in
+
 _REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
 
 
@@ -34,7 +36,7 @@ def resolved(value: Any, ids: Container[str], result_of: Callable[[str], Any]) -
         found = result_of(name)
         for key in path:
             found = _part(found, key, match[0])
-        return found
+        return whole_result(found, match[0])
 
     def spelled(match: re.Match[str]) -> str:
         found = match[0][1:] if match[1] else looked_up(match)
@@ -50,6 +52,16 @@ def resolved(value: Any, ids: Container[str], result_of: Callable[[str], Any]) -
     return looked_up(whole) if whole and not whole[1] else _REFERENCE.sub(spelled, value)
 
 
+def whole_result(result: Any, reference: str) -> Any:
+    """The result itself, unless a journal restored it without a part."""
+    if lost := unstored_in(result):
+        raise LookupError(
+            f"{reference}: the journal could not keep a result of the type {lost.type_name}, and its task "
+            "may write, so it is not run again; give this task the value itself"
+        )
+    return result
+
+
 def _split(text: str, ids: Container[str]) -> tuple[str, list[str]]:
     """An id may hold dots itself, so the longest is taken."""
     parts = text.strip().split(".")
@@ -59,6 +71,8 @@ def _split(text: str, ids: Container[str]) -> tuple[str, list[str]]:
 
 def _part(whole: Any, key: str, reference: str) -> Any:
     """By key or index only. A plan may come from a model, so it gets no way to an object's attributes."""
+    if isinstance(whole, Unstored):
+        return whole
     if isinstance(whole, Mapping) and key in whole:
         return whole[key]
     if isinstance(whole, list | tuple) and key.isdecimal() and int(key) < len(whole):

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -71,3 +72,63 @@ def test_a_plan_cannot_call_what_the_module_imports(proctor_command, tmp_path):
         "unknown tool 'getcwd'"
         in proctor_command("plan", "run", "p.json", "--bind", "kit_with_imports").stderr
     )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "Method not found"}},
+        {"error": {"message": "Bad key", "description": "It has expired"}},
+        {"message": "Not Found"},
+        {"openapi": "3.0.0", "info": {"description": "An API"}},
+        {"dependencies": {"react": "18"}},
+        {"result": {"content": [{"type": "text", "text": "No"}], "isError": True}},
+        [{"name": "Ada", "age": 36}],
+        [{"type": "error"}],
+        [1, 2],
+    ],
+)
+def test_unknown_json_is_not_a_list_of_tools(content):
+    with pytest.raises(InputError):
+        tools_in(content, "t")
+
+
+@pytest.mark.parametrize(
+    ("entry", "effect"),
+    [
+        ({"annotations": {"readOnlyHint": True}}, "read_only"),
+        ({"annotations": {"readOnlyHint": False, "idempotentHint": True}}, "idempotent"),
+        ({"annotations": {"destructiveHint": True}}, "writes"),
+        ({"annotations": {"destructiveHint": False}}, None),
+        ({"writes": True}, "writes"),
+        ({"description": "Takes the next job and removes it from the queue"}, "writes"),
+        ({"description": "Gets the next job"}, None),
+    ],
+)
+def test_a_tools_marks_are_read(entry, effect):
+    assert tools_in([{"name": "get_job", **entry}], "t")["get_job"].effect == effect
+
+
+@pytest.fixture
+def made_plan(tmp_path):
+    (tmp_path / "branch_kit.py").write_text("def find(): return 'main'\ndef drop(name): return [name]\n")
+    drop = {"id": 2, "tool": "drop", "depends_on": 1, "arguments": {"name": "${1}"}}
+    plan = {"planner": "policy", "tasks": [{"id": 1, "tool": "find"}, drop]}
+    (tmp_path / "p.json").write_text(json.dumps(plan))
+    return ("plan", "run", "p.json", "--bind", "branch_kit")
+
+
+def test_a_made_plan_needs_yes_and_takes_the_callers_value_as_typed(proctor_command, made_plan):
+    refused = proctor_command(*made_plan)
+    assert refused.returncode == 2 and "--yes" in refused.stderr and not refused.stdout
+    assert "2: ['1.10']" in proctor_command(*made_plan, "--yes", "--arg", "name=1.10").stdout
+
+
+@pytest.mark.parametrize(("typed", "code"), [(b"y\n", 0), (b"\n", 1)])
+def test_a_person_at_a_terminal_is_asked(proctor_command, made_plan, monkeypatch, typed, code):
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        keys.write(typed)
+        result = proctor_command(*made_plan)
+    assert result.returncode == code and "drop(name='main')" in result.stderr

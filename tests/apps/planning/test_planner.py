@@ -81,13 +81,13 @@ def test_the_built_in_agents_fill_in_what_a_goal_needs():
     assert not flaws_of(plan, {name: tool.signature for name, tool in catalogue(None).items()})
 
 
-def test_the_heuristic_serves_when_asked_and_when_a_model_fails(monkeypatch, tmp_path):
+def test_the_heuristic_serves_when_asked_and_never_in_place_of_a_named_policy(monkeypatch, tmp_path):
     chain = {("find_customer", "list_orders"), ("list_orders", "list_tickets")}
     (broken := tmp_path / "policy.safetensors").write_text("no weights")
-    with pytest.warns(UserWarning, match="policy.safetensors: damaged"):
-        plans = [HTDAGPlanner(rl_model_path=broken, tools=TOOLS).plan(REQUEST)]
+    with pytest.raises(InputError, match=r"policy\.safetensors: damaged"):
+        HTDAGPlanner(rl_model_path=broken, tools=TOOLS)
     monkeypatch.setenv("HTDAG_RL_MODEL_ENABLED", "False")
-    plans.append(HTDAGPlanner(tools=TOOLS).plan(REQUEST))
+    plans = [HTDAGPlanner(tools=TOOLS).plan(REQUEST)]
     monkeypatch.setenv("PROCTOR_ENCODER", str(broken))
     monkeypatch.setattr(encoder, "model", encoder.model.__wrapped__)
     with pytest.warns(UserWarning, match="cannot load the text encoder"):
@@ -103,7 +103,7 @@ def test_the_quality_gauge_is_absent_until_there_is_feedback_and_the_dashboard_n
     planner.plan(REQUEST)
     plan = Plan.of({"planner": "mine", "tasks": [{"id": 1, "tool": "good"}, {"id": 2, "tool": "bad"}]})
     assert quality() is None
-    asyncio.run(planner.run(plan, {"good": lambda: 1, "bad": lambda: 1 / 0}))
+    asyncio.run(planner.run(plan, {"good": lambda: 1, "bad": lambda: 1 / 0}, approve=lambda task: True))
     assert quality() == 5
     HTDAGPlanner(tools=TOOLS, feedback=tmp_path / "feedback.jsonl").feedback(plan, rating=9)
     assert quality() == 7
@@ -148,20 +148,47 @@ def test_a_draft_is_retried_split_again_and_refined(kind):
         ((401, {"error": "sk-secret"}, {}), 1, "AuthenticationError 401$"),
     ],
 )
-def test_a_model_that_fails_falls_back_to_the_policy(reply, calls, cause):
-    with servers.scripted(lambda request: reply) as server, pytest.warns(UserWarning, match=cause):
-        plan = HTDAGPlanner(openai.OpenAI(base_url=server.url, api_key="k"), tools=TOOLS, llm_model="m").plan(
+def test_a_model_that_fails_is_an_error(reply, calls, cause):
+    with servers.scripted(lambda request: reply) as server, pytest.raises(InputError, match=cause):
+        HTDAGPlanner(openai.OpenAI(base_url=server.url, api_key="k"), tools=TOOLS, llm_model="m").plan(
             REQUEST
         )
-    assert plan.planner == "policy" and len(server.requests) == calls
+    assert len(server.requests) == calls
 
 
-@pytest.mark.filterwarnings("ignore:planning without the language model")
+@pytest.mark.parametrize(("value", "used"), [("A-42", "A-42"), ("7", "${1.order_id}")])
+def test_a_value_that_the_request_states_is_used_and_one_that_a_model_made_up_is_not(value, used):
+    draft = [{"title": "List", "tool": "list_orders"}, {"title": "Refund", "tool": "refund_order"}]
+    replies = iter([json.dumps(draft), json.dumps({"2": {"order_id": value}})])
+    with servers.scripted(lambda request: completion(next(replies))) as server:
+        planner = HTDAGPlanner(openai.OpenAI(base_url=server.url, api_key="k"), tools=TOOLS, llm_model="m")
+        plan = planner.plan("Refund order A-42", {"customer_id": "9"})
+    assert plan.by_id["2"].arguments == {"order_id": used}
+
+
+@pytest.mark.parametrize("key", ["customer_id", "customerId"])
+def test_a_value_that_the_caller_gave_is_never_replaced_by_a_look_up(key):
+    plan = HTDAGPlanner(tools=TOOLS).plan(REQUEST, {"name": "Acme", key: "02134"})
+    assert [task.arguments for task in plan.leaves[1:]] == [{"customer_id": "02134"}] * 2
+
+
+def test_a_saved_plan_keeps_the_catalogues_marks_and_still_needs_approval(tmp_path):
+    tools = [{"name": "get_branch", "description": "Delete a branch", "annotations": {"readOnlyHint": False}}]
+    HTDAGPlanner(tools=tools).plan("Do not delete the branch").write(tmp_path / "plan.json")
+    with pytest.raises(InputError, match="get_branch may write"):
+        asyncio.run(run_plan(Plan.read(tmp_path / "plan.json"), {"get_branch": lambda: 1}))
+
+
 @pytest.mark.slow
-def test_a_real_model_gives_a_sound_plan(model_server, monkeypatch):
+def test_a_real_model_gives_a_sound_plan_or_an_error_that_names_it(model_server, monkeypatch):
     monkeypatch.setattr("proctor.apps.planning.drafting._MAX_TOKENS", 60)
     client = openai.OpenAI(base_url=model_server, api_key="none")
-    plan = HTDAGPlanner(client, tools=TOOLS, llm_model=servers.MODEL).plan(REQUEST)
+    try:
+        plan = HTDAGPlanner(client, tools=TOOLS, llm_model=servers.MODEL).plan(REQUEST, {"name": "Acme"})
+    except InputError as error:
+        assert "replies of the language model were malformed" in str(error)
+        return
+    assert plan.planner == "llm+policy"
     assert (
         plan.leaves and not flaws_of(plan) and {task.tool for task in plan.leaves} <= catalogue(TOOLS).keys()
     )

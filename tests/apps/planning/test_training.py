@@ -9,6 +9,7 @@ from proctor.apps.planning import HTDAGPlanner, Plan
 from proctor.apps.planning.catalogue import catalogue
 from proctor.apps.planning.env import Request
 from proctor.apps.planning.feedback import read_feedback
+from proctor.apps.planning.lessons import divided
 from proctor.apps.planning.outline import Outline
 from proctor.apps.planning.public import PublicPlanning
 from proctor.apps.planning.task import TeamPlanning
@@ -117,7 +118,7 @@ def test_listed_problems_are_dealt_once_a_pass_and_the_splits_share_none(data):
 
 
 def test_a_language_model_trains_on_the_same_game_and_can_be_loaded(tmp_path, tiny):  # noqa: F811
-    overrides = {"model": {"name": tiny(), "max_new_tokens": 4}, "task.tools": TOOLS, "task.generated": 12}
+    overrides = {"model": {"name": tiny(), "max_new_tokens": 4}, "task.tools": TOOLS, "task.generated": 24}
     outcome = proctor.train("planning-7b", tmp_path / "run", overrides=overrides, debug=True, device="cpu")
     assert outcome.exam.results["nearest"]["quality"].mean > 0, (
         "the baselines' moves survive being put into words"
@@ -153,3 +154,12 @@ def test_feedback_survives_a_torn_line_and_spares_other_files(proctor_command, t
         in proctor_command("plan", "feedback", "plan.json", "--rating", 9, "--out", "plan.json").stderr
     )
     assert "needs a rating" in proctor_command("plan", "feedback", "plan.json").stderr
+
+
+def test_no_request_is_moved_to_fill_a_split_and_a_correction_takes_its_twin_out_of_the_exam():
+    given = dict.fromkeys(REQUESTS, HABIT)
+    splits = divided("own", given)
+    with pytest.raises(proctor.InputError, match="falls in the validation split"):
+        divided("own", {each.text: HABIT for each in splits["train"]})
+    examined = splits["exam"][0].text
+    assert examined not in [each.text for each in divided("own", given, {examined.upper(): HABIT})["exam"]]

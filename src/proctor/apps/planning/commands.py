@@ -1,8 +1,9 @@
 """`proctor plan`."""
 
 import json
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from functools import partial
@@ -19,8 +20,9 @@ from proctor.runs.options import AsJson, pairs
 from proctor.runs.terminal import each_input, note, say, say_json
 
 if TYPE_CHECKING:
+    from proctor.graphs.checking import Signature
     from proctor.graphs.execution import TaskReport
-    from proctor.graphs.plan import Plan
+    from proctor.graphs.plan import Plan, PlanTask
 
 app = typer.Typer(
     help="Make, check, show, schedule and run plans.", no_args_is_help=True, rich_markup_mode=None
@@ -137,6 +139,14 @@ def run(
         str | None, typer.Option(metavar="MODULE:FUNCTION", help="Asked when a task fails.")
     ] = None,
     feedback: Annotated[Path | None, typer.Option(help="A file of feedback to add the outcome to.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve every call of a made plan.")] = False,
+    rerun: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TASK", help="Run it again, though the journal says that it may have run."),
+    ] = None,
+    same_tools: Annotated[
+        bool, typer.Option("--same-tools", help="Keep the journal's results, though the tools have changed.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a plan on your own functions, each task as soon as it can start."""
@@ -159,7 +169,7 @@ def run(
         loaded = _supplied(
             loaded,
             dict(_assignments("--arg", arg)),
-            {name: each.signature.needs for name, each in bound.items()},
+            {name: each.signature for name, each in bound.items()},
         )
         refuse_any(unrunnable(loaded, bound), str(plan))
         options: dict[str, Any] = {
@@ -167,6 +177,9 @@ def run(
             "limits": limits,
             "timeout": timeout,
             "retries": retries,
+            "approve": _approver(yes, asking=bool(loaded.planner)),
+            "rerun": rerun or (),
+            "same_tools": same_tools,
         }
         options |= {"journal": journal, "replan": replan and import_named(replan, "the replanner")}
         try:
@@ -203,26 +216,54 @@ def run(
     raise typer.Exit(0 if report.succeeded else 1)
 
 
+def _approver(yes: bool, *, asking: bool) -> "Callable[[PlanTask], bool] | None":
+    """With nobody to ask there is no approver, and a plan that needs one is refused before it starts."""
+    if yes:
+        return lambda task: True
+    return _confirmed if asking and sys.stdin is not None and sys.stdin.isatty() else None
+
+
+def _confirmed(task: "PlanTask") -> bool:
+    arguments = ", ".join(f"{name}={value!r:.500}" for name, value in task.arguments.items())
+    note(f"Task {task.id} ({task.label}) may write: {task.tool}({arguments})\nRun it? [y/N]")
+    # Python's own buffer has a lock, which a thread that waits here would hold against the exit.
+    return os.read(sys.stdin.fileno(), 4096).strip().lower() in (b"y", b"yes")
+
+
+def _number_as_typed(text: str) -> Any:
+    number = json.loads(text)
+    return number if str(number) == text else text
+
+
 def _assignments(flag: str, given: list[str] | None) -> Iterator[tuple[str, Any]]:
-    """A value is JSON if it can be, and otherwise text."""
+    """A value is JSON if it can be, and otherwise text, as is a number such as 1.10 that would change."""
     for name, text in pairs(flag, given, "it as NAME=VALUE").items():
         try:
-            yield name, json.loads(text, parse_constant=str)
+            yield name, json.loads(text, parse_constant=str, parse_float=_number_as_typed)
         except ValueError:
             yield name, text
 
 
-def _supplied(plan: "Plan", values: dict[str, Any], needs: dict[str, Any]) -> "Plan":
+def _supplied(plan: "Plan", values: dict[str, Any], signatures: Mapping[str, "Signature"]) -> "Plan":
+    from proctor.graphs.references import references
+
+    def lacks(task: "PlanTask", name: str) -> bool:
+        """The caller's value also takes the place of a look-up that a planner chose."""
+        if name in task.arguments:
+            return bool(plan.planner) and any(references(task.arguments[name], plan.by_id))
+        signature = signatures.get(task.tool or "")
+        return signature is not None and name in (*signature.needs, *signature.optional)
+
     record = plan.record()
-    for key, value in values.items():
+    # A value for one task comes last, so that it wins.
+    for key, value in sorted(values.items(), key=lambda pair: "." in pair[0]):
         owner, _, name = key.rpartition(".")
         if owner and owner not in plan.by_id:
             raise InputError(f"--arg {key}: the plan has no task '{owner}'; {nearest(owner, plan.by_id)}")
         takers = [
             task
             for task in record["tasks"]
-            if task["id"] == owner
-            or (not owner and name in needs.get(task["tool"], ()) and name not in task.get("arguments", {}))
+            if task["id"] == owner or (not owner and lacks(plan.by_id[task["id"]], name))
         ]
         if not takers:
             raise InputError(f"--arg {key}: no task lacks '{name}'; write TASK.{name} to set it in one")
@@ -239,6 +280,6 @@ def _progress(report: "TaskReport") -> str:
 def _shown(result: Any) -> Any:
     """As JSON where it can be."""
     try:
-        return json.loads(json.dumps(result, allow_nan=False))
+        return json.loads(json.dumps(result, allow_nan=False, default=str))
     except (TypeError, ValueError):
         return repr(result)

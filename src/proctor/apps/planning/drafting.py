@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import json
 import re
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -27,7 +26,7 @@ _SUPPLY = """Give the arguments that are asked for, with values taken from the r
 does not state. Reply with JSON alone, in this form: {"TASK ID": {"ARGUMENT": "VALUE"}}"""
 
 
-class NoDraft(Exception):
+class NoDraft(InputError):
     """The model could not be reached, or gave nothing usable."""
 
 
@@ -58,7 +57,7 @@ class Drafter:
         if self.model is None:
             served = await self._call(lambda: self.client.models.list())
             if len(served.data) != 1:
-                raise NoDraft(f"the server lists {len(served.data)} models; name one")
+                raise NoDraft(f"the language model's server lists {len(served.data)} models; name one")
             self.model = served.data[0].id
         return await self._split(request, [], None)
 
@@ -72,7 +71,11 @@ class Drafter:
             if not isinstance(found, dict) or not all(isinstance(each, dict) for each in found.values()):
                 raise InputError("it is not an object of objects")
             return {
-                name: {key: value for key, value in found.get(name, {}).items() if key in task["needs"]}
+                name: {
+                    key: value
+                    for key, value in found.get(name, {}).items()
+                    if key in task["needs"] and value is not None
+                }
                 for name, task in wanted.items()
             }
 
@@ -95,10 +98,7 @@ class Drafter:
             own = {"id": ids[subtask.id], "title": subtask.title, "parent": parent}
             record = own | {"depends_on": [ids[each] for each in subtask.depends_on or ()]}
             if subtask.split and len(within) + 1 < DEEPEST:
-                try:
-                    return [record, *await self._split(subtask.title, [*within, title], ids[subtask.id])]
-                except NoDraft as error:
-                    warnings.warn(f"subtask {ids[subtask.id]} stays whole: {error}", stacklevel=1)
+                return [record, *await self._split(subtask.title, [*within, title], ids[subtask.id])]
             return [record | {"tool": subtask.tool}]
 
         return [record for records in await asyncio.gather(*map(opened, subtasks)) for record in records]
@@ -126,7 +126,7 @@ class Drafter:
                     "content": f"That cannot be used: {fault}. Reply again, with the JSON alone.",
                 },
             ]
-        raise NoDraft(f"{ATTEMPTS} replies were malformed; the last: {fault}")
+        raise NoDraft(f"{ATTEMPTS} replies of the language model were malformed; the last: {fault}")
 
     async def _call(self, function: Callable[..., Any], **options: Any) -> Any:
         try:
@@ -135,7 +135,8 @@ class Drafter:
                 return await answer if inspect.isawaitable(answer) else answer
         except Exception as error:
             # A server's own message can quote the key.
-            raise NoDraft(f"{type(error).__name__} {getattr(error, 'status_code', '')}".strip()) from None
+            cause = f"{type(error).__name__} {getattr(error, 'status_code', '')}".strip()
+            raise NoDraft(f"the call to the language model failed: {cause}") from None
 
 
 def _subtasks(reply: str) -> list[_Subtask]:

@@ -11,14 +11,16 @@ from pydantic import BaseModel, Field, field_validator
 
 from proctor.apps.planning.outline import Outline, f1
 from proctor.core.errors import InputError
-from proctor.graphs.checking import flaws_of, refuse_any
+from proctor.graphs.checking import IGNORED_KEY, flaws_of, refuse_any
 from proctor.graphs.execution import RunReport
 from proctor.graphs.plan import Plan
 from proctor.runs.documents import parse_json
 from proctor.runs.recipes import validate
+from proctor.runs.text import read_text
 
 FORMAT = 1
 _OPENING = b'{"feedback": '
+_MAX_BYTES = 10**9
 
 
 class Feedback(BaseModel, frozen=True, allow_inf_nan=False):
@@ -33,7 +35,8 @@ class Feedback(BaseModel, frozen=True, allow_inf_nan=False):
     @field_validator("plan", "correction")
     @classmethod
     def _sound(cls, plan: Plan | None) -> Plan | None:
-        refuse_any([] if plan is None else flaws_of(plan), "is unsound")
+        flaws = [] if plan is None else flaws_of(plan)
+        refuse_any([flaw for flaw in flaws if flaw.kind != IGNORED_KEY], "is unsound")
         return plan
 
     @property
@@ -75,11 +78,11 @@ def append(path: Path, entry: Feedback) -> None:
 
 def read_feedback(path: Path) -> list[Feedback]:
     entries = []
-    for number, line in enumerate(path.read_bytes().splitlines(), start=1):
+    for number, line in enumerate(read_text(path, _MAX_BYTES).split("\n"), start=1):
         try:
             record = parse_json(line, f"{path}, line {number}") if line.strip() else None
         except InputError:
-            if not _OPENING.startswith(line[: len(_OPENING)]):
+            if not _OPENING.startswith(line[: len(_OPENING)].encode()):
                 raise
             warnings.warn(f"{path}, line {number}: is cut short or damaged, and is passed over", stacklevel=2)
         else:

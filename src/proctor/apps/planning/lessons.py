@@ -47,12 +47,15 @@ def divided(catalogue: str, given: Mapping[str, Outline | None], corrected: Answ
     everything = {**given, **(corrected or {})}
     if len(everything) < len(splits):
         raise InputError(f"training needs at least 3 different requests, and there are {len(everything)}")
+    taught = {said.lower() for said in corrected or ()} if given else set()
     for said, outline in sorted(everything.items(), key=lambda pair: digest(pair[0])):
-        taught = given and said in (corrected or ())
-        splits["train" if taught else split_of(said.lower())].append(Request(said, catalogue, outline))
-    for own in splits.values():
-        if not own:
-            own.append(max(splits.values(), key=len).pop())
+        split = "train" if said.lower() in taught else split_of(said.lower())
+        splits[split].append(Request(said, catalogue, outline))
+    if empty := next((split for split, own in splits.items() if not own), None):
+        raise InputError(
+            f"none of the {len(everything)} different requests falls in the {empty} split, as each is placed "
+            "by the hash of its words; give more, about 30 in all"
+        )
     return splits
 
 

@@ -3,12 +3,12 @@
 import asyncio
 import json
 import os
+import re
 import time
 import warnings
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,7 +16,7 @@ from typing import Any
 from proctor.apps.planning import encoder, metrics, wiring
 from proctor.apps.planning.board import Board
 from proctor.apps.planning.catalogue import Tool, catalogue
-from proctor.apps.planning.drafting import Drafter, NoDraft
+from proctor.apps.planning.drafting import Drafter
 from proctor.apps.planning.feedback import Feedback, append, feedback_on, outcome_of, read_feedback
 from proctor.apps.planning.outline import Outline
 from proctor.apps.planning.players import Player, load_player, played
@@ -31,6 +31,7 @@ from proctor.graphs.plan import Plan
 from proctor.graphs.scheduling import schedule
 
 _OFF = ("false", "0", "no", "off")
+_STATES_A_VALUE = re.compile(r"[\d@#\"\u201c\u2018]|(?<!\w)'")
 _OFFERED, _POOR_FIT, _RECENT = 12, 0.12, 100
 
 
@@ -58,17 +59,16 @@ class HTDAGPlanner:
             with metrics.LOAD.labels("encoder").time():
                 encoder.model()
         except InputError as error:
+            if enabled and rl_model_path is not None:
+                raise
             warnings.warn(f"planning by the heuristic, on words alone: {error}", stacklevel=2)
             self._toolbox = Toolbox(self._tools, None)
         else:
             with metrics.LOAD.labels("tools").time():
                 self._toolbox = Toolbox(self._tools, encoder.remembered)
-            try:
-                if enabled:
-                    with metrics.LOAD.labels("weights").time():
-                        self._player = load_player(rl_model_path)
-            except (InputError, OSError) as error:
-                warnings.warn(f"planning by the heuristic, as the policy did not load: {error}", stacklevel=2)
+            if enabled:
+                with metrics.LOAD.labels("weights").time():
+                    self._player = load_player(rl_model_path)
         self._file = None if feedback is None else Path(feedback)
         self._qualities = defaultdict[str, deque[float]](lambda: deque(maxlen=_RECENT))
         self._recall()
@@ -90,20 +90,27 @@ class HTDAGPlanner:
         clauses(request)
         facts = f"Context: {json.dumps(context, default=str)}" if context else ""
         drafter = Drafter(self._client, self._llm_model, self._offer, facts)
-        try:
-            plan = await asyncio.to_thread(self._refined, request, await drafter.draft(request), context)
-        except NoDraft as error:
-            warnings.warn(f"planning without the language model: {error}", stacklevel=2)
-            return self._measured(await asyncio.to_thread(self._planned, request, context), start)
-        if wanted := wiring.lacking(plan, self._tools):
-            # What stays missing is named by `plan check`, and before a run.
-            with suppress(NoDraft):
-                plan = wiring.supplied(plan, await drafter.literals(request, wanted))
-        return self._measured(plan, start)
+        plan = await asyncio.to_thread(self._refined, request, await drafter.draft(request), context)
+        wanted = wiring.lacking(plan, self._tools)
+        unwired = wiring.lacking(wiring.wired(plan, self._tools), self._tools)
+        said = f"{request} {context if isinstance(context, str) else ''}"
+        if unwired or (wanted and _STATES_A_VALUE.search(said)):
+            values = await drafter.literals(request, wanted)
+            # A value takes a look-up's place only if the caller really stated it.
+            stated = {
+                name: {
+                    key: value
+                    for key, value in own.items()
+                    if (name in unwired and key in unwired[name]["needs"]) or _is_stated(value, said)
+                }
+                for name, own in values.items()
+            }
+            plan = wiring.supplied(plan, stated)
+        return self._measured(self._wired(plan), start)
 
     async def run(self, plan: Plan, tools: Any, **options: Any) -> RunReport:
-        """`run_plan`, with the outcome counted in the quality gauge."""
-        report = await run_plan(plan, tools, **options)
+        """Run a plan with the catalogue's marks on its tools, and count the outcome in the quality gauge."""
+        report = await run_plan(wiring.with_effects(plan, self._tools), tools, **options)
         self._note(outcome_of(plan, report))
         return report
 
@@ -127,7 +134,8 @@ class HTDAGPlanner:
         outline, confidences, planner = self._outline(reading := self._read(request))
         if reading.best.max() < _POOR_FIT:
             warnings.warn("no tool's description is much like this request", stacklevel=3)
-        return self._filled(outline.plan(request, self._tools, confidences, planner=planner), context)
+        plan = outline.plan(request, self._tools, confidences, planner=planner)
+        return self._wired(self._filled(plan, context))
 
     def _offer(self, text: str) -> list[Tool]:
         return [
@@ -152,13 +160,11 @@ class HTDAGPlanner:
         return self._filled(REWRITES["deduplicate"](plan, self._tools) or plan, context)
 
     def _filled(self, plan: Plan, context: Any) -> Plan:
-        plan, given = wiring.wired(plan, self._tools), context if isinstance(context, Mapping) else {}
-        values = {
-            task.id: {port.name: given[port.name] for port in tool.inputs or () if port.name in given}
-            for task in plan.leaves
-            if (tool := self._tools.get(task.tool or ""))
-        }
-        return wiring.supplied(plan, values) if given else plan
+        """The caller's values go in before any wiring, so that no look-up can take their place."""
+        return wiring.from_context(plan, self._tools, context) if isinstance(context, Mapping) else plan
+
+    def _wired(self, plan: Plan) -> Plan:
+        return wiring.with_effects(wiring.wired(plan, self._tools), self._tools)
 
     def _measured(self, plan: Plan, start: float) -> Plan:
         metrics.PARALLELISM.labels(plan.planner).set(schedule(plan).parallelism)
@@ -178,3 +184,11 @@ class HTDAGPlanner:
         recent = self._qualities[planner := entry.plan.planner or "unknown"]
         recent.append(entry.quality)
         metrics.QUALITY.labels(planner).set(fmean(recent))
+
+
+def _is_stated(value: Any, text: str) -> bool:
+    """Whether the text holds the value, and not as a word of the sentence such as "customer"."""
+    spelled = re.escape(str(value))
+    if re.search(r"[\d@#]", str(value)):
+        return bool(re.search(rf"(?<!\w){spelled}(?!\w)", text))
+    return bool(re.search(rf"[\"'\u201c\u2018]{spelled}[\"'\u201d\u2019]", text))

@@ -113,7 +113,8 @@ class TeamPlanning(Planning):
         given, corrected = lessons.from_files(own, plans, feedback, judged=check is not None)
         requests = {_OWN: lessons.divided(_OWN, given, corrected)} if given or corrected else {}
         if count := 600 * (not requests) if generated is None else generated:
-            made = {said: outline for said, outline in generate(own, count) if said not in given | corrected}
+            known = {said.lower() for said in given | corrected}
+            made = {said: outline for said, outline in generate(own, count) if said.lower() not in known}
             if not made:
                 raise InputError(
                     f"{tools}: no tool's output suits another's input, so give task.plans to learn from"

@@ -7,6 +7,7 @@ import networkx as nx
 
 from proctor.apps.planning import ports
 from proctor.apps.planning.catalogue import Port, Tool
+from proctor.graphs.effects import most_cautious, words_of
 from proctor.graphs.order import among_leaves
 from proctor.graphs.plan import Plan
 from proctor.graphs.references import escaped
@@ -67,9 +68,31 @@ def supplied(plan: Plan, values: Mapping[str, Mapping[str, Any]]) -> Plan:
     """With literal values, by task, for arguments that have none. Text in them is never a reference."""
     record = plan.record()
     for task in record["tasks"]:
-        given = {name: value for name, value in values.get(task["id"], {}).items() if value is not None}
-        task["arguments"] = escaped(given) | task.get("arguments", {})
+        task["arguments"] = escaped(values.get(task["id"], {})) | task.get("arguments", {})
     return Plan.of(record)
+
+
+def from_context(plan: Plan, tools: Mapping[str, Tool], context: Mapping[str, Any]) -> Plan:
+    """With the caller's values for the inputs of the same name, in whatever case or spelling."""
+    by_words = {tuple(words_of(str(name))): value for name, value in context.items()}
+    values: dict[str, dict[str, Any]] = {task.id: {} for task in plan.leaves}
+    for task in plan.leaves:
+        tool = tools.get(task.tool or "")
+        for port in (tool.inputs or ()) if tool else ():
+            if port.name in context:
+                values[task.id][port.name] = context[port.name]
+            elif (words := tuple(words_of(port.name))) in by_words:
+                values[task.id][port.name] = by_words[words]
+    return supplied(plan, values)
+
+
+def with_effects(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
+    """With what the catalogue says of the tools that the plan calls, which a saved plan then keeps."""
+    marks = dict(plan.tool_effects)
+    for name in (name for task in plan.leaves for name in (task.tool or "", *task.fallbacks)):
+        if name in tools and (effect := most_cautious(marks.get(name), tools[name].effect)):
+            marks[name] = effect
+    return plan.model_copy(update={"tool_effects": marks})
 
 
 def _sources(

@@ -1,0 +1,85 @@
+"""Tools' results as JSON and back, with the common types that JSON lacks. Nothing is unpickled."""
+
+import base64
+import datetime
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+_TYPE = "$type"
+_COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+# A datetime is also a date, so it comes first.
+_SCALARS: Mapping[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
+    "timedelta": (
+        datetime.timedelta,
+        lambda span: [span.days, span.seconds, span.microseconds],
+        lambda parts: datetime.timedelta(*parts),
+    ),
+    "decimal": (Decimal, str, Decimal),
+    "uuid": (UUID, str, UUID),
+    "path": (Path, str, Path),
+    "bytes": (bytes, lambda content: base64.b64encode(content).decode(), base64.b64decode),
+}
+
+
+@dataclass(frozen=True)
+class Unstored:
+    """Stands for a result, or a part of one, of a type that a journal cannot keep."""
+
+    type_name: str
+
+
+def encoded(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return list(map(encoded, value))
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and key != _TYPE for key in value):
+            return {key: encoded(item) for key, item in value.items()}
+        return {_TYPE: "dict", "value": [list(map(encoded, pair)) for pair in value.items()]}
+    for name, collection in _COLLECTIONS.items():
+        if isinstance(value, collection):
+            return {_TYPE: name, "value": list(map(encoded, value))}
+    for name, (kind, encode, _) in _SCALARS.items():
+        if isinstance(value, kind):
+            return {_TYPE: name, "value": encode(value)}
+    return {
+        _TYPE: "unstored",
+        "value": value.type_name if isinstance(value, Unstored) else type(value).__name__,
+    }
+
+
+def decoded(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(decoded, value))
+    if not isinstance(value, dict):
+        return value
+    if _TYPE not in value:
+        return {key: decoded(item) for key, item in value.items()}
+    name = value[_TYPE]
+    content = decoded(value["value"])
+    if name in _SCALARS:
+        return _SCALARS[name][2](content)
+    makers: dict[str, Callable[[Any], Any]] = {**_COLLECTIONS, "dict": dict, "unstored": Unstored}
+    return makers[name](content)
+
+
+def unstored_in(value: Any) -> Unstored | None:
+    """The first part of a restored result that the journal could not keep."""
+    pending = [value]
+    seen = set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Unstored):
+            return part
+        if isinstance(part, dict | list | tuple | set | frozenset) and id(part) not in seen:
+            seen.add(id(part))
+            pending += [*part, *part.values()] if isinstance(part, dict) else part
+    return None
