@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from proctor.apps.lp import files
-from proctor.apps.lp.files import read_model
+from proctor.apps.lp.files import open_model, read_model, write_edited
 from proctor.apps.lp.formats import document
 
 MPS = "NAME t\nROWS\n N cost\n G need\nCOLUMNS\n x cost 1 need 1\nRHS\n rhs need 2\nENDATA\n"
@@ -37,7 +37,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, name, content):
         ("prose.lp", "this is the end\n", "line 1: expected 'Minimize' or 'Maximize'"),
         ("prose.mps", "a,b\n1,2\n", "not an MPS file"),
         ("table.csv", "a,b\n1,2\n", "must end in .lp or .mps"),
-        ("picture.lp", b"\x89PNG\r\n", "not UTF-8"),
+        ("picture.lp", b"\x89PNG\r\n", "is not an LP file"),
         ("cut.lp.gz", gzip.compress(LP.encode(), mtime=0)[:-9], "not a whole gzip file"),
         ("hollow.lp", "min\nst\nend\n", "no variables"),
         ("sides.lp", LP.replace(">= 1", ">= 2 y"), "line 4: expected the end of the line"),
@@ -77,3 +77,16 @@ def test_a_model_past_the_limit_of_rows_is_refused(proctor_command, tmp_path, mo
     monkeypatch.setattr(document, "MAX_ROWS", 0)
     (tmp_path / name).write_text(content)
     assert "has 1 rows, over the limit of 0" in proctor_command("lp", "repair", name).stderr
+
+
+@pytest.mark.parametrize("suffix", [".lp", ".mps"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [("", "cp1252"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be")],
+)
+def test_a_model_is_written_back_in_the_bytes_that_it_came_in(tmp_path, suffix, mark, encoding):
+    text = LP.replace(" c:", " café:") if suffix == ".lp" else MPS.replace("need", "café")
+    (path := tmp_path / f"model{suffix}").write_bytes((mark + text).encode(encoding))
+    document = open_model(path)
+    write_edited(document, document.model, copy := tmp_path / f"copy{suffix}")
+    assert document.model.names[0] == "café" and copy.read_bytes() == path.read_bytes()

@@ -134,7 +134,7 @@ def test_scores_follow_the_moves_whatever_their_order_or_padding(problems):
 def test_a_users_models_are_split_by_file_and_train_through_every_stage(tmp_path):
     folder = tmp_path / "models"
     folder.mkdir()
-    for seed in range(6):
+    for seed in range(30):
         (folder / f"{seed}.mps").write_text(mps_text(FAMILIES["transport"](np.random.default_rng(seed))))
     (folder / "copy.MPS").write_bytes((folder / "0.mps").read_bytes())
     (folder / "notes.txt").write_text("not a model")
@@ -143,8 +143,8 @@ def test_a_users_models_are_split_by_file_and_train_through_every_stage(tmp_path
         split: {ticket.draw(task).original.cost.tobytes() for ticket in tickets(split, ["easy"], 30)}
         for split in ("train", "validation", "exam")
     }
-    assert [len(each) for each in bases.values()] == [4, 1, 1]
-    assert len(set.union(*bases.values())) == 6
+    assert sum(map(len, task.library.splits.values())) == 30
+    assert len(set.union(*bases.values())) == sum(map(len, bases.values()))
     outcome = proctor.train("lp-repair", tmp_path / "run", overrides={"task.models": str(folder)}, debug=True)
     assert list(outcome.exam.scores)[:4] == ["grpo", "cloning", "supervised", "heuristic"]
 
@@ -153,3 +153,28 @@ def test_an_infeasible_model_among_a_users_models_is_named(lp_file, tmp_path):
     lp_file("a: x <= -1", name="broken.lp")
     with pytest.raises(proctor.InputError, match=r"broken\.lp is infeasible"):
         RepairTask(tmp_path)
+
+
+def test_no_model_changes_its_split_when_the_folder_changes(lp_file, tmp_path):
+    def splits_with(numbers):
+        for path in tmp_path.glob("*.lp"):
+            path.unlink()
+        for number in numbers:
+            lp_file(f"a: x >= {number + 1}", name=f"{number}.lp")
+        splits = RepairTask(tmp_path).library.splits
+        return {model.lower[0]: split for split, models in splits.items() for model in models}
+
+    before, after = splits_with(range(40)), splits_with(range(10, 80))
+    assert [before[key] for key in range(11, 41)] == [after[key] for key in range(11, 41)]
+    with pytest.raises(proctor.InputError, match=r"1 distinct .* none falls in the"):
+        splits_with(range(1))
+
+
+def test_with_no_model_for_validation_it_never_borrows_one_from_the_exam(lp_file, tmp_path):
+    for number in range(40):
+        lp_file(f"a: x >= {number + 1}", name=f"{number}.lp")
+    for model in RepairTask(tmp_path).library.splits["validation"]:
+        (tmp_path / f"{model.lower[0] - 1:.0f}.lp").unlink()
+    library, rng = RepairTask(tmp_path).library, np.random.default_rng(0)
+    drawn = {library.draw("validation", rng).model.lower[0] for _ in range(100)}
+    assert drawn <= {model.lower[0] for model in library.splits["train"]}

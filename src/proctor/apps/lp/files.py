@@ -1,10 +1,9 @@
 """Opening a user's model, and writing an edited copy that is known to read back as it was meant."""
 
-import gzip
 import os
 import re
-import zlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,12 +21,12 @@ from proctor.apps.lp.formats.objects import from_object
 from proctor.apps.lp.model import FREE, Floats, Model
 from proctor.apps.lp.names import unwrapped
 from proctor.core.errors import InputError
+from proctor.runs.text import decode, read_bytes
 
 MAX_BYTES = 500_000_000
 _FORMATS = (".lp", ".mps")
 _LARGEST_COEFFICIENT = 1e15
-# CPLEX's dialect states its encoding in the first line.
-_CPLEX_HEADER = (b"\\ENCODING=ISO-8859-1", b"* ENCODING=ISO-8859-1")
+_ENCODINGS = ("utf-8", "cp1252", "utf-16-le", "utf-16-be")
 
 
 def split_suffix(path: Path) -> tuple[str, str]:
@@ -104,18 +103,8 @@ def _text(path: Path, suffix: str) -> tuple[str, str]:
         raise Unreadable("is a folder, not a model file" if path.is_dir() else "no such file")
     if suffix not in _FORMATS:
         raise Unreadable("is not named as a model file; the name must end in .lp or .mps, or those and .gz")
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
-        if content is None or len(content) > MAX_BYTES:
-            raise Unreadable(f"is over the limit of {MAX_BYTES // 10**6} MB")
-        encoding = "latin-1" if content.startswith(_CPLEX_HEADER) else "utf-8"
-        text = content.decode(encoding)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise Unreadable(f"is not a whole gzip file ({error})") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Unreadable("is not UTF-8 text; save the model as UTF-8", line) from None
+    content = read_bytes(path, MAX_BYTES)
+    text, encoding = _as_saved(decode(content, str(path)), content)
     if not text.strip():
         raise Unreadable("is empty")
     ending = "ENDATA" if suffix == ".mps" else "end"
@@ -124,6 +113,16 @@ def _text(path: Path, suffix: str) -> tuple[str, str]:
             f"has no closing '{ending}', so it is cut short or is not an {suffix[1:].upper()} file"
         )
     return text, encoding
+
+
+def _as_saved(text: str, content: bytes) -> tuple[str, str]:
+    """The text with its byte order mark if it had one, and the encoding that gives back the same bytes."""
+    for encoding in _ENCODINGS:
+        for mark in ("", "\ufeff"):
+            with suppress(UnicodeEncodeError):
+                if content.startswith(mark.encode(encoding)) and (mark + text).encode(encoding) == content:
+                    return mark + text, encoding
+    raise Unreadable("could not be written back in its own encoding; save the model as UTF-8")
 
 
 def _checked(model: Model) -> Model:

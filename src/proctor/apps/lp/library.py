@@ -1,4 +1,4 @@
-"""A user's folder of feasible models, split by file."""
+"""A user's folder of feasible models, split by content."""
 
 from pathlib import Path
 
@@ -9,12 +9,14 @@ from proctor.apps.lp.generators import Base
 from proctor.apps.lp.model import Model
 from proctor.apps.lp.solver import Budget, screen
 from proctor.core.errors import InputError
-from proctor.core.problems import digest
+from proctor.core.problems import digest, split_of
 from proctor.core.task import Split
+
+_NEEDED: tuple[Split, ...] = ("train", "exam")
 
 
 class ModelLibrary:
-    """A fifth of the models are for the exam and a tenth for validation, and at least one for each."""
+    """The hash of a model's numbers gives its split, so no model moves when the folder changes."""
 
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
@@ -24,21 +26,19 @@ class ModelLibrary:
             _fingerprint(model): model
             for model in map(_feasible, filter(is_model_file, sorted(folder.rglob("*"))))
         }
-        if len(models) < 3:
+        self.splits: dict[Split, list[Model]] = {"train": [], "validation": [], "exam": []}
+        for key in sorted(models):
+            self.splits[split_of(str(key))].append(models[key])
+        if empty := next((split for split in _NEEDED if not self.splits[split]), None):
             raise InputError(
-                f"task.models: {folder} holds {len(models)} distinct .lp or .mps models, and training, "
-                "validation and the exam need one each"
+                f"task.models: {folder} holds {len(models)} distinct .lp or .mps models, and none falls in "
+                f"the {empty} split, as each is placed by the hash of its numbers; add more, about 20 in all"
             )
-        ordered = [models[key] for key in sorted(models)]
-        exam, validation = max(1, len(ordered) // 5), max(1, len(ordered) // 10)
-        self.splits: dict[Split, list[Model]] = {
-            "exam": ordered[:exam],
-            "validation": ordered[exam : exam + validation],
-            "train": ordered[exam + validation :],
-        }
 
     def draw(self, split: Split, rng: np.random.Generator) -> Base:
-        return Base(self.splits[split][rng.integers(len(self.splits[split]))])
+        """Where no model falls in validation, its faults are planted afresh in those of training."""
+        models = self.splits[split] or self.splits["train"]
+        return Base(models[rng.integers(len(models))])
 
 
 def _feasible(path: Path) -> Model:
