@@ -9,6 +9,7 @@ from proctor.apps.orchestration import Orchestrator, Request, sample
 from proctor.apps.orchestration.routes import PATTERNS, Route
 from proctor.apps.orchestration.running import run_route
 from proctor.core.errors import InputError
+from proctor.graphs.effects import writes
 
 BOTH = ["double", "add"]
 
@@ -159,3 +160,8 @@ def test_the_example_runs(capsys):
 
     main(steps=0, requests=4)
     assert capsys.readouterr().out.count(" of 4 answered") == 3
+
+
+def test_a_module_that_writes_is_refused_because_modules_are_called_again():
+    with pytest.raises(InputError, match="marked as writing"):
+        Orchestrator().register(writes(fail), "add")

@@ -9,20 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.agents.evaluation import split_of_seed
-from proctor.apps.orchestration.modules import Request
+from proctor.apps.orchestration.modules import Request, identity_of
 from proctor.apps.orchestration.routes import LOUDEST, PATTERNS, Action, Draft, action_space
 from proctor.apps.orchestration.running import run_route
 from proctor.apps.orchestration.tape import Tape, to_completion
 from proctor.core.errors import InputError, nearest
 from proctor.core.importing import import_named
+from proctor.core.problems import split_of
 from proctor.core.task import Split
 
 Observation = NDArray[np.float32]
-_SHARES: Mapping[Split, tuple[float, float]] = {
-    "train": (0, 0.7),
-    "validation": (0.7, 0.85),
-    "exam": (0.85, 1),
-}
 _OUTAGES, _FALSE_ALARMS, _FEWEST_REQUESTS = 0.1, 0.2, 10
 
 
@@ -88,11 +84,13 @@ def rehearsal(orchestrator: str, requests: str, patterns: Sequence[str] = PATTER
         raise InputError(f"{orchestrator} is not an Orchestrator")
     if not isinstance(listed, Sequence) or len(listed) < _FEWEST_REQUESTS:
         raise InputError(f"{requests} should be a list of at least {_FEWEST_REQUESTS} requests")
+    splits: dict[Split, list[Request]] = {"train": [], "validation": [], "exam": []}
     for request in listed:
         tape.registry.admit(request)
-    order = np.random.default_rng(0).permutation(len(listed)).tolist()
-    splits = {
-        split: [listed[place] for place in order[round(first * len(order)) : round(last * len(order))]]
-        for split, (first, last) in _SHARES.items()
-    }
+        splits[split_of(identity_of(request.payload))].append(request)
+    if empty := next((split for split, own in splits.items() if not own), None):
+        raise InputError(
+            f"{requests}: none of the requests falls in the {empty} split, as each is placed by the hash of "
+            "its payload; give more different ones, about 30 in all"
+        )
     return Rehearsal(tape, splits, patterns)

@@ -1,13 +1,17 @@
 """Modules, requests, and what a user's orchestration is made of."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from proctor.core.errors import InputError, nearest
 
 MAX_MODULES, MAX_NEEDS, MAX_PARTS = 256, 16, 32
+_DEEPEST = 12
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,35 @@ class Module:
 
 def names(given: str | Sequence[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
+
+
+def identity_of(payload: Any, depth: int = 0) -> str:
+    """Text that is the same for equal payloads, in every process and whatever the order of their keys."""
+    if depth > _DEEPEST:
+        return "..."
+    inner = partial(identity_of, depth=depth + 1)
+    if payload is None or isinstance(payload, str | bytes | bytearray | int | float | complex):
+        return repr(payload)
+    if isinstance(payload, Mapping):
+        return f"{{{', '.join(sorted(map(inner, payload.items())))}}}"
+    if isinstance(payload, Set):
+        return f"{{{', '.join(sorted(map(inner, payload)))}}}"
+    if isinstance(payload, Sequence):
+        return f"[{', '.join(map(inner, payload))}]"
+    if isinstance(payload, np.ndarray | np.generic):
+        return inner(payload.tolist())
+    if hasattr(payload, "__array__"):
+        return inner([list(getattr(payload, "columns", ())), np.asarray(payload)])
+    if hasattr(payload, "__qualname__"):
+        return str(payload.__qualname__)
+    # An object's repr may hold its address or leave parts out, so read the state that a copy would get.
+    try:
+        return inner(payload.__reduce_ex__(2)[1:3])
+    except TypeError:
+        raise InputError(
+            f"a payload that holds a {type(payload).__name__} cannot be told from its copies, so it cannot "
+            "be kept out of the exam; give its content instead"
+        ) from None
 
 
 def size_of(request: Request) -> Sequence[float]:

@@ -15,6 +15,7 @@ from proctor.apps.orchestration.routes import ADAPTIVE, LOUDEST, Draft, Route, a
 from proctor.apps.orchestration.running import Outcome, run_route
 from proctor.apps.orchestration.tape import Tape, to_completion
 from proctor.core.errors import InputError
+from proctor.graphs.effects import mark_of
 from proctor.runs.recipes import read_recipe
 
 if TYPE_CHECKING:
@@ -69,6 +70,11 @@ class Orchestrator:
             raise InputError(f"a module is called '{name}' already; pass another name=")
         if not callable(call) or not names(capabilities) or len(modules) == MAX_MODULES:
             raise InputError(f"'{name}' must be a callable with a capability, of {MAX_MODULES} at most")
+        if mark_of(call) == "writes":
+            raise InputError(
+                f"'{name}' is marked as writing, and a module may be called several times for one request; "
+                "call it yourself on the outcome's result"
+            )
         modules[str(name)] = Module(str(name), call, names(capabilities), timeout, cost)
         return call
 
@@ -106,8 +112,11 @@ class Orchestrator:
         self.agent = agent
         return self
 
-    def roll_out(self, store: str | Path, rollout: Any = "canary", **options: Any) -> Any:
-        """From now on, a `proctor.Decider` shares requests between the agent and the adaptive rule."""
+    def roll_out(self, store: str | Path, rollout: Any = None, **options: Any) -> Any:
+        """From now on, a `proctor.Decider` shares requests between the agent and the adaptive rule.
+
+        A new store starts at the canary stage, and one that exists keeps its own.
+        """
         if self.agent is None:
             raise InputError("there is nothing to roll out before learn() or load()")
         self.decider = proctor.Decider(

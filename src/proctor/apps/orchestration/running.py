@@ -50,6 +50,8 @@ def plan_of(route: Route, asked: tuple[str, ...], parts: int) -> tuple[Plan, lis
                     "depends_on": [tasks[-1]["id"]] if step else [],
                     "arguments": {"needs": [asked.index(need) for need in needs], "part": part},
                     "fallbacks": [route.spares[step]] if route.pattern == ADAPTIVE else [],
+                    # Modules must be safe to call again, so after any failure a spare may take over.
+                    "idempotent": True,
                 }
             )
         ends.append(tasks[-1]["id"])
