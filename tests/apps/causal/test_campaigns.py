@@ -130,3 +130,10 @@ def test_every_baseline_sits_the_benchmark(proctor_command, tmp_path, data):
     assert len(records) == 3 * 9 and (tmp_path / "regret.png").exists()
     assert {"grpo", "parent-scale", "dag-greedy", "botorch", "random"} <= {each["player"] for each in records}
     assert all(0 <= each["p"] <= 1 for each in records if each["player"] != "grpo")
+
+
+@pytest.mark.parametrize("level", ["toygraph", "psa", "epidemiology", "ecoli70", "magic-niab"])
+@pytest.mark.parametrize("split", ["train", "validation"])
+def test_a_fixed_world_is_for_the_exam_alone(level, split):
+    with pytest.raises(proctor.InputError, match="kept for the exam"):
+        CausalTask().draw(level, split, np.random.default_rng(0))

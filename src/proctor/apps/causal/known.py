@@ -1,6 +1,5 @@
 """Worlds from the literature on causal Bayesian optimisation."""
 
-import json
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from proctor.apps.causal.problems import Problem
 from proctor.apps.causal.records import Array, Scope
 from proctor.apps.causal.worlds import Node, World
 from proctor.core.errors import InputError
+from proctor.runs.documents import read_document
 
 NETWORKS = ("ecoli70", "magic-niab")
 _NORMAL = NOISES["gaussian"]
@@ -77,8 +77,8 @@ CLASSICS: Mapping[str, Callable[[], Problem]] = {
 
 def gaussian_network(path: Path) -> World:
     """A linear Gaussian network, as pgmpy writes those of the bnlearn repository."""
+    content = read_document(path)
     try:
-        content = json.loads(path.read_bytes())
         names, nodes = content["nodes"], []
         for name in names:
             own = content["cpds"][name]

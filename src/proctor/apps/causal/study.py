@@ -20,7 +20,7 @@ from proctor.apps.causal.gaps import filled
 from proctor.apps.causal.records import STEPS, Array, Flags, Records, Scope
 from proctor.core.errors import InputError
 from proctor.runs.cells import find_name
-from proctor.runs.tables import Table
+from proctor.runs.tables import Table, rows_named
 
 MAX_VARIABLES, ROWS_USED, FEWEST_ROWS = 200, 30_000, 8
 Bounds = Mapping[str, tuple[float | None, float | None]]
@@ -67,7 +67,7 @@ class Study:
 
 def prepare(table: Table, wishes: Wishes, rng: np.random.Generator) -> Study:
     """Rows and columns are put in an order of their own, so that the table's order changes nothing."""
-    frame, notes = table.frame, list[str]()
+    frame, notes = table.frame, list(table.notes)
     if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
         raise InputError(f"{table.source}: two columns are called '{repeated[0]}'; rename one")
     marks = find_name(MARKS, frame.columns)
@@ -118,9 +118,10 @@ def _usable_rows(table: Table, target: str, set_in: Mapping[str, Flags], notes: 
     usable = ~np.isnan(found[0].values) if found else np.ones(len(table.frame), bool)
     notes += own
     if not usable.all():
-        notes.append(f"{target}: has no value in {counted(int((~usable).sum()), 'row')}. Left out.")
+        notes.append(f"{target}: has no value in {rows_named(list(table.frame.index[~usable]))}. Left out.")
     if target in set_in:
-        notes.append(f"{target}: was itself set in {counted(int(set_in[target].sum()), 'row')}. Left out.")
+        rows = rows_named(list(table.frame.index[set_in[target]]))
+        notes.append(f"{target}: was itself set in {rows}. Left out.")
         usable &= ~set_in[target]
     if usable.sum() < FEWEST_ROWS:
         have = counted(int(usable.sum()), "row")

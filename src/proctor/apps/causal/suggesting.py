@@ -150,7 +150,8 @@ def _joined(tables: Sequence[Table]) -> Table:
             read = numbers(frame[name], table.decimal)
             frame[name] = frame[name].astype(object).where(np.isnan(read.values), read.values)
         frames.append(frame.set_axis([f"{row} of {table.source}" for row in frame.index]))
-    return Table(pd.concat(frames), first.source, first.separator, first.decimal)
+    notes = tuple(note for table in tables for note in table.notes)
+    return Table(pd.concat(frames), first.source, first.separator, first.decimal, notes)
 
 
 def _varied(menu: Menu, appeal: Array, count: int) -> Setting:

@@ -64,13 +64,18 @@ class CausalTask(Task[Problem]):
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
         if level in FAMILIES and split == "train":
             raise InputError(f"the level '{level}' is kept for the exam; train on {', '.join(LEVELS)}")
+        if level in FAMILIES and level not in _SIZED and split != "exam":
+            raise InputError(
+                f"the level '{level}' is one fixed world, which is kept for the exam; "
+                f"validate on {', '.join(LEVELS)}"
+            )
         problem = self._of_family(level, rng) if level in FAMILIES else self._of_level(level, rng)
         if level.endswith(_CHOICE):
             return replace(problem, experiments=1, head_start=int(self.experiments * rng.random() ** 1.5))
         return replace(problem, observations=self.observations, experiments=self.experiments)
 
     def identity(self, problem: Problem) -> None:
-        """Weights are drawn from continuous ranges, so no world comes twice."""
+        """Weights are drawn from continuous ranges, so no world comes twice. Fixed worlds are the exam's."""
 
     def env(self, problem: Problem) -> Campaign:
         return Campaign(problem, partial(self._opening, problem, self.surrogate), self.marks)
