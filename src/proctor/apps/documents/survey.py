@@ -12,8 +12,10 @@ from proctor.apps.documents.decisions import Attempt
 from proctor.core.errors import InputError
 from proctor.core.task import Split
 from proctor.runs.files import write_atomically
+from proctor.runs.text import read_text
 
 SHIPPED = Path(__file__).parent / "weights" / "survey.json.gz"
+_MAX_BYTES = 500 * 10**6
 
 
 class Surveyed(BaseModel):
@@ -38,6 +40,6 @@ class Survey(BaseModel):
 @cache
 def read_survey(path: Path = SHIPPED) -> Survey:
     try:
-        return Survey.model_validate_json(gzip.decompress(path.read_bytes()))
-    except (gzip.BadGzipFile, EOFError, ValidationError):
+        return Survey.model_validate_json(read_text(path, _MAX_BYTES))
+    except ValidationError:
         raise InputError(f"{path}: is not a survey that `proctor documents survey` wrote") from None
