@@ -1,8 +1,11 @@
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from proctor.core.errors import InputError
+from proctor.runs import tables
 from proctor.runs.cells import find_name, numbers
 from proctor.runs.tables import read_table
 
@@ -48,7 +51,7 @@ def test_the_sheet_with_the_column_is_found_under_its_title(tmp_path):
         ("dose,y\n1,2\n1,5,3\n", "row 3: has more cells"),
         ("dose,y\n1,2\n1,5,3,4,5,6\n", "row 3: has more cells"),
         ("dose,why\n1,2\n", "has no column 'y'"),
-        ("°C,y\n1,2\n".encode("cp1252"), "not UTF-8"),
+        (b"\x81\x8d,y\n1,2\n", "is not text in UTF-8, UTF-16 or Windows-1252"),
         ("", "holds no table"),
     ],
 )
@@ -75,3 +78,93 @@ def test_a_name_is_matched_loosely_only_where_that_is_unambiguous():
         None,
         None,
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["°C", "½ µg ±", "Größe", "été à Ø"])
+def test_excels_encodings_are_read(tmp_path, encoding, name):
+    assert read(tmp_path, f"{name}\ty\r\n1\t2\r\n".encode(encoding)) == {name.lower(): [1], "y": [2]}
+
+
+def test_the_size_limit_holds_after_unpacking(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_BYTES", 10**6)
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"x,y\n" + b"1,2\n" * 10**6))
+    with pytest.raises(InputError, match="over the limit of 1 MB"):
+        read_table(tmp_path / "t.csv.gz", "y")
+
+
+RUNS = "run,heat,y\na,60,1.5\nb,70,2.25\nc,85,4\nd,65,3\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "skipped"),
+    [
+        (RUNS + "All runs,280,10.75\n", "row 6, as a total"),
+        (RUNS + ",280,10.75\n", "row 6, as a total"),
+        (RUNS + "Yhteensä,280,10.8\n", "row 6, as a total"),
+        (RUNS + "Overall,70,10.75\n", "row 6, as a total"),
+        (RUNS + "Total for March,,10.75\n", "row 6, as a total"),
+        (RUNS + "Average,70,2.69\n", "row 6, as a mean"),
+        (RUNS.replace("y\n", "y\nEverything,280,10.75\n"), "row 2, as a total"),
+        ("heat,y\n60,1.5\n70,2.25\n85,4\n65,3\n280,10.75\n", "row 6, as a total"),
+        ("heat,y\n60,1.5\n70,2.25\n85,4\n65,3\nmax,4\n", "row 6, as a summary"),
+        (
+            "run,heat,y\na,60,1.5\nb,70,2.25\n,130,3.75\nc,85,4\nd,65,3\n,150,7\nBoth,280,10.75\n",
+            "rows 4 and 7-8, as a total",
+        ),
+    ],
+)
+def test_a_summary_row_is_known_by_its_arithmetic_and_named(tmp_path, text, skipped):
+    (tmp_path / "t.csv").write_text(text)
+    table = read_table(tmp_path / "t.csv", "y")
+    assert values_of(table)["y"] == [1.5, 2.25, 4, 3]
+    assert [skipped in note for note in table.notes] == [True]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "plan,y,chance\nbasic,1,0.5\npro,0,0.25\nmax,1,0.25\nmax,1,0.25\n",
+        "plan,y,chance\nbasic,1,0.5\npro,0,0.5\nbasic,0,0.5\npro,1,0.5\nmax,1,0.5\n",
+        "method,y\nknn,0.7\nforest,0.8\nzero,0.3\nmean,0.5\n",
+        "job,arrival,y\nj0,0,5\nj1,1,5\nj2,2,5\nj3,3,5\nj4,6,5\n",
+        "x,y\n1,1\n2,2\n3,3\n4,4\n",
+    ],
+)
+def test_a_real_row_is_kept_whatever_it_is_called(tmp_path, text):
+    assert len(read(tmp_path, text)["y"]) == text.count("\n") - 1
+
+
+def test_random_logs_and_experiments_lose_no_row(tmp_path):
+    rng = np.random.default_rng(0)
+    for trial in range(150):
+        size = int(rng.integers(6, 40))
+        columns = {
+            "y": rng.integers(0, [2, 6, 100][trial % 3], size),
+            "plan": rng.choice(["min", "max", "mean", "sum"], size),
+            "dose": rng.normal(5, 2, size).round(1),
+            "level": rng.integers(1, 4, size),
+        }
+        frame = pd.DataFrame(columns).iloc[:, : 3 + trial % 2]
+        assert len(read(tmp_path, frame.to_csv(index=False))["y"]) == size, frame
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.5k", "900", "2M"], [1500, 900, 2e6]),
+        (["$1.5M", "$900K", "$20"], [1.5e6, 9e5, 20]),
+        (["1.2 million", "3k€"], [1.2e6, 3000]),
+        (["300 K", "310K"], [300, 310]),
+        (["1.5M", "900"], [np.nan, 900]),
+        (["50%", "0.25"], [np.nan, 0.25]),
+    ],
+)
+def test_a_multiple_is_applied_or_else_not_read(cells, values):
+    assert np.array_equal(numbers(pd.Series(cells)).values, values, equal_nan=True)
+
+
+def test_labels_stay_as_typed(tmp_path):
+    (tmp_path / "t.csv").write_text("Version,y\n1.1,1\n1.10,2\n007,5\nNA,4\n")
+    table = read_table(tmp_path / "t.csv", "y", labels=["version"])
+    assert table.frame["Version"].tolist() == ["1.1", "1.10", "007", "NA"]

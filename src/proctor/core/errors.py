@@ -1,17 +1,11 @@
 """The one error that blames the input rather than the program."""
 
-import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """Bad input. The message names the place and the cure; commands print it and exit 2."""
-
-
-def without_secrets(address: str) -> str:
-    """An address as a message may show it: with no user, password or query."""
-    return re.sub(r"//.*@", "//", address).partition("?")[0]
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

@@ -27,6 +27,8 @@ class Policy(nn.Module, ABC):
     """The most tokens in a turn."""
     micro_batch: int | None = None
     """How many episodes or turns to differentiate at once, unless a recipe says. None is all of them."""
+    rounds_coarsely = False
+    """Whether rounding makes the log-probabilities from sampling differ from those of `log_probs`."""
 
     @abstractmethod
     def act(

@@ -43,6 +43,9 @@ class Ticket:
     place: int = 0
     deck: int = 0
 
+    def __str__(self) -> str:
+        return f"the {self.split} problem of level '{self.level}' and seed {self.seed}"
+
     def draw(self, task: Task[Any]) -> Any:
         if listed := task.listed(self.level, self.split):
             round_, place = divmod(self.place, len(listed))

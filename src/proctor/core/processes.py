@@ -7,7 +7,8 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Protocol, TypeVar
 
 from proctor.core.errors import InputError
@@ -18,6 +19,17 @@ Pending = TypeVar("Pending")
 _PROTOCOL = 5
 AHEAD = 4
 """Jobs handed out for each worker, so that none waits and results do not pile up."""
+
+
+class WorkerDied(InputError):
+    """A worker process died twice on the same item."""
+
+    def __init__(self, item: Any) -> None:
+        super().__init__(
+            "a worker process keeps dying: its code exits or crashes, memory has run out, "
+            'or a script lacks `if __name__ == "__main__":`'
+        )
+        self.item = item
 
 
 class Pool(Protocol):
@@ -34,17 +46,40 @@ class Processes:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), serve_parent)
+        self._pool = self._start()
 
     def map(
         self, work: Callable[..., Result], shared: Sequence[Any], items: Iterable[Any]
     ) -> Iterator[Result]:
+        """If a worker dies, the items under way are done again one at a time. One that kills again is
+        raised."""
         common = pickle.dumps((work, shared), _PROTOCOL)
-        submitted = (self._pool.submit(call, pickle.dumps, common, item) for item in items)
-        return (pickle.loads(future.result()) for future in ahead(submitted, AHEAD * self.count))
+        submitted = ((item, self._submit(common, item)) for item in items)
+        for item, future in ahead(submitted, AHEAD * self.count):
+            try:
+                yield pickle.loads(future.result())
+            except BrokenProcessPool:
+                yield pickle.loads(self._alone(common, item))
+
+    def _start(self, count: int | None = None) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(count or self.count, multiprocessing.get_context("spawn"), serve_parent)
+
+    def _submit(self, common: bytes, item: Any) -> Future[bytes]:
+        try:
+            return self._pool.submit(call, pickle.dumps, common, item)
+        except BrokenProcessPool:
+            self._pool = self._start()
+            return self._pool.submit(call, pickle.dumps, common, item)
+
+    def _alone(self, common: bytes, item: Any) -> bytes:
+        with self._start(1) as pool:
+            try:
+                return pool.submit(call, pickle.dumps, common, item).result()
+            except BrokenProcessPool:
+                raise WorkerDied(item) from None
 
     def close(self) -> None:
-        processes = list(self._pool._processes.values())  # public only from Python 3.14
+        processes = list((self._pool._processes or {}).values())  # public only from Python 3.14
         self._pool.shutdown(wait=False, cancel_futures=True)
         for process in processes:
             process.kill()

@@ -53,6 +53,10 @@ class Task(ABC, Generic[Problem]):
     """What the exam calls a successful episode."""
     max_turns = 1000
     """An episode is truncated here."""
+    step_timeout: float | None = 60.0
+    """The most seconds that drawing a problem, or one step, may take. None is no limit."""
+    problems_are_immutable = False
+    """Set this if no episode changes its problem. Episodes then share it, and do not each get a copy."""
     weights: Mapping[str, float] = {}
     """Of reward components, unless a recipe sets them. The default is 1, and 0 makes one a metric."""
     costs: Collection[str] = ()

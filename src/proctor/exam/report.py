@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from proctor.core import ranks
+from proctor.core.secrets import hide_secrets
 from proctor.exam.figures import components_figure, curves_figure, scores_figure
 from proctor.exam.results import Exam
 from proctor.exam.table import level_rows, rows, verdicts
+from proctor.runs.documents import to_yaml
 from proctor.runs.files import write_atomically
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert, Journal
@@ -51,7 +52,7 @@ def write_report(run: RunFolder, exam: Exam, suffix: str = "", animation: bytes 
         scores=_data_url(scores_figure(exam)),
         curves=curves and _data_url(curves),
         animation=animation and _data_url(animation, "gif"),
-        recipe=yaml.safe_dump(run.recipe(), sort_keys=False, allow_unicode=True),
+        recipe=to_yaml(hide_secrets(run.recipe())),
         versions=run.manifest().get("versions", {}),
     )
     path = run.path / f"report{suffix}.html"

@@ -1,10 +1,12 @@
 """Reading a JSONL file of prompts."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from proctor.core.errors import InputError
+from proctor.runs.text import read_text
 
 MAX_BYTES = 1_000_000_000
 _OWN_COLUMNS = ("prompt", "completion", "level")
@@ -18,13 +20,8 @@ class Row(NamedTuple):
 def read_prompts(path: Path) -> list[Row]:
     if not path.is_file():
         raise InputError(f"{path}: no such file; set task.file to a JSONL file of prompts")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: a file of prompts can be at most {MAX_BYTES:,} bytes")
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            rows = [_row(path, number, line) for number, line in enumerate(file, start=1) if line.strip()]
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    lines = enumerate(io.StringIO(read_text(path, MAX_BYTES), newline=None), start=1)
+    rows = [_row(path, number, line) for number, line in lines if line.strip()]
     if not rows:
         raise InputError(f"{path}: holds no prompts")
     return rows
@@ -36,7 +33,7 @@ def _row(path: Path, number: int, line: str) -> Row:
         record = json.loads(line)
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", "too deeply nested or too long a number")
-        raise InputError(f"{where}: not JSON ({cause}); write one object on each line, in UTF-8") from None
+        raise InputError(f"{where}: not JSON ({cause}); write one object on each line") from None
     if not isinstance(record, dict):
         raise InputError(f'{where}: should be an object, such as {{"prompt": "..."}}')
     columns = {

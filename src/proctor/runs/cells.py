@@ -19,6 +19,10 @@ _AMOUNT = re.compile(
 )
 _GROUPED = r"[1-9]\d{{0,2}}(?:[{0}' ]\d{{2,3}})*[{0}' ]\d{{3}}"
 _OTHER = {".": ",", ",": "."}
+_CURRENCIES = "$€£¥"
+_MULTIPLES = {"k": 1e3, "thousand": 1e3, "mn": 1e6, "mio": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
+# These are also units: kelvin, metres, molar and bytes.
+_MULTIPLES_OR_UNITS = {"K": 1e3, "m": 1e6, "M": 1e6, "B": 1e9, "G": 1e9}
 
 
 @dataclass(frozen=True)
@@ -58,17 +62,39 @@ def decimal_mark(source: str, rows: Sequence[Sequence[Any]], separator: str) -> 
 
 
 def numbers(column: pd.Series, decimal: str = ".") -> Numbers:
-    """Thousands may be grouped, and all may carry one unit or currency. A cell with another is unread."""
+    """Read a column of numbers. Thousands may be grouped or written as 1.5k, and all may carry one unit.
+
+    A cell in another unit is unread, and so is one such as 2M or 5% whose scale is unclear beside the others.
+    """
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(np.float64, na_value=np.nan)
         return Numbers(np.where(np.isfinite(values), values, np.nan), np.flatnonzero(np.isinf(values)))
     codes, distinct = pd.factorize(column)
     read = [_amount(cell, decimal) for cell in distinct]
-    units = pd.Series([unit for _, unit in read], dtype=object)
+    units_seen = {unit for value, unit in read if not np.isnan(value)}
+    if "k" in units_seen or {"K", "M"} <= units_seen:
+        read = [_multiplied(value, unit, _MULTIPLES | _MULTIPLES_OR_UNITS) for value, unit in read]
+    else:
+        read = [_multiplied(value, unit, _MULTIPLES) for value, unit in read]
+    units = pd.Series(_clear_units(read), dtype=object)
     unit = str(next(iter(units[units.astype(bool)].mode()), ""))
     known = np.array([*(own in (unit, "") for own in units), True])[codes]
     values = np.array([*(value for value, _ in read), np.nan])[codes]
     return Numbers(np.where(known, values, np.nan), np.flatnonzero(~known), unit)
+
+
+def _multiplied(value: float, unit: str | None, multiples: dict[str, float]) -> tuple[float, str | None]:
+    return (value * multiples[unit], "") if unit in multiples else (value, unit)
+
+
+def _clear_units(read: Sequence[tuple[float, str | None]]) -> list[str | None]:
+    """Return each cell's unit, or None where it cannot be told whether a bare number shares that unit."""
+    units = [unit for _, unit in read]
+    bare = [abs(value) for value, unit in read if unit == "" and abs(value) > 0]
+    if not bare:
+        return units
+    unclear = set(_MULTIPLES_OR_UNITS) | ({"%"} if max(bare) < 1 else set())
+    return [None if unit in unclear else unit for unit in units]
 
 
 def _amount(cell: Any, decimal: str) -> tuple[float, str | None]:
@@ -82,7 +108,10 @@ def _amount(cell: Any, decimal: str) -> tuple[float, str | None]:
         return np.nan, None
     value = float(digits + (found["power"] or ""))
     negative = found["sign"] in ("-", "(") or found["inner"] or found["end"] == "-"
-    unit = found["before"] or (found["after"] or "").strip()
+    unit = (found["after"] or "").strip()
+    if currency := found["before"] or (unit[-1:] if unit[-1:] in _CURRENCIES else ""):
+        value *= (_MULTIPLES | _MULTIPLES_OR_UNITS).get(unit.rstrip(_CURRENCIES + " "), 1)
+        unit = currency
     return (-value if negative else value, unit) if np.isfinite(value) else (np.nan, None)
 
 

@@ -1,7 +1,7 @@
 """One stage's last and best checkpoints."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ class Position:
     step: int = -1
     best_step: int = -1
     best_score: float | None = None
+    code_version: int = 0
+    """That of the verifier which gave the best score."""
 
 
 class Checkpoints:
@@ -46,7 +48,7 @@ class Checkpoints:
         self.position = replace(self.position, step=step)
         # Best goes first. If a crash falls between the two, the replayed steps write the same file again.
         if score is not None and score > record:
-            self.position = Position(step, step, score)
+            self.position = replace(self.position, best_step=step, best_score=score)
             _store(self.best, {"weights": state["weights"], "position": asdict(self.position)})
         _store(self.last, state | {"position": asdict(self.position), "extras": extras or {}})
 
@@ -68,6 +70,15 @@ class Checkpoints:
     def forget_best(self) -> None:
         """The next score saved becomes the best."""
         self.position = replace(self.position, best_score=None)
+
+    def rescore_best(self, score: Callable[[], float], code_version: int) -> None:
+        """Score the best weights again if the verifier has changed, so that later ones are compared
+        fairly."""
+        if code_version != self.position.code_version and self.position.best_score is not None:
+            self.keep_best()
+            self.position = replace(self.position, best_score=score())
+            load_weights(self.last, self.network)
+        self.position = replace(self.position, code_version=code_version)
 
     def keep_best(self) -> None:
         load_weights(self.best, self.network)

@@ -2,31 +2,39 @@
 
 import json
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import yaml
 from filelock import FileLock, Timeout
 
 from proctor.core import ranks
 from proctor.core.errors import InputError
+from proctor.core.secrets import hide_secrets
+from proctor.runs.documents import to_yaml
 from proctor.runs.files import PARTIAL, discard, unused, write_atomically
+from proctor.runs.fingerprint import fingerprint
 from proctor.runs.recipes import differences, read_recipe
 from proctor.runs.storage import check_format
 from proctor.runs.terminal import note
 
 FORMAT = 1
-_FREE_TO_CHANGE = ("imports", "monitor.responses.", "grpo.micro_batch", "cloning.micro_batch")
+_FREE_TO_CHANGE = ("imports", "step_timeout", "monitor.responses.", "grpo.micro_batch", "cloning.micro_batch")
 _LIBRARIES = ("proctor-rl", "torch", "numpy", "scipy", "gymnasium", "highspy")
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+
+    @classmethod
+    def holding(cls, path: Path) -> Self:
+        """Return the run at this path, or the one that holds this checkpoint."""
+        is_checkpoint = path.is_file() and path.absolute().match("checkpoints/*/*.safetensors")
+        return cls(path.absolute().parents[2] if is_checkpoint else path)
 
     @property
     def started(self) -> bool:
@@ -76,9 +84,7 @@ class RunFolder:
         return read_recipe(self.path / "recipe.yaml")
 
     def write_recipe(self, recipe: Mapping[str, Any]) -> None:
-        write_atomically(
-            self.path / "recipe.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True)
-        )
+        write_atomically(self.path / "recipe.yaml", to_yaml(hide_secrets(recipe, remember=True)))
         if not self.started:
             versions = {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
             write_atomically(
@@ -105,8 +111,13 @@ class RunFolder:
             yield
 
     @contextmanager
-    def training(self, recipe: Mapping[str, Any], *, resume: bool, may_grow: str) -> Iterator[None]:
-        """Hold the folder for a run of this recipe. A resume may raise `may_grow`, and little else."""
+    def training(
+        self, recipe: Mapping[str, Any], code: Iterable[Any], *, resume: bool, may_grow: str, new_code: bool
+    ) -> Iterator[None]:
+        """Hold the folder for a run of this recipe. A resume may raise `may_grow`, and little else.
+
+        It is refused if the verifier's `code` has changed, unless `new_code` allows that.
+        """
         advice = f"proctor train {self.path / 'recipe.yaml'} --out {self.path} --resume"
         with self.writing(resume=resume):
             changed = differences(self.recipe(), recipe) if self.started else {}
@@ -121,12 +132,35 @@ class RunFolder:
                 )
             if resume and not self.started:
                 note(f"{self.path} holds no run to resume, so one starts there")
+            hashes = fingerprint(code)
+            edited = self._edited_since(hashes)
+            if edited and not new_code:
+                raise InputError(
+                    f"{self.path}: the code has changed since this run began ({', '.join(edited):.200}), so "
+                    "its rewards may mean something else. Start a new run, or pass --new-code to continue"
+                )
             self.write_recipe(recipe)
+            manifest = {**self.manifest(), "code": hashes}
+            if edited:
+                manifest["code_changes"] = [*manifest.get("code_changes", ()), edited]
+            write_atomically(self.path / "run.json", json.dumps(manifest, indent=1))
             try:
                 yield
             except (KeyboardInterrupt, OSError) as error:
                 error.add_note(f"To continue: {advice}")
                 raise
+
+    @property
+    def code_version(self) -> int:
+        """How many times a resume has gone on with changed code. Scores from earlier versions are stale."""
+        return len(self.manifest().get("code_changes", ()))
+
+    def _edited_since(self, hashes: Mapping[str, int]) -> list[str]:
+        """Name the definitions that have changed, if the run holds anything that came from the old ones."""
+        if not (self.started and any(self.path.glob("*/*/*.safetensors"))):
+            return []
+        before = self.manifest().get("code", {})
+        return [name for name in before if before[name] != hashes.get(name, before[name])]
 
     def _holds_other_files(self) -> bool:
         if not self.path.is_dir():

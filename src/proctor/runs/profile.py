@@ -31,6 +31,11 @@ def span(name: str) -> Iterator[None]:
         _spans.pop()
 
 
+def current_stage() -> str:
+    """Return the name of the stage under way, such as 'grpo: validating'."""
+    return ": ".join(_spans) or "setting up"
+
+
 @dataclass
 class _Stage:
     functions: Counter[str] = field(default_factory=Counter)
@@ -92,7 +97,7 @@ class Profile:
     def _sample(self, thread: int, stop: threading.Event) -> None:
         last = weighed = time.perf_counter()
         while not stop.wait(_INTERVAL):
-            stage, now = self._stages[": ".join(_spans) or "setting up"], time.perf_counter()
+            stage, now = self._stages[current_stage()], time.perf_counter()
             stage.functions[_function(sys._current_frames().get(thread))] += round(1e6 * (now - last))
             last = now
             if now > weighed + _MEMORY_INTERVAL or not stage.megabytes:

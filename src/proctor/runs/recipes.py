@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from proctor.core.errors import InputError, nearest
+from proctor.core.secrets import hide_secrets, is_secret
 from proctor.runs.documents import parse_yaml
+from proctor.runs.text import read_text
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -35,9 +37,7 @@ def find_recipe(name: str | Path) -> Path:
 
 
 def read_recipe(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: a recipe can be at most {MAX_BYTES:,} bytes")
-    recipe = parse_yaml(path.read_bytes(), str(path))
+    recipe = parse_yaml(read_text(path, MAX_BYTES), str(path), switches=True)
     if not isinstance(recipe, dict):
         found = "is empty" if recipe is None else "is not a set of 'key: value' lines"
         raise InputError(f"{path}: {found}; `proctor recipes` lists recipes to start from")
@@ -51,7 +51,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set {assignment}: write key=value, such as grpo.steps=50")
-        overrides[key.strip()] = parse_yaml(text, f"--set {key}")
+        overrides[key.strip()] = parse_yaml(text, f"--set {key}", switches=True)
     return overrides
 
 
@@ -88,18 +88,34 @@ def validate(schema: type[Schema], data: Any, source: str, prefix: str = "") -> 
                 complaints.append(f"'{key}' {error['ctx']['error']}".removeprefix("'' "))
             else:
                 expected = "should be a section of keys" if error["type"] == "model_type" else error["msg"]
-                complaints.append(f"'{key}' {expected.removeprefix('Input ')}, not {error['input']!r:.60}")
+                found = _described(key, error["input"], error["type"])
+                complaints.append(f"'{key}' {expected.removeprefix('Input ')}, not {found}")
         raise InputError("\n".join(f"{source}: {complaint}" for complaint in complaints)) from None
 
 
 def differences(old: Any, new: Any, key: str = "") -> dict[str, tuple[Any, Any]]:
-    """The dotted keys at which two recipes differ, each with both values."""
+    """The dotted keys at which two recipes differ, each with both values. Secrets are left out."""
+    if not key:
+        old, new = hide_secrets(old), hide_secrets(new)
     if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
         return {} if old == new else {key: (old, new)}
     found = {}
     for name in {**old, **new}:
         found.update(differences(old.get(name), new.get(name), f"{key}.{name}".removeprefix(".")))
     return found
+
+
+def _described(key: str, value: Any, complaint: str) -> str:
+    """Describe a rejected value without quoting anything that could hold a secret."""
+    if isinstance(value, Mapping):
+        return "a section of keys"
+    if isinstance(value, list | tuple):
+        return f"a list of {len(value)}"
+    # Text where a whole section belongs is often that section, typed on one line.
+    misplaced = complaint in ("model_type", "dict_type", "list_type") and len(str(value)) > 12
+    if misplaced or is_secret(key, str(value)):
+        return "text" if isinstance(value, str) else "a number"
+    return f"{value!r:.60}"
 
 
 def _keys(annotation: Any, location: tuple[int | str, ...]) -> list[str]:

@@ -1,7 +1,7 @@
 """Reading a table as people save it: CSV, TSV or Excel, with a title above, totals below and gaps between."""
 
 import csv
-import gzip
+import io
 import re
 import warnings
 import zipfile
@@ -17,34 +17,46 @@ import pandas as pd
 from proctor.core.errors import InputError, nearest
 from proctor.core.lazy import require
 from proctor.runs.cells import GAPS, decimal_mark, find_name
+from proctor.runs.summary_rows import summary_rows
+from proctor.runs.text import read_text
 
-MAX_BYTES, MAX_COLUMNS = 500 * 2**20, 2000
+MAX_BYTES, MAX_COLUMNS = 500 * 10**6, 2000
 WORKBOOKS = (".xlsx", ".xlsm")
 _SEPARATORS, _HEAD = ",;\t|", 300
-_SUMMARY = re.compile(
-    r"(grand |sub)?(totals?|sum|mean|average|avg|median|min|max|sd|std|stdev|count):?", re.I
-)
+_ROWS_NAMED = 200
 
 
 @dataclass(frozen=True)
 class Table:
-    """The frame's index is each row's number in the file. Cells are numbers, or else as typed."""
+    """The frame's index is each row's number in the file. Cells are numbers, or else as typed.
+
+    `notes` name the rows that were skipped, and the caller shows them to the user.
+    """
 
     frame: pd.DataFrame
     source: str
     separator: str = ","
     decimal: str = "."
+    notes: tuple[str, ...] = ()
 
 
 def read_table(
-    path: Path, needed: str, *, sheet: str | None = None, decimal: str | None = None, spare: str | None = None
+    path: Path,
+    needed: str,
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    spare: str | None = None,
+    labels: Sequence[str] = (),
 ) -> Table:
-    """The header is the first row that names the `needed` column, in the first sheet that has one.
+    """Read the table whose header is the first row that names the `needed` column.
 
-    Rows may have one cell more than the header if `spare` is given, as the name of that column.
+    In a workbook, that is in the first sheet that has such a row. Rows may have one cell more than the header
+    if `spare` is given, as the name of that column. The columns named in `labels` are kept as typed, so that
+    1.1 and 1.10 differ.
     """
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: is over the limit of {MAX_BYTES >> 20} MB")
+        raise InputError(f"{path}: is over the limit of {MAX_BYTES // 10**6} MB")
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: this kind of workbook cannot be read; save it as .xlsx or CSV")
     if path.suffix.lower() in WORKBOOKS:
@@ -54,24 +66,41 @@ def read_table(
         decimal = decimal or decimal_mark(str(path), head[first + 1 :], separator)
         body = cells.iloc[first + 1 :].set_axis(cells.index[first + 1 :] + 1)
     else:
-        head, separator = _head(path, needed)
+        content = read_text(path, MAX_BYTES).encode()
+        head, separator = _head(path, content, needed)
         first = _header(path, head, needed)
-        decimal = decimal or decimal_mark(str(path), head[first + 1 :], separator)
-        body = _body(path, first, len(head[first]), separator, decimal)
-    return Table(_named(path, head[first], body, spare), str(path), separator, decimal)
+        names = [_text(cell) for cell in head[first]]
+        as_typed = [names.index(name) for label in labels if (name := find_name(label, names))]
+        others = [[cell for at, cell in enumerate(row) if at not in as_typed] for row in head[first + 1 :]]
+        decimal = decimal or decimal_mark(str(path), others, separator)
+        body = _body(path, content, first, len(names), separator, decimal, as_typed)
+    frame, notes = _without_summaries(path, head[first], body, decimal)
+    return Table(_named(path, head[first], frame, spare), str(path), separator, decimal, notes)
 
 
-def _head(path: Path, needed: str) -> tuple[list[list[str]], str]:
-    """The first rows, split by the separator that finds the needed name, or else the most cells."""
+def rows_named(numbers: Sequence[Any]) -> str:
+    """Return "row 3", or "rows 3, 7-9 and 12", for a message."""
+    runs: list[list[Any]] = []
+    for number in numbers:
+        if runs and not isinstance(number, str) and number == runs[-1][-1] + 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    parts = [f"{run[0]}" if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs[:_ROWS_NAMED]]
+    if len(runs) > _ROWS_NAMED:
+        parts.append(f"{sum(map(len, runs[_ROWS_NAMED:])):,} more")
+    listed = parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
+    return f"row {listed}" if len(numbers) == 1 else f"rows {listed}"
+
+
+def _head(path: Path, content: bytes, needed: str) -> tuple[list[list[str]], str]:
+    """Split the first rows by the separator that finds the needed name, or else the most cells."""
+    lines = list(islice(io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), _HEAD))
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig", newline=""
-        ) as file:
-            lines = list(islice(file, _HEAD))
         splits = {
             each: list(csv.reader(lines, delimiter=each, skipinitialspace=True)) for each in _SEPARATORS
         }
-    except (UnicodeDecodeError, EOFError, csv.Error) as error:
+    except csv.Error as error:
         raise _unreadable(path, error) from None
 
     def merit(separator: str) -> tuple[bool, int]:
@@ -82,27 +111,30 @@ def _head(path: Path, needed: str) -> tuple[list[list[str]], str]:
     return splits[separator], separator
 
 
-def _body(path: Path, first: int, width: int, separator: str, decimal: str) -> pd.DataFrame:
+def _body(
+    path: Path, content: bytes, first: int, width: int, separator: str, decimal: str, as_typed: Sequence[int]
+) -> pd.DataFrame:
     if width > MAX_COLUMNS:
         raise InputError(f"{path}: has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
+    gaps: Any = {place: [""] if place in as_typed else ["", "NA", "NaN", "nan"] for place in range(width + 2)}
     try:
         # The warning is of a column with both numbers and words, which `cells.numbers` sorts out.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             warnings.simplefilter("error", pd.errors.ParserWarning)
             body = pd.read_csv(
-                path,
+                io.BytesIO(content),
                 sep=separator,
                 decimal=decimal,
-                encoding="utf-8-sig",
+                dtype=dict.fromkeys(as_typed, str),
                 skiprows=first + 1,
                 names=range(width + 2),
                 index_col=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 keep_default_na=False,
-                na_values=["", "NA", "NaN", "nan"],
+                na_values=gaps,
             )
-    except (UnicodeDecodeError, EOFError, pd.errors.ParserError, pd.errors.ParserWarning) as error:
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise _unreadable(path, error) from None
     return body.set_axis(body.index + first + 2)
 
@@ -112,7 +144,7 @@ def _worksheet(path: Path, needed: str, sheet: str | None) -> pd.DataFrame:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"{path}: unpacks to over {MAX_BYTES >> 20} MB; save the table as CSV")
+                raise InputError(f"{path}: unpacks to over {MAX_BYTES // 10**6} MB; save the table as CSV")
         with pd.ExcelFile(path, engine="openpyxl") as book:
             names = list(map(str, book.sheet_names))
             if sheet is not None and find_name(sheet, names) is None:
@@ -143,20 +175,37 @@ def _header(path: Path, head: Sequence[Sequence[Any]], needed: str) -> int:
     raise InputError(f"{path}: has no column '{needed}'; {nearest(needed, _filled(head[full[0]]))}")
 
 
-def _named(path: Path, header: Sequence[Any], body: pd.DataFrame, spare: str | None) -> pd.DataFrame:
-    names = [_text(cell) for cell in header]
-    while not names[-1]:
-        names.pop()
-    width = len(names)
+def _without_summaries(
+    path: Path, header: Sequence[Any], body: pd.DataFrame, decimal: str
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Drop the rows that hold no data, and name those that are not simply empty."""
+    names = _names(header)
     body = body.dropna(how="all")
     words = body.select_dtypes(exclude="number")
     # A header comes again where one file was pasted under another.
-    again = pd.Series(0, body.index)
-    for place in set(map(int, words.columns)).intersection(range(width)):
-        again += words[place].map(_text, na_action="ignore").eq(names[place])
-    body = body[again <= width // 2]
-    while len(body) and any(map(_SUMMARY.fullmatch, _filled(body.iloc[-1])[:1])):
-        body = body.iloc[:-1]
+    repeated = pd.Series(0, body.index)
+    for place in set(map(int, words.columns)).intersection(range(len(names))):
+        repeated += words[place].map(_text, na_action="ignore").eq(names[place])
+    is_header = repeated > len(names) // 2
+    skipped = {"repeat of the header": list(body.index[is_header])}
+    body = body[~is_header]
+    summaries = summary_rows(body.dropna(axis=1, how="all"), decimal)
+    for position, kind in sorted(summaries.items()):
+        skipped.setdefault(f"{kind} of other rows", []).append(body.index[position])
+    notes = [f"{path}: skipped {rows_named(rows)}, as a {kind}." for kind, rows in skipped.items() if rows]
+    return body.drop(body.index[list(summaries)]), tuple(notes)
+
+
+def _names(header: Sequence[Any]) -> list[str]:
+    names = [_text(cell) for cell in header]
+    while not names[-1]:
+        names.pop()
+    return names
+
+
+def _named(path: Path, header: Sequence[Any], body: pd.DataFrame, spare: str | None) -> pd.DataFrame:
+    names = _names(header)
+    width = len(names)
     names += [spare] if spare and find_name(spare, names) is None else []
     beyond = body.iloc[:, len(names) :].notna().any(axis=1)
     if beyond.any():
@@ -189,8 +238,6 @@ def _text(cell: Any) -> str:
 
 
 def _unreadable(path: Path, error: Exception) -> InputError:
-    if isinstance(error, UnicodeDecodeError):
-        return InputError(f"{path}: is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx")
     if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
         return InputError(f"{path}, row {found[1]}: has more cells than the header has names")
     return InputError(f"{path}: not a readable table ({str(error).strip()})")

@@ -1,0 +1,41 @@
+"""Reading a user's text file, in any encoding that Excel or an editor saves."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from proctor.core.errors import InputError
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read_text(path: Path, limit_bytes: int) -> str:
+    """Return a file's text. A name that ends in .gz is unpacked, and the limit holds for what it unpacks
+    to."""
+    return decode(read_bytes(path, limit_bytes), str(path))
+
+
+def read_bytes(path: Path, limit_bytes: int) -> bytes:
+    """Return a file's bytes, unpacked if its name ends in .gz, and refuse more than the limit."""
+    too_large = InputError(f"{path}: is over the limit of {limit_bytes // 10**6:,} MB")
+    if path.stat().st_size > limit_bytes:
+        raise too_large
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = file.read(limit_bytes + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: is not a whole gzip file ({error})") from None
+    if len(content) > limit_bytes:
+        raise too_large
+    return content
+
+
+def decode(content: bytes, source: str) -> str:
+    """Turn UTF-8, UTF-16 or Windows-1252 bytes into text. `source` names them in an error."""
+    # A table is mostly digits and symbols, which the library's score for prose would reject or misrank.
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
+    if not matches:
+        raise InputError(f"{source}: is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+    return str(min(matches, key=lambda match: match.encoding == "cp1252"))
