@@ -1,6 +1,6 @@
 """Live decisions: the Decider, its rollout, the router and the PDF converter."""
 
-from benchmarks import documents, live_bandits, live_durability, live_rollout, live_router
+from benchmarks import documents, live_bandits, live_clicks, live_durability, live_rollout, live_router
 from benchmarks.figures import main
 
 if __name__ == "__main__":
@@ -12,6 +12,7 @@ if __name__ == "__main__":
             ("time_after_a_million",): live_bandits.ageing,
             ("reward_after_a_shift",): live_bandits.shift,
             ("worse_rolled_back", "better_promoted", "equal_promoted"): live_rollout.rollouts,
+            ("clicks_only", "clicks_only_patience_600", "clicks_only_a_minute_late"): live_clicks.clicks_only,
             ("rewards_lost_or_doubled",): live_durability.kills,
             ("open_bandit_ips", "open_bandit_snips", "open_bandit_effective_size"): live_bandits.open_bandit,
             ("router_apgr",): live_router.routing,

@@ -43,17 +43,18 @@ def killed(
     for worker in workers:
         worker.kill()
         worker.join()
-    acknowledged, stored = (
-        list(map(int, receipts.read_text().split())),
-        [each.reward for each in read_log(store, name)],
-    )
-    learner = Decider(store, name=name)._replica.learner
+    acknowledged = list(map(int, receipts.read_text().split()))
+    replica = Decider(store, name=name)._replica
+    outcomes = read_log(store, name)
+    stored = [each.reward for each in outcomes]
+    joined = sum(each.number <= replica.ledger.learned.number for each in outcomes)
+    learner = replica.learner
     assert isinstance(learner, Bandits)
     repeats = len(stored) - len(set(stored)) + len(acknowledged) - len(set(acknowledged))
     return {
         "acknowledged": len(acknowledged),
         "lost": len(set(acknowledged) - set(map(int, stored))),
-        "miscounted": repeats + abs(learner.bandit.learned - len(stored)),
+        "miscounted": repeats + abs(learner.bandit.learned - joined),
     }
 
 
@@ -65,7 +66,8 @@ def kills(data: Path) -> Iterator[Figure]:
 
 
 def _work(store: str | Path, name: str, receipts: Path) -> None:
-    decider, notes = Decider(store, ["a", "b"], name=name), os.open(receipts, os.O_WRONLY | os.O_APPEND)
+    decider = Decider(store, ["a", "b"], name=name, missing_reward="ignore")
+    notes = os.open(receipts, os.O_WRONLY | os.O_APPEND)
     while True:
         decision, value = decider.choose([1.0]), secrets.randbits(48)
         for _ in range(2):

@@ -82,4 +82,5 @@ def test_a_run_is_a_warm_start_and_another_kind_of_learner_is_refused(tmp_path):
     assert np.mean(episodes(decider, range(20))) > 0.85
     assert decider.choose([0, 0], allowed=["grab"]).action == "grab"
     with pytest.raises(InputError, match="'ppo', not 'bandit'"):
-        Decider(tmp_path / "s.db")
+        Decider(tmp_path / "s.db", learner="linucb")
+    assert Decider(tmp_path / "s.db").choose([0, 0]).fallback is None

@@ -97,8 +97,8 @@ def test_rewards_may_be_late_out_of_order_repeated_or_missing(place):
         ids = [decider.choose([1]).id for _ in range(5)]
     with Decider(**place) as later:
         assert [later.reward(ids[at], at) for at in (3, 0, 3, 1)] == [True, True, False, True]
-        assert [each.reward for each in read_log(place["store"], place["name"])] == [3, 0, 1]
-        assert later._replica.learner.bandit.learned == 3
+        assert [each.reward for each in read_log(place["store"], place["name"])] == [0, 1, 3]
+        assert (later.status()["rewards"], later.status()["unanswered"]) == (3, 2)
         for id, value in ((ids[2][:-1], 1), ("nonsense", 1), (ids[2], float("nan")), (ids[2], "1")):
             with pytest.raises(InputError, match=r"no decision|finite number"):
                 later.reward(id, value)
@@ -180,7 +180,7 @@ def test_a_decision_that_waits_too_long_gets_the_missing_reward(place):
     first.reward(ids[1], 1)
     time.sleep(0.02)
     Decider(**place, patience=0.01, missing_reward=-1)
-    assert [each.reward for each in read_log(place["store"], place["name"])] == [1, -1, -1]
+    assert [each.reward for each in read_log(place["store"], place["name"])] == [-1, 1, -1]
 
 
 def test_a_broken_store_gives_the_default_and_says_so_and_recovers(tmp_path, caplog):

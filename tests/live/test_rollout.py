@@ -62,7 +62,9 @@ def test_a_key_keeps_its_arm_across_restarts_and_as_the_canary_grows(tmp_path):
         return {key for key in range(500) if decider.choose(key=key).arm == "learner"}
 
     first = learners()
-    assert 70 < len(first) < 130 and first == learners() and first < learners(canary=0.5)
+    assert 70 < len(first) < 130 and first == learners() == learners(canary=0.5)
+    fixed(tmp_path).promote("canary")
+    assert first < learners()
 
 
 @pytest.mark.parametrize(("chance", "expected"), [(0.4, "shadow"), (0.6, "full")])

@@ -66,11 +66,13 @@ def evaluate(
     from proctor.live import logs
     from proctor.live.evaluation import Log
 
-    table = logs.open_table(Path(log), reward, decimal) if logs.is_table(log) else None
+    named = [each.removeprefix("column:") for each in policy or () if each.startswith("column:")]
+    table = logs.open_table(Path(log), reward, decimal, [action, *named]) if logs.is_table(log) else None
     if table:
-        outcomes = logs.from_table(table, action, reward, propensity, context)
+        outcomes = logs.from_table(table, action, reward, propensity, context, note)
     else:
-        outcomes = [each for each in logs.read_log(log, name) if each.arm != "log"]
+        found_in_store = logs.read_log(log, name, tell=note, settled=True)
+        outcomes = [each for each in found_in_store if each.arm != "log" and not each.estimated]
     data = Log(outcomes)
     constants = [f"always:{each}" for each in data.places] if len(data.places) <= _ACTIONS_SHOWN else []
     policies = {}
@@ -114,19 +116,28 @@ def _steer(place: str, name: str | None, upwards: bool | None, stage: Any, as_js
         if upwards is not None:
             with store.writing():
                 store.change(None, read_ledger(store).by_hand(upwards, stage))
-        found = read_ledger(store).status(store)
+            store.wait_for_disk()
+        found = read_ledger(store, joined=True).status(store)
     if as_json:
         say_json(found)
         return
     say(
         f"Stage: {found['stage']} ({found['reason']}). The learner has {found['share']:.0%} of the decisions."
     )
-    say(f"{found['decisions']:,} decisions and {found['rewards']:,} rewards in all. In this stage:")
+    say(
+        "{decisions:,} decisions in all: {rewards:,} rewarded, {unanswered:,} unanswered, "
+        "and {fallbacks:,} fell back to the default.".format(**found)
+    )
+    if found["unanswered"]:
+        say(f"A decision with no reward {found['silence']}.")
+    say(
+        "In this stage" + (f", but for the last {found['waiting']:,} decisions:" if found["waiting"] else ":")
+    )
     for arm, own in found["arms"].items():
         mean = (
             "" if own["mean"] is None else f", mean {own['mean']:.4g}, {own['recent_errors']} recent errors"
         )
-        say(f"  {arm}: {own['episodes']:,} rewarded{mean}")
+        say(f"  {arm}: {own['episodes']:,} outcomes{mean}")
     if found["lead"]:
         say("  the learner's lead is from {:.3g} to {:.3g}".format(*found["lead"]))
 

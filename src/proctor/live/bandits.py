@@ -10,6 +10,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from proctor.live.features import features_of
+from proctor.live.outliers import RewardClip
 from proctor.live.regression import Array, Regression
 
 KINDS = ("linucb", "thompson", "squarecb")
@@ -25,10 +26,17 @@ class Bandit:
     neglected action that does better than predicted is tried again at once, and relearned if that goes on."""
 
     def __init__(self, kind: str) -> None:
-        self.kind, self.regression = kind, Regression()
+        self.kind = kind
+        self.clip = RewardClip()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.regression = Regression()
         self.counts = np.zeros(0)
         """Of each action's outcomes since the last change."""
         self.rises = np.zeros(0)
+        self.forgotten = np.zeros(0)
+        """For each action, the number of the last decision that it has stopped relying on."""
         self.low, self.high, self.noise, self.shortfall = math.inf, -math.inf, 0.0, 0.0
         self.learned = self.changes = 0
 
@@ -66,7 +74,10 @@ class Bandit:
         row = self.regression.row(features_of(context))
         return self.regression.means(row, self.low if self.learned else 0), self.regression.variances(row)
 
-    def learn(self, context: Any, action: int, reward: float) -> None:
+    def learn(self, context: Any, action: int, reward: float, number: int = 0) -> None:
+        reward = self.clip.clip(reward)
+        if self.clip.was_misled():
+            self._start_afresh()
         self._hold(action + 1)
         self.low, self.high = min(self.low, reward), max(self.high, reward)
         row = self.regression.row(features_of(context), learning=True)
@@ -82,18 +93,30 @@ class Bandit:
         if self.rises[action] > _RISE_ALARM:
             self.regression.doubt(action)
             self.counts[action], self.rises[action] = 0, 0
+            self.forgotten[action] = number
         if self.shortfall > _ALARM:
             self.regression.doubt(slice(None))
             self.counts[:], self.shortfall, self.changes = 0, 0.0, self.changes + 1
+            self.forgotten[:] = number
+
+    def amend(self, context: Any, action: int, assumed: float, reward: float, number: int) -> None:
+        """Replace the reward that was assumed for a decision by the one that came late."""
+        reward = self.clip.clip(reward)
+        self._hold(action + 1)
+        self.low = min(self.low, reward)
+        self.high = max(self.high, reward)
+        if number > self.forgotten[action]:
+            self.regression.amend(self.regression.row(features_of(context)), action, reward - assumed)
 
     def dump(self) -> bytes:
         state, arrays = self.regression.state()
-        state |= {name: getattr(self, name) for name in _SCALARS}
+        state |= {name: getattr(self, name) for name in _SCALARS} | {"clip": self.clip.model_dump()}
         return save(
             arrays
             | {
                 "counts": self.counts,
                 "rises": self.rises,
+                "forgotten": self.forgotten,
                 "state": np.frombuffer(json.dumps(state).encode(), np.uint8),
             }
         )
@@ -104,12 +127,17 @@ class Bandit:
         self.regression.restore(state, arrays)
         self.counts, self.rises = arrays["counts"].copy(), arrays["rises"].copy()
         vars(self).update({name: state[name] for name in _SCALARS})
+        # Format 1 has neither of these.
+        self.forgotten = arrays.get("forgotten", np.zeros(len(self.counts))).copy()
+        self.clip = (
+            RewardClip(**state["clip"]) if "clip" in state else RewardClip.spanning(self.low, self.high)
+        )
 
     def _hold(self, actions: int) -> None:
         if actions > len(self.counts):
             self.regression.add_actions(actions)
-            self.counts, self.rises = (
-                np.pad(each, (0, actions - len(each))) for each in (self.counts, self.rises)
+            self.counts, self.rises, self.forgotten = (
+                np.pad(each, (0, actions - len(each))) for each in (self.counts, self.rises, self.forgotten)
             )
 
 

@@ -10,26 +10,28 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from decimal import Decimal
+from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 from weakref import WeakSet
 
 import numpy as np
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError
 from proctor.core.problems import digest
 from proctor.live import metrics
+from proctor.live.arguments import checked_arguments, listed_actions
 from proctor.live.features import logged, parsed
-from proctor.live.learners import learner_of
+from proctor.live.learners import Unavailable, learner_of
 from proctor.live.records import STAGES, Decision, Stage
 from proctor.live.replica import LOG, Replica
-from proctor.live.rollout import COHORTS, Rules
+from proctor.live.rollout import COHORTS
 from proctor.live.store import Store
-from proctor.runs.recipes import validate
 
-MAX_ACTIONS = 1000
 UNLOGGED = "unlogged"
-_RETRY_AFTER, _LARGEST_REWARD = 1.0, 1e15
+_RETRY_AFTER = 1.0
+_LARGEST_REWARD = 1e15
 _OPEN: "WeakSet[Decider]" = WeakSet()
 
 
@@ -50,6 +52,8 @@ class Decider:
     starts as a canary. `exploration` is the share of the learner's choices that are uniform. `retention` and
     `patience` are in seconds: a decision that has no reward after `patience` gets `missing_reward`.
     Other keywords are the rollout's rules: `canary`, `holdout`, `alpha`, `max_error_rate` and `automatic`.
+
+    An argument that is left out comes from the store, and opening a store never changes its stage.
     """
 
     def __init__(
@@ -57,49 +61,49 @@ class Decider:
         store: str | Path,
         actions: Iterable[Any] | None = None,
         *,
-        learner: Any = "linucb",
+        learner: Any = None,
         default: Any = None,
         rollout: Stage | None = None,
         seed: int | None = None,
-        name: str = "decider",
+        name: str | None = None,
         exploration: float | None = None,
         retention: float | timedelta | None = None,
         patience: float | timedelta | None = None,
-        missing_reward: float = 0.0,
+        missing_reward: float | Literal["ignore", "auto"] | None = None,
         **rules: Any,
     ) -> None:
-        self.name, self._default, self._exploration = name, default, exploration
-        self._seed = secrets.randbits(63) if seed is None else seed
-        stage = rollout or ("full" if default is None else "canary")
-        if stage not in STAGES:
-            raise InputError(f"there is no rollout '{stage}'; {nearest(str(stage), STAGES)}")
-        if default is None and stage != "full":
-            raise InputError(f"the rollout '{stage}' needs a default to compare with")
-        if exploration is not None and not 0 <= exploration <= 1:
-            raise InputError(f"exploration should be from 0 to 1, not {exploration}")
-        self._declared: dict[str, Any] = {"rollout": stage, "control": default is not None}
-        self._declared["rules"] = validate(Rules, rules, "Decider").model_dump()
-        if actions is not None:
-            self._declared["actions"] = _listed(actions)
-            if not (
-                default is None
-                or callable(default)
-                or logged(default, "default") in self._declared["actions"]
-            ):
-                raise InputError(f"the default {default!r:.60} is not one of the actions")
-        self._store, self._lock = Store(store, name, create=True), threading.RLock()
-        waits = _seconds("retention", retention), _seconds("patience", patience)
-        self._replica = Replica(self._store, name, learner_of(learner), *waits, missing_reward)
-        self._opened, self._down = False, (0.0, "")
+        arguments = {
+            "actions": actions,
+            "learner": learner,
+            "default": default,
+            "rollout": rollout,
+            "seed": seed,
+            "exploration": exploration,
+            "retention": retention,
+            "patience": patience,
+            "missing_reward": missing_reward,
+        }
+        self._given = checked_arguments(arguments, rules)
+        self._default = default
+        self._seed = secrets.randbits(63)
+        self._held_at: Stage | None = None
+        """The stage above which this process does not go, whatever the store says."""
+        self._store = Store(store, name, create=actions is not None or learner is not None, for_decider=True)
+        self._lock = threading.RLock()
+        self._replica = Replica(self._store, None if learner is None else learner_of(learner))
+        self._opened = False
+        self._down = (0.0, "")
         _OPEN.add(self)
         try:
-            with self._current():
-                if self._replica.learner.name == "bandit" and not self._replica.ledger.actions:
-                    raise InputError("a bandit needs actions to choose among")
+            self._open()
         except OSError as error:
             if default is None:
                 raise
-            LOG.warning("%s: choosing the default until the store opens: %s", name, error)
+            LOG.warning("%s: choosing the default until the store opens: %s", self.name, error)
+
+    @property
+    def name(self) -> str:
+        return self._store.name
 
     def choose(
         self,
@@ -112,7 +116,8 @@ class Decider:
         """One `key` stays in one arm of a canary. Only `allowed` actions are chosen. For an agent, the
         decisions of one `episode` are a sequence."""
         start = time.perf_counter()
-        only = None if allowed is None else _listed(allowed)
+        self._check_can_choose()
+        only = None if allowed is None else listed_actions(allowed)
         key, episode = (
             None if each is None else str(each) for each in (episode if key is None else key, episode)
         )
@@ -124,75 +129,89 @@ class Decider:
             with self._current():
                 decision = self._decide(request)
         except Exception as error:
-            known = self._replica.ledger.active or self._declared.get("actions", [])
+            known = self._replica.ledger.active or self._given.get("actions", [])
             if self._default is None and not (isinstance(error, OSError) and known):
                 raise
             action = self._control(default, only or known)
             if isinstance(error, OSError) and time.monotonic() >= self._down[0]:
                 self._down = time.monotonic() + _RETRY_AFTER, str(error)
             cause = self._failed("store" if isinstance(error, OSError) else "input", error)
+            with self._lock:
+                self._replica.unlogged_fallbacks += 1
             decision = Decision(UNLOGGED, action, 1.0, "control", cause)
         metrics.of(metrics.DECISIONS, self.name, decision.arm).inc()
         metrics.of(metrics.LATENCY, self.name).observe(time.perf_counter() - start)
         return decision
 
-    def reward(self, id: str, value: float, *, error: bool = False, done: bool = True) -> bool:
-        """True once it is stored. False for a repeat, and for a decision that expired or could not be logged.
+    def reward(
+        self, id: str, value: float, *, error: bool = False, done: bool = True, estimated: bool = False
+    ) -> bool:
+        """Store a reward, and return True once it is on the disk.
 
-        `error` counts towards the guard. `done` is False for all but the last step of an episode.
+        Return False for a repeat, and for a decision that is past `retention` or could not be logged. `error`
+        counts towards the guard. `done` is False for all but the last step of an episode. An `estimated`
+        reward is a guess, which teaches the learner and is no evidence for a promotion.
         """
-        if not isinstance(value, int | float | np.number | np.bool_) or not abs(value) <= _LARGEST_REWARD:
+        if not isinstance(value, Real | Decimal | np.bool_) or not abs(float(value)) <= _LARGEST_REWARD:
             raise InputError(f"a reward should be a finite number, not {value!r:.60}")
-        parts, stored = re.fullmatch(r"(\d{1,18})-(\w+)", str(id), re.ASCII), False
+        stored = False
         if id != UNLOGGED:
+            parts = re.fullmatch(r"(\d{1,18})-(\w+)", str(id), re.ASCII)
+            number, token = (int(parts[1]), parts[2]) if parts else (0, "")
             with self._current(follow=False):
-                if parts:
-                    with self._store.writing_once():
-                        stored = self._store.reward(int(parts[1]), parts[2], float(value), error, done)
-                if not (stored or (parts and self._store.knows(int(parts[1]), parts[2]))):
+                with self._store.writing_once():
+                    stored = self._store.reward(number, token, float(value), error, done, estimated)
+                if not (stored or (parts and self._store.knows(number, token))):
                     raise InputError(f"{self.name} made no decision {id!r:.60}")
-                # The reward is safe, whatever happens now.
+                # The reward is stored, whatever happens now.
                 with suppress(OSError):
-                    self._replica.catch_up()
+                    self._replica.after_reward(number)
+            self._store.wait_for_disk()
         metrics.of(metrics.REWARDS, self.name, "stored" if stored else "ignored").inc()
         return stored
 
     def add_action(self, action: Any) -> None:
         """Or bring back one that was retired, with what was learned of it."""
-        with self._current():
-            _listed(map(json.loads, {*self._replica.ledger.actions, logged(action, "action")}))
-            self._replica.record({"add": _listed([action])})
+        with self._changing():
+            listed_actions(map(json.loads, {*self._replica.ledger.actions, logged(action, "action")}))
+            self._replica.record({"add": listed_actions([action])})
 
     def retire_action(self, action: Any) -> None:
         """Its late rewards are still taken."""
-        with self._current():
-            ledger, (named,) = self._replica.ledger, _listed([action])
+        with self._changing():
+            ledger, (named,) = self._replica.ledger, listed_actions([action])
             if named not in ledger.actions or ledger.active == [named]:
                 raise InputError(f"cannot retire {action!r:.60}: it is not an action, or it is the last")
             self._replica.record({"retire": [named]})
 
     def promote(self, stage: Stage | None = None) -> None:
         """To the next stage, or to this one."""
-        with self._current():
+        with self._changing():
             self._replica.record(self._replica.ledger.by_hand(True, stage))
 
     def rollback(self, stage: Stage | None = None) -> None:
         """To shadow, where it still learns; from there to off; or to this stage."""
-        with self._current():
+        with self._changing():
             self._replica.record(self._replica.ledger.by_hand(False, stage))
 
     def status(self) -> dict[str, Any]:
+        """Return the stage and its evidence, and how many decisions fell back or are unanswered."""
         with self._current():
-            return self._replica.ledger.status(self._store)
+            self._replica.join()
+            status = self._replica.ledger.status(self._store)
+            if self._stage != status["stage"]:
+                reason = f"held by this program's rollout argument; the store is at {status['stage']}"
+                status |= {"stage": self._stage, "share": 0.0, "reason": reason}
+            return status
 
     def warm_start(self, log: str | Path, **columns: Any) -> int:
         """Learn from another store or a CSV file, once however often it is called. Gives the number of
         outcomes."""
         from proctor.live.logs import copy_into, read_log
 
-        outcomes = read_log(log, **columns)
-        with self._current():
-            copied = copy_into(self._store, outcomes, self._replica.ledger.actions)
+        outcomes = read_log(log, tell=LOG.warning, settled=True, **columns)
+        with self._changing():
+            copied = copy_into(self._store, outcomes, self._replica.ledger.actions, LOG.warning)
             self._replica.catch_up()
         return copied
 
@@ -214,11 +233,44 @@ class Decider:
     def _current(self, *, follow: bool = True) -> Iterator[None]:
         with self._lock:
             if not self._opened:
-                self._replica.open(self._declared)
-                self._opened = True
+                self._open()
             elif follow:
                 self._replica.catch_up()
             yield
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._current():
+            yield
+        self._store.wait_for_disk()
+
+    def _open(self) -> None:
+        self._replica.open(self._given)
+        ledger = self._replica.ledger
+        declared = ledger.declared
+        if self._default is None and declared.default is not None:
+            self._default = json.loads(declared.default)
+        if declared.seed is not None:
+            self._seed = declared.seed
+        asked = self._given.get("rollout", declared.rollout)
+        if asked != declared.rollout and asked in ("off", "shadow") and declared.control:
+            self._held_at = asked
+        elif asked not in (declared.rollout, ledger.stage):
+            LOG.warning("%s: stays at %s; only promote and rollback move a store", self.name, ledger.stage)
+        if ledger.stage == "canary" and self._given["rules"].get("canary", ledger.share) != ledger.share:
+            LOG.warning("%s: the canary keeps its share until promote('canary') is called", self.name)
+        self._opened = True
+
+    @property
+    def _stage(self) -> Stage:
+        stage = self._replica.ledger.stage
+        return min(stage, self._held_at or stage, key=STAGES.index)
+
+    def _check_can_choose(self) -> None:
+        if self._opened and isinstance(self._replica.learner, Unavailable):
+            raise InputError(f"{self.name} has a function or an agent as its learner; pass it as learner=")
+        if self._default is None and self._stage != "full" and self._replica.ledger.declared.control:
+            raise InputError(f"{self.name} has a default that its store does not hold; pass it as default=")
 
     def _decide(self, request: _Request) -> Decision:
         ledger = self._replica.ledger
@@ -231,14 +283,17 @@ class Decider:
                 )
         control = None if self._default is None and not offered else self._control(request.default, offered)
         cohort = None if request.key is None else digest("cohort", self.name, request.key) % COHORTS
+        stage = self._stage
+        share = 0.0 if stage != ledger.stage else 1.0 if self._default is None else ledger.share
+        is_fair = stage == ledger.stage and share == ledger.share
         with self._store.numbering() as number:
-            drawn = cohort is None and 0 < ledger.share < 1
+            drawn = cohort is None and 0 < share < 1
             place = _uniform(self._seed, "arm", number) if drawn else ((cohort or 0) + 0.5) / COHORTS
-            arm, failure = "learner" if place < ledger.share else "control", None
+            arm, failure = "learner" if place < share else "control", None
             proposed, action, propensity = None, control, 1.0
             try:
-                if ledger.stage != "off":
-                    proposed, action, propensity = self._mixed(request, offered, number, control, arm)
+                if stage != "off":
+                    proposed, action, propensity = self._mixed(request, offered, number, control, arm, share)
             except Exception as error:
                 if self._default is None and (isinstance(error, InputError) or not offered):
                     raise
@@ -246,7 +301,13 @@ class Decider:
             shown = f"[{','.join(offered)}]" if offered else None
             token = secrets.token_hex(6)
             # A fallback is no fair sample of either arm.
-            fields = (propensity, arm, -1 if failure else ledger.epoch, cohort, request.episode)
+            fields = (
+                propensity,
+                arm,
+                ledger.epoch if is_fair and not failure else -1,
+                cohort,
+                request.episode,
+            )
             self._store.log(
                 number,
                 token,
@@ -257,15 +318,18 @@ class Decider:
                 logged(proposed, "action"),
                 failure,
             )
-        if failure and place < ledger.share:
+        if failure and place < share:
             self._replica.record({"failed": ledger.epoch})
+        # The decision is logged, whatever happens now.
+        with suppress(OSError):
+            self._replica.after_decision(number)
         return Decision(f"{number}-{token}", action, propensity, arm, failure, proposed)
 
     def _mixed(
-        self, request: _Request, offered: Sequence[str], number: int, control: Any, arm: str
+        self, request: _Request, offered: Sequence[str], number: int, control: Any, arm: str, share: float
     ) -> tuple[Any, Any, float]:
         """The learner's action, the one that is taken, and the chance of that over both arms."""
-        ledger, share = self._replica.ledger, self._replica.ledger.share
+        ledger = self._replica.ledger
         answer = self._replica.learner.propose(
             parsed(request.text) if self._replica.learner.name == "bandit" else request.context,
             offered,
@@ -281,9 +345,9 @@ class Decider:
             return proposed, action, 1.0 if same else share if arm == "learner" else 1 - share
         if not math.isclose(answer.sum(), 1):
             raise ArithmeticError("its probabilities are not finite")
-        uniform = (
-            min(0.04, max(0.01, 0.16 / len(offered))) if self._exploration is None else self._exploration
-        )
+        uniform = ledger.declared.exploration
+        if uniform is None:
+            uniform = min(0.04, max(0.01, 0.16 / len(offered)))
         chances = (1 - uniform) * answer + uniform / len(offered)
         edges = chances.cumsum()
         drawn = int(edges.searchsorted(_uniform(self._seed, "action", number) * edges[-1], "right"))
@@ -305,20 +369,6 @@ class Decider:
         return cause
 
 
-def _listed(actions: Iterable[Any]) -> list[str]:
-    named = [logged(each, "action") for each in ([actions] if isinstance(actions, str) else actions)]
-    if not 0 < len(named) <= MAX_ACTIONS or len(set(named)) < len(named):
-        raise InputError(f"there should be from 1 to {MAX_ACTIONS:,} actions, all different")
-    return named
-
-
-def _seconds(what: str, span: float | timedelta | None) -> float | None:
-    seconds = span.total_seconds() if isinstance(span, timedelta) else span
-    if seconds is not None and not seconds >= 0:
-        raise InputError(f"{what} should be a number of seconds, not {span!r}")
-    return seconds
-
-
 def _uniform(*stream: object) -> float:
     """Named by the decision's number, so that a restart goes on exploring exactly as it would have."""
     return (digest(*stream) >> 10) / 2**53
@@ -330,11 +380,16 @@ def _before_fork() -> None:
     for decider in _FORKING:
         decider._lock.acquire()
         decider._store.close()
+        if decider._store.disk:
+            decider._store.disk.lock.acquire()
 
 
 def _after_fork() -> None:
     while _FORKING:
-        _FORKING.pop()._lock.release()
+        decider = _FORKING.pop()
+        if decider._store.disk:
+            decider._store.disk.lock.release()
+        decider._lock.release()
 
 
 _FORKING: list[Decider] = []

@@ -4,7 +4,11 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, is_dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -12,11 +16,15 @@ from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from proctor.core.errors import InputError
 
 BUCKETS, MAX_BYTES = 2**18, 2**20
 _HASHED, _LONGEST_TEXT, _LINEAR_UP_TO = "#hashed", 8000, 10.0
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,9 +38,10 @@ class Features:
 
 
 def logged(value: Any, what: str) -> str:
-    """As JSON. Arrays become lists."""
+    """Return a value as JSON. Arrays become lists, and in a context dates and the like become text."""
+    encoder = _CONTEXT_ENCODER if what == "context" else _ENCODER
     try:
-        text = str(value) if type(value) is int else _ENCODER.encode(value)
+        text = str(value) if type(value) is int else encoder.encode(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"the {what} should hold numbers, text, lists and dicts: {error}") from None
     if len(text) > MAX_BYTES:
@@ -56,9 +65,17 @@ def features_of(context: Any) -> Features:
     text."""
     if isinstance(context, list) and set(map(type, context)) <= {int, float}:
         return Features(_positions(len(context)), _tamed(context), [], [])
-    numbers, categories, terms = {}, [], list[int]()
+    numbers: dict[str, float] = {}
+    categories = []
+    terms: list[int] = []
     for name, value in _leaves("", context):
-        if isinstance(value, bool) or (isinstance(value, str) and len(value.split(maxsplit=2)) < 3):
+        if isinstance(value, str) and (moment := _moment(value)):
+            categories.append(f"{name}.weekday={moment.weekday()}")
+            numbers |= _hour_on_circle(name, moment)
+        elif isinstance(value, str) and _UUID.fullmatch(value):
+            # There are too many identifiers for each to have one of the few columns.
+            terms.append(bucket(f"{name}={value.lower()}"))
+        elif isinstance(value, bool) or (isinstance(value, str) and len(value.split(maxsplit=2)) < 3):
             categories.append(f"{name}={value}"[:200])
         elif isinstance(value, str | Mapping):
             salt = crc32(name.encode(errors="replace"))
@@ -71,6 +88,18 @@ def features_of(context: Any) -> Features:
 
 def bucket(term: str) -> int:
     return crc32(term.encode(errors="replace")) % BUCKETS
+
+
+def _moment(text: str) -> datetime | None:
+    if _DATE.match(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    return None
+
+
+def _hour_on_circle(name: str, moment: datetime) -> dict[str, float]:
+    angle = 2 * math.pi * (moment.hour + moment.minute / 60) / 24
+    return {f"{name}.hour.sin": math.sin(angle), f"{name}.hour.cos": math.cos(angle)}
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -118,4 +147,25 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"it has a {type(value).__name__}")
 
 
+def _plain_context(value: Any) -> Any:
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return value.astype(f"{value.dtype.kind}8[us]").item()
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Decimal | Fraction):
+        return float(value)
+    if isinstance(value, np.ndarray | np.generic | set | frozenset | Mapping):
+        return _plain(value)
+    if is_dataclass(value) or isinstance(value, BaseModel):
+        return vars(value) if hasattr(value, "__dict__") else to_jsonable_python(value)
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    return value.tolist() if hasattr(value, "tolist") else to_jsonable_python(value)
+
+
+_CONTEXT_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_plain_context)
 _ENCODER = json.JSONEncoder(separators=(",", ":"), default=_plain)

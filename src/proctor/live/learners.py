@@ -28,6 +28,9 @@ class Learner(Protocol):
 
     def learn(self, outcome: Outcome, actions: Sequence[str]) -> None: ...
 
+    def amend(self, outcome: Outcome, assumed: float, actions: Sequence[str]) -> None:
+        """Learn a reward that came late, for a decision that was learned with the reward `assumed`."""
+
     def dump(self) -> bytes: ...
 
     def restore(self, content: bytes) -> None: ...
@@ -43,6 +46,13 @@ def learner_of(given: Any) -> Learner:
     from proctor.live.sequential import Sequential
 
     return Sequential(given)
+
+
+def stored_learner(kind: str | None, name: str | None) -> Learner:
+    """Return the learner that a store holds, or a stand-in where only the program that gave it has it."""
+    if kind in (None, Bandits.name):
+        return Bandits(name if name in KINDS else KINDS[0])
+    return learner_of(name) if name and Path(name).is_dir() else Unavailable(kind or "")
 
 
 class Bandits:
@@ -65,7 +75,11 @@ class Bandits:
 
     def learn(self, outcome: Outcome, actions: Sequence[str]) -> None:
         if (action := logged(outcome.action, "action")) in actions:
-            self.bandit.learn(outcome.context, actions.index(action), outcome.reward)
+            self.bandit.learn(outcome.context, actions.index(action), outcome.reward, outcome.number)
+
+    def amend(self, outcome: Outcome, assumed: float, actions: Sequence[str]) -> None:
+        if (action := logged(outcome.action, "action")) in actions:
+            self.bandit.amend(outcome.context, actions.index(action), assumed, outcome.reward, outcome.number)
 
 
 class Fixed:
@@ -87,8 +101,18 @@ class Fixed:
     def learn(self, outcome: Outcome, actions: Sequence[str]) -> None:
         pass
 
+    def amend(self, outcome: Outcome, assumed: float, actions: Sequence[str]) -> None:
+        pass
+
     def dump(self) -> bytes:
         return b""
 
     def restore(self, content: bytes) -> None:
         pass
+
+
+class Unavailable(Fixed):
+    """Stands in for a function or an agent that another process has. It takes rewards, and cannot choose."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name

@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,39 +16,82 @@ import pandas as pd
 from proctor.core.errors import InputError, nearest
 from proctor.core.problems import digest
 from proctor.live.features import logged
+from proctor.live.joining import reports_only_successes
+from proctor.live.ledger import read_ledger
 from proctor.live.records import Outcome
-from proctor.live.store import Store
+from proctor.live.store import Store, is_address
 from proctor.runs.cells import find_name, numbers
-from proctor.runs.tables import WORKBOOKS, Table, read_table
+from proctor.runs.tables import WORKBOOKS, Table, read_table, rows_named
 
+Tell = Callable[[str], object]
+"""Takes a sentence for the user, about what was skipped or assumed."""
 _USUAL = {
     "action": ("action", "arm", "item_id", "item", "variant"),
     "reward": ("reward", "click", "outcome"),
     "propensity": ("propensity", "propensity_score", "pscore", "probability"),
 }
-_NOT_CONTEXT = re.compile(r"(?i)column \d+|id|index|.*(time|timestamp|date)")
+_ROW_ID = re.compile(r"(?i)column \d+|id|index|row|(row|decision|event|request|impression)[ _]?id")
+_TIME = re.compile(r"(?i)(.*[ _])?(time|timestamp|date|datetime)")
+_EPOCH_2000 = 946_684_800
+_MARKED_FIELDS = 13
+"""A copied log is known again by this many of an outcome's first fields."""
 
 
 def is_table(log: str | Path) -> bool:
-    return "://" not in str(log) and Path(log).suffix.lower() in (".csv", ".tsv", ".txt", ".gz", *WORKBOOKS)
+    return not is_address(log) and Path(log).suffix.lower() in (".csv", ".tsv", ".txt", ".gz", *WORKBOOKS)
 
 
 def read_log(
-    log: str | Path, name: str | None = None, decimal: str | None = None, **columns: Any
+    log: str | Path,
+    name: str | None = None,
+    decimal: str | None = None,
+    tell: Tell = len,
+    *,
+    settled: bool = False,
+    **columns: Any,
 ) -> list[Outcome]:
-    """For a table, `action`, `reward` and `propensity` name columns and `context` lists them. See
-    `from_table`."""
+    """Read the outcomes in a store or a table. `from_table` says what `columns` may be given.
+
+    With `settled`, a store's last decisions are left out for as long as some of them wait for rewards.
+    """
     if is_table(log):
-        return from_table(open_table(Path(log), columns.get("reward"), decimal), **columns)
+        table = open_table(Path(log), columns.get("reward"), decimal, [columns.get("action")])
+        return from_table(table, tell=tell, **columns)
     with closing(Store(log, name, create=False)) as store:
-        return [event.content for event in store.events(0) if isinstance(event.content, Outcome)]
+        return _from_store(store, tell, settled)
 
 
-def open_table(path: Path, reward: str | None, decimal: str | None) -> Table:
+def _from_store(store: Store, tell: Tell, settled: bool) -> list[Outcome]:
+    """Return the outcomes in the order of their decisions, with silence read as the learner reads it."""
+    ledger = read_ledger(store, joined=True)
+    joined = max(ledger.learned.number, ledger.tested.number)
+    outcomes = [event.content for event in store.events(0) if isinstance(event.content, Outcome)]
+    if settled and ledger.silence_is_known:
+        # Among the decisions that still wait, only the quickly rewarded ones would be counted.
+        outcomes = [each for each in outcomes if each.number <= joined or each.lag is None]
+        if waiting := store.newest() - joined:
+            tell(f"{store.label}: the last {waiting:,} decisions are still waiting for rewards.")
+    if ledger.silence_is_known and ledger.silence is not None:
+        in_episodes = ledger.declared.stated_silence is not None
+        rewarded = {each.number for each in outcomes}
+        outcomes += [
+            replace(each, reward=ledger.silence)
+            for each in store.outcomes(0, joined, ledger.seq + 1)
+            if each.silent and each.number not in rewarded and (in_episodes or each.episode is None)
+        ]
+    if ledger.rewards < store.newest():
+        tell(f"{store.label}: a decision with no reward {ledger.silence_explained()}.")
+    return sorted(outcomes, key=lambda each: each.number)
+
+
+def open_table(path: Path, reward: str | None, decimal: str | None, actions: Sequence[str | None]) -> Table:
+    """Read a log's table. The columns named in `actions`, and those with an action's usual names, stay
+    text."""
+    as_typed = [*filter(None, actions), *_USUAL["action"]]
     failures = []
     for wanted in [reward] if reward else _USUAL["reward"]:
         try:
-            return read_table(path, wanted, decimal=decimal)
+            return read_table(path, wanted, decimal=decimal, labels=as_typed)
         except InputError as error:
             failures.append(error)
     raise failures[0]
@@ -58,13 +103,18 @@ def from_table(
     reward: str | None = None,
     propensity: str | None = None,
     context: Sequence[str] | None = None,
+    tell: Tell = len,
 ) -> list[Outcome]:
-    """Rows with no reward are left out. By default the context is every other column but ids and times."""
-    frame, given = table.frame, {"action": action, "reward": reward, "propensity": propensity}
+    """Read outcomes from the named columns. By default the context is all others but row ids and
+    timestamps."""
+    frame = table.frame
+    given = {"action": action, "reward": reward, "propensity": propensity}
     found = {
         role: column_of(table, named, _USUAL[role], role != "propensity") for role, named in given.items()
     }
-    rewards = numeric(table, found["reward"])
+    for note in table.notes:
+        tell(note)
+    rewards = _rewards(table, found["reward"], found["action"], tell)
     kept = np.flatnonzero(~np.isnan(rewards))
     chances = numeric(table, found["propensity"]) if found["propensity"] else np.full(len(frame), np.nan)
     wrong = frame[found["action"]].isna().to_numpy() | (
@@ -75,9 +125,14 @@ def from_table(
         raise InputError(
             f"{table.source}, row {row}: needs an action, and a propensity above 0 and at most 1"
         )
-    others = [each for each in frame if each not in found.values() and not _NOT_CONTEXT.fullmatch(str(each))]
-    names = others if context is None else [column_of(table, each, (), True) for each in context]
-    cells = {name: _values(table, str(name)) for name in names}
+    if context is None:
+        cells = {str(name): _values(table, str(name)) for name in frame if name not in found.values()}
+        if left_out := [name for name, values in cells.items() if _names_rows(name, values)]:
+            tell(f"{table.source}: left out of the context, as ids or timestamps: {', '.join(left_out)}.")
+        cells = {name: values for name, values in cells.items() if name not in left_out}
+    else:
+        names = [column_of(table, each, (), True) for each in context]
+        cells = {name: _values(table, name) for name in names}
     actions = labels(table, found["action"])
     offered = list(dict.fromkeys(each for each in actions if each is not None))
     return [
@@ -98,6 +153,28 @@ def from_table(
         )
         for at in map(int, kept)
     ]
+
+
+def _rewards(table: Table, name: str, action: str, tell: Tell) -> Any:
+    """Return the rewards. An empty cell is 0 where only successes are filled in, and is otherwise NaN."""
+    rewards = np.array(numeric(table, name))
+    empty = np.isnan(rewards)
+    decided = table.frame[action].notna().to_numpy()
+    if (empty & decided).any() and reports_only_successes(rewards[~empty].tolist(), len(rewards)):
+        tell(f"{table.source}: an empty '{name}' counts as 0, as only successes are filled in.")
+        rewards[empty & decided] = 0
+    if len(skipped := table.frame.index[np.isnan(rewards)]):
+        tell(f"{table.source}: skipped {rows_named(list(skipped))}, with no '{name}'.")
+    return rewards
+
+
+def _names_rows(name: str, values: Sequence[Any]) -> bool:
+    """Say whether a column only tells the rows apart, as a running number or seconds since 1970 do."""
+    if _ROW_ID.fullmatch(name):
+        return len(set(values)) == len(values)
+    return bool(_TIME.fullmatch(name)) and all(
+        isinstance(value, float) and not value < _EPOCH_2000 for value in values
+    )
 
 
 def column_of(table: Table, named: str | None, usual: Sequence[str], needed: bool) -> str:
@@ -124,12 +201,12 @@ def numeric(table: Table, name: str) -> Any:
 
 
 def labels(table: Table, name: str) -> list[Any]:
-    """Whole numbers as integers, and the rest as text. Spellings that differ only by case are one."""
+    """Return plain whole numbers as integers, and the rest as typed. Spellings that differ by case are
+    one."""
     firsts: dict[str, Any] = {}
-    texts = [
-        None if pd.isna(cell) else re.sub(r"^(-?\d+)\.0$", r"\1", str(cell).strip())
-        for cell in table.frame[name]
-    ]
+    texts = [None if pd.isna(cell) else str(cell).strip() for cell in table.frame[name]]
+    if all(re.fullmatch(r"-?\d+\.0", text) for text in texts if text):
+        texts = [text and text.removesuffix(".0") for text in texts]
     return [
         text
         and firsts.setdefault(
@@ -139,18 +216,24 @@ def labels(table: Table, name: str) -> list[Any]:
     ]
 
 
-def copy_into(store: Store, outcomes: Sequence[Outcome], actions: Sequence[str]) -> int:
-    """All or none. They count in no stage's test."""
-    known = {str(json.loads(each)).casefold(): each for each in actions}
-    if actions and not any(str(each.action).casefold() in known for each in outcomes):
+def copy_into(store: Store, outcomes: Sequence[Outcome], actions: Sequence[str], tell: Tell) -> int:
+    """Copy all the outcomes into a store, or none. They count in no stage's test."""
+    known = _actions_by_label(actions, {str(each.action) for each in outcomes})
+    unknown = Counter(str(each.action) for each in outcomes if actions and str(each.action) not in known)
+    if actions and not known:
         raise InputError("the log has no outcome of any of this decider's actions")
-    mark = digest(*(logged(asdict(each) | {"offered": None}, "context") for each in outcomes))
+    if unknown:
+        tell(
+            f"{unknown.total():,} outcomes are of actions that this decider lacks: {', '.join(unknown):.300}."
+        )
+    marked = (dict(islice(asdict(each).items(), _MARKED_FIELDS)) | {"offered": None} for each in outcomes)
+    mark = digest(*(logged(fields, "context") for fields in marked))
     with store.writing():
         if not store.change(f"log {mark}", {}):
             return 0
         for each in sorted(outcomes, key=lambda each: each.number):
             number, episode = store.next_number(), each.episode and f"{mark} {each.episode}"
-            action = known.get(str(each.action).casefold()) or logged(each.action, "action")
+            action = known.get(str(each.action)) or logged(each.action, "action")
             chance = 1.0 if np.isnan(each.propensity) else each.propensity
             fields = (
                 logged(each.context, "context"),
@@ -165,13 +248,36 @@ def copy_into(store: Store, outcomes: Sequence[Outcome], actions: Sequence[str])
                 None,
             )
             store.log(number, "log", *fields)
-            store.reward(number, "log", each.reward, each.error, each.done)
+            store.reward(number, "log", each.reward, each.error, each.done, each.estimated)
     return len(outcomes)
 
 
+def _actions_by_label(actions: Sequence[str], wanted: set[str]) -> dict[str, str]:
+    """Find each label's action: the one spelt the same, or else the only one equal but for case or as a
+    number."""
+    spelt = {str(json.loads(each)): each for each in actions}
+    found = {}
+    for label in wanted:
+        alike = [each for text, each in spelt.items() if _same_action(label, text, each)]
+        if label in spelt or len(alike) == 1:
+            found[label] = spelt.get(label) or alike[0]
+    return found
+
+
+def _same_action(label: str, text: str, action: str) -> bool:
+    number = r"-?\d+(\.\d*)?"
+    if re.fullmatch(number, action) and re.fullmatch(number, label):
+        return float(action) == float(label)
+    return label.casefold() == text.casefold()
+
+
 def _values(table: Table, name: str) -> list[Any]:
-    """In a column of numbers, a stray word such as #DIV/0! is a gap."""
-    read = numbers(table.frame[name], table.decimal)
+    """Return a column as a context would hold it. Among numbers, a stray word such as #DIV/0! is a gap."""
+    column = table.frame[name]
+    flags = [{"true": True, "false": False}.get(str(cell).strip().casefold()) for cell in column]
+    if sum(flag is not None for flag in flags) == column.notna().sum() > 0:
+        return flags
+    read = numbers(column, table.decimal)
     return (
         labels(table, name)
         if len(read.unread) >= np.isfinite(read.values).sum()

@@ -26,7 +26,8 @@ class Decision:
 class Outcome:
     """A decision with its reward. `epoch` counts the rollout's stages, and `cohort` is a hash of the key.
 
-    `step` is its place in its episode, from 0.
+    `step` is its place in its episode, from 0. While the reward was on its way, `lag` more decisions were
+    made and `delay` seconds passed. A `silent` decision got no reward, and has one that was assumed for it.
     """
 
     number: int
@@ -42,3 +43,7 @@ class Outcome:
     reward: float
     error: bool
     done: bool
+    estimated: bool = False
+    lag: int | None = None
+    delay: float = 0.0
+    silent: bool = False

@@ -33,6 +33,8 @@ class Arm(BaseModel):
     nn: float = 0
     sn: float = 0
     ss: float = 0
+    excess: float = 0
+    """What clipping took from the rewards. The mean includes it, and the test does not."""
     cohorts: dict[int, tuple[float, float]] = {}
     errors: list[bool] = []
     """Of the last outcomes."""
@@ -47,6 +49,16 @@ class Arm(BaseModel):
         if cohort is not None:
             self.cohorts[cohort] = (s + reward, n + done)
 
+    def amend(self, cohort: int | None, old: float, new: float) -> None:
+        """Replace one finished episode's reward."""
+        s, n = (old, 1.0) if cohort is None else self.cohorts.get(cohort, (old, 1.0))
+        change = new - old
+        self.ss += (s + change) ** 2 - s * s
+        self.sn += change * n
+        self.s += change
+        if cohort in self.cohorts:
+            self.cohorts[cohort] = (s + change, n)
+
     def scatter(self, mean: float) -> float:
         return max(0.0, self.ss - 2 * mean * self.sn + mean * mean * self.nn)
 
@@ -58,18 +70,25 @@ class Trial(BaseModel):
     control: Arm = Arm()
     origin: float | None = None
 
-    def add(self, arm: str, cohort: int | None, reward: float, done: bool) -> None:
+    def add(self, arm: str, cohort: int | None, reward: float, done: bool, excess: float = 0) -> None:
         self.origin = reward if self.origin is None else self.origin
-        self._arm(arm).add(cohort, reward - self.origin * done, done)
+        self.arm(arm).add(cohort, reward - self.origin * done, done)
+        self.arm(arm).excess += excess
+
+    def amend(self, arm: str, cohort: int | None, old: float, new: float, excess: float) -> None:
+        """Replace the reward that was assumed for a decision by the one that came late."""
+        if self.origin is not None and self.arm(arm).n:
+            self.arm(arm).amend(cohort, old - self.origin, new - self.origin)
+            self.arm(arm).excess += excess
 
     def count_error(self, arm: str, failed: bool) -> None:
-        errors = self._arm(arm).errors
+        errors = self.arm(arm).errors
         errors.append(failed)
         del errors[:-_ERROR_WINDOW]
 
     def mean(self, arm: str) -> float | None:
-        own = self._arm(arm)
-        return own.s / own.n + (self.origin or 0) if own.n else None
+        own = self.arm(arm)
+        return (own.s + own.excess) / own.n + (self.origin or 0) if own.n else None
 
     def lead(self, alpha: float) -> tuple[float, float] | None:
         """An interval for the learner's lead that holds at all times at once, however often it is looked at.
@@ -89,7 +108,8 @@ class Trial(BaseModel):
         lead = ours.s / ours.n - theirs.s / theirs.n
         return lead - half, lead + half
 
-    def verdict(self, rules: Rules) -> tuple[Literal["better", "worse"], str] | None:
+    def error_verdict(self, rules: Rules) -> tuple[Literal["worse"], str] | None:
+        """Say whether the learner's recent decisions failed clearly more often than the control's."""
         ours, theirs = self.learner.errors, self.control.errors
         if failures := sum(ours):
             rate, usual = failures / len(ours), sum(theirs) / max(1, len(theirs))
@@ -100,10 +120,14 @@ class Trial(BaseModel):
                     "worse",
                     f"{rate:.0%} of the learner's last decisions failed, and {usual:.0%} of the control's",
                 )
+        return None
+
+    def verdict(self, rules: Rules) -> tuple[Literal["better", "worse"], str] | None:
+        """Say whether the learner's rewards are clearly above or below the control's."""
         if (lead := self.lead(rules.alpha)) and (lead[0] > 0 or lead[1] < 0):
             reason = f"the learner's lead is {lead[0]:.3g} to {lead[1]:.3g}"
             return ("better", reason) if lead[0] > 0 else ("worse", reason)
         return None
 
-    def _arm(self, arm: str) -> Arm:
-        return self.learner if arm == "learner" else self.control
+    def arm(self, name: str) -> Arm:
+        return self.learner if name == "learner" else self.control

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,6 +14,7 @@ from proctor.agents.online import Experience, Online
 from proctor.agents.saving import load_agent
 from proctor.core.errors import InputError
 from proctor.live.features import logged
+from proctor.live.outliers import RewardClip
 from proctor.live.records import Outcome
 from proctor.live.regression import Array
 from proctor.runs.storage import retrieve, store
@@ -34,6 +35,7 @@ class Sequential:
         self.online, self.name = Online(agent), agent.name
         self.waiting: dict[str, list[Outcome]] = {}
         self.held = 0
+        self.clip = RewardClip()
 
     def propose(
         self,
@@ -52,7 +54,7 @@ class Sequential:
     def learn(self, outcome: Outcome, actions: Sequence[str]) -> None:
         name = outcome.episode or f"#{outcome.number}"
         steps = self.waiting.setdefault(name, [])
-        steps.append(outcome)
+        steps.append(replace(outcome, reward=self.clip.clip(outcome.reward)))
         self.held += 1
         steps.sort(key=lambda each: each.step)
         if outcome.episode is None or (steps[-1].done and len(steps) == steps[-1].step + 1):
@@ -61,10 +63,16 @@ class Sequential:
         while self.held > MAX_WAITING:
             self.held -= len(self.waiting.pop(next(iter(self.waiting))))
 
+    def amend(self, outcome: Outcome, assumed: float, actions: Sequence[str]) -> None:
+        """An update cannot be taken back, so an episode's last step is learned again with its true reward."""
+        if outcome.done:
+            self.learn(replace(outcome, episode=None), actions)
+
     def dump(self) -> bytes:
         waiting = json.dumps({name: list(map(asdict, steps)) for name, steps in self.waiting.items()})
         with TemporaryDirectory() as folder:
-            store(path := Path(folder, "agent"), {"waiting": waiting, **self.online.state()})
+            state = {"waiting": waiting, "reward_clip": self.clip.model_dump_json(), **self.online.state()}
+            store(path := Path(folder, "agent"), state)
             return path.read_bytes()
 
     def restore(self, content: bytes) -> None:
@@ -72,6 +80,7 @@ class Sequential:
             (path := Path(folder, "agent")).write_bytes(content)
             state = retrieve(path)
         self.online.restore(state)
+        self.clip = RewardClip.model_validate_json(state.get("reward_clip", "{}"))
         waiting = json.loads(state["waiting"])
         self.waiting = {name: [Outcome(**each) for each in steps] for name, steps in waiting.items()}
         self.held = sum(map(len, self.waiting.values()))

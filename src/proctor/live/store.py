@@ -14,12 +14,16 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from proctor.core.errors import InputError, without_secrets
+from proctor.core.errors import InputError
 from proctor.core.lazy import require
+from proctor.core.secrets import is_key_value_address, with_quoted_password, without_secrets
+from proctor.live.disk import GroupCommit
 from proctor.live.features import parsed
 from proctor.live.records import Outcome
 
-FORMAT, TIMEOUT = 1, 5
+FORMAT = 2
+TIMEOUT = 5
+DEFAULT_NAME = "decider"
 _TABLES = """
 CREATE TABLE IF NOT EXISTS {0}_decisions (number {serial} PRIMARY KEY, token TEXT NOT NULL, time {real} NOT
     NULL, context TEXT NOT NULL, offered TEXT, action TEXT NOT NULL, propensity {real} NOT NULL, arm TEXT NOT
@@ -31,11 +35,21 @@ CREATE TABLE IF NOT EXISTS {0}_events (seq {serial} PRIMARY KEY, time {real} NOT
 CREATE UNIQUE INDEX IF NOT EXISTS {0}_keys ON {0}_events (key) WHERE key IS NOT NULL;
 CREATE TABLE IF NOT EXISTS {0}_snapshot (format INTEGER NOT NULL, seq BIGINT NOT NULL, ledger TEXT, learner
 {blob});
-INSERT INTO {0}_snapshot (format, seq) SELECT {format}, 0 WHERE NOT EXISTS (SELECT 1 FROM {0}_snapshot)"""
-_NEXT = "(SELECT COALESCE(MAX(seq), 0) + 1 FROM {0}_events)"
-_OUTCOME = (
-    "d.number, context, offered, action, propensity, arm, epoch, cohort, episode, step, reward, error, done"
+INSERT INTO {0}_snapshot (format, seq) SELECT 1, 0 WHERE NOT EXISTS (SELECT 1 FROM {0}_snapshot)"""
+_TO_FORMAT_2 = """
+ALTER TABLE {0}_events ADD COLUMN estimated INTEGER;
+ALTER TABLE {0}_events ADD COLUMN lag BIGINT;
+CREATE INDEX {0}_fallbacks ON {0}_decisions (number) WHERE fallback IS NOT NULL;
+UPDATE {0}_snapshot SET format = 2"""
+# Behind a pooler the next transaction on this connection is another client's, so nothing is set for longer.
+_LIMITS = (
+    f"SET LOCAL statement_timeout = '{TIMEOUT}s'; SET LOCAL idle_in_transaction_session_timeout = '30s'; "
 )
+_LOCK = """SELECT pg_advisory_xact_lock(hashtext(?)),
+    set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"""
+_NEXT = "(SELECT COALESCE(MAX(seq), 0) + 1 FROM {0}_events)"
+_OUTCOME = """d.number, context, offered, action, propensity, arm, epoch, cohort, episode, step, reward,
+    error, done, e.time - d.time"""
 _AT_ONCE = 2000
 
 
@@ -48,23 +62,54 @@ class Event(NamedTuple):
     content: Outcome | dict[str, Any]
 
 
-class Store:
-    """`place` is a file, or a `postgresql://` address. Tables are prefixed by `name`, which can be None to
-    open the only decider there. It is for one thread."""
+def is_address(place: str | Path) -> bool:
+    """Say whether this names a server. It may then hold a password, and is never taken for a file's name."""
+    text = str(place).strip()
+    return bool(re.match(r"[\w+]{2,}:/|[^/\s]+:\S+@\w", text)) or is_key_value_address(text)
 
-    def __init__(self, place: str | Path, name: str | None, *, create: bool) -> None:
+
+def _postgres_address(place: str | Path) -> str:
+    text = str(place).strip()
+    if is_key_value_address(text):
+        return text
+    if not re.match(r"postgres(ql)?://", text):
+        raise InputError("a store is a file's path, or an address that starts with postgresql://")
+    return with_quoted_password(text)
+
+
+class Store:
+    """The tables of one decider, in a file or at a PostgreSQL address. It is for one thread.
+
+    A `name` of None opens the only decider there. A store of an older format is migrated if it is opened
+    `for_decider`, and is otherwise read as it is.
+    """
+
+    def __init__(
+        self, place: str | Path, name: str | None, *, create: bool, for_decider: bool = False
+    ) -> None:
         if name is not None and not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
             raise InputError(
                 f"the name {name!r:.60} should be up to 40 small letters, digits and underscores"
             )
-        self.shared = bool(re.match(r"postgres(ql)?://", str(place)))
-        if not self.shared and re.match(r"[\w+]+://", str(place)):
-            raise InputError("a store is a file's path, or an address that starts with postgresql://")
-        self.place = str(place) if self.shared else str(Path(place).expanduser().absolute())
+        self.shared = is_address(place)
+        self.place = _postgres_address(place) if self.shared else str(Path(place).expanduser().absolute())
         self.label = without_secrets(self.place) if self.shared else str(place)
-        self.prefix, self.create = name and f"proctor_{name}", create
+        self.disk = None if self.shared else GroupCommit(Path(self.place))
+        self.create = create
+        self.prefix = f"proctor_{name or DEFAULT_NAME}" if name or create else None
+        self._for_decider = for_decider or create
+        self._format = FORMAT
         self._connection: Any = None
         self._errors: type[Exception] = sqlite3.Error
+
+    @property
+    def name(self) -> str:
+        return (self.prefix or DEFAULT_NAME).removeprefix("proctor_")
+
+    def wait_for_disk(self) -> None:
+        """Return once all events would survive a power cut. Any thread may call it."""
+        if self.disk:
+            self.disk.wait()
 
     def close(self) -> None:
         """It opens again when it is next used."""
@@ -76,7 +121,13 @@ class Store:
         try:
             connection = self._connection or self._connect()
             sql = sql.format(self.prefix)
-            cursor = connection.execute(sql.replace("?", "%s") if self.shared else sql, values)
+            if self.shared:
+                limits = "" if connection.info.transaction_status else _LIMITS
+                cursor = connection.execute(limits + sql.replace("?", "%s"), values)
+                while cursor.nextset():
+                    pass
+            else:
+                cursor = connection.execute(sql, values)
             return cursor.fetchall() if cursor.description else []
         except self._errors as error:
             self.close()
@@ -94,7 +145,7 @@ class Store:
         self.run("BEGIN" if self.shared else "BEGIN IMMEDIATE")
         try:
             if self.shared:
-                self.run("SELECT pg_advisory_xact_lock(hashtext(?))", self.prefix)
+                self.run(_LOCK, self.prefix)
             yield
             self.run("COMMIT")
         except BaseException:
@@ -126,12 +177,23 @@ class Store:
         sql = f"INSERT INTO {{0}}_decisions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,{step})"
         self.run(sql, number, token, time.time(), *fields, fields[-3])
 
-    def reward(self, number: int, token: str, reward: float, error: bool, done: bool) -> bool:
-        """Whether it is the first for a decision that is there. Call it while `writing`."""
-        sql = f"""INSERT INTO {{0}}_events (seq, time, decision, reward, error, done) SELECT {_NEXT}, ?,
-            number, ?, ?, ? FROM {{0}}_decisions WHERE number = ? AND token = ? ON CONFLICT DO NOTHING
-            RETURNING seq"""
-        return bool(self.run(sql, time.time(), reward, int(error), int(done), number, token))
+    def newest(self) -> int:
+        """Return the number of the last decision, or 0."""
+        return int(self.run("SELECT COALESCE(MAX(number), 0) FROM {0}_decisions")[0][0])
+
+    def fallbacks(self) -> int:
+        return int(self.run("SELECT COUNT(*) FROM {0}_decisions WHERE fallback IS NOT NULL")[0][0])
+
+    def reward(
+        self, number: int, token: str, reward: float, error: bool, done: bool, estimated: bool = False
+    ) -> bool:
+        """Store a reward while `writing`, and say whether it is the first for a decision that is there."""
+        lag = "CASE WHEN arm <> 'log' THEN (SELECT MAX(number) FROM {0}_decisions) - number END"
+        sql = f"""INSERT INTO {{0}}_events (seq, time, decision, reward, error, done, estimated, lag)
+            SELECT {_NEXT}, ?, number, ?, ?, ?, ?, {lag} FROM {{0}}_decisions WHERE number = ? AND token = ?
+            ON CONFLICT DO NOTHING RETURNING seq"""
+        flags = int(error), int(done), int(estimated)
+        return bool(self.run(sql, time.time(), reward, *flags, number, token))
 
     def change(self, key: str | None, change: dict[str, Any]) -> bool:
         """Whether it is the first with this key. Call it while `writing`."""
@@ -146,8 +208,9 @@ class Store:
         return bool(number < (self.run("SELECT MIN(number) FROM {0}_decisions")[0][0] or 0))
 
     def events(self, after: int) -> Iterator[Event]:
-        sql = f"""SELECT seq, change, {_OUTCOME} FROM {{0}}_events e LEFT JOIN {{0}}_decisions d ON d.number =
-            e.decision WHERE seq > ? ORDER BY seq LIMIT {_AT_ONCE}"""
+        sql = f"""SELECT seq, change, {self._outcome_columns()} FROM {{0}}_events e
+            LEFT JOIN {{0}}_decisions d ON d.number = e.decision WHERE seq > ?
+            ORDER BY seq LIMIT {_AT_ONCE}"""
         while True:
             rows = self.run(sql, after)
             for after, change, *fields in rows:
@@ -155,11 +218,43 @@ class Store:
             if len(rows) < _AT_ONCE:
                 return
 
-    def unrewarded(self, after: int, before: float) -> list[tuple[int, str, bool]]:
-        """The decisions after this number and before this time: number, token and whether they still wait."""
-        sql = f"""SELECT number, token, seq IS NULL, d.time FROM {{0}}_decisions d LEFT JOIN {{0}}_events e
-            ON d.number = e.decision WHERE number > ? ORDER BY number LIMIT {_AT_ONCE}"""
-        return [row[:3] for row in self.run(sql, after) if row[3] < before]
+    def outcomes(self, after: int, last: int, seq: int) -> Iterator[Outcome]:
+        """Yield these decisions in order, each with its reward if that came before the event `seq`.
+
+        The rest are `silent`. Rewards with no lag were used when they came, and are left out.
+        """
+        sql = f"""SELECT {self._outcome_columns()}, seq FROM {{0}}_decisions d LEFT JOIN {{0}}_events e
+            ON e.decision = d.number AND seq < ? WHERE number > ? AND number <= ?
+            ORDER BY number LIMIT {_AT_ONCE}"""
+        while True:
+            rows = self.run(sql, seq, after, last)
+            for *fields, rewarded_at in rows:
+                outcome = _outcome(fields)
+                after = outcome.number
+                if rewarded_at is None or outcome.lag is not None:
+                    yield outcome
+            if len(rows) < _AT_ONCE:
+                return
+
+    def last_settled(self, after: int, lag: float, since: float) -> int:
+        """Return the end of the run of decisions, from `after` on, of which none still waits for a reward.
+
+        A decision waits if it was made after the time `since`, and fewer than `lag` have been made after it.
+        """
+        newest = self.newest()
+        waits = "number > ? AND time >= ? AND NOT EXISTS (SELECT 1 FROM {0}_events WHERE decision = number)"
+        values = [int(max(after, newest - lag)), max(since, 0.0)]
+        if self.shared:
+            # PostgreSQL gives out a number before its row is written, so a fresh gap may yet be filled.
+            waits += """ OR number > ? AND time > ?
+                AND NOT EXISTS (SELECT 1 FROM {0}_decisions p WHERE p.number = d.number - 1)"""
+            values += [after + 1, time.time() - 2 * TIMEOUT]
+        sql = f"SELECT number FROM {{0}}_decisions d WHERE number > ? AND ({waits}) ORDER BY number LIMIT 1"
+        waiting = self.run(sql, after, *values)
+        if not waiting or waiting[0][0] > newest:
+            return max(after, newest)
+        before = self.run("SELECT MAX(number) FROM {0}_decisions WHERE number < ?", waiting[0][0])[0][0]
+        return max(after, int(before or 0))
 
     def snapshot(self) -> tuple[int, str | None, bytes | None]:
         return self.run("SELECT seq, ledger, learner FROM {0}_snapshot")[0]  # type: ignore[no-any-return]
@@ -168,8 +263,8 @@ class Store:
         sql = "UPDATE {0}_snapshot SET seq = ?, ledger = ?, learner = ? WHERE seq < ? OR ledger IS NULL"
         self.run(sql, seq, ledger, learner, seq)
 
-    def forget(self, before: float) -> None:
-        """Drop the oldest decisions from before this time, up to the first whose reward no snapshot holds."""
+    def forget(self, before: float, joined: int) -> None:
+        """Drop the oldest decisions from before this time, as far as the snapshot holds their outcomes."""
         with self.writing():
             # The sum keeps the database from walking the index of all decisions.
             first = "SELECT MIN(decision + 0) FROM {0}_events WHERE seq >= (SELECT seq FROM {0}_snapshot)"
@@ -177,7 +272,11 @@ class Store:
             if rows:
                 # The last row stays, so that its number is never given again.
                 end = next((number for number, made in rows if made >= before), rows[-1][0])
-                end = min(end, self.run(first)[0][0] or end)
+                end = min(end, joined + 1, self.run(first)[0][0] or end)
+                # A process that is behind then meets a gap, and loads the snapshot in place of joining.
+                kept = self.run("SELECT seq FROM {0}_snapshot")[0][0]
+                self.change(f"join kept {kept}", {})
+                self.run("DELETE FROM {0}_events WHERE key LIKE ? AND seq <= ?", "join %", kept)
                 self.run("DELETE FROM {0}_events WHERE decision < ?", end)
                 self.run("DELETE FROM {0}_decisions WHERE number < ?", end)
 
@@ -189,17 +288,38 @@ class Store:
             names = [
                 found[1] for (table,) in tables if (found := re.fullmatch(r"(proctor_\w+)_snapshot", table))
             ]
-            self.prefix = self.prefix or (names[0] if len(names) == 1 else None)
+            if self.prefix is None and len(names) == 1:
+                self.prefix = names[0]
+            elif self.prefix is None and self._for_decider:
+                self.prefix = f"proctor_{DEFAULT_NAME}"
             if self.prefix not in names:
                 self._create(names)
-            elif (found := self.run("SELECT format FROM {0}_snapshot")[0][0]) > FORMAT:
-                raise InputError(
-                    f"{self.label}: has format {found}, and this Proctor reads up to {FORMAT}; upgrade it"
-                )
+            self._check_format()
         except InputError:
             self.close()
             raise
         return self._connection
+
+    def _check_format(self) -> None:
+        stored = "SELECT format FROM {0}_snapshot"
+        self._format = self.run(stored)[0][0]
+        if self._format > FORMAT:
+            raise InputError(
+                f"{self.label}: has format {self._format}, and this Proctor reads up to {FORMAT}; upgrade it"
+            )
+        if self._format < FORMAT and self._for_decider:
+            with self.writing():
+                if self.run(stored)[0][0] < FORMAT:
+                    if self.shared:
+                        self.run("SET LOCAL statement_timeout = 0")
+                    for statement in _TO_FORMAT_2.split(";"):
+                        self.run(statement)
+            self._format = FORMAT
+
+    def _outcome_columns(self) -> str:
+        if self._connection is None:
+            self.run("SELECT 1")
+        return _OUTCOME + (", estimated, lag" if self._format > 1 else ", 0, NULL")
 
     def _create(self, names: Sequence[str]) -> None:
         if not self.create:
@@ -210,7 +330,7 @@ class Store:
         types = ("BIGSERIAL", "DOUBLE PRECISION", "BYTEA") if self.shared else ("INTEGER", "REAL", "BLOB")
         named = dict(zip(("serial", "real", "blob"), types, strict=True))
         with self.writing():
-            for statement in _TABLES.format("{0}", format=FORMAT, **named).split(";"):
+            for statement in _TABLES.format("{0}", **named).split(";"):
                 self.run(statement)
 
     def _sqlite(self) -> sqlite3.Connection:
@@ -220,8 +340,8 @@ class Store:
         path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(path, TIMEOUT, isolation_level=None, check_same_thread=False)
         try:
-            # A commit then reaches the operating system, which outlives any process, and does not wait for
-            # the disk.
+            # A commit then reaches the operating system, which outlives any process. `GroupCommit` waits for
+            # the disk where that is needed.
             connection.execute("PRAGMA synchronous = NORMAL")
             # Each commit writes whole pages, and rows are small.
             connection.executescript("PRAGMA page_size = 1024; PRAGMA wal_autocheckpoint = 8000")
@@ -243,14 +363,31 @@ class Store:
 
         self._errors = psycopg.Error
         limits = {"connect_timeout": TIMEOUT, "tcp_user_timeout": 1000 * TIMEOUT}
-        connection = psycopg.connect(psycopg.conninfo.make_conninfo(self.place, **limits), autocommit=True)
-        connection.execute(
-            f"SET statement_timeout = '{TIMEOUT}s'; SET idle_in_transaction_session_timeout = '30s'"
-        )
-        return connection
+        address = psycopg.conninfo.make_conninfo(self.place, **limits)
+        # A client cursor sends the limits and the statement together, and prepares nothing on the server.
+        return psycopg.connect(address, autocommit=True, cursor_factory=psycopg.ClientCursor)
 
 
 def _outcome(fields: Sequence[Any]) -> Outcome:
-    number, context, offered, action, *middle, reward, error, done = fields
-    read = parsed(context), offered and parsed(offered), json.loads(action)
-    return Outcome(number, *read, *middle, reward, bool(error), bool(done))  # type: ignore[call-arg]
+    number, context, offered, action, propensity, arm, epoch, cohort, episode, step, *rest = fields
+    reward, error, done, delay, estimated, lag = rest
+    silent = reward is None
+    return Outcome(
+        number,
+        parsed(context),
+        offered and parsed(offered),
+        json.loads(action),
+        propensity,
+        arm,
+        epoch,
+        cohort,
+        episode,
+        step,
+        reward=0.0 if silent else reward,
+        error=bool(error),
+        done=silent or bool(done),
+        estimated=bool(estimated),
+        lag=lag,
+        delay=delay or 0.0,
+        silent=silent,
+    )
