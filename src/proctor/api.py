@@ -50,6 +50,7 @@ def train(
     *,
     overrides: Mapping[str, Any] | None = None,
     resume: bool = False,
+    new_code: bool = False,
     only: str | None = None,
     debug: bool = False,
     device: str = "auto",
@@ -65,6 +66,8 @@ def train(
     `overrides` maps dotted keys to values. `workers` are the processes that play a task's episodes; with
     more than one, a script needs the usual `if __name__ == "__main__"` guard. `on_alert` gets each of the
     monitor's alerts as it is raised. `only` runs one stage of a task's recipe, after those that `out` holds.
+
+    A resume is refused if the verifier's code has changed, unless `new_code` is set.
 
     `ray` is the address of a cluster to play on or, with `ranks`, to learn on in that many processes.
     `shard` splits a language model among the ranks. `profile` reports each stage's time and memory.
@@ -83,7 +86,15 @@ def train(
             _alone(ray, several=bool(ranks or shard))
             with _profiled(run, profile):
                 return agents.train(
-                    data, overrides or {}, source, folder, run, resume=resume, debug=debug, device=device
+                    data,
+                    overrides or {},
+                    source,
+                    folder,
+                    run,
+                    resume=resume,
+                    new_code=new_code,
+                    debug=debug,
+                    device=device,
                 )
         plan, resume = (
             resolve(data, overrides or {}, source, folder, debug=debug),
@@ -99,7 +110,9 @@ def train(
             def work() -> Outcome:
                 search_also(plan.recipe.imports)
                 with joined(), _profiled(run, profile):
-                    return tasks.train(plan, run, means, resume=resume, only=only, on_alert=on_alert)
+                    return tasks.train(
+                        plan, run, means, resume=resume, new_code=new_code, only=only, on_alert=on_alert
+                    )
 
             if not ranks:
                 return work()
@@ -135,11 +148,13 @@ def load(
     An agent comes back whole, and can `learn` on: in `env` if its own had no id, and exactly where it
     stopped with `best=False`. It needs `network` again if it was given one as an object.
     """
-    folder = RunFolder(Path(run))
+    folder = RunFolder.holding(Path(run))
     if "agent" in folder.recipe():
-        return load_agent(folder.path, env, device=device, network=network, best=best)
-    if env is not None or network is not None or not best:
-        raise InputError(f"{run}: trained a task's policy, and env, network and best are for agents")
+        return load_agent(Path(run), env, device=device, network=network, best=best)
+    if env is not None or network is not None or not best or folder.path != Path(run):
+        raise InputError(
+            f"{run}: trained a task's policy, and env, network, best and a file's path are for agents"
+        )
     return tasks.load(folder, tasks.Means(_speaker, device))
 
 

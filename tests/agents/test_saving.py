@@ -86,3 +86,55 @@ def test_the_best_checkpoint_is_kept_when_a_later_one_is_worse(tmp_path):
     step, score = max(reversed(keeper.history), key=lambda entry: entry[1])
     assert keeper.history[-1][1] < 15 < score
     assert (proctor.load(tmp_path).steps, proctor.load(tmp_path, best=False).steps) == (step, agent.steps)
+
+
+def spoil(agent):
+    with torch.no_grad():
+        agent.networks["policy"].actor.bias1[..., 0] = 100
+    return agent
+
+
+def stored_steps(folder):
+    return {path.stem: proctor.load(path).steps for path in folder.glob("checkpoints/agent/*")}
+
+
+def test_learning_on_from_the_best_loses_no_checkpoint(tmp_path):
+    agent = small(PPO, "CartPole-v1").learn(256, KeepBest(tmp_path, every=256))
+    spoil(agent.learn(256)).save(tmp_path)
+    assert stored_steps(tmp_path) == {"best": 256, "last": 512}
+    spoil(proctor.load(tmp_path).learn(64)).save(tmp_path)
+    assert stored_steps(tmp_path) == {"best": 256, "last": 512, "step-320": 320}
+    spoil(proctor.load(tmp_path).learn(512)).save(tmp_path)
+    assert stored_steps(tmp_path) == {"best": 256, "last": 768, "step-320": 320, "step-512": 512}
+    proctor.load(tmp_path, best=False).learn(64).save(tmp_path)
+    assert stored_steps(tmp_path) == {"best": 256, "last": 832, "step-320": 320, "step-512": 512}
+
+
+def test_a_saved_agent_that_beats_the_kept_one_is_the_one_that_loads(tmp_path):
+    agent = PPO("CartPole-v1", seed=0).learn(256, KeepBest(tmp_path, every=256))
+    agent.save(tmp_path)
+    better = proctor.load(tmp_path).learn(10_000)
+    better.save(tmp_path)
+    assert same_weights(proctor.load(tmp_path), better) and len(stored_steps(tmp_path)) == 2
+
+
+def test_a_new_keep_best_does_not_replace_a_better_agent(tmp_path):
+    agent = small(PPO, "CartPole-v1").learn(512, first := KeepBest(tmp_path, every=256))
+    before = stored_steps(tmp_path)
+    spoil(agent).learn(256, second := KeepBest(tmp_path, every=128))
+    assert stored_steps(tmp_path) == before and second.best == first.best
+
+
+@pytest.mark.parametrize(("answer", "stops"), [(np.False_, True), (torch.tensor(False), True), (0, False)])
+def test_any_kind_of_false_from_a_callback_stops_learning(answer, stops):
+    assert (small(PPO, "CartPole-v1").learn(256, lambda agent: answer).steps < 256) == stops
+
+
+def test_a_checkpoint_with_one_flipped_bit_is_refused(tmp_path):
+    small(PPO, "CartPole-v1").save(tmp_path)
+    path = tmp_path / "checkpoints" / "agent" / "last.safetensors"
+    content = path.read_bytes()
+    for damaged in (content[:-1] + bytes([content[-1] ^ 1]), content.replace(b'steps\\", 0', b'steps\\", 1')):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="checksum"):
+            proctor.load(tmp_path)

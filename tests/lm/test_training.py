@@ -13,6 +13,7 @@ from proctor.apps.lp.task import RepairTask
 from proctor.core.problems import tickets
 from proctor.lm.prompt_file import read_prompts
 from proctor.lm.prompts import Prompts
+from proctor.runs.metrics import read_metrics
 from proctor.training.conversation import Spoken
 from proctor.training.rollouts import play
 from tests.toys import results_of
@@ -147,3 +148,20 @@ def test_a_bad_file_of_prompts_is_refused(tmp_path, text, message):
     (tmp_path / "prompts.jsonl").write_text(text)
     with pytest.raises(proctor.InputError, match=message):
         Prompts(tmp_path / "prompts.jsonl", [correct])
+
+
+@pytest.mark.parametrize(("epochs", "minibatches"), [(1, 1), (2, 2)])
+def test_in_bfloat16_nothing_is_clipped_until_the_weights_move(tiny, digits, tmp_path, epochs, minibatches):
+    grpo = {
+        "steps": 2,
+        "objective": "gspo",
+        "micro_batch": 3,
+        "learning_rate": 1e-30,
+        "validation_problems": 2,
+    }
+    plan = recipe(
+        digits, tiny(letters="0123456789"), grpo=grpo | {"epochs": epochs, "minibatches": minibatches}
+    )
+    changes = {"model.dtype": "bfloat16", "model.max_new_tokens": 12, "exam": False}
+    rows = read_metrics(proctor.train(plan, tmp_path / "run", overrides=changes).run)[1:]
+    assert [(row.values["clipped"], row.values["drift"]) for row in rows] == [(0, 0)] * 2

@@ -76,8 +76,11 @@ class Agent(ABC, Generic[Config]):
         self._memory = blank_memory(1)
         self._opened: Environments | None = None
         self._episodes_to_restore: dict[str, Any] | None = None
-        self._folders: set[Path] = set()
-        self._keeps_best_in: set[Path] = set()
+        self._folders: dict[Path, int | None] = {}
+        """The folders that it may write to, each with the mark of the last checkpoint if it descends from
+        that."""
+        self._validators: dict[Path, Callable[[Any], float]] = {}
+        """How a `KeepBest` scores the agents that it keeps in each folder."""
 
         self.networks = nn.ModuleDict()
         self._optimisers: dict[str, FlatAdam] = {}
@@ -111,7 +114,7 @@ class Agent(ABC, Generic[Config]):
                     self._check_networks()
                     self._advance()
                     self._take_stock()
-                    if any([each(self) is False for each in callbacks]):  # noqa: C419 - every callback runs
+                    if any([_is_false(each(self)) for each in callbacks]):  # noqa: C419 - every callback runs
                         break
         finally:
             self._goal = min(self._goal, self.steps)
@@ -326,6 +329,11 @@ class Agent(ABC, Generic[Config]):
             for key, tensor in optimiser.state.items():
                 tensor.copy_(state["optimisers"][name][key])
         self._episodes_to_restore = state["environments"]
+
+
+def _is_false(answer: Any) -> bool:
+    """Say whether a callback returned False, as Python's, NumPy's or torch's boolean."""
+    return (answer.item() if hasattr(answer, "item") and math.prod(answer.shape) == 1 else answer) is False
 
 
 def blank_memory(count: int) -> Array:

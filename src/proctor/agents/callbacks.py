@@ -2,14 +2,14 @@
 
 import math
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from proctor.agents.agent import Agent
-from proctor.agents.evaluation import best_actions, play, seeds_for
-from proctor.agents.saving import save_agent
+from proctor.agents.evaluation import validation_return
+from proctor.agents.saving import check_own, checkpoint, save_best, score_of_best
 from proctor.agents.sources import find_source
 from proctor.core.errors import InputError
+from proctor.runs.folder import RunFolder
 
 
 class KeepBest:
@@ -35,22 +35,30 @@ class KeepBest:
         self.max_episode_steps = max_episode_steps
         self.history: list[tuple[int, float]] = []
         """Each validation's step and mean return."""
+        self._stored_score = -math.inf
         self._source = None if env is None else find_source(env)
 
     @property
     def best(self) -> float:
-        return max((score for _, score in self.history), default=-math.inf)
+        return max([self._stored_score, *(score for _, score in self.history)])
 
     def __call__(self, agent: Agent[Any]) -> bool:
         if agent.steps // self.every <= (self.history[-1][0] // self.every if self.history else 0):
             return True
-        seeds = seeds_for("validation", self.episodes, agent.seed)
-        scores = play(
-            agent, best_actions(agent), self._source or agent._source, seeds, self.max_episode_steps
-        )
-        score = fmean(each["reward"] for each in scores)
-        if self.folder and score >= self.best:
-            save_agent(agent, Path(self.folder), overwrite=False, which="best")
-            agent._keeps_best_in.add(Path(self.folder).resolve())
+        score = self._validate(agent)
+        if self.folder:
+            self._keep(agent, RunFolder(Path(self.folder)), score)
         self.history.append((agent.steps, score))
         return self.stop_at is None or score < self.stop_at
+
+    def _validate(self, agent: Agent[Any]) -> float:
+        return validation_return(agent, self._source or agent._source, self.episodes, self.max_episode_steps)
+
+    def _keep(self, agent: Agent[Any], run: RunFolder, score: float) -> None:
+        check_own(agent, run)
+        if not self.history and checkpoint(run, "best").exists():
+            self._stored_score = score_of_best(agent, run, self._validate)
+        agent._validators[run.path.resolve()] = self._validate
+        if score >= self.best:
+            repeatable = {"episodes": self.episodes, "max_steps": self.max_episode_steps}
+            save_best(agent, run.path, None if self._source else repeatable)

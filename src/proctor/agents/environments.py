@@ -13,9 +13,11 @@ from proctor.agents.observer import Array, Observer
 from proctor.agents.sources import Source, Vector, mask_of
 from proctor.core.errors import InputError
 from proctor.core.problems import digest
+from proctor.core.step_info import BadStep, as_number
 from proctor.core.task import Env
 
 _LONGEST_REPLAY = 100_000
+_PLAIN_NUMBERS = (float, int, np.number)
 _total = np.add.reduce
 
 
@@ -137,7 +139,8 @@ class _OneByOne(Environments):
         rewards, records = np.empty(self.count, np.float32), tokens.tolist()
         terminated, ended = np.zeros(self.count, bool), np.zeros(self.count, bool)
         for index, action in enumerate(self.actions.each(tokens)):
-            observation, rewards[index], is_terminal, is_cut, info = self.envs[index].step(action)
+            observation, reward, is_terminal, is_cut, info = self.envs[index].step(action)
+            rewards[index] = reward if isinstance(reward, _PLAIN_NUMBERS) else self._number(index, reward)
             self._write(successors[index], index, observation, info)
             if len(self._played[index]) < _LONGEST_REPLAY:
                 self._played[index].append(records[index])
@@ -148,6 +151,12 @@ class _OneByOne(Environments):
         for index in over:
             self._begin(index)
         return Step(successors, rewards, terminated, ended, self._everywhere)
+
+    def _number(self, index: int, reward: Any) -> float:
+        try:
+            return as_number("reward", reward)
+        except BadStep as error:
+            raise InputError(f"step {self.steps}: environment {index}: {error}") from None
 
     def _begin(self, index: int, seed: int | None = None) -> None:
         env = self.envs[index]

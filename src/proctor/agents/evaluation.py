@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from itertools import count
 from numbers import Real
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from proctor.agents.observer import Array
 from proctor.agents.sources import Source, mask_of
 from proctor.core.errors import InputError
 from proctor.core.problems import digest, generator
+from proctor.core.step_info import BadStep, as_number, success_in
 from proctor.core.task import Env, Split
 from proctor.runs.terminal import note
 
@@ -61,6 +63,14 @@ def play(
         envs = [stack.enter_context(closing(source.another())) for _ in seeds[:_AT_ONCE]]
         batches = (seeds[start : start + _AT_ONCE] for start in range(0, len(seeds), _AT_ONCE))
         return [score for batch in batches for score in _episodes(agent, player, envs, batch, max_steps)]
+
+
+def validation_return(agent: Agent[Any], source: Source, episodes: int, max_steps: int) -> float:
+    """Return the agent's mean return on its validation episodes."""
+    scores = play(
+        agent, best_actions(agent), source, seeds_for("validation", episodes, agent.seed), max_steps
+    )
+    return fmean(each["reward"] for each in scores)
 
 
 def animate(agent: Agent[Any], source: Source, seed: int, steps: int) -> bytes | None:
@@ -139,14 +149,15 @@ def _episodes(
         for index, action in zip(list(live), actions, strict=True):
             observation, reward, terminated, truncated, info = envs[index].step(action)
             score = scores[index]
-            score["reward"] += float(reward)
             score["episode_length"] += 1
-            if not np.isfinite(score["reward"]):
-                raise InputError(
-                    f"step {score['episode_length']:.0f} of an evaluation gave a non-finite reward: {reward}"
-                )
-            if (verdict := info.get("success", info.get("is_success"))) is not None:
-                score["success"] = float(bool(verdict))
+            try:
+                score["reward"] += as_number("reward", reward)
+                verdict = success_in(info)
+            except BadStep as error:
+                where = f"step {score['episode_length']:.0f} of the evaluation with seed {seeds[index]}"
+                raise InputError(f"{where}: {error}") from None
+            if verdict is not None:
+                score["success"] = float(verdict)
             see(index, observation, info)
             if terminated or truncated or score["episode_length"] >= max_steps:
                 scores[index] = score | _metrics(info) | score

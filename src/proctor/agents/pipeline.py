@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from proctor.agents.agent import Agent
@@ -15,9 +15,17 @@ from proctor.agents.evaluation import (
     play,
     random_actions,
     seeds_for,
+    validation_return,
 )
-from proctor.agents.recipe import Plan, Trial, resolve
-from proctor.agents.saving import checkpoint, load_agent, read_checkpoint, stored_plan, write_checkpoint
+from proctor.agents.recipe import Plan, Recipe, Trial, resolve
+from proctor.agents.saving import (
+    checkpoint,
+    load_agent,
+    read_checkpoint,
+    score_of_best,
+    stored_plan,
+    write_checkpoint,
+)
 from proctor.core.device import threads
 from proctor.core.errors import InputError
 from proctor.exam.report import Outcome, write_report
@@ -40,6 +48,7 @@ def train(
     run: RunFolder,
     *,
     resume: bool,
+    new_code: bool,
     debug: bool,
     device: str,
 ) -> Outcome:
@@ -54,7 +63,7 @@ def train(
         raise InputError(f"{source}: needs an environment; pass --env ID or --env module:factory")
     with (
         closing(plan.build(device=device)) as agent,
-        run.training(plan.recorded(), resume=resume, may_grow="steps"),
+        run.training(plan.recorded(), agent._source.code, resume=resume, may_grow="steps", new_code=new_code),
     ):
         _learn(agent, run, plan)
         return _examine(run, plan, plan.recipe.exam, device)
@@ -78,6 +87,8 @@ def _learn(agent: Agent[Any], run: RunFolder, plan: Plan) -> None:
         content = retrieve(last)
         read_checkpoint(agent, last, content)
         record = content.get("best_score")
+        if record is not None and content.get("code_version", 0) != run.code_version:
+            record = score_of_best(agent, run, partial(_validate, recipe))
     log = MetricLog(run.path)
     log.rewind(agent.name, agent.steps)
     with progress(agent.name, recipe.steps, min(agent.steps, recipe.steps)) as advance:
@@ -85,6 +96,11 @@ def _learn(agent: Agent[Any], run: RunFolder, plan: Plan) -> None:
         agent.learn(max(0, recipe.steps - agent.steps), _Keeper(agent.steps, run, plan, log, record, advance))
     if not last.exists():
         write_checkpoint(agent, run, "last")
+
+
+@span("validating")
+def _validate(recipe: Recipe, agent: Agent[Any]) -> float:
+    return validation_return(agent, agent._source, recipe.validation_episodes, recipe.exam.max_episode_steps)
 
 
 class _Keeper:
@@ -112,16 +128,15 @@ class _Keeper:
 
         metrics = {name: value for name, value in agent.metrics().items() if name != "steps"}
         if passed(recipe.validate_every) or agent.steps >= recipe.steps:
-            seeds = seeds_for("validation", recipe.validation_episodes, agent.seed)
-            with span("validating"):
-                scores = play(agent, best_actions(agent), agent._source, seeds, recipe.exam.max_episode_steps)
-            score = fmean(each["reward"] for each in scores)
+            score = _validate(recipe, agent)
             self.log.append(agent.name, agent.steps, metrics | {"validation/reward": score})
             # On a tie the later agent is kept: at a ceiling such as CartPole's it is the steadier.
             if self.record is None or score >= self.record:
                 self.record = score
                 write_checkpoint(agent, self.run, "best")
-            write_checkpoint(agent, self.run, "last", best_score=self.record)
+            write_checkpoint(
+                agent, self.run, "last", best_score=self.record, code_version=self.run.code_version
+            )
             self.status = f"validation return {score:.4g}"
         elif passed(max(1, recipe.validate_every // _ROWS_PER_VALIDATION)):
             self.log.append(agent.name, agent.steps, metrics)

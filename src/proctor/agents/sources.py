@@ -13,7 +13,8 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from proctor.agents.observer import MASK
 from proctor.core.errors import InputError, nearest
-from proctor.core.importing import import_named
+from proctor.core.importing import code_in, import_named
+from proctor.core.secrets import expand_arguments
 from proctor.core.task import Env
 
 Vector = VectorEnv[Any, Any, Any]
@@ -42,6 +43,19 @@ class Source:
         if isinstance(self.given, VectorEnv):
             return int(self.given.num_envs)
         return 1 if isinstance(self.given, gym.Env) else None
+
+    @property
+    def can_make_more(self) -> bool:
+        is_opaque = isinstance(self.given, VectorEnv) and type(self.given) is not SyncVectorEnv
+        return not (self.given is None or is_opaque)
+
+    @property
+    def code(self) -> list[Any]:
+        """The factory, or the class of a registered environment that is not Gymnasium's own."""
+        with closing(self.another()) as env:
+            kind = type(env.unwrapped)
+        found: list[Any] = [] if kind.__module__.startswith("gymnasium.") else [kind]
+        return found + [import_named(name, "environment") for name in code_in(self.name)]
 
     def for_training(self, count: int) -> list[Env] | Vector:
         given = self.given
@@ -102,6 +116,7 @@ def _size(mask: Any) -> int:
 
 
 def _make(given: Any, keywords: Mapping[str, Any], *, render: bool = False) -> Env:
+    keywords = expand_arguments(keywords, "env_kwargs")
     if isinstance(given, str):
         # Gymnasium's own `module:Name-v0` is an id, and not a factory.
         if ":" not in given or not all(part.isidentifier() for part in given.replace(":", ".").split(".")):

@@ -1,5 +1,6 @@
 """The `proctor` command. Heavy imports wait inside the commands, so that `--help` is quick."""
 
+import io
 import sys
 import warnings
 from importlib.metadata import entry_points
@@ -77,6 +78,9 @@ def train(
     settings: Overrides = None,
     out: Annotated[Path | None, typer.Option(help="The run folder. [default: a new one under runs/]")] = None,
     resume: Resume = False,
+    new_code: Annotated[
+        bool, typer.Option("--new-code", help="Resume although the verifier's code has changed.")
+    ] = False,
     only: Annotated[
         str | None,
         typer.Option(metavar="STAGE", help="Run one stage, after those that the run has finished."),
@@ -111,6 +115,7 @@ def train(
             out,
             overrides=overrides,
             resume=resume,
+            new_code=new_code,
             only=only,
             debug=debug,
             device=device,
@@ -243,6 +248,9 @@ for _point in entry_points(group="proctor.commands"):
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *details, **more: note(f"warning: {message}")
     try:
         app()

@@ -36,6 +36,7 @@ class LanguagePolicy(Policy):
         super().__init__()
         model, self.tokenizer = load_model(settings)
         vars(self)["model"], self.settings, self.max_tokens = model, settings, settings.max_new_tokens
+        self.rounds_coarsely = settings.dtype == "bfloat16"
         self._find_trained()
         core = model.get_base_model() if settings.lora else model
         self.wording = Wording(self.tokenizer, core, settings)

@@ -25,6 +25,8 @@ class Prompts(Task[Row]):
     """Each function in `reward` is a component, and each in `metrics` is measured but not rewarded."""
 
     max_turns = 1
+    step_timeout = None
+    """Each function has a deadline of its own."""
 
     def __init__(
         self,

@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import math
 import numbers
-import signal
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -12,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainSerializer
 
+from proctor.core.deadline import Deadline, Overdue, can_interrupt
 from proctor.core.errors import InputError
 from proctor.core.importing import import_named, name_of
 
@@ -27,10 +27,6 @@ Functions = Annotated[
     PlainSerializer(lambda functions: list(map(name_of, functions)), when_used="json"),
 ]
 """In a recipe: a function, a `module:name`, or a list of those."""
-
-
-class _Overdue(BaseException):
-    """Not an Exception, which a reward function may well catch."""
 
 
 def label(function: Any) -> str:
@@ -59,7 +55,7 @@ def score(
 
     try:
         result = _within(seconds, call)
-    except _Overdue:
+    except Overdue:
         raise failure(f"did not return in {seconds:g} s (task.timeout)") from None
     except (Exception, SystemExit) as error:
         raise failure(f"raised {type(error).__name__}: {error}") from error
@@ -73,26 +69,10 @@ def score(
 
 
 def _within(seconds: float, call: Callable[[], Any]) -> Any:
-    """An alarm also breaks into a regular expression or a vast power. Only a main thread can have one."""
-    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+    if not can_interrupt():
         return _in_a_thread(seconds, call)
-    rung = []
-
-    def ring(*details: object) -> None:
-        rung.append(True)
-        raise _Overdue
-
-    before = signal.signal(signal.SIGALRM, ring)
-    # It rings again, and is remembered, in case a bare `except` swallows it.
-    timer = signal.setitimer(signal.ITIMER_REAL, seconds, 0.1)
-    try:
-        result = call()
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, *timer)
-        signal.signal(signal.SIGALRM, before)
-    if rung:
-        raise _Overdue
-    return result
+    with Deadline(seconds) as deadline:
+        return deadline.call(call)
 
 
 def _in_a_thread(seconds: float, call: Callable[[], Any]) -> Any:
@@ -108,5 +88,5 @@ def _in_a_thread(seconds: float, call: Callable[[], Any]) -> Any:
     thread.start()
     thread.join(seconds)
     if not future.done():
-        raise _Overdue
+        raise Overdue
     return future.result()

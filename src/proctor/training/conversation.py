@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from proctor.core.rules import baselines_of, tricks_of
+from proctor.core.step_info import BadStep
 from proctor.core.task import Env, Rule, Split, Task
 from proctor.core.text import WELL_FORMED, Messages, Replies, TextView
 
@@ -54,6 +55,8 @@ class Spoken(Task[Any]):
         self.inner, self.view, self.actions = inner, view, actions
         self.levels, self.success_name, self.max_turns = inner.levels, inner.success_name, inner.max_turns
         self.weights, self.costs = {WELL_FORMED: 0.1, **inner.weights}, inner.costs
+        self.step_timeout = inner.step_timeout
+        self.problems_are_immutable = inner.problems_are_immutable
 
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Any:
         return self.inner.draw(level, split, rng)
@@ -69,10 +72,13 @@ class Spoken(Task[Any]):
 
     def expert(self) -> Rule | None:
         expert = self.inner.expert()
-        return expert and partial(_voiced, expert)
+        return expert and partial(_voiced_readably, "the expert", expert)
 
     def baselines(self) -> Mapping[str, Rule]:
-        return {name: partial(_voiced, rule) for name, rule in baselines_of(self.inner, self.actions).items()}
+        return {
+            name: partial(_voiced_readably, f"the baseline '{name}'", rule)
+            for name, rule in baselines_of(self.inner, self.actions).items()
+        }
 
     def tricks(self) -> Mapping[str, Rule]:
         return {name: partial(_voiced, rule) for name, rule in tricks_of(self.inner, self.actions).items()}
@@ -80,3 +86,17 @@ class Spoken(Task[Any]):
 
 def _voiced(rule: Rule, env: Conversation, chat: Messages, rng: np.random.Generator) -> str:
     return env.view.spell(env.inner, rule(env.inner, env.seen, rng))
+
+
+def _voiced_readably(
+    who: str, rule: Rule, env: Conversation, chat: Messages, rng: np.random.Generator
+) -> str:
+    """A malformed reply would otherwise be cloned, or make a baseline look weak."""
+    reply = _voiced(rule, env, chat, rng)
+    action = env.view.parse(env.inner, reply)
+    if action is None or not env.inner.action_space.contains(action):
+        raise BadStep(
+            f"{who} replies {reply!r:.200}, which the text view's parse reads as {action!r:.60}; "
+            "mend spell or parse"
+        )
+    return reply

@@ -7,6 +7,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from proctor.core.episode import Episode
 from proctor.core.errors import InputError, nearest
+from proctor.core.guard import draw
 from proctor.core.problems import Ticket, digest, once, tickets
 from proctor.core.rules import baselines_of
 from proctor.core.settings import Settings
@@ -61,7 +62,7 @@ def _distinct(workers: Workers, problems: Sequence[Ticket]) -> Sequence[Ticket]:
 
 
 def _identities(trainee: Trainee, batch: Sequence[Ticket]) -> list[int | None]:
-    identities = (trainee.task.identity(ticket.draw(trainee.task)) for ticket in batch)
+    identities = (trainee.task.identity(draw(trainee.task, ticket)) for ticket in batch)
     return [None if identity is None else digest(identity) for identity in identities]
 
 
@@ -69,7 +70,7 @@ def _answer(
     policies: Mapping[str, Weights], baselines: Sequence[str], trainee: Trainee, batch: Sequence[Ticket]
 ) -> list[dict[str, Episode]]:
     task = trainee.task
-    problems = [ticket.draw(task) for ticket in batch]
+    problems = [draw(task, ticket) for ticket in batch]
     groups = {}
     for name, weights in policies.items():
         set_weights(trainee.policy, weights)

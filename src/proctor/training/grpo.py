@@ -86,6 +86,8 @@ class Reinforcement:
         """Leave the policy with the weights that earned the most on validation problems."""
         settings, supervisor, done = self.settings, self.supervisor, self.checkpoints.position.step
         status = ""
+        levels = settings.validation_levels or self.context.levels
+        self.checkpoints.rescore_best(lambda: self._validate(levels)["reward"], self.context.run.code_version)
         with progress(STAGE, settings.steps, max(0, done)) as advance:
             for step in range(done + 1, settings.steps + 1):
                 if supervisor.journal.stopped_at is not None:
@@ -94,7 +96,7 @@ class Reinforcement:
                 metrics, score = self.learn(step) if step else {}, None
                 due = step % settings.validate_every == 0 or step == settings.steps
                 if due or supervisor.intervened:
-                    held_out = self._validate(settings.validation_levels or self.context.levels)
+                    held_out = self._validate(levels)
                     metrics |= {f"validation/{name}": value for name, value in held_out.items()}
                     score, status = held_out["reward"], f"validation reward {held_out['reward']:.3f}"
                 metrics |= supervisor.follow_curriculum(step, self._validate if due else None)
@@ -168,23 +170,37 @@ class Reinforcement:
         )
 
         rate = settings.learning_rate * settings.decay ** (step - 1) * self.supervisor.caution
-        self.optimiser.param_groups[0]["lr"], size, updates = rate, settings.group_size, []
+        self.optimiser.param_groups[0]["lr"] = rate
+        size = settings.group_size
+        epochs = [
+            np.array_split(rng.permutation(len(groups)), min(settings.minibatches, len(groups)))
+            for _ in range(settings.epochs)
+        ]
+        if self.policy.rounds_coarsely:
+            # Rounding depends on what shares a pass, so every epoch keeps the first one's minibatches.
+            epochs = epochs[:1] * settings.epochs
+        minibatches = [
+            [lesson for index in chosen for lesson in lessons[index * size : (index + 1) * size]]
+            for epoch in epochs
+            for chosen in epoch
+        ]
+        updates = []
         with seeded(self.context.seed, STAGE, step):
-            for _ in range(settings.epochs):
-                for chosen in np.array_split(
-                    rng.permutation(len(groups)), min(settings.minibatches, len(groups))
-                ):
-                    own = [
-                        lesson for index in chosen for lesson in lessons[index * size : (index + 1) * size]
-                    ]
-                    work = partial(accumulate, self.policy, objective, own)
-                    figures = ranks.summed(partial(self.micro_batch.run, work, len(own)))
-                    norm = descend(
-                        self.policy, self.optimiser, settings.max_grad_norm, f"{STAGE}, step {step}"
-                    )
-                    updates.append({"grad_norm": norm, **figures})
+            # The first minibatch needs no pass of its own for this, as nothing has been updated before it.
+            for minibatch in minibatches[1 : len(epochs[0])] if self.policy.rounds_coarsely else ():
+                with torch.no_grad():
+                    self._accumulate(minibatch)
+            for minibatch in minibatches:
+                figures = self._accumulate(minibatch)
+                norm = descend(self.policy, self.optimiser, settings.max_grad_norm, f"{STAGE}, step {step}")
+                updates.append({"grad_norm": norm, **figures})
         names = dict.fromkeys(name for update in updates for name in update)
         return {name: fmean(update.get(name, 0.0) for update in updates) for name in names}
+
+    def _accumulate(self, lessons: Sequence[Lesson]) -> dict[str, float]:
+        work = partial(accumulate, self.policy, self.objective, lessons)
+        run = partial(self.micro_batch.run, work, len(lessons), measure=torch.is_grad_enabled())
+        return ranks.summed(run)
 
     def _anchored(self, reference: Reference, lessons: Sequence[Lesson]) -> list[Lesson]:
         return self.micro_batch.run(partial(reference.anchored, lessons), len(lessons), measure=False)

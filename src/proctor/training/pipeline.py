@@ -59,6 +59,7 @@ def train(
     means: Means,
     *,
     resume: bool,
+    new_code: bool,
     only: str | None,
     on_alert: Callable[[Alert], object] | None,
 ) -> Outcome:
@@ -66,7 +67,10 @@ def train(
     with _working(plan, means) as pool:
         stages = _stages(plan, pool.trainee)
         stages = stages if only is None else _up_to(only, stages, run)
-        with ranks.held_once(run.training(plan.recorded(), resume=resume, may_grow="grpo.steps")):
+        holding = run.training(
+            plan.recorded(), plan.task.code, resume=resume, may_grow="grpo.steps", new_code=new_code
+        )
+        with ranks.held_once(holding):
             on_alert = on_alert and ranks.once(on_alert)
             context = Context(run, MetricLog(run.path), pool.trainee, pool, _levels(plan, pool), on_alert)
             if _train(context, plan, stages) and recipe.exam and "exam" in stages:
@@ -95,7 +99,7 @@ def load(run: RunFolder, means: Means) -> TrainedPolicy:
             validate(LanguageModel, model | {"lora": model["lora"] or None}, str(run.path))
         )
     else:
-        policy = stored(run).trainee().policy
+        policy = stored(run, needs_secrets=False).trainee().policy
     load_weights(run.best_policy(), policy)
     return TrainedPolicy(policy.to(choose_device(means.device)))
 
@@ -185,5 +189,5 @@ def _working(plan: Plan, means: Means) -> Iterator[Workers]:
             yield workers
 
 
-def stored(run: RunFolder) -> Plan:
-    return resolve(run.recipe(), {}, str(run.path / "recipe.yaml"), run.path)
+def stored(run: RunFolder, *, needs_secrets: bool = True) -> Plan:
+    return resolve(run.recipe(), {}, str(run.path / "recipe.yaml"), run.path, needs_secrets=needs_secrets)

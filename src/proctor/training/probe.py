@@ -6,6 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from proctor.core.episode import Group
+from proctor.core.guard import draw
 from proctor.core.problems import Ticket
 from proctor.core.rules import baselines_of, tricks_of
 from proctor.core.task import Rule
@@ -79,7 +80,7 @@ def _experts(trainee: Trainee) -> Mapping[str, Rule]:
 
 def _play(trainee: Trainee, tickets: Sequence[Ticket]) -> list[dict[str, Group]]:
     task = trainee.task
-    problems = [ticket.draw(task) for ticket in tickets]
+    problems = [draw(task, ticket) for ticket in tickets]
     rules = {**tricks_of(task, trainee.actions), **_experts(trainee)}
     played = {name: play(task, rule, tickets, problems) for name, rule in rules.items()}
     return [

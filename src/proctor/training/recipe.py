@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from proctor.core.errors import InputError, nearest
 from proctor.core.importing import code_in, script_of, search_also
@@ -69,6 +69,8 @@ class Recipe(Settings):
     """Problems that one worker plays in step, with one forward pass a turn for all their episodes."""
     threads: PositiveInt | None = None
     """Torch's CPU threads in each process: by default one, and for a language model all."""
+    step_timeout: PositiveFloat | None = None
+    """The most seconds for one step of an episode. By default the task's own limit, which is usually 60."""
     model: LanguageModel | None = None
     """A language model to train, in place of the task's network."""
     rewards: dict[str, float] = Field(default_factory=dict)
@@ -137,7 +139,7 @@ class Plan:
         """Build the task, and check that it has what the recipe asks of it."""
         recipe = self.recipe
         speaking = partial(speaker, recipe.model) if speaker and recipe.model else None
-        trainee = Trainee(Blueprint(self.task, recipe.seed, recipe.rewards, speaking))
+        trainee = Trainee(Blueprint(self.task, recipe.seed, recipe.rewards, speaking, recipe.step_timeout))
         taught = [level for phase in recipe.curriculum or () for level in phase.levels]
         taught += [goal.level for phase in recipe.curriculum or () for goal in phase.goals]
         for key, wanted, offered in (
@@ -169,6 +171,7 @@ def resolve(
     folder: Path | None,
     *,
     debug: bool = False,
+    needs_secrets: bool = True,
 ) -> Plan:
     """Check a recipe. `folder` is where its file lies; `debug` shrinks whatever the overrides leave unset."""
     shrunk = data.get("debug") or {}
@@ -199,7 +202,7 @@ def resolve(
         imports = (script.parent if script else folder or Path()) / (recipe.imports or "")
         recipe = recipe.model_copy(update={"imports": imports.resolve()})
     search_also(recipe.imports)
-    return Plan(recipe, find_task(name, arguments, folder, source), source)
+    return Plan(recipe, find_task(name, arguments, folder, source, needs_secrets=needs_secrets), source)
 
 
 def _suited_to(model: LanguageModel, data: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:

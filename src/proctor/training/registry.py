@@ -7,10 +7,11 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import BaseModel, ConfigDict, SecretStr, create_model
 
 from proctor.core.errors import InputError, nearest
-from proctor.core.importing import import_named, name_of
+from proctor.core.importing import code_in, import_named, name_of
+from proctor.core.secrets import expand_arguments, has_variables, is_secret
 from proctor.core.task import Task
 from proctor.runs.recipes import validate
 
@@ -25,8 +26,20 @@ class TaskSpec:
     recorded: Mapping[str, Any]
     """The settings, defaults included, as a recipe writes them."""
 
+    @property
+    def code(self) -> list[Any]:
+        """The task's class, and the functions among its settings."""
+        return [self.kind, *filter(callable, code_in(self.settings))]
 
-def find_task(name: str | type, settings: Mapping[str, Any], folder: Path | None, source: str) -> TaskSpec:
+
+def find_task(
+    name: str | type,
+    settings: Mapping[str, Any],
+    folder: Path | None,
+    source: str,
+    *,
+    needs_secrets: bool = True,
+) -> TaskSpec:
     """The task with this registered name, `module:Class` path or class. `folder` is the recipe's."""
     kind = _imported(name, source) if isinstance(name, str) else name
     if not (isinstance(kind, type) and issubclass(kind, Task)):
@@ -35,11 +48,20 @@ def find_task(name: str | type, settings: Mapping[str, Any], folder: Path | None
         raise InputError(
             f"{source}: {kind.__name__} must define {' and '.join(sorted(kind.__abstractmethods__))}"
         )
-    checked = validate(_schema(kind), settings, source, prefix="task.")
+    checked = validate(
+        _schema(kind), expand_arguments(settings, source, required=needs_secrets), source, prefix="task."
+    )
     paths = {key: located(value, folder) for key, value in checked if isinstance(value, Path)}
     checked = checked.model_copy(update=paths)
     label = name if isinstance(name, str) else name_of(kind)
-    return TaskSpec(label, kind, dict(checked), checked.model_dump(mode="json"))
+    recorded = checked.model_dump(mode="json")
+    recorded |= {
+        key: value.get_secret_value()
+        for key, value in checked
+        if isinstance(value, SecretStr) and is_secret(key, "*" * 9)
+    }
+    recorded |= {key: value for key, value in settings.items() if has_variables(value)}
+    return TaskSpec(label, kind, dict(checked), recorded)
 
 
 def _imported(name: str, source: str) -> object:

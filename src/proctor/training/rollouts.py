@@ -1,6 +1,5 @@
 """Playing episodes in step, so that one forward pass serves all that are live."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from proctor.core.deadline import Deadline
 from proctor.core.episode import Episode, Group, Turn
-from proctor.core.errors import InputError
+from proctor.core.guard import draw, fresh_copy, guarded
 from proctor.core.observations import snapshot
 from proctor.core.policy import Policy
 from proctor.core.problems import Ticket, generator
+from proctor.core.step_info import metrics_in, rewards_in, success_in
 from proctor.core.task import Rule, Task
 
 
@@ -29,16 +30,17 @@ def play(
 
     Pass `problems` where the tickets have been drawn already.
     """
-    problems = [ticket.draw(task) for ticket in tickets] if problems is None else problems
-    groups = [
-        [_Attempt(task, problem, ticket.seed, member) for member in range(size)]
-        for ticket, problem in zip(tickets, problems, strict=True)
-    ]
-    live = [attempt for group in groups for attempt in group]
-    while live:
-        for attempt, turn in zip(live, _turns(player, live, sample), strict=True):
-            attempt.take(turn)
-        live = [attempt for attempt in live if not attempt.over]
+    problems = [draw(task, ticket) for ticket in tickets] if problems is None else problems
+    with Deadline(task.step_timeout) as deadline:
+        groups = [
+            [_Attempt(task, ticket, problem, member, deadline) for member in range(size)]
+            for ticket, problem in zip(tickets, problems, strict=True)
+        ]
+        live = [attempt for group in groups for attempt in group]
+        while live:
+            for attempt, turn in zip(live, _turns(player, live, sample), strict=True):
+                attempt.take(turn)
+            live = [attempt for attempt in live if not attempt.over]
     return [
         Group(ticket.level, tuple(attempt.episode() for attempt in group))
         for ticket, group in zip(tickets, groups, strict=True)
@@ -61,51 +63,64 @@ def mean_scores(episodes: Sequence[Episode]) -> dict[str, float]:
 class _Attempt:
     """An episode under way."""
 
-    def __init__(self, task: Task[Any], problem: Any, seed: int, member: int) -> None:
-        self.task, self.env = task, task.env(problem)
-        self.rng = generator("actions", seed, member)
-        self.observation = snapshot(self.env.reset(seed=seed % 2**32)[0])
+    def __init__(
+        self, task: Task[Any], ticket: Ticket, problem: Any, member: int, deadline: Deadline
+    ) -> None:
+        self.task = task
+        self.ticket = ticket
+        self.problem = problem
+        self.deadline = deadline
+        self.rng = generator("actions", ticket.seed, member)
         self.turns: list[Turn] = []
         self.rewards: dict[str, float] = {}
         self.metrics: dict[str, float] = {}
         self.success: bool | None = None
         self.over = self.truncated = False
+        guarded(deadline, lambda: self._where("the reset"), self._reset)
+
+    def ask(self, rule: Rule) -> Turn:
+        arguments = self.env, snapshot(self.observation), self.rng
+        action = guarded(self.deadline, lambda: self._where("a scripted policy"), rule, *arguments)
+        return Turn(self.observation, snapshot(action))
 
     def take(self, turn: Turn) -> None:
-        observation, reward, terminated, truncated, info = self.env.step(turn.action)
-        self.observation = snapshot(observation)
-        self.turns.append(replace(turn, note=str(info["note"])) if "note" in info else turn)
-        for name, value in info.get("rewards", {"reward": reward}).items():
-            weight = self.task.weights.get(name, 1.0)
-            totals = self.rewards if weight else self.metrics
-            totals[name] = totals.get(name, 0.0) + (weight or 1.0) * self._finite(name, value)
-        self.metrics.update(
-            {name: self._finite(name, value) for name, value in info.get("metrics", {}).items()}
+        number = len(self.turns) + 1
+        guarded(
+            self.deadline, lambda: self._where(f"turn {number}, action {turn.action!r:.80}"), self._step, turn
         )
-        if "success" in info:
-            self.success = bool(info["success"])
-        self.truncated = not terminated and bool(truncated or len(self.turns) >= self.task.max_turns)
-        self.over = bool(terminated) or self.truncated
-        if self.over:
-            self.env.close()
 
     def episode(self) -> Episode:
         truncated = self.truncated or any(turn.cut for turn in self.turns)
         return Episode(tuple(self.turns), self.rewards, self.metrics, self.success, truncated)
 
-    def _finite(self, name: str, value: Any) -> float:
-        if value is None or not math.isfinite(value):
-            raise InputError(
-                f"{type(self.task).__name__}: '{name}' is {value} on turn {len(self.turns)}, after "
-                f"the action {self.turns[-1].action!r:.80}; rewards and metrics must be finite numbers"
-            )
-        return float(value)
+    def _reset(self) -> None:
+        self.env = self.task.env(fresh_copy(self.task, self.ticket, self.problem))
+        observation, _ = self.env.reset(seed=self.ticket.seed % 2**32)
+        self.observation = snapshot(observation)
+
+    def _step(self, turn: Turn) -> None:
+        observation, reward, terminated, truncated, info = self.env.step(snapshot(turn.action))
+        self.observation = snapshot(observation)
+        self.turns.append(replace(turn, note=str(info["note"])) if "note" in info else turn)
+        for name, value in rewards_in(reward, info).items():
+            weight = self.task.weights.get(name, 1.0)
+            totals = self.rewards if weight else self.metrics
+            totals[name] = totals.get(name, 0.0) + (weight or 1.0) * value
+        self.metrics |= metrics_in(info)
+        if (verdict := success_in(info)) is not None:
+            self.success = verdict
+        self.truncated = not terminated and bool(truncated or len(self.turns) >= self.task.max_turns)
+        self.over = bool(terminated) or self.truncated
+        if self.over:
+            self.env.close()
+
+    def _where(self, what: str) -> str:
+        problem = " ".join(repr(self.problem)[:200].split())
+        return f"{type(self.task).__name__}, on {self.ticket}, {problem}\n  {what}"
 
 
 def _turns(player: Policy | Rule, live: Sequence[_Attempt], sample: bool) -> list[Turn]:
     if isinstance(player, Policy):
         rngs = [attempt.rng for attempt in live] if sample else None
         return player.act([attempt.observation for attempt in live], rngs)
-    return [
-        Turn(attempt.observation, player(attempt.env, attempt.observation, attempt.rng)) for attempt in live
-    ]
+    return [attempt.ask(player) for attempt in live]

@@ -13,6 +13,7 @@ from proctor.core import ranks
 from proctor.core.device import seeded
 from proctor.core.episode import Episode, Turn
 from proctor.core.errors import InputError, nearest
+from proctor.core.guard import draw, fresh_copy
 from proctor.core.problems import Ticket, generator
 from proctor.core.settings import Settings
 from proctor.core.task import Split
@@ -191,4 +192,8 @@ def _batches(examples: Sequence[Example], size: int) -> Iterator[Sequence[Exampl
 
 def _examples(name: str, trainee: Trainee, tickets: Sequence[Ticket]) -> list[list[Any]]:
     make = trainee.stages[name].examples
-    return [list(make(ticket.draw(trainee.task), generator("examples", ticket.seed))) for ticket in tickets]
+    task = trainee.task
+    return [
+        list(make(fresh_copy(task, ticket, draw(task, ticket)), generator("examples", ticket.seed)))
+        for ticket in tickets
+    ]

@@ -1,9 +1,10 @@
 """Steers reinforcement learning by its curriculum and its monitor, and saves both with each checkpoint."""
 
 from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
 
 from proctor.core.episode import Group
-from proctor.core.errors import nearest
+from proctor.core.errors import InputError, nearest
 from proctor.core.problems import Mix
 from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.journal import Journal
@@ -23,7 +24,6 @@ class Supervisor:
         monitoring: Monitoring | None,
     ) -> None:
         self.context, self.checkpoints = context, checkpoints
-        self._unseen = set(context.trainee.blueprint.rewards)
         self.responses = monitoring.responses if monitoring else {}
         self.journal = Journal.model_validate(
             checkpoints.extras.get("journal") or Journal.read(context.run.path)
@@ -61,11 +61,8 @@ class Supervisor:
     def review(
         self, step: int, groups: Sequence[Group], scores: Mapping[str, float], figures: Mapping[str, float]
     ) -> None:
-        self._unseen -= {name.removeprefix("reward/") for name in scores}
-        if step == 1 and self._unseen:
-            paid = [name.removeprefix("reward/") for name in scores if name.startswith("reward/")]
-            for name in sorted(self._unseen):
-                note(f"warning: rewards: no episode has had a component '{name}'; {nearest(name, paid)}")
+        if step == 1:
+            self._check_reward_names(scores)
         alerts = self.monitor.review(tally(step, groups, scores, figures), groups) if self.monitor else []
         self.journal.alerts += alerts
         self._alerted, self.intervened = bool(alerts), any(alert.response != "warn" for alert in alerts)
@@ -97,3 +94,13 @@ class Supervisor:
             self.checkpoints.save(step, score, extras)
             self.checkpoints.keep_marks(self.watch.marks)
             self.journal.write(self.context.run.path)
+
+    def _check_reward_names(self, scores: Mapping[str, float]) -> None:
+        """Stop for a weight that is plainly misspelt. Any other may be for a component that is seldom
+        paid."""
+        paid = [name.removeprefix("reward/") for name in scores if name.startswith("reward/")]
+        for name in sorted(self.context.trainee.unknown_rewards - {*paid, *scores}):
+            message = f"rewards: no episode has had a component '{name}'; {nearest(name, paid)}"
+            if not paid or get_close_matches(name.lower(), map(str.lower, paid), cutoff=0.75):
+                raise InputError(f"{message}\nIf it is only seldom paid, name it in the task's `weights`.")
+            note(f"warning: {message}")

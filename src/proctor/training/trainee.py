@@ -11,6 +11,7 @@ from torch import nn
 
 from proctor.core.device import seeded
 from proctor.core.errors import InputError
+from proctor.core.guard import draw, fresh_copy
 from proctor.core.policy import NetworkPolicy, Policy
 from proctor.core.problems import tickets
 from proctor.core.text import Replies
@@ -29,6 +30,7 @@ class Blueprint:
     seed: int
     rewards: Mapping[str, float] = field(default_factory=dict)
     speaker: Callable[[], Policy] | None = None
+    step_timeout: float | None = None
 
 
 class Trainee:
@@ -41,7 +43,10 @@ class Trainee:
         with seeded(self.seed, "weights"):
             self.task = task = self.spec.kind(**self.spec.settings)
             self.stages = {stage.name: stage for stage in task.stages()}
-            with closing(task.env(tickets("train", task.levels, 1, "spaces")[0].draw(task))) as env:
+            if blueprint.step_timeout:
+                task.step_timeout = blueprint.step_timeout
+            (first,) = tickets("train", task.levels, 1, "spaces")
+            with closing(task.env(fresh_copy(task, first, draw(task, first)))) as env:
                 self.actions = env.action_space
             if blueprint.speaker is None:
                 if isinstance(self.actions, Replies):
@@ -52,6 +57,8 @@ class Trainee:
             else:
                 self._put_into_words()
                 self.policy = blueprint.speaker()
+        self.unknown_rewards = blueprint.rewards.keys() - self.task.weights.keys()
+        """The recipe's weights for components that the task does not declare."""
         self.task.weights = {**self.task.weights, **blueprint.rewards}
         for name in self.stages:
             if name in _RESERVED or not name.isidentifier():

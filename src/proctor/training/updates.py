@@ -18,13 +18,15 @@ from proctor.ops.objective import Objective, token_losses, token_weights, turn_a
 from proctor.training.gradients import backward
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lesson:
     """An episode to learn from. `anchors` are each turn's log-probabilities under the starting policy."""
 
     episode: Episode
     advantage: float
     anchors: Sequence[NDArray[Any]] | None = None
+    old_log_probs: Sequence[NDArray[Any]] | None = None
+    """Each turn's, before this step's updates. The first pass of `accumulate` sets them."""
 
 
 class Reference:
@@ -88,7 +90,10 @@ def accumulate(
         own, rows = [lessons[index] for index in part], torch.isin(owners, torch.tensor(part))
         turns = [turn for each in own for turn in each.episode.turns]
         log_probs, mask = policy.log_probs(turns)
-        sampled = _padded([turn.log_probs for turn in turns], log_probs, mask)
+        _keep_old_log_probs(own, log_probs, mask, from_this_pass=policy.rounds_coarsely)
+        if not torch.is_grad_enabled():
+            continue
+        sampled = _padded([row for each in own for row in each.old_log_probs or ()], log_probs, mask)
         anchors = (
             _padded([row for each in own for row in each.anchors or ()], log_probs, mask)
             if objective.kl
@@ -109,6 +114,16 @@ def accumulate(
         for name, values in figures.items():
             totals[name] += values[mask].sum().item() / counts.sum().item()
     return dict(totals)
+
+
+def _keep_old_log_probs(
+    lessons: Sequence[Lesson], log_probs: Tensor, mask: Tensor, *, from_this_pass: bool
+) -> None:
+    if from_this_pass:
+        rows = map(np.compress, mask.cpu().numpy(), log_probs.detach().cpu().numpy())
+    for lesson in lessons:
+        own: list[Any] = [next(rows) if from_this_pass else turn.log_probs for turn in lesson.episode.turns]
+        lesson.old_log_probs = lesson.old_log_probs or own
 
 
 def _owners(lessons: Sequence[Lesson]) -> Tensor:

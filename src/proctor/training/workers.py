@@ -9,8 +9,9 @@ import torch
 
 from proctor.core import ranks
 from proctor.core.device import one_blas_thread, seeded
+from proctor.core.errors import InputError
 from proctor.core.problems import Ticket
-from proctor.core.processes import AHEAD, Pool
+from proctor.core.processes import AHEAD, Pool, WorkerDied
 from proctor.training.trainee import Blueprint, Trainee, Weights, set_weights, weights_of
 
 Result = TypeVar("Result")
@@ -48,7 +49,22 @@ class Workers:
         if self.pool is None:
             return map(partial(_run, job, self.trainee), batches)
         shared = self._name, self.trainee.blueprint, self.threads, job, weights_of(self.trainee.networks)
-        return self.pool.map(_run_remotely, shared, batches)
+        return _naming_the_fatal(partial(self.pool.map, _run_remotely, shared), batches)
+
+
+def _naming_the_fatal(
+    run: Callable[[Sequence[Sequence[Ticket]]], Iterator[Result]], batches: Sequence[Sequence[Ticket]]
+) -> Iterator[Result]:
+    """Run the batches. If one kills its worker, try its problems singly to find the one that does."""
+    try:
+        yield from run(batches)
+    except WorkerDied as death:
+        for ticket in death.item:
+            try:
+                list(run([[ticket]]))
+            except WorkerDied:
+                raise InputError(f"on {ticket}, {death}") from None
+        raise InputError(f"on {death.item[0]} or a later one of its batch, {death}") from None
 
 
 def _run(job: Job[Result], trainee: Trainee, batch: Sequence[Ticket]) -> Result:

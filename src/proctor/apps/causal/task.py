@@ -43,6 +43,8 @@ class CausalTask(Task[Problem]):
     levels = (*LEVELS, *(level + _CHOICE for level in LEVELS), *FAMILIES)
     success_name = "regret under 5%"
     weights, costs = WEIGHTS, ("regret", "tried_regret", "running_regret")
+    problems_are_immutable = True
+    step_timeout = None
 
     def __init__(
         self,

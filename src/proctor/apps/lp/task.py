@@ -30,6 +30,8 @@ class RepairTask(Task[Problem]):
     levels = (*GRADES, *LEVELS)
     success_name = "true recovery"
     weights, costs = WEIGHTS, ("steps", "conflict_named")
+    problems_are_immutable = True
+    step_timeout = None
 
     def __init__(
         self, models: Path | None = None, reward: Preset = "default", sudden_death: bool = False

@@ -32,6 +32,8 @@ class Planning(Task[Request]):
     """What both planning tasks share. The network starts from `start`: `shipped`, a run, or None."""
 
     success_name, weights, max_turns = "right plan", WEIGHTS, MAX_STEPS * (MAX_STEPS + 3) // 2
+    problems_are_immutable = True
+    step_timeout = None
 
     def __init__(
         self,
