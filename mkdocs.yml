@@ -33,5 +33,6 @@ nav:
       - formats.md
       - benchmarks.md
       - troubleshooting.md
+      - CHANGELOG.md
       - architecture.md
       - contributing.md

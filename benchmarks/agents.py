@@ -94,14 +94,16 @@ def options(data: Path) -> Iterator[Figure]:
 
 
 def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
-    """Steps a second on one thread, after a warm-up. The two take turns, so both meet the same noise."""
+    """Measure steps a second on one thread and the same Python environments. The two libraries take turns."""
     if device == "cuda" and not torch.cuda.is_available():
         return
     env, steps, target, shared, own = EQUAL[agent]
     rates = []
     with threads(1):
         for seed in SEEDS:
-            ours = KINDS[agent](env, seed=seed, device=device, preset=False, threads=1, **shared, **own)
+            # By its id, ours would get Gymnasium's vectorised CartPole, which the peer cannot use.
+            plain = partial(gym.make, env)
+            ours = KINDS[agent](plain, seed=seed, device=device, preset=False, threads=1, **shared, **own)
             pair = (
                 ours.learn(max(steps, 200)),
                 Peer(agent, env, seed, device, **shared).learn(max(steps, 200)),
@@ -144,20 +146,20 @@ def _peer_return(case: Case, seed: int) -> float:
 
 
 def _timed(agent: Any, steps: int) -> tuple[int, float]:
-    before, start = _real_steps(agent), time.perf_counter()
+    before = agent.steps
+    start = time.perf_counter()
     agent.learn(steps)
-    return _real_steps(agent) - before, time.perf_counter() - start
-
-
-def _real_steps(agent: Any) -> int:
-    """A native vector environment spends a step on each reset. Ours is not credited with those."""
-    return int(agent.steps - (0 if isinstance(agent, Peer) or agent.settings.n_envs == 1 else agent.episodes))
+    return agent.steps - before, time.perf_counter() - start
 
 
 def _seconds_to_goal(case: Case, job: tuple[bool, int]) -> float:
     """A run that never gets there counts as its whole length if it is the peer's, and as endless if ours."""
     is_peer, seed = job
-    make: Any = partial(Peer, case.agent, **case.zoo or {}) if is_peer else KINDS[case.agent]
+    make: Any = partial(Peer, case.agent, **case.zoo or {})
+    if not is_peer:
+        # The same Python environments as the peer's, with the settings that are tuned for this one.
+        tuned = preset_for(case.agent, case.env)
+        make = lambda env, **options: KINDS[case.agent](partial(gym.make, env), **tuned, **options)  # noqa: E731
     make(case.env, seed=0, device="cpu").learn(1)  # so that neither pays for its imports
     start, checked, reached = time.perf_counter(), 0, False
 

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 from proctor.exam.statistics import Estimate
 
+RESULTS = Path(__file__).with_name("results.json")
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -54,18 +56,29 @@ def main(description: str | None, usual: Measurements, on_request: Measurements 
     parser.add_argument("--json", action="store_true", help="print one JSON object a figure")
     parser.add_argument("--only", choices=known, action="append", metavar="NAME")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of public data")
+    parser.add_argument("--store", action="store_true", help="update those figures that results.json holds")
     options = parser.parse_args()
     for names, measure in (measurements if options.only else usual).items():
         if wanted := set(names).intersection(options.only or names):
             for figure in measure(options.data):
                 if figure.name in wanted:
-                    _print(
-                        json.loads(
-                            json.dumps(vars(figure), default=lambda number: number.item()),
-                            parse_float=_rounded,
-                        ),
-                        options.json,
-                    )
+                    text = json.dumps(vars(figure), default=lambda number: number.item())
+                    record = json.loads(text, parse_float=_rounded)
+                    _print(record, options.json)
+                    if options.store:
+                        _store(record)
+
+
+def stored_results() -> dict[str, Any]:
+    """Return the last measurement of each figure that the README shows."""
+    return dict(json.loads(RESULTS.read_bytes()))
+
+
+def _store(record: dict[str, Any]) -> None:
+    results = stored_results()
+    if record["name"] in results:
+        results[record["name"]] = {key: record[key] for key in ("value", "baseline", "details")}
+        RESULTS.write_text(json.dumps(results, indent=1) + "\n")
 
 
 def _rounded(text: str) -> float:

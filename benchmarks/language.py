@@ -21,7 +21,10 @@ from examples.largest import MODEL, recipe
 from proctor.exam.statistics import estimate
 from proctor.runs.metrics import read_metrics
 
-GROUPS, GROUP_SIZE, NEW_TOKENS, STEPS = 2, 8, 12, 3
+GROUPS = 1
+GROUP_SIZE = 8
+NEW_TOKENS = 128
+STEPS = 3
 _WORDS = "the a ship river king dog road night city storm door song old red cold found lost near under with"
 
 

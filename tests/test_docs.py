@@ -5,6 +5,7 @@ import shutil
 import pytest
 import yaml
 
+from benchmarks import headlines
 from proctor.training.recipe import resolve
 from tests.conftest import ROOT
 from tests.lm.conftest import tiny  # noqa: F401
@@ -53,3 +54,17 @@ def test_the_recipe_reference_follows_the_schemas():
 def test_the_shown_recipe_is_valid():
     shown = yaml.safe_load(dict(blocks(ROOT / "docs" / "runs.md"))["yaml"])
     assert resolve(shown, {}, "shown", ROOT / "examples").recipe.grpo.objective.dynamic_sampling
+
+
+def test_the_readme_and_the_benchmarks_page_show_the_stored_results():
+    assert headlines.table() in headlines.README.read_text("utf-8"), (
+        "run python -m benchmarks.headlines --readme"
+    )
+    sections = (ROOT / "docs" / "benchmarks.md").read_text("utf-8").split("\n## ")
+    for row in headlines.HEADLINES:
+        (section,) = (each for each in sections if each.startswith(row.section))
+        for number in row.numbers:
+            assert re.search(rf"(?<![\d.]){re.escape(number.rstrip('%'))}(?!\.?\d)", section), (
+                row.measure,
+                number,
+            )

@@ -59,3 +59,14 @@ def test_a_stored_decider_goes_on_from_its_snapshot_and_its_later_events(stored)
     assert decider.reward(expected(stored, "waiting"), 1.0)
     chosen = [decider.choose({"size": size, "note": "a few plain words"}) for size in (-1, 1)]
     assert [[each.action, round(each.propensity, 6)] for each in chosen] == expected(stored, "choices")
+
+
+def test_an_agent_and_a_decider_of_format_2_go_on(tmp_path):
+    stored = shutil.copytree(ROOT / "tests" / "stored" / "2", tmp_path / "stored")
+    agent = proctor.load(stored / "agent")
+    assert agent.act([1.0, 0.0, 0.5]).tolist() == pytest.approx(expected(stored, "action"), abs=1e-5)
+    assert agent.learn(64).steps == 192
+    decider = proctor.Decider(stored / "decisions.db")
+    assert (decider.status()["decisions"], decider.status()["rewards"]) == (43, 42)
+    assert decider.reward(expected(stored, "waiting"), 1.0)
+    assert [decider.choose({"size": size}).proposed for size in (-1, 1)] == expected(stored, "proposed")

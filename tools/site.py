@@ -11,6 +11,7 @@ _ROOT = Path(__file__).parent.parent
 def on_files(files: Files, config: Any) -> Files:
     front = (_ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
     files.append(File.generated(config, "index.md", content=front))
+    files.append(File.generated(config, "CHANGELOG.md", abs_src_path=str(_ROOT / "CHANGELOG.md")))
     for path in filter(Path.is_file, (_ROOT / "examples").iterdir()):
         files.append(File.generated(config, f"examples/{path.name}", abs_src_path=str(path)))
     return files

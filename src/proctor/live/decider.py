@@ -150,7 +150,7 @@ class Decider:
 
         Return False for a repeat, and for a decision that is past `retention` or could not be logged. `error`
         counts towards the guard. `done` is False for all but the last step of an episode. An `estimated`
-        reward is a guess, which teaches the learner and is no evidence for a promotion.
+        reward is a guess, which teaches the learner, is no evidence for a promotion, and does not wait for the disk.
         """
         if not isinstance(value, Real | Decimal | np.bool_) or not abs(float(value)) <= _LARGEST_REWARD:
             raise InputError(f"a reward should be a finite number, not {value!r:.60}")
@@ -166,7 +166,8 @@ class Decider:
                 # The reward is stored, whatever happens now.
                 with suppress(OSError):
                     self._replica.after_reward(number)
-            self._store.wait_for_disk()
+            if not estimated:
+                self._store.wait_for_disk()
         metrics.of(metrics.REWARDS, self.name, "stored" if stored else "ignored").inc()
         return stored
 

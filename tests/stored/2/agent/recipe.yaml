@@ -1,0 +1,36 @@
+version: 1
+agent: ppo
+env: Pendulum-v1
+seed: 0
+steps: 128
+preset: false
+validate_every: 10000
+validation_episodes: 10
+exam:
+  episodes: 100
+  seed: 0
+  max_episode_steps: 10000
+n_envs: 2
+gamma: 0.99
+learning_rate: 0.0006
+schedule: constant
+schedule_steps: 100000
+max_grad_norm: 0.5
+net_arch:
+- 4
+activation: tanh
+normalize_observations: true
+threads: null
+cuda_graphs: true
+gae_lambda: 0.95
+ent_coef: 0.0
+vf_coef: 0.5
+shared_trunk: false
+n_steps: 32
+batch_size: 128
+n_epochs: 10
+clip_range: 0.2
+clip_schedule: constant
+target_kl: null
+normalize_advantage: true
+normalize_rewards: true
