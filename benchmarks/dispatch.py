@@ -1,4 +1,4 @@
-"""Dispatch on unseen traces, in the simulator and on real process pools."""
+"""What learning adds to the strongest simple dispatch rule, in the simulator and on real process pools."""
 
 import math
 import multiprocessing
@@ -19,6 +19,7 @@ import proctor
 from benchmarks.figures import Figure, interval, main
 from benchmarks.runs import SEEDS
 from proctor.apps.dispatch import Dispatcher
+from proctor.apps.dispatch.ledger import DELAY, Features
 from proctor.apps.dispatch.network import learned_rule
 from proctor.apps.dispatch.rules import RULES, Rule
 from proctor.apps.dispatch.simulator import completion_times
@@ -47,37 +48,52 @@ def worlds(name: str, count: int, fewest: int, most: int, jobs: int = 300) -> li
     return [draw_world(rng, draw_trace(rng, jobs), int(rng.integers(fewest, most + 1))) for rng in streams]
 
 
-def figures(prefix: str, times: Mapping[str, list[float]]) -> Iterator[Figure]:
-    """The share by which the mean completion time, over all jobs, is below a rule's."""
-    ours = np.array([times[name] for name in policies()])
-
-    def saving(rule: str) -> list[float | None]:
-        def share(learned: Scores, theirs: Scores) -> float:
-            return float(1 - learned.mean() / theirs.mean())
-
-        return interval(bootstrap(share, ours, np.array([times[rule]]))[0])
-
-    shared = {"seeds": ours.mean(axis=1).tolist(), "traces": ours.shape[1]}
-    shared |= {"saving_on_least_loaded_quickest": saving("least-loaded-quickest")}
-    for rule, least in (("least-loaded", 0.2), ("shortest-delay", 0.0)):
-        saved = saving(rule)
-        name, target = f"{prefix}_{rule.replace('-', '_')}", f"at least {least:.0%} below {rule}"
-        met = (saved[0] or 0) >= least
-        yield Figure(name, float(ours.mean()), fmean(times[rule]), target, met, {"saving": saved, **shared})
+def untrained(features: Features) -> int:
+    """What the network does before training: the shortest expected delay, with ties going to the first."""
+    return int(features[:, DELAY].argmin())
 
 
-def simulated(prefix: str, problems: list[World]) -> Iterator[Figure]:
-    players = {**policies(), **RULES}
-    yield from figures(
-        prefix,
-        {name: [fmean(completion_times(each, rule)) for each in problems] for name, rule in players.items()},
+BASELINES: Mapping[str, Rule] = {**RULES, "untrained": untrained}
+
+
+def figure(name: str, condition: str, times: Mapping[str, list[float]]) -> Figure:
+    """The share by which the learned policies' mean completion time is below the strongest baseline's."""
+    learned = np.array([times[each] for each in times if each not in BASELINES])
+
+    def share(ours: Scores, theirs: Scores) -> float:
+        return float(1 - ours.mean() / theirs.mean())
+
+    savings = {rule: interval(bootstrap(share, learned, np.array([times[rule]]))[0]) for rule in BASELINES}
+    strongest = min(BASELINES, key=lambda rule: fmean(times[rule]))
+    saving, low, _ = savings[strongest]
+    details = {
+        "interval": savings[strongest],
+        "strongest_baseline": strongest,
+        "condition": condition,
+        "savings": savings,
+        "seconds": {player: fmean(own) for player, own in times.items()},
+    }
+    return Figure(name, saving or 0.0, 0.0, "above 0 by its interval", (low or 0) > 0, details)
+
+
+def simulated(name: str, stream: str, count: int, nodes: tuple[int, int], jobs: int) -> Iterator[Figure]:
+    problems = worlds(stream, count, *nodes, jobs)
+    players = {**policies(), **BASELINES}
+    times = {
+        player: [fmean(completion_times(each, rule)) for each in problems] for player, rule in players.items()
+    }
+    condition = (
+        f"simulated: {count} unseen traces of {jobs:,} jobs on {nodes[0]} to {nodes[1]} nodes, "
+        "from the generator that training uses"
     )
+    yield figure(name, condition, times)
 
 
 def on_pools(_: Path) -> Iterator[Figure]:
-    players = {**policies(), **RULES}
+    players = {**policies(), **BASELINES}
     rows = [race(world, players) for world in worlds("pools", 12, 3, 6)]
-    yield from figures("pools", {name: [row[name] for row in rows] for name in players})
+    condition = "real process pools whose jobs sleep: 12 generated traces of 300 jobs on 3 to 6 nodes"
+    yield figure("pools_saving", condition, {name: [row[name] for row in rows] for name in players})
 
 
 def race(world: World, players: Mapping[str, Rule]) -> dict[str, float]:
@@ -133,16 +149,12 @@ def _download(job: int) -> None:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def _names(prefix: str) -> tuple[str, str]:
-    return f"{prefix}_least_loaded", f"{prefix}_shortest_delay"
-
-
 if __name__ == "__main__":
     main(
         __doc__,
         {
-            _names("traces"): lambda _: simulated("traces", worlds("traces", 200, 2, 12)),
-            _names("many_nodes"): lambda _: simulated("many_nodes", worlds("many", 20, 24, 48, jobs=1500)),
-            _names("pools"): on_pools,
+            ("traces_saving",): lambda _: simulated("traces_saving", "traces", 200, (2, 12), 300),
+            ("many_nodes_saving",): lambda _: simulated("many_nodes_saving", "many", 20, (24, 48), 1500),
+            ("pools_saving",): on_pools,
         },
     )
