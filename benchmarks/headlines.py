@@ -97,7 +97,7 @@ HEADLINES = (
         "Dispatch",
         "Jobs' mean completion time",
         "{traces_saving[value]:.1%} lower",
-        "The best rule: shortest expected delay",
+        "Shortest expected delay, which is the untrained network",
         "Simulated clusters of 2 to 12 nodes. On real process pools it is a tie",
     ),
     Headline(

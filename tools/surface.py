@@ -2,12 +2,15 @@
 
 import inspect
 import pkgutil
+import re
 from collections.abc import Iterator
 from importlib import import_module
+from importlib.metadata import distribution
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from prometheus_client import REGISTRY
 from typer.main import get_command
 
 import proctor
@@ -15,8 +18,30 @@ from proctor.apps.router.config import Config, Provider
 from proctor.apps.router.server import application
 from proctor.cli.main import app
 from proctor.runs.recipes import builtin_recipes
+from tools import reference
 
 LIST = Path(__file__).parent.parent / "tests" / "stored" / "api.txt"
+_DOCUMENTED = (
+    "proctor.agents.evaluation:split_of_seed",
+    "proctor.apps.dispatch.env:Cluster",
+    "proctor.apps.dispatch.network:NodeScorer",
+    "proctor.apps.documents.env:PageEnv",
+    "proctor.apps.orchestration.env:rehearsal",
+    "proctor.apps.orchestration.sample:orchestrator",
+    "proctor.apps.orchestration.sample:requests",
+)
+"""These are not exported, but the manual shows them, or stored recipes name them."""
+_RESULTS = {
+    "a run's result": "proctor.exam.report:Outcome",
+    "an exam": "proctor.exam.results:Exam",
+    "an estimate": "proctor.exam.statistics:Estimate",
+    "causal advice": "proctor.apps.causal.advice:Advice",
+    "an LP repair": "proctor.apps.lp.repairing:Repair",
+    "a conversion": "proctor.apps.documents.results:Conversion",
+    "a plan's run": "proctor.graphs.execution:RunReport",
+    "an orchestrated request": "proctor.apps.orchestration.running:Outcome",
+}
+"""What public functions return. The fields are public, and the names of the classes are not."""
 
 
 def promises() -> set[str]:
@@ -28,14 +53,25 @@ def promises() -> set[str]:
     for package in map(import_module, ["proctor", *apps]):
         for name in getattr(package, "__all__", ()):
             found.update(_object(f"{package.__name__}.{name}", getattr(package, name)))
+    for path in _DOCUMENTED:
+        found.update(_signature(path.replace(":", "."), pkgutil.resolve_name(path)))
+    for label, path in _RESULTS.items():
+        found.update(f"{label}.{member}" for member in _members(pkgutil.resolve_name(path)))
+    found.update(f"entry point group {each.group}" for each in distribution("proctor-rl").entry_points)
+    found.update(f"metric {each.name}" for each in REGISTRY.collect() if each.name.startswith("proctor_"))
+    found.update(f"recipe key {key}" for key in re.findall(r"(?m)^\| `(\w+)` \|", reference.page()))
     return found
+
+
+def _members(kind: type) -> set[str]:
+    owners = [each for each in kind.__mro__ if each.__module__.startswith("proctor.")]
+    members = {member for owner in owners for member in (*vars(owner), *inspect.get_annotations(owner))}
+    return {each for each in members if not each.startswith(("_", "model_"))}
 
 
 def _object(name: str, value: Any) -> Iterator[str]:
     yield from _signature(name, value)
-    owners = [each for each in getattr(value, "__mro__", ()) if each.__module__.startswith("proctor.")]
-    members = {member for owner in owners for member in (*vars(owner), *inspect.get_annotations(owner))}
-    for member in (each for each in members if not each.startswith(("_", "model_"))):
+    for member in _members(value) if isinstance(value, type) else ():
         found = getattr(value, member, None)
         yield from _signature(f"{name}.{member}", found if inspect.isroutine(found) else None)
 
