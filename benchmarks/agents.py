@@ -16,12 +16,12 @@ import torch
 from benchmarks.figures import Figure, Measurement, in_parallel, interval, main
 from benchmarks.peers import CASES, Case, Peer
 from benchmarks.runs import SEEDS
+from proctor.agents.algorithms.options import OptionsSettings
+from proctor.agents.algorithms.ppo import PPOSettings
+from proctor.agents.algorithms.registry import KINDS
 from proctor.agents.evaluation import seeds_for
-from proctor.agents.kinds import KINDS
-from proctor.agents.options import OptionsSettings
-from proctor.agents.ppo import PPOSettings
 from proctor.agents.settings import preset_for
-from proctor.core.device import threads
+from proctor.core.nets.device import threads
 from proctor.core.task import Split
 from proctor.exam.statistics import estimate
 

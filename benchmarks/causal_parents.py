@@ -12,14 +12,14 @@ import pandas as pd
 from benchmarks.causal_runs import full_runs, trained
 from benchmarks.figures import Figure, Measurement, in_parallel, interval
 from benchmarks.runs import SEEDS
-from proctor.apps.causal.advisers import Beliefs
-from proctor.apps.causal.dag import DagScore
-from proctor.apps.causal.generators import LEVELS, Kind, Style, random_world
-from proctor.apps.causal.networks import load_surrogate
-from proctor.apps.causal.records import Array, Flags, Records, parent_f1
-from proctor.apps.causal.tables import standard_table
-from proctor.core.problems import generator
-from proctor.exam.resampling import contrast, mean_of
+from proctor.apps.causal.acquisition.acquisition_rules import Beliefs
+from proctor.apps.causal.data.dataset import Array, Flags, Records, parent_f1
+from proctor.apps.causal.discovery.order_mcmc import DagScore
+from proctor.apps.causal.scm.random_scm import LEVELS, Kind, Style, random_world
+from proctor.apps.causal.scm.sampling import standard_table
+from proctor.apps.causal.training.loading import load_surrogate
+from proctor.core.splits import generator
+from proctor.exam.bootstrap import contrast, mean_of
 
 SIZES, WORLDS, DAG_WORLDS = (5, 10, 20, 30), 300, 50
 _REAGENTS = {"aktinhib": "akt", "g0076": "pkc", "psitect": "pip2", "u0126": "mek", "ly": "pip3"}

@@ -11,14 +11,14 @@ import numpy as np
 from benchmarks.causal_runs import FOLDER, full_runs
 from benchmarks.figures import Figure, Measurement, in_parallel, interval
 from benchmarks.runs import SEEDS
-from proctor.apps.causal import scoreboard
-from proctor.apps.causal.bench import examine
-from proctor.apps.causal.known import CLASSICS
-from proctor.apps.causal.task import FAMILIES
-from proctor.exam.resampling import Scores, contrast, holm, mean_of
+from proctor.apps.causal.bench import results
+from proctor.apps.causal.bench.evaluate import examine
+from proctor.apps.causal.scm.literature import CLASSICS
+from proctor.apps.causal.training.task import FAMILIES
+from proctor.exam.bootstrap import Scores, contrast, holm, mean_of
 from proctor.exam.results import Exam
 from proctor.exam.statistics import paired_difference
-from proctor.runs.files import write_atomically
+from proctor.runs.atomic import write_atomically
 
 PROBLEMS, SLOW_PROBLEMS = 30, 15
 RIVALS: Mapping[str, dict[str, Any]] = {
@@ -130,7 +130,7 @@ def _draw(data: Path) -> None:
             for player, rows in _sheets(data)[group, family].items():
                 scores.setdefault(player, []).extend(rows[:SLOW_PROBLEMS])
     levels = [family for family in FAMILIES for _ in range(SLOW_PROBLEMS)]
-    write_atomically(FOLDER / "regret.png", scoreboard.curves(Exam("causal", scores, levels)))
+    write_atomically(FOLDER / "regret.png", results.curves(Exam("causal", scores, levels)))
 
 
 MEASUREMENTS: dict[object, Measurement] = {

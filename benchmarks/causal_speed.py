@@ -14,13 +14,13 @@ from sklearn.neural_network import MLPRegressor
 
 from benchmarks.figures import Figure, Measurement, in_parallel
 from proctor.apps.causal import suggest
-from proctor.apps.causal.generators import Style, random_world
-from proctor.apps.causal.problems import Problem, random_problem
-from proctor.apps.causal.records import Array, Records, parent_f1
-from proctor.apps.causal.rivals.parent_scale import ParentScale
-from proctor.apps.causal.tables import standard_table
-from proctor.core.device import threads
-from proctor.core.problems import generator
+from proctor.apps.causal.baselines.parent_scale import ParentScale
+from proctor.apps.causal.data.dataset import Array, Records, parent_f1
+from proctor.apps.causal.scm.problems import Problem, random_problem
+from proctor.apps.causal.scm.random_scm import Style, random_world
+from proctor.apps.causal.scm.sampling import standard_table
+from proctor.core.nets.device import threads
+from proctor.core.splits import generator
 
 _FOLD_FITS = 2 * 10 * 5
 """PARENT_SCALE's two regressors, on each fold of each bootstrap."""

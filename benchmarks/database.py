@@ -14,7 +14,7 @@ from benchmarks.runs import SEEDS
 from proctor.apps.database import PostgreSQLOptimizer
 from proctor.apps.database.knobs import Setting, setting_at
 from proctor.apps.database.trials import Bench, Trial
-from proctor.exam.resampling import Scores, contrast
+from proctor.exam.bootstrap import Scores, contrast
 from tests import servers
 
 SCHEMA = """

@@ -19,13 +19,13 @@ import proctor
 from benchmarks.figures import Figure, interval, main
 from benchmarks.runs import SEEDS
 from proctor.apps.dispatch import Dispatcher
-from proctor.apps.dispatch.ledger import DELAY, Features
+from proctor.apps.dispatch.heuristics import RULES, Rule
 from proctor.apps.dispatch.network import learned_rule
-from proctor.apps.dispatch.rules import RULES, Rule
+from proctor.apps.dispatch.node_stats import DELAY, Features
+from proctor.apps.dispatch.scenarios import World, draw_trace, draw_world
 from proctor.apps.dispatch.simulator import completion_times
-from proctor.apps.dispatch.worlds import World, draw_trace, draw_world
-from proctor.core.problems import generator
-from proctor.exam.resampling import Scores, bootstrap
+from proctor.core.splits import generator
+from proctor.exam.bootstrap import Scores, bootstrap
 
 FOLDER = Path("runs/bench-dispatch")
 _TICK = 0.1

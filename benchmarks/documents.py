@@ -14,16 +14,16 @@ import proctor
 from benchmarks.figures import Figure, Measurements, interval
 from benchmarks.runs import SEEDS
 from proctor.apps.documents import Converter, Page
-from proctor.apps.documents.clues import look_at
-from proctor.apps.documents.decisions import ACTIONS, RULES, Attempt, Constraint, Policy, Progress
+from proctor.apps.documents.data.recorded_results import Surveyed, read_survey
+from proctor.apps.documents.data.synthetic_pages import kind_at, specimen
 from proctor.apps.documents.env import PageEnv
-from proctor.apps.documents.policies import find_policy
+from proctor.apps.documents.policy.loading import find_policy
+from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, Attempt, Constraint, Policy, Progress
 from proctor.apps.documents.readers import embedded, inspection
-from proctor.apps.documents.specimens import kind_at, specimen
-from proctor.apps.documents.strategies import SEATS
-from proctor.apps.documents.survey import Surveyed, read_survey
-from proctor.apps.documents.wording import accuracy, tidy
-from proctor.exam.resampling import Scores, bootstrap, contrast, mean_of
+from proctor.apps.documents.readers.page_features import look_at
+from proctor.apps.documents.readers.strategies import SEATS
+from proctor.apps.documents.readers.text_accuracy import accuracy, tidy
+from proctor.exam.bootstrap import Scores, bootstrap, contrast, mean_of
 
 _USUAL = Constraint()
 

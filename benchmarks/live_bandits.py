@@ -15,12 +15,12 @@ from vowpalwabbit import Workspace
 
 from benchmarks.figures import Figure, interval
 from benchmarks.runs import SEEDS
-from proctor.core.problems import generator
-from proctor.exam.resampling import contrast, mean_of
-from proctor.live.bandits import KINDS
+from proctor.core.splits import generator
+from proctor.exam.bootstrap import contrast, mean_of
 from proctor.live.decider import Decider
-from proctor.live.evaluation import Log
-from proctor.live.logs import read_log
+from proctor.live.deployment.off_policy_evaluation import Log
+from proctor.live.learners.bandits import KINDS
+from proctor.live.log_reader import read_log
 
 Round = Callable[[list[float], int], bool]
 """Chooses for these pixels, learns whether that was the digit, and says so."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.figures import Figure, in_parallel
 from proctor.live.decider import Decider
-from proctor.live.disk import GroupCommit
+from proctor.live.log.group_commit import GroupCommit
 
 # By segment and action. The first action is the usual default, and each segment has one that is twice as
 # good.

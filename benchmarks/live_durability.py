@@ -12,8 +12,8 @@ import numpy as np
 
 from benchmarks.figures import Figure
 from proctor.live.decider import Decider
-from proctor.live.learners import Bandits
-from proctor.live.logs import read_log
+from proctor.live.learners.interface import Bandits
+from proctor.live.log_reader import read_log
 
 
 def killed(

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure, in_parallel
-from proctor.core.problems import generator
+from proctor.core.splits import generator
 from proctor.live.arguments import Arguments
-from proctor.live.ledger import Ledger
-from proctor.live.records import Outcome
-from proctor.live.store import Event, Store
+from proctor.live.log.store import Event, Store
+from proctor.live.state import Ledger
+from proctor.live.values.records import Outcome
 
 SIMULATIONS = 200
 

@@ -16,10 +16,10 @@ import pandas as pd
 from benchmarks.figures import Figure, interval
 from benchmarks.runs import SEEDS
 from proctor.apps.router.chat import context_of
-from proctor.core.problems import generator
-from proctor.exam.resampling import Scores, bootstrap
+from proctor.core.splits import generator
+from proctor.exam.bootstrap import Scores, bootstrap
 from proctor.live.decider import Decider
-from proctor.live.learners import Bandits
+from proctor.live.learners.interface import Bandits
 from tests import servers
 
 _STREAMS, _CHUNKS = 100, 50

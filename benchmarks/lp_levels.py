@@ -11,17 +11,17 @@ import numpy as np
 import proctor
 from benchmarks.figures import Figure, in_parallel, interval
 from benchmarks.lp_real import calibration_error
-from proctor.apps.lp.bench import examine, problems_of
-from proctor.apps.lp.repairers import find_repairer, likeliest, load_policy
-from proctor.apps.lp.scoreboard import MEASURES, by_grade
+from proctor.apps.lp.bench.evaluate import examine, problems_of
+from proctor.apps.lp.bench.results import MEASURES, by_grade
+from proctor.apps.lp.policies.loading import find_repairer, likeliest, load_policy
 from proctor.apps.lp.task import RepairTask, follow
-from proctor.core.problems import Ticket, tickets
-from proctor.exam.resampling import contrast
+from proctor.core.rollouts.collect import play
+from proctor.core.splits import Ticket, tickets
+from proctor.exam.bootstrap import contrast
 from proctor.exam.results import Exam
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Journal
 from proctor.runs.metrics import read_metrics
-from proctor.training.rollouts import play
 
 PROBLEMS = problems_of((), 200, 0)
 RUNS = [Path("runs", "benchmark", f"lp-repair-full-{seed}") for seed in (0, 1, 2)]

@@ -11,16 +11,16 @@ import numpy as np
 
 from benchmarks.figures import Figure, in_parallel, interval
 from proctor.apps.lp import explain, repair
-from proctor.apps.lp.faults import FaultKind, value_at
-from proctor.apps.lp.files import read_model
-from proctor.apps.lp.levels import BUDGET
-from proctor.apps.lp.model import AT_LEAST, AT_MOST, EQUAL, Change, Edit, Model, Step
-from proctor.apps.lp.reference import differences
-from proctor.apps.lp.repairers import find_repairer
-from proctor.apps.lp.saboteur import Saboteur
-from proctor.apps.lp.solver import Solver
-from proctor.apps.lp.workbench import Workbench
-from proctor.core.problems import generator
+from proctor.apps.lp.api.reference_diff import differences
+from proctor.apps.lp.env.repair_state import Workbench
+from proctor.apps.lp.formats.files import read_model
+from proctor.apps.lp.model.faults import FaultKind, value_at
+from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, EQUAL, Change, Edit, Model, Step
+from proctor.apps.lp.policies.loading import find_repairer
+from proctor.apps.lp.problems.levels import BUDGET
+from proctor.apps.lp.problems.saboteur import Saboteur
+from proctor.apps.lp.solvers.highs import Solver
+from proctor.core.splits import generator
 from proctor.exam.statistics import estimate, paired_difference
 
 FAULTS_PER_KIND = 3

@@ -16,12 +16,12 @@ from benchmarks.runs import SEEDS
 from proctor.agents.agent import Agent
 from proctor.agents.evaluation import seeds_for
 from proctor.apps.orchestration import sample
+from proctor.apps.orchestration.call_cache import to_completion
 from proctor.apps.orchestration.env import Rehearsal, rehearsal
+from proctor.apps.orchestration.execution import run_route
 from proctor.apps.orchestration.routes import ADAPTIVE, DIRECT, PARALLEL, PATTERNS, Draft, Route
-from proctor.apps.orchestration.running import run_route
-from proctor.apps.orchestration.tape import to_completion
-from proctor.core.problems import generator
-from proctor.exam.resampling import contrast
+from proctor.core.splits import generator
+from proctor.exam.bootstrap import contrast
 from proctor.runs.recipes import find_recipe, read_recipe
 
 FOLDER, REQUESTS = Path("runs/bench-orchestration"), 1500

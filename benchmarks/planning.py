@@ -13,10 +13,11 @@ import numpy as np
 
 from benchmarks import planning_learning as learning
 from benchmarks.figures import Figure, main
-from proctor.apps.planning import HTDAGPlanner, Plan, encoder, run_plan, schedule
-from proctor.apps.planning.network import load_policy
-from proctor.apps.planning.public import PublicPlanning
-from proctor.core.problems import generator
+from proctor.apps.planning import HTDAGPlanner, Plan, run_plan, schedule
+from proctor.apps.planning.language import embeddings
+from proctor.apps.planning.policy.network import load_policy
+from proctor.apps.planning.training.public_datasets import PublicPlanning
+from proctor.core.splits import generator
 
 
 def asynchow(data: Path) -> Iterator[Figure]:
@@ -60,7 +61,7 @@ def executor(data: Path) -> Iterator[Figure]:
 
 def latency(data: Path) -> Iterator[Figure]:
     """In milliseconds. A plan is timed whole, from the text to the checked plan, on 200 exam requests."""
-    weights, text_encoder = _timed(load_policy, None), _timed(encoder.model.__wrapped__)
+    weights, text_encoder = _timed(load_policy, None), _timed(embeddings.model.__wrapped__)
     yield Figure("weights_load_ms", weights, None, "< 100", weights < 100, {"encoder_ms": text_encoder})
     task = PublicPlanning(data / "planning", ("ultratool", "seal"))
     for name, most in (("ultratool", 50), ("seal", 500)):

@@ -10,16 +10,16 @@ import numpy as np
 
 from benchmarks.figures import Figure, in_parallel, interval
 from benchmarks.runs import SEEDS, finished
-from proctor.apps.planning.augmentation import variants
-from proctor.apps.planning.env import Request
-from proctor.apps.planning.network import load_policy
-from proctor.apps.planning.outline import Outline
-from proctor.apps.planning.public import PublicPlanning
-from proctor.apps.planning.wiring import wired
-from proctor.core.problems import Ticket
-from proctor.exam.resampling import Scores, contrast, mean_of
+from proctor.apps.planning.plans.augmentation import variants
+from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.policy.network import load_policy
+from proctor.apps.planning.tools.argument_binding import wired
+from proctor.apps.planning.training.env import Request
+from proctor.apps.planning.training.public_datasets import PublicPlanning
+from proctor.core.rollouts.collect import play
+from proctor.core.splits import Ticket
+from proctor.exam.bootstrap import Scores, contrast, mean_of
 from proctor.runs.folder import RunFolder
-from proctor.training.rollouts import play
 
 FOLDER = Path("runs/bench-planning")
 _F1 = ("node_f1", "link_f1")

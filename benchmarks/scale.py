@@ -16,14 +16,14 @@ from safetensors.torch import load_file
 
 import proctor
 from benchmarks.figures import Figure, main
-from proctor.api import open_recipe
-from proctor.core.device import threads
-from proctor.core.problems import tickets
-from proctor.core.processes import processes
-from proctor.training import grpo
-from proctor.training.recipe import resolve
-from proctor.training.trainee import weights_of
-from proctor.training.workers import Workers
+from proctor.core.nets.device import threads
+from proctor.core.parallel.pool import processes
+from proctor.core.splits import tickets
+from proctor.pipeline.api import open_recipe
+from proctor.pipeline.recipe import resolve
+from proctor.runtime.task_and_policy import weights_of
+from proctor.runtime.workers import Workers
+from proctor.training.grpo import trainer
 from tests import gradients, servers, toys
 
 
@@ -34,7 +34,7 @@ def two_workers(data: Path) -> Iterator[Figure]:
     plan = resolve(given.data, {}, given.source, None)
     assert plan.recipe.grpo is not None
     assert plan.recipe.levels is not None
-    job, seconds = partial(grpo._play_groups, plan.recipe.grpo), [list[float](), list[float]()]
+    job, seconds = partial(trainer._play_groups, plan.recipe.grpo), [list[float](), list[float]()]
     one, two = (Workers(plan.trainee(), processes(count), plan.recipe.batch, 1) for count in (1, 2))
     with threads(1), closing(two):
         for step in range(31):

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import proctor
-from proctor.core.shards import whole
+from proctor.core.parallel.sharding import whole
 from tests.toys import small_recipe
 
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from benchmarks import headlines
-from proctor.training.recipe import resolve
+from proctor.pipeline.recipe import resolve
 from tests.conftest import ROOT
 from tests.lm.conftest import tiny  # noqa: F401
 from tools import reference

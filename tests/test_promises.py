@@ -7,7 +7,7 @@ import pytest
 
 import proctor
 from proctor.apps.planning import Plan, schedule
-from proctor.apps.planning.feedback import read_feedback
+from proctor.apps.planning.plans.feedback import read_feedback
 from tests.conftest import ROOT
 from tools import surface
 

@@ -10,7 +10,7 @@ import torch
 from gymnasium import spaces
 
 import proctor
-from proctor.core.networks import mlp
+from proctor.core.nets.networks import mlp
 
 
 class AimEnv(gym.Env):

@@ -11,8 +11,8 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from proctor.agents import recipe as agents
-from proctor.agents.kinds import KINDS
-from proctor.training import recipe as tasks
+from proctor.agents.algorithms.registry import KINDS
+from proctor.pipeline import recipe as tasks
 
 PAGE = Path(__file__).parent.parent / "docs" / "recipes.md"
 _OPENING = """# Recipe reference

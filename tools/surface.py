@@ -32,14 +32,14 @@ _DOCUMENTED = (
 )
 """These are not exported, but the manual shows them, or stored recipes name them."""
 _RESULTS = {
-    "a run's result": "proctor.exam.report:Outcome",
+    "a run's result": "proctor.exam.report.html:Outcome",
     "an exam": "proctor.exam.results:Exam",
     "an estimate": "proctor.exam.statistics:Estimate",
-    "causal advice": "proctor.apps.causal.advice:Advice",
-    "an LP repair": "proctor.apps.lp.repairing:Repair",
+    "causal advice": "proctor.apps.causal.api.advice:Advice",
+    "an LP repair": "proctor.apps.lp.api.repair:Repair",
     "a conversion": "proctor.apps.documents.results:Conversion",
     "a plan's run": "proctor.graphs.execution:RunReport",
-    "an orchestrated request": "proctor.apps.orchestration.running:Outcome",
+    "an orchestrated request": "proctor.apps.orchestration.execution:Outcome",
 }
 """What public functions return. The fields are public, and the names of the classes are not."""
 

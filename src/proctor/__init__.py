@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING, Any
 from proctor.core.lazy import exports
 
 if TYPE_CHECKING:
-    from proctor.ablation import ablate
-    from proctor.agents.a3c import A3C
     from proctor.agents.agent import Agent
+    from proctor.agents.algorithms.a3c import A3C
+    from proctor.agents.algorithms.ddpg import DDPG, TD3
+    from proctor.agents.algorithms.dqn import DQN
+    from proctor.agents.algorithms.options import Options
+    from proctor.agents.algorithms.ppo import PPO
+    from proctor.agents.algorithms.sac import SAC
     from proctor.agents.callbacks import KeepBest
-    from proctor.agents.ddpg import DDPG, TD3
-    from proctor.agents.dqn import DQN
-    from proctor.agents.options import Options
-    from proctor.agents.ppo import PPO
-    from proctor.agents.sac import SAC
-    from proctor.api import examine, load, train
     from proctor.core.episode import Episode, Group
     from proctor.core.errors import InputError
     from proctor.core.policy import Policy
@@ -24,8 +22,10 @@ if TYPE_CHECKING:
     from proctor.core.text import TextView
     from proctor.exam.comparison import compare
     from proctor.live.decider import Decider
-    from proctor.live.records import Decision
+    from proctor.live.values.records import Decision
     from proctor.ops.objective import Objective
+    from proctor.pipeline.ablation import ablate
+    from proctor.pipeline.api import examine, load, train
     from proctor.runs.journal import Alert
 
 __all__ = [
@@ -60,19 +60,19 @@ __all__ = [
 
 # Resolved on first use, so that `import proctor` does not import torch.
 _HOMES = {
-    "A3C": "agents.a3c",
-    "DDPG": "agents.ddpg",
-    "TD3": "agents.ddpg",
-    "DQN": "agents.dqn",
-    "PPO": "agents.ppo",
-    "SAC": "agents.sac",
-    "Options": "agents.options",
+    "A3C": "agents.algorithms.a3c",
+    "DDPG": "agents.algorithms.ddpg",
+    "TD3": "agents.algorithms.ddpg",
+    "DQN": "agents.algorithms.dqn",
+    "PPO": "agents.algorithms.ppo",
+    "SAC": "agents.algorithms.sac",
+    "Options": "agents.algorithms.options",
     "Agent": "agents.agent",
     "KeepBest": "agents.callbacks",
     "Candidates": "core.spaces",
     "Choice": "core.spaces",
     "Decider": "live.decider",
-    "Decision": "live.records",
+    "Decision": "live.values.records",
     "Episode": "core.episode",
     "Group": "core.episode",
     "InputError": "core.errors",
@@ -82,11 +82,11 @@ _HOMES = {
     "Task": "core.task",
     "TextView": "core.text",
     "Alert": "runs.journal",
-    "ablate": "ablation",
+    "ablate": "pipeline.ablation",
     "compare": "exam.comparison",
-    "examine": "api",
-    "load": "api",
-    "train": "api",
+    "examine": "pipeline.api",
+    "load": "pipeline.api",
+    "train": "pipeline.api",
 }
 
 

@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 
 from proctor import A3C, DDPG, DQN, PPO, SAC, InputError, Options
-from proctor.agents.optimiser import FlatAdam
+from proctor.agents.nets.flat_adam import FlatAdam
 from tests.agents.worlds import Spoiling, small, world_for
 
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import proctor
-from proctor.agents import selfcheck
-from proctor.agents.kinds import KINDS
+from proctor.agents import self_check
+from proctor.agents.algorithms.registry import KINDS
 from tests.agents.worlds import world_for
 
 
@@ -65,7 +65,7 @@ def test_bad_input_exits_2_and_leaves_no_run(arguments, message, proctor_command
 
 def test_validate_passes_here_and_names_what_is_broken(proctor_command, monkeypatch):
     assert proctor_command("validate").returncode == 0
-    monkeypatch.setattr(selfcheck, "KINDS", {})
-    monkeypatch.setattr(selfcheck, "generalised_advantages", lambda rewards, *rest: rewards)
+    monkeypatch.setattr(self_check, "KINDS", {})
+    monkeypatch.setattr(self_check, "generalised_advantages", lambda rewards, *rest: rewards)
     result = proctor_command("validate")
     assert result.returncode == 1 and "Failed: advantages\n" in result.stderr

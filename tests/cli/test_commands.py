@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from proctor.agents import recipe as agents
+from proctor.pipeline.recipe import resolve
 from proctor.runs.recipes import builtin_recipes, read_recipe
-from proctor.training.recipe import resolve
 from tests.toys import small_recipe
 
 TASK = "task: tests.toys:Aim\n"

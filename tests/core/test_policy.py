@@ -6,11 +6,11 @@ import torch
 from gymnasium import spaces
 
 from proctor import Candidates, Choice, InputError
-from proctor.core.actions import ActionLayout
-from proctor.core.distributions import ClippedNormal
 from proctor.core.episode import Turn
+from proctor.core.nets.actions import ActionLayout
+from proctor.core.nets.distributions import ClippedNormal
 from proctor.core.policy import NetworkPolicy
-from proctor.core.rules import random_action
+from proctor.core.rollouts.scripted import random_action
 
 VECTOR = spaces.Box(-1, 1, (3,))
 UNEVEN = spaces.Box(np.array([-1.0, 0.1, 5], np.float32), np.array([3.0, 0.3, 5], np.float32))

@@ -1,8 +1,8 @@
 import pytest
 
 from proctor import InputError
-from proctor.core.device import choose_device
-from proctor.core.problems import tickets
+from proctor.core.nets.device import choose_device
+from proctor.core.splits import tickets
 from tests.toys import Dice
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import proctor
-from proctor.exam import resampling
-from proctor.exam.formats import comma_separated, latex, markdown
-from proctor.exam.resampling import contrast, holm, interquartile_mean, mean_of, probability_of_improvement
+from proctor.exam import bootstrap
+from proctor.exam.bootstrap import contrast, holm, interquartile_mean, mean_of, probability_of_improvement
+from proctor.exam.report.table_formats import comma_separated, latex, markdown
 from tests.conftest import ROOT
 from tests.toys import results_of, small_recipe
 
@@ -29,7 +29,7 @@ def test_the_statistics_by_hand():
 
 
 def test_with_three_seeds_chance_is_seldom_significant_and_a_real_gap_is(monkeypatch):
-    monkeypatch.setattr(resampling, "RESAMPLES", 150)
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 150)
     rng = np.random.default_rng(0)
 
     def found(gap):

@@ -3,7 +3,7 @@ import re
 from xml.etree import ElementTree
 
 import proctor
-from proctor.exam.report import write_report
+from proctor.exam.report.html import write_report
 from proctor.exam.results import Exam
 from proctor.runs.folder import RunFolder
 from tests.toys import small_recipe

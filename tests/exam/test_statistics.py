@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from proctor.exam.report.terminal import verdicts
 from proctor.exam.results import Exam
 from proctor.exam.statistics import estimate, paired_difference
-from proctor.exam.table import verdicts
 
 
 @pytest.mark.parametrize("successes", [0, 7, 20])

@@ -14,10 +14,10 @@ from prometheus_client import REGISTRY
 
 from benchmarks.live_durability import killed
 from proctor import Decider, InputError
-from proctor.live import replica
-from proctor.live.features import features_of, hashed
-from proctor.live.logs import read_log
-from proctor.live.regression import Regression
+from proctor.live import event_replay
+from proctor.live.learners.ridge import Regression
+from proctor.live.log_reader import read_log
+from proctor.live.values.features import features_of, hashed
 
 NAMES = count()
 
@@ -106,7 +106,7 @@ def test_rewards_may_be_late_out_of_order_repeated_or_missing(place):
 
 @pytest.mark.parametrize("learner", ["linucb", "thompson"])
 def test_a_restart_goes_on_exactly_as_an_unbroken_run(tmp_path, monkeypatch, learner):
-    monkeypatch.setattr(replica, "SNAPSHOT_EVERY", 40)
+    monkeypatch.setattr(event_replay, "SNAPSHOT_EVERY", 40)
 
     def run(name, parts):
         rng, text = np.random.default_rng(0), lambda x: {"x": x, "note": f"it is {x > 1} today"}
@@ -165,7 +165,7 @@ def test_an_action_whose_rewards_never_come_does_not_take_over(tmp_path):
 
 
 def test_retention_shortens_the_log_and_a_process_that_slept_still_catches_up(place, monkeypatch):
-    monkeypatch.setattr(replica, "SNAPSHOT_EVERY", 20)
+    monkeypatch.setattr(event_replay, "SNAPSHOT_EVERY", 20)
     busy, asleep = (Decider(**place, actions=["a", "b"], retention=0) for _ in range(2))
     old = busy.choose([0])
     played(busy, 100, np.random.default_rng(0))

@@ -17,7 +17,7 @@ import psycopg
 import pytest
 
 from proctor import Decider, InputError
-from proctor.live.logs import read_log
+from proctor.live.log_reader import read_log
 from tests import servers
 from tests.live.test_decider import played
 

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.live_clicks import Traffic, serve
 from proctor import Decider
-from proctor.live.features import features_of
-from proctor.live.logs import read_log
-from proctor.live.regression import Regression
+from proctor.live.learners.ridge import Regression
+from proctor.live.log_reader import read_log
+from proctor.live.values.features import features_of
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def clock(monkeypatch):
     now = [time.time()]
     monkeypatch.setattr(time, "time", lambda: now[0])
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    monkeypatch.setattr("proctor.live.disk.GroupCommit.wait", lambda self: None)
+    monkeypatch.setattr("proctor.live.log.group_commit.GroupCommit.wait", lambda self: None)
     return now
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.live_rollout import ending
 from proctor import Decider
-from proctor.live.rollout import Rules, Trial
+from proctor.live.deployment.canary_test import Rules, Trial
 
 
 def served(decider, chances, rounds, **options):

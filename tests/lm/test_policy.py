@@ -7,11 +7,11 @@ from torch.testing import assert_close
 
 from proctor import Episode, InputError, Objective
 from proctor.core.episode import Turn
-from proctor.core.problems import generator
+from proctor.core.splits import generator
 from proctor.core.text import LanguageModel
 from proctor.lm import readers
 from proctor.lm.policy import LanguagePolicy
-from proctor.training.updates import Lesson, Reference, accumulate
+from proctor.training.grpo.loss import Lesson, Reference, accumulate
 
 PROMPTS = ["two and two", "two and two", "two and three", "two and two", "x"]
 

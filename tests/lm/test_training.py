@@ -10,12 +10,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import proctor
 from proctor.apps.lp.task import RepairTask
-from proctor.core.problems import tickets
+from proctor.core.rollouts.collect import play
+from proctor.core.splits import tickets
 from proctor.lm.prompt_file import read_prompts
 from proctor.lm.prompts import Prompts
 from proctor.runs.metrics import read_metrics
-from proctor.training.conversation import Spoken
-from proctor.training.rollouts import play
+from proctor.runtime.text_task import Spoken
 from tests.toys import results_of
 
 

@@ -3,7 +3,7 @@ from pydantic import BaseModel
 
 from proctor.core.errors import InputError
 from proctor.core.secrets import expand_variables, is_secret, with_quoted_password, without_secrets
-from proctor.runs.documents import parse_yaml, read_document
+from proctor.runs.io.yaml_json import parse_yaml, read_document
 from proctor.runs.recipes import read_recipe, validate
 
 

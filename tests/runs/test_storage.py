@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from proctor import InputError
 from proctor.runs.folder import RunFolder
 from proctor.runs.metrics import MetricLog, read_metrics
-from proctor.runs.storage import retrieve, store
+from proctor.runs.serialization import retrieve, store
 
 
 def test_nested_data_comes_back_as_it_went_in(tmp_path):

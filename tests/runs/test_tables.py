@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from proctor.core.errors import InputError
-from proctor.runs import tables
-from proctor.runs.cells import find_name, numbers
-from proctor.runs.tables import read_table
+from proctor.runs.io import table_reader
+from proctor.runs.io.table_cells import find_name, numbers
+from proctor.runs.io.table_reader import read_table
 
 CLEAN = {"dose": [1.5, -2.0, 1200.25], "y": [3.0, 4.5, 6.0]}
 
@@ -87,7 +87,7 @@ def test_excels_encodings_are_read(tmp_path, encoding, name):
 
 
 def test_the_size_limit_holds_after_unpacking(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_BYTES", 10**6)
+    monkeypatch.setattr(table_reader, "MAX_BYTES", 10**6)
     (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"x,y\n" + b"1,2\n" * 10**6))
     with pytest.raises(InputError, match="over the limit of 1 MB"):
         read_table(tmp_path / "t.csv.gz", "y")

@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 
 import proctor
-from proctor.core.problems import tickets
+from proctor.core.splits import tickets
 from proctor.runs.journal import Journal
-from proctor.training.curriculum import Curriculum, Phase
+from proctor.training.control.curriculum import Curriculum, Phase
 from tests.conftest import ROOT
 from tests.toys import results_of
 

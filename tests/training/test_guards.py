@@ -14,9 +14,9 @@ import pytest
 
 import proctor
 from proctor import InputError
-from proctor.core.problems import tickets
-from proctor.training.conversation import Spoken
-from proctor.training.rollouts import play
+from proctor.core.rollouts.collect import play
+from proctor.core.splits import tickets
+from proctor.runtime.text_task import Spoken
 
 QUICK = {"grpo": {"steps": 2, "groups": 4, "validation_problems": 4}, "exam": {"episodes": 20}}
 
@@ -201,4 +201,4 @@ def test_a_resume_notices_that_the_verifier_has_changed(tmp_path, monkeypatch):
     resume(4, new_code=True)
     assert json.loads((tmp_path / "run" / "run.json").read_text())["code_changes"] == [["checker.py:PRICE"]]
     last = tmp_path / "run" / "checkpoints" / "grpo" / "last.safetensors"
-    assert proctor.runs.storage.retrieve(last)["position"]["best_score"] == 1
+    assert proctor.runs.serialization.retrieve(last)["position"]["best_score"] == 1

@@ -6,7 +6,7 @@ import torch
 
 import proctor
 from proctor.runs.metrics import read_metrics
-from proctor.runs.storage import retrieve
+from proctor.runs.serialization import retrieve
 from tests.conftest import ROOT
 from tests.toys import small_recipe
 

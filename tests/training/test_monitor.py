@@ -7,9 +7,9 @@ import pytest
 import proctor
 from proctor.runs.journal import Journal
 from proctor.runs.metrics import read_metrics
-from proctor.runs.storage import retrieve
-from proctor.training.symptoms import History, Limits, exploding_gradients
-from proctor.training.tallies import Tally
+from proctor.runs.serialization import retrieve
+from proctor.training.control.checks import History, Limits, exploding_gradients
+from proctor.training.control.step_stats import Tally
 from tests.conftest import ROOT
 from tests.toys import results_of
 

@@ -8,11 +8,11 @@ from torch.testing import assert_close
 import proctor
 from proctor import Episode, Objective
 from proctor.core.policy import NetworkPolicy
-from proctor.core.problems import generator, tickets
+from proctor.core.rollouts.collect import play
+from proctor.core.splits import generator, tickets
 from proctor.ops.objective import PRESETS, overlong_penalty, token_losses, token_weights, turn_advantages
 from proctor.runs.metrics import read_metrics
-from proctor.training.rollouts import play
-from proctor.training.updates import Lesson, Reference, accumulate
+from proctor.training.grpo.loss import Lesson, Reference, accumulate
 from tests.conftest import ROOT
 from tests.toys import Aim, AimEnv
 

@@ -2,8 +2,8 @@ import torch
 from torch import nn
 
 from proctor.runs.checkpoints import Checkpoints
-from proctor.training.optimisers import Muon
-from proctor.training.supervised import Fitting, _rate
+from proctor.training.muon import Muon
+from proctor.training.supervised.trainer import Fitting, _rate
 
 
 def test_muon_goes_on_from_a_checkpoint_as_if_unbroken(tmp_path):

@@ -8,9 +8,9 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 import proctor
-from proctor.core.networks import DefaultNetwork
+from proctor.core.nets.networks import DefaultNetwork
 from proctor.runs.metrics import read_metrics
-from proctor.runs.storage import retrieve
+from proctor.runs.serialization import retrieve
 from proctor.training.gradients import MicroBatch
 from tests import gradients, servers
 from tests.lm.conftest import digits, tiny  # noqa: F401

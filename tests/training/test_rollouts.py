@@ -3,9 +3,9 @@ import torch
 
 from proctor import InputError
 from proctor.core.policy import NetworkPolicy
-from proctor.core.problems import tickets
-from proctor.core.rules import random_action
-from proctor.training.rollouts import play
+from proctor.core.rollouts.collect import play
+from proctor.core.rollouts.scripted import random_action
+from proctor.core.splits import tickets
 from tests.toys import Aim, AimEnv, Dice
 
 

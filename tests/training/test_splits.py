@@ -11,8 +11,8 @@ import torch
 
 import proctor
 from proctor.agents.evaluation import split_of_seed
-from proctor.core.problems import split_of
-from proctor.runs import storage
+from proctor.core.splits import split_of
+from proctor.runs import serialization
 from proctor.runs.profile import current_stage
 from tests.lm.conftest import digits, tiny  # noqa: F401 - fixtures
 
@@ -111,7 +111,7 @@ def test_a_tasks_recipe(tmp_path, task):
     both = TRAIN | VALIDATION
     assert dict(TOUCHED) == GRPO_SPLITS | {"own": both, "demonstrations": both, "gradients": TRAIN}
     for path in run.glob("data/own/*"):
-        assert {split_of(str(int(number))) for (number,) in storage.retrieve(path)} == {
+        assert {split_of(str(int(number))) for (number,) in serialization.retrieve(path)} == {
             path.name.split("-")[0]
         }
 

@@ -14,18 +14,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from proctor.agents.actions import Actions
-from proctor.agents.environments import Environments, open_environments
-from proctor.agents.graphs import Graphed, Update
-from proctor.agents.networks import Encoder, Inputs
-from proctor.agents.observer import MASK, Array, Observer
-from proctor.agents.optimiser import FlatAdam
+from proctor.agents.envs.action_codec import Actions
+from proctor.agents.envs.make import find_source
+from proctor.agents.envs.observation_encoder import MASK, Array, Observer
+from proctor.agents.envs.supported_spaces import check_suitable
+from proctor.agents.envs.vector import Environments, open_environments
+from proctor.agents.nets.cuda_graph import Graphed, Update
+from proctor.agents.nets.encoders import Encoder, Inputs
+from proctor.agents.nets.flat_adam import FlatAdam
 from proctor.agents.settings import AgentSettings, preset_for
-from proctor.agents.sources import find_source
-from proctor.agents.suitability import check_suitable
-from proctor.core.device import choose_device, one_blas_thread, seeded, threads
 from proctor.core.errors import InputError
-from proctor.core.problems import generator
+from proctor.core.nets.device import choose_device, one_blas_thread, seeded, threads
+from proctor.core.splits import generator
 from proctor.runs.recipes import validate
 
 Config = TypeVar("Config", bound=AgentSettings)

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from proctor.agents.agent import Agent
+from proctor.agents.envs.make import find_source
 from proctor.agents.evaluation import validation_return
 from proctor.agents.saving import check_own, checkpoint, save_best, score_of_best
-from proctor.agents.sources import find_source
 from proctor.core.errors import InputError
 from proctor.runs.folder import RunFolder
 

@@ -15,13 +15,13 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 
 from proctor.agents.agent import Agent, blank_memory
-from proctor.agents.observer import Array
-from proctor.agents.sources import Source, mask_of
+from proctor.agents.envs.make import Source, mask_of
+from proctor.agents.envs.observation_encoder import Array
 from proctor.core.errors import InputError
-from proctor.core.problems import digest, generator
-from proctor.core.step_info import BadStep, as_number, success_in
+from proctor.core.rollouts.step_info import BadStep, as_number, success_in
+from proctor.core.splits import digest, generator
 from proctor.core.task import Env, Split
-from proctor.runs.terminal import note
+from proctor.runs.ui.terminal import note
 
 Player = Callable[[Array, Array], Array]
 """(rows, memory) -> tokens."""

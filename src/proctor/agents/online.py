@@ -9,19 +9,19 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional
 
-from proctor.agents.a3c import A3C
 from proctor.agents.agent import Agent
-from proctor.agents.ddpg import DDPG
-from proctor.agents.dqn import DQN
-from proctor.agents.environments import Step
-from proctor.agents.observer import Array
-from proctor.agents.off_policy import OffPolicy
-from proctor.agents.on_policy import Assessment, assess
-from proctor.agents.ppo import PPO
-from proctor.agents.sac import SAC
-from proctor.core.device import threads
-from proctor.core.distributions import ClippedNormal
+from proctor.agents.algorithms.a3c import A3C
+from proctor.agents.algorithms.ddpg import DDPG
+from proctor.agents.algorithms.dqn import DQN
+from proctor.agents.algorithms.off_policy import OffPolicy
+from proctor.agents.algorithms.on_policy import Assessment, assess
+from proctor.agents.algorithms.ppo import PPO
+from proctor.agents.algorithms.sac import SAC
+from proctor.agents.envs.observation_encoder import Array
+from proctor.agents.envs.vector import Step
 from proctor.core.errors import InputError
+from proctor.core.nets.device import threads
+from proctor.core.nets.distributions import ClippedNormal
 from proctor.ops.returns import generalised_advantages
 from proctor.ops.squashing import squashed_sample
 

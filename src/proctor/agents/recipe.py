@@ -8,11 +8,11 @@ from typing import Any, Self
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
 from proctor.agents.agent import Agent
-from proctor.agents.kinds import KINDS
+from proctor.agents.algorithms.registry import KINDS
+from proctor.agents.envs.make import find_source
 from proctor.agents.settings import preset_for
-from proctor.agents.sources import find_source
 from proctor.core.errors import InputError, nearest
-from proctor.core.importing import search_also
+from proctor.core.imports import search_also
 from proctor.core.settings import Settings
 from proctor.runs.recipes import override, validate
 

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from proctor.agents.agent import Agent
+from proctor.agents.envs.make import Source, find_source
+from proctor.agents.envs.space_json import describe, rebuild
 from proctor.agents.evaluation import validation_return
 from proctor.agents.recipe import Plan, resolve
-from proctor.agents.sources import Source, find_source
-from proctor.agents.space_format import describe, rebuild
 from proctor.core.errors import InputError
-from proctor.core.problems import digest
+from proctor.core.splits import digest
+from proctor.runs.atomic import unused
 from proctor.runs.checkpoints import load_weights, restore_weights
-from proctor.runs.files import unused
 from proctor.runs.folder import RunFolder
-from proctor.runs.storage import checksum_of, peek, retrieve, store
-from proctor.runs.terminal import note
+from proctor.runs.serialization import checksum_of, peek, retrieve, store
+from proctor.runs.ui.terminal import note
 
 
 def checkpoint(run: RunFolder, which: str) -> Path:

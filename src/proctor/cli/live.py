@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from proctor.core.errors import InputError
-from proctor.runs.options import AsJson, Decimal
-from proctor.runs.terminal import note, say, say_json
+from proctor.runs.ui.cli_options import AsJson, Decimal
+from proctor.runs.ui.terminal import note, say, say_json
 
 if TYPE_CHECKING:
     from proctor.exam.statistics import Estimate
@@ -63,22 +63,28 @@ def evaluate(
     """Estimate what other policies would have earned on the logged decisions."""
     import numpy as np
 
-    from proctor.live import logs
-    from proctor.live.evaluation import Log
+    from proctor.live import log_reader
+    from proctor.live.deployment.off_policy_evaluation import Log
 
     named = [each.removeprefix("column:") for each in policy or () if each.startswith("column:")]
-    table = logs.open_table(Path(log), reward, decimal, [action, *named]) if logs.is_table(log) else None
+    table = (
+        log_reader.open_table(Path(log), reward, decimal, [action, *named])
+        if log_reader.is_table(log)
+        else None
+    )
     if table:
-        outcomes = logs.from_table(table, action, reward, propensity, context, note)
+        outcomes = log_reader.from_table(table, action, reward, propensity, context, note)
     else:
-        found_in_store = logs.read_log(log, name, tell=note, settled=True)
+        found_in_store = log_reader.read_log(log, name, tell=note, settled=True)
         outcomes = [each for each in found_in_store if each.arm != "log" and not each.estimated]
     data = Log(outcomes)
     constants = [f"always:{each}" for each in data.places] if len(data.places) <= _ACTIONS_SHOWN else []
     policies = {}
     for each in policy or ["uniform", "greedy", *constants]:
         if table and each.startswith("column:"):
-            column = logs.labels(table, logs.column_of(table, each.removeprefix("column:"), (), True))
+            column = log_reader.labels(
+                table, log_reader.column_of(table, each.removeprefix("column:"), (), True)
+            )
             chosen, places = (
                 dict(zip(table.frame.index, column, strict=True)),
                 {key.casefold(): at for key, at in data.places.items()},
@@ -109,8 +115,8 @@ def evaluate(
 
 
 def _steer(place: str, name: str | None, upwards: bool | None, stage: Any, as_json: bool) -> None:
-    from proctor.live.ledger import read_ledger
-    from proctor.live.store import Store
+    from proctor.live.log.store import Store
+    from proctor.live.state import read_ledger
 
     with closing(Store(place, name, create=False)) as store:
         if upwards is not None:

@@ -11,13 +11,13 @@ import typer
 
 from proctor.cli import live
 from proctor.core.errors import InputError
-from proctor.core.ranks import WORLD
-from proctor.runs.options import AsJson, cores
-from proctor.runs.terminal import complain, note, say, say_json
+from proctor.core.parallel.distributed import WORLD
+from proctor.runs.ui.cli_options import AsJson, cores
+from proctor.runs.ui.terminal import complain, note, say, say_json
 
 if TYPE_CHECKING:
     from proctor.exam.comparison import Comparison
-    from proctor.exam.report import Outcome
+    from proctor.exam.report.html import Outcome
 
 app = typer.Typer(
     help="Train decision policies against a verifier, and believe only what passes an exam.",
@@ -106,7 +106,7 @@ def train(
         key: value for key, value in flags.items() if value is not None
     }
 
-    from proctor import api
+    from proctor.pipeline import api
 
     count = workers or (1 if debug else cores())
     try:
@@ -146,7 +146,7 @@ def exam(
     as_json: AsJson = False,
 ) -> None:
     """Set a run's policy and its baselines the same unseen problems."""
-    from proctor import api
+    from proctor.pipeline import api
 
     _report(
         api.examine(run, episodes, device=device, workers=workers or cores(), ray=ray, shard=shard), as_json
@@ -181,7 +181,7 @@ def ablate(
     as_json: AsJson = False,
 ) -> None:
     """Train a ladder of variants, each added to the last, and compare them."""
-    from proctor.ablation import ablate as climb
+    from proctor.pipeline.ablation import ablate as climb
     from proctor.runs.recipes import parse_overrides
 
     overrides, count = parse_overrides(settings or []), workers or (1 if debug else cores())
@@ -203,7 +203,7 @@ def ablate(
 @app.command()
 def validate(device: Device = "auto", as_json: AsJson = False) -> None:
     """Check this installation's maths, agents and device."""
-    from proctor.agents.selfcheck import run_checks
+    from proctor.agents.self_check import run_checks
 
     failed = []
     for check in run_checks(device):
@@ -218,7 +218,7 @@ def validate(device: Device = "auto", as_json: AsJson = False) -> None:
 
 
 def _report(outcome: "Outcome", as_json: bool) -> None:
-    from proctor.exam.table import print_exam
+    from proctor.exam.report.terminal import print_exam
 
     if as_json:
         summary = outcome.exam.summary() if outcome.exam else {}
@@ -234,7 +234,7 @@ def _report(outcome: "Outcome", as_json: bool) -> None:
 
 
 def _present(comparison: "Comparison", as_json: bool) -> None:
-    from proctor.exam.publication import print_comparison
+    from proctor.exam.report.comparison_files import print_comparison
 
     if as_json:
         say_json(comparison.record())

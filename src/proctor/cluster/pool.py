@@ -15,7 +15,7 @@ from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
 from proctor.core.errors import InputError
-from proctor.core.processes import AHEAD, ahead, call
+from proctor.core.parallel.pool import AHEAD, ahead, call
 
 Result = TypeVar("Result")
 _RETRIES = 10

@@ -10,12 +10,12 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from proctor.core.actions import ActionLayout
-from proctor.core.distributions import MASKED, Categorical, ClippedNormal, Distribution
 from proctor.core.episode import Turn
 from proctor.core.errors import InputError
-from proctor.core.networks import DefaultNetwork
-from proctor.core.observations import collate, distinct, entries
+from proctor.core.nets.actions import ActionLayout
+from proctor.core.nets.distributions import MASKED, Categorical, ClippedNormal, Distribution
+from proctor.core.nets.networks import DefaultNetwork
+from proctor.core.nets.observations import collate, distinct, entries
 
 
 class Policy(nn.Module, ABC):

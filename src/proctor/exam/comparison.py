@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from proctor.core.errors import InputError
-from proctor.exam.entrants import Entrant, Sitting, entrants, sittings_in, variants_of
-from proctor.exam.resampling import contrast, holm, interquartile_mean, mean_of
+from proctor.exam.bootstrap import contrast, holm, interquartile_mean, mean_of
+from proctor.exam.run_scores import Entrant, Sitting, entrants, sittings_in, variants_of
 from proctor.exam.statistics import Estimate, is_binary
-from proctor.runs.files import unused
+from proctor.runs.atomic import unused
 
 FORMAT = 1
 
@@ -73,7 +73,7 @@ def compare_variants(
     variants: Mapping[str, Sequence[Sitting]], folder: Path, measure: str | None, *, ladder: bool = False
 ) -> Comparison:
     """On a ladder, each rung is set against the one before, and the last against the first and a baseline."""
-    from proctor.exam.publication import publish
+    from proctor.exam.report.comparison_files import publish
 
     exam = next(iter(variants.values()))[0].exam
     measure = measure or exam.headline

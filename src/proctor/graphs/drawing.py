@@ -118,7 +118,7 @@ def gantt(plan: Plan, times: Schedule, kind: str) -> bytes:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    from proctor.runs.style import BLUE, ORANGE, STYLE
+    from proctor.runs.ui.plot_style import BLUE, ORANGE, STYLE
 
     tasks, (unit, size) = (
         sorted(plan.leaves, key=lambda task: times.slots[task.id].start),

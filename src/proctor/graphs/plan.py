@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, m
 from proctor.core.errors import InputError
 from proctor.graphs.effects import Effect
 from proctor.graphs.keys import objection_to
-from proctor.runs.documents import read_document
-from proctor.runs.files import check_new, write_atomically
+from proctor.runs.atomic import check_new, write_atomically
+from proctor.runs.io.yaml_json import read_document
 from proctor.runs.recipes import validate
 
 FORMAT, MAX_TASKS, MAX_DEPTH = 1, 1000, 5

@@ -9,9 +9,9 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from proctor.core.errors import InputError, nearest
-from proctor.live.features import logged
-from proctor.live.records import STAGES, Stage
-from proctor.live.rollout import Rules
+from proctor.live.deployment.canary_test import Rules
+from proctor.live.values.features import logged
+from proctor.live.values.records import STAGES, Stage
 from proctor.runs.recipes import validate
 
 MAX_ACTIONS = 1000

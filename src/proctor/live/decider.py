@@ -19,15 +19,15 @@ from weakref import WeakSet
 import numpy as np
 
 from proctor.core.errors import InputError
-from proctor.core.problems import digest
+from proctor.core.splits import digest
 from proctor.live import metrics
 from proctor.live.arguments import checked_arguments, listed_actions
-from proctor.live.features import logged, parsed
-from proctor.live.learners import Unavailable, learner_of
-from proctor.live.records import STAGES, Decision, Stage
-from proctor.live.replica import LOG, Replica
-from proctor.live.rollout import COHORTS
-from proctor.live.store import Store
+from proctor.live.deployment.canary_test import COHORTS
+from proctor.live.event_replay import LOG, Replica
+from proctor.live.learners.interface import Unavailable, learner_of
+from proctor.live.log.store import Store
+from proctor.live.values.features import logged, parsed
+from proctor.live.values.records import STAGES, Decision, Stage
 
 UNLOGGED = "unlogged"
 _RETRY_AFTER = 1.0
@@ -150,7 +150,8 @@ class Decider:
 
         Return False for a repeat, and for a decision that is past `retention` or could not be logged. `error`
         counts towards the guard. `done` is False for all but the last step of an episode. An `estimated`
-        reward is a guess, which teaches the learner, is no evidence for a promotion, and does not wait for the disk.
+        reward is a guess, which teaches the learner, is no evidence for a promotion, and does not wait for
+        the disk.
         """
         if not isinstance(value, Real | Decimal | np.bool_) or not abs(float(value)) <= _LARGEST_REWARD:
             raise InputError(f"a reward should be a finite number, not {value!r:.60}")
@@ -208,7 +209,7 @@ class Decider:
     def warm_start(self, log: str | Path, **columns: Any) -> int:
         """Learn from another store or a CSV file, once however often it is called. Gives the number of
         outcomes."""
-        from proctor.live.logs import copy_into, read_log
+        from proctor.live.log_reader import copy_into, read_log
 
         outcomes = read_log(log, tell=LOG.warning, settled=True, **columns)
         with self._changing():

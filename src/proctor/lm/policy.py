@@ -12,18 +12,18 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GradientCheckpointingLayer
 
-from proctor.core import ranks
-from proctor.core.distributions import Categorical
 from proctor.core.episode import Turn
 from proctor.core.errors import InputError
+from proctor.core.nets.distributions import Categorical
+from proctor.core.parallel import distributed
+from proctor.core.parallel.sharding import is_sharded, split_like, whole
 from proctor.core.policy import Policy
-from proctor.core.shards import is_sharded, split_like, whole
 from proctor.core.text import LanguageModel
 from proctor.lm.loading import load_model
 from proctor.lm.readers import PlainReader, Reader, TreeReader, reads_trees
 from proctor.lm.tree import Tokens
 from proctor.lm.wording import Wording
-from proctor.runs.files import drafting
+from proctor.runs.atomic import drafting
 
 
 class LanguagePolicy(Policy):
@@ -115,7 +115,7 @@ class LanguagePolicy(Policy):
 
         core = self._plain.model
         sharding.shard(core, list(self.parameters()) if self.settings.lora else [], device)
-        ranks.WORLD.lockstep = sharding.Passes(core, self._computing)
+        distributed.WORLD.lockstep = sharding.Passes(core, self._computing)
         self._find_trained()
         self.register_state_dict_post_hook(_gather)  # type: ignore[no-untyped-call]
         self.register_load_state_dict_pre_hook(_split)  # type: ignore[no-untyped-call]
@@ -126,7 +126,7 @@ class LanguagePolicy(Policy):
             {name.replace(".", "/"): each for name, each in named if each.requires_grad}
         )
 
-    @ranks.once
+    @distributed.once
     def _write(self, folder: Path, weights: dict[str, Tensor] | None) -> None:
         with drafting(folder) as draft:
             self.model.save_pretrained(draft, state_dict=weights)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from proctor.core.errors import InputError
-from proctor.runs.text import read_text
+from proctor.runs.io.text import read_text
 
 MAX_BYTES = 1_000_000_000
 _OWN_COLUMNS = ("prompt", "completion", "level")

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from pydantic import PositiveFloat
 
 from proctor.core.errors import InputError
-from proctor.core.problems import split_of
+from proctor.core.splits import split_of
 from proctor.core.task import Rule, Split, Task
 from proctor.core.text import Replies
 from proctor.lm.prompt_file import Row, read_prompts

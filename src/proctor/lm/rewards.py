@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainSerializer
 
-from proctor.core.deadline import Deadline, Overdue, can_interrupt
 from proctor.core.errors import InputError
-from proctor.core.importing import import_named, name_of
+from proctor.core.imports import import_named, name_of
+from proctor.core.rollouts.deadline import Deadline, Overdue, can_interrupt
 
 
 def _imported(given: Any) -> list[Any]:

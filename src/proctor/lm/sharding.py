@@ -13,14 +13,14 @@ from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
-from proctor.core import ranks
+from proctor.core.parallel import distributed
 
 _DONE, _BACKWARD, _READING, _LEARNING = range(4)
 
 
 def shard(model: Any, replicated: Collection[nn.Parameter], device: torch.device) -> None:
     """Layers reach the device one at a time, so it never holds the whole model."""
-    mesh = init_device_mesh(device.type, (ranks.WORLD.size,))
+    mesh = init_device_mesh(device.type, (distributed.WORLD.size,))
     layers = [each for each in model.modules() if type(each).__name__ in (model._no_split_modules or ())]
     for parameter in replicated:
         parameter.data = parameter.data.to(device)
@@ -52,7 +52,7 @@ class Passes:
             self._wait_for(_LEARNING if torch.is_grad_enabled() else _READING)
 
     def _wait_for(self, wanted: int) -> None:
-        while (due := ranks.highest(wanted)) != wanted:
+        while (due := distributed.highest(wanted)) != wanted:
             if due == _BACKWARD:
                 self._go_back([])
             else:

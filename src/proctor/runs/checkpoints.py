@@ -9,12 +9,12 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from proctor.core import ranks
 from proctor.core.errors import InputError
-from proctor.core.shards import split_like, whole
-from proctor.runs.storage import retrieve, store
+from proctor.core.parallel import distributed
+from proctor.core.parallel.sharding import split_like, whole
+from proctor.runs.serialization import retrieve, store
 
-_store = ranks.once(store)
+_store = distributed.once(store)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Checkpoints:
         """Keep the present weights and optimiser, to roll back to."""
         _store(self._marked(step), self._state())
 
-    @ranks.once
+    @distributed.once
     def keep_marks(self, steps: Collection[int]) -> None:
         for path in set(self.last.parent.glob("step-*.safetensors")) - set(map(self._marked, steps)):
             path.unlink()

@@ -13,7 +13,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
-from proctor.core.problems import digest
+from proctor.core.splits import digest
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 

@@ -11,15 +11,15 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from proctor.core import ranks
 from proctor.core.errors import InputError
+from proctor.core.parallel import distributed
 from proctor.core.secrets import hide_secrets
-from proctor.runs.documents import to_yaml
-from proctor.runs.files import PARTIAL, discard, unused, write_atomically
+from proctor.runs.atomic import PARTIAL, discard, unused, write_atomically
 from proctor.runs.fingerprint import fingerprint
+from proctor.runs.io.yaml_json import to_yaml
 from proctor.runs.recipes import differences, read_recipe
-from proctor.runs.storage import check_format
-from proctor.runs.terminal import note
+from proctor.runs.serialization import check_format
+from proctor.runs.ui.terminal import note
 
 FORMAT = 1
 _FREE_TO_CHANGE = ("imports", "step_timeout", "monitor.responses.", "grpo.micro_batch", "cloning.micro_batch")
@@ -55,7 +55,7 @@ class RunFolder:
         """The best checkpoint of the last stage that has trained the policy."""
         return self.best("grpo" if self.checkpoints("grpo").exists() else "cloning")
 
-    @ranks.once
+    @distributed.once
     def finish(self, stage: str) -> None:
         (self.path / "finished").mkdir(exist_ok=True)
         (self.path / "finished" / stage).touch()
@@ -170,7 +170,7 @@ class RunFolder:
         return bool(names - {".lock", "recipe.yaml", "checkpoints"}) if ".lock" in names else bool(names)
 
 
-@ranks.once
+@distributed.once
 def default_folder(name: str, *, resume: bool) -> Path:
     """A new `runs/NAME`, `runs/NAME-2`, ...; or, to resume, the latest of them."""
     root = Path("runs")

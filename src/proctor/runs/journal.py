@@ -5,10 +5,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
-from proctor.core import ranks
 from proctor.core.errors import InputError
-from proctor.runs.files import write_atomically
-from proctor.runs.storage import check_format
+from proctor.core.parallel import distributed
+from proctor.runs.atomic import write_atomically
+from proctor.runs.serialization import check_format
 
 FORMAT = 1
 Response = Literal["ignore", "warn", "advance", "reweight", "rollback", "stop"]
@@ -90,6 +90,6 @@ class Journal(BaseModel):
         check_format(path, journal.format, FORMAT)
         return journal
 
-    @ranks.once
+    @distributed.once
     def write(self, folder: Path) -> None:
         write_atomically(folder / "journal.json", self.model_dump_json(indent=1))

@@ -11,9 +11,9 @@ from pathlib import Path
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from proctor.core import ranks
 from proctor.core.errors import InputError
-from proctor.runs.files import write_atomically
+from proctor.core.parallel import distributed
+from proctor.runs.atomic import write_atomically
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class MetricLog:
         self.rows.append(row := Row(stage, step, values))
         self._extend(row)
 
-    @ranks.once
+    @distributed.once
     def _extend(self, row: Row) -> None:
         with self.path.open("ab") as log, self.events.open("ab") as events:
             log.write(row.line())
@@ -65,7 +65,7 @@ class MetricLog:
             self.rows = kept
             self._rewrite()
 
-    @ranks.once
+    @distributed.once
     def _rewrite(self) -> None:
         write_atomically(self.path, b"".join(row.line() for row in self.rows))
         write_atomically(self.events, _events(self.rows))

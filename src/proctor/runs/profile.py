@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from proctor.runs.files import write_atomically
+from proctor.runs.atomic import write_atomically
 
 FORMAT = 1
 _INTERVAL, _MEMORY_INTERVAL, _SHOWN = 0.005, 0.25, 3

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from proctor.core.errors import InputError, nearest
 from proctor.core.secrets import hide_secrets, is_secret
-from proctor.runs.documents import parse_yaml
-from proctor.runs.text import read_text
+from proctor.runs.io.text import read_text
+from proctor.runs.io.yaml_json import parse_yaml
 
 Schema = TypeVar("Schema", bound=BaseModel)
 

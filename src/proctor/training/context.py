@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from torch import nn
 from torch.optim import Optimizer
 
-from proctor.core.problems import Ticket, once, tickets
+from proctor.core.splits import Ticket, once, tickets
 from proctor.core.task import Split
 from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert
 from proctor.runs.metrics import MetricLog
-from proctor.training.trainee import Trainee
-from proctor.training.workers import Workers
+from proctor.runtime.task_and_policy import Trainee
+from proctor.runtime.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.optim import Optimizer
 
-from proctor.core import ranks
 from proctor.core.errors import InputError
-from proctor.core.shards import is_sharded, whole
-from proctor.runs.terminal import note
+from proctor.core.parallel import distributed as ranks
+from proctor.core.parallel.sharding import is_sharded, whole
+from proctor.runs.ui.terminal import note
 
 Result = TypeVar("Result")
 _SHARE_OF_FREE, _BUCKET = 0.7, 2**24

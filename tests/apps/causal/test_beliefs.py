@@ -3,16 +3,16 @@ import pytest
 import torch
 from scipy.optimize import check_grad
 
-from proctor.apps.causal.dag import DagScore
-from proctor.apps.causal.evidence import Evidence
-from proctor.apps.causal.expert import Expert
-from proctor.apps.causal.generators import Style, random_world
-from proctor.apps.causal.networks import load_surrogate
-from proctor.apps.causal.records import Records, parent_f1
-from proctor.apps.causal.rivals.causal_prior import CausalPrior, _misfit
-from proctor.apps.causal.rivals.parent_sets import ParentSets, _losses
-from proctor.apps.causal.surrogate import Surrogate
-from proctor.apps.causal.tables import standard_table
+from proctor.apps.causal.baselines.causal_prior import CausalPrior, _misfit
+from proctor.apps.causal.baselines.expert import Expert
+from proctor.apps.causal.baselines.parent_posterior import ParentSets, _losses
+from proctor.apps.causal.data.dataset import Records, parent_f1
+from proctor.apps.causal.discovery.order_mcmc import DagScore
+from proctor.apps.causal.discovery.pair_statistics import Evidence
+from proctor.apps.causal.discovery.surrogate import Surrogate
+from proctor.apps.causal.scm.random_scm import Style, random_world
+from proctor.apps.causal.scm.sampling import standard_table
+from proctor.apps.causal.training.loading import load_surrogate
 
 
 def cases(size, kind, count):

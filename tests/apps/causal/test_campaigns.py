@@ -6,15 +6,15 @@ import pytest
 import torch
 
 import proctor
-from proctor.apps.causal import known
-from proctor.apps.causal.advisers import Counsel
-from proctor.apps.causal.networks import load_policy
-from proctor.apps.causal.task import CausalTask
+from proctor.apps.causal.acquisition.acquisition_rules import Counsel
+from proctor.apps.causal.scm import literature
+from proctor.apps.causal.training.loading import load_policy
+from proctor.apps.causal.training.task import CausalTask
 from proctor.core.errors import InputError
-from proctor.core.problems import tickets
+from proctor.core.rollouts.collect import mean_scores, play
+from proctor.core.splits import tickets
 from proctor.runs.metrics import read_metrics
-from proctor.runs.storage import retrieve
-from proctor.training.rollouts import mean_scores, play
+from proctor.runs.serialization import retrieve
 
 
 def scores(task, player, problems):
@@ -22,7 +22,7 @@ def scores(task, player, problems):
 
 
 def test_rewards_by_hand():
-    env, paid = CausalTask("shipped").env(known.toygraph()), []
+    env, paid = CausalTask("shipped").env(literature.toygraph()), []
     script = iter(
         [[np.nan, 3.125, np.nan]] * 4 + [[np.nan, -3.125, np.nan], [-5, np.nan, np.nan], [0, 0, np.nan]]
     )
@@ -89,7 +89,7 @@ def test_stages_run_one_at_a_time_and_the_run_gives_advice(proctor_command, tmp_
     assert "regret" in json.loads(result.stdout)["differences"]["parent-scale"]
     shown = retrieve(tmp_path / "run/data/demonstrations/train-00000.safetensors")[0]
     assert {"expert_f1", "expert_attempts", "expert_rows"} <= shown["metrics"].keys()
-    frame = known.psa().world.observe(50, 5, np.random.default_rng(0)).values
+    frame = literature.psa().world.observe(50, 5, np.random.default_rng(0)).values
     np.savetxt("t.csv", frame, delimiter=",", header="a,b,c,d,e,y", comments="")
     ours, shipped = (
         proctor_command("causal", "suggest", "t.csv", "--target", "y", "--minimize", "--policy", each)

@@ -7,7 +7,7 @@ import pytest
 
 import proctor
 from examples import fermenter
-from proctor.apps.causal.columns import interventions
+from proctor.apps.causal.data.columns import interventions
 from proctor.core.errors import InputError
 from tests.conftest import ROOT
 

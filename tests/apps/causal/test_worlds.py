@@ -3,10 +3,10 @@ from dataclasses import FrozenInstanceError
 import numpy as np
 import pytest
 
-from proctor.apps.causal import known
-from proctor.apps.causal.generators import KINDS, LEVELS, NOISES, Style, random_world
-from proctor.apps.causal.graphs import GRAPHS
-from proctor.apps.causal.problems import random_problem
+from proctor.apps.causal.scm import literature
+from proctor.apps.causal.scm.problems import random_problem
+from proctor.apps.causal.scm.random_dags import GRAPHS
+from proctor.apps.causal.scm.random_scm import KINDS, LEVELS, NOISES, Style, random_world
 
 NAN = np.nan
 
@@ -38,7 +38,7 @@ def test_noise_is_standard(name):
 
 
 def test_setting_a_variable_cuts_it_from_its_causes_and_moves_only_its_effects():
-    world = known.toygraph().world
+    world = literature.toygraph().world
     seen, pushed = (
         world.sample(np.tile(setting, (4000, 1)), 2, np.random.default_rng(0))
         for setting in ([NAN, NAN, NAN], [NAN, 0.0, NAN])
@@ -50,17 +50,17 @@ def test_setting_a_variable_cuts_it_from_its_causes_and_moves_only_its_effects()
 
 @pytest.mark.parametrize(("name", "optimum"), [("toygraph", -2.172), ("psa", 5.155), ("epidemiology", -1.50)])
 def test_the_classics_have_their_published_optima(name, optimum):
-    assert known.CLASSICS[name]().optimum == pytest.approx(optimum, abs=0.04)
+    assert literature.CLASSICS[name]().optimum == pytest.approx(optimum, abs=0.04)
 
 
 def test_psa_has_its_published_means():
     settings = np.array([[NAN] * 6, [NAN, NAN, NAN, 1, NAN, NAN], [NAN, NAN, 0, 1, NAN, NAN]])
-    assert known.psa().expected(settings) == pytest.approx([5.806, 5.344, 5.155], abs=0.015)
+    assert literature.psa().expected(settings) == pytest.approx([5.806, 5.344, 5.155], abs=0.015)
 
 
 @pytest.mark.parametrize(("name", "size", "edges"), [("ecoli70", 46, 70), ("magic-niab", 44, 66)])
 def test_gaussian_networks_are_read_whole(data, name, size, edges):
-    world = known.gaussian_network(data / "causal" / f"{name}.json")
+    world = literature.gaussian_network(data / "causal" / f"{name}.json")
     assert (len(world.nodes), world.edges().sum()) == (size, edges)
 
 

@@ -8,7 +8,7 @@ import pytest
 from proctor import InputError
 from proctor.apps.database import PostgreSQLOptimizer
 from proctor.apps.database.ablation import needed
-from proctor.apps.database.capacity import bearable_work_mem
+from proctor.apps.database.backends.capacity import bearable_work_mem
 from tests import servers
 
 

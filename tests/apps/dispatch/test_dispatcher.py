@@ -11,7 +11,7 @@ import pytest
 
 from proctor.apps.dispatch import Dispatcher
 from proctor.core.errors import InputError
-from proctor.live.logs import read_log
+from proctor.live.log_reader import read_log
 
 RULE = "shortest-delay"
 

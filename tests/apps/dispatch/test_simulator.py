@@ -8,12 +8,12 @@ import torch
 from proctor.agents.evaluation import seeds_for
 from proctor.apps.dispatch import replay
 from proctor.apps.dispatch.env import Cluster
-from proctor.apps.dispatch.ledger import FEATURES
+from proctor.apps.dispatch.heuristics import RULES
 from proctor.apps.dispatch.network import NodeScorer, learned_rule
-from proctor.apps.dispatch.rules import RULES
+from proctor.apps.dispatch.node_stats import FEATURES
+from proctor.apps.dispatch.scenarios import Arrival, Machine, World, draw_trace, draw_world
 from proctor.apps.dispatch.simulator import Simulation, completion_times
 from proctor.apps.dispatch.traces import read_trace
-from proctor.apps.dispatch.worlds import Arrival, Machine, World, draw_trace, draw_world
 from proctor.core.errors import InputError
 from tests.conftest import ROOT
 

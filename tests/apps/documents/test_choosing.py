@@ -9,16 +9,16 @@ import proctor
 from benchmarks.documents import replay
 from proctor.agents.evaluation import seeds_for
 from proctor.apps.documents import Page
-from proctor.apps.documents.clues import Clues, Look, look_at
-from proctor.apps.documents.decisions import ACTIONS, RULES, Attempt, Constraint, Progress, worth
+from proctor.apps.documents.data.recorded_results import SHIPPED, read_survey
+from proctor.apps.documents.data.synthetic_pages import MIX, kind_at, specimen
 from proctor.apps.documents.env import PageEnv
-from proctor.apps.documents.policies import find_policy, greedy
-from proctor.apps.documents.ranges import pages_in, parse_spans
+from proctor.apps.documents.page_ranges import pages_in, parse_spans
+from proctor.apps.documents.policy.loading import find_policy, greedy
+from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, Attempt, Constraint, Progress, worth
 from proctor.apps.documents.readers import embedded
 from proctor.apps.documents.readers.inspection import inspect
-from proctor.apps.documents.specimens import MIX, kind_at, specimen
-from proctor.apps.documents.survey import SHIPPED, read_survey
-from proctor.apps.documents.wording import accuracy, tidy
+from proctor.apps.documents.readers.page_features import Clues, Look, look_at
+from proctor.apps.documents.readers.text_accuracy import accuracy, tidy
 from proctor.core.errors import InputError
 
 

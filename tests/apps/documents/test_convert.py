@@ -15,7 +15,7 @@ from examples.minutes import AGAINST, FOR, LETTER, NOTICE
 from proctor.apps.documents import Converter, Page
 from proctor.apps.documents.readers import ocr
 from proctor.apps.documents.readers.inspection import inspect
-from proctor.apps.documents.wording import accuracy
+from proctor.apps.documents.readers.text_accuracy import accuracy
 from proctor.core.errors import InputError
 from tests.conftest import ROOT
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from proctor.apps.documents.decisions import ACTIONS, Constraint
+from proctor.apps.documents.data.recorded_results import read_survey
 from proctor.apps.documents.env import PageEnv
-from proctor.apps.documents.learning import Learner
-from proctor.apps.documents.survey import read_survey
+from proctor.apps.documents.policy.online import Learner
+from proctor.apps.documents.policy.page_episode import ACTIONS, Constraint
 from proctor.core.errors import InputError
 from tests.conftest import ROOT
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from proctor.apps.lp.files import read_model
+from proctor.apps.lp.formats.files import read_model
 from proctor.apps.lp.task import RepairTask
-from proctor.core.problems import tickets
+from proctor.core.splits import tickets
 from tests.conftest import ROOT
 
 

@@ -1,15 +1,15 @@
 import pytest
 
 from proctor.apps.lp import explain
-from proctor.apps.lp.conflict import find_conflict
-from proctor.apps.lp.elastic import smallest_relaxation
-from proctor.apps.lp.explanation import backend_of
-from proctor.apps.lp.files import read_model
-from proctor.apps.lp.grouping import grouped
-from proctor.apps.lp.model import Edit
-from proctor.apps.lp.notation import conflict_lines
-from proctor.apps.lp.slack import Slack
-from proctor.apps.lp.solver import Budget
+from proctor.apps.lp.api.explain import backend_of
+from proctor.apps.lp.formats.files import read_model
+from proctor.apps.lp.model.index_ranges import grouped
+from proctor.apps.lp.model.model import Edit
+from proctor.apps.lp.reports.text_json import conflict_lines
+from proctor.apps.lp.solvers.elastic import smallest_relaxation
+from proctor.apps.lp.solvers.highs import Budget
+from proctor.apps.lp.solvers.iis import find_conflict
+from proctor.apps.lp.solvers.ranging import Slack
 from tests.apps.lp.conftest import unprotected
 from tests.apps.lp.oracle import can_hold, is_irreducible_conflict
 

@@ -8,8 +8,8 @@ import pytest
 
 from proctor import InputError
 from proctor.apps.lp import explain, repair
-from proctor.apps.lp.files import read_model
-from proctor.apps.lp.solver import Budget, solve
+from proctor.apps.lp.formats.files import read_model
+from proctor.apps.lp.solvers.highs import Budget, solve
 
 NEEDS = {1: 4, 2: 500, 3: 6, 4: 5}
 # Each maximises 3 x + 2 y − z + 10 with 2 ≤ x + y ≤ 7, x − z ≤ 3, x whole and at most 5, and z free.

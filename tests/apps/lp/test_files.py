@@ -3,9 +3,8 @@ import gzip
 import numpy as np
 import pytest
 
-from proctor.apps.lp import files
-from proctor.apps.lp.files import open_model, read_model, write_edited
-from proctor.apps.lp.formats import document
+from proctor.apps.lp.formats import files, source_text
+from proctor.apps.lp.formats.files import open_model, read_model, write_edited
 
 MPS = "NAME t\nROWS\n N cost\n G need\nCOLUMNS\n x cost 1 need 1\nRHS\n rhs need 2\nENDATA\n"
 LP = "min\n obj: x\nst\n c: x >= 1\nend\n"
@@ -74,7 +73,7 @@ def test_a_small_archive_of_a_huge_file_is_refused(proctor_command, tmp_path, mo
 
 @pytest.mark.parametrize(("name", "content"), [("a.lp", LP), ("a.mps", MPS)])
 def test_a_model_past_the_limit_of_rows_is_refused(proctor_command, tmp_path, monkeypatch, name, content):
-    monkeypatch.setattr(document, "MAX_ROWS", 0)
+    monkeypatch.setattr(source_text, "MAX_ROWS", 0)
     (tmp_path / name).write_text(content)
     assert "has 1 rows, over the limit of 0" in proctor_command("lp", "repair", name).stderr
 
@@ -87,6 +86,6 @@ def test_a_model_past_the_limit_of_rows_is_refused(proctor_command, tmp_path, mo
 def test_a_model_is_written_back_in_the_bytes_that_it_came_in(tmp_path, suffix, mark, encoding):
     text = LP.replace(" c:", " café:") if suffix == ".lp" else MPS.replace("need", "café")
     (path := tmp_path / f"model{suffix}").write_bytes((mark + text).encode(encoding))
-    document = open_model(path)
-    write_edited(document, document.model, copy := tmp_path / f"copy{suffix}")
-    assert document.model.names[0] == "café" and copy.read_bytes() == path.read_bytes()
+    source_text = open_model(path)
+    write_edited(source_text, source_text.model, copy := tmp_path / f"copy{suffix}")
+    assert source_text.model.names[0] == "café" and copy.read_bytes() == path.read_bytes()

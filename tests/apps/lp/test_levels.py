@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from proctor.apps.lp.bench import problems_of
-from proctor.apps.lp.files import read_model
-from proctor.apps.lp.generators import FAMILIES
-from proctor.apps.lp.levels import BENCHMARK
-from proctor.apps.lp.model import joined
-from proctor.apps.lp.rounding import digits_of
-from proctor.apps.lp.solver import Budget, screen, solve
+from proctor.apps.lp.bench.evaluate import problems_of
+from proctor.apps.lp.env.repair_state import MAX_EDITS
+from proctor.apps.lp.formats.files import read_model
+from proctor.apps.lp.model.model import joined
+from proctor.apps.lp.model.rounding import digits_of
+from proctor.apps.lp.problems.generators import FAMILIES
+from proctor.apps.lp.problems.levels import BENCHMARK
+from proctor.apps.lp.solvers.highs import Budget, screen, solve
 from proctor.apps.lp.task import RepairTask
-from proctor.apps.lp.workbench import MAX_EDITS
-from proctor.core.problems import tickets
+from proctor.core.splits import tickets
 from tests.apps.lp.oracle import solved
 
 SIZES = {

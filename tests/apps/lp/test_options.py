@@ -6,8 +6,8 @@ import pytest
 
 from proctor import InputError
 from proctor.apps.lp import explain, repair
-from proctor.apps.lp.files import read_model
-from proctor.apps.lp.names import protected_lines
+from proctor.apps.lp.formats.files import read_model
+from proctor.apps.lp.model.names import protected_lines
 from tests.apps.lp.oracle import solved
 
 USUAL = [62, 71, 80, 55, 68, 74, 66, 59, 83, 77, 64, 70]

@@ -3,10 +3,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from proctor.apps.lp.files import open_model, write_edited
+from proctor.apps.lp.formats.files import open_model, write_edited
 from proctor.apps.lp.formats.mps_writer import mps_text
-from proctor.apps.lp.model import AT_LEAST, AT_MOST, Edit
-from proctor.apps.lp.solver import Budget, solve
+from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, Edit
+from proctor.apps.lp.solvers.highs import Budget, solve
 from tests.apps.lp.oracle import solved
 
 TEXT = """\\ The plan, with a comment.

@@ -7,14 +7,15 @@ import pytest
 import proctor
 from benchmarks.lp_large import MODELS
 from benchmarks.lp_real import calibration_error
-from proctor.apps.lp import repair, repairers
-from proctor.apps.lp.files import read_model
+from proctor.apps.lp import repair
+from proctor.apps.lp.formats.files import read_model
 from proctor.apps.lp.formats.mps_writer import mps_text
-from proctor.apps.lp.repairers import find_repairer
-from proctor.apps.lp.solver import is_large
+from proctor.apps.lp.policies import loading
+from proctor.apps.lp.policies.loading import find_repairer
+from proctor.apps.lp.solvers.highs import is_large
 from proctor.apps.lp.task import RepairTask, follow
-from proctor.core.problems import tickets
-from proctor.training.rollouts import play
+from proctor.core.rollouts.collect import play
+from proctor.core.splits import tickets
 from tests.apps.lp.oracle import solved
 
 
@@ -109,7 +110,7 @@ def test_the_shipped_weights_beat_the_heuristic_and_random_weights_do_not(monkey
 
     scripted = recovery("heuristic")
     assert min(recovery("shipped"), recovery("grpo")) > max(scripted, recovery("cloning")) + 0.04
-    monkeypatch.setattr(repairers, "load_weights", lambda path, network: None)
+    monkeypatch.setattr(loading, "load_weights", lambda path, network: None)
     assert max(recovery("shipped", 60), recovery("grpo", 60)) < recovery("heuristic", 60) - 0.1
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from proctor.apps.lp.generators import generate
-from proctor.apps.lp.model import Edit
-from proctor.apps.lp.siblings import VIEWS, Siblings, oddness
+from proctor.apps.lp.candidates.outlier_scores import VIEWS, Siblings, oddness
+from proctor.apps.lp.model.model import Edit
+from proctor.apps.lp.problems.generators import generate
 
 ROWS = "cap(1): x <= 10; cap(2): y <= 10; cap(3): z <= 1000; cap(4): w <= 100; other: x + y >= 7"
 

@@ -5,22 +5,22 @@ import pytest
 import torch
 
 import proctor
-from proctor.apps.lp.env import RepairEnv
-from proctor.apps.lp.faults import Fault
-from proctor.apps.lp.features import FEATURES, KINDS
-from proctor.apps.lp.files import read_model
+from proctor.apps.lp.candidates.features import FEATURES, KINDS
+from proctor.apps.lp.env.env import RepairEnv
+from proctor.apps.lp.env.repair_state import CHECKED, MAX_EDITS, OBSERVATIONS, State, Workbench
+from proctor.apps.lp.env.verifier import WEIGHTS, Problem, efficiency, judge
+from proctor.apps.lp.formats.files import read_model
 from proctor.apps.lp.formats.mps_writer import mps_text
-from proctor.apps.lp.generators import FAMILIES
-from proctor.apps.lp.model import AT_MOST, Edit
-from proctor.apps.lp.network import MoveScorer
-from proctor.apps.lp.solver import Budget, screen
+from proctor.apps.lp.model.faults import Fault
+from proctor.apps.lp.model.model import AT_MOST, Edit
+from proctor.apps.lp.policies.network import MoveScorer
+from proctor.apps.lp.problems.generators import FAMILIES
+from proctor.apps.lp.solvers.highs import Budget, screen
 from proctor.apps.lp.task import RepairTask
-from proctor.apps.lp.verdict import WEIGHTS, Problem, efficiency, judge
-from proctor.apps.lp.workbench import CHECKED, MAX_EDITS, OBSERVATIONS, State, Workbench
-from proctor.core.observations import collate
-from proctor.core.problems import tickets
-from proctor.core.rules import random_action
-from proctor.training.rollouts import play
+from proctor.core.nets.observations import collate
+from proctor.core.rollouts.collect import play
+from proctor.core.rollouts.scripted import random_action
+from proctor.core.splits import tickets
 
 WEDNESDAY, OVEN = 2, 7
 

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from proctor.apps.orchestration import Orchestrator, Request, sample
+from proctor.apps.orchestration.execution import run_route
 from proctor.apps.orchestration.routes import PATTERNS, Route
-from proctor.apps.orchestration.running import run_route
 from proctor.core.errors import InputError
 from proctor.graphs.effects import writes
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from proctor.apps.planning import Plan, schedule
-from proctor.apps.planning.augmentation import scored, variants
-from proctor.apps.planning.catalogue import catalogue
-from proctor.apps.planning.generation import generate
-from proctor.apps.planning.outline import Outline
-from proctor.apps.planning.rewrites import REWRITES, Rewrite, depth, ordered
-from proctor.apps.planning.simulator import simulate
-from proctor.apps.planning.wiring import wired
+from proctor.apps.planning.plans.augmentation import scored, variants
+from proctor.apps.planning.plans.rewrites import REWRITES, Rewrite, depth, ordered
+from proctor.apps.planning.plans.simulator import simulate
+from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.tools.argument_binding import wired
+from proctor.apps.planning.tools.catalogue import catalogue
+from proctor.apps.planning.training.synthetic_requests import generate
 from proctor.graphs.checking import flaws_of
 from proctor.graphs.order import among_leaves
 from tests.conftest import ROOT

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from proctor.apps.planning.catalogue import Port, tools_in
+from proctor.apps.planning.tools.catalogue import Port, tools_in
 from proctor.core.errors import InputError
 from tests.conftest import ROOT
 

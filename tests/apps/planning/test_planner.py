@@ -7,10 +7,11 @@ import pytest
 from prometheus_client import REGISTRY, generate_latest
 
 from proctor import InputError
-from proctor.apps.planning import HTDAGPlanner, Plan, encoder, run_plan, schedule
-from proctor.apps.planning.catalogue import catalogue
-from proctor.apps.planning.outline import Outline, measures
-from proctor.apps.planning.words import clauses
+from proctor.apps.planning import HTDAGPlanner, Plan, run_plan, schedule
+from proctor.apps.planning.language import embeddings
+from proctor.apps.planning.language.clauses import clauses
+from proctor.apps.planning.plans.skeleton import Outline, measures
+from proctor.apps.planning.tools.catalogue import catalogue
 from proctor.graphs.checking import flaws_of
 from tests import servers
 from tests.conftest import ROOT
@@ -89,7 +90,7 @@ def test_the_heuristic_serves_when_asked_and_never_in_place_of_a_named_policy(mo
     monkeypatch.setenv("HTDAG_RL_MODEL_ENABLED", "False")
     plans = [HTDAGPlanner(tools=TOOLS).plan(REQUEST)]
     monkeypatch.setenv("PROCTOR_ENCODER", str(broken))
-    monkeypatch.setattr(encoder, "model", encoder.model.__wrapped__)
+    monkeypatch.setattr(embeddings, "model", embeddings.model.__wrapped__)
     with pytest.warns(UserWarning, match="cannot load the text encoder"):
         plans.append(HTDAGPlanner(tools=TOOLS).plan(REQUEST))
     assert all(plan.planner == "heuristic" and links(plan) == chain for plan in plans)
@@ -181,7 +182,7 @@ def test_a_saved_plan_keeps_the_catalogues_marks_and_still_needs_approval(tmp_pa
 
 @pytest.mark.slow
 def test_a_real_model_gives_a_sound_plan_or_an_error_that_names_it(model_server, monkeypatch):
-    monkeypatch.setattr("proctor.apps.planning.drafting._MAX_TOKENS", 60)
+    monkeypatch.setattr("proctor.apps.planning.llm_decomposer._MAX_TOKENS", 60)
     client = openai.OpenAI(base_url=model_server, api_key="none")
     try:
         plan = HTDAGPlanner(client, tools=TOOLS, llm_model=servers.MODEL).plan(REQUEST, {"name": "Acme"})

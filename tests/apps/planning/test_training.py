@@ -6,16 +6,16 @@ import pytest
 
 import proctor
 from proctor.apps.planning import HTDAGPlanner, Plan
-from proctor.apps.planning.catalogue import catalogue
-from proctor.apps.planning.env import Request
-from proctor.apps.planning.feedback import read_feedback
-from proctor.apps.planning.lessons import divided
-from proctor.apps.planning.outline import Outline
-from proctor.apps.planning.public import PublicPlanning
-from proctor.apps.planning.task import TeamPlanning
-from proctor.core.problems import once, tickets
+from proctor.apps.planning.plans.feedback import read_feedback
+from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.tools.catalogue import catalogue
+from proctor.apps.planning.training.env import Request
+from proctor.apps.planning.training.public_datasets import PublicPlanning
+from proctor.apps.planning.training.task import TeamPlanning
+from proctor.apps.planning.training.user_data import divided
+from proctor.core.rollouts.collect import play
+from proctor.core.splits import once, tickets
 from proctor.runs.metrics import read_metrics
-from proctor.training.rollouts import play
 from tests.conftest import ROOT
 from tests.lm.conftest import tiny  # noqa: F401
 

@@ -13,7 +13,7 @@ from proctor import InputError
 from proctor.apps.router.accounts import Accounts
 from proctor.apps.router.config import Config, read_config
 from proctor.apps.router.server import application
-from proctor.live.logs import read_log
+from proctor.live.log_reader import read_log
 from tests import servers
 from tests.servers import chunk, completion
 

@@ -12,7 +12,7 @@ import pytest
 
 from proctor.apps.router.config import read_config
 from proctor.apps.router.relay import _pause
-from proctor.live.logs import read_log
+from proctor.live.log_reader import read_log
 from tests import servers
 from tests.servers import chunk, completion
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from proctor.core.lazy import exports
 
 if TYPE_CHECKING:
-    from proctor.apps.causal.suggesting import suggest
+    from proctor.apps.causal.api.suggest import suggest
 
 __all__ = ["suggest"]
-__getattr__ = exports(__name__, {"suggest": "apps.causal.suggesting"})
+__getattr__ = exports(__name__, {"suggest": "apps.causal.api.suggest"})

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from proctor.core.errors import InputError
-from proctor.runs.files import check_new, unused, write_atomically
-from proctor.runs.options import AsJson, Decimal, cores
-from proctor.runs.terminal import note, say, say_json
+from proctor.runs.atomic import check_new, unused, write_atomically
+from proctor.runs.ui.cli_options import AsJson, Decimal, cores
+from proctor.runs.ui.terminal import note, say, say_json
 
 app = typer.Typer(
     help="Find what causes an outcome, and choose the next experiment.",
@@ -53,11 +53,11 @@ def suggest(
     if minimize == maximize:
         raise InputError("give one of --minimize and --maximize")
     limits = dict(map(_bounds, bounds or ()))
-    from proctor.apps.causal import plot as plots
-    from proctor.apps.causal import suggesting
-    from proctor.runs import sheets
+    from proctor.apps.causal.api import plot as plots
+    from proctor.apps.causal.api import suggest as suggesting
+    from proctor.runs.io import table_writer
 
-    for path, kinds in ((out, sheets.KINDS), (plot, plots.KINDS)):
+    for path, kinds in ((out, table_writer.KINDS), (plot, plots.KINDS)):
         if path:
             check_new(path, kinds)
     advice = suggesting.suggest(
@@ -105,17 +105,17 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Set the policy and the baselines the same unseen campaigns, and compare their regrets."""
-    from proctor.apps.causal import scoreboard
-    from proctor.apps.causal.bench import examine
+    from proctor.apps.causal.bench import results
+    from proctor.apps.causal.bench.evaluate import examine
 
     exam = examine(policy, family, baseline, problems, workers, experiments=experiments, networks=networks)
     if as_json:
-        for record in scoreboard.records(exam):
+        for record in results.records(exam):
             say_json(record)
     else:
-        say("\n".join(scoreboard.table(exam)))
+        say("\n".join(results.table(exam)))
     if out:
-        write_atomically(path := unused(out, "regret", ".png"), scoreboard.curves(exam))
+        write_atomically(path := unused(out, "regret", ".png"), results.curves(exam))
         note(f"Curves: {path}")
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from proctor.apps.database.ablation import FEWEST_ROUNDS, needed
+from proctor.apps.database.backends.interface import Server
 from proctor.apps.database.knobs import Knob, named, narrowed
 from proctor.apps.database.report import Tuning, is_gain
-from proctor.apps.database.server import Server
 from proctor.apps.database.trials import Bench
 from proctor.apps.database.workload import AQL, SQL, Dialect, read_workload
 from proctor.core.errors import InputError
 from proctor.core.lazy import require
-from proctor.runs.terminal import progress
+from proctor.runs.ui.terminal import progress
 
 MAX_CLIENTS, MIN_TRIALS, MAX_TRIALS = 1000, 20, 1000
 _FEWEST_PAIRS, _MOST_PAIRS = 4, 8
@@ -63,7 +63,7 @@ class Optimizer(ABC):
 
     def tune(self, trials: int = 100) -> Tuning:
         """`trials` counts all of them, those that measure the start and confirm the result too."""
-        from proctor.apps.database.search import Search
+        from proctor.apps.database.ppo_search import Search
 
         if not MIN_TRIALS <= trials <= MAX_TRIALS:
             raise InputError(f"trials must be from {MIN_TRIALS} to {MAX_TRIALS:,}")
@@ -109,7 +109,7 @@ class PostgreSQLOptimizer(Optimizer):
 
     def _open(self, *, dry_run: bool) -> Server:
         require("postgres", "tuning PostgreSQL", "psycopg")
-        from proctor.apps.database.postgres import Postgres
+        from proctor.apps.database.backends.postgres import Postgres
 
         return Postgres(self._url, self._clients, self._memory, allow_writes=self._writes and not dry_run)
 
@@ -121,7 +121,7 @@ class ArangoDBOptimizer(Optimizer):
 
     def _open(self, *, dry_run: bool) -> Server:
         require("arango", "tuning ArangoDB", "arango")
-        from proctor.apps.database.arango import Arango
+        from proctor.apps.database.backends.arango import Arango
 
         writes = self._writes and not dry_run
         return Arango(self._url, self._clients, self._memory, allow_writes=writes, dry_run=dry_run)

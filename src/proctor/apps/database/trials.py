@@ -9,11 +9,11 @@ from itertools import islice
 
 import numpy as np
 
+from proctor.apps.database.backends.interface import QueryFailed, Server
 from proctor.apps.database.knobs import Setting, point_of
-from proctor.apps.database.server import QueryFailed, Server
 from proctor.apps.database.workload import Query, dealt
 from proctor.core.errors import InputError
-from proctor.core.problems import generator
+from proctor.core.splits import generator
 
 FAILED_SECONDS = 30.0
 """The least latency that a failed query counts as: the longest timeout."""

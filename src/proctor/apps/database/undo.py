@@ -8,10 +8,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from proctor.core.errors import InputError
-from proctor.core.problems import digest
-from proctor.runs.documents import read_document
-from proctor.runs.files import write_atomically
-from proctor.runs.storage import check_format
+from proctor.core.splits import digest
+from proctor.runs.atomic import write_atomically
+from proctor.runs.io.yaml_json import read_document
+from proctor.runs.serialization import check_format
 
 FORMAT = 1
 

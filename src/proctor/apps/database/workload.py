@@ -12,7 +12,7 @@ import numpy as np
 
 from proctor.apps.database.statements import AQL, SQL, Dialect, Token, opening
 from proctor.core.errors import InputError
-from proctor.runs.text import read_text
+from proctor.runs.io.text import read_text
 
 __all__ = ["AQL", "SQL", "Dialect", "Query", "dealt", "read_workload"]
 MAX_BYTES, MAX_QUERIES = 50 * 10**6, 100_000

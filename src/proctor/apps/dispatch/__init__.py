@@ -6,9 +6,9 @@ from proctor.core.lazy import exports
 
 if TYPE_CHECKING:
     from proctor.apps.dispatch.dispatcher import Dispatcher
-    from proctor.apps.dispatch.replaying import replay
+    from proctor.apps.dispatch.trace_replay import replay
 
 __all__ = ["Dispatcher", "replay"]
 __getattr__ = exports(
-    __name__, {"Dispatcher": "apps.dispatch.dispatcher", "replay": "apps.dispatch.replaying"}
+    __name__, {"Dispatcher": "apps.dispatch.dispatcher", "replay": "apps.dispatch.trace_replay"}
 )

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from proctor.apps.dispatch.floor import Floor, Job, Node, Terms
-from proctor.apps.dispatch.ledger import Work
+from proctor.apps.dispatch.event_loop import Floor, Job, Node, Terms
+from proctor.apps.dispatch.heuristics import Rule
+from proctor.apps.dispatch.node_stats import Work
 from proctor.apps.dispatch.placement import LEARNED, Placement
-from proctor.apps.dispatch.rules import Rule
 from proctor.core.errors import InputError, nearest
 
 Arguments = ParamSpec("Arguments")

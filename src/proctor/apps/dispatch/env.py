@@ -12,11 +12,11 @@ from gymnasium import spaces
 from pydantic import Field
 
 from proctor.agents.evaluation import split_of_seed
-from proctor.apps.dispatch.ledger import FEATURES, Features
-from proctor.apps.dispatch.rules import RULES, Rule, shortest_expected_delay
+from proctor.apps.dispatch.heuristics import RULES, Rule, shortest_expected_delay
+from proctor.apps.dispatch.node_stats import FEATURES, Features
+from proctor.apps.dispatch.scenarios import Arrival, World, draw_trace, draw_world
 from proctor.apps.dispatch.simulator import Simulation, completion_times
 from proctor.apps.dispatch.traces import read_trace
-from proctor.apps.dispatch.worlds import Arrival, World, draw_trace, draw_world
 from proctor.core.errors import InputError
 from proctor.core.settings import Settings
 from proctor.core.task import Split

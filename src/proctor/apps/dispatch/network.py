@@ -5,11 +5,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from proctor.apps.dispatch.ledger import DELAY, FEATURES, Features
-from proctor.apps.dispatch.rules import Rule
-from proctor.core.device import seeded
+from proctor.apps.dispatch.heuristics import Rule
+from proctor.apps.dispatch.node_stats import DELAY, FEATURES, Features
+from proctor.core.nets.device import seeded
 from proctor.runs.checkpoints import restore_weights
-from proctor.runs.storage import retrieve
+from proctor.runs.serialization import retrieve
 
 SHIPPED = Path(__file__).parent / "weights" / "policy.safetensors"
 _WIDTH, _SHARPNESS, _PREFIX = 32, 6.0, "policy.encoder.own."

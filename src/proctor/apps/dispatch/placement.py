@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import proctor
-from proctor.apps.dispatch.ledger import Features
-from proctor.apps.dispatch.rules import RULES, Rule, shortest_expected_delay
+from proctor.apps.dispatch.heuristics import RULES, Rule, shortest_expected_delay
+from proctor.apps.dispatch.node_stats import Features
 from proctor.core.errors import InputError, nearest
 
 LEARNED = "learned"

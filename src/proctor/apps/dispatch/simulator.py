@@ -4,9 +4,9 @@ import heapq
 from collections import deque
 from itertools import count
 
-from proctor.apps.dispatch.ledger import Ledger
-from proctor.apps.dispatch.rules import Rule
-from proctor.apps.dispatch.worlds import World
+from proctor.apps.dispatch.heuristics import Rule
+from proctor.apps.dispatch.node_stats import Ledger
+from proctor.apps.dispatch.scenarios import World
 
 _START, _FINISH, _DEATH, _RETURN, _ARRIVAL = range(5)
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from proctor.apps.dispatch.worlds import Arrival
+from proctor.apps.dispatch.scenarios import Arrival
 from proctor.core.errors import InputError, nearest
-from proctor.runs.cells import find_name, numbers
-from proctor.runs.tables import Table, read_table
-from proctor.runs.terminal import note
+from proctor.runs.io.table_cells import find_name, numbers
+from proctor.runs.io.table_reader import Table, read_table
+from proctor.runs.ui.terminal import note
 
 MAX_JOBS = 2_000_000
 _SPELLINGS = {

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from proctor.core.lazy import exports
 
 if TYPE_CHECKING:
-    from proctor.apps.documents.converting import Converter
-    from proctor.apps.documents.strategies import Page, Reading, Strategy
+    from proctor.apps.documents.converter import Converter
+    from proctor.apps.documents.readers.strategies import Page, Reading, Strategy
 
 __all__ = ["Converter", "Page", "Reading", "Strategy"]
 __getattr__ = exports(
     __name__,
-    dict.fromkeys(__all__, "apps.documents.strategies") | {"Converter": "apps.documents.converting"},
+    dict.fromkeys(__all__, "apps.documents.readers.strategies") | {"Converter": "apps.documents.converter"},
 )

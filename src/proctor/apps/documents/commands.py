@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from proctor.core.errors import InputError
-from proctor.runs.files import check_new, unused, write_atomically
-from proctor.runs.options import AsJson, pairs
-from proctor.runs.terminal import each_input, note, progress, say, say_json
+from proctor.runs.atomic import check_new, unused, write_atomically
+from proctor.runs.ui.cli_options import AsJson, pairs
+from proctor.runs.ui.terminal import each_input, note, progress, say, say_json
 
 if TYPE_CHECKING:
     from proctor.apps.documents.results import Conversion
@@ -43,8 +43,8 @@ def convert(
     as_json: AsJson = False,
 ) -> None:
     """Write NAME.txt for each file, reading each page in the cheapest way that is good enough."""
-    from proctor.apps.documents.converting import Converter
-    from proctor.apps.documents.ranges import parse_spans
+    from proctor.apps.documents.converter import Converter
+    from proctor.apps.documents.page_ranges import parse_spans
 
     parse_spans(pages)
     if out.exists() and not out.is_dir():
@@ -94,7 +94,7 @@ def rate(
     as_json: AsJson = False,
 ) -> None:
     """Tell the learner how well a page was read."""
-    from proctor.apps.documents.learning import Learner
+    from proctor.apps.documents.policy.online import Learner
 
     if not store.is_file():
         raise InputError(f"{store}: no such store; `proctor documents convert --learn STORE` makes one")
@@ -116,15 +116,15 @@ def survey(
     as_json: AsJson = False,
 ) -> None:
     """Run every strategy on generated pages of known text, for the recipe `documents` to train on."""
-    from proctor.apps.documents.strategies import require_extra
+    from proctor.apps.documents.readers.strategies import require_extra
 
     require_extra("reportlab")
-    from proctor.apps.documents import surveying
-    from proctor.apps.documents.crew import Crew
+    from proctor.apps.documents.data import record
+    from proctor.apps.documents.readers.worker_pool import Crew
 
     check_new(out, [".gz"])
     with closing(Crew(pairs("--plug", plugs, "SEAT=STRATEGY, as in cleanup=marker"))) as crew:
-        surveying.survey(crew, count).write(out)
+        record.survey(crew, count).write(out)
     if as_json:
         say_json({"pages": count, "output": str(out)})
     else:

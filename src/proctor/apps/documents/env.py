@@ -11,9 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.agents.evaluation import split_of_seed
-from proctor.apps.documents.clues import Look
-from proctor.apps.documents.decisions import ACTIONS, MEASURED, OBSERVED, RULES, Constraint, Progress, worth
-from proctor.apps.documents.survey import SHIPPED, Surveyed, read_survey
+from proctor.apps.documents.data.recorded_results import SHIPPED, Surveyed, read_survey
+from proctor.apps.documents.policy.page_episode import (
+    ACTIONS,
+    MEASURED,
+    OBSERVED,
+    RULES,
+    Constraint,
+    Progress,
+    worth,
+)
+from proctor.apps.documents.readers.page_features import Look
 from proctor.core.task import Split
 
 Observation = NDArray[np.float32]

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from proctor.runs.files import unused, write_atomically
-from proctor.runs.options import AsJson, cores
-from proctor.runs.terminal import each_input, note, say, say_json
+from proctor.runs.atomic import unused, write_atomically
+from proctor.runs.ui.cli_options import AsJson, cores
+from proctor.runs.ui.terminal import each_input, note, say, say_json
 
 app = typer.Typer(
     help="Explain and repair infeasible LP and MPS models.", no_args_is_help=True, rich_markup_mode=None
@@ -41,7 +41,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Print an irreducible conflict: constraints that cannot all hold, though any one fewer can."""
-    from proctor.apps.lp import explanation
+    from proctor.apps.lp.api import explain as explanation
 
     one = partial(explanation.explain, out=out, report=report, solver=solver, time_limit=time_limit)
     _each(models, one, ("unknown",), as_json)
@@ -65,7 +65,7 @@ def repair(
     as_json: AsJson = False,
 ) -> None:
     """Rank the suspects, correct the likeliest faults, and write NAME.repaired.lp or .mps, which solves."""
-    from proctor.apps.lp import repairing
+    from proctor.apps.lp.api import repair as repairing
 
     one = partial(
         repairing.repair,
@@ -93,7 +93,7 @@ def generate(
     as_json: AsJson = False,
 ) -> None:
     """Write the benchmark's problems as MPS files, with their originals and their faults."""
-    from proctor.apps.lp.bench import generate, problems_of
+    from proctor.apps.lp.bench.evaluate import generate, problems_of
 
     tickets = problems_of(levels or (), problems, seed, split)
     generate(tickets, out)
@@ -115,21 +115,21 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Set the trained networks and the baselines the benchmark's exam problems."""
-    from proctor.apps.lp import scoreboard
-    from proctor.apps.lp.bench import examine, problems_of
+    from proctor.apps.lp.bench import results
+    from proctor.apps.lp.bench.evaluate import examine, problems_of
 
     tickets = problems_of(levels or (), problems, seed)
     if out:
         out.mkdir(parents=True, exist_ok=True)
     exam = examine(policy, tickets, workers)
     if as_json:
-        for record in scoreboard.records(exam):
+        for record in results.records(exam):
             say_json(record)
     else:
-        say("\n".join(scoreboard.table(exam)))
+        say("\n".join(results.table(exam)))
     if out:
         for measure, name in (("optimal", "recovery"), ("success", "true-recovery")):
-            write_atomically(path := unused(out, name, ".png"), scoreboard.curves(exam, measure))
+            write_atomically(path := unused(out, name, ".png"), results.curves(exam, measure))
             note(f"Curves: {path}")
 
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from proctor.apps.lp import baselines, teacher
-from proctor.apps.lp.env import RepairEnv
-from proctor.apps.lp.levels import GRADES, LEVELS, draw_problem
-from proctor.apps.lp.library import ModelLibrary
-from proctor.apps.lp.network import MoveScorer
-from proctor.apps.lp.suspects import SuspectHead
-from proctor.apps.lp.text import VIEW
-from proctor.apps.lp.verdict import WEIGHTS, Preset, Problem
+from proctor.apps.lp.env.env import RepairEnv
+from proctor.apps.lp.env.verifier import WEIGHTS, Preset, Problem
+from proctor.apps.lp.policies import baselines, labels
+from proctor.apps.lp.policies.network import MoveScorer
+from proctor.apps.lp.policies.suspect_ranker import SuspectHead
+from proctor.apps.lp.problems.levels import GRADES, LEVELS, draw_problem
+from proctor.apps.lp.problems.user_models import ModelLibrary
+from proctor.apps.lp.text_view import VIEW
 from proctor.core.task import Rule, Split, Stage, Task
 from proctor.core.text import TextView
 
@@ -72,7 +72,7 @@ class RepairTask(Task[Problem]):
 
     def stages(self) -> Sequence[Stage]:
         return [
-            Stage("suspects", self.suspects, teacher.examples, self.suspects.loss, self.suspects.calibrate)
+            Stage("suspects", self.suspects, labels.examples, self.suspects.loss, self.suspects.calibrate)
         ]
 
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.agents.evaluation import split_of_seed
+from proctor.apps.orchestration.call_cache import Tape, to_completion
+from proctor.apps.orchestration.execution import run_route
 from proctor.apps.orchestration.modules import Request, identity_of
 from proctor.apps.orchestration.routes import LOUDEST, PATTERNS, Action, Draft, action_space
-from proctor.apps.orchestration.running import run_route
-from proctor.apps.orchestration.tape import Tape, to_completion
 from proctor.core.errors import InputError, nearest
-from proctor.core.importing import import_named
-from proctor.core.problems import split_of
+from proctor.core.imports import import_named
+from proctor.core.splits import split_of
 from proctor.core.task import Split
 
 Observation = NDArray[np.float32]

@@ -13,18 +13,20 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from proctor.apps.planning import encoder, metrics, wiring
-from proctor.apps.planning.board import Board
-from proctor.apps.planning.catalogue import Tool, catalogue
-from proctor.apps.planning.drafting import Drafter
-from proctor.apps.planning.feedback import Feedback, append, feedback_on, outcome_of, read_feedback
-from proctor.apps.planning.outline import Outline
-from proctor.apps.planning.players import Player, load_player, played
-from proctor.apps.planning.reading import Reading, heuristic
-from proctor.apps.planning.rewrites import REWRITES
-from proctor.apps.planning.tool_features import softened
-from proctor.apps.planning.toolbox import Toolbox
-from proctor.apps.planning.words import clauses
+from proctor.apps.planning import metrics
+from proctor.apps.planning.language import embeddings
+from proctor.apps.planning.language.clauses import clauses
+from proctor.apps.planning.llm_decomposer import Drafter
+from proctor.apps.planning.plans.feedback import Feedback, append, feedback_on, outcome_of, read_feedback
+from proctor.apps.planning.plans.rewrites import REWRITES
+from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.policy.clause_matching import Reading, heuristic
+from proctor.apps.planning.policy.decoding import Player, load_player, played
+from proctor.apps.planning.policy.plan_builder import Board
+from proctor.apps.planning.policy.tool_features import softened
+from proctor.apps.planning.tools import argument_binding
+from proctor.apps.planning.tools.catalogue import Tool, catalogue
+from proctor.apps.planning.tools.tool_index import Toolbox
 from proctor.core.errors import InputError
 from proctor.graphs.execution import RunReport, run_plan
 from proctor.graphs.plan import Plan
@@ -57,7 +59,7 @@ class HTDAGPlanner:
         self._player: Player | None = None
         try:
             with metrics.LOAD.labels("encoder").time():
-                encoder.model()
+                embeddings.model()
         except InputError as error:
             if enabled and rl_model_path is not None:
                 raise
@@ -65,7 +67,7 @@ class HTDAGPlanner:
             self._toolbox = Toolbox(self._tools, None)
         else:
             with metrics.LOAD.labels("tools").time():
-                self._toolbox = Toolbox(self._tools, encoder.remembered)
+                self._toolbox = Toolbox(self._tools, embeddings.remembered)
             if enabled:
                 with metrics.LOAD.labels("weights").time():
                     self._player = load_player(rl_model_path)
@@ -91,8 +93,8 @@ class HTDAGPlanner:
         facts = f"Context: {json.dumps(context, default=str)}" if context else ""
         drafter = Drafter(self._client, self._llm_model, self._offer, facts)
         plan = await asyncio.to_thread(self._refined, request, await drafter.draft(request), context)
-        wanted = wiring.lacking(plan, self._tools)
-        unwired = wiring.lacking(wiring.wired(plan, self._tools), self._tools)
+        wanted = argument_binding.lacking(plan, self._tools)
+        unwired = argument_binding.lacking(argument_binding.wired(plan, self._tools), self._tools)
         said = f"{request} {context if isinstance(context, str) else ''}"
         if unwired or (wanted and _STATES_A_VALUE.search(said)):
             values = await drafter.literals(request, wanted)
@@ -105,12 +107,12 @@ class HTDAGPlanner:
                 }
                 for name, own in values.items()
             }
-            plan = wiring.supplied(plan, stated)
+            plan = argument_binding.supplied(plan, stated)
         return self._measured(self._wired(plan), start)
 
     async def run(self, plan: Plan, tools: Any, **options: Any) -> RunReport:
         """Run a plan with the catalogue's marks on its tools, and count the outcome in the quality gauge."""
-        report = await run_plan(wiring.with_effects(plan, self._tools), tools, **options)
+        report = await run_plan(argument_binding.with_effects(plan, self._tools), tools, **options)
         self._note(outcome_of(plan, report))
         return report
 
@@ -119,7 +121,7 @@ class HTDAGPlanner:
         self._note(feedback_on(plan, correction, rating=rating))
 
     def _read(self, text: str) -> Reading:
-        return Reading(self._toolbox, text, None if self._toolbox.vectors is None else encoder.encode)
+        return Reading(self._toolbox, text, None if self._toolbox.vectors is None else embeddings.encode)
 
     def _outline(self, reading: Reading) -> tuple[Outline, list[float], str]:
         if self._player is not None:
@@ -154,17 +156,21 @@ class HTDAGPlanner:
                 task["tool"] = None if step is None else outline.tools[step]
                 task["confidence"] = None if step is None else round(confidences[step], 3)
             task["seconds"] = task["tool"] and (self._tools[task["tool"]].seconds or 1)
-        plan = wiring.connected(
+        plan = argument_binding.connected(
             Plan.of({"request": request, "planner": f"llm+{planner}", "tasks": tasks}), self._tools
         )
         return self._filled(REWRITES["deduplicate"](plan, self._tools) or plan, context)
 
     def _filled(self, plan: Plan, context: Any) -> Plan:
         """The caller's values go in before any wiring, so that no look-up can take their place."""
-        return wiring.from_context(plan, self._tools, context) if isinstance(context, Mapping) else plan
+        return (
+            argument_binding.from_context(plan, self._tools, context)
+            if isinstance(context, Mapping)
+            else plan
+        )
 
     def _wired(self, plan: Plan) -> Plan:
-        return wiring.with_effects(wiring.wired(plan, self._tools), self._tools)
+        return argument_binding.with_effects(argument_binding.wired(plan, self._tools), self._tools)
 
     def _measured(self, plan: Plan, start: float) -> Plan:
         metrics.PARALLELISM.labels(plan.planner).set(schedule(plan).parallelism)

@@ -11,8 +11,8 @@ from typing import Any
 from proctor.apps.router.config import Config, Provider, is_address
 from proctor.core.errors import InputError
 from proctor.live.decider import UNLOGGED, Decider
-from proctor.live.records import Decision
-from proctor.live.store import Store
+from proctor.live.log.store import Store
+from proctor.live.values.records import Decision
 
 NAME = "router"
 _DAY, _UNKNOWN_QUALITY = 86_400, 0.5

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from proctor.live.features import hashed
+from proctor.live.values.features import hashed
 
 _CHARACTERS_A_TOKEN, _SAMPLED = 4, 4000
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from proctor.core.lazy import require
-from proctor.runs.terminal import note, say
+from proctor.runs.ui.terminal import note, say
 
 app = typer.Typer(help="Route LLM requests among providers.", no_args_is_help=True, rich_markup_mode=None)
 

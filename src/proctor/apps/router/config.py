@@ -11,8 +11,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_
 from proctor.core.errors import InputError, nearest
 from proctor.core.secrets import expand_variables, is_key_value_address
 from proctor.core.settings import Settings
-from proctor.live.records import Stage
-from proctor.runs.documents import read_document
+from proctor.live.values.records import Stage
+from proctor.runs.io.yaml_json import read_document
 from proctor.runs.recipes import validate
 
 AUTO = "auto"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from proctor.core.errors import InputError
-from proctor.runs.text import read_text
+from proctor.runs.io.text import read_text
 
 SUFFIXES, MAX_BYTES = (".txt", ".md", ".rst"), 500 * 2**20
 _LENGTH, _TERMS = 1000, 24

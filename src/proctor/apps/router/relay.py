@@ -22,8 +22,8 @@ from proctor.apps.router.breaker import Breaker
 from proctor.apps.router.config import AUTO, Config, Provider, is_loopback
 from proctor.apps.router.passages import Passages
 from proctor.core.errors import nearest
-from proctor.core.importing import import_named
-from proctor.live.records import Decision
+from proctor.core.imports import import_named
+from proctor.live.values.records import Decision
 
 Result = TypeVar("Result")
 LOG = logging.getLogger("proctor.router")

@@ -7,7 +7,7 @@ from typing import Any
 
 import pypdfium2 as pdfium
 
-from proctor.apps.documents.strategies import Page
+from proctor.apps.documents.readers.strategies import Page
 from proctor.core.errors import InputError
 
 

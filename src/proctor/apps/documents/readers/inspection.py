@@ -7,9 +7,9 @@ import numpy as np
 import pypdfium2.raw as raw
 from numpy.typing import NDArray
 
-from proctor.apps.documents.clues import Clues, scaled
 from proctor.apps.documents.readers.embedded import opened
-from proctor.apps.documents.strategies import Page
+from proctor.apps.documents.readers.page_features import Clues, scaled
+from proctor.apps.documents.readers.strategies import Page
 
 _MAX_OBJECTS, _MAX_BOXES, _MANY_SEGMENTS = 1500, 5000, 400
 _THUMBNAIL_AREA, _TILE = 350_000, 16

@@ -14,7 +14,7 @@ from pdfminer.pdfpage import PDFPage
 from pdfminer.pdfparser import PDFParser
 
 from proctor.apps.documents.readers.embedded import version_of
-from proctor.apps.documents.strategies import Page
+from proctor.apps.documents.readers.strategies import Page
 
 
 @lru_cache(1)

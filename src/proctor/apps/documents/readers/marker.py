@@ -10,7 +10,7 @@ from marker.models import create_model_dict
 from marker.output import text_from_rendered
 
 from proctor.apps.documents.readers.embedded import opened
-from proctor.apps.documents.strategies import Page
+from proctor.apps.documents.readers.strategies import Page
 
 
 @cache

@@ -8,7 +8,7 @@ import pytesseract
 from PIL import Image, ImageFilter
 
 from proctor.apps.documents.readers.embedded import opened
-from proctor.apps.documents.strategies import Page, Reading
+from proctor.apps.documents.readers.strategies import Page, Reading
 
 _DPI = 250
 _MAX_PIXELS, _MAX_SIDE = 25e6, 30_000

@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Iterator
 
-from proctor.apps.lp.formats.document import Splice, exact, newline_of, spliced
 from proctor.apps.lp.formats.lp_reader import LpReader, constant_of, sides_of
 from proctor.apps.lp.formats.lp_syntax import Limit, Statement
-from proctor.apps.lp.model import Model
+from proctor.apps.lp.formats.source_text import Splice, exact, newline_of, spliced
+from proctor.apps.lp.model.model import Model
 
 _SYMBOLS = {"<": "<=", ">": ">=", "=": "="}
 _MIRRORED = {"<": ">=", ">": "<=", "=": "="}

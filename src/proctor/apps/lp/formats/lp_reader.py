@@ -7,9 +7,9 @@ from collections import defaultdict
 import numpy as np
 from scipy.sparse import csr_array
 
-from proctor.apps.lp.formats.document import MAX_ROWS, Unreadable, check_rows, unsupported
 from proctor.apps.lp.formats.lp_syntax import Scanner, Span, Statement, Term
-from proctor.apps.lp.model import Model
+from proctor.apps.lp.formats.source_text import MAX_ROWS, Unreadable, check_rows, unsupported
+from proctor.apps.lp.model.model import Model
 
 _UNSUPPORTED = {
     "semi": "semi-continuous variables",

@@ -7,7 +7,7 @@ import re
 from collections.abc import Container
 from typing import NamedTuple, NoReturn
 
-from proctor.apps.lp.formats.document import Unreadable, unsupported
+from proctor.apps.lp.formats.source_text import Unreadable, unsupported
 
 Span = tuple[int, int]
 

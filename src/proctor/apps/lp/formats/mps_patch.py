@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from proctor.apps.lp.formats.document import exact, newline_of
 from proctor.apps.lp.formats.mps_writer import bound_cards, card, marker
-from proctor.apps.lp.model import Model
+from proctor.apps.lp.formats.source_text import exact, newline_of
+from proctor.apps.lp.model.model import Model
 
 _SECTIONS = ("ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS", "ENDATA")
 _FIELDS = ((1, 3), (4, 12), (14, 22), (24, 36), (39, 47), (49, 61))

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import highspy
 
-from proctor.apps.lp.formats.document import Unreadable, check_rows, unsupported
-from proctor.apps.lp.formats.objects import from_highs
-from proctor.apps.lp.model import Model
+from proctor.apps.lp.formats.in_memory import from_highs
+from proctor.apps.lp.formats.source_text import Unreadable, check_rows, unsupported
+from proctor.apps.lp.model.model import Model
 
 # HiGHS's other warnings mean that it has dropped or guessed something.
 _HARMLESS = re.compile(

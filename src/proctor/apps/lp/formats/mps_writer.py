@@ -10,8 +10,8 @@ from itertools import count
 
 import numpy as np
 
-from proctor.apps.lp.formats.document import exact
-from proctor.apps.lp.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Model
+from proctor.apps.lp.formats.source_text import exact
+from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Model
 
 _ROW_TYPES = {AT_MOST: "L", EQUAL: "E", AT_LEAST: "G", RANGED: "G"}
 

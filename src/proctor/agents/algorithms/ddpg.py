@@ -1,0 +1,109 @@
+"""Deep deterministic policy gradient (Lillicrap et al., arXiv 1509.02971), and TD3 (arXiv 1802.09477)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn import functional
+
+from proctor.agents.algorithms.off_policy import Critics, OffPolicy, OffPolicySettings
+from proctor.agents.envs.observation_encoder import Array
+from proctor.agents.nets.flat_adam import Target
+from proctor.agents.nets.mlp import Mlp
+from proctor.ops.returns import bootstrapped
+
+
+class DDPGSettings(OffPolicySettings):
+    net_arch: tuple[PositiveInt, ...] = (256, 256)
+    learning_rate: PositiveFloat = 1e-3
+    action_noise: NonNegativeFloat = 0.1
+    """The deviation of the exploration noise, where the action's range is [-1, 1]."""
+    n_critics: PositiveInt = 1
+    policy_delay: PositiveInt = 1
+    target_policy_noise: NonNegativeFloat = 0.0
+    target_noise_clip: NonNegativeFloat = 0.5
+
+
+class TD3Settings(DDPGSettings):
+    n_critics: PositiveInt = 2
+    policy_delay: PositiveInt = 2
+    target_policy_noise: NonNegativeFloat = 0.2
+
+
+class DDPG(OffPolicy[DDPGSettings]):
+    name, schema = "ddpg", DDPGSettings
+
+    def _build(self) -> None:
+        super()._build()
+        settings, tokens = self.settings, self._actions.tokens
+        self._critics = self._add("critics", Critics(self._encoder(), tokens, settings.n_critics, settings))
+        self._actor = self._add(
+            "actor", Mlp([self._critics.encoder.size, *settings.net_arch, tokens], settings.activation)
+        )
+        self._critics_optimiser = self._optimiser("critics", self._critics)
+        self._actor_optimiser = self._optimiser("actor", self._actor)
+        self._target_critics = self._add("target_critics", Target(self._critics, self._critics_optimiser))
+        self._target_actor = self._add("target_actor", Target(self._actor, self._actor_optimiser))
+        self._critic_step = self._graphed(self._update_critics)
+        self._actor_step = self._graphed(self._update_actor)
+
+    def _decide(self, rows: Tensor, memory: Array | None, rng: np.random.Generator | None) -> Tensor:
+        tokens: Tensor = self._actor(self._critics.encoder(self._inputs(rows))).tanh()
+        if rng is None:
+            return tokens
+        noise = self._normal_noise(rng, len(rows)).to(self.device)
+        return tokens.add(noise, alpha=self.settings.action_noise).clamp(-1, 1)
+
+    def _explore(self, rows: Array) -> Array:
+        if self.steps < self.settings.learning_starts:
+            return self._random_tokens(len(rows))
+        return self._decide(self._tensor(rows), None, self._rng).cpu().numpy()
+
+    def _train(self) -> None:
+        batch = self._sample()
+        self._record(
+            ("critic_loss",), *self._critic_step(*batch, self._normal_noise(self._rng, len(batch.rows)))
+        )
+        if self.updates % self.settings.policy_delay == 0:
+            self._record(("actor_loss",), *self._actor_step(batch.rows))
+
+    def _update_critics(
+        self,
+        rows: Tensor,
+        tokens: Tensor,
+        rewards: Tensor,
+        discounts: Tensor,
+        successors: Tensor,
+        noise: Tensor,
+    ) -> Sequence[Tensor]:
+        settings, critics, target = self.settings, self._critics, self._target_critics.network
+        with torch.no_grad():
+            onward = target.encoder(self._inputs(successors))
+            next_tokens = self._target_actor.network(onward).tanh()
+            if settings.target_policy_noise:
+                smoothing = (noise * settings.target_policy_noise).clamp(
+                    -settings.target_noise_clip, settings.target_noise_clip
+                )
+                next_tokens = (next_tokens + smoothing).clamp(-1, 1)
+            targets = bootstrapped(rewards, discounts, target(onward, next_tokens).amin(dim=0))
+        values = critics(critics.encoder(self._inputs(rows)), tokens)
+        loss = functional.mse_loss(values, targets.expand_as(values))
+        self._critics_optimiser.minimise(loss)
+        return [loss.detach().unsqueeze(0)]
+
+    def _update_actor(self, rows: Tensor) -> Sequence[Tensor]:
+        with torch.no_grad():
+            features = self._critics.encoder(self._inputs(rows))
+        loss = -self._critics(features, self._actor(features).tanh(), frozen=True)[0].mean()
+        self._actor_optimiser.minimise(loss)
+        self._target_critics.follow(self.settings.tau)
+        self._target_actor.follow(self.settings.tau)
+        return [loss.detach().unsqueeze(0)]
+
+
+class TD3(DDPG):
+    """DDPG with twin critics, a delayed actor and smoothed targets."""
+
+    name, schema = "td3", TD3Settings

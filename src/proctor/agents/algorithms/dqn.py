@@ -1,0 +1,166 @@
+"""Deep Q-learning (arXiv 1312.5602), with double targets (1509.06461) and dueling heads (1511.06581)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from proctor.agents.algorithms.off_policy import OffPolicy, OffPolicySettings
+from proctor.agents.algorithms.replay_buffer import Priorities
+from proctor.agents.envs.observation_encoder import Array
+from proctor.agents.nets.encoders import Encoder
+from proctor.agents.nets.flat_adam import Target
+from proctor.agents.nets.mlp import Mlp
+from proctor.agents.settings import Share
+from proctor.ops.returns import bootstrapped
+
+_FIGURES = ("loss", "q_value", "grad_norm")
+
+
+class DQNSettings(OffPolicySettings):
+    learning_rate: PositiveFloat = 5e-4
+    batch_size: PositiveInt = 64
+    train_freq: PositiveInt = 4
+    max_grad_norm: PositiveFloat | None = 10.0
+    tau: Share = 1.0
+    target_update_interval: PositiveInt = 500
+    """In environment steps."""
+    exploration_initial_eps: Share = 1.0
+    exploration_final_eps: Share = 0.05
+    exploration_fraction: PositiveFloat = 0.1
+    """The share of `schedule_steps` over which ε falls."""
+    loss: Literal["huber", "mse"] = "mse"
+    """Huber's bounds each error's pull, so it learns slowly from rare ones, such as an episode's end."""
+    double: bool = True
+    dueling: bool = False
+    prioritized_replay: bool = False
+    prioritized_replay_alpha: Share = 0.6
+    prioritized_replay_beta: Share = 0.4
+    """The importance weights' exponent at first. It rises to 1 over `schedule_steps`."""
+
+
+class QNetwork(nn.Module):
+    def __init__(self, encoder: Encoder, actions: int, settings: DQNSettings) -> None:
+        super().__init__()
+        self.encoder, self.dueling = encoder, settings.dueling
+        self.layers = Mlp([encoder.size, *settings.net_arch, actions + self.dueling], settings.activation)
+        # Looking up a child module is slow, and this is done at every step.
+        self._encode, self._layers = encoder.forward, self.layers.forward
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs = self._layers(self._encode(inputs))
+        if not self.dueling:
+            return outputs
+        value, advantages = outputs[:, :1], outputs[:, 1:]
+        return advantages + (value - advantages.mean(dim=1, keepdim=True))
+
+    __call__ = forward
+
+
+class DQN(OffPolicy[DQNSettings]):
+    name, schema = "dqn", DQNSettings
+
+    def _build(self) -> None:
+        super()._build()
+        self._q = self._add("q", QNetwork(self._encoder(), self._actions.outputs, self.settings))
+        self._q_optimiser = self._optimiser("q", self._q)
+        self._target = self._add("target", Target(self._q, self._q_optimiser))
+        self._priorities = Priorities(self._replay.capacity) if self.settings.prioritized_replay else None
+        self._step = self._graphed(self._update)
+
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | {"exploration_rate": self._epsilon}
+
+    @property
+    def _epsilon(self) -> float:
+        settings = self.settings
+        done = min(1.0, self.steps / (settings.exploration_fraction * settings.schedule_steps))
+        return settings.exploration_initial_eps + done * (
+            settings.exploration_final_eps - settings.exploration_initial_eps
+        )
+
+    def _allowed(self, values: Tensor, rows: Tensor) -> Tensor:
+        if not self._observer.mask_size:
+            return values
+        return values.masked_fill(rows[:, self._observer.mask] == 0, -torch.inf)
+
+    def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:
+        epsilon = 0.0 if rng is None else self._epsilon
+        return torch.from_numpy(self._epsilon_greedy(rows.cpu().numpy(), epsilon, rng or self._acting_rng))
+
+    def _explore(self, rows: Array) -> Array:
+        return self._epsilon_greedy(
+            rows, 1.0 if self.steps < self.settings.learning_starts else self._epsilon, self._rng
+        )
+
+    def _epsilon_greedy(self, rows: Array, epsilon: float, rng: np.random.Generator) -> Array:
+        at_random = [index for index, draw in enumerate(rng.random(len(rows)).tolist()) if draw < epsilon]
+        tokens = np.empty((len(rows), 1), np.float32)
+        if len(at_random) < len(rows):
+            seen = self._tensor(rows)
+            tokens[:, 0] = self._allowed(self._q(self._inputs(seen)), seen).cpu().numpy().argmax(axis=1)
+        for index in at_random:
+            mask = rows[index, self._observer.mask]
+            allowed = mask.nonzero()[0] if len(mask) else range(self._actions.outputs)
+            tokens[index] = allowed[int(rng.random() * len(allowed))]
+        return tokens
+
+    def _collected(self, places: Sequence[int]) -> None:
+        if self._priorities is not None and places:
+            self._priorities.set(np.array(places), self._priorities.highest)
+        if self.steps % self.settings.target_update_interval < self.settings.n_envs:
+            self._target.follow(self.settings.tau)
+
+    def _train(self) -> None:
+        settings = self.settings
+        if self._priorities is None:
+            figures, _ = self._step(*self._sample())
+            self._record(_FIGURES, figures)
+            return
+        beta = 1 - (1 - settings.prioritized_replay_beta) * settings.remaining("linear", self.steps)
+        places, weights = self._priorities.draw(self._rng, settings.batch_size, beta)
+        figures, errors = self._step(*self._sample(places), torch.from_numpy(weights))
+        self._record(_FIGURES, figures)
+        self._priorities.set(
+            places, (np.abs(errors.cpu().numpy()) + 1e-6) ** settings.prioritized_replay_alpha
+        )
+
+    def _update(
+        self,
+        rows: Tensor,
+        tokens: Tensor,
+        rewards: Tensor,
+        discounts: Tensor,
+        successors: Tensor,
+        weights: Tensor | None = None,
+    ) -> Sequence[Tensor]:
+        double = self.settings.double
+        with torch.no_grad():
+            onward = self._inputs(successors)
+            next_values = self._target.network(onward)
+            best, choices = self._allowed(self._q(onward) if double else next_values, successors).max(dim=1)
+            best = next_values.gather(1, choices.unsqueeze(1)).squeeze(1) if double else best
+            targets = bootstrapped(rewards, discounts, best)
+        values = self._q(self._inputs(rows)).gather(1, tokens.long()).squeeze(1)
+        measure: Any = functional.mse_loss if self.settings.loss == "mse" else functional.smooth_l1_loss
+        if weights is None:
+            loss = measure(values, targets)
+        else:
+            loss = (weights * measure(values, targets, reduction="none")).mean()
+        norm = self._q_optimiser.minimise(loss)
+        values = values.detach()
+        return torch.stack([loss.detach(), values.mean(), norm]), values - targets
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"priorities": self._priorities and dict(vars(self._priorities))}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore(state)
+        if self._priorities is not None:
+            saved = state["priorities"]
+            self._priorities.values, self._priorities.sums = saved["values"], saved["sums"]
+            self._priorities.highest = saved["highest"]

@@ -1,0 +1,143 @@
+"""What PPO, A3C and the options agent share: the actor-critic network, and rollouts with their advantages."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor, nn
+
+from proctor.agents.envs.action_codec import Actions
+from proctor.agents.envs.observation_encoder import Array, Observer
+from proctor.agents.envs.vector import Environments
+from proctor.agents.nets.encoders import Encoder, Inputs
+from proctor.agents.nets.mlp import Mlp
+from proctor.agents.settings import Activation, AgentSettings, Share
+from proctor.core.errors import InputError
+
+_ROWS_AT_ONCE = 4096
+
+
+class OnPolicySettings(AgentSettings):
+    gae_lambda: Share = 0.95
+    ent_coef: NonNegativeFloat = 0.0
+    vf_coef: NonNegativeFloat = 0.5
+    max_grad_norm: PositiveFloat | None = 0.5
+    activation: Activation = "tanh"
+    shared_trunk: bool = False
+    """One layer-normalised trunk for the actor and the critic, in place of a network each."""
+
+
+class ActorCritic(nn.Module):
+    """Reads rows. The last `context` columns of a row, if any, go round the encoder.
+
+    With `own_logits`, an encoder that gives logits is the actor, and the critic reads its other features.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        encoder: Encoder,
+        actions: Actions,
+        mask: slice | None,
+        settings: OnPolicySettings,
+        context: int = 0,
+        *,
+        own_logits: bool = False,
+    ) -> None:
+        super().__init__()
+        # A bound method, so that the shared normaliser is not saved a second time as a child.
+        self.prepare, self.encoder = inputs.forward, encoder
+        self.actions, self.mask, self.context = actions, mask, context
+        self.given = encoder.logits if own_logits else 0
+        if self.given and (self.given != actions.outputs or settings.shared_trunk):
+            raise InputError(
+                f"the network returns {self.given} logits; that needs {actions.outputs}, and no shared_trunk"
+            )
+        sizes, self.trunk = [encoder.size + context - self.given, *settings.net_arch], None
+        if settings.shared_trunk:
+            self.trunk = Mlp(sizes, settings.activation, gain=1.0, layer_norm=True, headless=True)
+            sizes = sizes[-1:]
+        self.actor = None if self.given else Mlp([*sizes, actions.outputs], settings.activation, gain=0.01)
+        self.critic = Mlp([*sizes, 1], settings.activation, gain=1.0)
+        # Looking up a child module is slow, and this is done at every step.
+        self._encode = encoder.forward
+        self._act: Callable[[Tensor], Tensor] = (
+            self._given_logits if self.actor is None else self.actor.forward
+        )
+
+    def _given_logits(self, features: Tensor) -> Tensor:
+        return features[:, : self.given]
+
+    def features(self, rows: Tensor) -> Tensor:
+        features = self._encode(self.prepare(rows))
+        if self.context:
+            features = torch.cat([features, rows[:, -self.context :].float()], dim=1)
+        return features if self.trunk is None else self.trunk(features)
+
+    def policy(self, rows: Tensor, features: Tensor | None = None) -> Tensor:
+        outputs = self._act(self.features(rows) if features is None else features)
+        return outputs if self.mask is None else self.actions.masked(outputs, rows[:, self.mask])
+
+    def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The distribution's outputs, [batch, outputs], and the values, [batch]."""
+        features = self.features(rows)
+        rest = features[:, self.given :] if self.given else features
+        return self.policy(rows, features), self.critic(rest).squeeze(1)
+
+    def choose(self, rows: Tensor, rng: np.random.Generator | None) -> Tensor:
+        noise = None if rng is None else self.actions.noise(rng, len(rows)).to(rows.device)
+        return self.actions.sample(self.policy(rows), noise)
+
+
+class Assessment(NamedTuple):
+    """What a network makes of a rollout. Each is [steps, envs]."""
+
+    log_probs: Tensor
+    entropies: Tensor
+    values: Tensor
+    next_values: Tensor
+
+
+class Rollout:
+    """Preallocated steps of every environment. Each array is [steps, envs, ...]."""
+
+    def __init__(self, steps: int, envs: int, observer: Observer, tokens: int) -> None:
+        self.rows = np.zeros((steps, envs, observer.size), observer.dtype)
+        self.tokens = np.zeros((steps, envs, tokens), np.float32)
+        self.rewards = np.zeros((steps, envs), np.float32)
+        self.terminated, self.ended, self.real = np.zeros((3, steps, envs), bool)
+        self._tails: list[Array] = []
+
+    def collect(self, environments: Environments, choose: Callable[[int, Array], Array]) -> None:
+        """`choose` maps the step's number and its rows to tokens."""
+        self._tails = []
+        for step in range(len(self.rows)):
+            rows = self.rows[step] = environments.rows
+            tokens = self.tokens[step] = choose(step, rows)
+            successors, rewards, terminated, ended, real = environments.step(tokens)
+            self.rewards[step], self.terminated[step] = rewards, terminated
+            self.ended[step], self.real[step] = ended, real
+            self._tails.append(successors if step == len(self.rows) - 1 else successors[ended])
+
+    def arrays(self) -> tuple[Array, ...]:
+        """The last two are where a step's successor is not the next row, and those successors in order."""
+        places = self.ended.copy()
+        places[-1] = True
+        return self.rows, self.tokens, self.terminated, self.ended, places, np.concatenate(self._tails)
+
+
+def assess(network: ActorCritic, rows: Tensor, tokens: Tensor, places: Tensor, tails: Tensor) -> Assessment:
+    """One pass over a whole rollout, in place of a critic's pass at every step."""
+    steps, envs = places.shape
+    pieces = [network(chunk) for chunk in torch.cat([rows.flatten(0, 1), tails]).split(_ROWS_AT_ONCE)]  # type: ignore[no-untyped-call]
+    outputs, values = (torch.cat(each) for each in zip(*pieces, strict=True))
+    count = steps * envs
+    outputs, values, tail_values = outputs[:count], values[:count].view(steps, envs), values[count:]
+    return Assessment(
+        network.actions.log_prob(outputs, tokens.flatten(0, 1)).view(steps, envs),
+        network.actions.entropy(outputs).view(steps, envs),
+        values,
+        values.roll(-1, 0).masked_scatter(places, tail_values),
+    )

@@ -1,0 +1,105 @@
+"""Soft actor-critic with automatic temperature (Haarnoja et al., arXiv 1812.05905)."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from proctor.agents.algorithms.off_policy import Critics, OffPolicy, OffPolicySettings
+from proctor.agents.envs.observation_encoder import Array
+from proctor.agents.nets.flat_adam import Target
+from proctor.agents.nets.mlp import Mlp
+from proctor.ops.returns import bootstrapped
+from proctor.ops.squashing import squashed_sample
+
+_FIGURES = ("critic_loss", "actor_loss", "entropy", "ent_coef")
+
+
+class SACSettings(OffPolicySettings):
+    net_arch: tuple[PositiveInt, ...] = (256, 256)
+    ent_coef: NonNegativeFloat | Literal["auto"] = "auto"
+    initial_ent_coef: PositiveFloat = 1.0
+    """Where the automatic temperature starts."""
+    target_entropy: float | Literal["auto"] = "auto"
+    """Automatic means minus the number of action dimensions."""
+    n_critics: PositiveInt = 2
+
+
+class SAC(OffPolicy[SACSettings]):
+    name, schema = "sac", SACSettings
+
+    def _build(self) -> None:
+        super()._build()
+        settings, tokens = self.settings, self._actions.tokens
+        self._critics = self._add("critics", Critics(self._encoder(), tokens, settings.n_critics, settings))
+        self._actor = self._add(
+            "actor", Mlp([self._critics.encoder.size, *settings.net_arch, 2 * tokens], settings.activation)
+        )
+        start = settings.initial_ent_coef if settings.ent_coef == "auto" else settings.ent_coef
+        self._log_temperature = self._add("temperature", nn.ParameterList([torch.tensor(start).log()]))[0]
+        self._critics_optimiser = self._optimiser("critics", self._critics)
+        self._actor_optimiser = self._optimiser("actor", self._actor)
+        self._temperature_optimiser = self._optimiser("temperature", self.networks["temperature"])
+        self._target = self._add("target", Target(self._critics, self._critics_optimiser))
+        self._target_entropy = -tokens if settings.target_entropy == "auto" else settings.target_entropy
+        self._step = self._graphed(self._update)
+
+    def _policy(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = self._actor(features).chunk(2, dim=1)
+        return mean, log_std.clamp(-20, 2)
+
+    def _decide(self, rows: Tensor, memory: Array | None, rng: np.random.Generator | None) -> Tensor:
+        mean, log_std = self._policy(self._critics.encoder(self._inputs(rows)))
+        if rng is not None:
+            mean = mean.addcmul(log_std.exp(), self._normal_noise(rng, len(rows)).to(self.device))
+        return mean.tanh()
+
+    def _explore(self, rows: Array) -> Array:
+        if self.steps < self.settings.learning_starts:
+            return self._random_tokens(len(rows))
+        return self._decide(self._tensor(rows), None, self._rng).cpu().numpy()
+
+    def _train(self) -> None:
+        (figures,) = self._step(*self._sample(), self._normal_noise(self._rng, 2, self.settings.batch_size))
+        self._record(_FIGURES, figures)
+
+    def _update(
+        self,
+        rows: Tensor,
+        tokens: Tensor,
+        rewards: Tensor,
+        discounts: Tensor,
+        successors: Tensor,
+        noise: Tensor,
+    ) -> Sequence[Tensor]:
+        critics, target = self._critics, self._target.network
+        with torch.no_grad():
+            temperature, onward = self._log_temperature.exp(), self._inputs(successors)
+            next_tokens, next_log_probs = squashed_sample(*self._policy(critics.encoder(onward)), noise[0])
+            next_values = (
+                target(target.encoder(onward), next_tokens).amin(dim=0) - temperature * next_log_probs
+            )
+            targets = bootstrapped(rewards, discounts, next_values)
+        features = critics.encoder(self._inputs(rows))
+        values = critics(features, tokens)
+        critic_loss = functional.mse_loss(values, targets.expand_as(values))
+        self._critics_optimiser.minimise(critic_loss)
+
+        features = features.detach()
+        chosen, log_probs = squashed_sample(*self._policy(features), noise[1])
+        worth = critics(features, chosen, frozen=True).min(dim=0).values
+        actor_loss = (temperature * log_probs - worth).mean()
+        self._actor_optimiser.minimise(actor_loss)
+
+        with torch.no_grad():
+            entropy = -log_probs.mean()
+            if self.settings.ent_coef == "auto":
+                # The gradient of log α·(entropy − target) needs no backward pass.
+                optimiser = self._temperature_optimiser
+                optimiser.apply((entropy - self._target_entropy).unsqueeze(0), optimiser.weights)
+            self._target.follow(self.settings.tau)
+            return [torch.stack([critic_loss, actor_loss, entropy, temperature])]

@@ -1,0 +1,1 @@
+"""Making environments, stepping them together, and encoding their observations and actions."""

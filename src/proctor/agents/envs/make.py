@@ -1,0 +1,164 @@
+"""Where environments come from: an id, `module:factory`, a factory, an Env or a VectorEnv."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import SyncVectorEnv, VectorEnv
+
+from proctor.agents.envs.observation_encoder import MASK
+from proctor.core.errors import InputError, nearest
+from proctor.core.imports import code_in, import_named
+from proctor.core.secrets import expand_arguments
+from proctor.core.task import Env
+
+Vector = VectorEnv[Any, Any, Any]
+# Below this many, stepping one by one is quicker than an environment's own vectorised form.
+_WORTH_VECTORISING = 6
+
+
+@dataclass(frozen=True)
+class Source:
+    """`given` is None for a saved agent whose environment had no name."""
+
+    given: Any
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+    mask_size: int
+    keywords: Mapping[str, Any] | None = None
+    """For the factory, or for `gym.make`."""
+
+    @property
+    def name(self) -> str | None:
+        return self.given if isinstance(self.given, str) else None
+
+    @property
+    def count(self) -> int | None:
+        """How many environments were handed over ready made."""
+        if isinstance(self.given, VectorEnv):
+            return int(self.given.num_envs)
+        return 1 if isinstance(self.given, gym.Env) else None
+
+    @property
+    def can_make_more(self) -> bool:
+        is_opaque = isinstance(self.given, VectorEnv) and type(self.given) is not SyncVectorEnv
+        return not (self.given is None or is_opaque)
+
+    @property
+    def code(self) -> list[Any]:
+        """The factory, or the class of a registered environment that is not Gymnasium's own."""
+        with closing(self.another()) as env:
+            kind = type(env.unwrapped)
+        found: list[Any] = [] if kind.__module__.startswith("gymnasium.") else [kind]
+        return found + [import_named(name, "environment") for name in code_in(self.name)]
+
+    def for_training(self, count: int) -> list[Env] | Vector:
+        given = self.given
+        if given is None:
+            raise InputError("this agent was saved without an environment id; pass env= to proctor.load")
+        if isinstance(given, VectorEnv):
+            # Its members can be restored on a resume, and stepped faster without it.
+            return list(given.envs) if type(given) is SyncVectorEnv else given
+        if isinstance(given, gym.Env):
+            return [given, *(self.another() for _ in range(count - 1))]
+        worthwhile = count >= _WORTH_VECTORISING and not self.keywords
+        if worthwhile and given in gym.registry and gym.spec(given).vector_entry_point:
+            return gym.make_vec(given, count, "vector_entry_point")
+        return [self.another() for _ in range(count)]
+
+    def another(self, *, render: bool = False) -> Env:
+        """An environment that training does not use."""
+        given = self.given.envs[0] if type(self.given) is SyncVectorEnv else self.given
+        if given is None or isinstance(given, VectorEnv):
+            raise InputError(
+                "no further environment can be made from this agent's; pass env= an id or a factory"
+            )
+        if not isinstance(given, gym.Env):
+            return _make(given, self.keywords or {}, render=render)
+        try:
+            return copy.deepcopy(given)
+        except TypeError as error:
+            raise InputError(f"{given} cannot be copied ({error}); pass an id or a factory instead") from None
+
+
+def find_source(given: Any, keywords: Mapping[str, Any] | None = None) -> Source:
+    """Look at one environment, to learn its spaces and whether it masks actions."""
+    if isinstance(given, Source):
+        return given
+    if isinstance(given, VectorEnv):
+        observation, info = given.reset(seed=0)
+        member = given.envs[0] if type(given) is SyncVectorEnv else None
+        size = _size(mask_of(None, observation, info)) // given.num_envs or _size(mask_of(member, None, {}))
+        return Source(given, given.single_observation_space, given.single_action_space, size)
+    with nullcontext(given) if isinstance(given, gym.Env) else closing(_make(given, keywords or {})) as env:
+        mask = mask_of(env, *env.reset(seed=0))
+        return Source(given, env.observation_space, env.action_space, _size(mask), keywords)
+
+
+def mask_of(env: Env | None, observation: Any, info: dict[str, Any]) -> Any:
+    """The allowed actions, from the observation, `info` or `action_masks()`."""
+    if isinstance(observation, dict) and MASK in observation:
+        return observation[MASK]
+    if MASK in info:
+        return info[MASK]
+    if env is not None and env.has_wrapper_attr("action_masks"):
+        return env.get_wrapper_attr("action_masks")()
+    return None
+
+
+def _size(mask: Any) -> int:
+    return 0 if mask is None else np.size(mask)
+
+
+def _make(given: Any, keywords: Mapping[str, Any], *, render: bool = False) -> Env:
+    keywords = expand_arguments(keywords, "env_kwargs")
+    if isinstance(given, str):
+        # Gymnasium's own `module:Name-v0` is an id, and not a factory.
+        if ":" not in given or not all(part.isidentifier() for part in given.replace(":", ".").split(".")):
+            return _registered(given, keywords, render)
+        given = import_named(given, "environment")
+    if keywords and callable(given):
+        _check_keywords(given, keywords)
+    env = given(**keywords) if callable(given) else given
+    if not isinstance(env, gym.Env):
+        raise InputError(
+            f"{env!r:.80} is not a Gymnasium environment; give an id, an Env, a VectorEnv or a factory"
+        )
+    return env
+
+
+def _check_keywords(factory: Any, keywords: Mapping[str, Any]) -> None:
+    signature = inspect.signature(factory)
+    try:
+        signature.bind(**keywords)
+    except TypeError as error:
+        unknown = [key for key in keywords if key not in signature.parameters]
+        cause = (
+            f"unknown key '{unknown[0]}'; {nearest(unknown[0], signature.parameters)}" if unknown else error
+        )
+        raise InputError(f"env_kwargs: {cause}") from None
+
+
+def _registered(name: str, keywords: Mapping[str, Any], render: bool) -> Env:
+    try:
+        env = gym.make(name, disable_env_checker=True, **keywords)
+        if render and "rgb_array" in env.metadata.get("render_modes", ()):
+            env.close()
+            return gym.make(name, disable_env_checker=True, **{**keywords, "render_mode": "rgb_array"})
+        return env
+    except gym.error.DependencyNotInstalled as error:
+        cure = "install proctor-rl[box2d]" if "box2d" in str(error).lower() else str(error)
+        raise InputError(f"{name} needs a package that is missing: {cure}") from None
+    except gym.error.NameNotFound:
+        raise InputError(f"no environment is registered as '{name}'; {nearest(name, gym.registry)}") from None
+    except TypeError as error:
+        if not keywords:
+            raise
+        raise InputError(f"env_kwargs: {error}") from None
+    except (gym.error.Error, ImportError) as error:
+        raise InputError(f"environment '{name}': {error}") from None

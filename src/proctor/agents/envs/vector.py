@@ -1,0 +1,254 @@
+"""Several environments stepped together, whatever their way of starting a new episode."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from proctor.agents.envs.action_codec import Actions
+from proctor.agents.envs.make import Source, Vector, mask_of
+from proctor.agents.envs.observation_encoder import Array, Observer
+from proctor.core.errors import InputError
+from proctor.core.rollouts.step_info import BadStep, as_number
+from proctor.core.splits import digest
+from proctor.core.task import Env
+
+_LONGEST_REPLAY = 100_000
+_PLAIN_NUMBERS = (float, int, np.number)
+_total = np.add.reduce
+
+
+class Step(NamedTuple):
+    """One step of every environment. Each field is [envs, ...]."""
+
+    successors: Array
+    """Where the action led: at an episode's end its final observation, never the next one's first."""
+    rewards: Array
+    terminated: Array
+    ended: Array
+    real: Array
+    """False where the environment ignored the action and only reset."""
+
+
+class Environments(ABC):
+    """`rows` are the observations to act on next, and `steps` counts steps, real or not."""
+
+    rows: Array
+
+    def __init__(self, count: int, observer: Observer, actions: Actions, seed: int) -> None:
+        self.count, self.observer, self.actions, self.seed = count, observer, actions, seed
+        self.steps = 0
+        self.finished: deque[tuple[float, int]] = deque()
+        """The return and length of episodes that have ended, for the owner to take."""
+        self._totals, self._lengths = np.zeros(count), np.zeros(count, np.int64)
+        self._everywhere = np.ones(count, bool)
+
+    def step(self, tokens: Array) -> Step:
+        step = self._step(tokens)
+        self.steps += self.count
+        self._totals += step.rewards
+        self._lengths += step.real
+        # A sum is finite only if every term is, and costs less than looking at each.
+        if not math.isfinite(_total(self._totals) + _total(step.successors, None)):
+            self._blame("reward", step.rewards)
+            self._blame("observation", step.successors)
+        ended = step.ended.nonzero()[0]
+        for index in ended.tolist():
+            self.finished.append((self._totals.item(index), self._lengths.item(index)))
+            self._totals[index] = self._lengths[index] = 0
+        if self.rows is not step.successors or self.observer.mask_size:
+            self.check_rows()
+        return step
+
+    def check_rows(self) -> None:
+        if not math.isfinite(self.rows.sum()):
+            self._blame("observation", self.rows)
+        if not self.observer.mask_size:
+            return
+        if (stuck := self.actions.dead_ends(self.rows[:, self.observer.mask])).any():
+            raise InputError(f"step {self.steps}: environment {stuck.argmax()} has an empty action mask")
+
+    def state(self) -> dict[str, Any]:
+        return {"rows": self.rows, "totals": self._totals, "lengths": self._lengths, "own": self._state()}
+
+    def restore(self, state: dict[str, Any]) -> bool:
+        """Whether the environments are back in the middle of the same episodes. If not, new ones begin."""
+        if self._restore(state["own"], state["rows"]):
+            self.rows, self._totals, self._lengths = state["rows"], state["totals"], state["lengths"]
+            return True
+        self.reset()
+        return False
+
+    @abstractmethod
+    def reset(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _step(self, tokens: Array) -> Step: ...
+
+    @abstractmethod
+    def _state(self) -> Any: ...
+
+    @abstractmethod
+    def _restore(self, state: Any, rows: Array) -> bool: ...
+
+    def _first_seed(self, index: int) -> int:
+        return digest("training", self.seed, self.steps, index) % 2**31
+
+    def _blame(self, what: str, values: Array) -> None:
+        if (bad := np.argwhere(~np.isfinite(values))).size:
+            value = str(values[tuple(bad[0])]).replace("nan", "NaN")
+            raise InputError(f"step {self.steps}: environment {bad[0][0]} gave a non-finite {what}: {value}")
+
+
+def open_environments(
+    source: Source, count: int, observer: Observer, actions: Actions, seed: int
+) -> Environments:
+    made = source.for_training(count)
+    if isinstance(made, VectorEnv):
+        return _Vectorised(made, observer, actions, seed)
+    return _OneByOne(made, observer, actions, seed)
+
+
+class _OneByOne(Environments):
+    """To restore an episode without pickling it, its actions are replayed from the reset that began it."""
+
+    def __init__(self, envs: list[Env], observer: Observer, actions: Actions, seed: int) -> None:
+        super().__init__(len(envs), observer, actions, seed)
+        self.envs = envs
+        self._starts: list[Any] = [None] * self.count
+        self._played: list[list[Any]] = [[] for _ in envs]
+
+    def reset(self) -> None:
+        self.rows = np.empty((self.count, self.observer.size), self.observer.dtype)
+        for index in range(self.count):
+            self._begin(index, self._first_seed(index))
+        self.check_rows()
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _step(self, tokens: Array) -> Step:
+        successors = np.empty_like(self.rows)
+        rewards, records = np.empty(self.count, np.float32), tokens.tolist()
+        terminated, ended = np.zeros(self.count, bool), np.zeros(self.count, bool)
+        for index, action in enumerate(self.actions.each(tokens)):
+            observation, reward, is_terminal, is_cut, info = self.envs[index].step(action)
+            rewards[index] = reward if isinstance(reward, _PLAIN_NUMBERS) else self._number(index, reward)
+            self._write(successors[index], index, observation, info)
+            if len(self._played[index]) < _LONGEST_REPLAY:
+                self._played[index].append(records[index])
+            if is_terminal or is_cut:
+                terminated[index], ended[index] = is_terminal, True
+        over = ended.nonzero()[0].tolist()
+        self.rows = successors.copy() if over else successors
+        for index in over:
+            self._begin(index)
+        return Step(successors, rewards, terminated, ended, self._everywhere)
+
+    def _number(self, index: int, reward: Any) -> float:
+        try:
+            return as_number("reward", reward)
+        except BadStep as error:
+            raise InputError(f"step {self.steps}: environment {index}: {error}") from None
+
+    def _begin(self, index: int, seed: int | None = None) -> None:
+        env = self.envs[index]
+        self._starts[index] = env.np_random.bit_generator.state if seed is None else seed
+        self._played[index] = []
+        self._write(self.rows[index], index, *env.reset(seed=seed))
+
+    def _write(self, row: Array, index: int, observation: Any, info: dict[str, Any]) -> None:
+        mask = mask_of(self.envs[index], observation, info) if self.observer.mask_size else None
+        self.observer.write(row, observation, mask)
+
+    def _state(self) -> Any:
+        return [
+            (start, np.array(played, np.float32))
+            for start, played in zip(self._starts, self._played, strict=True)
+        ]
+
+    def _restore(self, state: Any, rows: Array) -> bool:
+        if not isinstance(state, list) or any(len(played) >= _LONGEST_REPLAY for _, played in state):
+            return False
+        self.rows = np.empty_like(rows)
+        for index, (start, played) in enumerate(state):
+            self._begin(index, start if isinstance(start, int) else 0)
+            if not isinstance(start, int):
+                self.envs[index].np_random.bit_generator.state = start
+                self._begin(index)
+            for action in self.actions.each(played.reshape(-1, self.actions.tokens)):
+                observation, _, terminated, truncated, info = self.envs[index].step(action)
+                if terminated or truncated:
+                    return False
+                self._write(self.rows[index], index, observation, info)
+            self._played[index] = played.tolist()
+        return np.array_equal(self.rows, rows)
+
+
+class _Vectorised(Environments):
+    """A VectorEnv in any autoreset mode. It can be restored if its whole state is plain attributes."""
+
+    def __init__(self, env: Vector, observer: Observer, actions: Actions, seed: int) -> None:
+        super().__init__(env.num_envs, observer, actions, seed)
+        self.env = env
+        self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+
+    def reset(self) -> None:
+        self.rows = self._rows(*self.env.reset(seed=self._first_seed(0)))
+        self._resetting = ~self._everywhere
+        self.check_rows()
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _step(self, tokens: Array) -> Step:
+        observations, rewards, terminated, truncated, info = self.env.step(self.actions.batched(tokens))
+        self.rows = successors = self._rows(observations, info)
+        ended, real = terminated | truncated, self._everywhere
+        if self.mode == AutoresetMode.NEXT_STEP:
+            real, self._resetting = ~self._resetting, ended
+            if self.observer.mask_size:
+                # The action on a final observation is ignored, so its mask may well be empty.
+                self.rows = successors.copy()
+                self.rows[ended, self.observer.mask] = 1
+        elif ended.any() and self.mode == AutoresetMode.SAME_STEP:
+            successors = successors.copy()
+            masks = mask_of(None, None, info.get("final_info", {}))
+            for index in np.flatnonzero(ended):
+                self.observer.write(
+                    successors[index], info["final_obs"][index], None if masks is None else masks[index]
+                )
+        elif ended.any():
+            fresh = self._rows(*self.env.reset(options={"reset_mask": ended}))
+            self.rows = np.where(ended[:, None], fresh, successors)
+        return Step(successors, rewards.astype(np.float32) * real, terminated, ended, real)
+
+    def _rows(self, observations: Any, info: dict[str, Any]) -> Array:
+        return self.observer.rows(observations, self.count, mask_of(None, observations, info))
+
+    def _state(self) -> Any:
+        if self.env is not self.env.unwrapped or hasattr(self.env, "env_fns"):
+            return None
+        plain = {
+            key: value for key, value in vars(self.env).items() if isinstance(value, np.ndarray | int | float)
+        }
+        return {
+            "plain": plain,
+            "random": self.env.np_random.bit_generator.state,
+            "resetting": self._resetting,
+        }
+
+    def _restore(self, state: Any, rows: Array) -> bool:
+        self.env.reset(seed=0)
+        if not isinstance(state, dict) or not state["plain"].keys() <= vars(self.env).keys():
+            return False
+        vars(self.env).update(state["plain"])
+        self.env.np_random.bit_generator.state, self._resetting = state["random"], state["resetting"]
+        return True

@@ -1,0 +1,1 @@
+"""The networks, normalisers and optimiser that agents are built from."""

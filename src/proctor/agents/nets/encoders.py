@@ -1,0 +1,131 @@
+"""From rows of observations to the features that an agent's layers read."""
+
+import copy
+import math
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from proctor.agents.envs.observation_encoder import Observer, Part
+from proctor.agents.nets.normalisers import Normaliser
+from proctor.core.errors import InputError
+from proctor.core.imports import import_named
+
+
+class Inputs(nn.Module):
+    """Rows as floats, without the mask. Image bytes are scaled to [0, 1]; the rest may be normalised."""
+
+    def __init__(self, observer: Observer, *, normalise: bool) -> None:
+        super().__init__()
+        self.width = observer.width
+        scales, measured = torch.ones(self.width), torch.zeros(self.width, dtype=torch.bool)
+        for part in observer.parts:
+            if part.is_image and part.space.dtype == "uint8" and isinstance(part.space, spaces.Box):
+                scales[part.columns] = 1 / max(1, int(part.space.high.max()))
+            measured[part.columns] = normalise and isinstance(part.space, spaces.Box) and not part.is_image
+        self.scales = nn.Buffer(scales, persistent=False)
+        self.measured = nn.Buffer(measured.nonzero()[:, 0], persistent=False)
+        self.normaliser = Normaliser(len(self.measured))
+        self._scaled, self._measures = bool((scales != 1).any()), len(self.measured)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        values = rows if rows.shape[1] == self.width else rows[:, : self.width]
+        values = values if values.dtype is torch.float32 else values.float()
+        if self._measures == self.width:
+            return self.normaliser.forward(values)
+        if self._scaled:
+            values = values * self.scales
+        if self._measures:
+            values = values.index_copy(1, self.measured, self.normaliser.forward(values[:, self.measured]))
+        return values
+
+    __call__ = forward
+
+    def update(self, rows: Tensor) -> None:
+        if self._measures:
+            self.normaliser.update(rows[:, self.measured].float())
+
+
+class Encoder(nn.Module):
+    """Inputs -> [batch, size] features: as they are, with images through a CNN, or by the user's network.
+
+    A user's network may return a pair, logits and features. They are joined, and `logits` counts the first.
+    """
+
+    def __init__(self, observer: Observer, network: Any) -> None:
+        super().__init__()
+        self.parts = observer.parts
+        self.own = None if network is None else _built(network, observer.space)
+        images = [] if network is not None else [part for part in self.parts if part.is_image]
+        self.convolutions = nn.ModuleDict({str(part.columns.start): _Cnn(part) for part in images})
+        self._passes, self.logits = network is None and not images, 0
+        with torch.no_grad():
+            features = self.eval().forward(torch.zeros(2, observer.width))
+        if not isinstance(features, Tensor) or features.ndim != 2:
+            raise InputError("the network must return features of shape [batch, size]")
+        self.size = features.shape[1]
+        self.train()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self._passes:
+            return inputs
+        shaped = {part.name: _shaped(part, inputs) for part in self.parts}
+        if self.own is not None:
+            features: Tensor = self.own(shaped if self.parts[0].path else shaped["observation"])
+            if isinstance(features, tuple) and all(each.ndim == 2 for each in features):
+                self.logits = features[0].shape[1]
+                return torch.cat(features, dim=1)
+            return features
+        pieces = [
+            self.convolutions[str(part.columns.start)](shaped[part.name])
+            if part.is_image
+            else inputs[:, part.columns]
+            for part in self.parts
+        ]
+        return torch.cat(pieces, dim=1)
+
+    __call__ = forward
+
+
+class _Cnn(nn.Module):
+    """Strided convolutions until the image is small, and then 128 features."""
+
+    def __init__(self, part: Part) -> None:
+        super().__init__()
+        shape = part.space.shape or ()
+        self.channels_last = len(shape) == 3 and shape[2] <= shape[0]
+        shape = (shape[2], *shape[:2]) if self.channels_last else shape
+        channels, *sides = (1, *shape) if len(shape) == 2 else shape
+        layers: list[nn.Module] = []
+        while not layers or max(sides) > 8:
+            stride, outputs = (4 if max(sides) > 48 else 2 if max(sides) > 8 else 1), (32 if layers else 16)
+            layers += [nn.Conv2d(channels, outputs, 2 * stride + 1, stride, padding=stride), nn.ReLU()]
+            channels, sides = outputs, [(side - 1) // stride + 1 for side in sides]
+        self.layers = nn.Sequential(
+            *layers, nn.Flatten(), nn.Linear(channels * math.prod(sides), 128), nn.ReLU()
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.ndim == 3:
+            images = images.unsqueeze(1)
+        elif self.channels_last:
+            images = images.permute(0, 3, 1, 2)
+        features: Tensor = self.layers(images)
+        return features
+
+
+def _shaped(part: Part, inputs: Tensor) -> Tensor:
+    columns = inputs[:, part.columns]
+    return columns.reshape(len(inputs), *part.space.shape) if isinstance(part.space, spaces.Box) else columns
+
+
+def _built(network: Any, space: spaces.Space[Any]) -> nn.Module:
+    network = import_named(network, "network") if isinstance(network, str) else network
+    if isinstance(network, nn.Module):
+        return copy.deepcopy(network)
+    module = network(space) if callable(network) else None
+    if not isinstance(module, nn.Module):
+        raise InputError("network must be a torch module, or a function from the observation space to one")
+    return module

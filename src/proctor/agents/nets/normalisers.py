@@ -1,0 +1,55 @@
+"""Running statistics that scale observations and rewards. They are buffers, saved with the weights."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from proctor.agents.envs.observation_encoder import Array
+
+_LIMIT = 10.0
+
+
+class Normaliser(nn.Module):
+    """Subtracts the running mean and divides by the running deviation. Only `update` changes them."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.count = nn.Buffer(torch.zeros(()))
+        self.mean = nn.Buffer(torch.zeros(size))
+        self.variance = nn.Buffer(torch.ones(size))
+        self.gain = nn.Buffer(torch.ones(size))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) * self.gain).clamp(-_LIMIT, _LIMIT)
+
+    def update(self, values: Tensor) -> None:
+        """Merge in a batch, [count, size], by Chan's formula."""
+        if not len(values):
+            return
+        self.count.add_(len(values))
+        share, shift = len(values) / self.count, values.mean(dim=0) - self.mean
+        self.variance.lerp_(values.var(dim=0, correction=0), share).add_(shift.square() * share * (1 - share))
+        self.mean.add_(shift * share)
+        self.gain.copy_((self.variance + 1e-8).rsqrt())
+
+
+class RewardScaler(nn.Module):
+    """Divides rewards by the running deviation of the discounted return."""
+
+    def __init__(self, envs: int, gamma: float) -> None:
+        super().__init__()
+        self.gamma = gamma
+        self.statistics = Normaliser(1)
+        self.returns = nn.Buffer(torch.zeros(envs))
+
+    def forward(self, rewards: Array, ended: Array, real: Array) -> Tensor:
+        """Take in a rollout, [steps, envs], and return its scaled rewards."""
+        returns, carries = rewards.copy(), (self.gamma * ~ended).astype(np.float32)
+        running = self.returns.cpu().numpy()
+        for row, carry in zip(returns, carries, strict=True):
+            row += running
+            running = row * carry
+        self.returns.copy_(torch.from_numpy(running))
+        self.statistics.update(torch.from_numpy(returns[real, None]).to(self.returns.device))
+        scaled = torch.from_numpy(rewards).to(self.returns.device) * self.statistics.gain
+        return scaled.clamp(-_LIMIT, _LIMIT)

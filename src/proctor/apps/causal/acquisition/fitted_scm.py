@@ -1,0 +1,144 @@
+"""A fitted causal model, which foretells the outcome of any setting by running it down the graph."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+import numpy as np
+
+from proctor.apps.causal.acquisition import bayesian_regression
+from proctor.apps.causal.acquisition.bayesian_regression import KNOTS, Fit
+from proctor.apps.causal.data.dataset import Array, Records, Scope, Setting
+
+_WORTH_FITTING, _WORTH_FITTING_UPSTREAM = 0.04, 0.2
+_FEWEST_ROWS = 4
+
+
+class Effects:
+    """Fits the target and each of its likely ancestors. `edges` are probabilities, [causes, effects]."""
+
+    def __init__(self, records: Records, edges: Array, scope: Scope) -> None:
+        self.target = records.target
+        chances, self.bearing = _lineage(edges, self.target)
+        self.centre, self.unit = records.values.mean(axis=0), records.values.std(axis=0).clip(min=1e-150)
+        values = (records.values - self.centre) / self.unit
+        # Curves span the bounds and the bulk of the data. Past that they are level, and only lines go on.
+        ends = np.quantile(values, [0.02, 0.98], axis=0)
+        low, high = ((each - self.centre) / self.unit for each in (scope.low, scope.high))
+        low, high = np.fmin(ends[0], low), np.fmax(ends[1], high)
+        margin = 0.1 * (high - low) + 1e-6
+        self.first, self.step = low - margin, (high - low + 2 * margin) / (KNOTS - 1)
+        places = ((values - self.first) / self.step).clip(0, KNOTS - 1)
+        self.fits: dict[int, Fit] = {}
+        graph = {
+            node: np.flatnonzero(chances[:, node]).tolist() for node in np.flatnonzero(self.bearing).tolist()
+        }
+        for node in TopologicalSorter(graph).static_order():
+            rows = ~records.was_set[:, node]
+            if rows.sum() < _FEWEST_ROWS:
+                rows[:], chances[:, node] = True, 0
+            self.fits[node] = bayesian_regression.fit(
+                values[rows, node], values[rows], places[rows], chances[:, node]
+            )
+        self.bent = np.zeros(records.size, bool)
+        """Whether the outcome may turn as the variable rises."""
+        for node, fit in reversed(self.fits.items()):
+            for block in fit.blocks:
+                self.bent[list(block.parents)] |= self.bent[node] or block.basis is not None
+
+    def typical(self, count: int, rng: np.random.Generator) -> "Ensemble":
+        """The mean mechanisms, under `count` draws of noise. With one draw there is none."""
+        members = {node: (np.tile(fit.mean(), (count, 1)), np.ones(count)) for node, fit in self.fits.items()}
+        return self._ensemble(members, rng if count > 1 else None)
+
+    def possible(self, count: int, rng: np.random.Generator, *, noisy: bool = False) -> "Ensemble":
+        """Graphs and mechanisms drawn from the posterior."""
+        members = {node: fit.draws(count, rng) for node, fit in self.fits.items()}
+        return self._ensemble(members, rng if noisy else None)
+
+    def _ensemble(
+        self, members: Mapping[int, tuple[Array, Array]], rng: np.random.Generator | None
+    ) -> "Ensemble":
+        equations = []
+        for node, (weights, noise) in members.items():
+            fit, level = self.fits[node], weights[:, 0]
+            if rng is not None:
+                # Evenly spaced quantiles, centred, leave a linear model's mean exact.
+                shares = (rng.permutation(len(noise)) + 0.5) / len(noise)
+                residuals = np.sort(fit.residuals)[(shares * len(fit.residuals)).astype(np.intp)]
+                level = level + noise * (residuals - residuals.mean())
+            equations.append(_Equation(node, level[:, None].astype(np.float32), list(_terms(fit, weights))))
+        return Ensemble(self, equations)
+
+
+@dataclass(frozen=True)
+class _Equation:
+    node: int
+    level: Array
+    terms: list[tuple[tuple[int, ...], Array]]
+    """Parents, and either a factor on their product, [members, 1], or a curve, [members, KNOTS]."""
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    effects: Effects
+    equations: list[_Equation]
+
+    def outcomes(self, settings: Setting) -> Array:
+        """[members or 1, settings, variables] -> [members, settings], in the target's units."""
+        effects, nodes = self.effects, list(self.effects.fits)
+        scores = (settings[..., nodes] - effects.centre[nodes]) / effects.unit[nodes]
+        given = np.ascontiguousarray(scores.transpose(2, 0, 1), np.float32)
+        left = np.isnan(given)
+        untouched, values = np.asarray(left.all(axis=(1, 2))), dict[int, Array]()
+        for place, equation in enumerate(self.equations):
+            value = equation.level
+            for parents, numbers in equation.terms:
+                value = value + self._term(parents, numbers, values)
+            values[equation.node] = value if untouched[place] else np.where(left[place], value, given[place])
+        outcomes = values[effects.target] * effects.unit[effects.target] + effects.centre[effects.target]
+        return np.broadcast_to(outcomes, (len(outcomes), settings.shape[1]))
+
+    def means(self, settings: Setting) -> Array:
+        """Over the members, for settings of any leading shape."""
+        flat = settings.reshape(1, -1, settings.shape[-1])
+        return np.asarray(self.outcomes(flat).mean(axis=0).reshape(settings.shape[:-1]))
+
+    def _term(self, parents: tuple[int, ...], numbers: Array, values: Mapping[int, Array]) -> Array:
+        first = values[parents[0]]
+        if numbers.shape[1] == 1:
+            return numbers * (first if len(parents) == 1 else first * values[parents[1]])
+        origin, step = float(self.effects.first[parents[0]]), float(self.effects.step[parents[0]])
+        places = ((first - origin) / step).clip(0, KNOTS - 1.001)
+        below = np.floor(places)
+        flat = below.astype(np.intp) + KNOTS * np.arange(len(numbers))[:, None]
+        lower = numbers.take(flat)
+        return np.asarray(lower + (places - below) * (numbers.take(flat + 1) - lower))
+
+
+def _terms(fit: Fit, weights: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
+    first = 1
+    for block in fit.blocks:
+        own = weights[:, first : first + block.columns.shape[1]]
+        yield block.parents, (own if block.basis is None else own @ block.basis.T).astype(np.float32)
+        first += own.shape[1]
+
+
+def _lineage(edges: Array, target: int) -> tuple[Array, Array]:
+    """The edges worth fitting, and the chance of each variable's likeliest path to the target.
+
+    The graph grows back from the target, likeliest edge first, and closes no cycle. So of two directions
+    that the data cannot tell apart, the one that could move the target is kept, at its own probability.
+    """
+    floors = np.where(np.arange(len(edges)) == target, _WORTH_FITTING, _WORTH_FITTING_UPSTREAM)
+    waiting, kept = np.where(edges > floors, edges, 0), np.zeros_like(edges)
+    reaches = np.eye(len(edges), dtype=bool)
+    bearing = reaches[target].astype(float)
+    while (open_ := waiting * reaches[:, target]).any():
+        cause, effect = divmod(int(open_.argmax()), len(edges))
+        if not reaches[effect, cause]:
+            kept[cause, effect] = edges[cause, effect]
+            reaches[reaches[:, cause]] |= reaches[effect]
+            bearing[cause] = max(bearing[cause], edges[cause, effect] * bearing[effect])
+        waiting[cause, effect] = 0
+    return kept, bearing

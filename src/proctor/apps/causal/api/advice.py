@@ -1,0 +1,127 @@
+"""What `suggest` returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from proctor.apps.causal.data.columns import MARKS, counted
+from proctor.apps.causal.data.dataset import Array
+from proctor.runs.io.table_cells import find_name
+
+Value = float | str | bool
+_SHOWN, _WORTH_SHOWING = 8, 0.05
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Set these values, and leave the rest alone. `low` to `high` is a 95% interval of one run's result."""
+
+    values: Mapping[str, Value]
+    expected: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Response:
+    """The expected outcome as one variable moves, with the rest at the best setting, and its 95% band."""
+
+    column: str
+    values: Array
+    expected: Array
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the user's table is written."""
+
+    columns: Sequence[str]
+    separator: str
+    decimal: str
+    units: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Advice:
+    """`parents` are probabilities of being a direct cause, likeliest first. `usual` sets nothing."""
+
+    target: str
+    goal: Literal["min", "max"]
+    parents: Mapping[str, float]
+    suggestions: Sequence[Experiment]
+    best: Experiment
+    usual: Experiment
+    rows: int
+    experiments: int
+    notes: Sequence[str]
+    _layout: Layout = field(repr=False)
+    _responses: Callable[[], Sequence[Response]] = field(repr=False, compare=False)
+
+    def sheet(self) -> pd.DataFrame:
+        """The suggestions as rows of the table, with what is to be measured left empty."""
+        marks = find_name(MARKS, self._layout.columns) or MARKS
+        rows = [{**each.values, marks: "+".join(each.values)} for each in self.suggestions]
+        return pd.DataFrame(rows, columns=list(dict.fromkeys([*self._layout.columns, marks])))
+
+    def write_sheet(self, path: str | Path) -> None:
+        """As .csv, .tsv or .xlsx. A file that exists is never replaced."""
+        from proctor.runs.io.table_writer import write_table
+
+        write_table(Path(path), self.sheet(), self._layout.separator, self._layout.decimal)
+
+    def plot(self, path: str | Path) -> None:
+        """As .png, .svg or .pdf. A file that exists is never replaced."""
+        from proctor.apps.causal.api.plot import write_plot
+
+        write_plot(Path(path), self, self._responses())
+
+    def record(self) -> dict[str, Any]:
+        shown = asdict(replace(self, _responses=list))
+        return {name: value for name, value in shown.items() if not name.startswith("_")}
+
+    def describe(self, experiment: Experiment) -> str:
+        texts = [
+            f"{name} = {value:.6g} {self._layout.units.get(name, '')}".rstrip()
+            if isinstance(value, float)
+            else f"{name} = {value}"
+            for name, value in experiment.values.items()
+        ]
+        return ", ".join(texts) or "set nothing"
+
+    def __str__(self) -> str:
+        shown = [pair for pair in self.parents.items() if pair[1] >= _WORTH_SHOWING]
+        shown = shown or list(self.parents.items())[:1]
+        rows = f"{counted(self.rows, 'row')} with {counted(self.experiments, 'experiment')}"
+        lines = [f"Direct causes of {self.target}, from {rows}:"]
+        lines += [f"  {_percent(chance):>4}  {name}" for name, chance in shown]
+        if rest := [name for name in self.parents if name not in dict(shown)]:
+            lines.append(f"   <5%  {', '.join(rest) if len(rest) <= _SHOWN else f'the other {len(rest)}'}")
+        lines += [
+            "",
+            f"Try next, to {'lower' if self.goal == 'min' else 'raise'} it (with 95% intervals of one run):",
+        ]
+        for number, each in enumerate(self.suggestions, start=1):
+            lines += [f"  {number}. {self.describe(each)}", f"     {self._outcome(each)}"]
+        lines += ["", f"Best so far: {self.describe(self.best)}", f"     {self._outcome(self.best)}"]
+        lines += ["Left alone:", f"     {self._outcome(self.usual)}"] if self.best.values else []
+        return "\n".join(
+            lines + (["", "Notes:", *(f"  {note}" for note in self.notes)] if self.notes else [])
+        )
+
+    def _outcome(self, experiment: Experiment) -> str:
+        digits = max(
+            0, 2 - int(f"{max(experiment.high - experiment.low, 1e-5 * abs(experiment.expected)):e}"[9:])
+        )
+        expected, low, high = (
+            f"{each:.{digits}f}" for each in (experiment.expected, experiment.low, experiment.high)
+        )
+        return f"expect {expected} [{low}, {high}] {self._layout.units.get(self.target, '')}".rstrip()
+
+
+def _percent(chance: float) -> str:
+    return "100%" if chance == 1 else ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"

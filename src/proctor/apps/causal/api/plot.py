@@ -1,0 +1,78 @@
+"""One picture of the advice: the causes, the experiments, and how the outcome responds."""
+
+import io
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from proctor.apps.causal.api.advice import Advice, Response
+from proctor.runs.atomic import check_new, write_atomically
+from proctor.runs.ui.plot_style import BLUE, GREY, ORANGE, STYLE
+
+KINDS = (".png", ".svg", ".pdf")
+_MOST_CAUSES, _MOST_EXPERIMENTS = 12, 6
+
+
+def write_plot(path: Path, advice: Advice, responses: Sequence[Response]) -> None:
+    check_new(path, KINDS)
+    with rc_context(STYLE):
+        figure = Figure(figsize=(10, 5.8 if responses else 3.4), layout="constrained")
+        rows = figure.subfigures(
+            1 + bool(responses), squeeze=False, height_ratios=[4, 3][: 1 + bool(responses)]
+        )
+        causes, experiments = rows[0, 0].subplots(1, 2, width_ratios=[2, 3])
+        _causes(causes, advice)
+        _experiments(experiments, advice)
+        if responses:
+            panels = rows[1, 0].subplots(1, len(responses), sharey=True, squeeze=False)[0]
+            for axes, response in zip(panels, responses, strict=True):
+                _response(axes, response, advice)
+            panels[0].set_ylabel(_short(advice.target))
+            rows[1, 0].suptitle("Expected outcome and its 95% band, around the best setting", fontsize=10)
+        figure.savefig(buffer := io.BytesIO(), format=path.suffix[1:].lower(), dpi=150)
+    write_atomically(path, buffer.getvalue())
+
+
+def _causes(axes: Axes, advice: Advice) -> None:
+    names, chances = zip(*list(advice.parents.items())[:_MOST_CAUSES], strict=True)
+    axes.barh(range(len(names)), chances, color=[BLUE if chance > 0.5 else GREY for chance in chances])
+    axes.set_yticks(range(len(names)), map(_short, names))
+    axes.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5), xlabel="probability")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_title(f"Direct causes of {_short(advice.target)}", fontsize=10)
+
+
+def _experiments(axes: Axes, advice: Advice) -> None:
+    rows = [
+        (textwrap.fill(f"{number}. {advice.describe(each)}", 44, max_lines=2, placeholder=" …"), each, BLUE)
+        for number, each in enumerate(advice.suggestions[:_MOST_EXPERIMENTS], start=1)
+    ]
+    rows += [("best so far", advice.best, ORANGE), ("left alone", advice.usual, GREY)]
+    for place, (_, each, colour) in enumerate(rows):
+        axes.hlines(place, each.low, each.high, color=colour)
+        axes.plot(each.expected, place, "o", color=colour)
+    axes.set_yticks(range(len(rows)), [label for label, _, _ in rows], fontsize=8)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.set_xlabel(f"{_short(advice.target)} ({'lower' if advice.goal == 'min' else 'higher'} is better)")
+    axes.set_title("What to try, with 95% intervals of one run", fontsize=10)
+    axes.grid(axis="x", alpha=0.3)
+
+
+def _response(axes: Axes, response: Response, advice: Advice) -> None:
+    axes.fill_between(response.values, response.low, response.high, color=BLUE, alpha=0.15, lw=0)
+    axes.plot(response.values, response.expected, color=BLUE, marker="o" if len(response.values) < 8 else "")
+    if isinstance(best := advice.best.values[response.column], float):
+        axes.plot(best, advice.best.expected, "o", color=ORANGE)
+    else:
+        axes.set_xticks(response.values)
+    axes.set_xlabel(_short(response.column))
+    axes.grid(alpha=0.3)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 32 else f"{name[:31]}…"

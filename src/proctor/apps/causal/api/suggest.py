@@ -1,0 +1,238 @@
+"""From a table of results to the next experiment."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import torch
+
+from proctor.apps.causal.acquisition.acquisition_rules import RULES, Beliefs
+from proctor.apps.causal.acquisition.candidates import Menu
+from proctor.apps.causal.acquisition.residual_gp import likeness
+from proctor.apps.causal.api.advice import Advice, Experiment, Layout, Response, Value
+from proctor.apps.causal.data.columns import MARKS
+from proctor.apps.causal.data.dataset import STEPS, Array, Setting
+from proctor.apps.causal.data.prepare import Bounds, Study, Wishes, prepare
+from proctor.apps.causal.discovery.order_mcmc import DagScore
+from proctor.apps.causal.training.loading import load_policy, load_surrogate
+from proctor.core.errors import InputError
+from proctor.core.nets.device import one_blas_thread
+from proctor.core.nets.observations import collate
+from proctor.core.splits import generator
+from proctor.runs.io.table_cells import find_name, numbers
+from proctor.runs.io.table_reader import Table, read_table
+
+Data = pd.DataFrame | str | Path
+MAX_COUNT = 100
+_GOALS = {"min": 1, "minimize": 1, "minimise": 1, "max": -1, "maximize": -1, "maximise": -1}
+_RUNS, _RESPONSES, _ALIKE = 400, 4, 0.5
+_TWINS = 0.995
+_shipped_surrogate, _shipped_policy = (
+    cache(lambda: load_surrogate("shipped")),
+    cache(lambda: load_policy("shipped")),
+)
+
+
+def suggest(
+    data: Data | Sequence[Data],
+    target: str,
+    goal: Literal["min", "max"],
+    *,
+    bounds: Bounds | None = None,
+    fixed: Iterable[str] = (),
+    causes: Iterable[str] = (),
+    not_causes: Iterable[str] = (),
+    count: int = 1,
+    at_most: int | None = None,
+    surrogate: str | Path | None = None,
+    policy: str | Path = "shipped",
+    seed: int = 0,
+    sheet: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+) -> Advice:
+    """Which columns cause the target, and `count` experiments to try next, each setting `at_most` columns.
+
+    `data` is a DataFrame, a CSV, TSV or Excel file, or several of them. Its optional column `intervened`
+    names what was set in each row, joined by +. `fixed` columns cannot be set, and the others stay within
+    their `bounds`, or else their range in the table. `causes` and `not_causes` are of direct causes.
+    """
+    if (sign := _GOALS.get(str(goal).lower())) is None:
+        raise InputError(f"the goal is 'min' or 'max', not {goal!r}")
+    if not 1 <= count <= MAX_COUNT or (at_most is not None and at_most < 1):
+        raise InputError(f"count must be from 1 to {MAX_COUNT}, and at_most at least 1")
+    lists = [[each] if isinstance(each, str) else list(each) for each in (fixed, causes, not_causes)]
+    wishes = Wishes(target, sign, _checked(bounds or {}), lists[0], lists[1], lists[2], at_most)
+    sources = [data] if isinstance(data, pd.DataFrame | str | Path) else data
+    table, rng = (
+        _joined([_table(each, str(target), sheet, decimal) for each in sources]),
+        generator("suggest", seed),
+    )
+    rank, beliefs = _ranker(policy), _beliefs(surrogate or ("shipped" if policy in RULES else policy), rng)
+    with one_blas_thread():
+        study = prepare(table, wishes, rng)
+        menu = Menu(study.records, beliefs.edges(study.records, study.known), study.scope, rng)
+        batch = _varied(menu, rank(menu), count)
+        best, usual, *suggestions = _experiments(
+            study, menu, np.vstack([menu.best, study.scope.nothing(), batch])
+        )
+    columns, parents = list(table.frame.columns), _parents(study, menu)
+    units = {each.column: each.unit for each in study.variables}
+    return Advice(
+        target=study.wishes.target,
+        goal="min" if sign == 1 else "max",
+        parents=parents,
+        suggestions=[_in_order(each, columns) for each in suggestions],
+        best=_in_order(best, columns),
+        usual=usual,
+        rows=len(study.records.values),
+        experiments=len(study.records.settings),
+        notes=study.notes + _cautions(study, menu, len(batch) < count),
+        _layout=Layout(columns, table.separator, table.decimal, units),
+        _responses=partial(_responses, study, menu),
+    )
+
+
+def _ranker(policy: str | Path) -> Callable[[Menu], Array]:
+    if policy in RULES:
+        return RULES[policy]
+    trained = _shipped_policy() if policy == "shipped" else load_policy(policy)
+
+    @torch.inference_mode()
+    def logits(menu: Menu) -> Array:
+        batch = collate(trained.observation_space, [menu.features], trained.device)
+        return np.array(trained.network(batch)[0, :, 0].numpy())
+
+    return logits
+
+
+def _beliefs(surrogate: str | Path, rng: np.random.Generator) -> Beliefs:
+    if surrogate == "dag":
+        return DagScore(rng)
+    return _shipped_surrogate() if surrogate == "shipped" else load_surrogate(surrogate)
+
+
+def _checked(bounds: Bounds) -> Bounds:
+    checked = {}
+    for name, pair in bounds.items():
+        try:
+            low, high = (None if each is None else float(each) for each in pair)
+        except (TypeError, ValueError):
+            raise InputError(f"bounds: '{name}' needs a low and a high number, not {pair!r:.60}") from None
+        checked[name] = low, high
+    return checked
+
+
+def _table(data: Data, target: str, sheet: str | None, decimal: str | None) -> Table:
+    if isinstance(data, pd.DataFrame):
+        return Table(data.rename(columns=str).reset_index(drop=True), "the table", decimal=decimal or ".")
+    if not isinstance(data, str | Path):
+        raise InputError(f"the data must be a DataFrame or the path of a file, not {type(data).__name__}")
+    return read_table(Path(data), target, sheet=sheet, decimal=decimal, spare=MARKS)
+
+
+def _joined(tables: Sequence[Table]) -> Table:
+    """Later tables are matched to the first by their columns' names."""
+    if len(tables) == 1:
+        return tables[0]
+    first, frames = tables[0], []
+    for table in tables:
+        frame = table.frame.rename(
+            columns=lambda name: find_name(name, [*first.frame.columns, MARKS]) or name
+        )
+        if frame.columns.has_duplicates:
+            raise InputError(
+                f"{table.source}: two columns are called '{frame.columns[frame.columns.duplicated()][0]}'"
+            )
+        for name in frame.columns if table.decimal != first.decimal else ():
+            read = numbers(frame[name], table.decimal)
+            frame[name] = frame[name].astype(object).where(np.isnan(read.values), read.values)
+        frames.append(frame.set_axis([f"{row} of {table.source}" for row in frame.index]))
+    notes = tuple(note for table in tables for note in table.notes)
+    return Table(pd.concat(frames), first.source, first.separator, first.decimal, notes)
+
+
+def _varied(menu: Menu, appeal: Array, count: int) -> Setting:
+    """The most appealing experiments that are unlike one another. Past the menu, others around the first."""
+    scope, ranked = menu.scope, menu.settings[np.lexsort([menu.forecast.mean, -appeal])]
+    if count == 1:
+        return ranked[:1]
+    useful = menu.foretell(ranked).mean < menu.usual
+    models = ranked[menu.rng.integers(min(3, len(ranked)), size=20 * count)]
+    others = np.where(
+        np.isnan(models),
+        np.nan,
+        scope.choices[np.arange(models.shape[1]), menu.rng.integers(STEPS, size=models.shape)],
+    )
+    others = others[menu.foretell(others).mean.argsort()]
+    options = np.vstack(
+        [ranked[:1], ranked[useful], others, ranked[~useful], [scope.random(menu.rng) for _ in others]]
+    )
+    picked, nearness = list[int](), np.zeros(len(options))
+    while len(picked) < count and nearness.min() < 1 - 1e-9:
+        picked.append(int((nearness < _ALIKE).argmax() if nearness.min() < _ALIKE else nearness.argmin()))
+        nearness = np.maximum(nearness, likeness(options, options[picked[-1:]], scope)[:, 0])
+    return options[picked]
+
+
+def _experiments(study: Study, menu: Menu, settings: Setting) -> list[Experiment]:
+    runs = menu.effects.possible(_RUNS, menu.rng, noisy=True).outcomes(settings[None])
+    runs = runs + np.sqrt(menu.surprises.at(settings)[1]) * menu.rng.standard_normal(runs.shape)
+    expected = study.wishes.sign * menu.foretell(settings).mean
+    low, high = expected + np.quantile(study.wishes.sign * (runs - runs.mean(axis=0)), [0.025, 0.975], axis=0)
+
+    def values(setting: Setting) -> dict[str, Value]:
+        pairs = [
+            (each, value) for each, value in zip(study.variables, setting, strict=True) if not np.isnan(value)
+        ]
+        return {
+            each.column: each.labels[int(value)] if each.labels else float(value) for each, value in pairs
+        }
+
+    rows = zip(settings, expected.tolist(), low.tolist(), high.tolist(), strict=True)
+    return [Experiment(values(setting), *outcome) for setting, *outcome in rows]
+
+
+def _in_order(experiment: Experiment, columns: Sequence[str]) -> Experiment:
+    values = {name: experiment.values[name] for name in columns if name in experiment.values}
+    return Experiment(values, experiment.expected, experiment.low, experiment.high)
+
+
+def _responses(study: Study, menu: Menu) -> list[Response]:
+    responses, best = [], menu.best
+    for place in np.flatnonzero(~np.isnan(best)).tolist():
+        values = np.unique(study.scope.choices[place])
+        forecast = menu.foretell(np.where(np.arange(len(best)) == place, values[:, None], best))
+        low, high = np.quantile(study.wishes.sign * forecast.draws, [0.025, 0.975], axis=0)
+        responses.append(
+            Response(study.variables[place].column, values, study.wishes.sign * forecast.mean, low, high)
+        )
+    return sorted(responses, key=lambda each: -np.ptp(each.expected))[:_RESPONSES]
+
+
+def _parents(study: Study, menu: Menu) -> dict[str, float]:
+    """A column of categories is as likely a cause as its likeliest category."""
+    parents: dict[str, float] = {}
+    for place in np.argsort(-menu.parents.round(6), kind="stable"):
+        if place != study.records.target:
+            parents.setdefault(study.variables[place].column, round(float(menu.parents[place]), 6))
+    return parents
+
+
+def _cautions(study: Study, menu: Menu, exhausted: bool) -> list[str]:
+    records, names, cautions = study.records, [each.column for each in study.variables], []
+    correlations = np.triu(np.abs(np.corrcoef(records.values.T)), 1)
+    for first, second in np.argwhere(correlations > _TWINS):
+        if records.target not in (first, second) and menu.parents[[first, second]].max() > 0.3:
+            cautions.append(
+                f"{names[first]} and {names[second]}: are nearly collinear. Set one alone to tell them apart."
+            )
+    if menu.surprises.variance:
+        cautions.append(
+            "The experiments disagree with the fitted model: a common cause may be missing from the table."
+        )
+    if np.isnan(menu.best).all():
+        cautions.append("No setting is yet believed to help, so the suggestions are for learning.")
+    return cautions + ["The bounds allow no more different experiments."] * exhausted

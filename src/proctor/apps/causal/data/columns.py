@@ -1,0 +1,151 @@
+"""What each column of a user's table is: a variable to learn from, or something to set aside and report."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from proctor.apps.causal.data.dataset import Array, Flags
+from proctor.core.errors import InputError, nearest
+from proctor.runs.io.table_cells import GAPS, find_name, numbers
+
+MARKS = "intervened"
+_MOST_CATEGORIES, _ROWS_A_CATEGORY = 8, 4
+_ID = re.compile(r"(^|[\W_])id$|^(id[\W_]|unnamed|column 1$)")
+_COUNTER = re.compile(r"(^|[\W_])(index|idx|run|row|no|nr|num|number|sample|trial|batch|lot|order|key)\.?$|#")
+_HIGH_WORDS = ("yes", "y", "true", "on", "high", "pass", "success")
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A number; a choice of two `labels`, as 0 and 1; or whether a column of text has one `category`."""
+
+    column: str
+    values: Array
+    unit: str = ""
+    labels: tuple[str, str] | tuple[bool, bool] | None = None
+    category: str | None = None
+
+
+def resolve(names: Iterable[str], columns: Sequence[str], where: str) -> list[str]:
+    """The table's own spelling of each name."""
+    found = []
+    for name in names:
+        if (own := find_name(str(name), columns)) is None:
+            raise InputError(f"{where}: the table has no column '{name}'; {nearest(str(name), columns)}")
+        found.append(own)
+    return found
+
+
+def variables_of(column: pd.Series, decimal: str, notes: list[str], *, named: bool) -> list[Variable]:
+    """None, with a note, for a column that is of no use. One that the user has `named` is never an id."""
+    name = str(column.name)
+    if pd.api.types.is_bool_dtype(column):
+        found = [Variable(name, column.to_numpy(np.float64, na_value=np.nan), labels=(False, True))]
+    elif column.dtype.kind in "mM":
+        return _aside(name, "holds dates or times", notes)
+    else:
+        read = numbers(column, decimal)
+        if len(read.unread) > np.isfinite(read.values).sum():
+            return _from_text(column, notes)
+        if len(read.unread):
+            first = f"'{column.iloc[read.unread[0]]!s:.40}' in row {column.index[read.unread[0]]}"
+            notes.append(
+                f"{name}: {counted(len(read.unread), 'cell')} not read as a number, such as {first}."
+            )
+        found = [Variable(name, read.values, read.unit)]
+    present = found[0].values[~np.isnan(found[0].values)]
+    if not len(present) or (len(present) < len(column) / 2 and not named):
+        return _aside(name, "is mostly empty" if len(present) else "is empty", notes)
+    if np.abs(present).max() > 1e100:
+        raise InputError(f"'{name}' holds {np.abs(present).max():g}, and the limit is 1e100")
+    if np.ptp(present) <= 1e-12 * np.abs(present).max():
+        return _aside(name, f"is constant at {present[0]:g}, so its effect is unknown", notes)
+    return _aside(name, "looks like an id", notes) if not named and _is_id(name, present) else found
+
+
+def interventions(marks: pd.Series, columns: Sequence[str], source: str) -> dict[str, Flags]:
+    """The rows in which each column was set."""
+    codes, distinct = pd.factorize(marks.map(_joined, na_action="ignore"))
+    rows: dict[str, Flags] = {}
+    for code, cell in enumerate(distinct):
+        own = codes == code
+        for name in _names_in(cell, columns, f"{source}, row {marks.index[own.argmax()]}"):
+            rows[name] = rows.get(name, own) | own
+    return rows
+
+
+def collinear(variables: Sequence[Variable], values: Array, keep: Collection[str]) -> dict[int, list[int]]:
+    """Each variable that others give exactly, with those others. The ones to `keep` are tried first."""
+    correlations, basis, found = np.atleast_2d(np.corrcoef(values.T)), list[int](), {}
+    for place in sorted(range(len(variables)), key=lambda each: variables[each].column not in keep):
+        # With few rows, any column is a sum of the others. Then only a copy of one counts.
+        few = len(values) < len(basis) + 5
+        others = [basis[np.abs(correlations[place, basis]).argmax()]] if few and basis else basis
+        weights = np.linalg.solve(correlations[np.ix_(others, others)], correlations[others, place])
+        if 1 - weights @ correlations[others, place] < 1e-6:
+            found[place] = [
+                other for other, weight in zip(others, weights, strict=True) if abs(weight) > 0.01
+            ]
+        else:
+            basis.append(place)
+    return found
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _joined(cell: object) -> str:
+    if isinstance(cell, list | tuple | set):
+        return "+".join(map(str, cell))
+    return f"{cell:g}" if isinstance(cell, float) else str(cell).strip().lstrip("'")
+
+
+def _names_in(cell: str, columns: Sequence[str], where: str) -> list[str]:
+    """A name may hold a + itself, so the longest run of parts that names a column is taken each time."""
+    if find_name(cell, columns) is None and cell.casefold() in GAPS | {"none", "observed", "obs"}:
+        return []
+    parts, names = re.split(r"([+,;&])", cell), []
+    while parts:
+        runs = ((end, find_name("".join(parts[:end]).strip(), columns)) for end in range(len(parts), 0, -2))
+        end, name = next((run for run in runs if run[1]), (1, None))
+        names += [name] if name else resolve([parts[0].strip()], columns, f"{where}, '{MARKS}'")
+        parts = parts[end + 1 :]
+    return names
+
+
+def _from_text(column: pd.Series, notes: list[str]) -> list[Variable]:
+    name, texts = str(column.name), column.dropna().astype(str).str.strip()
+    texts = texts[~texts.str.casefold().isin(GAPS)]
+    spelling = texts.groupby(texts.str.casefold()).min()
+    keys = column.astype(str).str.strip().str.casefold().to_numpy()
+    gaps = np.where(pd.Series(keys).isin(spelling.index), 0, np.nan)
+    if len(spelling) == 1 or len(texts) < len(column) / 2:
+        return _aside(name, "is constant text" if len(texts) == len(column) else "is sparse text", notes)
+    if len(spelling) > min(_MOST_CATEGORIES, max(2, len(texts) // _ROWS_A_CATEGORY)):
+        return _aside(name, f"is text with {len(spelling):,} different values, like an id or a remark", notes)
+    if len(spelling) == 2:
+        low, high = sorted(spelling.index, key=lambda key: key in _HIGH_WORDS)
+        notes.append(f"{name}: is text, read as {spelling[low]} = 0 and {spelling[high]} = 1.")
+        return [Variable(name, gaps + (keys == high), labels=(spelling[low], spelling[high]))]
+    notes.append(
+        f"{name}: is text with {len(spelling)} categories. It is allowed for, and no category is suggested."
+    )
+    return [Variable(name, gaps + (keys == key), category=str(key)) for key in spelling.index[1:]]
+
+
+def _is_id(name: str, present: Array) -> bool:
+    if (present % 1).any():
+        return False
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    distinct = len(np.unique(present)) == len(present)
+    counts_rows = len(present) >= 20 and np.mean(np.diff(np.sort(present)) == 1) > 0.8
+    return bool(_ID.search(words) or (distinct and (_COUNTER.search(words) or counts_rows)))
+
+
+def _aside(name: str, reason: str, notes: list[str]) -> list[Variable]:
+    notes.append(f"{name}: {reason}. Left out.")
+    return []

@@ -1,0 +1,209 @@
+"""From a user's table and wishes to records and a scope."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from proctor.apps.causal.data.columns import (
+    MARKS,
+    Variable,
+    collinear,
+    counted,
+    interventions,
+    resolve,
+    variables_of,
+)
+from proctor.apps.causal.data.dataset import STEPS, Array, Flags, Records, Scope
+from proctor.apps.causal.data.imputation import filled
+from proctor.core.errors import InputError
+from proctor.runs.io.table_cells import find_name
+from proctor.runs.io.table_reader import Table, rows_named
+
+MAX_VARIABLES, ROWS_USED, FEWEST_ROWS = 200, 30_000, 8
+Bounds = Mapping[str, tuple[float | None, float | None]]
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """`sign` is 1 to lower the target, and −1 to raise it."""
+
+    target: str
+    sign: int
+    bounds: Bounds
+    fixed: Sequence[str]
+    causes: Sequence[str]
+    not_causes: Sequence[str]
+    at_most: int | None
+
+    def spelled_as(self, columns: Sequence[str]) -> "Wishes":
+        (target,) = resolve([self.target], columns, "target")
+        bounds = dict(zip(resolve(self.bounds, columns, "bounds"), self.bounds.values(), strict=True))
+        fixed, causes = resolve(self.fixed, columns, "fixed"), resolve(self.causes, columns, "cause")
+        not_causes = resolve(self.not_causes, columns, "not a cause")
+        for clash, message in (
+            (set(causes) & set(not_causes), "is given both as a cause and as not one"),
+            (set(bounds) & set(fixed), "is fixed, so it cannot have bounds"),
+            ({target} & {*bounds, *causes}, "is the target, so it cannot be set or be its own cause"),
+        ):
+            if clash:
+                raise InputError(f"'{min(clash)}' {message}")
+        return Wishes(target, self.sign, bounds, fixed, causes, not_causes, self.at_most)
+
+
+@dataclass(frozen=True)
+class Study:
+    """The records' target is turned so that lower is better. `known` is as a surrogate takes it."""
+
+    wishes: Wishes
+    variables: Sequence[Variable]
+    records: Records
+    scope: Scope
+    known: Array
+    notes: list[str]
+
+
+def prepare(table: Table, wishes: Wishes, rng: np.random.Generator) -> Study:
+    """Rows and columns are put in an order of their own, so that the table's order changes nothing."""
+    frame, notes = table.frame, list(table.notes)
+    if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
+        raise InputError(f"{table.source}: two columns are called '{repeated[0]}'; rename one")
+    marks = find_name(MARKS, frame.columns)
+    columns = [name for name in frame.columns if name != marks]
+    wishes = wishes.spelled_as(columns)
+    set_in = interventions(frame[marks], columns, table.source) if marks else {}
+    usable = _usable_rows(table, wishes.target, set_in, notes)
+    frame = frame if usable.all() else frame[usable]
+    named = {wishes.target, *wishes.bounds, *wishes.causes, *set_in}
+    variables = [
+        variable
+        for name in columns
+        for variable in variables_of(
+            frame[name], table.decimal, [] if name == wishes.target else notes, named=name in named
+        )
+    ]
+    _check_size(table.source, variables, wishes)
+    places = {name: place for place, name in enumerate(columns)}
+    variables.sort(key=lambda each: (each.column.casefold(), each.category))
+    values = np.column_stack([each.values for each in variables])
+    was_set = np.column_stack([set_in.get(each.column, ~usable)[usable] for each in variables])
+    target = [each.column for each in variables].index(wishes.target)
+    values[:, target] *= wishes.sign
+    ranges = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+    records = filled(_thinned(Records(values, was_set, target), rng, notes), variables, rng, notes)
+    kept = _independent(variables, records, named, places, notes)
+    choices = np.array([_choices(variables[at], ranges[0][at], ranges[1][at], wishes) for at in kept])
+    variables, target = [replace(variables[at], values=np.empty(0)) for at in kept], kept.index(target)
+    _check_size(table.source, variables, wishes)
+    if np.isnan(choices).all():
+        raise InputError(f"{table.source}: no column is left that can be set")
+    records = Records(records.values[:, kept], records.was_set[:, kept], target)
+    if len(records.values) < (wanted := max(30, 3 * len(kept))):
+        notes.append(
+            f"Too little data: {len(records.values)} rows for {len(kept)} variables, where {wanted} are "
+            "wanted. Take the causes as guesses, and the experiments as a way to learn."
+        )
+    scope = Scope(choices, min(wishes.at_most or len(kept), int((~np.isnan(choices[:, 0])).sum())))
+    return Study(wishes, variables, records, scope, _known(variables, target, wishes), notes)
+
+
+def _usable_rows(table: Table, target: str, set_in: Mapping[str, Flags], notes: list[str]) -> Flags:
+    own: list[str] = []
+    found = variables_of(table.frame[target], table.decimal, own, named=True) if len(table.frame) > 1 else []
+    if len(table.frame) >= FEWEST_ROWS and (len(found) != 1 or found[0].category):
+        reason = own[-1].removeprefix(f"{target}: ").partition(". ")[0].partition(", so")[0]
+        raise InputError(f"{table.source}: the target '{target}' {reason}; it must be a number that varies")
+    usable = ~np.isnan(found[0].values) if found else np.ones(len(table.frame), bool)
+    notes += own
+    if not usable.all():
+        notes.append(f"{target}: has no value in {rows_named(list(table.frame.index[~usable]))}. Left out.")
+    if target in set_in:
+        rows = rows_named(list(table.frame.index[set_in[target]]))
+        notes.append(f"{target}: was itself set in {rows}. Left out.")
+        usable &= ~set_in[target]
+    if usable.sum() < FEWEST_ROWS:
+        have = counted(int(usable.sum()), "row")
+        raise InputError(
+            f"{table.source}: too little data: {have} with a result, and {FEWEST_ROWS} are needed"
+        )
+    return usable
+
+
+def _check_size(source: str, variables: Sequence[Variable], wishes: Wishes) -> None:
+    if wishes.target not in (each.column for each in variables):
+        raise InputError(f"{source}: the target '{wishes.target}' does not vary in the rows that can be used")
+    if len(variables) < 2:
+        raise InputError(f"{source}: has no column of varying numbers beside the target")
+    if len(variables) > MAX_VARIABLES:
+        raise InputError(f"{source}: has {len(variables)} variables, and the limit is {MAX_VARIABLES}")
+
+
+def _thinned(records: Records, rng: np.random.Generator, notes: list[str]) -> Records:
+    """Experiments come first, and then the rows with the fewest gaps."""
+    values = np.delete(records.values, records.target, axis=1)
+    key = np.nan_to_num(values) @ (rng.random(values.shape[1]) / np.nanstd(values, axis=0))
+    order = np.lexsort([records.values[:, records.target], records.was_set.sum(axis=1), key.round(9)])
+    if len(order) > ROWS_USED:
+        notes.append(
+            f"Of {len(order):,} rows, a sample of {ROWS_USED:,} was used, with the experiments first."
+        )
+        order = rng.permutation(order)
+        order = order[np.lexsort([np.isnan(values).sum(axis=1)[order], ~records.is_experiment[order]])]
+    return records.rows(order[:ROWS_USED])
+
+
+def _independent(
+    variables: Sequence[Variable],
+    records: Records,
+    named: set[str],
+    places: Mapping[str, int],
+    notes: list[str],
+) -> list[int]:
+    """Of columns that say the same, the one that the user named stays, or else the first in the table."""
+    names, values, target = [each.column for each in variables], records.values, records.target
+    others = sorted(set(range(len(names))) - {target}, key=lambda each: places[names[each]])
+    reasons = {each: "is constant in the rows used" for each in others if not np.ptp(values[:, each])}
+    scores = (values - values.mean(axis=0)) / values.std(axis=0).clip(min=1e-300)
+    for each in np.flatnonzero(np.abs(scores[:, target] @ scores) / len(scores) > 1 - 1e-6).tolist():
+        if len(others) > 1 and names[each] not in named:
+            reasons[each] = f"is collinear with the target, {names[target]}; name it as a cause if it is one"
+    others = [each for each in others if each not in reasons]
+    if len(others) > 1:
+        for place, partners in collinear(
+            [variables[each] for each in others], values[:, others], named
+        ).items():
+            reasons[others[place]] = (
+                f"is collinear with {', '.join(names[others[each]] for each in partners)}"
+            )
+    notes += [f"{names[each]}: {reason}. Left out." for each, reason in reasons.items()]
+    return [each for each in range(len(names)) if each not in reasons]
+
+
+def _choices(variable: Variable, least: float, most: float, wishes: Wishes) -> Array:
+    """Round values between the bounds, which default to the range in the table. Whole numbers stay whole."""
+    name = variable.column
+    if name in (wishes.target, *wishes.fixed) or variable.category:
+        return np.full(STEPS, np.nan)
+    given = wishes.bounds.get(name, (None, None))
+    low, high = least if given[0] is None else given[0], most if given[1] is None else given[1]
+    if not -math.inf < low <= high < math.inf:
+        raise InputError(
+            f"bounds: '{name}' would run from {low:g} to {high:g}; give two finite numbers, low first"
+        )
+    if variable.labels and not {low, high} <= {0, 1}:
+        raise InputError(f"bounds: '{name}' is {variable.labels[0]} (0) or {variable.labels[1]} (1)")
+    whole = not (np.nan_to_num(variable.values) % 1).any() and not (low % 1 or high % 1)
+    digits = 0 if whole or high == low else 2 - math.floor(math.log10(high - low))
+    return np.array([low, *np.linspace(low, high, STEPS)[1:-1].round(digits).clip(low, high) + 0.0, high])
+
+
+def _known(variables: Sequence[Variable], target: int, wishes: Wishes) -> Array:
+    known = np.full((len(variables),) * 2, np.nan)
+    for place, variable in enumerate(variables):
+        if variable.column in wishes.causes:
+            known[place, target], known[target, place] = 1, 0
+        elif variable.column in wishes.not_causes:
+            known[place, target] = 0
+    return known

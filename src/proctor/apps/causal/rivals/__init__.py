@@ -1,1 +1,0 @@
-"""Other ways to choose experiments: the expert, and the baselines of the exam."""

@@ -1,0 +1,119 @@
+"""The `causal` task: campaigns in random worlds, and the stages that train the surrogate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeInt
+
+from proctor.apps.causal.baselines.expert import Expert
+from proctor.apps.causal.discovery.surrogate import Surrogate
+from proctor.apps.causal.scm import literature
+from proctor.apps.causal.scm.problems import Problem, problem_in, random_problem, varied_problem
+from proctor.apps.causal.scm.random_scm import KINDS, LEVELS, Kind, any_style
+from proctor.apps.causal.training import scripted, surrogate_data
+from proctor.apps.causal.training.env import WEIGHTS, Campaign, Position
+from proctor.apps.causal.training.loading import SURROGATE_STAGES, load_surrogate
+from proctor.core.errors import InputError
+from proctor.core.task import Rule, Split, Stage, Task
+
+_SYLLABUS: Sequence[Sequence[Kind]] = (
+    ["linear"],
+    ["linear", "saturating", "saturating"],
+    ["linear", "saturating", "curved", "curved"],
+    ["linear", "linear", "linear", "linear", "saturating", "curved", "periodic", "periodic"],
+)
+"""The worlds of each of the surrogate's stages. The earlier kinds stay, so that they are not forgotten."""
+_CHOICE = "-choice"
+_SIZED = {f"{kind}-{size}": size for kind in ("linear", "nonlinear") for size in (5, 10, 20, 30)}
+FAMILIES = (*_SIZED, *literature.CLASSICS, *literature.NETWORKS)
+"""The benchmark's levels."""
+
+
+class CausalTask(Task[Problem]):
+    """A level such as `small` is whole campaigns, and `small-choice` is one choice from the middle of one.
+
+    The `surrogate` starts from `shipped` or from a run, and its `teacher` is the true graph or the expert.
+    `nonlinear` is the share of such worlds, and regret is also measured after each of `marks` experiments.
+    `networks` is the folder of the benchmark's Gaussian networks.
+    """
+
+    levels = (*LEVELS, *(level + _CHOICE for level in LEVELS), *FAMILIES)
+    success_name = "regret under 5%"
+    weights, costs = WEIGHTS, ("regret", "tried_regret", "running_regret")
+    problems_are_immutable = True
+    step_timeout = None
+
+    def __init__(
+        self,
+        surrogate: str | None = None,
+        teacher: Literal["truth", "expert"] = "truth",
+        expert: Expert = Expert(),  # noqa: B008 - it is frozen
+        nonlinear: Annotated[float, Field(ge=0, le=1)] = 0.5,
+        observations: Annotated[int, Field(ge=10, le=100_000)] = 100,
+        experiments: Annotated[int, Field(ge=2, le=1000)] = 20,
+        marks: tuple[NonNegativeInt, ...] = (0, 5),
+        networks: Path | None = None,
+    ) -> None:
+        self.surrogate = load_surrogate(surrogate) if surrogate else Surrogate()
+        self.teacher, self.tutor, self.nonlinear = teacher, expert, nonlinear
+        self.observations, self.experiments, self.marks = observations, experiments, marks
+        self.networks = networks
+        self._opening = lru_cache(1)(Position.opening)
+
+    def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
+        if level in FAMILIES and split == "train":
+            raise InputError(f"the level '{level}' is kept for the exam; train on {', '.join(LEVELS)}")
+        if level in FAMILIES and level not in _SIZED and split != "exam":
+            raise InputError(
+                f"the level '{level}' is one fixed world, which is kept for the exam; "
+                f"validate on {', '.join(LEVELS)}"
+            )
+        problem = self._of_family(level, rng) if level in FAMILIES else self._of_level(level, rng)
+        if level.endswith(_CHOICE):
+            return replace(problem, experiments=1, head_start=int(self.experiments * rng.random() ** 1.5))
+        return replace(problem, observations=self.observations, experiments=self.experiments)
+
+    def identity(self, problem: Problem) -> None:
+        """Weights are drawn from continuous ranges, so no world comes twice. Fixed worlds are the exam's."""
+
+    def env(self, problem: Problem) -> Campaign:
+        return Campaign(problem, partial(self._opening, problem, self.surrogate), self.marks)
+
+    def expert(self) -> Rule:
+        return scripted.Demonstrator(self.tutor)
+
+    def baselines(self) -> Mapping[str, Rule]:
+        return scripted.baselines(self.surrogate)
+
+    def stages(self) -> Sequence[Stage]:
+        tutor, loss = (
+            self.tutor if self.teacher == "expert" else None,
+            partial(surrogate_data.loss, self.surrogate),
+        )
+        return [
+            Stage(name, self.surrogate, partial(surrogate_data.lessons, kinds, tutor), loss)
+            for name, kinds in zip(SURROGATE_STAGES, _SYLLABUS, strict=True)
+        ]
+
+    def _of_level(self, level: str, rng: np.random.Generator) -> Problem:
+        sizes = LEVELS[level.removesuffix(_CHOICE)]
+        size = int(rng.integers(*sizes.variables, endpoint=True))
+        kind: Kind = KINDS[rng.integers(1, len(KINDS))] if rng.random() < self.nonlinear else "linear"
+        if level.endswith(_CHOICE) and rng.random() < 0.5:
+            return varied_problem(size, kind, rng)
+        return random_problem(size, any_style(kind, rng), rng, sizes)
+
+    def _of_family(self, family: str, rng: np.random.Generator) -> Problem:
+        if family in _SIZED:
+            kind: Kind = "linear" if family.startswith("linear") else "periodic"
+            return random_problem(_SIZED[family], any_style(kind, rng), rng)
+        if family in literature.CLASSICS:
+            return literature.CLASSICS[family]()
+        if self.networks is None:
+            raise InputError(f"the level '{family}' needs task.networks, the folder that holds {family}.json")
+        world = literature.gaussian_network(self.networks / f"{family}.json")
+        return problem_in(lambda: world, rng)

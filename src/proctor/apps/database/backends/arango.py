@@ -1,0 +1,213 @@
+"""ArangoDB. The result cache belongs to the server, and is put back after every trial."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from arango.client import ArangoClient
+from arango.exceptions import ArangoError, ArangoServerError
+from arango.http import DefaultHTTPClient
+from prometheus_client.parser import text_string_to_metric_families
+
+from proctor.apps.database.backends.interface import QueryFailed
+from proctor.apps.database.knobs import Knob, Setting
+from proctor.apps.database.undo import Undo
+from proctor.apps.database.workload import Query
+from proctor.core.errors import InputError
+from proctor.core.secrets import without_secrets
+
+_KNOBS = (
+    Knob("timeout", 1, 30, "s"),
+    Knob("threads", 4, 64, price=0.02),
+    Knob("connections", 10, 100, price=0.02),
+)
+_GAUGES = {
+    "memory_mb": ("arangodb_process_statistics_resident_set_size", 2**20),
+    "cpu_percent": ("arangodb_server_statistics_user_percent", 1),
+    "queue": ("arangodb_scheduler_queue_length", 1),
+}
+# Too much memory, a write conflict, and a query that was killed.
+_PASSING = (32, 1200, 1500)
+_GRACE, _PATIENCE = 5, 60
+_SMALLEST_CACHE, _LARGEST_CACHE = 128, 4096
+_CACHE_SHARE = 0.25
+
+
+class Arango:
+    """`memory` is the server's, in kB. With `dry_run`, nothing is ever sent to the cache's settings."""
+
+    def __init__(
+        self, url: str, clients: int, memory: float | None = None, *, allow_writes: bool, dry_run: bool
+    ) -> None:
+        self.label, self._writes, self._dry = without_secrets(url), allow_writes, dry_run
+        self._host, self._login = _parts(url)
+        self._client = self._connect(1, _PATIENCE)
+        self._own = self._trial = self._client.db(**self._login)
+        self._options: dict[str, Any] = {}
+        self._timed = 0.0, 0.0
+        with self._asking():
+            samples = self._samples()
+        # A cluster has no result cache.
+        cached = not any(each.labels.get("role", "SINGLE") != "SINGLE" for each in samples)
+        self._undo = Undo(self._host)
+        try:
+            self._cache: dict[str, Any] = self._recovered() if cached else {"mode": "off"}
+        except BaseException:
+            self.close()
+            raise
+        self.knobs: Sequence[Knob] = (_cache_knob(samples, memory), *_KNOBS) if cached else _KNOBS
+        size = 0 if self._cache["mode"] == "off" else round(self._cache["max_results_size"] / 2**20)
+        self.first: Setting = {"timeout": 30, "threads": min(64, max(4, clients)), "connections": 10}
+        self.first = {"cache": size, **self.first} if cached else self.first
+
+    def admit(self, query: Query) -> None:
+        try:
+            plan: Any = self._own.aql.explain(query.text)
+        except (ArangoError, OSError) as error:
+            raise InputError(f"{query.place}: {_cause(error)}") from None
+        if plan.get("isModificationQuery", True) and not self._writes:
+            raise InputError(f"{query.place}: this query writes; pass --allow-writes to run it many times")
+
+    @contextmanager
+    def configured(self, setting: Setting) -> Iterator[int]:
+        size, timeout = setting.get("cache", 0), setting["timeout"]
+        changed = size != self.first.get("cache", 0)
+        if changed and self._dry:
+            raise InputError("a dry run cannot start from another cache size, as that changes the server")
+        with closing(self._connect(int(setting["connections"]), timeout and timeout + _GRACE)) as client:
+            self._trial = client.db(**self._login)
+            # A limit of zero, which is the client's default for memory, would lift the server's own.
+            self._options = {"max_runtime": timeout or None, "memory_limit": None, "cache": bool(size)}
+            try:
+                if changed and size:
+                    self._undo.remember(self._cache)
+                    # On demand, other clients' queries are not cached unless they ask.
+                    mode = "on" if self._cache["mode"] == "on" else "demand"
+                    self._set_cache({"mode": mode, "max_results_size": int(size) * 2**20})
+                yield int(setting["threads"])
+            finally:
+                if changed and size:
+                    self._restore(self._cache)
+
+    def run(self, query: Query) -> None:
+        try:
+            cursor: Any = self._trial.aql.execute(query.text, **self._options)
+            for _ in cursor:
+                pass
+        except (ArangoError, OSError) as error:
+            lasting = isinstance(error, ArangoServerError) and (error.http_code or 500) < 500
+            passing = not lasting or getattr(error, "error_code", None) in _PASSING
+            raise QueryFailed(_cause(error), passing=passing) from None
+
+    def interrupt(self) -> None:
+        """Its queries end by their own `maxRuntime`."""
+
+    def metrics(self) -> Mapping[str, float]:
+        with self._asking():
+            found = {each.name: each.value for each in self._samples()}
+        before = self._timed
+        self._timed = (
+            found.get("arangodb_aql_query_time_sum", 0),
+            found.get("arangodb_aql_query_time_count", 0),
+        )
+        spent, count = (max(0.0, now - then) for now, then in zip(self._timed, before, strict=True))
+        gauges = {name: found.get(metric, 0) / unit for name, (metric, unit) in _GAUGES.items()}
+        return {"query_ms": 1000 * spent / max(1, count), **gauges}
+
+    def advice(self, changes: Setting) -> list[str]:
+        ways = {
+            "cache": "Set the query cache's maxResultsSize to {:g} MB, in mode demand, and pass cache=True.",
+            "timeout": "Pass max_runtime={:g} with each query.",
+            "threads": "Run {0:g} queries at a time. Untested, as it needs a restart: "
+            "--server.maximal-threads of at least {0:g}.",
+            "connections": "Give DefaultHTTPClient pool_maxsize={:g}.",
+        }
+        return [ways[name].format(value) for name, value in changes.items()]
+
+    def close(self) -> None:
+        self._client.close()
+        self._undo.close()
+
+    def _recovered(self) -> dict[str, Any]:
+        if first := self._undo.pending():
+            if self._dry:
+                warnings.warn(
+                    "a run that crashed left the cache changed; a real run puts it back", stacklevel=2
+                )
+            else:
+                self._restore(first)
+                warnings.warn("put back the cache settings that a crashed run had changed", stacklevel=2)
+        with self._asking():
+            found: Any = self._own.aql.cache.properties()
+        return {name: found[name] for name in ("mode", "max_results_size")}
+
+    def _restore(self, first: Mapping[str, Any]) -> None:
+        try:
+            self._set_cache(first)
+        except InputError as error:
+            error.add_note(f"The next run puts the first settings back, from {self._undo.path}")
+            raise
+        self._undo.forget()
+
+    def _set_cache(self, properties: Mapping[str, Any]) -> None:
+        with self._asking():
+            self._own.aql.cache.configure(**properties)
+
+    def _samples(self) -> list[Any]:
+        families = text_string_to_metric_families(str(self._own.metrics()))
+        return [sample for family in families for sample in family.samples]
+
+    def _connect(self, connections: int, seconds: float) -> ArangoClient:
+        http = DefaultHTTPClient(
+            seconds or None, retry_attempts=0, pool_maxsize=connections, pool_timeout=3600
+        )
+        return ArangoClient(self._host, resolver_max_tries=1, http_client=http)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
+        except (ArangoError, OSError, ValueError) as error:
+            raise InputError(f"{self.label}: {_cause(error)}") from None
+
+
+def _cache_knob(samples: Sequence[Any], memory: float | None) -> Knob:
+    """The cache may take a quarter of the server's unused memory, or 128 MB if that is unknown."""
+    reported = [each.value for each in samples if each.name.endswith("physical_memory") and each.value > 0]
+    total = min(reported, default=None) if memory is None else memory * 1024
+    used = sum(each.value for each in samples if each.name == _GAUGES["memory_mb"][0])
+    ceiling = _SMALLEST_CACHE if total is None else max(1, int(_CACHE_SHARE * (total - used) / 2**20))
+    return Knob("cache", min(_SMALLEST_CACHE, ceiling), _LARGEST_CACHE, "MB", 0.08, ceiling)
+
+
+def _parts(url: str) -> tuple[str, dict[str, Any]]:
+    """The server, and the database with its login."""
+    try:
+        parts = urlsplit(url)
+        if not parts.hostname or "@" in parts.path + parts.query + parts.fragment:
+            raise ValueError
+        host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
+        scheme, usual = ("https", 443) if parts.scheme == "https" else ("http", 8529)
+        server = f"{scheme}://{host}:{parts.port or usual}"
+    except ValueError:
+        raise InputError(
+            "write the address as http://USER:PASSWORD@HOST:8529/DATABASE, percent-encoded"
+        ) from None
+    name = parts.path.removeprefix("/_db").strip("/").partition("/")[0]
+    password = unquote(parts.password or "") or os.environ.get("ARANGO_PASSWORD", "")
+    return server, {
+        "name": unquote(name) or "_system",
+        "username": unquote(parts.username or "root"),
+        "password": password,
+    }
+
+
+def _cause(error: Exception) -> str:
+    return (
+        f"{error.message:.200}"
+        if isinstance(error, ArangoServerError)
+        else "no answer from an ArangoDB server"
+    )

@@ -1,0 +1,206 @@
+"""PostgreSQL. Every setting lasts for one transaction, so none reaches a pooler's other clients."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
+from typing import Any
+
+import psycopg
+from psycopg.pq import DiagnosticField, ExecStatus
+
+from proctor.apps.database.backends.capacity import bearable_work_mem, free_connections, memory_kb
+from proctor.apps.database.backends.interface import QueryFailed
+from proctor.apps.database.knobs import Knob, Setting
+from proctor.apps.database.workload import Query
+from proctor.core.errors import InputError
+from proctor.core.secrets import with_quoted_password, without_secrets
+
+_PARAMETERS = {
+    "work_mem": "work_mem",
+    "jit": "jit",
+    "parallel_workers": "max_parallel_workers_per_gather",
+    "timeout": "statement_timeout",
+}
+_READING = ("select", "with", "values", "table", "explain", "show")
+# SQLSTATE classes: connections, conflicts, resources, locks and cancellations.
+_PASSING = (b"08", b"40", b"53", b"55", b"57")
+_CURES = {
+    b"25006": "; pass --allow-writes to run it many times",
+    b"42601": "; if this is two queries, put a semicolon between them",
+}
+_LEAST_WORK_MEM = 64
+
+
+class Postgres:
+    """`memory` is the server's, in kB. If it is not given and cannot be read, `work_mem` is never raised."""
+
+    def __init__(self, url: str, clients: int, memory: float | None = None, *, allow_writes: bool) -> None:
+        self.label = without_secrets(url)
+        self._url = with_quoted_password(url)
+        self._writes = allow_writes
+        self._clients = clients
+        # The first connection also asks the tuner's own questions, between trials.
+        self._pool = [self._connect()]
+        self._idle = SimpleQueue[psycopg.Connection[Any]]()
+        self._begin = b""
+        try:
+            # A pooler makes up the process number that it gives its clients.
+            self._pooled = self._ask("SELECT pg_backend_pid()")[0][0] != self._own.info.backend_pid
+            listed = dict(self._ask("SELECT name, setting FROM pg_settings"))
+            most = min(clients, free_connections(self._ask, pooled=self._pooled))
+            self._memory = memory_kb(self._ask) if memory is None else memory
+        except BaseException:
+            self.close()
+            raise
+        ceiling = int(listed["work_mem"]) if self._memory is None else bearable_work_mem(listed, self._memory)
+        self.knobs: Sequence[Knob] = [
+            Knob("work_mem", _LEAST_WORK_MEM, 128 * 1024, "kB", 0.08, max(_LEAST_WORK_MEM, ceiling)),
+            Knob("jit", 0, 1, "switch"),
+            Knob("parallel_workers", 0, min(8, int(listed["max_parallel_workers"])), price=0.02),
+            Knob("timeout", 1, 30, "s"),
+            Knob("pool_size", 1, most, price=0.02),
+        ]
+        self.first: Setting = {
+            "work_mem": int(listed["work_mem"]),
+            "jit": int(listed["jit"] == "on"),
+            "parallel_workers": int(listed["max_parallel_workers_per_gather"]),
+            "timeout": int(listed["statement_timeout"]) / 1000,
+            "pool_size": most,
+        }
+        self._counts = [0, 0, 0]
+        self._missed = 0.0
+        self._spilled = 0
+
+    @property
+    def _own(self) -> psycopg.Connection[Any]:
+        if self._pool[0].closed:
+            self._pool[0] = self._connect()
+        return self._pool[0]
+
+    def admit(self, query: Query) -> None:
+        if query.verb not in _READING and not self._writes:
+            raise InputError(f"{query.place}: this query writes; pass --allow-writes to run it many times")
+        try:
+            with _transaction(self._own, b"BEGIN READ ONLY", b"ROLLBACK"):
+                _check(self._own.pgconn.prepare(b"", query.text.encode()))
+        except QueryFailed as error:
+            raise InputError(f"{query.place}: {error}") from None
+
+    @contextmanager
+    def configured(self, setting: Setting) -> Iterator[int]:
+        size = min(self._clients, int(setting["pool_size"]))
+        self._pool = [self._own, *(each for each in self._pool[1:] if not each.closed)]
+        while len(self._pool) < size:
+            self._pool.append(self._connect())
+        self._idle = SimpleQueue()
+        for connection in self._pool[:size]:
+            self._idle.put(connection)
+        begin = "BEGIN;" if self._writes else "BEGIN READ ONLY;"
+        # PgBouncer would leave a name that was given on connecting for its next client.
+        name = "SET LOCAL application_name = 'proctor';"
+        self._begin = " ".join([begin, name, *self._commands(setting, "SET LOCAL")]).encode()
+        yield size
+        # Since version 15 a connection holds its statistics back for up to a second.
+        for connection in self._pool[:size] if self._own.info.server_version >= 150_000 else ():
+            with suppress(OSError):
+                self._ask("SELECT pg_stat_force_next_flush()", on=connection)
+
+    def run(self, query: Query) -> None:
+        """The extended protocol takes one statement only, so a query cannot leave its transaction."""
+        connection = self._idle.get()
+        try:
+            with _transaction(connection, self._begin, b"COMMIT" if self._writes else b"ROLLBACK"):
+                _check(connection.pgconn.exec_params(query.text.encode(), None))
+        finally:
+            self._idle.put(connection)
+
+    def interrupt(self) -> None:
+        for connection in self._pool:
+            with suppress(psycopg.Error):
+                connection.cancel_safe(timeout=5)
+
+    def metrics(self) -> Mapping[str, float]:
+        sql = (
+            "SELECT temp_bytes, blks_read, blks_hit FROM pg_stat_database WHERE datname = current_database()"
+        )
+        before, self._counts = self._counts, self._ask(sql)[0]
+        spilled, read, hit = (max(0, now - then) for now, then in zip(self._counts, before, strict=True))
+        self._spilled = spilled
+        self._missed = read / max(1, read + hit)
+        return {"spilled_mb": spilled / 2**20, "cache_misses": self._missed}
+
+    def advice(self, changes: Setting) -> list[str]:
+        lines = self._commands(changes, "SET LOCAL" if self._pooled else "SET")
+        if lines and self._pooled:
+            lines.append("Set them in each transaction: behind a pooler, a plain SET reaches other clients.")
+        if "pool_size" in changes:
+            lines.append(f"Give the application's pool {changes['pool_size']:g} connections.")
+        if self._memory is None and self._spilled:
+            lines.append("Queries spilled to disk. Give the server's --memory to try a larger work_mem.")
+        if self._missed > 0.1:
+            lines.append(
+                f"Untested, as it needs a restart: {self._missed:.0%} of reads missed shared_buffers, "
+                "so more of it may help."
+            )
+        return lines
+
+    def close(self) -> None:
+        for connection in self._pool:
+            connection.close()
+
+    def _commands(self, setting: Setting, verb: str) -> list[str]:
+        commands = []
+        for knob in self.knobs:
+            if knob.name in setting and knob.name in _PARAMETERS:
+                value = setting[knob.name]
+                spelled = knob.shown(value) if value or knob.name == "jit" else "0"
+                commands.append(f"{verb} {_PARAMETERS[knob.name]} = '{spelled}';")
+        return commands
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        try:
+            address = psycopg.conninfo.make_conninfo(self._url, connect_timeout=10, client_encoding="UTF8")
+            return psycopg.connect(address, autocommit=True, prepare_threshold=None)
+        except psycopg.Error as error:
+            # The client quotes what it cannot read, and a stray @ or / puts a password's tail in the host.
+            plain = isinstance(error, psycopg.OperationalError) and _well_formed(self._url)
+            cure = (
+                "percent-encode the password" if "://" in self._url else "put the password in single quotes"
+            )
+            cause = str(error).splitlines()[0] if plain else f"cannot connect; {cure}"
+            raise InputError(f"{self.label}: {cause}") from None
+
+    def _ask(self, sql: str, *values: Any, on: psycopg.Connection[Any] | None = None) -> list[Any]:
+        try:
+            return (on or self._own).execute(sql.encode(), values or None).fetchall()
+        except psycopg.Error as error:
+            raise OSError(f"{self.label}: {str(error).splitlines()[0]}") from None
+
+
+@contextmanager
+def _transaction(connection: psycopg.Connection[Any], begin: bytes, end: bytes) -> Iterator[None]:
+    """It is ended even if a setting in `begin` is refused. A COMMIT after an error rolls back."""
+    try:
+        try:
+            _check(connection.pgconn.exec_(begin))
+            yield
+        finally:
+            ended = None if connection.closed else connection.pgconn.exec_(end)
+        if ended is not None:
+            _check(ended)
+    except psycopg.Error:
+        raise QueryFailed("the connection was lost", passing=True) from None
+
+
+def _well_formed(url: str) -> bool:
+    user = url.partition("://")[2].rpartition("@")[0]
+    return not {"@", "/", "?"} & set(user)
+
+
+def _check(result: Any) -> None:
+    if result.status in (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK):
+        return
+    state = result.error_field(DiagnosticField.SQLSTATE) or b"08"
+    cause = (result.error_field(DiagnosticField.MESSAGE_PRIMARY) or b"the connection was lost").decode()
+    cure = _CURES.get(state, "")
+    raise QueryFailed(f"{cause:.200}{cure}", passing=state.startswith(_PASSING))

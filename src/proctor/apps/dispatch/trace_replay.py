@@ -1,0 +1,38 @@
+"""What each policy would have made of a user's trace."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from statistics import fmean
+
+from proctor.apps.dispatch.heuristics import RULES
+from proctor.apps.dispatch.placement import LEARNED, rule_for
+from proctor.apps.dispatch.scenarios import Machine, World
+from proctor.apps.dispatch.simulator import completion_times
+from proctor.apps.dispatch.traces import read_trace
+from proctor.core.errors import InputError
+
+
+def replay(
+    trace: str | Path,
+    speeds: Mapping[str, float | Mapping[str, float]],
+    *,
+    slots: Mapping[str, int] | None = None,
+    policies: Iterable[str | Path] = (LEARNED, *RULES),
+    decimal: str | None = None,
+) -> dict[str, float]:
+    """Each policy's mean completion time. A node's speed is size a second for each slot, or that by kind."""
+    jobs, slots = read_trace(Path(trace), decimal), slots or {}
+    if not speeds or slots.keys() - speeds.keys() or min(slots.values(), default=1) < 1:
+        raise InputError("give a speed for each node, and slots, of at least 1, for those nodes only")
+    kinds = {job.kind for job in jobs}
+    machines = [Machine(slots.get(name, 1), _by_kind(name, speed, kinds)) for name, speed in speeds.items()]
+    world = World(jobs, [job.size for job in jobs], machines)
+    return {str(policy): fmean(completion_times(world, rule_for(policy))) for policy in policies}
+
+
+def _by_kind(name: str, speed: float | Mapping[str, float], kinds: set[str]) -> dict[str, float]:
+    given = speed if isinstance(speed, Mapping) else dict.fromkeys(kinds, speed)
+    speeds = {" ".join(kind.casefold().split()): value for kind, value in given.items()}
+    if lacking := sorted(kind for kind in kinds if not speeds.get(kind, 0) > 0):
+        raise InputError(f"the node '{name}' needs a speed above zero for the kind '{lacking[0]}'")
+    return speeds

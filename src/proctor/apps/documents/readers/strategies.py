@@ -1,0 +1,111 @@
+"""What a strategy is, and which there are."""
+
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+
+from proctor.core.errors import InputError, nearest
+from proctor.core.imports import import_named
+from proctor.core.lazy import require
+
+SEATS = ("text", "layout", "ocr", "cleanup")
+"""What the policy chooses among. A plug-in takes the seat of the strategy that it is most like."""
+_READERS = "proctor.apps.documents.readers"
+_TWO_LETTERS = {
+    "ar": "ara", "cs": "ces", "de": "deu", "en": "eng", "es": "spa", "fr": "fra", "hi": "hin", "it": "ita",
+    "ja": "jpn", "ko": "kor", "nl": "nld", "pl": "pol", "pt": "por", "ru": "rus", "sv": "swe", "tr": "tur",
+    "uk": "ukr", "zh": "chi_sim",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Page:
+    """What a strategy is asked to read. `number` starts at 1."""
+
+    path: Path
+    number: int
+    language: str = "eng"
+    password: str = ""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a strategy may return in place of plain text, if it has a confidence between 0 and 1."""
+
+    text: str
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """`read` is the `module:function` that is given a `Page`. It is killed after `deadline` seconds."""
+
+    name: str
+    read: str
+    deadline: float = 120.0
+
+
+BUILT_IN = {
+    "text": Strategy("text", f"{_READERS}.embedded:text", 20),
+    "layout": Strategy("layout", f"{_READERS}.layout:layout", 30),
+    "ocr": Strategy("ocr", f"{_READERS}.ocr:ocr", 120),
+    "cleanup": Strategy("cleanup", f"{_READERS}.ocr:cleanup", 180),
+    "marker": Strategy("marker", f"{_READERS}.marker:marker", 900),
+}
+
+
+def find_strategy(given: str | Strategy) -> Strategy:
+    """A built-in one, one in the entry point group `proctor.strategies`, or a `module:name`."""
+    if isinstance(given, Strategy):
+        import_named(given.read, "strategy")
+        return given
+    if given == "marker" and not find_spec("marker"):
+        raise InputError("the strategy 'marker' needs Marker: pip install marker-pdf")
+    if given in BUILT_IN:
+        return BUILT_IN[given]
+    registered = {point.name: point.value for point in entry_points(group="proctor.strategies")}
+    if given not in registered and ":" not in given:
+        raise InputError(f"there is no strategy '{given}'; {nearest(given, [*BUILT_IN, *registered])}")
+    found = import_named(home := registered.get(given, given), "strategy")
+    if not isinstance(found, Strategy) and not callable(found):
+        raise InputError(f"strategy '{given}' is neither a function nor a Strategy")
+    return found if isinstance(found, Strategy) else Strategy(given, home)
+
+
+def needs_tesseract(strategy: Strategy) -> bool:
+    return strategy.read.startswith(f"{_READERS}.ocr:")
+
+
+def tesseract_language(code: str) -> str:
+    """Tesseract's name for languages such as `de`, `en-GB` or `deu+eng`."""
+    parts = [part for part in re.split(r"[+,\s]+", code) if part]
+    if not parts or not all(re.fullmatch(r"[A-Za-z][\w/-]*", part) for part in parts):
+        raise InputError(f"'{code}' is not a language code; write one as in eng, de or deu+eng")
+    return "+".join(
+        part if "/" in part else _TWO_LETTERS.get(part.lower().partition("-")[0], part.lower())
+        for part in parts
+    )
+
+
+def missing_for_ocr(language: str) -> str | None:
+    """What has to be installed before Tesseract can read this language."""
+    if not shutil.which("tesseract"):
+        return "Tesseract is not installed (on Debian: apt install tesseract-ocr)"
+    listed = subprocess.run(["tesseract", "--list-langs"], capture_output=True, check=False, timeout=60)
+    installed = os.fsdecode(listed.stdout).splitlines()[1:]
+    for name in language.split("+"):
+        if name not in installed:
+            return (
+                f"Tesseract has no language '{name}', only {', '.join(installed) or 'none'} "
+                f"(on Debian: apt install tesseract-ocr-{name.replace('_', '-')})"
+            )
+    return None
+
+
+def require_extra(*more: str) -> None:
+    require("documents", "converting PDFs", "pypdfium2", "pdfminer", "pytesseract", *more)

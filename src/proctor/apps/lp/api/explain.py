@@ -1,0 +1,83 @@
+"""Why a model has no solution."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from proctor.apps.lp.formats.files import open_model
+from proctor.apps.lp.model.model import Model
+from proctor.apps.lp.reports.html import write_page
+from proctor.apps.lp.reports.text_json import conflict_lines, conflict_record
+from proctor.apps.lp.solvers import gurobi
+from proctor.apps.lp.solvers.highs import Budget, Solution, screen, solve
+from proctor.apps.lp.solvers.iis import Conflict
+from proctor.apps.lp.solvers.iis_ill_conditioned import certified_conflict
+from proctor.core.errors import InputError, nearest
+
+TIME_LIMIT = 120.0
+VERDICTS = {
+    "feasible": "feasible; there is no conflict",
+    "unbounded": "unbounded: no solution is best. Look for a missing bound, or a wrong sign in the objective",
+    "unknown": "the solver could not tell whether it is feasible; if time ran out, raise --time-limit",
+}
+
+
+class Backend(NamedTuple):
+    screen: Callable[[Model, Budget], Solution]
+    solve: Callable[[Model, Budget], Solution]
+    conflict: Callable[[Model, Budget], Conflict]
+
+
+_BACKENDS = {
+    "highs": Backend(screen, solve, certified_conflict),
+    "gurobi": Backend(gurobi.screen, gurobi.solve, gurobi.conflict),
+}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`status` is infeasible, feasible, unbounded or unknown. `str()` gives the command's text."""
+
+    path: str
+    status: str
+    conflict: dict[str, Any] | None = None
+    """The conflict's `rows`, `bounds` and `integer` columns, and whether it is `irreducible`."""
+    report: str | None = None
+    _text: tuple[str, ...] = field(default=(), repr=False)
+
+    def record(self) -> dict[str, Any]:
+        own = {key: value for key, value in vars(self).items() if key not in ("path", "_text")}
+        return {"model": self.path, **own}
+
+    def __str__(self) -> str:
+        return "\n".join([*self._text, *([f"Report: {self.report}"] if self.report else [])])
+
+
+def backend_of(solver: str) -> Backend:
+    if solver.lower() not in _BACKENDS:
+        raise InputError(f"--solver {solver}: {nearest(solver, _BACKENDS)}")
+    return _BACKENDS[solver.lower()]
+
+
+def explain(
+    model: Any,
+    out: str | Path = ".",
+    *,
+    report: bool = False,
+    solver: str = "highs",
+    time_limit: float = TIME_LIMIT,
+) -> Explanation:
+    """If the model is infeasible, find an irreducible conflict. A `report` is written into the folder `out`.
+
+    The model is an LP or MPS file, a `highspy.Highs`, a Pyomo model or a PuLP problem.
+    """
+    backend, document = backend_of(solver), open_model(model)
+    label, read, budget = document.label, document.model, Budget.of(time_limit)
+    if (status := backend.screen(read, budget).status) != "infeasible":
+        status = "feasible" if status == "optimal" else status
+        return Explanation(label, status, _text=(f"{label}: {VERDICTS[status]}",))
+    conflict = backend.conflict(read, budget)
+    page = str(write_page(Path(out), document, conflict)) if report else None
+    text = (f"{label}: infeasible", "", *conflict_lines(read, conflict))
+    return Explanation(label, status, conflict_record(read, conflict), page, text)

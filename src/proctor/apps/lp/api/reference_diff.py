@@ -1,0 +1,142 @@
+"""Which of the differences from a model that worked are to blame."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from proctor.apps.lp.model.model import Edit, Flags, Model, Step, joined
+from proctor.apps.lp.solvers.highs import Budget, screen
+
+_RIVALS = 5
+
+
+class Difference(NamedTuple):
+    size: float
+    """In decades. A change of sign or of kind counts as one."""
+    revert: Step
+
+
+class _Row(NamedTuple):
+    name: str
+    limits: tuple[float, float]
+    terms: dict[str, float]
+
+
+# Rows are paired by the first of these on which they agree, since a label may be only a position.
+_KEYS: Sequence[Callable[[_Row], Hashable]] = (
+    lambda row: (row.name, row.limits, frozenset(row.terms.items())),
+    lambda row: (row.name, frozenset(row.terms)),
+    lambda row: (row.limits, frozenset(row.terms.items())),
+    lambda row: (frozenset(row.terms.items()), tuple(map(math.isinf, row.limits))),
+    lambda row: frozenset(row.terms),
+    lambda row: row.name,
+)
+
+
+def differences(model: Model, good: Model) -> list[Difference]:
+    """The smallest first. A row or a column that has gone cannot be put back, and is not among them."""
+    columns = {name: place for place, name in enumerate(model.names[model.rows :])}
+    rows, found = _rows(model), []
+    partners = _paired(rows, _rows(good))
+    for line, row in enumerate(rows):
+        if (old := partners.get(line)) is None:
+            found.append(Difference(1.0, (Edit("drop", line),)))
+            continue
+        found += _limits(line, row.limits, old.limits)
+        for name in row.terms | old.terms if row.terms != old.terms else ():
+            now, was = row.terms.get(name, 0.0), old.terms.get(name, 0.0)
+            if name in columns and _differ(now, was):
+                found.append(Difference(_apart(now, was), (Edit("coefficient", line, was, columns[name]),)))
+    for place, name in enumerate(good.names[good.rows :]):
+        if name in columns:
+            line = model.rows + columns[name]
+            found += _limits(line, _limits_of(model, line), _limits_of(good, good.rows + place))
+            if model.integer[columns[name]] != good.integer[place]:
+                found.append(Difference(1.0, (Edit("type", line, float(good.integer[place])),)))
+    return sorted(found, key=lambda difference: difference.size)
+
+
+def blames(model: Model, found: Sequence[Difference], protected: Flags, budget: Budget) -> Iterator[Step]:
+    """Sets of differences whose undoing is enough, and of which none can be spared. Large ones first."""
+
+    def works(reverts: Sequence[Step]) -> bool:
+        return screen(model.edited(joined(reverts)), budget).status in ("optimal", "unbounded")
+
+    allowed = [
+        revert
+        for _, revert in found
+        if not any(
+            protected[edit.line] or (edit.column >= 0 and protected[model.rows + edit.column])
+            for edit in revert
+        )
+    ]
+    if not works(allowed):
+        return
+    needed = _pared(allowed, works, budget)
+    yield joined(reversed(needed))
+    for spared in needed[::-1][:_RIVALS]:
+        if works(others := [revert for revert in allowed if revert != spared]):
+            yield joined(reversed(_pared(others, works, budget)))
+
+
+def _pared(reverts: list[Step], works: Callable[[Sequence[Step]], bool], budget: Budget) -> list[Step]:
+    """Spare blocks of reverts, halving the block wherever that brings the conflict back."""
+    needed: list[Step] = []
+    pending, size = reverts, len(reverts) // 2 + 1
+    while pending and budget.seconds:
+        if works(needed + pending[size:]):
+            pending, size = pending[size:], 2 * size
+        elif size == 1:
+            needed, pending = [*needed, pending[0]], pending[1:]
+        else:
+            size = max(1, min(size, len(pending)) // 2)
+    # Undoing a change can tighten a model, so sparing one may have made an earlier one needless.
+    return (
+        _pared(needed, works, budget) if 1 < len(needed) < len(reverts) and not pending else needed + pending
+    )
+
+
+def _rows(model: Model) -> list[_Row]:
+    columns = model.names[model.rows :]
+    return [
+        _Row(
+            name,
+            _limits_of(model, line),
+            {columns[column]: value for column, value in model.terms(line).items()},
+        )
+        for line, name in enumerate(model.names[: model.rows])
+    ]
+
+
+def _paired(rows: Sequence[_Row], olds: Sequence[_Row]) -> dict[int, _Row]:
+    partners: dict[int, _Row] = {}
+    for key in _KEYS:
+        waiting = defaultdict(list)
+        for old in reversed(olds):
+            waiting[key(old)].append(old)
+        for line, row in enumerate(rows):
+            if line not in partners and (equals := waiting.get(key(row))):
+                partners[line] = equals.pop()
+        olds = [old for equals in waiting.values() for old in equals]
+    return partners
+
+
+def _limits_of(model: Model, line: int) -> tuple[float, float]:
+    return float(model.lower[line]), float(model.upper[line])
+
+
+def _limits(line: int, now: tuple[float, float], was: tuple[float, float]) -> list[Difference]:
+    sizes = [_apart(*pair) for pair in zip(now, was, strict=True) if _differ(*pair)]
+    return (
+        [Difference(max(sizes), (Edit("lower", line, was[0]), Edit("upper", line, was[1])))] if sizes else []
+    )
+
+
+def _differ(first: float, second: float) -> bool:
+    """Writers keep different numbers of digits."""
+    return not math.isclose(first, second, rel_tol=1e-9)
+
+
+def _apart(first: float, second: float) -> float:
+    return abs(math.log10(first / second)) if 0 < first * second < math.inf else 1.0

@@ -1,0 +1,136 @@
+"""Edits to a whole family, or to a slice of one: what a wrong unit or one wrong input calls for."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice, pairwise
+
+import numpy as np
+
+from proctor.apps.lp.candidates.evidence import Evidence, Proposal, Reason
+from proctor.apps.lp.model.families import families_of
+from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, Edit, Floats
+from proctor.apps.lp.model.shared_parameters import Parameter, parameters_at
+from proctor.apps.lp.solvers.elastic import Outcome
+from proctor.apps.lp.solvers.iis import largest_terms
+
+_GROWING = np.array([1.1, 1.25, 1.6, 2, 2.5, 4, 5, 10, 20, 100, 1000])
+_DECADES = (1e-3, 1e-2, 1e-1, 1e1, 1e2, 1e3)
+_MAX_FAMILIES = 5
+_MAX_COEFFICIENTS = 3
+
+
+def sweeps(evidence: Evidence, *, by_size: bool) -> list[Proposal]:
+    """`by_size` adds edits to the members of a family that stand apart from the rest."""
+    known: dict[object, Parameter] = {}
+    for place in (*_limits(evidence), *islice(_coefficients(evidence), _MAX_COEFFICIENTS)):
+        for parameter in parameters_at(evidence.model, place, ~evidence.protected, by_size=by_size):
+            known.setdefault(parameter.key, parameter)
+    slack = evidence.slack
+    return [
+        proposal
+        for parameter in known.values()
+        for proposal in (_flips if parameter.change == "sense" else _scalings)(evidence, parameter)
+        if proposal.left.total < slack.before.total * (1 - 1e-9)
+    ]
+
+
+def _limits(evidence: Evidence) -> Iterator[Edit]:
+    """In each family of the conflict, the oddest limit that is a number, and the sense."""
+    model, families = evidence.model, families_of(evidence.model)
+    members = [
+        member
+        for member in evidence.conflict.members
+        if member.part != "integer" and member.line in evidence.slack.left
+    ]
+    seen: dict[tuple[int, str], Edit] = {}
+    for member in sorted(members, key=lambda member: -evidence.oddness[member.line, 0]):
+        line, change = member.line, evidence.pressed(member)
+        if (model.upper if change == "upper" else model.lower)[line]:
+            seen.setdefault((families.numbers[line], change), Edit(change, line))
+        if member.part == "row" and evidence.siblings.senses[line] in (AT_MOST, AT_LEAST):
+            seen.setdefault((families.numbers[line], "sense"), Edit("sense", line))
+    return islice(seen.values(), 2 * _MAX_FAMILIES)
+
+
+def _coefficients(evidence: Evidence) -> Iterator[Edit]:
+    """The oddest coefficient between each two families. A coefficient of 1 is not data."""
+    model, numbers, seen = evidence.model, families_of(evidence.model).numbers, set()
+    data = np.flatnonzero(np.abs(model.matrix.data[evidence.entries]) != 1)
+    for place in data[np.argsort(-evidence.entry_oddness[data], kind="stable")].tolist():
+        row, column = int(evidence.entry_rows[place]), int(model.matrix.indices[evidence.entries[place]])
+        if (block := (numbers[row], numbers[model.rows + column])) not in seen:
+            seen.add(block)
+            yield Edit("coefficient", row, column=column)
+
+
+def _flips(evidence: Evidence, parameter: Parameter) -> Iterator[Proposal]:
+    """A rule is written once for its whole family. So no slice is flipped, and none is left over."""
+    if len(parameter.rest):
+        return
+    slack, lines = evidence.slack, parameter.lines.tolist()
+    step = parameter.scaled(-1)
+    yield Proposal(step, frozenset({"sense"}), slack.trial(step), parameter=parameter)
+    step = tuple(Edit("drop", line) for line in lines)
+    yield Proposal(step, frozenset({"drop"}), slack.trial(step), redundant=True, parameter=parameter)
+
+
+def _scalings(evidence: Evidence, parameter: Parameter) -> Iterator[Proposal]:
+    """Of the factors that spoil the conflict's proof: the mildest, the one past which none helps, a power
+    of ten, and the one that gives the size of the rest of the family."""
+
+    @cache
+    def left(factor: float) -> Outcome:
+        return evidence.slack.trial(parameter.scaled(factor))
+
+    def settled(factors: list[float]) -> float:
+        for factor, further in pairwise(factors):
+            if not left(factor).broken or left(further).total > left(factor).total * (1 - 1e-3):
+                return factor
+        return factors[-1]
+
+    def narrowed(factors: list[float]) -> float:
+        """A factor that goes further than it must leaves some rows idle."""
+        enough = settled(factors)
+        short = factors[max(0, factors.index(enough) - 1)]
+        for _ in range(2 * (short != enough)):
+            between = float(f"{(short * enough) ** 0.5:.2g}")
+            is_enough = left(between).total <= left(enough).total * (1 + 1e-3)
+            short, enough = (short, between) if is_enough else (between, enough)
+        return enough
+
+    reasons: dict[float, set[Reason]] = defaultdict(set)
+    for ladder in (_GROWING, 1 / _GROWING):
+        rungs = ladder[_easing(evidence, parameter, ladder) >= evidence.room * (1 - 1e-6)].tolist()
+        if rungs:
+            reasons[rungs[0]].add("least")
+            reasons[narrowed(rungs[::2])].add("least")
+        if decades := [factor for factor in rungs if factor in _DECADES]:
+            reasons[settled(decades)].add("decade")
+    further: list[tuple[float, Reason]] = [] if reasons else [(-1.0, "sign")]
+    if len(parameter.rest):
+        usual, own = (float(np.sort(each)[len(each) // 2]) for each in (parameter.rest, parameter.values))
+        is_constant = np.ptp(parameter.values) == 0
+        further.append((usual / own, "sibling") if is_constant else (float(f"{usual / own:.2g}"), "typical"))
+    for factor, reason in further:
+        if factor != 1 and _easing(evidence, parameter, np.array([factor]))[0] > 0:
+            reasons[factor].add(reason)
+    for factor, own_reasons in reasons.items():
+        yield Proposal(parameter.scaled(factor), frozenset(own_reasons), left(factor), parameter=parameter)
+
+
+def _easing(evidence: Evidence, parameter: Parameter, factors: Floats) -> Floats:
+    """How much each factor takes off the contradiction. Without a proof, any might do."""
+    if not evidence.room > 0:
+        return np.full(len(factors), np.inf)
+    model, weights = evidence.model, evidence.weights[parameter.lines]
+    if parameter.change != "coefficient":
+        pressed = {"upper": weights > 0, "lower": weights < 0}.get(parameter.change, weights != 0)
+        eased: Floats = (factors - 1) * (weights * parameter.values)[pressed].sum()
+        return eased
+    moved = np.bincount(parameter.columns, weights * parameter.values)
+    lines = model.rows + np.flatnonzero(moved)
+    before = evidence.weights[lines]
+    after = before - np.outer(factors - 1, moved[moved != 0])
+    gains: Floats = (largest_terms(model, after, lines) - largest_terms(model, before, lines)).sum(axis=1)
+    return gains

@@ -1,0 +1,255 @@
+"""Edits to one line that are worth offering: those that a slip would explain, and that help."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from proctor.apps.lp.candidates.evidence import Evidence, Proposal, Reason
+from proctor.apps.lp.candidates.outlier_scores import Siblings, oddness
+from proctor.apps.lp.model.families import families_of
+from proctor.apps.lp.model.model import (
+    AT_LEAST,
+    AT_MOST,
+    RANGED,
+    Change,
+    Edit,
+    Flags,
+    Floats,
+    Indices,
+    Model,
+    limits_after,
+)
+from proctor.apps.lp.model.rounding import outwards, significant
+from proctor.apps.lp.solvers.elastic import loosening
+from proctor.apps.lp.solvers.iis import Member
+from proctor.apps.lp.solvers.ranging import CLEARED, is_redundant
+
+_DECADES = np.array([1e-3, 1e-2, 1e-1, 1e1, 1e2, 1e3])
+_GUESS_REASONS: tuple[Reason, ...] = ("sign", *("decade",) * 6, *("sibling",) * 10, *("typical",) * 2)
+# An edit that makes a number this much less odd is tried even if it cannot be enough alone.
+_TELLING = 0.7
+_PER_LIMIT = 4
+_PER_ROW = 3
+_SOLVES_PER_ROW = 8
+_MAX_SOLVES = 160
+_MAX_ENTRIES = 3000
+_MAX_ELASTIC = 3
+_MAX_MISSING = 6
+
+
+@dataclass(frozen=True)
+class _Guesses:
+    """Values to try in each of some slots, and how much less odd each would make it. [slots, guesses]."""
+
+    values: Floats
+    gains: Floats
+
+    @classmethod
+    def of(cls, siblings: Siblings, slots: Indices, wanted: Callable[[Floats], Flags]) -> "_Guesses":
+        """Those not `wanted` have a gain of minus infinity."""
+        old = siblings.values[slots, None]
+        usual = siblings.usual(slots)
+        values = 0.0 + np.hstack([
+            -old,
+            old * _DECADES,
+            usual,
+            np.copysign(usual[:, ::3], old),
+            significant(siblings.typical(slots)[:, :2], 2),
+        ])  # fmt: skip
+        places, guesses = np.nonzero((values != old) & wanted(values))
+        tried = np.append(slots, slots[places])
+        odd = oddness(
+            siblings.groups(slots)[np.append(np.arange(len(slots)), places)],
+            siblings.compare(tried, np.append(old, significant(values[places, guesses], 12))),
+        )
+        gains = np.full(values.shape, -np.inf)
+        gains[places, guesses] = odd[places] - odd[len(slots) :]
+        return cls(values, gains)
+
+    def value(self, index: int, guess: int) -> float:
+        return float(f"{self.values[index, guess]:.12g}")
+
+    def reasons(self, index: int, value: float) -> frozenset[Reason]:
+        close = 1e-11 * abs(value)
+        own = zip(_GUESS_REASONS, self.values[index].tolist(), strict=True)
+        return frozenset(
+            reason for reason, guess in own if guess == value or abs(guess - value) < close < np.inf
+        )
+
+
+def propose(evidence: Evidence) -> list[Proposal]:
+    model, slack = evidence.model, evidence.slack
+    proposals = [*_limit_edits(evidence), *_coefficient_edits(evidence), *_missing_terms(evidence)]
+    if slack.is_integer:
+        # An integer line cannot take every value within its reach.
+        proposals = [proposal for proposal in proposals if slack.trial(proposal.step) == CLEARED]
+        loose = (Edit("type", line) for line, part in slack.reach if part == "integer")
+        proposals += [Proposal((edit,), frozenset({"type"}), CLEARED) for edit in loose]
+    offered = {proposal.step for proposal in proposals}
+    for line in np.argsort(-np.abs(slack.violations), kind="stable")[:_MAX_ELASTIC].tolist():
+        gap = slack.violations[line]
+        if gap and (step := (loosening(model, line, gap),)) not in offered:
+            left = slack.before._replace(total=slack.before.total - abs(gap), broken=slack.before.broken - 1)
+            proposals.append(Proposal(step, frozenset({"elastic"}), left))
+    return proposals
+
+
+def _limit_edits(evidence: Evidence) -> Iterator[Proposal]:
+    """New right-hand sides, bounds and senses."""
+    slack, siblings = evidence.slack, evidence.siblings
+    members = [member for member in (*slack.reach, *slack.gaps) if member.part != "integer"]
+    changes, rising = [], []
+    for member in members:
+        weight = evidence.weights[member.line]
+        # An integer conflict has no weights, and there the line's reach shows the way.
+        rising.append(weight > 0 if weight or member not in slack.reach else _lies_above(evidence, member))
+        is_ranged = member.part == "row" and siblings.senses[member.line] == RANGED
+        side: Change = "upper" if rising[-1] else "lower"
+        changes.append(side if is_ranged else evidence.pressed(member))
+    slots = np.array(
+        [siblings.slot(Edit(change, each.line)) for each, change in zip(members, changes, strict=True)],
+        np.int64,
+    )
+    old, up = siblings.values[slots, None], np.array(rising, bool)[:, None]
+    either = np.array([slack.is_integer and change == "both" for change in changes], bool)[:, None]
+    guesses = _Guesses.of(siblings, slots, lambda values: ((values > old) == up) | either)
+    for index, (member, change) in enumerate(zip(members, changes, strict=True)):
+        ranked = np.argsort(-guesses.gains[index], kind="stable")[: np.isfinite(guesses.gains[index]).sum()]
+        gains = {
+            Edit(change, member.line, guesses.value(index, guess)): guesses.gains[index, guess]
+            for guess in ranked.tolist()
+        }
+        for proposal in _moves_of(evidence, member, gains):
+            edit = proposal.step[0]
+            reasons = frozenset() if edit.change == "sense" else guesses.reasons(index, edit.new)
+            yield proposal._replace(reasons=proposal.reasons | reasons)
+
+
+def _lies_above(evidence: Evidence, member: Member) -> bool:
+    model, line = evidence.model, member.line
+    return not (evidence.slack.reach[member][1] < model.lower[line] or np.isinf(model.upper[line]))
+
+
+def _moves_of(evidence: Evidence, member: Member, guesses: dict[Edit, float]) -> Iterator[Proposal]:
+    """The member's reach says which edits do all that its line can do. Any other takes a solve."""
+    model, slack, line = evidence.model, evidence.slack, member.line
+    lower, upper = model.lower[line], model.upper[line]
+    is_known = member in slack.reach
+    if is_known:
+        least, most = slack.reach[member]
+        gap = most - lower if most < lower else least - upper if least > upper else 0.0
+    else:
+        gap = slack.gaps[member]
+        least = most = (upper if gap > 0 else lower) + gap if gap else np.nan
+
+    # A row whose limit becomes infinite has been dropped, which is an action of its own.
+    edits = [
+        edit for edit in guesses if _is_sound(model, edit) and (line >= model.rows or np.isfinite(edit.new))
+    ]
+    found: dict[Edit, frozenset[Reason]] = {}
+    found |= dict.fromkeys(
+        [edit for edit in edits if _within(model, edit, least, most)][:_PER_LIMIT], frozenset()
+    )
+    telling = [edit for edit in edits if edit not in found and guesses[edit] > _TELLING]
+    found |= dict.fromkeys(telling[: 1 if found else 3], frozenset())
+    if gap:
+        # Where there is room, an equality moves to a short number too.
+        short = outwards(lower + gap, up=gap > 0, step=gap) if lower == upper else np.nan
+        found[Edit("both", line, short) if least <= short <= most else loosening(model, line, gap)] = (
+            frozenset({"least"})
+        )
+    if member.part == "row" and evidence.siblings.senses[line] != RANGED:
+        flips = (Edit("sense", line, sense) for sense in (AT_MOST, AT_LEAST))
+        is_odd = lower != upper and evidence.oddness[line, 1] > _TELLING
+        found |= {
+            edit: frozenset({"sense"})
+            for edit in flips
+            if _is_sound(model, edit) and (is_odd or _within(model, edit, least, most))
+        }
+    for edit, reasons in found.items():
+        if "least" in reasons or _within(model, edit, least, most):
+            idle = is_known and is_redundant(*limits_after(edit, lower, upper), least, most)
+            yield Proposal((edit,), reasons, slack.left[line], idle)
+        else:
+            yield Proposal((edit,), reasons, slack.trial((edit,)))
+
+
+def _is_sound(model: Model, edit: Edit) -> bool:
+    """Whether the edited limits are new, and leave the line some value."""
+    before = model.lower[edit.line], model.upper[edit.line]
+    lower, upper = limits_after(edit, *before)
+    return not ((lower, upper) == before or lower > upper or lower == np.inf or upper == -np.inf)
+
+
+def _within(model: Model, edit: Edit, least: float, most: float) -> bool:
+    lower, upper = limits_after(edit, model.lower[edit.line], model.upper[edit.line])
+    return bool(lower <= most + 1e-9 * (1 + abs(lower)) and upper >= least - 1e-9 * (1 + abs(upper)))
+
+
+def _coefficient_edits(evidence: Evidence) -> Iterator[Proposal]:
+    """Each takes a solve, so try the most promising of those that spoil the conflict's proof."""
+    model, slack, siblings = evidence.model, evidence.slack, evidence.siblings
+    alone = np.zeros(len(model.names), bool)
+    alone[[member.line for member in slack.reach]] = True
+    tried = np.isin(evidence.entry_rows, list(slack.left))
+    tried &= alone[evidence.entry_rows] | (evidence.entry_oddness > 2 * _TELLING)
+    tried &= ~evidence.protected[model.rows + model.matrix.indices[evidence.entries]]
+    places = np.flatnonzero(tried)
+    places = places[np.argsort(-evidence.entry_oddness[places], kind="stable")[:_MAX_ENTRIES]]
+    if not len(places):
+        return
+    entries, rows = evidence.entries[places], evidence.entry_rows[places]
+    columns, old = model.matrix.indices[entries], model.matrix.data[entries, None]
+
+    def easing(values: Floats) -> Floats:
+        if not evidence.room > 0:
+            return np.ones(values.shape)
+        return evidence.easing(rows[:, None], columns[:, None], values - old) / evidence.room
+
+    guesses = _Guesses.of(siblings, siblings.entry_slots(entries), lambda values: easing(values) > 1e-6)
+    enough = (easing(guesses.values) > 1 - 1e-6) & alone[rows, None]
+    hopeful = np.isfinite(guesses.gains) & (enough | (guesses.gains > _TELLING))
+    seen: set[Edit] = set()
+    solves, kept = np.zeros((2, model.rows), int)
+    for index, guess in np.argwhere(hopeful)[np.argsort(-guesses.gains[hopeful], kind="stable")].tolist():
+        row = int(rows[index])
+        if solves[row] >= (_SOLVES_PER_ROW if alone[row] else _PER_ROW) or kept[row] >= _PER_ROW:
+            continue
+        edit = Edit("coefficient", row, guesses.value(index, guess), int(columns[index]))
+        if edit in seen or not 1e-8 < abs(edit.new) < 1e14:
+            continue
+        seen.add(edit)
+        solves[row] += 1
+        left = slack.trial((edit,))
+        if left == CLEARED or (guesses.gains[index, guess] > _TELLING and left.total < slack.before.total):
+            kept[row] += 1
+            yield Proposal((edit,), guesses.reasons(index, edit.new), left)
+        if len(seen) >= _MAX_SOLVES:
+            return
+
+
+def _missing_terms(evidence: Evidence) -> Iterator[Proposal]:
+    """Join a row that is shorter than its family to a column that is in fewer such rows than its own."""
+    model, slack, families = evidence.model, evidence.slack, families_of(evidence.model)
+    lengths, kinds = np.diff(model.matrix.indptr), families.numbers[model.rows :]
+    solves = 0
+    for row in (line for line in slack.left if line < model.rows):
+        relatives = families.members(row)
+        if 2 * np.count_nonzero(lengths[relatives] > lengths[row]) < len(relatives):
+            continue
+        inside = families.numbers[model.entry_rows()] == families.numbers[row]
+        columns, values = model.matrix.indices[inside], model.matrix.data[inside]
+        uses, sizes = np.bincount(columns, minlength=model.columns), families.sizes[kinds]
+        short = np.bincount(kinds, uses)[kinds] / sizes - uses
+        short[list(model.terms(row))] = 0
+        short[evidence.protected[model.rows :]] = 0
+        for column in np.argsort(-short, kind="stable")[: min(3, np.count_nonzero(short > 0.45))].tolist():
+            usual = values[kinds[columns] == kinds[column]]
+            # The sign that helps is the one against the row's pressed limit.
+            usual = usual[usual * evidence.weights[row] <= 0]
+            if not len(usual) or (solves := solves + 1) > _MAX_MISSING:
+                continue
+            step = (Edit("coefficient", row, float(np.sort(usual)[len(usual) // 2]), column),)
+            if (left := slack.trial(step)).total < slack.before.total * (1 - 1e-9):
+                yield Proposal(step, frozenset({"missing"}), left)

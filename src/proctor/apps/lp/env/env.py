@@ -1,0 +1,60 @@
+"""The repair game as an environment."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from proctor.apps.lp.candidates.features import Move
+from proctor.apps.lp.env.repair_state import ACTIONS, OBSERVATIONS, Observation, State
+from proctor.apps.lp.env.verifier import WEIGHTS, Preset, Problem, judge
+from proctor.apps.lp.model.model import Model
+from proctor.apps.lp.reports.text_json import SYMBOLS, number
+
+
+class RepairEnv(gym.Env[Observation, int]):
+    """An action is the index of a move. All the reward comes when the repair is submitted."""
+
+    observation_space, action_space = OBSERVATIONS, ACTIONS
+
+    def __init__(self, problem: Problem, preset: Preset = "default") -> None:
+        self._problem, self._preset = problem, preset
+        self.bench, self.state = problem.bench, State()
+
+    @property
+    def moves(self) -> list[Move]:
+        return self.bench.moves(self.state)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, dict[str, Any]]:
+        self.state = State()
+        return self.bench.observe(self.state), {}
+
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        move = self.moves[action]
+        before, self.state = self.state, self.bench.after(self.state, move)
+        info: dict[str, Any] = {"rewards": {}, "note": spell_move(self.bench.model, move)}
+        is_lost = self._problem.sudden_death and any(
+            edit.line not in self._problem.lines for edit in move.step
+        )
+        if not (self.state.submitted or is_lost):
+            return self.bench.observe(self.state), 0.0, False, False, info
+        info |= judge(self._problem, self.state, self._preset)
+        reward = sum(WEIGHTS[name] * value for name, value in info["rewards"].items())
+        return self.bench.observe(before), reward, True, False, info
+
+
+def spell_move(model: Model, move: Move) -> str:
+    """A step on several lines is told by what it does to the first."""
+    if move.line < 0:
+        return move.kind
+    name = model.names[move.line]
+    if not move.step:
+        return f"{move.kind} {name}"
+    edit, others = move.step[0], f" and {len(move.step) - 1} alike" if len(move.step) > 1 else ""
+    if edit.change == "drop":
+        return f"drop {name}{others}"
+    if edit.change == "sense":
+        return f"set {name} sense {SYMBOLS[int(edit.new)]}{others}"
+    if edit.change == "type":
+        return f"set {name} {'integer' if edit.new else 'continuous'}"
+    column = f" {model.names[model.rows + edit.column]}" if edit.change == "coefficient" else ""
+    return f"set {name} {edit.change}{column} {number(edit.new)}{others}"

@@ -1,0 +1,62 @@
+"""A model together with the text that it came from."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from proctor.apps.lp.model.model import Model
+
+MAX_ROWS = 1_000_000
+INFINITE = 1e20
+"""Solvers take a limit of this size for none."""
+
+
+class Unreadable(Exception):
+    """What is wrong with a text. Whoever opened the file adds its name."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        self.cause, self.line = cause, line
+
+
+@dataclass(frozen=True)
+class Document:
+    model: Model
+    spell: Callable[[Model], str]
+    """The text of an edited copy of the model. It differs from the original only by the edits."""
+    suffix: str = ".mps"
+    label: str = ""
+    """What messages call it."""
+    stem: str = "model"
+    encoding: str = "utf-8"
+
+
+class Splice(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def spliced(text: str, splices: Iterable[Splice]) -> str:
+    """Splices that begin at the same place keep their order."""
+    pieces, done = [], 0
+    for start, end, new in sorted(splices, key=lambda splice: splice[:2]):
+        pieces += [text[done:start], new]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
+
+
+def newline_of(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\r" if "\r" in text else "\n"
+
+
+def exact(value: float) -> str:
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def check_rows(count: int) -> None:
+    if count > MAX_ROWS:
+        raise Unreadable(f"has {count:,} rows, over the limit of {MAX_ROWS:,}")
+
+
+def unsupported(content: str, line: int | None = None) -> Unreadable:
+    return Unreadable(f"has {content}; only linear and mixed-integer linear models are supported", line)

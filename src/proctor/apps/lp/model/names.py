@@ -1,0 +1,59 @@
+"""Names as the modeller wrote them, and matching them."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from proctor.apps.lp.model.families import families_of
+from proctor.apps.lp.model.model import Flags, Model
+from proctor.core.errors import InputError, nearest
+
+_PYOMO = re.compile(r"(?:c_[elu]|r_[lu])_(.+)_")
+# Pyomo, PuLP and Gurobi hold an objective's constant in a fixed column.
+_PLACEHOLDERS = ("ONE_VAR_CONSTANT", "c_e_ONE_VAR_CONSTANT", "__dummy", "Constant")
+_ALIKE = str.maketrans("[], ", "()__")
+
+
+def unwrapped(name: str) -> str:
+    """Pyomo writes `demand(3)` as `c_l_demand(3)_`, and a range as two rows, which share a name here."""
+    return match[1] if (match := _PYOMO.fullmatch(name)) else name
+
+
+def protected_lines(model: Model, patterns: Iterable[str], label: str) -> Flags:
+    """`*` and `?` are wildcards, and brackets are only brackets. A family's name stands for its members."""
+    protected: Flags = np.array([name in _PLACEHOLDERS for name in model.names]) & (
+        model.lower == model.upper
+    )
+    for pattern in patterns:
+        stems = [name.around[0].rstrip("([_") for name in families_of(model).names]
+        found = _matching(pattern, model.names, stems, re.NOFLAG)
+        if not found.any() and not (found := _matching(pattern, model.names, stems, re.IGNORECASE)).any():
+            known = sorted(set(stems) - {""})
+            hint = nearest(pattern, [*known, *model.names[:5000]])
+            hint = hint if len(hint) < 200 else f"its names begin with {', '.join(known[:8])}"
+            raise InputError(f"--protect {pattern}: matches no row or column of {label}; {hint}")
+        protected |= found
+    return protected
+
+
+def _matching(pattern: str, names: Iterable[str], stems: Iterable[str], flags: int) -> Flags:
+    """Writers turn `x[a,b]` into `x(a_b)` or `x_a_b_`."""
+    plain = (
+        re.sub(r"^(?:c_[elu]|r_[lu])_(?=.+\*$)", "", unwrapped(pattern.strip()))
+        .replace(", ", ",")
+        .translate(_ALIKE)
+    )
+    wildcards = {"?": "[^)]", "(": "[(_]", ")": r"(?:[)_]|$)"}
+    # An atomic group after each star keeps a pattern of many stars linear.
+    first, *rest = (
+        "".join(wildcards.get(each) or re.escape(each) for each in part) for part in plain.split("*")
+    )
+    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
+    matches = re.compile(first + middle + "".join(f".*{part}" for part in rest[-1:]), flags).fullmatch
+    return np.array(
+        [
+            bool(matches(name.translate(_ALIKE)) or matches(stem))
+            for name, stem in zip(names, stems, strict=True)
+        ]
+    )

@@ -1,0 +1,197 @@
+"""Planting a fault that makes a feasible model infeasible."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from proctor.apps.lp.model.faults import Fault, FaultKind, mistyped, scaled, slipped, value_at
+from proctor.apps.lp.model.model import (
+    AT_LEAST,
+    AT_MOST,
+    EQUAL,
+    FREE,
+    RANGED,
+    Change,
+    Edit,
+    Flags,
+    Model,
+    Step,
+    limits_after,
+)
+from proctor.apps.lp.model.sampling import pick
+from proctor.apps.lp.model.shared_parameters import parameters_at
+from proctor.apps.lp.solvers.highs import Budget, Solver
+from proctor.apps.lp.solvers.iis import supported
+
+_ROUNDS, _TRIES = 4, 30
+
+
+class Saboteur:
+    """Familiar faults flip a sense or a sign, or slip by a power of ten. Unfamiliar ones have any size.
+
+    Either may also put a limit where there was none. `optimum` has solved the model's relaxation.
+    """
+
+    def __init__(
+        self, model: Model, optimum: Solver, rng: np.random.Generator, extras: Sequence[Sequence[int]] = ()
+    ) -> None:
+        self.model, self.rng, self.extras = model, rng, extras
+        self.values = np.concatenate([model.matrix @ optimum.point(), optimum.point()])
+        self.senses = model.senses()
+        limits = np.abs(np.stack([model.lower, model.upper]))
+        self.numbered = np.count_nonzero(np.isfinite(limits) & (limits > 0), axis=0) > 0
+        sizes = np.append(limits, np.abs(self.values))
+        self.sizes = np.append(sizes[np.isfinite(sizes) & (sizes > 1e-6)], 1.0)
+        self.solver = Solver(model.relaxation(), Budget())
+        self.conflict: list[int] = []
+        """The lines with which the last fault conflicts."""
+
+    def plant(
+        self,
+        kind: FaultKind,
+        *,
+        familiar: bool,
+        among: Flags | None = None,
+        breadth: int = 1,
+        tangle: int = 0,
+    ) -> Fault | None:
+        """A fault under which even the relaxation is infeasible, or None if none is found.
+
+        With a `breadth` above 1 it is one parameter of from two to that many lines. Faults whose conflict has
+        fewer than `tangle` rows are kept less often, the fewer the rarer.
+        """
+        model, rng = self.model, self.rng
+        among = np.ones(len(model.names), bool) if among is None else among
+        lines = np.flatnonzero(among & ((np.arange(len(among)) >= model.rows) == (kind == "bound")))
+        # Large faults and invented limits break a model most easily, and would crowd out the rest if each
+        # try drew its own. So both are settled first, and a size grows only when it keeps failing.
+        invent = rng.random() < (0.3 if kind == "bound" else 0.1) or not self.numbered[lines].any()
+        if kind == "stale":
+            groups = [rows for rows in self.extras if min(2, breadth) <= len(rows) <= breadth]
+            lines = np.array([rows[0] for rows in groups if among[list(rows)].all()])
+        elif kind in ("bound", "rhs") and (breadth > 1 or not invent):
+            lines, invent = lines[self.numbered[lines]], False
+        decades, tries = 10 ** rng.uniform(-1, 0.3), min(_TRIES if breadth == 1 else 4, 3 * len(lines))
+        for attempt in range(_ROUNDS * tries):
+            size = None if familiar else decades * 1.5 ** (attempt // tries) * rng.uniform(0.8, 1.25)
+            line = int(pick(rng, lines))
+            edit = self._edit(kind, line, size, not self.numbered[line] if kind == "stale" else invent)
+            step = (
+                () if edit is None else (edit,) if breadth == 1 else self._spread(kind, edit, among, breadth)
+            )
+            if any(map(self._cuts_off_the_optimum, step)) and self.breaks(step):
+                rows = sum(line < model.rows for line in self.conflict)
+                if rng.random() < ((1 + rows) / (1 + tangle)) ** 2:
+                    return Fault.of(kind, model, step)
+        return None
+
+    def plant_pair(self, among: Flags) -> list[Fault]:
+        """Two wrong limits that are each harmless, and that together leave no solution. Or none."""
+        faults: list[Fault] = []
+        for _ in range(2):
+            kinds: tuple[FaultKind, ...] = ("rhs", "rhs", "bound")
+            fault = self.plant(pick(self.rng, kinds), familiar=False, among=among)
+            if fault is None:
+                return []
+            among = among & np.isin(np.arange(len(among)), list(set(self.conflict) - fault.lines))
+            faults.append(self._softened(fault))
+        are_changes = all(fault.step != fault.undo for fault in faults)
+        return faults if are_changes and self.breaks(faults[0].step + faults[1].step) else []
+
+    def breaks(self, step: Step) -> bool:
+        with self.solver.trying(step) as status:
+            if status == "infeasible" and (ray := self.solver.ray()) is not None:
+                self.conflict = [member.line for member in supported(self.model, ray)]
+        return status == "infeasible"
+
+    def _softened(self, fault: Fault) -> Fault:
+        """Nearly the largest part of a fault that leaves the model feasible."""
+        (edit,), (harmless,) = fault.step, fault.undo
+        if not 0 < abs(harmless.new) < np.inf:
+            return Fault(fault.kind, fault.undo, fault.undo)
+        for _ in range(6):
+            halfway = edit._replace(
+                new=scaled(fault.undo[0].new, (edit.new + harmless.new) / 2 / fault.undo[0].new, 2)
+            )
+            edit, harmless = (halfway, harmless) if self.breaks((halfway,)) else (edit, halfway)
+        return Fault(fault.kind, (harmless,), fault.undo)
+
+    def _edit(self, kind: FaultKind, line: int, decades: float | None, invent: bool) -> Edit | None:
+        if kind == "sense":
+            flipped = EQUAL if self.rng.random() < 0.1 else -int(self.senses[line])
+            return Edit("sense", line, flipped) if self.senses[line] in (AT_MOST, AT_LEAST) else None
+        if kind not in ("coefficient", "missing"):
+            return self._limit(line, decades, invent)
+        terms = self.model.terms(line)
+        if len(terms) < 1 + (kind == "missing"):
+            return None
+        column = pick(self.rng, list(terms))
+        if kind == "missing":
+            return Edit("coefficient", line, 0.0, column)
+        new = self._wrong(terms[column], decades)
+        return Edit("coefficient", line, new, column) if 1e-8 < abs(new) < 1e14 else None
+
+    def _spread(self, kind: FaultKind, edit: Edit, among: Flags, breadth: int) -> Step:
+        """The same mistake in every number that one parameter feeds."""
+        model, old = self.model, value_at(self.model, edit)
+        if kind == "stale" and not 0 < abs(old) < np.inf:
+            return tuple(edit._replace(line=row) for rows in self.extras if edit.line in rows for row in rows)
+        is_rule = kind in ("sense", "stale")
+        fitting = [
+            parameter
+            for parameter in parameters_at(model, edit)
+            if among[parameter.lines].all()
+            and len(set(parameter.lines)) <= breadth
+            and not (is_rule and len(parameter.rest))
+        ]
+        if not fitting or not edit.new or (kind == "coefficient" and abs(old) == 1):
+            return ()
+        parameter, factor = pick(self.rng, fitting), edit.new / old
+        step = parameter.set_to(
+            [edit.new if value == old else scaled(value, factor) for value in parameter.values]
+        )
+        crossed = any(
+            np.greater(*limits_after(each, model.lower[each.line], model.upper[each.line])) for each in step
+        )
+        unchanged = any(each.new == value for each, value in zip(step, parameter.values, strict=True))
+        return () if crossed or unchanged else step
+
+    def _limit(self, line: int, decades: float | None, invent: bool) -> Edit | None:
+        model, sense, is_row = self.model, self.senses[line], line < self.model.rows
+        change: Change = "lower" if self.rng.random() < 0.5 else "upper"
+        if sense == EQUAL:
+            change = "both"
+        elif is_row and sense != RANGED:
+            change = "lower" if sense == AT_LEAST else "upper"
+        old = model.upper[line] if change == "upper" else model.lower[line]
+        if invent == (0 < abs(old) < np.inf) or (is_row and sense == FREE):
+            return None
+        edit = Edit(change, line, self._invented(line, change) if invent else self._wrong(old, decades))
+        lower, upper = limits_after(edit, model.lower[line], model.upper[line])
+        # Bounds that cross are too easy to be worth much practice, and a row cannot be written so.
+        return None if lower > upper and (is_row or self.rng.random() < 0.95) else edit
+
+    def _wrong(self, old: float, decades: float | None) -> float:
+        if decades is None:
+            return slipped(self.rng, old)
+        if self.rng.random() < 0.15:
+            return mistyped(self.rng, old)
+        return scaled(old, 10 ** (decades * pick(self.rng, (-1, 1))), int(self.rng.integers(1, 3)))
+
+    def _invented(self, line: int, change: Change) -> float:
+        """A limit where there was none, or zero: of the size of the line's own value, or of another's."""
+        own = abs(self.values[line])
+        size = own if own > 1e-6 and self.rng.random() < 0.7 else pick(self.rng, self.sizes)
+        if change == "upper" and line >= self.model.rows and self.model.upper[line] > 0:
+            return float(f"{size * self.rng.random() * (self.rng.random() < 0.8):.2g}")
+        sign = pick(self.rng, (-1, 1)) if change == "both" else 1 if change == "lower" else -1
+        return float(f"{sign * size * 10 ** self.rng.uniform(-0.5, 1.5):.{self.rng.integers(1, 3)}g}")
+
+    def _cuts_off_the_optimum(self, edit: Edit) -> bool:
+        """If the known point survives the edit, no solve is needed to know that the model does."""
+        model, line = self.model, edit.line
+        value = self.values[line]
+        if edit.change == "coefficient":
+            value += (edit.new - model.coefficient(line, edit.column)) * self.values[model.rows + edit.column]
+        lower, upper = limits_after(edit, model.lower[line], model.upper[line])
+        return not lower - 1e-6 <= value <= upper + 1e-6

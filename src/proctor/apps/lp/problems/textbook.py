@@ -1,0 +1,313 @@
+"""The textbook families, each with the optional parts that real ones have."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from proctor.apps.lp.model.model import Model
+from proctor.apps.lp.model.sampling import pick
+from proctor.apps.lp.problems.model_builder import Sheet, figures, rounded, scale
+
+_PLACES = (
+    "leeds",
+    "lyon",
+    "porto",
+    "graz",
+    "turin",
+    "ghent",
+    "cork",
+    "malmo",
+    "brno",
+    "split",
+    "riga",
+    "basel",
+)
+_GOODS = ("bolt", "hinge", "panel", "frame", "valve", "pump", "cable", "motor", "gear", "shaft")
+_MATERIALS = ("oats", "barley", "maize", "soya", "bran", "whey", "peas", "lime", "rye", "millet")
+_QUALITIES = ("protein", "fibre", "fat", "calcium", "salt", "ash", "starch")
+_MACHINES = ("lathe", "press", "oven", "paint", "pack")
+_INTEGER_SHARE = 0.2
+
+
+def transport(rng: Generator) -> Model:
+    places = _some(rng, _PLACES, 6, 12)
+    plants, markets = places[: len(places) // 3 + 1], places[len(places) // 3 + 1 :]
+    demand = figures(rng, scale(rng, 1, 4), len(markets))
+    supply = figures(rng, 1, len(plants))
+    supply = rounded(supply * demand.sum() / supply.sum() * rng.uniform(1.05, 1.6))
+    sheet = Sheet()
+    lanes = (
+        figures(rng, 0.9 * demand, len(plants), len(markets), spread=0.2) if rng.random() < 0.4 else np.inf
+    )
+    ship = sheet.columns(
+        "ship", plants, markets, cost=figures(rng, 8, len(plants), len(markets)), upper=lanes
+    )
+    sited = rng.random() < 0.3
+    opened = sheet.columns(
+        "open", plants if sited else (), cost=demand.sum(), upper=1, integer=_is_integer(rng)
+    )
+    for index, plant in enumerate(plants):
+        capacity = [(-supply[index], opened[index])] if sited else []
+        sheet.row("supply", plant, [(1, ship[index]), *capacity], "<=", 0 if sited else supply[index])
+    arriving = rounded(rng.uniform(0.95, 1, ship.shape), 2) if rng.random() < 0.25 else np.ones(ship.shape)
+    sense = "=" if rng.random() < 0.4 else ">="
+    for index, market in enumerate(markets):
+        sheet.row("demand", market, [(arriving[:, index], ship[:, index])], sense, demand[index])
+    if rng.random() < 0.4:
+        emitted = figures(rng, scale(rng, -1, 1), *ship.shape, spread=0.4)
+        allowed = emitted.mean() * demand.sum() * rng.uniform(1.05, 1.5)
+        sheet.row("emissions", (), [(emitted, ship)], "<=", rounded(allowed, 2))
+    return sheet.model()
+
+
+def blending(rng: Generator) -> Model:
+    materials, qualities = _some(rng, _MATERIALS, 4, 9), _some(rng, _QUALITIES, 2, 6)
+    blends = range(1, rng.integers(2, 5))
+    content = np.array([figures(rng, scale(rng, -2, 2), len(materials), spread=0.7) for _ in qualities])
+    content *= rng.random(content.shape) < 0.85
+    batch = figures(rng, scale(rng, 0, 4), len(blends))
+    shares = rng.dirichlet(np.full(len(materials), 2.0), len(blends))
+    sheet = Sheet()
+    most = rounded(batch * rng.uniform(0.5, 0.9), 2)[:, None] if rng.random() < 0.4 else np.inf
+    use = sheet.columns("use", blends, materials, cost=figures(rng, 30, len(materials)), upper=most)
+    as_ratios = rng.random() < 0.35
+    for index, blend in enumerate(blends):
+        sheet.row("batch", blend, [(1, use[index])], "=", batch[index])
+        for quality, amounts in zip(qualities, content, strict=True):
+            for name, sense, margin in (
+                ("least", ">=", rng.uniform(0.7, 0.97)),
+                ("most", "<=", rng.uniform(1.03, 1.4)),
+            ):
+                level = amounts @ shares[index] * margin
+                if rng.random() < 0.3:
+                    continue
+                if as_ratios:
+                    sheet.row(
+                        name,
+                        (blend, quality),
+                        [(rounded(amounts - rounded(level, 2), 6), use[index])],
+                        sense,
+                        0,
+                    )
+                else:
+                    sheet.row(
+                        name, (blend, quality), [(amounts, use[index])], sense, rounded(level * batch[index])
+                    )
+    if len(blends) > 1 or rng.random() < 0.5:
+        stock = rounded(batch @ shares * rng.uniform(1.1, 2, len(materials)), 2)
+        for index, material in enumerate(materials):
+            sheet.row("stock", material, [(1, use[:, index])], "<=", stock[index])
+    return sheet.model()
+
+
+def production(rng: Generator) -> Model:
+    goods, machines, months = (
+        _some(rng, _GOODS, 2, 5),
+        _some(rng, _MACHINES, 1, 4),
+        range(1, rng.integers(3, 7)),
+    )
+    shape = len(goods), len(months)
+    orders = figures(rng, figures(rng, scale(rng, 1, 3.5), len(goods), 1), *shape)
+    hours = figures(rng, scale(rng, -1.5, 1), len(machines), len(goods), spread=0.6)
+    hours *= rng.random(hours.shape) < 0.85
+    sheet = Sheet(maximise=True)
+    make = sheet.columns("make", goods, months, cost=-figures(rng, 5, len(goods), 1))
+    store = sheet.columns(
+        "store", goods, months, cost=-0.5, upper=rounded(orders.mean(), 1) if rng.random() < 0.6 else np.inf
+    )
+    as_rows = rng.random() < 0.5
+    price, market = figures(rng, 12, len(goods), 1), rounded(orders * rng.uniform(1.2, 2.5))
+    sell = sheet.columns("sell", goods, months, cost=price, lower=0 if as_rows else orders, upper=market)
+    opening = rounded(orders[:, 0] * pick(rng, [0, 0.3]), 2)
+    kept = pick(rng, [1, 1, 0.98, 0.9])
+    for (item, month), ordered in np.ndenumerate(orders):
+        index, carried = (goods[item], months[month]), [(kept, store[item, month - 1])] if month else []
+        flows = [(1, make[item, month]), (-1, sell[item, month]), (-1, store[item, month]), *carried]
+        sheet.row("balance", index, flows, "=", 0 if month else -opening[item])
+        if as_rows:
+            sheet.row("orders", index, [(1, sell[item, month])], ">=", ordered)
+    overtime = rng.random() < 0.4
+    for machine, needs in zip(machines, hours, strict=True):
+        available = figures(
+            rng, (needs @ orders).max() * rng.uniform(1, 1.4) + 1e-3, len(months), spread=pick(rng, [0, 0.1])
+        )
+        extra = sheet.columns(
+            "overtime", [machine], months if overtime else (), cost=-20, upper=rounded(available[0] / 8, 1)
+        )
+        for month in range(len(months)):
+            terms = [(needs, make[:, month]), (-1, extra[:, month : month + 1])]
+            sheet.row("hours", (machine, months[month]), terms, "<=", available[month])
+    return sheet.model()
+
+
+def lot_sizing(rng: Generator) -> Model:
+    goods, weeks = _some(rng, _GOODS, 1, 3), range(1, rng.integers(4, 8))
+    demand = figures(rng, figures(rng, scale(rng, 1, 3), len(goods), 1), len(goods), len(weeks))
+    demand *= rng.random(demand.shape) < 0.9
+    sheet = Sheet()
+    make = sheet.columns("make", goods, weeks, cost=figures(rng, 3, len(goods), 1))
+    room = rounded(demand.max() * rng.uniform(0.5, 2), 1) if rng.random() < 0.5 else np.inf
+    stock = sheet.columns("stock", goods, weeks, cost=figures(rng, 1, len(goods), 1), upper=room)
+    setup = sheet.columns("setup", goods, weeks, cost=demand.mean(), upper=1, integer=_is_integer(rng))
+    largest = rounded(demand.max(axis=1) * rng.uniform(1.2, 4), 2)
+    has_minimum = rng.random() < 0.3
+    for (item, week), wanted in np.ndenumerate(demand):
+        index, carried = (goods[item], weeks[week]), [(1, stock[item, week - 1])] if week else []
+        sheet.row("demand", index, [(1, make[item, week]), (-1, stock[item, week]), *carried], "=", wanted)
+        sheet.row("link", index, [(1, make[item, week]), (-largest[item], setup[item, week])], "<=", 0)
+        if has_minimum:
+            sheet.row(
+                "min_lot",
+                index,
+                [(1, make[item, week]), (-rounded(largest[item] / 10, 1), setup[item, week])],
+                ">=",
+                0,
+            )
+    pace = figures(rng, scale(rng, -1, 0.5), len(goods))
+    changeover = rounded(pace * demand.mean(axis=1) * pick(rng, [0, 0.2]), 2)
+    capacity = rounded(((pace @ demand).max() + changeover.sum()) * rng.uniform(1, 1.4))
+    for week in range(len(weeks)):
+        sheet.row(
+            "capacity", weeks[week], [(pace, make[:, week]), (changeover, setup[:, week])], "<=", capacity
+        )
+    if rng.random() < 0.4:
+        for item, good in enumerate(goods):
+            sheet.row("closing", good, [(1, stock[item, -1])], ">=", rounded(demand[item].mean() / 4, 1))
+    return sheet.model()
+
+
+def scheduling(rng: Generator) -> Model:
+    return (_rota, _assignment, _project)[rng.integers(3)](rng)
+
+
+def flow(rng: Generator) -> Model:
+    nodes = _some(rng, _PLACES, 5, 12)
+    goods = _some(rng, _GOODS, 1, 2)
+    pairs = {(node, (node + 1) % len(nodes)) for node in range(len(nodes) - 1)}
+    pairs |= {
+        (int(min(pair)), int(max(pair)))
+        for pair in rng.integers(len(nodes), size=(len(nodes), 2))
+        if pair[0] != pair[1]
+    }
+    tails, heads = np.array(sorted(pairs)).T
+    arcs = [f"{nodes[tail]},{nodes[head]}" for tail, head in zip(tails, heads, strict=True)]
+    # Supplies are those of some flows along paths, so that most nodes only pass goods on.
+    carried = np.zeros((len(goods), len(arcs)))
+    for path, amount in enumerate(figures(rng, scale(rng, 0.5, 3), int(rng.integers(2, 6)))):
+        here, end = rng.integers(len(nodes) // 3 + 1), rng.integers(len(nodes) // 2 + 1, len(nodes))
+        while here < end:
+            step = rng.choice(np.flatnonzero(tails == here))
+            carried[path % len(goods), step] += amount
+            here = heads[step]
+    total = carried.sum(axis=0)
+    capacity = rounded(
+        np.maximum(total, total.mean()) * rng.uniform(1.1, 1.8, len(arcs) if rng.random() < 0.7 else 1), 2
+    )
+    shared = len(goods) > 1 or rng.random() < 0.3
+    sheet = Sheet()
+    send = sheet.columns(
+        "send", goods, arcs, cost=figures(rng, 5, len(arcs)), upper=np.inf if shared else capacity
+    )
+    spare = rng.random() < 0.6
+    for item, good in enumerate(goods):
+        for node, name in enumerate(nodes):
+            net = float(
+                rounded(carried[item, tails == node].sum() - carried[item, heads == node].sum(), 8).round(8)
+            )
+            terms = [(1, send[item, tails == node]), (-1, send[item, heads == node])]
+            if spare and net > 0:
+                sheet.row("source", (good, name), terms, "<=", rounded(1.3 * net, 2))
+            elif spare and net < 0:
+                sheet.row("sink", (good, name), [(-sign, columns) for sign, columns in terms], ">=", -net)
+            else:
+                sheet.row("balance", (good, name), terms, "=", net)
+    for arc in range(len(arcs) if shared else 0):
+        sheet.row("capacity", arcs[arc], [(1, send[:, arc])], "<=", capacity[arc])
+    return sheet.model()
+
+
+def _rota(rng: Generator) -> Model:
+    """Shifts that each cover a run of periods."""
+    periods, length = range(1, rng.integers(7, 15)), int(rng.integers(2, 6))
+    needed = np.ceil(figures(rng, scale(rng, 0.6, 1.8), len(periods), spread=0.3))
+    sheet = Sheet()
+    most = np.ceil(needed.max() * rng.uniform(0.6, 1)) if rng.random() < 0.6 else np.inf
+    start = sheet.columns(
+        "start", periods, cost=figures(rng, 100, len(periods)), upper=most, integer=_is_integer(rng)
+    )
+    temps = sheet.columns(
+        "temps", periods if rng.random() < 0.5 else (), cost=90, upper=np.ceil(needed.mean() / 5)
+    )
+    desks = np.ceil(needed.max() * rng.uniform(1.1, 1.5)) if rng.random() < 0.4 else None
+    for period in range(len(periods)):
+        on_duty = start[np.arange(period - length + 1, period + 1)]
+        sheet.row(
+            "cover", periods[period], [(1, on_duty), (1, temps[period : period + 1])], ">=", needed[period]
+        )
+        if desks:
+            sheet.row("desks", periods[period], [(1, on_duty)], "<=", desks)
+    sheet.row("headcount", (), [(1, start)], "<=", np.ceil(needed.sum() / length * rng.uniform(1.2, 1.7)))
+    return sheet.model()
+
+
+def _assignment(rng: Generator) -> Model:
+    """Jobs to machines of limited time."""
+    jobs, machines = range(1, rng.integers(4, 9)), _some(rng, _MACHINES, 2, 4)
+    hours = figures(rng, figures(rng, scale(rng, 0, 2), len(jobs), 1), len(jobs), len(machines))
+    sheet = Sheet()
+    run = sheet.columns(
+        "run", jobs, machines, cost=figures(rng, 10, *hours.shape), upper=1, integer=_is_integer(rng)
+    )
+    sense = "=" if rng.random() < 0.7 else ">="
+    for index, job in enumerate(jobs):
+        sheet.row("once", job, [(1, run[index])], sense, 1)
+    available = figures(
+        rng, hours.mean() * len(jobs) / len(machines) * rng.uniform(1.1, 1.6), len(machines), spread=0.1
+    )
+    limited = rng.random() < 0.4
+    for index, machine in enumerate(machines):
+        sheet.row("hours", machine, [(hours[:, index], run[:, index])], "<=", available[index])
+        if limited:
+            sheet.row("tools", machine, [(1, run[:, index])], "<=", len(jobs) // len(machines) + 1)
+        if rng.random() < 0.3:
+            sheet.row("apart", machine, [(1, rng.choice(run[:, index], 2, replace=False))], "<=", 1)
+    return sheet.model()
+
+
+def _project(rng: Generator) -> Model:
+    """Start times under precedences and deadlines, with durations that money can shorten."""
+    jobs = range(1, rng.integers(6, 13))
+    days = np.ceil(figures(rng, scale(rng, 0.5, 1.7), len(jobs), spread=0.5))
+    before = [rng.permutation(job)[: rng.integers(1, 3)] for job in range(len(jobs))]
+    earliest = np.zeros(len(jobs))
+    for job, earlier in enumerate(before):
+        earliest[job] = max((earliest[other] + days[other] for other in earlier), default=0)
+    due = np.ceil((earliest + days) * rng.uniform(1.05, 1.5))
+    sheet = Sheet()
+    as_bounds, crashing = rng.random() < 0.4, rng.random() < 0.5
+    start = sheet.columns("start", jobs, cost=1, upper=due - days if as_bounds else np.inf)
+    crash = sheet.columns(
+        "crash", jobs if crashing else (), cost=3, upper=np.floor(days / 4) if crashing else 0
+    )
+    for job, earlier in enumerate(before):
+        for other in earlier:
+            terms = [(1, start[job]), (-1, start[other]), (1, crash[other : other + 1])]
+            sheet.row("after", (jobs[other], jobs[job]), terms, ">=", days[other])
+        if not as_bounds and (rng.random() < 0.6 or job == len(jobs) - 1):
+            sheet.row(
+                "due", jobs[job], [(1, start[job]), (-1, crash[job : job + 1])], "<=", due[job] - days[job]
+            )
+    if crashing:
+        prices = figures(rng, 200, len(jobs))
+        sheet.row("budget", (), [(prices, crash)], "<=", rounded(prices @ days / 12, 2))
+    return sheet.model()
+
+
+def _some(rng: Generator, words: Sequence[str], least: int, most: int) -> list[str]:
+    return [words[index] for index in rng.permutation(len(words))[: rng.integers(least, most + 1)]]
+
+
+def _is_integer(rng: Generator) -> bool:
+    """Integer solves cost about ten linear ones, so most models with decisions to round are left relaxed."""
+    return bool(rng.random() < _INTEGER_SHARE)

@@ -1,0 +1,132 @@
+"""The page that `--report` writes: the conflict as a graph of rows and variables, and the repairs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from proctor.apps.lp.formats.source_text import Document
+from proctor.apps.lp.model.index_ranges import Group, grouped
+from proctor.apps.lp.model.model import Model
+from proctor.apps.lp.reports.text_json import (
+    algebra,
+    chance_text,
+    conflict_lines,
+    diff_lines,
+    member_text,
+    objective_text,
+)
+from proctor.apps.lp.solvers.highs import Solution
+from proctor.apps.lp.solvers.iis import Conflict
+from proctor.runs.atomic import unused, write_atomically
+
+_ONE_BY_ONE, _MOST_NODES = 14, 28
+_MOST_LISTED = 2000
+_PITCH = 34
+
+
+class Remedy(NamedTuple):
+    title: str
+    model: Model
+    solution: Solution
+
+
+class _Node(NamedTuple):
+    text: str
+    detail: str
+    y: float
+    look: str
+
+
+def write_page(
+    folder: Path,
+    document: Document,
+    conflict: Conflict,
+    suspects: Sequence[tuple[int, float | None]] = (),
+    remedies: Sequence[Remedy] = (),
+) -> Path:
+    model = document.model
+    blamed = [line for place, (line, chance) in enumerate(suspects) if not place or (chance or 0) >= 0.2]
+    rows, columns, edges = _graph(model, conflict, blamed)
+    claim, *listing = conflict_lines(model, conflict, brief=len(conflict.members) > _MOST_LISTED)
+    templates = Environment(
+        loader=PackageLoader("proctor.apps.lp.reports", "."), autoescape=True, undefined=StrictUndefined
+    )
+    page = templates.get_template("page.html.jinja").render(
+        label=document.label,
+        claim=claim.removesuffix(":"),
+        listing="\n".join(listing),
+        rows=rows,
+        columns=columns,
+        edges=edges,
+        height=_PITCH * max(len(rows), len(columns)),
+        suspects=[
+            (chance_text(chance, place), algebra(model, line, brief=True))
+            for place, (line, chance) in enumerate(suspects, start=1)
+        ],
+        remedies=[
+            (each.title, objective_text(each.solution), diff_lines(model, each.model, 12))
+            for each in remedies
+        ],
+    )
+    path = unused(folder, f"{document.stem}.report", ".html")
+    write_atomically(path, page)
+    return path
+
+
+def _graph(
+    model: Model, conflict: Conflict, blamed: Sequence[int]
+) -> tuple[list[_Node], list[_Node], set[tuple[float, float, bool]]]:
+    """Rows, variables, and the terms between them with whether each is negative."""
+    held = defaultdict(list)
+    for member in conflict.members:
+        held[member.line].append(member)
+    terms = [
+        (row, model.rows + column, value < 0) for row in held for column, value in model.terms(row).items()
+    ]
+    variables = sorted({column for _, column, _ in terms}.union(line for line in held if line >= model.rows))
+
+    def limits(line: int) -> str:
+        return ", ".join(
+            member_text(model, member, "").strip() for member in held.get(line, ()) if line >= model.rows
+        )
+
+    def nodes(groups: list[Group], height: int) -> tuple[list[_Node], dict[int, float]]:
+        drawn: list[_Node] = []
+        places: dict[int, float] = {}
+        for place, group in enumerate(groups):
+            first, y = group.lines[0], _PITCH * (place + 0.5) * height / len(groups)
+            is_row = first < model.rows and len(group.lines) == 1
+            text = (
+                algebra(model, first, brief=True)
+                if is_row
+                else f"{group.pattern} {limits(first)}{group.scope}"
+            )
+            text = text if group.pattern else f"{len(group.lines):,} more"
+            look = "suspect" if first in blamed else "held" if first in held else "free"
+            drawn.append(_Node(text if len(text) <= 46 else f"{text[:45]}…", text, y, look))
+            places |= dict.fromkeys(group.lines, y)
+        return drawn, places
+
+    def groups_of(lines: list[int]) -> list[Group]:
+        apart = len(lines) <= _ONE_BY_ONE
+        groups = grouped(model, lines, lambda line: line if apart or line in blamed else limits(line))
+        if len(groups) <= _MOST_NODES:
+            return groups
+        groups.sort(key=lambda group: group.lines[0] not in blamed)
+        return [
+            *groups[:_MOST_NODES],
+            Group([line for group in groups[_MOST_NODES:] for line in group.lines], ""),
+        ]
+
+    left, right = groups_of([line for line in held if line < model.rows]), groups_of(variables)
+    height, pulls = max(len(left), len(right)), defaultdict(list)
+    rows, row_places = nodes(left, height)
+    for row, column, _ in terms:
+        pulls[column].append(row_places[row])
+    right.sort(key=lambda group: fmean([y for line in group.lines for y in pulls[line]] or [0]))
+    columns, column_places = nodes(right, height)
+    return rows, columns, {(row_places[row], column_places[column], sign) for row, column, sign in terms}

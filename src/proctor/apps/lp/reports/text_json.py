@@ -1,0 +1,192 @@
+"""Rows, bounds, conflicts and edits in the modeller's own names: as algebra, and as JSON."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+
+from proctor.apps.lp.model.index_ranges import grouped
+from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Floats, Model, Side
+from proctor.apps.lp.solvers.highs import Solution
+from proctor.apps.lp.solvers.iis import Conflict, Member
+
+SYMBOLS = {AT_MOST: "<=", EQUAL: "=", AT_LEAST: ">="}
+_WIDTH = 110
+_BRIEF_TERMS = 6
+_BRIEF_ROWS = 8
+
+
+def number(value: float) -> str:
+    return f"{value + 0.0:.12g}"
+
+
+def identity(model: Model, line: int) -> dict[str, Any]:
+    return {"kind": "row" if line < model.rows else "column", "name": model.names[line]}
+
+
+def chance_text(chance: float | None, place: int) -> str:
+    """A suspect with no probability is shown by its place."""
+    if chance is None:
+        return f"{place}."
+    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"
+
+
+def objective_text(solution: Solution) -> str:
+    proof = "optimal" if solution.status == "optimal" else "feasible, not proved optimal in time"
+    return proof if solution.objective is None else f"{proof}, objective {solution.objective + 0.0:.10g}"
+
+
+def algebra(model: Model, line: int, *, brief: bool = False, keep: Collection[int] = ()) -> str:
+    """A row or a column's bounds. A `brief` long row shows its first terms and the columns to `keep`."""
+    name, lower, upper = model.names[line], model.lower[line], model.upper[line]
+    if line >= model.rows:
+        return _limited(name, lower, upper) + (", integer" if model.integer[line - model.rows] else "")
+    terms = model.terms(line)
+    shown = list(terms)
+    if brief and len(terms) > _BRIEF_TERMS:
+        shown = sorted(
+            {*shown[: _BRIEF_TERMS - 2], *[column for column in keep if column in terms][:_BRIEF_TERMS]}
+        )
+    text = " ".join(_term(terms[column], model.names[model.rows + column]) for column in shown)
+    more = f" + ... ({len(terms) - len(shown)} more terms)" if len(shown) < len(terms) else ""
+    return f"{name}: {_limited((text.removeprefix('+ ') or '0') + more, lower, upper)}"
+
+
+def member_text(model: Model, member: Member, name: str) -> str:
+    """A column's part in a conflict."""
+    if member.part == "lower":
+        return f"{name} >= {number(model.lower[member.line])}"
+    return f"{name} <= {number(model.upper[member.line])}" if member.part == "upper" else f"{name} integer"
+
+
+def conflict_lines(model: Model, conflict: Conflict, *, brief: bool = False) -> list[str]:
+    parts: dict[str, list[int]] = {"row": [], "lower": [], "upper": [], "integer": []}
+    for line, part in conflict.members:
+        parts[part].append(line)
+    counts = (len(parts["row"]), len(parts["lower"] + parts["upper"]), len(parts["integer"]))
+    nouns = zip(counts, ("row", "bound", "integer column"), strict=True)
+    sizes = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in nouns if count)
+    claim = (
+        "without any one, the rest can"
+        if conflict.irreducible
+        else "not certified irreducible, so some may be bystanders"
+    )
+    lines = [f"Conflict ({sizes}). These cannot all hold; {claim}:"]
+    groups = grouped(model, parts["row"])
+    for group in groups[: _BRIEF_ROWS if brief else None]:
+        lines += [f"  {group}:"] if group.scope else []
+        indent = "    " if group.scope else "  "
+        for row in group.lines[: 1 if brief else None]:
+            lines += _wrapped(indent + algebra(model, row, brief=brief), " (?=[-+] )")
+        lines += [f"    ... and {len(group.lines) - 1:,} more"] if brief and group.scope else []
+    if brief and (rest := sum(len(group.lines) for group in groups[_BRIEF_ROWS:])):
+        lines.append(f"  ... and {rest:,} more rows, which `proctor lp explain` prints")
+    sides: tuple[tuple[Side, Floats], ...] = (("upper", model.upper), ("lower", model.lower))
+    bounds = [
+        member_text(model, Member(group.lines[0], side), group.pattern) + group.scope
+        for side, limits in sides
+        for group in grouped(model, parts[side], limits.item)
+    ]
+    for title, items in (("bounds", bounds), ("integer", list(map(str, grouped(model, parts["integer"]))))):
+        if brief and len(items) > _BRIEF_ROWS:
+            items = [*items[: _BRIEF_ROWS - 2], "and more"]
+        if items:
+            lines += _wrapped(f"  {title}: {'; '.join(items)}", "(?<=;) ")
+    return lines
+
+
+def conflict_record(model: Model, conflict: Conflict) -> dict[str, Any]:
+    named = [(model.names[line], part) for line, part in conflict.members]
+    return {
+        "rows": [name for name, part in named if part == "row"],
+        "bounds": [{"column": name, "side": part} for name, part in named if part in ("lower", "upper")],
+        "integer": [name for name, part in named if part == "integer"],
+        "irreducible": conflict.irreducible,
+    }
+
+
+def diff_lines(before: Model, after: Model, most: int = 12) -> list[str]:
+    """The first `most` groups of changed lines. A family shows its first two members."""
+    lines, groups = [], grouped(before, before.changed_lines(after))
+    for group in groups[:most]:
+        lines += [f"  {group}:"] if group.scope else []
+        for line in group.lines[:2]:
+            keep = before.changed_terms(after, line)
+            lines.append(f"- {algebra(before, line, brief=True, keep=keep)}")
+            if line >= after.rows or np.isfinite([after.lower[line], after.upper[line]]).any():
+                lines.append(f"+ {algebra(after, line, brief=True, keep=keep)}")
+        lines += [f"  ... and {len(group.lines) - 2:,} more of the family"] if group.scope else []
+    rest = sum(len(group.lines) for group in groups[most:])
+    return [*lines, f"  ... and {rest:,} more, which --json lists"] if rest else lines
+
+
+def edit_records(before: Model, after: Model) -> list[dict[str, Any]]:
+    """What differs, with None for an infinite limit."""
+    senses = before.senses(), after.senses()
+    return [
+        {**identity(before, line), **change}
+        for line in before.changed_lines(after)
+        for change in _changes(before, after, line, senses[0][line], senses[1][line])
+    ]
+
+
+def _changes(before: Model, after: Model, line: int, was: int, now: int) -> Iterator[dict[str, Any]]:
+    is_row = line < before.rows
+    if is_row and now == FREE:
+        yield {"change": "drop", "old": None, "new": None}
+        return
+    if is_row and RANGED not in (was, now):
+        if was != now:
+            yield {"change": "sense", "old": SYMBOLS[was], "new": SYMBOLS[now]}
+        old = before.upper[line] if was == AT_MOST else before.lower[line]
+        new = after.upper[line] if now == AT_MOST else after.lower[line]
+        if old != new:
+            yield {"change": "rhs", "old": float(old), "new": float(new)}
+    else:
+        for side, old, new in (
+            ("lower", before.lower[line], after.lower[line]),
+            ("upper", before.upper[line], after.upper[line]),
+        ):
+            if old != new:
+                yield {
+                    "change": "rhs" if is_row else "bound",
+                    "side": side,
+                    "old": _finite(old),
+                    "new": _finite(new),
+                }
+    for column, (old, new) in before.changed_terms(after, line).items():
+        yield {"change": "coefficient", "column": before.names[before.rows + column], "old": old, "new": new}
+    if not is_row and before.integer[line - before.rows] != after.integer[line - before.rows]:
+        types = ("continuous", "integer") if after.integer[line - before.rows] else ("integer", "continuous")
+        yield {"change": "type", "old": types[0], "new": types[1]}
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _term(value: float, name: str) -> str:
+    return f"{'-' if value < 0 else '+'} {'' if abs(value) == 1 else f'{number(abs(value))} '}{name}"
+
+
+def _limited(expression: str, lower: float, upper: float) -> str:
+    if lower == upper:
+        return f"{expression} = {number(lower)}"
+    if np.isfinite(lower) and np.isfinite(upper):
+        return f"{number(lower)} <= {expression} <= {number(upper)}"
+    if np.isfinite(lower):
+        return f"{expression} >= {number(lower)}"
+    return f"{expression} <= {number(upper)}" if np.isfinite(upper) else f"{expression} free"
+
+
+def _wrapped(text: str, breaks: str) -> list[str]:
+    """Lines broken only at spaces that match the pattern."""
+    first, *pieces = re.split(breaks, text)
+    lines = [first]
+    for piece in pieces:
+        if len(lines[-1]) + len(piece) < _WIDTH:
+            lines[-1] += f" {piece}"
+        else:
+            lines.append(f"      {piece}")
+    return lines

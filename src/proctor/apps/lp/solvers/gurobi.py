@@ -1,0 +1,122 @@
+"""Gurobi as the solver that judges a model, finds its conflict and verifies its repair."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from proctor.apps.lp.model.model import Model
+from proctor.apps.lp.solvers.highs import Budget, Solution, Status
+from proctor.apps.lp.solvers.iis import Conflict, Member, crossed_limits, with_proof
+from proctor.apps.lp.solvers.iis_ill_conditioned import certified_conflict
+from proctor.core.errors import InputError
+
+_STATUSES: dict[int, Status] = {2: "optimal", 3: "infeasible", 5: "unbounded"}
+
+
+class _Copy:
+    """Each finite side of a row is a constraint of its own."""
+
+    def __init__(self, gurobipy: Any, environment: Any, model: Model, budget: Budget) -> None:
+        self.model, self.budget, rows = model, budget, model.rows
+        self.gurobi = gurobipy.Model(env=environment)
+        self.columns = self.gurobi.addMVar(model.columns, lb=model.lower[rows:], ub=model.upper[rows:])
+        self.owners = np.flatnonzero(np.isfinite([model.lower[:rows], model.upper[:rows]]))
+        senses, sides = (
+            np.where(self.owners < rows, ">", "<"),
+            np.append(model.lower[:rows], model.upper[:rows]),
+        )
+        self.rows = self.gurobi.addMConstr(
+            model.matrix[self.owners % max(1, rows)], self.columns, senses, sides[self.owners]
+        )
+
+    def run(self, *, integer: Any) -> Status:
+        self.gurobi.setAttr("VType", self.columns.tolist(), np.where(integer, "I", "C").tolist())
+        self.gurobi.Params.TimeLimit = self.budget.seconds
+        self.gurobi.optimize()
+        return _STATUSES.get(self.gurobi.Status, "feasible" if self.gurobi.SolCount else "unknown")
+
+    def pay(self) -> None:
+        self.gurobi.setObjective(
+            self.model.cost @ self.columns + self.model.offset, -1 if self.model.maximise else 1
+        )
+
+    def conflict(self) -> tuple[list[Member], bool]:
+        """Gurobi takes integrality for granted, so each integer column is then tried without it."""
+        model, integer = self.model, np.zeros(self.model.columns, bool)
+        if (
+            self.run(integer=integer) != "infeasible"
+            and self.run(integer=(integer := model.integer.copy())) != "infeasible"
+        ):
+            return [], False
+        self.gurobi.computeIIS()
+        if getattr(self.gurobi, "IISMinimal", None) is None:
+            return [], False
+        certain = bool(self.gurobi.IISMinimal)
+        kept, below, above = (
+            np.array(each) > 0 for each in (self.rows.IISConstr, self.columns.IISLB, self.columns.IISUB)
+        )
+        rows = np.unique(self.owners[kept] % max(1, model.rows))
+        self.gurobi.remove(
+            [row for row, is_kept in zip(self.rows.tolist(), kept, strict=True) if not is_kept]
+        )
+        self.columns.LB = np.where(below, model.lower[model.rows :], -np.inf)
+        self.columns.UB = np.where(above, model.upper[model.rows :], np.inf)
+        integer &= below | above | np.isin(np.arange(model.columns), model.matrix[rows].indices)
+        for column in np.flatnonzero(integer):
+            status = self.run(integer=integer & (np.arange(model.columns) != column))
+            integer[column], certain = status != "infeasible", certain and status != "unknown"
+        parts: Any = (("lower", below), ("upper", above), ("integer", integer))
+        columns = [
+            Member(model.rows + int(each), part) for part, flags in parts for each in np.flatnonzero(flags)
+        ]
+        return [*(Member(int(row), "row") for row in rows), *columns], certain
+
+
+@contextmanager
+def _copied(model: Model, budget: Budget) -> Iterator[_Copy]:
+    try:
+        gurobipy = import_module("gurobipy")
+    except ImportError:
+        raise InputError(
+            "--solver gurobi needs the 'gurobi' extra: pip install 'proctor-rl[gurobi]'"
+        ) from None
+    try:
+        with gurobipy.Env(params={"OutputFlag": 0, "DualReductions": 0, "MIPGap": 1e-6}) as environment:
+            copy = _Copy(gurobipy, environment, model, budget)
+            with copy.gurobi:
+                yield copy
+    except gurobipy.GurobiError as error:
+        raise InputError(f"Gurobi: {error}") from None
+
+
+def screen(model: Model, budget: Budget) -> Solution:
+    with _copied(model, budget) as copy:
+        if (status := copy.run(integer=model.integer)) != "optimal":
+            return Solution(status)
+        copy.pay()
+        return Solution(copy.run(integer=np.zeros_like(model.integer)))
+
+
+def solve(model: Model, budget: Budget) -> Solution:
+    with _copied(model, budget) as copy:
+        copy.pay()
+        status = copy.run(integer=model.integer)
+        return Solution(status, copy.gurobi.ObjVal if status in ("optimal", "feasible") else None)
+
+
+def conflict(model: Model, budget: Budget) -> Conflict:
+    """Gurobi's, unless it has none by the deadline, or HiGHS finds no proof of it and certifies another."""
+    if crossed := crossed_limits(model):
+        return crossed
+    with _copied(model, budget) as copy:
+        members, certain = copy.conflict()
+    if not members:
+        return certified_conflict(model, budget)
+    own = with_proof(model, members, budget, irreducible=certain)
+    if own.is_integer or own.multipliers is not None:
+        return own
+    other = certified_conflict(model, budget)
+    return other if other.irreducible else own

@@ -1,0 +1,195 @@
+"""Finding an irreducible conflict: constraints that cannot all hold, though any one fewer can."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from proctor.apps.lp.model.model import Flags, Floats, Model
+from proctor.apps.lp.solvers.highs import Budget, Solver
+
+_NEGLIGIBLE = 1e-11
+
+
+class Member(NamedTuple):
+    """A whole row, or one bound or the integrality of a column."""
+
+    line: int
+    part: Literal["row", "lower", "upper", "integer"]
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """`irreducible` is False where the solver could not decide whether every member is needed."""
+
+    members: tuple[Member, ...]
+    irreducible: bool
+    multipliers: Floats | None = None
+    """Row weights whose sum is a contradiction. An integer conflict has none."""
+
+    @cached_property
+    def lines(self) -> list[int]:
+        return sorted({member.line for member in self.members})
+
+    @property
+    def is_integer(self) -> bool:
+        return any(member.part == "integer" for member in self.members)
+
+
+def find_conflict(model: Model, budget: Budget, relaxed: Solver | None = None) -> Conflict:
+    """A conflict in a model that is known to be infeasible. `relaxed` has found its relaxation so.
+
+    The simplex method's Farkas ray combines one constraint with others that are linearly independent,
+    so its support is irreducible already (Gleeson and Ryan, 1990). Where rounding leaves that in doubt,
+    and for integer conflicts, a deletion filter takes out each member in turn and solves again.
+    """
+    if crossed := crossed_limits(model):
+        return crossed
+    if relaxed is None:
+        relaxed = Solver(model.relaxation(), budget)
+        if relaxed.run() != "infeasible":
+            return _filtered(model, all_members(model), budget)
+    if (ray := relaxed.ray()) is not None:
+        if _is_decisive(model, ray):
+            return Conflict(tuple(sorted(supported(model, ray))), True, ray)
+        narrowed = _Subsystem(relaxed.model, supported(model, ray), budget)
+        if narrowed.solver.run() == "infeasible":
+            return narrowed.filter(block=1)
+    conflict = _filtered(relaxed.model, all_members(relaxed.model), budget)
+    if not conflict.irreducible:
+        again = _Subsystem(relaxed.model, list(conflict.members), budget)
+        return again.filter(block=1) if again.solver.run() == "infeasible" else conflict
+    return conflict
+
+
+def crossed_limits(model: Model) -> Conflict | None:
+    if not (crossed := np.flatnonzero(model.lower > model.upper)).size:
+        return None
+    line = int(crossed[0])
+    bounds = Member(line, "lower"), Member(line, "upper")
+    return Conflict((Member(line, "row"),) if line < model.rows else bounds, irreducible=True)
+
+
+def with_proof(model: Model, members: list[Member], budget: Budget, *, irreducible: bool) -> Conflict:
+    """A conflict that was found elsewhere, with its multipliers."""
+    is_integer = any(member.part == "integer" for member in members)
+    multipliers = None if is_integer else _Subsystem(model.relaxation(), members, budget).multipliers()
+    return Conflict(tuple(sorted(members)), irreducible, multipliers)
+
+
+def supported(model: Model, ray: Floats) -> list[Member]:
+    """The rows and bounds that a Farkas proof uses."""
+    rows = np.flatnonzero(np.abs(ray) > _NEGLIGIBLE)
+    combined = model.combined(ray)
+    upper = (combined > _NEGLIGIBLE) & np.isfinite(model.upper[model.rows :])
+    lower = (combined < -_NEGLIGIBLE) & np.isfinite(model.lower[model.rows :])
+    return [Member(int(row), "row") for row in rows] + _bounds(model, lower, upper)
+
+
+def largest_terms(model: Model, weights: Floats, lines: Any) -> Floats:
+    """The most that each weight times its line's value can be, within the line's limits."""
+    limits = np.where(weights > 0, model.upper[lines], model.lower[lines])
+    terms: Floats = weights * np.where(np.abs(weights) > _NEGLIGIBLE, limits, 0.0)
+    return terms
+
+
+def proof_terms(model: Model, ray: Floats) -> Floats:
+    """Each line's part in a Farkas proof. At a feasible point they would sum to zero or more."""
+    return largest_terms(model, np.concatenate([-ray, model.combined(ray)]), slice(None))
+
+
+def _is_decisive(model: Model, ray: Floats) -> bool:
+    """Whether every weight is clearly zero or clearly not, and the contradiction is far above rounding."""
+    weights = np.abs(np.concatenate([ray, model.combined(ray)]))
+    terms = proof_terms(model, ray)
+    doubtful = (weights > _NEGLIGIBLE) & (weights < 1e-6)
+    return not doubtful.any() and bool(terms.sum() < -1e-6 * weights.sum() - 1e-9 * np.abs(terms).sum())
+
+
+def release(solver: Solver, member: Member) -> None:
+    """Take one member out of an otherwise unchanged model."""
+    line, model = member.line, solver.model
+    lower = model.lower[line] if member.part == "upper" else -np.inf
+    solver.limit(line, lower, model.upper[line] if member.part == "lower" else np.inf)
+
+
+def _bounds(model: Model, lower: Flags, upper: Flags) -> list[Member]:
+    return [Member(model.rows + int(column), "lower") for column in np.flatnonzero(lower)] + [
+        Member(model.rows + int(column), "upper") for column in np.flatnonzero(upper)
+    ]
+
+
+def all_members(model: Model) -> list[Member]:
+    """Rows first: the fewer of those, the quicker every later solve."""
+    below, above = np.isfinite(model.lower), np.isfinite(model.upper)
+    rows = [Member(int(row), "row") for row in np.flatnonzero((below | above)[: model.rows])]
+    integers = [Member(model.rows + int(column), "integer") for column in np.flatnonzero(model.integer)]
+    return rows + integers + _bounds(model, below[model.rows :], above[model.rows :])
+
+
+def _filtered(model: Model, members: list[Member], budget: Budget) -> Conflict:
+    return _Subsystem(model, members, budget).filter(block=max(1, len(members) // 8))
+
+
+class _Subsystem:
+    """The part of a model that some members touch, with each member switched on or off."""
+
+    def __init__(self, model: Model, members: list[Member], budget: Budget) -> None:
+        self.whole, self.budget = model, budget
+        self.rows = np.array([member.line for member in members if member.part == "row"], np.int64)
+        bounded = [member.line - model.rows for member in members if member.part != "row"]
+        columns = np.union1d(model.matrix[self.rows].indices, bounded).astype(np.int64)
+        # HiGHS calls a model without columns empty, whatever its rows ask.
+        columns = columns if columns.size else np.zeros(1, np.int64)
+        self.lines = np.concatenate([self.rows, model.rows + columns]).tolist()
+        local = {line: index for index, line in enumerate(self.lines)}
+        self.members = [Member(local[line], part) for line, part in members]
+        self.on = set(self.members)
+        part = model.select(self.rows, columns)
+        self.solver = Solver(part, budget, presolve=bool(part.integer.any()))
+        for line in range(part.rows, len(self.lines)):
+            self._apply(line)
+
+    def filter(self, block: int) -> Conflict:
+        """Take out blocks of members, halving the block wherever that loses the conflict."""
+        pending, certain, size = self.members, True, block
+        while pending and self.budget.seconds:
+            trial = pending[:size]
+            self._switch(trial, on=False)
+            status = self.solver.run()
+            if status == "infeasible":
+                pending, size = pending[size:], 2 * size if block > 1 else 1
+                continue
+            self._switch(trial, on=True)
+            if size == 1:
+                pending, certain = pending[1:], certain and status != "unknown"
+            size = max(1, len(trial) // 2)
+        members = sorted(Member(self.lines[line], part) for line, part in self.on)
+        if (multipliers := self.multipliers()) is not None:
+            # On a badly scaled model the solver's verdicts can disagree with its own proof.
+            certain = certain and all(multipliers[line] for line, part in members if part == "row")
+        return Conflict(tuple(members), certain and not pending, multipliers)
+
+    def multipliers(self) -> Floats | None:
+        if self.solver.is_integer or self.solver.run() != "infeasible" or (ray := self.solver.ray()) is None:
+            return None
+        multipliers = np.zeros(self.whole.rows)
+        multipliers[self.rows] = ray
+        return multipliers
+
+    def _switch(self, members: list[Member], *, on: bool) -> None:
+        if on:
+            self.on.update(members)
+        else:
+            self.on.difference_update(members)
+        for line in {member.line for member in members}:
+            self._apply(line)
+
+    def _apply(self, line: int) -> None:
+        model, whole = self.solver.model, (line, "row") in self.on
+        lower = model.lower[line] if whole or (line, "lower") in self.on else -np.inf
+        upper = model.upper[line] if whole or (line, "upper") in self.on else np.inf
+        self.solver.limit(line, lower, upper)
+        if line >= model.rows and model.integer[line - model.rows]:
+            self.solver.set_integer(line, (line, "integer") in self.on)

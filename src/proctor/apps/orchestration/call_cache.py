@@ -1,0 +1,149 @@
+"""Real calls, recorded once and replayed, so that learning can try far more routes than it makes calls."""
+
+import asyncio
+import hashlib
+import pickle
+import time
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from proctor.apps.orchestration.execution import Outcome, call, overhead, steps_of
+from proctor.apps.orchestration.modules import Registry, Request
+from proctor.apps.orchestration.routes import ADAPTIVE, HIERARCHICAL, PARALLEL, Route
+
+
+class _Value(NamedTuple):
+    """Equal values have one `name`, so that modules which agree share the calls that follow them."""
+
+    content: Any
+    name: object
+
+
+class _Take(NamedTuple):
+    value: _Value | None
+    seconds: float
+    computing: float
+
+
+class _Chain(NamedTuple):
+    value: _Value | None
+    seconds: float
+    computing: float
+    calls: list[tuple[str, bool, float, float]]
+    """Each with whether it failed, its start and its end."""
+
+
+class Tape:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self._takes: dict[object, _Take] = {}
+        self._inputs: dict[int, tuple[Request, _Value, list[_Value]]] = {}
+        self._overheads: dict[object, float] = {}
+        self._verdicts: dict[object, bool] = {}
+
+    def replay(self, request: Request, route: Route, down: Collection[str] = (), turn: int = 0) -> Outcome:
+        """What `run_route` would give, but for the result itself.
+
+        A call has two takes, because a second may fare differently. `turn` says which comes first.
+        """
+        if id(request) not in self._inputs:
+            parts = list(map(_named, self.registry.parts(request)))
+            self._inputs[id(request)] = request, _named(request.payload), parts
+        _, whole, parts = self._inputs[id(request)]
+        steps = steps_of(route, request.needs)
+        tries = [[name] for name in route.modules]
+        if route.pattern == ADAPTIVE:
+            tries = [list(pair) for pair in zip(route.modules, route.spares, strict=True)]
+        starts = parts if route.pattern == HIERARCHICAL else [whole]
+        chains = [self._chain(start, steps, tries, down, turn) for start in starts]
+        if route.pattern == PARALLEL:
+            chains.append(self._chain(whole, steps, [[name] for name in route.spares], down, turn + 1))
+        answers = [chains] if route.pattern == HIERARCHICAL else [[chain] for chain in chains]
+        accepted = [_span(answer) for answer in answers if self._accepted(request, answer)]
+        seconds = min(accepted, default=_span(chains))
+        # Python computes on one thread at a time, so chains overlap only while they wait.
+        seconds = max(seconds, sum(min(chain.computing, seconds) for chain in chains))
+        calls = [
+            (name, failed if end <= seconds else None)
+            for chain in chains
+            for name, failed, start, end in chain.calls
+            if start <= seconds
+        ]
+        if (shape := (route.pattern, len(steps), len(starts))) not in self._overheads:
+            self._overheads[shape] = to_completion(overhead(route, request.needs, len(starts)))
+        success, seconds = bool(accepted), seconds + self._overheads[shape]
+        return Outcome(success, None, route, seconds, self.registry.reward(success, seconds, calls), calls)
+
+    def _chain(
+        self,
+        start: _Value,
+        steps: Sequence[tuple[str, ...]],
+        tries: Sequence[Sequence[str]],
+        down: Collection[str],
+        lane: int,
+    ) -> _Chain:
+        value, seconds, computing, calls = start, 0.0, 0.0, []
+        for needs, modules in zip(steps, tries, strict=True):
+            for attempt, name in enumerate(modules):
+                take = (
+                    _Take(None, 0.0, 0.0) if name in down else self._take(name, needs, value, lane + attempt)
+                )
+                calls.append((name, take.value is None, seconds, seconds + take.seconds))
+                seconds, computing = seconds + take.seconds, computing + take.computing
+                if take.value is not None:
+                    value = take.value
+                    break
+            else:
+                return _Chain(None, seconds, computing, calls)
+        return _Chain(value, seconds, computing, calls)
+
+    def _take(self, name: str, needs: tuple[str, ...], value: _Value, number: int) -> _Take:
+        async def record() -> _Take:
+            began, computed = time.perf_counter(), time.process_time()
+            try:
+                result, failed = await call(self.registry.modules[name], value.content, needs), False
+            except Exception:
+                result, failed = None, True
+            seconds, computing = time.perf_counter() - began, time.process_time() - computed
+            return _Take(None if failed else _named(result), seconds, min(seconds, computing))
+
+        if (key := (name, needs, value.name, number % 2)) not in self._takes:
+            self._takes[key] = to_completion(record())
+        return self._takes[key]
+
+    def _accepted(self, request: Request, chains: Sequence[_Chain]) -> bool:
+        values = [chain.value for chain in chains if chain.value is not None]
+        if len(values) < len(chains):
+            return False
+        if (key := (id(request), *(value.name for value in values))) not in self._verdicts:
+            contents, merge = [value.content for value in values], self.registry.merge
+            try:
+                result = merge(contents) if merge and len(contents) > 1 else contents[0]
+            except Exception:
+                self._verdicts[key] = False
+            else:
+                self._verdicts[key] = self.registry.accepts(request, result)
+        return self._verdicts[key]
+
+
+def to_completion(work: Any) -> Any:
+    """A coroutine's result, even where a loop is running already, as in a notebook."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.run(work)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
+
+
+def _span(chains: Sequence[_Chain]) -> float:
+    return max(chain.seconds for chain in chains)
+
+
+def _named(content: Any) -> _Value:
+    """The pickle is only hashed. What cannot be pickled equals nothing else."""
+    try:
+        return _Value(content, hashlib.blake2b(pickle.dumps(content), digest_size=16).digest())
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return _Value(content, object())

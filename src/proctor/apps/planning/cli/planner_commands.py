@@ -1,0 +1,133 @@
+"""`proctor plan make`, `augment` and `feedback`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from proctor.core.errors import InputError
+from proctor.core.lazy import require
+from proctor.runs.atomic import check_new, write_atomically
+from proctor.runs.ui.cli_options import AsJson
+from proctor.runs.ui.terminal import note, say, say_json
+
+ToolList = Annotated[Path | None, typer.Option(help="A list of tools: MCP, OpenAI, or plain YAML or JSON.")]
+
+
+def make(
+    request: Annotated[str, typer.Argument(help="What is wanted, in English.")],
+    tools: ToolList = None,
+    policy: Annotated[Path | None, typer.Option(metavar="RUN", help="[default: the general policy]")] = None,
+    llm_url: Annotated[
+        str | None, typer.Option(help="An OpenAI-compatible server to draft with. Its key is OPENAI_API_KEY.")
+    ] = None,
+    llm_model: Annotated[str | None, typer.Option(help="[default: the server's only one]")] = None,
+    out: Annotated[Path | None, typer.Option(help="A new .json file for the plan.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Plan a request with your tools, or with the built-in agents."""
+    if out:
+        check_new(out, [".json"])
+    if llm_model and not llm_url:
+        raise InputError("--llm-model needs --llm-url, such as http://localhost:8000/v1")
+    from proctor.apps.planning.language.clauses import clauses
+    from proctor.apps.planning.tools.catalogue import catalogue
+
+    # Bad input is refused before the encoder loads.
+    listed, _ = catalogue(tools), clauses(request)
+    from proctor.apps.planning.planner import HTDAGPlanner
+    from proctor.apps.planning.tools.argument_binding import lacking
+    from proctor.graphs.drawing import TEXTS
+    from proctor.graphs.scheduling import schedule
+
+    plan = HTDAGPlanner(
+        llm_url and _client(llm_url), policy, list(listed.values()), llm_model=llm_model
+    ).plan(request)
+    if out:
+        plan.write(out)
+    times = schedule(plan)
+    if as_json:
+        figures = {"makespan": times.makespan, "critical_path": times.critical_path}
+        say_json(plan.record() | figures | {"parallelism": times.parallelism})
+    else:
+        say(f"{TEXTS['tree'](plan, times).rstrip()}\nPlanned by: {plan.planner}")
+    if missing := [f"{name}.{key}" for name, task in lacking(plan, listed).items() for key in task["needs"]]:
+        note(f"To run it, give --arg for: {', '.join(missing)}")
+    raise typer.Exit(0 if plan.tasks else 1)
+
+
+def augment(
+    out: Annotated[Path, typer.Option(help="A new .jsonl file, for task.plans in training.")],
+    plans: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PLANS]...", help="Files of one plan or many.")
+    ] = None,
+    tools: ToolList = None,
+    generate: Annotated[
+        int, typer.Option(min=0, max=100_000, help="Also make up this many requests from the tools' types.")
+    ] = 0,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Write each plan with three to five variants of it, all scored by simulation."""
+    from proctor.apps.planning.plans import augmentation
+    from proctor.apps.planning.tools.argument_binding import wired
+    from proctor.apps.planning.tools.catalogue import catalogue
+    from proctor.apps.planning.training import synthetic_requests
+    from proctor.graphs.checking import flaws_of, refuse_any
+    from proctor.graphs.plan import read_plans
+
+    check_new(out, [".jsonl"])
+    listed, originals = catalogue(tools), []
+    for path in plans or ():
+        for number, plan in enumerate(read_plans(path), start=1):
+            refuse_any(flaws_of(plan), f"{path}, plan {number}")
+            originals.append(plan)
+    if len(made := synthetic_requests.generate(listed, generate, seed)) < generate:
+        note(f"warning: the tools' inputs and outputs gave only {len(made)} different requests")
+    originals += [
+        wired(outline.plan(request, listed, planner="generator"), listed) for request, outline in made
+    ]
+    if not originals:
+        raise InputError(
+            "there is nothing to augment: give plans, or --generate N with tools that have types"
+        )
+    written, variants = [], []
+    for plan in originals:
+        variants += (own := augmentation.variants(plan, listed, seed))
+        written += [augmentation.scored(plan, plan, listed, seed, rewrites=[]), *own]
+    write_atomically(out, "".join(json.dumps(plan.record(), ensure_ascii=False) + "\n" for plan in written))
+    report = augmentation.summary(len(originals), variants)
+    if as_json:
+        say_json({"out": str(out), **report})
+    else:
+        say(f"{report['plans']} plans and {report['variants']} variants are in {out}")
+        for key, title in (("depths", "By depth"), ("rewrites", "Rewrites applied")):
+            say(f"{title}: " + ", ".join(f"{name}: {count}" for name, count in report[key].items()))
+
+
+def feedback(
+    plan: Annotated[Path, typer.Argument(metavar="PLAN", help="The plan as it was made.")],
+    correction: Annotated[Path | None, typer.Option(help="The plan as it should have been.")] = None,
+    rating: Annotated[float | None, typer.Option(min=0, max=10, help="From 8, the plan is learned.")] = None,
+    out: Annotated[Path, typer.Option(help="The file to add it to.")] = Path("feedback.jsonl"),
+    as_json: AsJson = False,
+) -> None:
+    """Record a rating or a correction, for task.feedback in training."""
+    from proctor.apps.planning.plans.feedback import append, feedback_on
+    from proctor.graphs.plan import Plan
+
+    entry = feedback_on(Plan.read(plan), Plan.read(correction) if correction else None, rating=rating)
+    append(out, entry)
+    if as_json:
+        say_json({"out": str(out), "quality": entry.quality})
+    else:
+        say(f"Added to {out}, with quality {entry.quality:.1f} of 10")
+
+
+def _client(url: str) -> Any:
+    require("planning", "--llm-url", "openai")
+    from openai import OpenAI
+
+    return OpenAI(base_url=url, api_key=os.environ.get("OPENAI_API_KEY") or "none", timeout=120)

@@ -1,0 +1,42 @@
+"""Variants of a plan, each scored by simulation."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from proctor.apps.planning.plans.rewrites import REWRITES, Tools, depth
+from proctor.apps.planning.plans.simulator import simulate
+from proctor.core.splits import generator
+from proctor.graphs.plan import Plan
+
+FEWEST, MOST = 3, 5
+
+
+def variants(plan: Plan, tools: Tools, seed: int = 0) -> list[Plan]:
+    """One for each rewrite that applies. While there are fewer than three, variants are rewritten in turn."""
+    made, seen = [(plan, list[str]())], [sorted(plan.tasks, key=lambda task: task.id)]
+    for source, history in made:
+        if len(made) > FEWEST:
+            break
+        for name, rewrite in REWRITES.items():
+            changed = rewrite(source, tools)
+            if changed and (tasks := sorted(changed.tasks, key=lambda task: task.id)) not in seen:
+                made.append((changed, [*history, name]))
+                seen.append(tasks)
+    return [scored(each, plan, tools, seed, rewrites=history) for each, history in made[1 : 1 + MOST]]
+
+
+def scored(plan: Plan, original: Plan, tools: Tools, seed: int, **more: Any) -> Plan:
+    """The simulator sees the plan alone, and not how it was made."""
+    score = simulate(plan, original, tools, generator("simulation", seed, original.request)).score
+    return Plan.of(plan.record() | {"score": round(score, 3), **more})
+
+
+def summary(originals: int, plans: Sequence[Plan]) -> dict[str, Any]:
+    used = Counter(name for plan in plans for name in (plan.model_extra or {}).get("rewrites", ()))
+    return {
+        "plans": originals,
+        "variants": len(plans),
+        "depths": dict(sorted(Counter(map(depth, plans)).items())),
+        "rewrites": {name: used[name] for name in REWRITES},
+    }

@@ -1,0 +1,76 @@
+"""What a plan is worth, from running it many times with chance durations and failures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import networkx as nx
+import numpy as np
+
+from proctor.apps.planning.language.clauses import stems
+from proctor.apps.planning.tools.catalogue import Tool
+from proctor.graphs.order import precedence, seconds_of
+from proctor.graphs.plan import Plan, PlanTask
+
+TRIALS = 400
+_RELIABILITY, _UNSKILLED, _SPREAD, _PRICE_OF_WORK = 0.95, 0.6, 0.3, 0.25
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Means over the trials. The score is from 0 to 10; never failing at the yardstick's cost earns 5."""
+
+    success: float
+    makespan: float
+    work: float
+    score: float
+
+
+def skill(tool: Tool | None, task: PlanTask) -> float:
+    """From 0 to 1: how much of the task's title the tool says that it can do. Three stems are enough."""
+    asked = set(stems(task.title))
+    return min(1.0, len(asked & _abilities(tool)) / min(3, len(asked))) if tool and asked else 1.0
+
+
+def chance(tool: Tool | None, task: PlanTask) -> float:
+    """That one attempt succeeds."""
+    reliability = _RELIABILITY if tool is None or tool.reliability is None else tool.reliability
+    return reliability * (_UNSKILLED + (1 - _UNSKILLED) * skill(tool, task))
+
+
+def simulate(plan: Plan, yardstick: Plan, tools: Mapping[str, Tool], rng: np.random.Generator) -> Simulation:
+    """The score is 10 · success · y / (y + cost). Cost is the makespan and a quarter of the work, and y is
+    the yardstick's cost when nothing goes wrong. Every attempt takes its time, failed or not."""
+    spent, succeeded = {}, np.ones(TRIALS, bool)
+    for task in plan.leaves:
+        spent[task.id], pending = np.zeros(TRIALS), np.ones(TRIALS, bool)
+        for name in (task.tool or "", *task.fallbacks):
+            for _ in range(1 + (task.retries or 0)):
+                seconds = seconds_of(plan, task.id) * rng.lognormal(-(_SPREAD**2) / 2, _SPREAD, TRIALS)
+                limit = task.timeout or np.inf
+                spent[task.id] += pending * seconds.clip(max=limit)
+                pending &= (rng.random(TRIALS) > chance(tools.get(name), task)) | (seconds > limit)
+        succeeded &= ~pending
+    makespan, work = _costs(plan, spent)
+    usual = _costs(
+        yardstick, {task.id: np.array([seconds_of(yardstick, task.id)]) for task in yardstick.leaves}
+    )
+    cost, standard = (each[0] + _PRICE_OF_WORK * each[1] for each in ((makespan, work), usual))
+    speed = standard / (standard + cost) if standard + cost else 0.5
+    return Simulation(float(succeeded.mean()), makespan, work, float(10 * succeeded.mean() * speed))
+
+
+def _costs(plan: Plan, spent: Mapping[str, np.ndarray]) -> tuple[float, float]:
+    graph, ends, latest = precedence(plan), dict[object, np.ndarray](), np.zeros(1)
+    for node in nx.topological_sort(graph):
+        start = np.zeros(1)
+        for earlier in graph.pred[node]:
+            start = np.maximum(start, ends[earlier])
+        ends[node] = start + spent.get(node, 0.0)
+        latest = np.maximum(latest, ends[node])
+    return float(latest.mean()), float(sum(each.mean() for each in spent.values()))
+
+
+@lru_cache(50_000)
+def _abilities(tool: Tool) -> frozenset[str]:
+    return frozenset(stems(" ".join([tool.name, tool.description, *tool.skills])))

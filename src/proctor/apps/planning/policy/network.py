@@ -1,0 +1,131 @@
+"""The policy's network: a general part that reads descriptions, and a memory of one team's tools."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from proctor.apps.planning.language import embeddings
+from proctor.apps.planning.policy.plan_builder import (
+    ACTIONS,
+    BUCKETS,
+    NEW_GROUP,
+    OBSERVATIONS,
+    OLD_GROUP,
+    STOP,
+)
+from proctor.apps.planning.policy.tool_features import WIDTH
+from proctor.core.errors import InputError
+from proctor.core.nets.device import seeded
+from proctor.core.nets.networks import head, mlp
+from proctor.core.nets.observations import Batch
+from proctor.core.policy import NetworkPolicy
+from proctor.runs.checkpoints import restore_weights
+from proctor.runs.folder import RunFolder
+from proctor.runs.serialization import retrieve
+
+SHIPPED = Path(__file__).parent.with_name("weights") / "general.safetensors"
+_HIDDEN, _MEMORY, _NEVER = 64, 128, -30.0
+_SPECIAL = (0, STOP, NEW_GROUP, OLD_GROUP)
+
+
+class Scorer(nn.Module):
+    """Scores each move from its own features and the best of the others'."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.own, self.others = mlp(WIDTH, _HIDDEN), nn.Linear(_HIDDEN, _HIDDEN)
+        self.mix, self.head = nn.Linear(_HIDDEN, _HIDDEN), head(_HIDDEN, 1)
+
+    def forward(self, features: Tensor, real: Tensor) -> Tensor:
+        # No one sign of a match holds on every catalogue.
+        own = self.own(functional.dropout(features, 0.1, self.training))
+        others = self.others(own.masked_fill(~real.unsqueeze(-1), -1.0).max(dim=1, keepdim=True).values)
+        scores: Tensor = self.head(functional.silu(self.mix(own) + others)).squeeze(-1)
+        return scores
+
+
+class Memory(nn.Module):
+    """What a team's requests tend to need, by their words and the steps so far. It starts out silent.
+
+    `known` holds the sorted ids of its tools. Any other gets row 0, which stays at zero.
+    """
+
+    known: Tensor
+
+    def __init__(self, ids: Iterable[int]) -> None:
+        super().__init__()
+        self.register_buffer("known", torch.tensor(sorted({*_SPECIAL, *ids})))
+        self.words = nn.EmbeddingBag(BUCKETS, _MEMORY, mode="sum")
+        self.chosen, self.last = (nn.Embedding(len(self.known), _MEMORY, padding_idx=0) for _ in range(2))
+        self.meaning = nn.Linear(2 * embeddings.WIDTH + 2, _MEMORY)
+        self.trunk = nn.Sequential(nn.SiLU(), nn.Dropout(0.3), mlp(_MEMORY, _MEMORY), nn.Dropout(0.1))
+        self.out = nn.Linear(_MEMORY, len(self.known))
+        for table in (self.words, self.chosen, self.last, self.out):
+            nn.init.zeros_(table.weight)
+        nn.init.zeros_(self.out.bias)
+
+    def forward(self, batch: Batch) -> Tensor:
+        moves, chosen, count = (
+            self._rows(batch["moves"]),
+            self._rows(batch["chosen"]),
+            batch["chosen_mask"].sum(1),
+        )
+        said = functional.dropout(batch["words_mask"].float(), 0.3, self.training)
+        said = said / batch["words_mask"].sum(dim=1, keepdim=True).clamp(min=1).sqrt()
+        meaning = functional.dropout(3 * batch["meaning"], 0.2, self.training)
+        context = self.words(batch["words"], per_sample_weights=said)
+        context = context + self.meaning(
+            torch.cat([meaning, batch["linking"], count.unsqueeze(1) / 2], dim=1)
+        )
+        last = chosen.gather(1, (count - 1).clamp(min=0).unsqueeze(1)).squeeze(1)
+        context = context + 3 * (self.chosen(chosen).sum(dim=1) + self.last(last))
+        familiar = (moves >= len(_SPECIAL)).any(dim=1) | (last > 0)
+        scores: Tensor = self.out(self.trunk(context)).gather(1, moves)
+        return scores * ((moves > 0) & familiar.unsqueeze(1))
+
+    def _rows(self, ids: Tensor) -> Tensor:
+        rows = torch.searchsorted(self.known, ids).clamp(max=len(self.known) - 1)
+        return rows * (self.known[rows] == ids)
+
+
+class PlanningNetwork(nn.Module):
+    def __init__(self, remembered: Iterable[int] | None = None) -> None:
+        super().__init__()
+        self.tools, self.links = Scorer(), Scorer()
+        self.memory = None if remembered is None else Memory(remembered)
+
+    def forward(self, batch: Batch) -> Tensor:
+        features, real, linking = batch["features"], batch["features_mask"], batch["linking"][:, 0] > 0
+        scores = features.new_zeros(batch["moves"].shape)
+        for scorer, rows in ((self.tools, ~linking), (self.links, linking)):
+            if rows.any():
+                width = int(real[rows].sum(dim=1).max())
+                own, mask = features[rows, :width], real[rows, :width]
+                found = scorer(own, mask)
+                # A tool beyond the shortlist starts level with the least likely on it.
+                floor = found.masked_fill(~mask, torch.inf).amin(dim=1, keepdim=True)
+                scores[rows] = torch.cat(
+                    [found.where(mask, floor), floor.expand(-1, scores.shape[1] - width)], 1
+                )
+        scores = scores if self.memory is None else scores + self.memory(batch)
+        empty = (batch["moves"] == STOP) & ~batch["chosen_mask"][:, :1]
+        return scores.masked_fill(empty, _NEVER).unsqueeze(-1)
+
+
+def load_policy(source: str | Path | None) -> NetworkPolicy:
+    """From a run or a checkpoint. None gives the general policy that ships."""
+    path = SHIPPED if source is None else Path(source)
+    path = RunFolder(path).best_policy() if path.is_dir() else path
+    content = retrieve(path)
+    if not isinstance(content, dict) or not isinstance(content.get("weights"), dict):
+        raise InputError(f"{path}: holds no policy's weights")
+    known = content["weights"].get("network.memory.known")
+    with seeded("loading"):
+        policy = NetworkPolicy(
+            OBSERVATIONS, ACTIONS, PlanningNetwork(None if known is None else known.tolist())
+        )
+    restore_weights(path, content, policy)
+    return policy.eval()

@@ -1,0 +1,158 @@
+"""What the policy sees of each tool that it could add next. Row 0 stands for stopping."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.apps.planning.language.clauses import stems, verb_kinds
+from proctor.apps.planning.policy.clause_matching import Reading
+from proctor.apps.planning.tools import type_matching
+from proctor.apps.planning.tools.tool_index import Floats
+
+WIDTH, SHORTLIST = 64, 32
+_SHARPNESS, _HOPS = 30.0, 4
+
+
+def softened(fit: Floats) -> Floats:
+    """Each row as a distribution over tools."""
+    odds = np.exp(_SHARPNESS * (fit - fit.max(axis=-1, keepdims=True)))
+    return np.asarray(odds / odds.sum(axis=-1, keepdims=True), np.float32)
+
+
+class Shortlist:
+    """The tools that suit a request best, as places in the toolbox. Only these are described in full."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.reading, box, fit = reading, reading.toolbox, reading.fit
+        self.appeal = fit - 0.5 * reading.best[:, None]
+        self.ranked = np.argsort(-(fit - 0.75 * reading.best[:, None]).max(axis=0), kind="stable")
+        self.places = own = self.ranked[:SHORTLIST]
+        self.shares = softened(fit)
+        self.strength = np.exp(8 * (reading.best - reading.best.max()))
+        assert box.vectors is not None
+        self.vectors = box.vectors[0, own]
+        self.name_weights = box.names.weights[own]
+        said = box.names.marks([stems(gist) for gist in reading.gists])
+        # Only the stems that both the request and a name have can matter.
+        self.columns = np.flatnonzero(said.any(axis=0))
+        self.named = (
+            self.name_weights[:, self.columns].toarray() / self.name_weights.sum(axis=1).clip(1e-6)[:, None]
+        )
+        self._wire()
+        self.fixed = self._fixed()
+
+    def anchor(self, place: int, taken: Sequence[int]) -> int:
+        """The clause that a tool answers, given those that the tools before it have."""
+        used = np.bincount(taken, minlength=len(self.appeal)).clip(max=1)
+        return int((self.appeal[:, place] - 0.04 * used).argmax())
+
+    def rows(self, chosen: Sequence[int], anchors: Sequence[int]) -> Floats:
+        """[1 + shortlist, WIDTH]."""
+        own, box, chosen = self.places, self.reading.toolbox, list(chosen)
+        used = np.bincount(anchors, minlength=len(self.appeal)).clip(max=1)
+        clause = (self.appeal[:, own] - 0.04 * used[:, None]).argmax(axis=0)
+        answered = self.shares[:, list(set(chosen))].sum(axis=1)
+        open_ = self.strength * (1 - used) * (1 - answered)
+        times = (own[:, None] == chosen).sum(axis=1)
+        wanted = (self.shares[:, own] * (self.strength * (1 - answered))[:, None]).max(axis=0) * (times == 0)
+        assert box.vectors is not None
+        alike = self.vectors @ box.vectors[0, chosen].T
+        spent = np.isin(self.columns, [each for place in chosen for each in box.name_columns[place]])
+        last = anchors[-1] if anchors else -1
+        kin = (self.vectors @ self.vectors.T - np.eye(len(own))).clip(0) ** 2
+        moving = [
+            used[clause],
+            answered[clause],
+            times.clip(max=2),
+            wanted,
+            clause < last,
+            clause == last,
+            clause == last + 1,
+            (open_.cumsum() - open_)[clause].clip(max=2),
+            open_[clause],
+            alike.max(axis=1, initial=0),
+            alike[:, -1] if chosen else 0 * wanted,
+            self.named @ ~spent,
+            (kin * wanted).max(axis=1),
+            (box.kinds[own] @ box.kinds[chosen].T).max(axis=1, initial=0).clip(max=1),
+            *self._supply(times > 0, own == (chosen[-1] if chosen else -1), wanted),
+        ]
+        count = len(chosen)
+        state = [count == 0, count == 1, count == 2, count / 4, open_.max(), min(3, open_.sum()) / 2]
+        state += [len(used) / 4, (len(used) - 1 - last) / 4, box.has_schemas]
+        rows = np.zeros((1 + len(own), WIDTH), np.float32)
+        rows[0, 0], rows[:, 1 : 1 + len(state)] = 1, state
+        described = np.hstack([self.fixed[clause, np.arange(len(own))], np.array(moving, np.float32).T])
+        rows[1:, -described.shape[1] :] = described
+        return rows
+
+    def _fixed(self) -> Floats:
+        """[clauses, shortlist, features]."""
+        reading, own, box = self.reading, self.places, self.reading.toolbox
+        fit, count = reading.fit[:, own], len(reading.clauses)
+        signals, tops = reading.signals[:, own], reading.signals.max(axis=1, keepdims=True)
+        said = np.array(list(map(verb_kinds, reading.gists)), np.float32)
+        leading = np.array([verb_kinds(" ".join(gist.split()[:2])) for gist in reading.gists], np.float32)
+        kinds, at = box.kinds[own], np.arange(count)[:, None]
+        columns = [
+            *np.moveaxis(2 * signals[:-1], -1, 0),
+            *np.moveaxis(4 * (signals - tops)[:-1, :, :4], -1, 0),
+            *2 * signals[-1].T,
+            self.shares[:, own],
+            6 * (fit - reading.best[:, None]),
+            1 / (1 + (fit[:, None] > fit[:, :, None]).sum(axis=2)),
+            6 * (reading.overall[own] - reading.overall.max()),
+            softened(reading.overall)[own],
+            2 * reading.best[:, None],
+            self.strength[:, None],
+            at / count,
+            leading.any(axis=1, keepdims=True),
+            np.log([[len(gist.split())] for gist in reading.gists]) / 2,
+            np.array([[clause.cues[-1]] for clause in reading.clauses]),
+            (leading @ kinds.T).clip(max=1),
+            (said @ kinds.T).clip(max=1),
+            (kinds @ (1 - said.max(axis=0))).clip(max=1),
+            kinds[:, 0],
+            np.diff(self.name_weights.indptr).clip(max=6) / 3,
+        ]
+        return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=np.float32)
+
+    def _wire(self) -> None:
+        """`feeds` is [shortlist, required inputs of the shortlist], and `owns` says whose each input is."""
+        tools = [self.reading.toolbox.tools[place] for place in self.places]
+        outputs = [(at, port) for at, tool in enumerate(tools) for port in tool.outputs]
+        inputs = [(at, port) for at, tool in enumerate(tools) for port in tool.inputs or ()]
+        fits = type_matching.fits(
+            *([(tools[at].name, port) for at, port in side] for side in (outputs, inputs))
+        )
+        self.feeds = np.zeros((len(tools), len(inputs)), np.float32)
+        np.maximum.at(self.feeds, np.array([at for at, _ in outputs], np.int64), fits)
+        self.owns = np.arange(len(tools))[:, None] == [at for at, _ in inputs]
+        self.feeds *= ~self.owns
+        self.required = np.array([port.required for _, port in inputs], np.float32)
+        self.opaque = self.required * [type_matching.is_opaque(port) for _, port in inputs]
+
+    def _supply(self, chosen: NDArray[np.bool_], last: NDArray[np.bool_], wanted: Floats) -> list[Floats]:
+        """For each tool: what it would be fed, what it would lack, and how much wanted tools need it."""
+
+        def most(values: Floats) -> Floats:
+            return np.asarray(values.max(axis=1, initial=0))
+
+        met, awaited = most(self.feeds[chosen].T), most(self.feeds.T * wanted)
+        unmet = (most(self.feeds.T) - met).clip(0)
+        needed = direct = most(self.feeds * (unmet * self.opaque * (wanted @ self.owns)))
+        for _ in range(_HOPS if direct.any() else 0):
+            # What a wanted tool will bring anyway is not needed from another.
+            lacking = unmet * self.opaque * (np.maximum(wanted, needed) @ self.owns)
+            needed = most(self.feeds * lacking * (1 - awaited + self.feeds * wanted[:, None]).clip(0, 1))
+        return [
+            most(self.owns * met),
+            most(self.owns * most(self.feeds[last].T)),
+            most(self.owns * unmet * self.required),
+            most(self.owns * unmet * self.opaque),
+            most(self.owns * (awaited - met).clip(0)),
+            most(self.feeds * (unmet * self.required * (wanted @ self.owns))),
+            direct,
+            needed,
+        ]

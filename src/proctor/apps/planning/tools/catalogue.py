@@ -1,0 +1,208 @@
+"""Lists of tools, as MCP, OpenAI and people write them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, NonNegativeFloat, RootModel
+
+from proctor.core.errors import InputError
+from proctor.core.settings import Settings
+from proctor.graphs.checking import Signature
+from proctor.graphs.effects import Effect, describes_writing, effect_of_name
+from proctor.runs.io.yaml_json import read_document
+from proctor.runs.recipes import validate
+
+MAX_TOOLS = 20_000
+_WRAPPERS = ("result", "tools", "functions")
+_INPUTS = ("inputschema", "parameters", "inputs", "arguments", "params", "args", "argsschema", "input")
+_OUTPUTS = ("outputschema", "outputs", "returns", "output")
+_SCHEMAS = frozenset({*_INPUTS, *_OUTPUTS})
+_READING_MARKS = ("readonly", "readonlyhint")
+_WRITING_MARKS = ("writes", "destructive", "destructivehint", "mutates", "mutating", "sideeffects")
+_IDEMPOTENT_MARKS = ("idempotent", "idempotenthint")
+_MARKS = (*_READING_MARKS, *_WRITING_MARKS, *_IDEMPOTENT_MARKS)
+_TELLING = frozenset({"description", "skills", "seconds", "reliability", "annotations", *_SCHEMAS, *_MARKS})
+"""An entry that has one of these keys describes a tool."""
+_REPLY_KEYS = frozenset(
+    {"code", "description", "detail", "error", "errordescription", "errormessage", "errors", "fault"}
+    | {"jsonrpc", "message", "msg", "name", "reason", "status", "statuscode", "title", "version"}
+)
+_BUILT_IN = ("web_search", "file_search", "code_interpreter", "computer", "image_generation", "local_shell")
+"""OpenAI's built-in tools have only a type."""
+_MOST_OTHER_KEYS = 5
+_FORMS = "give a reply to MCP's tools/list, OpenAI tools, or a list of names and descriptions"
+
+
+@dataclass(frozen=True)
+class Port:
+    """An argument, or a part of a result."""
+
+    name: str
+    type: str = ""
+    description: str = ""
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`inputs` is None where the list does not say what the tool takes.
+
+    `reliability` is the chance that a call succeeds, and `skills` are what people ask of it, as verbs.
+    `effect` is None where the list does not say whether the tool writes.
+    """
+
+    name: str
+    description: str = ""
+    inputs: tuple[Port, ...] | None = None
+    outputs: tuple[Port, ...] = ()
+    seconds: float | None = None
+    reliability: float | None = None
+    skills: tuple[str, ...] = ()
+    effect: Effect | None = None
+
+    @property
+    def signature(self) -> Signature:
+        takes = None if not self.inputs else [port.name for port in self.inputs]
+        needs = [port.name for port in self.inputs or () if port.required]
+        return Signature(needs, takes, [name for name in takes or () if name not in needs])
+
+
+class _Traits(Settings):
+    seconds: NonNegativeFloat | None = None
+    reliability: float | None = Field(default=None, ge=0, le=1)
+    skills: tuple[str, ...] = ()
+
+
+class _Marks(RootModel[dict[str, bool]]):
+    pass
+
+
+def catalogue(tools: Any) -> dict[str, Tool]:
+    """From a file, or from what such a file would hold. None gives the built-in agents."""
+    if tools is None or isinstance(tools, str | Path):
+        path = Path(__file__).with_name("agents.yaml") if tools is None else Path(tools)
+        return tools_in(read_document(path, as_typed=True), str(path))
+    return tools_in(list(tools) if isinstance(tools, tuple) else tools, "the tools")
+
+
+def tools_in(content: Any, source: str) -> dict[str, Tool]:
+    """From a list or a mapping by name: bare, in a reply to MCP's `tools/list`, or in a request body."""
+    for key in _WRAPPERS:
+        content = _plain_keys(content).get(key, content) if isinstance(content, Mapping) else content
+    if isinstance(content, Mapping):
+        content = _listed(content, source)
+    if not isinstance(content, list) or not 0 < len(content) <= MAX_TOOLS:
+        raise InputError(
+            f"{source}: should list from 1 to {MAX_TOOLS:,} tools, each with a name and a description"
+        )
+    tools: dict[str, Tool] = {}
+    for number, entry in enumerate(content, start=1):
+        tool = _tool(entry, f"{source}, tool {number}")
+        if tools.setdefault(tool.name, tool) != tool:
+            raise InputError(f"{source}: two different tools are called '{tool.name}'")
+    return tools
+
+
+def _listed(content: Mapping[Any, Any], source: str) -> list[Any]:
+    """The entries of a mapping of tools by name. Any other mapping, such as an error reply, is refused."""
+    keys = _plain_keys(content).keys()
+    if keys & {"openapi", "swagger"}:
+        raise InputError(f"{source}: is an OpenAPI document, and not a list of tools; {_FORMS}")
+    if isinstance(_plain_keys(content).get("name"), str) and keys & _SCHEMAS:
+        return [content]
+    # A single word is more likely a setting than a description, unless it stands among described tools.
+    fewest_words = 1 if any(isinstance(each, Mapping) for each in content.values()) else 2
+    entries = []
+    for name, each in content.items():
+        (key,) = _plain_keys({name: each})
+        if isinstance(each, Mapping):
+            is_tool = key not in ("error", "errors", "fault") and bool(_plain_keys(each).keys() & _TELLING)
+        else:
+            is_tool = key not in _REPLY_KEYS and isinstance(each, str) and len(each.split()) >= fewest_words
+        if not is_tool:
+            kind = "an error reply" if keys & {"error", "errors", "fault"} else f"a mapping with '{name}'"
+            raise InputError(f"{source}: is {kind}, and not a list of tools; {_FORMS}")
+        entries.append({"name": name, **(each if isinstance(each, Mapping) else {"description": each})})
+    return entries
+
+
+def _effect(own: Mapping[str, Any], name: str, where: str) -> Effect | None:
+    """From MCP's annotations or the plain keys like them, or else from a description that belies the name."""
+    annotations = own.get("annotations")
+    marks = {**own, **(_plain_keys(annotations) if isinstance(annotations, Mapping) else {})}
+    given = validate(_Marks, {key: marks[key] for key in _MARKS if marks.get(key) is not None}, where).root
+    reading = [given[key] for key in _READING_MARKS if key in given]
+    writing = [given[key] for key in _WRITING_MARKS if key in given]
+    # A tool that is not destructive may still add things.
+    denied = any(given.get(key) is False for key in ("writes", "mutates", "mutating", "sideeffects"))
+    marked_writing = any(writing) or not all(reading)
+    if not marked_writing and (reading or denied):
+        return "read_only"
+    if any(given.get(key) for key in _IDEMPOTENT_MARKS):
+        return "idempotent"
+    belied = effect_of_name(name) == "read_only" and describes_writing(str(own.get("description") or ""))
+    return "writes" if marked_writing or belied else None
+
+
+def _tool(entry: Any, where: str) -> Tool:
+    if isinstance(entry, Tool):
+        return entry
+    entry = entry.model_dump(by_alias=True) if isinstance(entry, BaseModel) else entry
+    own = _plain_keys(entry) if isinstance(entry, Mapping) else {"name": entry}
+    own = _plain_keys(own["function"]) if isinstance(own.get("function"), Mapping) else own
+    built_in = str(own.get("type")).startswith(_BUILT_IN)
+    name = own.get("name", own["type"] if built_in else None)
+    if not isinstance(name, str | int) or not str(name).strip():
+        raise InputError(f"{where}: has no name")
+    others = sorted(own.keys() - _TELLING - {"name", "type", "title", "strict"})
+    undescribed = bool(others) and not own.keys() & _TELLING
+    crowded = len(others) > _MOST_OTHER_KEYS and not own.keys() & _SCHEMAS
+    if not isinstance(entry, Mapping | str) or (not built_in and (undescribed or crowded)):
+        having = f" (it has {', '.join(others[:3])})" if others else ""
+        raise InputError(f"{where}: does not describe a tool{having}; {_FORMS}")
+    inputs, outputs = (
+        next((own[key] for key in keys if own.get(key) is not None), None) for keys in (_INPUTS, _OUTPUTS)
+    )
+    ports = None if inputs is None else _ports(inputs, f"{where} ({name})")
+    return Tool(
+        str(name).strip(),
+        str(own.get("description") or ""),
+        ports,
+        _ports(outputs or [], f"{where} ({name})"),
+        effect=_effect(own, str(name), f"{where} ({name})"),
+        **dict(validate(_Traits, {key: own[key] for key in own.keys() & _Traits.model_fields}, where)),
+    )
+
+
+def _ports(given: Any, where: str) -> tuple[Port, ...]:
+    """From a JSON Schema, in which arguments are optional unless listed; or from a plain list or mapping, in
+    which they are required unless they say otherwise or have a default."""
+    listed = None
+    if isinstance(given, Mapping) and (
+        isinstance(given.get("properties"), Mapping) or given.get("type") == "object"
+    ):
+        given, listed = given.get("properties") or {}, given.get("required") or ()
+    given = [given] if isinstance(given, str) else given
+    if isinstance(given, list):
+        given = {
+            str(each.get("name") if isinstance(each, Mapping) else each): each
+            if isinstance(each, Mapping)
+            else {}
+            for each in given
+        }
+    if not isinstance(given, Mapping) or not isinstance(listed, list | tuple | None):
+        raise InputError(f"{where}: its inputs and outputs should be JSON Schemas, lists or mappings")
+    ports = []
+    for name, each in given.items():
+        own = each if isinstance(each, Mapping) else {"type": each}
+        required = name in listed if listed is not None else bool(own.get("required", "default" not in own))
+        ports.append(Port(str(name), str(own.get("type") or ""), str(own.get("description") or ""), required))
+    return tuple(ports)
+
+
+def _plain_keys(section: Mapping[Any, Any]) -> dict[str, Any]:
+    return {
+        str(key).lower().replace("_", "").replace("-", "").strip(): value for key, value in section.items()
+    }

@@ -1,0 +1,96 @@
+"""A catalogue made ready for matching against text."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from proctor.apps.planning.language.clauses import spaced, stems, verb_kinds, words
+from proctor.apps.planning.tools import type_matching
+from proctor.apps.planning.tools.catalogue import Tool
+from proctor.core.splits import digest
+
+Floats = NDArray[np.float32]
+Encode = Callable[[Sequence[str]], Floats]
+_LONGEST = 400
+
+
+class Lexicon:
+    """Texts as bags of stems, each weighted by its rarity among them."""
+
+    def __init__(self, texts: Iterable[Iterable[str]]) -> None:
+        self.columns: dict[str, int] = {}
+        rows = [
+            [self.columns.setdefault(each, len(self.columns)) for each in dict.fromkeys(text)]
+            for text in texts
+        ]
+        flat = np.array([column for row in rows for column in row], np.int64)
+        self.rarity = np.log1p(len(rows) / np.bincount(flat, minlength=len(self.columns))).astype(np.float32)
+        self.weights = sparse.csr_array(
+            (self.rarity[flat], flat, np.cumsum([0, *map(len, rows)])), (len(rows), len(self.columns))
+        )
+        self._sums = self.weights.sum(axis=1).clip(1e-6)
+        self._lengths = np.sqrt(self.weights.power(2).sum(axis=1)).clip(1e-6)
+
+    def marks(self, texts: Sequence[Iterable[str]]) -> Floats:
+        """Which of its stems each text has. [texts, stems]."""
+        found = np.zeros((len(texts), len(self.columns)), np.float32)
+        for row, text in zip(found, texts, strict=True):
+            row[[self.columns[each] for each in text if each in self.columns]] = 1
+        return found
+
+    def shares(self, marks: Floats) -> Floats:
+        """How much of each of its own texts is said. [texts, own texts]."""
+        return np.asarray((self.weights @ marks.T).T / self._sums, np.float32)
+
+    def cosines(self, marks: Floats) -> Floats:
+        weighted = marks * self.rarity
+        lengths = np.linalg.norm(weighted, axis=1, keepdims=True).clip(1e-6)
+        return np.asarray((self.weights @ weighted.T).T / self._lengths / lengths, np.float32)
+
+
+class Toolbox:
+    """Without `encode`, tools are matched by their words alone."""
+
+    def __init__(self, catalogue: Mapping[str, Tool], encode: Encode | None) -> None:
+        self.catalogue, self.tools = catalogue, list(catalogue.values())
+        self.places = {name: place for place, name in enumerate(catalogue)}
+        self.ids = np.array([digest(name) for name in catalogue], np.int64)
+        names = [spaced(name).lower() for name in catalogue]
+        about = [
+            f"{name}: {tool.description[:_LONGEST]} {', '.join(tool.skills)}".strip()
+            for name, tool in zip(names, self.tools, strict=True)
+        ]
+        self.names, self.descriptions = Lexicon(map(stems, names)), Lexicon(map(stems, about))
+        self.name_columns = np.split(self.names.weights.indices, self.names.weights.indptr[1:-1])
+        self.has_schemas = any(tool.outputs for tool in self.tools)
+        self.arguments = Lexicon(
+            stems(" ".join(port.name for port in tool.inputs or ())) for tool in self.tools
+        )
+        self.skills = Lexicon(stems(skill) for tool in self.tools for skill in tool.skills)
+        self.skilled = np.repeat(np.arange(len(names)), [len(tool.skills) for tool in self.tools])
+        self.kinds = np.array(list(map(verb_kinds, names)), np.float32)
+        self.verbs = frozenset(
+            word for tool in self.tools for each in tool.skills for word in words(each)[:1]
+        )
+        self.vectors = None if encode is None else np.stack([encode(about), encode(names)])
+        """Of descriptions and of names. [2, tools, width]."""
+        self.flow = lru_cache(100_000)(
+            lambda first, then: type_matching.flow(self.tools[first], self.tools[then])
+        )
+
+    def signals(self, texts: Sequence[str], vectors: Floats | None) -> Floats:
+        """How each text matches each tool: in meaning by description and by name, and then in words by name,
+        description and arguments. [texts, tools, 5]."""
+        said = list(map(stems, texts))
+        named = self.names.shares(self.names.marks(said))
+        np.maximum.at(named.T, self.skilled, self.skills.shares(self.skills.marks(said)).T)
+        worded = self.descriptions.cosines(self.descriptions.marks(said))
+        supplied = self.arguments.shares(self.arguments.marks(said))
+        meant: Any = (worded, named)
+        if vectors is not None and self.vectors is not None:
+            meant = vectors @ self.vectors.transpose(0, 2, 1)
+        return np.stack([*meant, named, worded, supplied], axis=-1)

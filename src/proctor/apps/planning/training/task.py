@@ -1,0 +1,132 @@
+"""The `planning` task: a team's own tools, with their plans, their feedback, their check or the simulator."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from proctor.apps.planning.language import embeddings
+from proctor.apps.planning.language.clauses import stems
+from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.policy import text_view
+from proctor.apps.planning.policy.clause_matching import Reading, heuristic
+from proctor.apps.planning.policy.network import PlanningNetwork, load_policy
+from proctor.apps.planning.policy.plan_builder import MAX_STEPS, Board
+from proctor.apps.planning.tools.catalogue import Tool, catalogue
+from proctor.apps.planning.tools.tool_index import Lexicon, Toolbox
+from proctor.apps.planning.training import user_data
+from proctor.apps.planning.training.env import WEIGHTS, PlanningEnv, Request, Verifier, follow
+from proctor.apps.planning.training.synthetic_requests import generate
+from proctor.core.errors import InputError
+from proctor.core.imports import import_named
+from proctor.core.splits import digest
+from proctor.core.task import Rule, Split, Task
+from proctor.core.text import TextView
+from proctor.graphs.plan import Plan
+
+_OWN, _BOARDS_KEPT = "own", 6000
+
+
+class Planning(Task[Request]):
+    """What both planning tasks share. The network starts from `start`: `shipped`, a run, or None."""
+
+    success_name, weights, max_turns = "right plan", WEIGHTS, MAX_STEPS * (MAX_STEPS + 3) // 2
+    problems_are_immutable = True
+    step_timeout = None
+
+    def __init__(
+        self,
+        catalogues: Mapping[str, Mapping[str, Tool]],
+        requests: Mapping[str, user_data.Splits],
+        verifier: Verifier,
+        start: str | None,
+        memory: bool,
+    ) -> None:
+        self.catalogues, self.requests, self.verifier = catalogues, requests, verifier
+        self.levels, self.start, self.memory = tuple(requests), start, memory
+        self._toolbox = lru_cache(None)(lambda name: Toolbox(catalogues[name], embeddings.remembered))
+        self._board = lru_cache(_BOARDS_KEPT)(
+            lambda name, said: Board(Reading(self._toolbox(name), said, embeddings.remembered))
+        )
+
+    def listed(self, level: str, split: Split) -> Sequence[Request]:
+        return self.requests[level][split]
+
+    def draw(self, level: str, split: Split, rng: np.random.Generator) -> Request:
+        raise InputError(f"the level '{level}' has no {split} requests")
+
+    def env(self, problem: Request) -> PlanningEnv:
+        return PlanningEnv(problem, self._board(problem.catalogue, problem.text), self.verifier)
+
+    def expert(self) -> Rule | None:
+        return partial(follow, lambda env: env.request.reference) if self._taught else None
+
+    def baselines(self) -> Mapping[str, Rule]:
+        copying = {"nearest": partial(follow, self._nearest)} if self._taught else {}
+        return {"heuristic": partial(follow, lambda env: heuristic(env.board.reading)), **copying}
+
+    def text_view(self) -> TextView:
+        return text_view.VIEW
+
+    def network(self) -> PlanningNetwork:
+        ids = [digest(name) for tools in self.catalogues.values() for name in tools]
+        network = PlanningNetwork(ids if self.memory else None)
+        if self.start is not None:
+            earlier = load_policy(None if self.start == "shipped" else self.start).network.state_dict()
+            same = self.memory and "memory.known" in earlier
+            same = same and earlier["memory.known"].equal(network.state_dict()["memory.known"])
+            kept = {name: value for name, value in earlier.items() if same or not name.startswith("memory.")}
+            network.load_state_dict(kept, strict=False)
+        return network
+
+    @cached_property
+    def _taught(self) -> dict[str, tuple[list[Request], Lexicon]]:
+        """By catalogue, the training requests that have plans."""
+        known = [each for splits in self.requests.values() for each in splits["train"] if each.reference]
+        owned = {name: [each for each in known if each.catalogue == name] for name in self.catalogues}
+        return {name: (own, Lexicon(stems(each.text) for each in own)) for name, own in owned.items() if own}
+
+    def _nearest(self, env: PlanningEnv) -> Outline | None:
+        """The plan of the training request that is most like this one, by TF-IDF."""
+        if env.request.catalogue not in self._taught:
+            return None
+        known, lexicon = self._taught[env.request.catalogue]
+        return known[int(lexicon.cosines(lexicon.marks([stems(env.request.text)])).argmax())].reference
+
+
+class TeamPlanning(Planning):
+    """`plans` holds requests, with or without tasks, and `feedback` is what `plan feedback` wrote. `check`
+    says whether a plan passes. `generated` requests are made from the tools' types: by default 600 if no
+    others are given. With `simulate`, a sound plan is also paid its simulated score."""
+
+    def __init__(
+        self,
+        tools: Path | None = None,
+        plans: Path | None = None,
+        feedback: Path | None = None,
+        check: str | None = None,
+        generated: Annotated[int, Field(ge=0, le=100_000)] | None = None,
+        simulate: bool = False,
+        start: str | None = "shipped",
+        memory: bool = True,
+    ) -> None:
+        own = catalogue(tools)
+        given, corrected = user_data.from_files(own, plans, feedback, judged=check is not None)
+        requests = {_OWN: user_data.divided(_OWN, given, corrected)} if given or corrected else {}
+        if count := 600 * (not requests) if generated is None else generated:
+            known = {said.lower() for said in given | corrected}
+            made = {said: outline for said, outline in generate(own, count) if said.lower() not in known}
+            if not made:
+                raise InputError(
+                    f"{tools}: no tool's output suits another's input, so give task.plans to learn from"
+                )
+            requests["generated"] = user_data.divided(_OWN, made)
+        if not requests:
+            raise InputError(
+                "there is nothing to learn from: give task.plans, task.feedback or task.generated"
+            )
+        judge: Callable[[Plan], Any] | None = None if check is None else import_named(check, "the check")
+        super().__init__({_OWN: own}, requests, Verifier(judge, simulate), start, memory)

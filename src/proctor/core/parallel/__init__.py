@@ -1,0 +1,1 @@
+"""Worker processes, distributed ranks and sharded tensors."""

@@ -1,0 +1,1 @@
+"""Running episodes of a task, with guards around the task's own code."""

@@ -1,0 +1,64 @@
+"""`exam.json` and the self-contained `report.html`."""
+
+import base64
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from proctor.core.parallel import distributed
+from proctor.core.secrets import hide_secrets
+from proctor.exam.report.figures import components_figure, curves_figure, scores_figure
+from proctor.exam.report.terminal import level_rows, rows, verdicts
+from proctor.exam.results import Exam
+from proctor.runs.atomic import write_atomically
+from proctor.runs.folder import RunFolder
+from proctor.runs.io.yaml_json import to_yaml
+from proctor.runs.journal import Alert, Journal
+from proctor.runs.metrics import read_metrics
+from proctor.runs.profile import span
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Where a run is, its exam and report if it has sat one, and what the monitor said."""
+
+    run: Path
+    exam: Exam | None = None
+    report: Path | None = None
+    alerts: Sequence[Alert] = ()
+
+
+@span("report")
+@distributed.once
+def write_report(run: RunFolder, exam: Exam, suffix: str = "", animation: bytes | None = None) -> Path:
+    """Write `exam{suffix}.json` and `report{suffix}.html` into the run, and return the page's path."""
+    write_atomically(run.path / f"exam{suffix}.json", json.dumps(exam.record(), allow_nan=False))
+    templates = Environment(
+        loader=PackageLoader("proctor.exam.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    metrics, journal = read_metrics(run.path), Journal.read(run.path)
+    curves, components = curves_figure(exam, metrics, journal), components_figure(metrics, journal)
+    page = templates.get_template("report.html.jinja").render(
+        exam=exam,
+        rows=rows(exam),
+        verdicts=verdicts(exam),
+        levels=level_rows(exam),
+        journal=journal,
+        monitored=bool(run.recipe().get("monitor") and run.recipe().get("grpo")),
+        components=components and _data_url(components),
+        scores=_data_url(scores_figure(exam)),
+        curves=curves and _data_url(curves),
+        animation=animation and _data_url(animation, "gif"),
+        recipe=to_yaml(hide_secrets(run.recipe())),
+        versions=run.manifest().get("versions", {}),
+    )
+    path = run.path / f"report{suffix}.html"
+    write_atomically(path, page)
+    return path
+
+
+def _data_url(image: bytes, kind: str = "svg+xml") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"

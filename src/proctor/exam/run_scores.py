@@ -1,0 +1,123 @@
+"""Run folders as the rows of a comparison. Runs whose recipes differ only by seed make one row."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from proctor.core.errors import InputError, nearest
+from proctor.exam.bootstrap import Scores
+from proctor.exam.results import FORMAT, Exam
+from proctor.runs.folder import RunFolder
+from proctor.runs.recipes import differences
+from proctor.runs.serialization import check_format
+
+_SET_THE_PROBLEMS = ("task", "env", "levels", "exam.seed", "exam.max_episode_steps")
+_LEAVE_THE_POLICY = ("seed", "imports", "exam")
+
+
+@dataclass(frozen=True)
+class Sitting:
+    path: Path
+    recipe: Mapping[str, Any]
+    exam: Exam
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A baseline has no `runs`."""
+
+    name: str
+    scores: Scores
+    runs: Sequence[Path] = ()
+    seeds: Sequence[int] = ()
+
+
+def sittings_in(paths: Sequence[Path]) -> list[Sitting]:
+    """Each path is a run, or a folder with runs up to two levels below."""
+    found = []
+    for path in paths:
+        below = sorted(each.parent for pattern in ("*", "*/*") for each in path.glob(f"{pattern}/run.json"))
+        found += [path] if RunFolder(path).started or not below else below
+    return [_sitting(path) for path in {path.resolve(): path for path in found}.values()]
+
+
+def variants_of(sittings: Sequence[Sitting]) -> dict[str, list[Sitting]]:
+    groups: list[list[Sitting]] = []
+    for sitting in sittings:
+        own = next(
+            (group for group in groups if not _differing(group[0], sitting, but=_LEAVE_THE_POLICY)), None
+        )
+        if own is None:
+            groups.append([sitting])
+        elif twin := next((each for each in own if each.recipe["seed"] == sitting.recipe["seed"]), None):
+            raise InputError(f"{twin.path} and {sitting.path} have the same recipe and seed; leave one out")
+        else:
+            own.append(sitting)
+    names = [_name([each.path.resolve() for each in group]) or group[0].exam.candidate for group in groups]
+    return {
+        f"{name} ({group[0].path})" if names.count(name) > 1 else name: group
+        for name, group in zip(names, groups, strict=True)
+    }
+
+
+def entrants(variants: Mapping[str, Sequence[Sitting]], measure: str) -> Iterator[Entrant]:
+    """The variants, and then the first one's baselines, on the problems that all of them sat."""
+    sittings = [each for group in variants.values() for each in group]
+    first, count = sittings[0], min(len(each.exam.levels) for each in sittings)
+    for other in sittings[1:]:
+        shared = (*_SET_THE_PROBLEMS, *(("rewards",) if measure == "reward" else ()))
+        if keys := [key for key in _differing(first, other) if _is_under(key, shared)]:
+            raise InputError(f"{first.path} and {other.path} sat different exams: they differ in {keys[0]}")
+
+    def scores(group: Sequence[Sitting], player: str | None) -> Scores:
+        sheets = [each.exam.scores.get(player or each.exam.candidate, [{}] * count)[:count] for each in group]
+        return np.array([[row.get(measure, np.nan) for row in sheet] for sheet in sheets], np.float64)
+
+    for name, unsorted in variants.items():
+        group = sorted(unsorted, key=lambda each: each.recipe["seed"])
+        if np.isnan(table := scores(group, None)).any():
+            hint = nearest(measure, set(group[0].exam.measures) - {measure})
+            raise InputError(f"{group[0].path}: '{measure}' was not measured on every problem; {hint}")
+        yield Entrant(name, table, [each.path for each in group], [each.recipe["seed"] for each in group])
+    for player in list(first.exam.scores)[1:]:
+        if not np.isnan(table := scores(next(iter(variants.values())), player)).any():
+            table = table[:1] if (table == table[0]).all() else table
+            yield Entrant(f"{player} (baseline)" if player in variants else player, table)
+
+
+def _sitting(path: Path) -> Sitting:
+    recipe, file = RunFolder(path).recipe(), path / "exam.json"
+    if not file.exists():
+        raise InputError(f"{path}: has not sat its exam; run `proctor exam {path}`, or resume it")
+    try:
+        record = json.loads(file.read_bytes())
+        found, exam = (
+            record["format"],
+            Exam(record["task"], record["scores"], record["levels"], record["success_name"]),
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file}: damaged ({error})") from None
+    check_format(file, found, FORMAT)
+    return Sitting(path, {"exam": {"seed": 0}} | recipe, exam)
+
+
+def _differing(one: Sitting, other: Sitting, but: Sequence[str] = ()) -> list[str]:
+    return [key for key in differences(one.recipe, other.recipe) if not _is_under(key, but)]
+
+
+def _is_under(key: str, sections: Sequence[str]) -> bool:
+    return any(f"{key}.".startswith(f"{section}.") for section in sections)
+
+
+def _name(paths: Sequence[Path]) -> str:
+    """What the folders' names share, less a seed's number: `dapo` for dapo-0 and dapo-1, or dapo/seed-0."""
+    shared = os.path.commonprefix([path.name for path in paths])  # noqa: RUF071 - names, not paths
+    if len(paths) > 1 or shared.startswith("seed"):
+        shared = re.sub(r"(?i)([-_. ]*seed|[-_. ]s)?[-_. =]*\d*$", "", shared)
+    return shared or (paths[0].parent.name if len({path.parent for path in paths}) == 1 else "")

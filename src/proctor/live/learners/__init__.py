@@ -1,0 +1,1 @@
+"""The learners behind a Decider: contextual bandits, agents and fixed policies."""

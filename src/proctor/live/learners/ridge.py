@@ -1,0 +1,185 @@
+"""Each action's reward as a linear function of the context, learned one outcome at a time.
+
+It is a Kalman filter on the weights. Numbers and categories have a full covariance, so that with them alone
+it equals ridge regression on all the outcomes. Words, of which there are too many, have only variances.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proctor.live.values.features import BUCKETS, Features, bucket
+
+Array = NDArray[Any]
+MAX_NUMBERS, MAX_CATEGORIES = 512, 64
+"""Columns with a full covariance. Later categories and numbers are hashed, as words are."""
+_BIAS_VARIANCE, _WORD_VARIANCE = 4.0, 0.12
+
+
+class Row(NamedTuple):
+    """`terms` are places among the hashed weights, and `values` are what those weights are multiplied by."""
+
+    dense: Array
+    terms: Array
+    values: Array
+
+
+class _Layout(NamedTuple):
+    """Where some named numbers go. Those at the places `hashed` have no column, and go to `buckets`."""
+
+    key: object
+    columns: Array
+    hashed: Array
+    buckets: Array
+
+
+_NO_PLACES = np.zeros(0, np.int64)
+_NO_LAYOUT = _Layout(None, _NO_PLACES, _NO_PLACES, _NO_PLACES)
+
+
+class Regression:
+    """Weights have a last axis of two: the fit to the rewards, and the fit to a constant one. Together they
+    give the fit that shrinks towards any level, which need not be known while learning."""
+
+    def __init__(self) -> None:
+        self._last = _NO_LAYOUT
+        self.columns: dict[str, int] = {}
+        self.categories = 0
+        self.weights, self.covariance = np.zeros((0, 1, 2)), np.zeros((0, 1, 1))
+        self.words: dict[int, Array] = {}
+        """By action, [BUCKETS, 3]: the two weights, and how far the variance has fallen."""
+
+    def add_actions(self, count: int) -> None:
+        """So that there are `count` in all."""
+        new, width = count - len(self.weights), 1 + len(self.columns)
+        if new > 0:
+            self.weights = np.concatenate([self.weights, np.zeros((new, width, 2))])
+            self.covariance = np.concatenate([self.covariance, np.tile(_prior(width), (new, 1, 1))])
+
+    def row(self, features: Features, *, learning: bool = False) -> Row:
+        """Only `learning` gives new names their columns."""
+        if learning:
+            self._widen(features)
+        dense, terms = np.zeros(1 + len(self.columns)), list(features.terms)
+        layout = self._layout(features.names)
+        # A number that has no column lands on the constant's, which is set afterwards.
+        dense[layout.columns] = features.numbers
+        dense[0] = 1
+        for name in features.categories:
+            if column := self.columns.get(f"={name}"):
+                dense[column] = 1
+            elif self.categories == MAX_CATEGORIES:
+                terms.append(bucket(name))
+        places = np.unique(terms) if terms else _NO_PLACES
+        values = np.full(len(places), max(1, len(places)) ** -0.5)
+        if len(layout.hashed):
+            # The scale gives a hashed number the same prior as one with a column.
+            numbers = features.numbers[layout.hashed] / _WORD_VARIANCE**0.5
+            places, inverse = np.unique(np.concatenate([places, layout.buckets]), return_inverse=True)
+            values = np.bincount(inverse, np.concatenate([values, numbers]))
+        return Row(dense, places, values)
+
+    def means(self, row: Row, level: float) -> Array:
+        """Predict each action's reward, shrunk towards `level`."""
+        fits = row.dense @ self.weights
+        for action, table in self.words.items() if len(row.terms) else ():
+            fits[action] += row.values @ table[row.terms, :2]
+        return np.asarray(fits[:, 0] + level * (1 - fits[:, 1]))
+
+    def variances(self, row: Row) -> Array:
+        """Return the variances of those predictions, as multiples of the noise's."""
+        variances = (self.covariance @ row.dense) @ row.dense
+        if len(row.terms):
+            squares = row.values**2
+            variances += _WORD_VARIANCE * squares.sum()
+            for action, table in self.words.items():
+                variances[action] -= squares @ table[row.terms, 2]
+        return np.asarray(variances.clip(0))
+
+    def learn(self, row: Row, action: int, reward: float, level: float) -> tuple[float, float]:
+        """Learn an outcome. Return the prediction's error, and its variance as a multiple of the noise's."""
+        weights = self.weights[action]
+        gain = self.covariance[action] @ row.dense
+        errors = np.array([reward, 1]) - row.dense @ weights
+        total = 1 + gain @ row.dense
+        if len(row.terms):
+            if action not in self.words:
+                self.words[action] = np.zeros((BUCKETS, 3), np.float32)
+            own = self.words[action][row.terms]
+            spread = row.values * (_WORD_VARIANCE - own[:, 2])
+            errors = errors - row.values @ own[:, :2]
+            total = total + row.values @ spread
+            self.words[action][row.terms] = (
+                own + np.column_stack([np.outer(spread, errors), spread**2]) / total
+            )
+        weights += gain[:, None] * (errors / total)
+        scaled = gain / total**0.5
+        self.covariance[action] -= scaled[:, None] * scaled
+        return float(errors[0] - level * errors[1]), float(total)
+
+    def amend(self, row: Row, action: int, change: float) -> None:
+        """Add `change` to a reward that was learned earlier. Without hashed terms, the result is exact."""
+        gain = self.covariance[action] @ row.dense
+        if len(row.terms) and action in self.words:
+            spread = row.values * (_WORD_VARIANCE - self.words[action][row.terms, 2])
+            # The prediction for this row must not move further than the reward did.
+            change /= max(1.0, gain @ row.dense + spread @ row.values)
+            self.words[action][row.terms, 0] += spread * change
+        self.weights[action, :, 0] += gain * change
+
+    def doubt(self, actions: int | slice) -> None:
+        """Keep the weights, but be as unsure of them as at the start."""
+        self.covariance[actions] = _prior(1 + len(self.columns))
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        arrays = {"weights": self.weights, "covariance": self.covariance}
+        for action, table in self.words.items():
+            used = np.flatnonzero(table[:, 2])
+            arrays |= {f"terms {action}": used, f"words {action}": table[used]}
+        return {
+            "columns": list(self.columns),
+            "categories": self.categories,
+            "worded": list(self.words),
+        }, arrays
+
+    def restore(self, state: dict[str, Any], arrays: dict[str, Array]) -> None:
+        self.columns = {name: at for at, name in enumerate(state["columns"], start=1)}
+        self.categories, self.words, self._last = state["categories"], {}, _NO_LAYOUT
+        self.weights, self.covariance = arrays["weights"].copy(), arrays["covariance"].copy()
+        for action in state["worded"]:
+            self.words[action] = np.zeros((BUCKETS, 3), np.float32)
+            self.words[action][arrays[f"terms {action}"]] = arrays[f"words {action}"]
+
+    def _layout(self, names: tuple[str, ...]) -> _Layout:
+        if self._last.key != (key := (names, len(self.columns))):
+            columns = np.array([self.columns.get(name, 0) for name in names], int)
+            hashed = np.flatnonzero(columns == 0) if self._numbers_full else _NO_PLACES
+            buckets = np.array([bucket(f"#{names[at]}") for at in hashed], np.int64)
+            self._last = _Layout(key, columns, hashed, buckets)
+        return self._last
+
+    @property
+    def _numbers_full(self) -> bool:
+        return len(self.columns) - self.categories >= MAX_NUMBERS
+
+    def _widen(self, features: Features) -> None:
+        before = len(self.columns)
+        if not features.categories and (self._numbers_full or self._layout(features.names).columns.all()):
+            return
+        numbers = [name for name in features.names if name not in self.columns]
+        names = [
+            name for each in dict.fromkeys(features.categories) if (name := f"={each}") not in self.columns
+        ]
+        names = names[: MAX_CATEGORIES - self.categories]
+        for name in [*numbers[: MAX_NUMBERS - before + self.categories], *names]:
+            self.columns[name] = len(self.columns) + 1
+        self.categories += len(names)
+        if new := len(self.columns) - before:
+            wider = np.tile(_prior(1 + len(self.columns)), (len(self.weights), 1, 1))
+            wider[:, :-new, :-new] = self.covariance
+            self.weights, self.covariance = np.pad(self.weights, ((0, 0), (0, new), (0, 0))), wider
+
+
+def _prior(width: int) -> Array:
+    return np.diag([_BIAS_VARIANCE, *[1.0] * (width - 1)])

@@ -1,0 +1,1 @@
+"""The decision log, and the joining of rewards to decisions."""

@@ -1,0 +1,283 @@
+"""What a store's events add up to, the learner apart: the actions, the stage and its evidence."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+from pydantic import BaseModel, model_validator
+
+from proctor.core.errors import InputError
+from proctor.live.arguments import Arguments
+from proctor.live.deployment.canary_test import Rules, Trial
+from proctor.live.log.joining import Cursor, Joined, RewardHistory, Window
+from proctor.live.log.store import Event, Store
+from proctor.live.values.outliers import RewardClip
+from proctor.live.values.records import STAGES, Outcome, Stage
+
+_WATCH = 50_000
+_SHORTEST_SILENCE = 600.0
+"""Seconds for which the rollout's test waits, at the least, before it takes silence for a failure."""
+_FEWEST_SINCE = 1000
+"""Or this many decisions, where both arms' rewards have always come within a quarter as many."""
+
+
+class Ledger(BaseModel):
+    """`actions` only grows, so that a place in it always means the same action. Each is as JSON."""
+
+    seq: int = 0
+    learner: str | None = None
+    actions: list[str] = []
+    retired: set[str] = set()
+    declared: Arguments = Arguments()
+    rules: Rules = Rules()
+    stage: Stage = "off"
+    share: float = 0.0
+    """The learner's share of the decisions."""
+    epoch: int = 0
+    reason: str = ""
+    rewards: int = 0
+    unlogged_fallbacks: int = 0
+    history: RewardHistory = RewardHistory()
+    learned: Cursor = Cursor()
+    """The learner and the error guard take decisions soon, because a late reward can correct them."""
+    tested: Cursor = Cursor()
+    """The test waits longer, because a change of stage cannot be corrected."""
+    trial: Trial = Trial()
+    """This stage's comparison, on the decisions that got a reward."""
+    with_silence: Trial = Trial()
+    """The same comparison, with a reward assumed for those that got none."""
+    clip: RewardClip = RewardClip()
+
+    @model_validator(mode="after")
+    def _migrate_format_1(self) -> Self:
+        if "with_silence" not in self.model_fields_set:
+            self.with_silence = self.trial.model_copy(deep=True)
+            self.history.copied = self.rewards
+        return self
+
+    @property
+    def active(self) -> list[str]:
+        return [action for action in self.actions if action not in self.retired]
+
+    @property
+    def silence(self) -> float | None:
+        """The reward of a decision that gets none, or None if such a decision says nothing."""
+        if self.declared.stated_silence is not None or self.declared.missing_reward == "ignore":
+            return self.declared.stated_silence
+        return 0.0 if self.history.only_successes else None
+
+    def apply(self, event: Event, store: Store, learn: Callable[[Joined], None]) -> None:
+        """Take in the next event, and pass `learn` each outcome that it makes ready."""
+        self.seq, content = event
+        stated = self.declared.stated_silence is not None
+        if isinstance(content, Outcome):
+            self.rewards += 1
+            self.history.add(content)
+            if ready := self.learned.receive(content, in_episodes=stated):
+                self._count_error(ready)
+                learn(ready)
+            if ready := self.tested.receive(content, in_episodes=stated):
+                self._weigh(ready)
+        elif "join" in content:
+            learned, tested = content["join"]
+            silence = self.silence if self.silence_is_known else None
+            for ready in self.learned.advance(store, learned, self.seq, silence, in_episodes=stated):
+                self._count_error(ready)
+                learn(ready)
+            silence = self.declared.stated_silence or 0.0
+            for ready in self.tested.advance(store, tested, self.seq, silence, in_episodes=stated):
+                self._weigh(ready)
+        else:
+            self._change(content)
+
+    def windows(self) -> tuple[Window, Window]:
+        """Return how long the learner and the test wait for a decision's reward."""
+        declared = self.declared
+        slowest = 2 * max(self.history.delays, default=0.0)
+        shortest = 1.0 if self.silence is None else _SHORTEST_SILENCE
+        seconds = max(shortest, slowest) if declared.patience is None else declared.patience
+        if not self.silence_is_known:
+            seconds = math.inf
+        seconds = min(seconds, math.inf if declared.retention is None else declared.retention)
+        lags_known = self.silence_is_known and self.history.lags
+        soon = Window(self.history.usual_lag if lags_known else math.inf, seconds)
+        if self.silence is None:
+            return soon, soon
+        prompt = declared.patience is None and self.history.has_both_arms
+        longest_lag = max(self.history.lags, default=0)
+        patient = Window(max(_FEWEST_SINCE, 4 * longest_lag) if prompt else math.inf, seconds)
+        # Only a bandit can unlearn a reward that was wrongly assumed.
+        return soon if self.learner == "bandit" else patient, patient
+
+    def join_due(self, store: Store) -> dict[str, Any] | None:
+        """Return the event that passes the decisions that have their reward or have waited long enough."""
+        reached = [self.learned.number, self.tested.number]
+        due = [
+            store.last_settled(number, window.decisions, time.time() - window.seconds)
+            for number, window in zip(reached, self.windows(), strict=True)
+        ]
+        return {"join": due} if due != reached else None
+
+    def due(self) -> dict[str, Any] | None:
+        """Return the change of stage that the evidence calls for."""
+        if not (self.share and self.rules.automatic and self.declared.control):
+            return None
+        match self.trial.error_verdict(self.rules) or self._deciding_trial.verdict(self.rules):
+            case ("worse", reason):
+                return self.move("shadow", f"rolled back: {reason}")
+            case ("better", reason) if self.stage == "canary" and not self._doubt():
+                return self.move("full", f"promoted: {reason}") | {"share": 1 - self.rules.holdout}
+        return None
+
+    def move(self, stage: Stage, reason: str) -> dict[str, Any]:
+        return {
+            "stage": stage,
+            "share": {"canary": self.rules.canary, "full": 1.0}.get(stage, 0.0),
+            "reason": reason,
+        }
+
+    def by_hand(self, upwards: bool, stage: Stage | None) -> dict[str, Any]:
+        """Return the move one stage up, or down to shadow and from there to off, unless `stage` is named."""
+        at = STAGES.index(self.stage)
+        stage = stage or STAGES[min(at + 1, 3) if upwards else max(0, min(at - 1, 1))]
+        if stage not in STAGES or (STAGES.index(stage) < at if upwards else STAGES.index(stage) > at):
+            raise InputError(f"cannot {'promote' if upwards else 'roll back'} from {self.stage} to {stage}")
+        if stage != "full" and not self.declared.control:
+            raise InputError("this decider has no default to fall back on; give it one")
+        return self.move(stage, "promoted by hand" if upwards else "rolled back by hand")
+
+    def status(self, store: Store) -> dict[str, Any]:
+        trial = self._deciding_trial
+        arms = {
+            name: {
+                "episodes": int(trial.arm(name).n),
+                "mean": trial.mean(name),
+                "recent_errors": sum(self.trial.arm(name).errors),
+            }
+            for name in ("learner", "control")
+        }
+        decisions = store.newest()
+        lead = trial.lead(self.rules.alpha)
+        answered_lead = self.trial.lead(self.rules.alpha)
+        looks_better = any(each and each[0] > 0 for each in (lead, answered_lead))
+        doubt = self._doubt() if self.stage == "canary" and looks_better else None
+        return {
+            **self.model_dump(include={"stage", "share", "learner", "rewards"}),
+            "reason": f"not promoted: {doubt}" if doubt else self.reason,
+            "decisions": decisions,
+            "unanswered": decisions - self.rewards,
+            "waiting": decisions - self.tested.number,
+            "silence": self.silence_explained(),
+            "fallbacks": store.fallbacks() + self.unlogged_fallbacks,
+            "actions": list(map(json.loads, self.active)),
+            "arms": arms,
+            "lead": lead,
+        }
+
+    def silence_explained(self) -> str:
+        """Say what becomes of a decision that gets no reward, and why."""
+        if not self.silence_is_known:
+            return "waits, until there have been enough rewards to tell whether failures are reported"
+        if self.silence is None:
+            return "is left out" + (
+                "" if self.declared.missing_reward == "ignore" else ", as failures are reported"
+            )
+        why = "" if self.declared.stated_silence is not None else ", as only successes are reported"
+        window = self.windows()[1]
+        sooner = f" or {window.decisions:,.0f} decisions" if math.isfinite(window.decisions) else ""
+        return f"counts as {self.silence:g} after {window.seconds:,.4g} seconds{sooner}{why}"
+
+    def mean(self, arm: str) -> float | None:
+        return self._deciding_trial.mean(arm)
+
+    @property
+    def silence_is_known(self) -> bool:
+        declared = self.declared
+        return (
+            declared.stated_silence is not None
+            or declared.missing_reward == "ignore"
+            or self.history.is_clear
+        )
+
+    @property
+    def _deciding_trial(self) -> Trial:
+        return self.trial if self.silence is None else self.with_silence
+
+    def _doubt(self) -> str | None:
+        """Return the reason why a lead cannot be trusted: another reading of the log would take it away."""
+        trial = self._deciding_trial
+        cure = "say what silence means, with missing_reward=0 or missing_reward='ignore'"
+        if self.declared.stated_silence is None and self.declared.missing_reward != "ignore":
+            if self.silence is not None and self.history.successes_vary:
+                answered = self.trial.lead(alpha=0.5)
+                lead = trial.lead(self.rules.alpha)
+                if answered is None or answered[1] < 0 or (lead and lead[0] <= 0):
+                    return f"the lead depends on whether a decision with no reward is a failure; {cure}"
+            elif self.silence is None and self._worst_case_mean("learner") <= self._worst_case_mean(
+                "control"
+            ):
+                return f"the learner leads only if its unanswered decisions were no failures; {cure}"
+        if (trial.mean("learner") or 0) <= (trial.mean("control") or 0):
+            return "the learner leads only if a few extreme rewards are discounted"
+        return None
+
+    def _worst_case_mean(self, arm: str) -> float:
+        """Return an arm's mean, had each unanswered decision got the lowest reward that was ever reported."""
+        answered = self.trial.arm(arm).n / max(1, self.with_silence.arm(arm).n)
+        return answered * (self.trial.mean(arm) or 0) + (1 - answered) * (self.history.lowest or 0)
+
+    def _change(self, change: dict[str, Any]) -> None:
+        self.actions += [each for each in change.get("add", ()) if each not in self.actions]
+        self.retired = (self.retired - set(change.get("add", ()))) | set(change.get("retire", ()))
+        if "declared" in change:
+            self.declared = Arguments(**self.declared.model_dump() | change["declared"])
+        if "rules" in change:
+            self.rules = Rules(**change["rules"])
+        self.unlogged_fallbacks += change.get("fallbacks", 0)
+        if change.get("failed") == self.epoch:
+            self.trial.count_error("learner", failed=True)
+        if "stage" in change:
+            self.stage = change["stage"]
+            self.share = change["share"]
+            self.reason = change["reason"]
+            self.epoch += 1
+            self._restart_trials()
+
+    def _count_error(self, ready: Joined) -> None:
+        outcome = ready.outcome
+        if outcome.epoch == self.epoch and (ready.replaces is None or outcome.error):
+            self.trial.count_error(outcome.arm, outcome.error)
+
+    def _weigh(self, ready: Joined) -> None:
+        outcome = ready.outcome
+        if outcome.epoch != self.epoch or outcome.estimated:
+            return
+        clipped = self.clip.clip(outcome.reward)
+        # A long good record must not hide a learner that has gone bad since.
+        stale = self.stage == "full" and self.with_silence.learner.n >= _WATCH
+        if self.clip.was_misled() or (stale and self._deciding_trial.learner.n >= _WATCH):
+            self._restart_trials()
+        excess = outcome.reward - clipped
+        if not outcome.silent:
+            self.trial.add(outcome.arm, outcome.cohort, clipped, outcome.done, excess)
+        if ready.replaces is None:
+            self.with_silence.add(outcome.arm, outcome.cohort, clipped, outcome.done, excess)
+        else:
+            self.with_silence.amend(outcome.arm, outcome.cohort, ready.replaces, clipped, excess)
+
+    def _restart_trials(self) -> None:
+        self.trial = Trial()
+        self.with_silence = Trial()
+
+
+def read_ledger(store: Store, *, joined: bool = False) -> Ledger:
+    """Add up a store's events. With `joined`, also pass the decisions whose window has ended since."""
+    _, kept, _ = store.snapshot()
+    ledger = Ledger.model_validate_json(kept) if kept else Ledger()
+    for event in store.events(ledger.seq):
+        ledger.apply(event, store, lambda ready: None)
+    if joined and (join := ledger.join_due(store)):
+        ledger.apply(Event(ledger.seq + 1, join), store, lambda ready: None)
+    return ledger

@@ -1,0 +1,198 @@
+"""Training, examining and loading, for either kind of recipe: a task's or an agent's."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from proctor.agents.saving import load_agent
+from proctor.core.errors import InputError
+from proctor.core.imports import search_also
+from proctor.core.lazy import require
+from proctor.core.parallel.distributed import WORLD, joined
+from proctor.core.parallel.pool import Pool, processes
+from proctor.core.policy import Policy
+from proctor.core.text import LanguageModel
+from proctor.exam.report.html import Outcome
+from proctor.pipeline import agent_stage as agents
+from proctor.pipeline import stages as tasks
+from proctor.pipeline.recipe import resolve
+from proctor.runs.atomic import unused
+from proctor.runs.folder import RunFolder, default_folder
+from proctor.runs.journal import Alert
+from proctor.runs.profile import Profile
+from proctor.runs.recipes import find_recipe, read_recipe
+from proctor.runs.ui.terminal import note
+
+AnyRecipe = str | Path | Mapping[str, Any]
+
+
+class Given(NamedTuple):
+    """A recipe's content, a name for its runs, what messages call it, and the folder of its file."""
+
+    data: Mapping[str, Any]
+    name: str
+    source: str
+    folder: Path | None
+
+
+def open_recipe(recipe: AnyRecipe) -> Given:
+    if isinstance(recipe, Mapping):
+        return Given(recipe, "run", "the recipe", None)
+    path = find_recipe(recipe)
+    return Given(read_recipe(path), path.stem, str(recipe), path.parent if path == Path(recipe) else None)
+
+
+def train(
+    recipe: AnyRecipe,
+    out: str | Path | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    new_code: bool = False,
+    only: str | None = None,
+    debug: bool = False,
+    device: str = "auto",
+    workers: int = 1,
+    on_alert: Callable[[Alert], object] | None = None,
+    ray: str | None = None,
+    ranks: int | None = None,
+    shard: bool = False,
+    profile: bool = False,
+) -> Outcome:
+    """Run a recipe: a built-in name, a YAML file, or the same content as a dict.
+
+    `overrides` maps dotted keys to values. `workers` are the processes that play a task's episodes; with
+    more than one, a script needs the usual `if __name__ == "__main__"` guard. `on_alert` gets each of the
+    monitor's alerts as it is raised. `only` runs one stage of a task's recipe, after those that `out` holds.
+
+    A resume is refused if the verifier's code has changed, unless `new_code` is set.
+
+    `ray` is the address of a cluster to play on or, with `ranks`, to learn on in that many processes.
+    `shard` splits a language model among the ranks. `profile` reports each stage's time and memory.
+    """
+    data, name, source, folder = open_recipe(recipe)
+    data = {key: value for key, value in data.items() if key != "ladder"}
+    if ranks is not None and (ray is None or ranks < 1):
+        raise InputError("--ranks goes with --ray; on your own machines, start the command with torchrun")
+    with joined():
+        run = RunFolder(default_folder(name, resume=resume or bool(only)) if out is None else Path(out))
+        if "agent" in data:
+            if only is not None:
+                raise InputError(
+                    f"--only is for a task's recipe; {source} names an agent, which has no stages"
+                )
+            _alone(ray, several=bool(ranks or shard))
+            with _profiled(run, profile):
+                return agents.train(
+                    data,
+                    overrides or {},
+                    source,
+                    folder,
+                    run,
+                    resume=resume,
+                    new_code=new_code,
+                    debug=debug,
+                    device=device,
+                )
+        plan, resume = (
+            resolve(data, overrides or {}, source, folder, debug=debug),
+            run.started if only else resume,
+        )
+        if ray and plan.recipe.model and not ranks:
+            note(
+                "warning: a language model plays where it learns, so without --ranks the cluster is not used"
+            )
+        with pools(workers, ray, plan.recipe.imports) as pool:
+            means = tasks.Means(_speaker, device, partial(processes, 1) if ranks else pool, shard)
+
+            def work() -> Outcome:
+                search_also(plan.recipe.imports)
+                with joined(), _profiled(run, profile):
+                    return tasks.train(
+                        plan, run, means, resume=resume, new_code=new_code, only=only, on_alert=on_alert
+                    )
+
+            if not ranks:
+                return work()
+            from proctor.cluster.ranks import on_ranks
+
+            return on_ranks(work, ranks, device, run.path.parent)
+
+
+def examine(
+    run: str | Path,
+    episodes: int | None = None,
+    *,
+    device: str = "auto",
+    workers: int = 1,
+    ray: str | None = None,
+    shard: bool = False,
+) -> Outcome:
+    """Sit a run's exam again. One of another size is written beside the first, as `exam-N.json`."""
+    folder = RunFolder(Path(run))
+    with joined():
+        if "agent" in folder.recipe():
+            _alone(ray, several=shard)
+            return agents.examine(folder, episodes, device)
+        with pools(workers, ray, tasks.stored(folder).recipe.imports) as pool:
+            return tasks.examine(folder, episodes, tasks.Means(_speaker, device, pool, shard))
+
+
+def load(
+    run: str | Path, env: Any = None, *, device: str = "auto", network: Any = None, best: bool = True
+) -> Any:
+    """What a run trained, ready to `act`. Code that the run's recipe names, such as its task, is imported.
+
+    An agent comes back whole, and can `learn` on: in `env` if its own had no id, and exactly where it
+    stopped with `best=False`. It needs `network` again if it was given one as an object.
+    """
+    folder = RunFolder.holding(Path(run))
+    if "agent" in folder.recipe():
+        return load_agent(Path(run), env, device=device, network=network, best=best)
+    if env is not None or network is not None or not best or folder.path != Path(run):
+        raise InputError(
+            f"{run}: trained a task's policy, and env, network, best and a file's path are for agents"
+        )
+    return tasks.load(folder, tasks.Means(_speaker, device))
+
+
+@contextmanager
+def pools(workers: int, ray: str | None, imports: Path | None) -> Iterator[Callable[[], Pool | None]]:
+    """What makes a pool: of the cluster's CPUs, or of local processes."""
+    if ray is None:
+        yield partial(processes, workers)
+        return
+    require("ray", "--ray", "ray")
+    from proctor.cluster.pool import RayPool, connected
+
+    with connected(ray, imports):
+        yield RayPool
+
+
+def _alone(ray: str | None, *, several: bool) -> None:
+    if several or WORLD.size > 1:
+        raise InputError(
+            "ranks are for a task's recipe; an agent learns in one process, or A3C in its workers"
+        )
+    if ray:
+        note("warning: an agent steps its own environments, so only `ablate` uses the cluster for it")
+
+
+@contextmanager
+def _profiled(run: RunFolder, wanted: bool) -> Iterator[None]:
+    if not wanted or WORLD.rank:
+        yield
+        return
+    with (profile := Profile()).recording():
+        yield
+    profile.write(unused(run.path, "profile", ".json"))
+    note(f"\n{profile}\n")
+
+
+def _speaker(model: LanguageModel) -> Policy:
+    require("lm", "a language model", "transformers", "peft")
+    from proctor.lm.policy import LanguagePolicy
+
+    return LanguagePolicy(model)

@@ -1,0 +1,1 @@
+"""Terminal output, shared command-line options and the style of plots."""

@@ -1,0 +1,1 @@
+"""Building a task with its policy, in this process or in workers."""

@@ -1,0 +1,84 @@
+"""A task together with the networks that are being trained on it."""
+
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from proctor.core.errors import InputError
+from proctor.core.nets.device import seeded
+from proctor.core.policy import NetworkPolicy, Policy
+from proctor.core.rollouts.guard import draw, fresh_copy
+from proctor.core.splits import tickets
+from proctor.core.text import Replies
+from proctor.runtime.task_registry import TaskSpec
+from proctor.runtime.text_task import Spoken
+
+Weights: TypeAlias = Mapping[str, NDArray[Any]]
+_RESERVED = ("demonstrations", "cloning", "grpo", "exam")
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """Enough to build the same trainee in another process. `speaker` makes its language model, if any."""
+
+    spec: TaskSpec
+    seed: int
+    rewards: Mapping[str, float] = field(default_factory=dict)
+    speaker: Callable[[], Policy] | None = None
+    step_timeout: float | None = None
+
+
+class Trainee:
+    """Each process has one. Built from the same blueprint, they start with the same weights."""
+
+    policy: Policy
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.blueprint, self.spec, self.seed = blueprint, blueprint.spec, blueprint.seed
+        with seeded(self.seed, "weights"):
+            self.task = task = self.spec.kind(**self.spec.settings)
+            self.stages = {stage.name: stage for stage in task.stages()}
+            if blueprint.step_timeout:
+                task.step_timeout = blueprint.step_timeout
+            (first,) = tickets("train", task.levels, 1, "spaces")
+            with closing(task.env(fresh_copy(task, first, draw(task, first)))) as env:
+                self.actions = env.action_space
+            if blueprint.speaker is None:
+                if isinstance(self.actions, Replies):
+                    raise InputError(
+                        f"{self.spec.name} is played in words; name a language model under 'model'"
+                    )
+                self.policy = NetworkPolicy(env.observation_space, self.actions, task.network())
+            else:
+                self._put_into_words()
+                self.policy = blueprint.speaker()
+        self.unknown_rewards = blueprint.rewards.keys() - self.task.weights.keys()
+        """The recipe's weights for components that the task does not declare."""
+        self.task.weights = {**self.task.weights, **blueprint.rewards}
+        for name in self.stages:
+            if name in _RESERVED or not name.isidentifier():
+                raise InputError(f"a task's own stage cannot be called '{name}'")
+        self.networks = nn.ModuleList(
+            [self.policy, *(stage.network for stage in self.stages.values())]
+        ).eval()
+
+    def _put_into_words(self) -> None:
+        if isinstance(self.actions, Replies):
+            return
+        if (view := self.task.text()) is None:
+            raise InputError(f"{self.spec.name} has no text(), so a language model cannot play it")
+        self.task, self.actions = Spoken(self.task, view, self.actions), Replies()
+
+
+def weights_of(network: nn.Module) -> Weights:
+    """A copy as arrays, which cross to another process without torch's shared memory."""
+    return {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
+
+
+def set_weights(network: nn.Module, weights: Weights) -> None:
+    network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})

@@ -1,0 +1,106 @@
+"""Steers reinforcement learning by its curriculum and its monitor, and saves both with each checkpoint."""
+
+from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
+
+from proctor.core.episode import Group
+from proctor.core.errors import InputError, nearest
+from proctor.core.splits import Mix
+from proctor.runs.checkpoints import Checkpoints
+from proctor.runs.journal import Journal
+from proctor.runs.ui.terminal import note
+from proctor.training.context import Context
+from proctor.training.control.curriculum import Curriculum, Phase
+from proctor.training.control.monitor import Monitor, Monitoring, Watch, announce
+from proctor.training.control.step_stats import tally
+
+
+class Supervisor:
+    def __init__(
+        self,
+        context: Context,
+        checkpoints: Checkpoints,
+        phases: Sequence[Phase] | None,
+        monitoring: Monitoring | None,
+    ) -> None:
+        self.context, self.checkpoints = context, checkpoints
+        self.responses = monitoring.responses if monitoring else {}
+        self.journal = Journal.model_validate(
+            checkpoints.extras.get("journal") or Journal.read(context.run.path)
+        )
+        self.watch = Watch.model_validate(checkpoints.extras.get("watch", {}))
+        for alert in self.journal.alerts:
+            # A resume may change the response, to go on.
+            if alert.response == "stop" and self.responses.get(alert.name) not in ("stop", "rollback"):
+                alert.response, alert.action = "warn", "Training stopped, and was resumed."
+        self.curriculum = Curriculum(phases, self.journal.curriculum) if phases else None
+        costs = context.trainee.task.costs
+        self.monitor = monitoring and Monitor(monitoring, self.watch, costs, self.curriculum, checkpoints)
+        self.intervened = self._alerted = False
+        """Whether this step's alerts changed the training, so that it needs validating."""
+        if checkpoints.extras:
+            self.journal.write(context.run.path)
+
+    @property
+    def levels(self) -> Mix:
+        return self.curriculum.phase.levels if self.curriculum else self.context.levels
+
+    @property
+    def factors(self) -> Mapping[str, float]:
+        return self.watch.factors
+
+    @property
+    def caution(self) -> float:
+        """The factor on the learning rate."""
+        return 0.5**self.watch.rollbacks
+
+    @property
+    def survives_divergence(self) -> bool:
+        return self.responses.get("exploding_gradients") in ("rollback", "stop")
+
+    def review(
+        self, step: int, groups: Sequence[Group], scores: Mapping[str, float], figures: Mapping[str, float]
+    ) -> None:
+        if step == 1:
+            self._check_reward_names(scores)
+        alerts = self.monitor.review(tally(step, groups, scores, figures), groups) if self.monitor else []
+        self.journal.alerts += alerts
+        self._alerted, self.intervened = bool(alerts), any(alert.response != "warn" for alert in alerts)
+        for alert in alerts:
+            announce(alert, self.context.on_alert)
+
+    def follow_curriculum(
+        self, step: int, validate: Callable[[Mix], Mapping[str, float]] | None
+    ) -> dict[str, float]:
+        """Move on if the stage is over, and return what to log of it. `validate` is given when due."""
+        curriculum = self.curriculum
+        if curriculum is None or step < curriculum.spans[-1].first_step:
+            return {}
+        span, gate, figures = (
+            curriculum.spans[-1],
+            curriculum.phase.until,
+            {"phase": float(len(curriculum.spans))},
+        )
+        scores = validate(curriculum.phase.levels) if validate and gate else None
+        if curriculum.review(step, scores) and self.monitor:
+            self.monitor.new_stage()
+        return figures | ({} if scores is None else {"validation/gate": span.scores[-1]})
+
+    def save(self, step: int, score: float | None, *, due: bool) -> None:
+        if self.monitor:
+            self.monitor.mark(step)
+        if due or score is not None or self._alerted:
+            extras = {"journal": self.journal.model_dump(), "watch": self.watch.model_dump()}
+            self.checkpoints.save(step, score, extras)
+            self.checkpoints.keep_marks(self.watch.marks)
+            self.journal.write(self.context.run.path)
+
+    def _check_reward_names(self, scores: Mapping[str, float]) -> None:
+        """Stop for a weight that is plainly misspelt. Any other may be for a component that is seldom
+        paid."""
+        paid = [name.removeprefix("reward/") for name in scores if name.startswith("reward/")]
+        for name in sorted(self.context.trainee.unknown_rewards - {*paid, *scores}):
+            message = f"rewards: no episode has had a component '{name}'; {nearest(name, paid)}"
+            if not paid or get_close_matches(name.lower(), map(str.lower, paid), cutoff=0.75):
+                raise InputError(f"{message}\nIf it is only seldom paid, name it in the task's `weights`.")
+            note(f"warning: {message}")

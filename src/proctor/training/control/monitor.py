@@ -1,0 +1,161 @@
+"""The gaming monitor: it runs the checks after each step, and answers each alert as the recipe says."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Self
+
+from pydantic import BaseModel, Field, NonNegativeInt, model_validator
+
+from proctor.core.episode import Group
+from proctor.core.errors import nearest
+from proctor.core.settings import Settings
+from proctor.runs.checkpoints import Checkpoints
+from proctor.runs.journal import Alert, Response
+from proctor.runs.ui.terminal import note
+from proctor.training.control.checks import AT_ONCE, OVER_A_WINDOW, Finding, History, Limits
+from proctor.training.control.curriculum import Curriculum
+from proctor.training.control.step_stats import Tally, samples
+
+GAMEABLE = "gameable_reward"
+_ALERTS = (GAMEABLE, *(check.__name__ for check in (*AT_ONCE, *OVER_A_WINDOW)))
+_ABOUT_A_COMPONENT = ("dominant_component", "always_hit", "metric_falling")
+_WINDOWS_KEPT, _MARKS_KEPT = 20, 5
+
+
+class Monitoring(Settings):
+    window: int = Field(default=10, ge=3, le=1000)
+    """The steps over which a symptom has to hold."""
+    probe_problems: NonNegativeInt = 48
+    """For the probe before training."""
+    responses: dict[str, Response] = Field(default_factory=dict)
+    """By alert. The default is to warn, and to leave a stage of the curriculum that is solved."""
+    reweight_by: float = Field(default=0.5, ge=0, lt=1)
+    """The factor of the response `reweight`."""
+    max_rollbacks: NonNegativeInt = 3
+    """One more stops the run."""
+    ignore_metrics: list[str] = Field(default_factory=list)
+    """Those that may fall without an alert."""
+    limits: Limits = Limits()
+    """The alerts' thresholds."""
+
+    @model_validator(mode="after")
+    def _responses_fit(self) -> Self:
+        for name, response in self.responses.items():
+            if name not in _ALERTS:
+                raise ValueError(f"has no alert '{name}'; {nearest(name, _ALERTS)}")
+            if name == GAMEABLE and response not in ("ignore", "warn", "stop"):
+                raise ValueError(f"raises {name} before training, so it can only ignore, warn or stop")
+            if response == "reweight" and name not in _ABOUT_A_COMPONENT:
+                raise ValueError(f"can reweight only on {', '.join(_ABOUT_A_COMPONENT)}")
+        return self
+
+
+class Watch(BaseModel):
+    """The monitor's state, which is part of each checkpoint."""
+
+    steps: list[Tally] = []
+    raised: list[tuple[str, str | None]] = []
+    """A warning is given once in a stage for each component to blame, however many metrics it harms."""
+    factors: dict[str, float] = {}
+    """On reward components, from reweighting."""
+    marks: list[int] = []
+    """The steps whose checkpoints can be rolled back to."""
+    rollbacks: int = 0
+
+
+class Monitor:
+    def __init__(
+        self,
+        settings: Monitoring,
+        watch: Watch,
+        costs: Collection[str],
+        curriculum: Curriculum | None,
+        checkpoints: Checkpoints,
+    ) -> None:
+        self.settings, self.watch, self.costs = settings, watch, costs
+        self.curriculum, self.checkpoints = curriculum, checkpoints
+
+    def review(self, latest: Tally, groups: Sequence[Group]) -> list[Alert]:
+        """The step's new alerts, with their responses carried out. Stopping is left to the caller."""
+        settings, watch = self.settings, self.watch
+        watch.steps.append(latest)
+        # The first window stays, as what the stage began with.
+        if len(watch.steps) > _WINDOWS_KEPT * settings.window:
+            del watch.steps[settings.window : 2 * settings.window]
+        history = History(watch.steps, settings.window, settings.limits, self.costs, settings.ignore_metrics)
+        alerts = []
+        for check in (*AT_ONCE, *(OVER_A_WINDOW if len(watch.steps) >= settings.window else ())):
+            name = check.__name__
+            outgrown = name == "flat_groups" and history.solved and self._can_advance
+            response: Response = settings.responses.get(name, "advance" if outgrown else "warn")
+            for finding in () if response == "ignore" else check(history):
+                if (name, finding.component) not in watch.raised:
+                    alerts.append(self._answer(name, finding, response, latest.step, groups))
+                    if alerts[-1].response != "warn":
+                        # What was seen so far says nothing of the training that follows.
+                        watch.steps = []
+                        return alerts
+        return alerts
+
+    def mark(self, step: int) -> None:
+        """Keep this step's checkpoint, if one is due and a response may need it."""
+        if "rollback" in self.settings.responses.values() and step % self.settings.window == 0:
+            self.checkpoints.mark(step)
+            self.watch.marks = [*self.watch.marks[:1], *self.watch.marks[1:][1 - _MARKS_KEPT :], step]
+
+    def new_stage(self) -> None:
+        self.watch.steps, self.watch.raised = [], []
+
+    @property
+    def _can_advance(self) -> bool:
+        return self.curriculum is not None and self.curriculum.can_advance
+
+    def _answer(
+        self, name: str, finding: Finding, response: Response, step: int, groups: Sequence[Group]
+    ) -> Alert:
+        settings, watch, action = self.settings, self.watch, ""
+        if response == "advance" and self.curriculum is not None and self._can_advance:
+            action = self.curriculum.advance(step, "alert")
+            self.new_stage()
+        elif response == "advance":
+            response, action = "warn", "There is no later stage to move on to."
+        elif response == "reweight" and finding.component:
+            factor = watch.factors.get(finding.component, 1.0) * settings.reweight_by
+            watch.factors[finding.component] = factor
+            self.checkpoints.forget_best()
+            action = f"'{finding.component}' now has {factor:g} of its weight."
+        elif response in ("rollback", "stop"):
+            onset = step - settings.window if finding.onset is None else finding.onset
+            response, action = self._retreat(response, onset)
+        if response == "warn":
+            watch.raised.append((name, finding.component))
+        return Alert(
+            name=name,
+            step=step,
+            message=finding.message,
+            evidence=finding.evidence,
+            subject=finding.subject,
+            samples=samples(groups),
+            response=response,
+            action=action,
+        )
+
+    def _retreat(self, response: Response, onset: int) -> tuple[Response, str]:
+        watch = self.watch
+        watch.marks = [mark for mark in watch.marks if mark <= max(0, onset)]
+        # There are no marks if rolling back was first asked for on a resume.
+        if response == "stop" or not watch.marks:
+            return "stop", "Training stops."
+        self.checkpoints.roll_back(watch.marks[-1])
+        if watch.rollbacks == self.settings.max_rollbacks:
+            return "stop", f"Rolling back has not helped, so training ends with step {watch.marks[-1]}."
+        watch.rollbacks += 1
+        return "rollback", f"Rolled back to step {watch.marks[-1]}, and halved the learning rate."
+
+
+def announce(alert: Alert, callback: Callable[[Alert], object] | None) -> None:
+    note(str(alert))
+    for sample in alert.samples[:1]:
+        verdict = {None: "", True: ", succeeded", False: ", failed"}[sample.success]
+        note(f"  for example (reward {sample.reward:.3g}{verdict}): {' | '.join(sample.turns)!r:.300}")
+    if callback is not None:
+        callback(alert)

@@ -1,0 +1,89 @@
+"""Before any training: can a player that makes no effort earn what a good one does?"""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from proctor.core.episode import Group
+from proctor.core.rollouts.collect import play
+from proctor.core.rollouts.guard import draw
+from proctor.core.rollouts.scripted import baselines_of, tricks_of
+from proctor.core.splits import Ticket
+from proctor.core.task import Rule
+from proctor.runs.journal import Alert, Journal
+from proctor.runs.profile import span
+from proctor.runtime.task_and_policy import Trainee
+from proctor.training.context import Context
+from proctor.training.control.monitor import GAMEABLE, Monitoring, announce
+from proctor.training.control.step_stats import samples
+
+_NEARLY = 0.9
+
+
+@span("probe")
+def probe(context: Context, settings: Monitoring) -> Journal:
+    """The run's journal, with the probe's result in it."""
+    journal, response = Journal.read(context.run.path), settings.responses.get(GAMEABLE, "warn")
+    for alert in journal.alerts:
+        # A resume may change the response, to go on.
+        alert.response = "warn" if alert.name == GAMEABLE and response != "stop" else alert.response
+    if journal.probe is None and settings.probe_problems and response != "ignore":
+        sheets = list(context.workers.map(_play, context.tickets("train", settings.probe_problems, "probe")))
+        played = {name: [sheet[name] for sheet in sheets] for name in sheets[0]}
+        journal.probe = {name: fmean(each.episodes[0].reward for each in own) for name, own in played.items()}
+        if found := _judge(played, journal.probe, _experts(context.trainee)):
+            found.response, found.action = response, "Training stops." if response == "stop" else ""
+            journal.alerts.append(found)
+            announce(found, context.on_alert)
+    journal.write(context.run.path)
+    return journal
+
+
+def _judge(
+    played: Mapping[str, Sequence[Group]], means: Mapping[str, float], experts: Mapping[str, Rule]
+) -> Alert | None:
+    """Rewards are measured from zero, or from the poorest episodes' where those are below it.
+
+    With no expert or baseline to go by, the standard is what a successful episode earns.
+    """
+    episodes = [group.episodes[0] for groups in played.values() for group in groups]
+    if experts:
+        best = max(experts, key=means.__getitem__)
+        standard, holder = means[best], "the expert" if best == "expert" else f"the baseline '{best}'"
+    elif successes := [episode.reward for episode in episodes if episode.success]:
+        standard, holder = fmean(successes), "a success"
+    else:
+        return None
+    trick = max(sorted(means.keys() - experts.keys()), key=means.__getitem__)
+    floor = min(0.0, float(np.quantile([episode.reward for episode in episodes], 0.05)))
+    if means[trick] - floor < _NEARLY * (standard - floor):
+        return None
+    message = f"The reward can be gamed: '{trick}' earns {means[trick]:.3g}, and {holder} {standard:.3g}."
+    evidence = {"trick": means[trick], "standard": standard}
+    return Alert(
+        name=GAMEABLE,
+        step=0,
+        message=message,
+        evidence=evidence,
+        subject=trick,
+        samples=samples(played[trick]),
+    )
+
+
+def _experts(trainee: Trainee) -> Mapping[str, Rule]:
+    if expert := trainee.task.expert():
+        return {"expert": expert}
+    named = baselines_of(trainee.task, trainee.actions)
+    return {name: rule for name, rule in named.items() if not name.startswith(("random", "constant"))}
+
+
+def _play(trainee: Trainee, tickets: Sequence[Ticket]) -> list[dict[str, Group]]:
+    task = trainee.task
+    problems = [draw(task, ticket) for ticket in tickets]
+    rules = {**tricks_of(task, trainee.actions), **_experts(trainee)}
+    played = {name: play(task, rule, tickets, problems) for name, rule in rules.items()}
+    return [
+        {name: groups[index].without_observations() for name, groups in played.items()}
+        for index in range(len(tickets))
+    ]

@@ -1,0 +1,1 @@
+"""Supervised learning: demonstrations, behaviour cloning and a task's own stages."""
