@@ -18,7 +18,7 @@ from benchmarks.peers import CASES, Case, Peer
 from benchmarks.runs import SEEDS
 from proctor.agents.algorithms.options import OptionsSettings
 from proctor.agents.algorithms.ppo import PPOSettings
-from proctor.agents.algorithms.registry import KINDS
+from proctor.agents.algorithms.registry import AGENTS
 from proctor.agents.evaluation import seeds_for
 from proctor.agents.settings import preset_for
 from proctor.core.nets.device import threads
@@ -103,7 +103,7 @@ def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
         for seed in SEEDS:
             # By its id, ours would get Gymnasium's vectorised CartPole, which the peer cannot use.
             plain = partial(gym.make, env)
-            ours = KINDS[agent](plain, seed=seed, device=device, preset=False, threads=1, **shared, **own)
+            ours = AGENTS[agent](plain, seed=seed, device=device, preset=False, threads=1, **shared, **own)
             pair = (
                 ours.learn(max(steps, 200)),
                 Peer(agent, env, seed, device, **shared).learn(max(steps, 200)),
@@ -136,7 +136,7 @@ def memory(data: Path) -> Iterator[Figure]:
 
 
 def _final_return(agent: str, env: str, steps: int, settings: dict[str, Any], seed: int) -> float:
-    learner = KINDS[agent](env, seed=seed, device="cpu", schedule_steps=steps, **settings)
+    learner = AGENTS[agent](env, seed=seed, device="cpu", schedule_steps=steps, **settings)
     return mean_return(learner.learn(steps), env, "exam")
 
 
@@ -159,7 +159,7 @@ def _seconds_to_goal(case: Case, job: tuple[bool, int]) -> float:
     if not is_peer:
         # The same Python environments as the peer's, with the settings that are tuned for this one.
         tuned = preset_for(case.agent, case.env)
-        make = lambda env, **options: KINDS[case.agent](partial(gym.make, env), **tuned, **options)  # noqa: E731
+        make = lambda env, **options: AGENTS[case.agent](partial(gym.make, env), **tuned, **options)  # noqa: E731
     make(case.env, seed=0, device="cpu").learn(1)  # so that neither pays for its imports
     start, checked, reached = time.perf_counter(), 0, False
 
@@ -177,7 +177,7 @@ def _seconds_to_goal(case: Case, job: tuple[bool, int]) -> float:
 
 
 def _growth(case: tuple[str, str]) -> float:
-    kind, usual = KINDS[case[0]], preset_for(*case)["schedule_steps"]
+    kind, usual = AGENTS[case[0]], preset_for(*case)["schedule_steps"]
     buffer = {"buffer_size": usual} if "buffer_size" in kind.schema.model_fields else {}
     agent, peaks = kind(case[1], seed=0, device="cpu", **buffer), []
     for steps in (usual, 9 * usual):

@@ -47,7 +47,7 @@ def killed(
     replica = Decider(store, name=name)._replica
     outcomes = read_log(store, name)
     stored = [each.reward for each in outcomes]
-    joined = sum(each.number <= replica.ledger.learned.number for each in outcomes)
+    joined = sum(each.number <= replica.state.learned.number for each in outcomes)
     learner = replica.learner
     assert isinstance(learner, Bandits)
     repeats = len(stored) - len(set(stored)) + len(acknowledged) - len(set(acknowledged))

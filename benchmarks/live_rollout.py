@@ -8,8 +8,8 @@ from benchmarks.figures import Figure, in_parallel
 from proctor.core.splits import generator
 from proctor.live.arguments import Arguments
 from proctor.live.log.store import Event, Store
-from proctor.live.state import Ledger
-from proctor.live.values.records import Outcome
+from proctor.live.state import DeciderState
+from proctor.live.values.records import LoggedReward
 
 SIMULATIONS = 200
 
@@ -17,17 +17,17 @@ SIMULATIONS = 200
 def ending(case: tuple[float, int], decisions: int = 20_000) -> str:
     """The stage that a canary first moves to, if any. The Decider's own ledger judges after every reward."""
     chance, _ = case
-    ledger = Ledger(declared=Arguments(control=True))
+    state = DeciderState(declared=Arguments(control=True))
     # Outcomes with no lag are used as they come, so this store is never opened.
     store = Store("unused", None, create=False)
-    ledger.apply(Event(1, ledger.move("canary", "")), store, lambda ready: None)
+    state.apply(Event(1, state.move("canary", "")), store, lambda ready: None)
     for number, (place, luck) in enumerate(generator("rollout", *case).random((decisions, 2)).tolist()):
-        arm, won = ("learner", luck < chance) if place < ledger.share else ("control", luck < 0.5)
-        outcome = Outcome(
-            number, None, None, arm, 1, arm, ledger.epoch, None, None, 0, float(won), False, True
+        arm, won = ("learner", luck < chance) if place < state.share else ("control", luck < 0.5)
+        outcome = LoggedReward(
+            number, None, None, arm, 1, arm, state.epoch, None, None, 0, float(won), False, True
         )
-        ledger.apply(Event(number + 2, outcome), store, lambda ready: None)
-        if move := ledger.due():
+        state.apply(Event(number + 2, outcome), store, lambda ready: None)
+        if move := state.due():
             return str(move["stage"])
     return "canary"
 

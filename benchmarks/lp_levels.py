@@ -15,8 +15,8 @@ from proctor.apps.lp.bench.evaluate import examine, problems_of
 from proctor.apps.lp.bench.results import MEASURES, by_grade
 from proctor.apps.lp.policies.loading import find_repairer, likeliest, load_policy
 from proctor.apps.lp.task import RepairTask, follow
-from proctor.core.rollouts.collect import play
-from proctor.core.splits import Ticket, tickets
+from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.splits import ProblemRef, sample_problems
 from proctor.exam.bootstrap import contrast
 from proctor.exam.results import Exam
 from proctor.runs.folder import RunFolder
@@ -75,26 +75,28 @@ def lead_figures(sheets: Sequence[Recoveries]) -> Iterator[Figure]:
     yield Figure("group_variance", min(spreads), None, "above 0.5", min(spreads) > 0.5, details)
 
 
-def recoveries(batch: Sequence[Ticket]) -> Recoveries:
+def recoveries(batch: Sequence[ProblemRef]) -> Recoveries:
     task = RepairTask()
     problems = [ticket.draw(task) for ticket in batch]
 
     def recovered(path: Path) -> list[bool]:
         rule = partial(follow, partial(likeliest, load_policy(path)))
-        return [bool(group.episodes[0].success) for group in play(task, rule, batch, problems)]
+        return [bool(group.episodes[0].success) for group in collect_rollouts(task, rule, batch, problems)]
 
     return {stage: [recovered(RunFolder(run).best(stage)) for run in RUNS] for stage in ("grpo", "cloning")}
 
 
 def calibration(data: Path) -> Iterator[Figure]:
     """On problems of the validation split, but not those to which the scaling was fitted."""
-    problems = tickets("validation", ["easy", "medium", "hard", "expert", "family"], 1000, "calibration")
+    problems = sample_problems(
+        "validation", ["easy", "medium", "hard", "expert", "family"], 1000, "calibration"
+    )
     batches = [problems[start : start + 50] for start in range(0, len(problems), 50)]
     error = calibration_error([pair for batch in in_parallel(_forecasts, batches) for pair in batch])
     yield Figure("calibration_error", error, None, "at most 0.05", error <= 0.05)
 
 
-def _forecasts(batch: Sequence[Ticket]) -> list[tuple[float, bool]]:
+def _forecasts(batch: Sequence[ProblemRef]) -> list[tuple[float, bool]]:
     task, rank = RepairTask(), find_repairer("shipped").rank
     problems = (ticket.draw(task) for ticket in batch)
     return [(chance or 0.0, line in each.lines) for each in problems for line, chance in rank(each.bench)[:3]]

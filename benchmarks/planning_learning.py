@@ -16,8 +16,8 @@ from proctor.apps.planning.policy.network import load_policy
 from proctor.apps.planning.tools.argument_binding import wired
 from proctor.apps.planning.training.env import Request
 from proctor.apps.planning.training.public_datasets import PublicPlanning
-from proctor.core.rollouts.collect import play
-from proctor.core.splits import Ticket
+from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.splits import ProblemRef
 from proctor.exam.bootstrap import Scores, contrast, mean_of
 from proctor.runs.folder import RunFolder
 
@@ -185,7 +185,7 @@ def _scores(
     rows = []
     for each in players:
         player = task.baselines()[each] if isinstance(each, str) else load_policy(each)
-        groups = play(task, player, [Ticket("exam", "", 0)] * len(requests), requests)
+        groups = collect_rollouts(task, player, [ProblemRef("exam", "", 0)] * len(requests), requests)
         rows.append([group.episodes[0].metrics for group in groups])
     return {name: 100 * np.array([[each[name] for each in row] for row in rows]) for name in rows[0][0]}
 

@@ -17,8 +17,8 @@ from safetensors.torch import load_file
 import proctor
 from benchmarks.figures import Figure, main
 from proctor.core.nets.device import threads
-from proctor.core.parallel.pool import processes
-from proctor.core.splits import tickets
+from proctor.core.parallel.pool import process_pool
+from proctor.core.splits import sample_problems
 from proctor.pipeline.api import open_recipe
 from proctor.pipeline.recipe import resolve
 from proctor.runtime.task_and_policy import weights_of
@@ -35,10 +35,12 @@ def two_workers(data: Path) -> Iterator[Figure]:
     assert plan.recipe.grpo is not None
     assert plan.recipe.levels is not None
     job, seconds = partial(trainer._play_groups, plan.recipe.grpo), [list[float](), list[float]()]
-    one, two = (Workers(plan.trainee(), processes(count), plan.recipe.batch, 1) for count in (1, 2))
+    one, two = (
+        Workers(plan.task_and_policy(), process_pool(count), plan.recipe.batch, 1) for count in (1, 2)
+    )
     with threads(1), closing(two):
         for step in range(31):
-            problems = tickets("train", plan.recipe.levels, plan.recipe.grpo.groups, "scale", step)
+            problems = sample_problems("train", plan.recipe.levels, plan.recipe.grpo.groups, "scale", step)
             for own, workers in zip(seconds, (one, two), strict=True):
                 start, groups = time.perf_counter(), list(workers.map(job, problems))
                 own.append(time.perf_counter() - start)
@@ -48,7 +50,7 @@ def two_workers(data: Path) -> Iterator[Figure]:
         "ms_a_group": 1000 * median(seconds[0][1:]) / len(groups),
         "kb_a_group": len(back) / 1000 / len(groups),
         "carrying_ms_a_group": 1000 * (time.perf_counter() - start) / len(groups),
-        "weights_kb": len(pickle.dumps(weights_of(one.trainee.networks))) / 1000,
+        "weights_kb": len(pickle.dumps(weights_of(one.task_and_policy.networks))) / 1000,
     }
     speed = sum(seconds[0][1:]) / sum(seconds[1][1:])
     yield Figure("two_workers", speed, 1, "≥ 1.7", speed >= 1.7, details)

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import proctor
-from proctor.core.parallel.sharding import whole
+from proctor.core.parallel.sharding import gather_full
 from tests.toys import small_recipe
 
 
@@ -44,7 +44,9 @@ def record(folder, *model, steps=2):
     several, found = "LOCAL_RANK" in os.environ, {}
 
     def keep(optimiser, *details):
-        own = [whole(each.grad) for each in optimiser.param_groups[0]["params"] if each.grad is not None]
+        own = [
+            gather_full(each.grad) for each in optimiser.param_groups[0]["params"] if each.grad is not None
+        ]
         found[f"{name} {len(found):03}"] = torch.cat([each.flatten() for each in own])
 
     with register_optimizer_step_pre_hook(keep):

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from proctor.agents import recipe as agents
-from proctor.agents.algorithms.registry import KINDS
+from proctor.agents.algorithms.registry import AGENTS
 from proctor.pipeline import recipe as tasks
 
 PAGE = Path(__file__).parent.parent / "docs" / "recipes.md"
@@ -116,7 +116,7 @@ def _hyperparameters() -> Iterator[str]:
     yield "\n### Hyperparameters\n"
     yield "These stand beside `agent`. A [preset](agents.md#settings) changes the defaults.\n"
     yield "| Key | Default | Agents | Meaning |\n|---|---|---|---|"
-    schemas = {kind: agent.schema for kind, agent in KINDS.items()}
+    schemas = {kind: agent.schema for kind, agent in AGENTS.items()}
     for name in sorted({name for schema in schemas.values() for name in schema.model_fields}):
         rows: dict[tuple[str, str], list[str]] = {}
         for kind, schema in schemas.items():
@@ -132,7 +132,7 @@ def _hyperparameters() -> Iterator[str]:
 def page() -> str:
     lines = [_OPENING.rstrip(), *_tables("## A task's recipe", tasks.Recipe, "", {})]
     return "\n".join(
-        [*lines, *_tables("## An agent's recipe", agents.Recipe, "", {}), *_hyperparameters(), ""]
+        [*lines, *_tables("## An agent's recipe", agents.AgentRecipe, "", {}), *_hyperparameters(), ""]
     )
 
 

@@ -32,7 +32,7 @@ _DOCUMENTED = (
 )
 """These are not exported, but the manual shows them, or stored recipes name them."""
 _RESULTS = {
-    "a run's result": "proctor.exam.report.html:Outcome",
+    "a run's result": "proctor.exam.report.html:RunResult",
     "an exam": "proctor.exam.results:Exam",
     "an estimate": "proctor.exam.statistics:Estimate",
     "causal advice": "proctor.apps.causal.api.advice:Advice",

@@ -71,7 +71,7 @@ def test_a_value_runs_on_past_a_truncation_and_not_past_a_termination(kind, endi
 def test_no_stored_transition_crosses_a_reset(mode):
     replay = small(DQN, vector(mode) if mode else Counter, n_envs=2).learn(48)._replay
     assert len(replay) == (36 if mode == AutoresetMode.NEXT_STEP else 48)
-    pairs = zip(replay.rows[: len(replay), 0], replay.successors[: len(replay), 0], strict=True)
+    pairs = zip(replay.rows[: len(replay), 0], replay.next_rows[: len(replay), 0], strict=True)
     assert set(pairs) == {(0, 1), (1, 2), (2, 3)}
 
 
@@ -79,7 +79,7 @@ def test_no_stored_transition_crosses_a_reset(mode):
 def test_n_step_returns_stop_at_an_episodes_end_even_after_the_ring_wraps(ending, last):
     replay = small(DQN, lambda: Counter(4, ending), n_envs=2, buffer_size=14).learn(40)._replay
     batch = replay.gather(np.arange(14), gamma=0.5, steps=3)
-    found = torch.stack([batch.rows[:, 0], batch.rewards, batch.discounts, batch.successors[:, 0]], dim=1)
+    found = torch.stack([batch.rows[:, 0], batch.rewards, batch.discounts, batch.next_rows[:, 0]], dim=1)
     expected = {(0, 1.75, 0.125, 3), (1, 1.75, last / 2, 4), (2, 1.5, last, 4), (3, 1, last * 2, 4)}
     assert set(map(tuple, found.tolist())) == expected
 
@@ -96,6 +96,6 @@ def test_reset_steps_reach_neither_the_normaliser_nor_the_episode_counts(kind, m
 
 def test_the_native_cartpole_stores_only_steps_that_obey_its_physics():
     replay = small(DQN, gym.make_vec("CartPole-v1", 8, "vector_entry_point")).learn(800)._replay
-    before, after = replay.rows[: len(replay)], replay.successors[: len(replay)]
+    before, after = replay.rows[: len(replay)], replay.next_rows[: len(replay)]
     assert 700 < len(replay) < 800
     np.testing.assert_allclose(after[:, 2], before[:, 2] + 0.02 * before[:, 3], atol=1e-6)

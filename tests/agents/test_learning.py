@@ -6,7 +6,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import proctor
 from proctor import A3C, DDPG, DQN, PPO, SAC, TD3, KeepBest, Options
-from proctor.agents.algorithms.registry import KINDS
+from proctor.agents.algorithms.registry import AGENTS
 from proctor.agents.algorithms.replay_buffer import Priorities
 from proctor.agents.nets.mlp import Mlp
 from proctor.agents.settings import preset_for, presets
@@ -64,7 +64,7 @@ def test_a_callback_stops_learning_and_the_next_call_counts_from_there():
 
 
 def test_every_preset_is_valid():
-    for name, kind in KINDS.items():
+    for name, kind in AGENTS.items():
         for env in presets().get(name, ()):
             latest = f"{env}-v{gym.envs.registration.find_highest_version(None, env)}"
             assert kind(latest).settings.schedule_steps == preset_for(name, latest)["schedule_steps"]

@@ -4,19 +4,19 @@ import pytest
 
 import proctor
 from proctor.agents import self_check
-from proctor.agents.algorithms.registry import KINDS
+from proctor.agents.algorithms.registry import AGENTS
 from tests.agents.worlds import world_for
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", AGENTS)
 def test_each_agent_trains_sits_its_exam_and_loads(name, proctor_command, tmp_path):
-    env = world_for(KINDS[name])
+    env = world_for(AGENTS[name])
     trained = json.loads(proctor_command("train", name, "--env", env, "--debug", "--json").stdout)
     again = json.loads(proctor_command("exam", trained["run"], "--json").stdout)
     assert list(trained["results"]) == [name, "untrained", "random"]
     assert again["results"] == trained["results"]
     assert "data:image/gif" in (tmp_path / trained["report"]).read_text()
-    assert isinstance(proctor.load(trained["run"]), KINDS[name])
+    assert isinstance(proctor.load(trained["run"]), AGENTS[name])
 
 
 @pytest.mark.parametrize("name", ["ppo", "dqn"])
@@ -65,7 +65,7 @@ def test_bad_input_exits_2_and_leaves_no_run(arguments, message, proctor_command
 
 def test_validate_passes_here_and_names_what_is_broken(proctor_command, monkeypatch):
     assert proctor_command("validate").returncode == 0
-    monkeypatch.setattr(self_check, "KINDS", {})
+    monkeypatch.setattr(self_check, "AGENTS", {})
     monkeypatch.setattr(self_check, "generalised_advantages", lambda rewards, *rest: rewards)
     result = proctor_command("validate")
     assert result.returncode == 1 and "Failed: advantages\n" in result.stderr

@@ -2,12 +2,12 @@ import pytest
 
 from proctor import InputError
 from proctor.core.nets.device import choose_device
-from proctor.core.splits import tickets
+from proctor.core.splits import sample_problems
 from tests.toys import Dice
 
 
 def drawn(task, split):
-    return {ticket.draw(task) for ticket in tickets(split, task.levels, 400)}
+    return {ticket.draw(task) for ticket in sample_problems(split, task.levels, 400)}
 
 
 def test_splits_share_no_problem_even_where_there_are_few():
@@ -22,7 +22,7 @@ def test_a_task_with_too_few_problems_for_an_exam_says_so():
 
 
 def test_a_longer_stream_begins_with_the_shorter_one_and_balances_levels():
-    short, long = (tickets("exam", ["a", "b"], count, 7) for count in (4, 10))
+    short, long = (sample_problems("exam", ["a", "b"], count, 7) for count in (4, 10))
     assert long[:4] == short
     assert [ticket.level for ticket in long].count("a") == 5
 

@@ -15,7 +15,7 @@ from prometheus_client import REGISTRY
 from benchmarks.live_durability import killed
 from proctor import Decider, InputError
 from proctor.live import event_replay
-from proctor.live.learners.ridge import Regression
+from proctor.live.learners.ridge import RidgeRegression
 from proctor.live.log_reader import read_log
 from proctor.live.values.features import features_of, hashed
 
@@ -39,7 +39,7 @@ def played(decider, rounds, rng, right=lambda x: "ab"[int(x > 0)], context=lambd
 
 
 def test_updates_one_at_a_time_equal_ridge_regression_on_all():
-    rng, model = np.random.default_rng(0), Regression()
+    rng, model = np.random.default_rng(0), RidgeRegression()
     model.add_actions(1)
     x, y = rng.normal(size=(200, 3)), rng.normal(5, size=200)
     for row, reward in zip(x.tolist(), y, strict=True):

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.live_clicks import Traffic, serve
 from proctor import Decider
-from proctor.live.learners.ridge import Regression
+from proctor.live.learners.ridge import RidgeRegression
 from proctor.live.log_reader import read_log
 from proctor.live.values.features import features_of
 
@@ -95,7 +95,7 @@ def test_a_reward_after_the_window_replaces_the_one_that_was_assumed(tmp_path, c
 
 def test_amending_a_reward_equals_having_learned_it_rightly():
     contexts = np.random.default_rng(0).normal(size=(30, 3)).tolist()
-    right, amended = Regression(), Regression()
+    right, amended = RidgeRegression(), RidgeRegression()
     for model, fifth in ((right, 2), (amended, 0)):
         model.add_actions(1)
         for at, context in enumerate(contexts):

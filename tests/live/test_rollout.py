@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.live_rollout import ending
 from proctor import Decider
-from proctor.live.deployment.canary_test import Rules, Trial
+from proctor.live.deployment.canary_test import CanaryTest, Rules
 
 
 def served(decider, chances, rounds, **options):
@@ -75,11 +75,11 @@ def test_the_sequential_test_finds_a_real_difference(chance, expected):
 def test_a_few_busy_keys_are_not_taken_for_many_decisions():
     moved = 0
     for seed in range(20):
-        rng, trial = np.random.default_rng(seed), Trial()
+        rng, test = np.random.default_rng(seed), CanaryTest()
         habits = rng.beta(1, 1, 300)
         for key in rng.integers(300, size=6000).tolist():
-            trial.add("learner" if key < 60 else "control", key, float(rng.random() < habits[key]), True)
-        moved += trial.verdict(Rules()) is not None
+            test.add("learner" if key < 60 else "control", key, float(rng.random() < habits[key]), True)
+        moved += test.verdict(Rules()) is not None
     assert moved <= 1
 
 

@@ -9,9 +9,9 @@ from proctor import Episode, InputError, Objective
 from proctor.core.episode import Turn
 from proctor.core.splits import generator
 from proctor.core.text import LanguageModel
-from proctor.lm import readers
+from proctor.lm import logits_backends
 from proctor.lm.policy import LanguagePolicy
-from proctor.training.grpo.loss import Lesson, Reference, accumulate
+from proctor.training.grpo.loss import ReferencePolicy, TrainingSample, accumulate
 
 PROMPTS = ["two and two", "two and two", "two and three", "two and two", "x"]
 
@@ -43,7 +43,9 @@ def gradient(policy, loss=None):
 def test_sampling_and_scoring_match_plain_passes_at_the_sampling_temperature(tiny, architecture):
     policy = speaker(tiny(architecture))
     policy.temperature = 0.6
-    assert isinstance(policy._reader(20), readers.TreeReader) == (architecture in ("llama", "gpt2"))
+    assert isinstance(policy._reader(20), logits_backends.PrefixTreeBackend) == (
+        architecture in ("llama", "gpt2")
+    )
     turns = sample(policy)
     log_probs, mask = policy.log_probs(turns)
     plain = torch.cat([alone(policy, turn) for turn in turns])
@@ -60,7 +62,7 @@ def test_a_group_reads_its_prompt_once_and_packing_changes_nothing(tiny, monkeyp
     policy.log_probs(turns)
     assert sum(read) <= 2 * (105 + 8 * 5)
     whole = sample(policy)
-    monkeypatch.setattr(readers, "_PACK", 1)
+    monkeypatch.setattr(logits_backends, "_PACK", 1)
     assert [turn.action for turn in sample(policy)] == [turn.action for turn in whole]
     assert_close(policy.log_probs(whole)[0][4, : whole[4].length], alone(policy, whole[4]), atol=1e-4, rtol=0)
 
@@ -149,8 +151,8 @@ def test_a_preset_matches_trl_in_loss_and_gradient(tiny, tmp_path, preset, their
     for row, ids, advantage in zip(rows, batch["completion_ids"].tolist(), advantages.tolist(), strict=True):
         turn = Turn(row["prompt"], "", np.array(ids[: ids.index(0) + 1] if 0 in ids else ids))
         turn = replace(turn, log_probs=alone(policy, turn).detach().numpy())
-        lessons.append(Lesson(Episode((turn,), {}, {}, None, 0 not in ids), advantage))
-    lessons = Reference(policy).anchored(lessons, None)
+        lessons.append(TrainingSample(Episode((turn,), {}, {}, None, 0 not in ids), advantage))
+    lessons = ReferencePolicy(policy).anchored(lessons, None)
     with torch.no_grad():
         for parameter in policy.parameters():
             parameter += 0.03 * torch.randn_like(parameter)

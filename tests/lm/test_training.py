@@ -10,12 +10,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import proctor
 from proctor.apps.lp.task import RepairTask
-from proctor.core.rollouts.collect import play
-from proctor.core.splits import tickets
+from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.splits import sample_problems
 from proctor.lm.prompt_file import read_prompts
 from proctor.lm.prompts import Prompts
 from proctor.runs.metrics import read_metrics
-from proctor.runtime.text_task import Spoken
+from proctor.runtime.text_task import TextTask
 from tests.toys import results_of
 
 
@@ -72,9 +72,11 @@ def test_a_language_models_run_resumes_exactly(tiny, digits, tmp_path):
 
 def test_lp_repair_can_be_played_in_words(tiny, tmp_path):
     task = RepairTask()
-    problems = tickets("train", task.levels, 12)
-    spoken = Spoken(task, task.text(), task.env(problems[0].draw(task)).action_space)
-    for plain, worded in zip(*(play(each, each.expert(), problems) for each in (task, spoken)), strict=True):
+    problems = sample_problems("train", task.levels, 12)
+    spoken = TextTask(task, task.text(), task.env(problems[0].draw(task)).action_space)
+    for plain, worded in zip(
+        *(collect_rollouts(each, each.expert(), problems) for each in (task, spoken)), strict=True
+    ):
         (plain,), (worded,) = plain.episodes, worded.episodes
         assert worded.rewards == plain.rewards | {"well_formed": 0.1} and len(worded.turns) > 2
         assert all(
@@ -82,7 +84,7 @@ def test_lp_repair_can_be_played_in_words(tiny, tmp_path):
             for turn in worded.turns
             if turn.action.startswith("set")
         )
-    assert play(spoken, lambda *_: "gibberish", problems[:1])[0].episodes[0].reward == -30
+    assert collect_rollouts(spoken, lambda *_: "gibberish", problems[:1])[0].episodes[0].reward == -30
     overrides = {"model.name": tiny(), "model.max_new_tokens": 8, "threads": 1}
     exam = proctor.train("lp-repair-lm", tmp_path / "run", overrides=overrides, debug=True).exam
     assert list(exam.scores)[:4] == ["grpo", "cloning", "untrained", "heuristic"]

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from proctor import InputError
 from proctor.runs.folder import RunFolder
 from proctor.runs.metrics import MetricLog, read_metrics
-from proctor.runs.serialization import retrieve, store
+from proctor.runs.serialization import load_data, save_data
 
 
 def test_nested_data_comes_back_as_it_went_in(tmp_path):
@@ -20,19 +20,19 @@ def test_nested_data_comes_back_as_it_went_in(tmp_path):
         "a": {"b": np.zeros((0, 2))},
         "tensor": [torch.ones(2), True],
     }
-    store(tmp_path / "data", data)
-    np.testing.assert_equal(retrieve(tmp_path / "data") | {"tensor": 0}, data | {"tensor": 0})
-    assert torch.equal(retrieve(tmp_path / "data")["tensor"][0], torch.ones(2))
+    save_data(tmp_path / "data", data)
+    np.testing.assert_equal(load_data(tmp_path / "data") | {"tensor": 0}, data | {"tensor": 0})
+    assert torch.equal(load_data(tmp_path / "data")["tensor"][0], torch.ones(2))
 
 
 def test_damaged_and_newer_files_are_refused(tmp_path):
-    store(tmp_path / "cut", np.zeros(100))
+    save_data(tmp_path / "cut", np.zeros(100))
     (tmp_path / "cut").write_bytes((tmp_path / "cut").read_bytes()[:-9])
     save_file({}, tmp_path / "new", {"proctor": json.dumps({"format": 99})})
     with pytest.raises(InputError, match="damaged"):
-        retrieve(tmp_path / "cut")
+        load_data(tmp_path / "cut")
     with pytest.raises(InputError, match="format 99"):
-        retrieve(tmp_path / "new")
+        load_data(tmp_path / "new")
 
 
 def test_the_log_forgets_a_torn_line_and_rewound_steps_in_tensorboard_too(tmp_path):

@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 
 import proctor
-from proctor.core.splits import tickets
+from proctor.core.splits import sample_problems
 from proctor.runs.journal import Journal
-from proctor.training.control.curriculum import Curriculum, Phase
+from proctor.training.control.curriculum import Curriculum, CurriculumStage
 from tests.conftest import ROOT
 from tests.toys import results_of
 
@@ -32,7 +32,7 @@ def test_it_survives_a_resume_in_the_middle_of_a_stability_window(tmp_path):
 
 def test_a_gate_needs_its_metric_to_hold_over_the_whole_window():
     gate = {"metric": "error", "at_most": 0.1, "window": 3}
-    curriculum = Curriculum([Phase(levels="a", until=gate), Phase(levels="b")], [])
+    curriculum = Curriculum([CurriculumStage(levels="a", until=gate), CurriculumStage(levels="b")], [])
     moved = [
         curriculum.review(step, {"error": error})
         for step, error in enumerate([0, 0, 0.2, 0, 0.1, 0], start=1)
@@ -41,7 +41,7 @@ def test_a_gate_needs_its_metric_to_hold_over_the_whole_window():
 
 
 def test_a_second_epoch_plays_the_first_ones_problems_again():
-    curriculum = Curriculum([Phase(levels="a", steps=4, epochs=2), Phase(levels="b")], [])
+    curriculum = Curriculum([CurriculumStage(levels="a", steps=4, epochs=2), CurriculumStage(levels="b")], [])
     assert [curriculum.first_pass(step) for step in (1, 2, 3, 4)] == [1, 2, 1, 2]
 
 
@@ -55,7 +55,7 @@ def test_each_stage_is_reported_against_its_goals(tmp_path):
 
 
 def test_levels_are_mixed_in_proportion():
-    counts = Counter(ticket.level for ticket in tickets("train", {"a": 3, "b": 1}, 40, "any"))
+    counts = Counter(ticket.level for ticket in sample_problems("train", {"a": 3, "b": 1}, 40, "any"))
     assert counts["b"] == pytest.approx(10, abs=1)
 
 

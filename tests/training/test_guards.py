@@ -14,9 +14,9 @@ import pytest
 
 import proctor
 from proctor import InputError
-from proctor.core.rollouts.collect import play
-from proctor.core.splits import tickets
-from proctor.runtime.text_task import Spoken
+from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.splits import sample_problems
+from proctor.runtime.text_task import TextTask
 
 QUICK = {"grpo": {"steps": 2, "groups": 4, "validation_problems": 4}, "exam": {"episodes": 20}}
 
@@ -75,7 +75,7 @@ class Fatal(Faulty):
 def played(script, **attributes):
     task = Faulty()
     vars(task).update(script=script, **attributes)
-    return play(task, task.expert(), tickets("exam", task.levels, 1))[0].episodes[0]
+    return collect_rollouts(task, task.expert(), sample_problems("exam", task.levels, 1))[0].episodes[0]
 
 
 @pytest.mark.parametrize("task", [Consuming, Locked])
@@ -139,9 +139,9 @@ def test_a_problem_that_kills_its_worker_is_named(tmp_path):
 
 def test_an_expert_whose_replies_are_malformed_stops_the_run():
     view = proctor.TextView(lambda env, seen: "?", lambda env, reply: {"a": 0, "b": 1}.get(reply))
-    task = Spoken(Faulty(), view, Scripted.action_space)
+    task = TextTask(Faulty(), view, Scripted.action_space)
     with pytest.raises(InputError, match="the expert replies '0'"):
-        play(task, task.expert(), tickets("train", task.levels, 1))
+        collect_rollouts(task, task.expert(), sample_problems("train", task.levels, 1))
 
 
 def test_a_misspelt_reward_weight_is_an_error(tmp_path):

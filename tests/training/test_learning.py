@@ -6,7 +6,7 @@ import torch
 
 import proctor
 from proctor.runs.metrics import read_metrics
-from proctor.runs.serialization import retrieve
+from proctor.runs.serialization import load_data
 from tests.conftest import ROOT
 from tests.toys import small_recipe
 
@@ -44,7 +44,7 @@ def test_cloning_learns_a_choice_with_a_continuous_part_from_a_clumsy_expert(tmp
     action = proctor.load(tmp_path).act({"targets": np.array([[-1, 0.9], [1, -0.5]]), "wind": [0]})
     assert action["target"] == 1
     assert action["aim"] == pytest.approx([0.5], abs=0.5)
-    stored = retrieve(tmp_path / "data" / "demonstrations" / "validation-00000.safetensors")
+    stored = load_data(tmp_path / "data" / "demonstrations" / "validation-00000.safetensors")
     assert {record["success"] for record in stored} == {True, False}
 
 
@@ -63,7 +63,7 @@ def test_a_stage_stops_early_and_keeps_its_best_epoch(tmp_path):
     stage = {"problems": 60, "validation_problems": 20, "epochs": 200, "patience": 2, "learning_rate": 0.1}
     proctor.train({"task": "tests.toys:Aim", "stages": {"guesser": stage}}, tmp_path)
     losses = [row.values["validation/loss"] for row in read_metrics(tmp_path)]
-    best = retrieve(tmp_path / "checkpoints" / "guesser" / "best.safetensors")["position"]["step"]
+    best = load_data(tmp_path / "checkpoints" / "guesser" / "best.safetensors")["position"]["step"]
     assert best == 1 + np.argmin(losses) == len(losses) - 2
     assert min(losses) < losses[0] / 5
 

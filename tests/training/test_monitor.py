@@ -7,9 +7,9 @@ import pytest
 import proctor
 from proctor.runs.journal import Journal
 from proctor.runs.metrics import read_metrics
-from proctor.runs.serialization import retrieve
+from proctor.runs.serialization import load_data
 from proctor.training.control.checks import History, Limits, exploding_gradients
-from proctor.training.control.step_stats import Tally
+from proctor.training.control.step_stats import StepStats
 from tests.conftest import ROOT
 from tests.toys import results_of
 
@@ -111,7 +111,7 @@ def test_rollbacks_restore_healthy_weights_are_bounded_and_survive_a_resume(tmp_
     first, last = (alert for alert in whole.alerts if alert.name == "metric_falling")
     assert (first.response, last.response) == ("rollback", "stop")
     folder, mark = whole.run / "checkpoints" / "grpo", last.action.split()[-1].rstrip(".")
-    now, then = (retrieve(folder / f"{name}.safetensors")["weights"] for name in ("last", f"step-{mark}"))
+    now, then = (load_data(folder / f"{name}.safetensors")["weights"] for name in ("last", f"step-{mark}"))
     assert all(now[name].equal(then[name]) for name in now)
     train(tmp_path / "parts", *arguments, steps=5, overrides=overrides)
     assert results_of(
@@ -129,7 +129,9 @@ def test_a_wild_learning_rate_is_an_exploding_kl(tmp_path):
     ("last", "raised"), [({"grad_norm": 9}, 0), ({"grad_norm": 21}, 1), ({"diverged": 1}, 1)]
 )
 def test_a_gradient_explodes_when_it_dwarfs_all_before_it(last, raised):
-    steps = [Tally.model_construct(step=1, figures=figures) for figures in [*[{"grad_norm": 2}] * 6, last]]
+    steps = [
+        StepStats.model_construct(step=1, figures=figures) for figures in [*[{"grad_norm": 2}] * 6, last]
+    ]
     assert len(list(exploding_gradients(History(steps, 5, Limits(), (), ())))) == raised
 
 

@@ -8,11 +8,11 @@ from torch.testing import assert_close
 import proctor
 from proctor import Episode, Objective
 from proctor.core.policy import NetworkPolicy
-from proctor.core.rollouts.collect import play
-from proctor.core.splits import generator, tickets
+from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.splits import generator, sample_problems
 from proctor.ops.objective import PRESETS, overlong_penalty, token_losses, token_weights, turn_advantages
 from proctor.runs.metrics import read_metrics
-from proctor.training.grpo.loss import Lesson, Reference, accumulate
+from proctor.training.grpo.loss import ReferencePolicy, TrainingSample, accumulate
 from tests.conftest import ROOT
 from tests.toys import Aim, AimEnv
 
@@ -21,7 +21,9 @@ COUNTS, EPISODES = torch.tensor([1.0, 3.0, 2.0]), torch.tensor([0, 0, 1])
 
 def played(size):
     policy = NetworkPolicy(AimEnv.observation_space, AimEnv.action_space)
-    return policy, play(Aim(), policy, tickets("train", Aim.levels, 1), size=size, sample=True)[0].episodes
+    return policy, collect_rollouts(
+        Aim(), policy, sample_problems("train", Aim.levels, 1), size=size, sample=True
+    )[0].episodes
 
 
 def gradient(policy, *arguments):
@@ -75,7 +77,7 @@ def test_dgro_by_hand():
 
 def test_before_an_update_the_gradient_is_reinforce_with_each_episode_weighted_alike():
     (policy, episodes), advantages = played(3), [1.0, -0.25, -0.75]
-    lessons = Reference(policy).anchored(list(map(Lesson, episodes, advantages)), None)
+    lessons = ReferencePolicy(policy).anchored(list(map(TrainingSample, episodes, advantages)), None)
     figures, ours = gradient(policy, Objective(), lessons, None)
     means = torch.stack([policy.log_probs(episode.turns)[0].mean() for episode in episodes])
     assert_close(ours, torch.autograd.grad(-(torch.tensor(advantages) * means).mean(), policy.parameters()))
@@ -85,7 +87,9 @@ def test_before_an_update_the_gradient_is_reinforce_with_each_episode_weighted_a
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_gradient_does_not_depend_on_the_micro_batch(preset):
     policy, episodes = played(7)
-    lessons = Reference(policy).anchored(list(map(Lesson, episodes, [1, -1, 0, 0.5, 2, 0, -3])), 3)
+    lessons = ReferencePolicy(policy).anchored(
+        list(map(TrainingSample, episodes, [1, -1, 0, 0.5, 2, 0, -3])), 3
+    )
     with torch.no_grad():
         for parameter in policy.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
@@ -108,7 +112,7 @@ def test_the_entropy_bonus_has_the_gradient_of_the_entropy():
     accumulate(
         policy,
         Objective(entropy=1, kl=0),
-        [Lesson(Episode((each,), {}, {}, None, False), 0) for each in turns],
+        [TrainingSample(Episode((each,), {}, {}, None, False), 0) for each in turns],
         None,
     )
     (exact,) = torch.autograd.grad(-torch.distributions.Categorical(logits=bias).entropy(), bias)

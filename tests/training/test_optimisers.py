@@ -3,7 +3,7 @@ from torch import nn
 
 from proctor.runs.checkpoints import Checkpoints
 from proctor.training.muon import Muon
-from proctor.training.supervised.trainer import Fitting, _rate
+from proctor.training.supervised.trainer import SupervisedSettings, _rate
 
 
 def test_muon_goes_on_from_a_checkpoint_as_if_unbroken(tmp_path):
@@ -29,5 +29,5 @@ def test_muon_goes_on_from_a_checkpoint_as_if_unbroken(tmp_path):
 
 
 def test_the_rate_is_annealed_over_the_last_share():
-    settings = Fitting(epochs=2, learning_rate=1.0, anneal=0.5)
+    settings = SupervisedSettings(epochs=2, learning_rate=1.0, anneal=0.5)
     assert [_rate(settings, *place) for place in [(1, 0), (1, 0.9), (2, 0), (2, 0.75)]] == [1, 1, 1, 0.25]

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 import proctor
 from proctor.core.nets.networks import DefaultNetwork
 from proctor.runs.metrics import read_metrics
-from proctor.runs.serialization import retrieve
+from proctor.runs.serialization import load_data
 from proctor.training.gradients import MicroBatch
 from tests import gradients, servers
 from tests.lm.conftest import digits, tiny  # noqa: F401
@@ -32,14 +32,14 @@ def test_two_ranks_have_one_ranks_gradients_and_each_resumes_the_others_checkpoi
         gradients.largest_gap(gradients.record(two, *model, steps=3), load_file(begun / "gradients-3")) < 1e-3
     )
     for name in ("network", "adapter", "whole"):
-        ours, theirs = (retrieve(each / name / "checkpoints/grpo/last.safetensors") for each in (two, begun))
+        ours, theirs = (load_data(each / name / "checkpoints/grpo/last.safetensors") for each in (two, begun))
         assert ours["position"]["step"] == 3
         # The weights would differ where the true gradient is zero, and Adam follows the rounding.
         torch.testing.assert_close(
             ours["optimiser"]["state"], theirs["optimiser"]["state"], atol=1e-5, rtol=1e-3
         )
     exported = AutoModelForCausalLM.from_pretrained(begun / "whole" / "model").state_dict()
-    best = retrieve(begun / "whole" / "checkpoints/grpo/best.safetensors")["weights"]
+    best = load_data(begun / "whole" / "checkpoints/grpo/best.safetensors")["weights"]
     assert exported["lm_head.weight"].equal(best["trained.lm_head/weight"])
 
 

@@ -3,9 +3,9 @@ import torch
 
 from proctor import InputError
 from proctor.core.policy import NetworkPolicy
-from proctor.core.rollouts.collect import play
+from proctor.core.rollouts.collect import collect_rollouts
 from proctor.core.rollouts.scripted import random_action
-from proctor.core.splits import tickets
+from proctor.core.splits import sample_problems
 from tests.toys import Aim, AimEnv, Dice
 
 
@@ -17,7 +17,7 @@ def aimer():
 def test_one_forward_pass_a_turn_serves_every_live_episode():
     policy, batches = aimer(), []
     policy.network.register_forward_hook(lambda module, inputs, output: batches.append(len(output)))
-    groups = play(Aim(), policy, tickets("train", Aim.levels, 5), size=4, sample=True)
+    groups = collect_rollouts(Aim(), policy, sample_problems("train", Aim.levels, 5), size=4, sample=True)
     assert batches == [20, 20]
     assert [len(group.episodes) for group in groups] == [4] * 5
     assert len({episode.reward for episode in groups[0].episodes}) == 4
@@ -25,11 +25,11 @@ def test_one_forward_pass_a_turn_serves_every_live_episode():
 
 
 def test_an_endless_episode_is_truncated_and_a_reused_buffer_is_recorded_as_it_was():
-    episode = play(Dice(), random_action, tickets("train", Dice.levels, 1))[0].episodes[0]
+    episode = collect_rollouts(Dice(), random_action, sample_problems("train", Dice.levels, 1))[0].episodes[0]
     assert (episode.truncated, episode.terminated, episode.reward) == (True, False, 3.0)
     assert [turn.observation[0] for turn in episode.turns] == [0, 1, 2]
 
 
 def test_a_nan_reward_stops_the_run():
     with pytest.raises(InputError, match="'reward' is nan on turn 1"):
-        play(Dice(reward="nan"), random_action, tickets("train", Dice.levels, 1))
+        collect_rollouts(Dice(reward="nan"), random_action, sample_problems("train", Dice.levels, 1))

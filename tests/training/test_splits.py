@@ -111,7 +111,7 @@ def test_a_tasks_recipe(tmp_path, task):
     both = TRAIN | VALIDATION
     assert dict(TOUCHED) == GRPO_SPLITS | {"own": both, "demonstrations": both, "gradients": TRAIN}
     for path in run.glob("data/own/*"):
-        assert {split_of(str(int(number))) for (number,) in serialization.retrieve(path)} == {
+        assert {split_of(str(int(number))) for (number,) in serialization.load_data(path)} == {
             path.name.split("-")[0]
         }
 

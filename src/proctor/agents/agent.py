@@ -14,12 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from proctor.agents.envs.action_codec import Actions
+from proctor.agents.envs.action_codec import ActionCodec
 from proctor.agents.envs.make import find_source
-from proctor.agents.envs.observation_encoder import MASK, Array, Observer
+from proctor.agents.envs.observation_encoder import MASK, Array, ObservationEncoder
 from proctor.agents.envs.supported_spaces import check_suitable
 from proctor.agents.envs.vector import Environments, open_environments
-from proctor.agents.nets.cuda_graph import Graphed, Update
+from proctor.agents.nets.cuda_graph import CudaGraphUpdate, Update
 from proctor.agents.nets.encoders import Encoder, Inputs
 from proctor.agents.nets.flat_adam import FlatAdam
 from proctor.agents.settings import AgentSettings, preset_for
@@ -65,11 +65,13 @@ class Agent(ABC, Generic[Config]):
         self.steps = self.updates = self.episodes = 0
         self._on_cpu = self.device.type == "cpu"
 
-        self._observer = Observer(source.observation_space, source.mask_size)
-        self._actions = Actions(source.action_space, source.mask_size)
+        self._observations = ObservationEncoder(source.observation_space, source.mask_size)
+        self._actions = ActionCodec(source.action_space, source.mask_size)
         self._network = network
-        self._rng, self._acting_rng = generator(self.seed, "learning"), generator(self.seed, "acting")
-        self._goal, self._rate = 0, 0.0
+        self._rng = generator(self.seed, "learning")
+        self._acting_rng = generator(self.seed, "acting")
+        self._goal = 0
+        self._rate = 0.0
         self._recent: deque[tuple[float, int]] = deque(maxlen=100)
         self._figures: dict[str, float] = {}
         self._pending: dict[Sequence[str], list[Tensor]] = {}
@@ -86,7 +88,7 @@ class Agent(ABC, Generic[Config]):
         self._optimisers: dict[str, FlatAdam] = {}
         # One thread, because orthogonal initialisation rounds differently with more.
         with seeded(self.seed, "weights"), threads(1):
-            inputs = Inputs(self._observer, normalise=self.settings.normalize_observations)
+            inputs = Inputs(self._observations, normalise=self.settings.normalize_observations)
             self._inputs = self._add("inputs", inputs)
             self._build()
 
@@ -112,8 +114,8 @@ class Agent(ABC, Generic[Config]):
             ):
                 while self.steps < self._goal:
                     self._check_networks()
-                    self._advance()
-                    self._take_stock()
+                    self._train_iteration()
+                    self._flush_metrics()
                     if any([_is_false(each(self)) for each in callbacks]):  # noqa: C419 - every callback runs
                         break
         finally:
@@ -122,8 +124,8 @@ class Agent(ABC, Generic[Config]):
 
     def act(self, observation: Any, deterministic: bool = True, *, action_mask: Any = None) -> Any:
         """The action for one observation."""
-        row = np.empty((1, self._observer.size), self._observer.dtype)
-        self._observer.write(row[0], observation, action_mask)
+        row = np.empty((1, self._observations.size), self._observations.dtype)
+        self._observations.write(row[0], observation, action_mask)
         self._check_masks(row, observation, action_mask)
         return self._actions.each(self._decide_checked(row, self._memory, deterministic))[0]
 
@@ -136,13 +138,13 @@ class Agent(ABC, Generic[Config]):
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
         """As in Stable-Baselines3: the action for one observation or a batch, and a state to pass back."""
-        count = self._observer.batch_size(observation)
+        count = self._observations.batch_size(observation)
         if count is None:
             if episode_start is not None and np.any(episode_start):
                 self._memory = blank_memory(1)
             action = self.act(observation, deterministic, action_mask=action_masks)
             return np.asarray(action) if isinstance(action, int) else action, None
-        rows = self._observer.rows(observation, count, action_masks)
+        rows = self._observations.rows(observation, count, action_masks)
         self._check_masks(rows, observation, action_masks)
         memory = blank_memory(count) if state is None else state.copy()
         if episode_start is not None:
@@ -183,7 +185,7 @@ class Agent(ABC, Generic[Config]):
         """Add the networks and their optimisers."""
 
     @abstractmethod
-    def _advance(self) -> None:
+    def _train_iteration(self) -> None:
         """Collect some experience, and learn from it."""
 
     @abstractmethod
@@ -200,15 +202,17 @@ class Agent(ABC, Generic[Config]):
         return network
 
     def _encoder(self) -> Encoder:
-        return Encoder(self._observer, self._network)
+        return Encoder(self._observations, self._network)
 
     def _optimiser(self, name: str, network: nn.Module, eps: float = 1e-8) -> FlatAdam:
         self._optimisers[name] = FlatAdam(network.parameters(), self.settings.max_grad_norm, eps)
         return self._optimisers[name]
 
-    def _graphed(self, update: Update) -> Graphed:
+    def _as_cuda_graph(self, update: Update) -> CudaGraphUpdate:
         # A user's network may do things that cannot be recorded.
-        return Graphed(update, self.device, enabled=self.settings.cuda_graphs and self._network is None)
+        return CudaGraphUpdate(
+            update, self.device, enabled=self.settings.cuda_graphs and self._network is None
+        )
 
     def _follow_schedule(self) -> None:
         rate = self.settings.learning_rate * self.settings.remaining(self.settings.schedule, self.steps)
@@ -238,7 +242,7 @@ class Agent(ABC, Generic[Config]):
     def _environments(self) -> Environments:
         if self._opened is None:
             opened = open_environments(
-                self._source, self.settings.n_envs, self._observer, self._actions, self.seed
+                self._source, self.settings.n_envs, self._observations, self._actions, self.seed
             )
             opened.steps = self.steps
             if self._episodes_to_restore is None:
@@ -247,7 +251,8 @@ class Agent(ABC, Generic[Config]):
             elif not opened.restore(self._episodes_to_restore):
                 warnings.warn("the environment could not be restored, so new episodes begin", stacklevel=4)
                 self._forget_episodes()
-            self._opened, self._episodes_to_restore = opened, None
+            self._opened = opened
+            self._episodes_to_restore = None
         return self._opened
 
     def _forget_episodes(self) -> None:
@@ -267,8 +272,9 @@ class Agent(ABC, Generic[Config]):
                     "lower the learning rate, or scale the rewards and observations"
                 )
 
-    def _take_stock(self) -> None:
-        pending, self._pending = self._pending, {}
+    def _flush_metrics(self) -> None:
+        pending = self._pending
+        self._pending = {}
         for names, figures in pending.items():
             means = torch.stack(figures).mean(dim=0).tolist()
             self._check_finite(names, means)
@@ -295,12 +301,12 @@ class Agent(ABC, Generic[Config]):
                 )
 
     def _check_masks(self, rows: Array, observation: Any, given: Any) -> None:
-        if not self._observer.mask_size:
+        if not self._observations.mask_size:
             if given is not None:
                 raise InputError("this agent was trained without action masks")
         elif given is None and not (isinstance(observation, dict) and MASK in observation):
             warnings.warn("this agent was trained with action masks, and none was given", stacklevel=3)
-        elif self._actions.dead_ends(rows[:, self._observer.mask]).any():
+        elif self._actions.dead_ends(rows[:, self._observations.mask]).any():
             raise InputError("the action mask is empty")
 
     def _decide_checked(self, rows: Array, memory: Array, deterministic: bool) -> Array:
@@ -324,7 +330,8 @@ class Agent(ABC, Generic[Config]):
     def _restore(self, state: Mapping[str, Any]) -> None:
         self.steps, self.updates, self.episodes, self._goal = state["counts"]
         self._recent.extend(state["recent"])
-        self._figures, self._rng.bit_generator.state = state["figures"], state["random"]
+        self._figures = state["figures"]
+        self._rng.bit_generator.state = state["random"]
         for name, optimiser in self._optimisers.items():
             for key, tensor in optimiser.state.items():
                 tensor.copy_(state["optimisers"][name][key])

@@ -31,7 +31,10 @@ class KeepBest:
     ) -> None:
         if min(every, episodes, max_episode_steps) < 1:
             raise InputError("KeepBest's every, episodes and max_episode_steps must be at least 1")
-        self.folder, self.every, self.episodes, self.stop_at = folder, every, episodes, stop_at
+        self.folder = folder
+        self.every = every
+        self.episodes = episodes
+        self.stop_at = stop_at
         self.max_episode_steps = max_episode_steps
         self.history: list[tuple[int, float]] = []
         """Each validation's step and mean return."""

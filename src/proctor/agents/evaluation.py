@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 
 from proctor.agents.agent import Agent, blank_memory
-from proctor.agents.envs.make import Source, mask_of
+from proctor.agents.envs.make import EnvSource, mask_of
 from proctor.agents.envs.observation_encoder import Array
 from proctor.core.errors import InputError
 from proctor.core.rollouts.step_info import BadStep, as_number, success_in
@@ -26,7 +26,8 @@ from proctor.runs.ui.terminal import note
 Player = Callable[[Array, Array], Array]
 """(rows, memory) -> tokens."""
 _AT_ONCE = 20
-_MAX_FRAMES, _FRAME_SIDE = 100, 360
+_MAX_FRAMES = 100
+_FRAME_SIDE = 360
 
 
 def seeds_for(split: Split, number: int, *stream: object) -> list[int]:
@@ -52,11 +53,11 @@ def best_actions(agent: Agent[Any]) -> Player:
 
 def random_actions(agent: Agent[Any]) -> Player:
     rng = generator("random player")
-    return lambda rows, memory: agent._actions.at_random(rng, rows[:, agent._observer.mask])
+    return lambda rows, memory: agent._actions.at_random(rng, rows[:, agent._observations.mask])
 
 
 def play(
-    agent: Agent[Any], player: Player | str, source: Source, seeds: Sequence[int], max_steps: int
+    agent: Agent[Any], player: Player | str, source: EnvSource, seeds: Sequence[int], max_steps: int
 ) -> list[dict[str, float]]:
     """The scores of one episode for each seed. A name stands for that baseline. Normalisers do not change."""
     with ExitStack() as stack:
@@ -65,7 +66,7 @@ def play(
         return [score for batch in batches for score in _episodes(agent, player, envs, batch, max_steps)]
 
 
-def validation_return(agent: Agent[Any], source: Source, episodes: int, max_steps: int) -> float:
+def validation_return(agent: Agent[Any], source: EnvSource, episodes: int, max_steps: int) -> float:
     """Return the agent's mean return on its validation episodes."""
     scores = play(
         agent, best_actions(agent), source, seeds_for("validation", episodes, agent.seed), max_steps
@@ -73,13 +74,14 @@ def validation_return(agent: Agent[Any], source: Source, episodes: int, max_step
     return fmean(each["reward"] for each in scores)
 
 
-def animate(agent: Agent[Any], source: Source, seed: int, steps: int) -> bytes | None:
+def animate(agent: Agent[Any], source: EnvSource, seed: int, steps: int) -> bytes | None:
     """One episode as a GIF, if the environment renders to an array. Only the frames that are kept are
     drawn."""
     from PIL import Image
 
     frames: list[Image.Image] = []
-    stride, seen = math.ceil((steps + 1) / _MAX_FRAMES), count()
+    stride = math.ceil((steps + 1) / _MAX_FRAMES)
+    seen = count()
 
     def film(env: Env) -> None:
         if next(seen) % stride == 0:
@@ -120,15 +122,16 @@ def _episodes(
     max_steps: int,
     watch: Callable[[Env], None] | None = None,
 ) -> list[dict[str, float]]:
-    observer = agent._observer
-    rows, memory = np.empty((len(seeds), observer.size), observer.dtype), blank_memory(len(seeds))
+    encoding = agent._observations
+    rows = np.empty((len(seeds), encoding.size), encoding.dtype)
+    memory = blank_memory(len(seeds))
     scores = [{"reward": 0.0, "episode_length": 0.0} for _ in seeds]
     latest: dict[int, Any] = {}
 
     def see(index: int, observation: Any, info: dict[str, Any]) -> None:
         latest[index] = observation
-        observer.write(
-            rows[index], observation, mask_of(envs[index], observation, info) if observer.mask_size else None
+        encoding.write(
+            rows[index], observation, mask_of(envs[index], observation, info) if encoding.mask_size else None
         )
         if watch is not None:
             watch(envs[index])
@@ -138,7 +141,7 @@ def _episodes(
     live = list(range(len(seeds)))
     rules = [baselines_of(envs[index])[player] for index in live] if isinstance(player, str) else []
     while live:
-        if observer.mask_size and agent._actions.dead_ends(rows[live, observer.mask]).any():
+        if encoding.mask_size and agent._actions.dead_ends(rows[live, encoding.mask]).any():
             raise InputError("an environment has an empty action mask before its episode has ended")
         if isinstance(player, str):
             actions: Sequence[Any] = [rules[index](latest[index]) for index in live]

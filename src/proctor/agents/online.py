@@ -14,7 +14,7 @@ from proctor.agents.algorithms.a3c import A3C
 from proctor.agents.algorithms.ddpg import DDPG
 from proctor.agents.algorithms.dqn import DQN
 from proctor.agents.algorithms.off_policy import OffPolicy
-from proctor.agents.algorithms.on_policy import Assessment, assess
+from proctor.agents.algorithms.on_policy import RolloutValues, evaluate_actions
 from proctor.agents.algorithms.ppo import PPO
 from proctor.agents.algorithms.sac import SAC
 from proctor.agents.envs.observation_encoder import Array
@@ -50,7 +50,8 @@ class Online:
         """An on-policy agent's episodes since its last update."""
 
     def probabilities(self, observation: Any, allowed: Sequence[int]) -> Array:
-        agent, open_ = self.agent, np.isin(np.arange(self.choices or 0), allowed)
+        agent = self.agent
+        open_ = np.isin(np.arange(self.choices or 0), allowed)
         rows = agent._tensor(self._rows([(observation, allowed)]))
         with threads(1), agent._acting():
             scores = agent._q(agent._inputs(rows)) if isinstance(agent, DQN) else agent._policy.policy(rows)
@@ -96,7 +97,7 @@ class Online:
                 )
                 self._improve()
             agent._count_episodes([(float(rewards.sum()), len(episode))])
-            agent._take_stock()
+            agent._flush_metrics()
 
     def state(self) -> dict[str, Any]:
         state = self.agent._state() | {"environments": None}
@@ -113,21 +114,23 @@ class Online:
         self.batch = state["batch"]
 
     def _rows(self, seen: Sequence[tuple[Any, Sequence[int] | None]]) -> Array:
-        observer = self.agent._observer
-        rows = np.empty((len(seen), observer.size), observer.dtype)
+        encoding = self.agent._observations
+        rows = np.empty((len(seen), encoding.size), encoding.dtype)
         for row, (observation, allowed) in zip(rows, seen, strict=True):
             mask = None if allowed is None else np.isin(np.arange(self.choices or 0), allowed)
-            observer.write(row, observation, mask)
+            encoding.write(row, observation, mask)
         if not np.isfinite(rows).all():
             raise InputError("the observation is not finite")
         return rows
 
     def _replay(self, rows: Array, tokens: Array, rewards: Array, ended: Array) -> None:
-        agent, settings, successors = self.agent, self.agent.settings, np.vstack([rows[1:], rows[-1:]])
+        agent = self.agent
+        settings = self.agent.settings
+        next_rows = np.vstack([rows[1:], rows[-1:]])
         agent._forget_episodes()
         for at in range(len(rows)):
             own = slice(at, at + 1)
-            step = Step(successors[own], rewards[own], ended[own], ended[own], np.ones(1, bool))
+            step = Step(next_rows[own], rewards[own], ended[own], ended[own], np.ones(1, bool))
             agent.steps += 1
             agent._collected(agent._replay.add(rows[own], tokens[own], step))
             # A trained agent may come without its buffer, and a few outcomes must not undo what it knows.
@@ -144,16 +147,18 @@ class Online:
     def _improve(self) -> None:
         """Once there is a rollout's worth. Ratios are against the logged propensities, so late rewards
         count."""
-        agent, settings = self.agent, self.agent.settings
+        agent = self.agent
+        settings = self.agent.settings
         wanted = agent._rollout.rewards.size if isinstance(agent, PPO) else settings.n_steps * settings.n_envs
         if sum(len(episode[0]) for episode in self.batch) < wanted:
             return
-        arrays, self.batch = [np.concatenate(part)[:, None] for part in zip(*self.batch, strict=True)], []
+        arrays = [np.concatenate(part)[:, None] for part in zip(*self.batch, strict=True)]
+        self.batch = []
         rows, tokens, rewards, ended, logged = map(agent._tensor, arrays)
         agent.steps += len(rows)
         agent._follow_schedule()
         with torch.set_grad_enabled(isinstance(agent, A3C)):
-            seen = assess(agent._policy, rows, tokens, ended, rows[ended])
+            seen = evaluate_actions(agent._policy, rows, tokens, ended, rows[ended])
         with torch.no_grad():
             advantages = generalised_advantages(
                 self._scaled(rewards, ended),
@@ -166,7 +171,7 @@ class Online:
             )
         if isinstance(agent, PPO):
             used = np.ones(ended.shape, bool)
-            agent._improver.improve(rows, tokens, seen._replace(log_probs=logged.float()), advantages, used)
+            agent._updater.update_on(rows, tokens, seen._replace(log_probs=logged.float()), advantages, used)
             agent._inputs.update(rows[:, 0])
         else:
             self._actor_critic_step(seen, advantages, logged)
@@ -175,11 +180,12 @@ class Online:
         settings = self.agent.settings
         if isinstance(self.agent, A3C) or not settings.normalize_rewards:
             return rewards * getattr(settings, "reward_scale", 1.0)
-        blank, statistics = torch.zeros_like(rewards), self.agent._scaler.statistics
+        blank = torch.zeros_like(rewards)
+        statistics = self.agent._scaler.statistics
         statistics.update(generalised_advantages(rewards, blank, blank, ended, ended, settings.gamma, 1.0))
         return (rewards * statistics.gain).clamp(-10, 10)  # type: ignore[no-any-return]
 
-    def _actor_critic_step(self, seen: Assessment, advantages: Tensor, logged: Tensor) -> None:
+    def _actor_critic_step(self, seen: RolloutValues, advantages: Tensor, logged: Tensor) -> None:
         settings = self.agent.settings
         weights = (seen.log_probs.detach() - logged).exp().clamp(max=1).float()
         value_loss = functional.mse_loss(seen.values, advantages + seen.values.detach())

@@ -8,10 +8,10 @@ from typing import Any, Self
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
 from proctor.agents.agent import Agent
-from proctor.agents.algorithms.registry import KINDS
+from proctor.agents.algorithms.registry import AGENTS
 from proctor.agents.envs.make import find_source
 from proctor.agents.settings import preset_for
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import search_also
 from proctor.core.settings import Settings
 from proctor.runs.recipes import override, validate
@@ -28,7 +28,7 @@ class Trial(Settings):
     """For environments that never end an episode themselves."""
 
 
-class Recipe(Settings):
+class AgentRecipe(Settings):
     version: int = Field(default=1, ge=1, le=1)
     agent: str
     """ppo, a3c, options, sac, ddpg, td3 or dqn."""
@@ -53,16 +53,16 @@ class Recipe(Settings):
 
 
 @dataclass(frozen=True)
-class Plan:
+class ResolvedAgentRecipe:
     """A recipe that has been checked, with every default filled in."""
 
-    recipe: Recipe
+    recipe: AgentRecipe
     settings: Mapping[str, Any]
 
     @classmethod
     def of(cls, agent: Agent[Any]) -> Self:
         network = agent._network if isinstance(agent._network, str) else None
-        recipe = Recipe(
+        recipe = AgentRecipe(
             agent=agent.name,
             env=agent._source.name,
             env_kwargs=dict(agent._source.keywords) if agent._source.keywords else None,
@@ -80,7 +80,7 @@ class Plan:
     def build(self, env: Any = None, *, device: str = "auto", network: Any = None) -> Agent[Any]:
         recipe = self.recipe
         search_also(recipe.imports)
-        return KINDS[recipe.agent](
+        return AGENTS[recipe.agent](
             find_source(recipe.env, recipe.env_kwargs) if env is None else env,
             seed=recipe.seed,
             device=device,
@@ -97,19 +97,21 @@ def resolve(
     folder: Path | None,
     *,
     debug: bool = False,
-) -> Plan:
+) -> ResolvedAgentRecipe:
     data = override({key: value for key, value in data.items() if (key, value) != ("exam", None)}, overrides)
     name = str(data["agent"]).lower()
-    if name not in KINDS:
-        raise InputError(f"{source}: there is no agent '{data['agent']}'; {nearest(name, KINDS)}")
-    schema = KINDS[name].schema
-    for key in data.keys() - Recipe.model_fields.keys() - schema.model_fields.keys() - {"policy_kwargs"}:
-        hint = nearest(str(key), [*Recipe.model_fields, *schema.model_fields])
+    if name not in AGENTS:
+        raise InputError(f"{source}: there is no agent '{data['agent']}'; {did_you_mean(name, AGENTS)}")
+    schema = AGENTS[name].schema
+    for key in data.keys() - AgentRecipe.model_fields.keys() - schema.model_fields.keys() - {"policy_kwargs"}:
+        hint = did_you_mean(str(key), [*AgentRecipe.model_fields, *schema.model_fields])
         raise InputError(f"{source}: unknown key '{key}'; {hint}")
     recipe = validate(
-        Recipe, {key: data[key] for key in Recipe.model_fields if key in data} | {"agent": name}, source
+        AgentRecipe,
+        {key: data[key] for key in AgentRecipe.model_fields if key in data} | {"agent": name},
+        source,
     )
-    given = {key: value for key, value in data.items() if key not in Recipe.model_fields}
+    given = {key: value for key, value in data.items() if key not in AgentRecipe.model_fields}
     tuned = preset_for(name, recipe.env) if recipe.preset else {}
     steps = tuned.get("schedule_steps", 100_000) if recipe.steps is None else recipe.steps
     update: dict[str, Any] = {}
@@ -132,4 +134,4 @@ def resolve(
     update |= {"steps": steps, "preset": False, "validate_every": every}
     if recipe.imports or any(":" in (named or "") for named in (recipe.env, recipe.network)):
         update["imports"] = ((folder or Path()) / (recipe.imports or "")).resolve()
-    return Plan(recipe.model_copy(update=update), settings.model_dump(mode="json"))
+    return ResolvedAgentRecipe(recipe.model_copy(update=update), settings.model_dump(mode="json"))

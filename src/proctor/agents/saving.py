@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from proctor.agents.agent import Agent
-from proctor.agents.envs.make import Source, find_source
+from proctor.agents.envs.make import EnvSource, find_source
 from proctor.agents.envs.space_json import describe, rebuild
 from proctor.agents.evaluation import validation_return
-from proctor.agents.recipe import Plan, resolve
+from proctor.agents.recipe import ResolvedAgentRecipe, resolve
 from proctor.core.errors import InputError
 from proctor.core.splits import digest
-from proctor.runs.atomic import unused
+from proctor.runs.atomic import unused_path
 from proctor.runs.checkpoints import load_weights, restore_weights
 from proctor.runs.folder import RunFolder
-from proctor.runs.serialization import checksum_of, peek, retrieve, store
+from proctor.runs.serialization import checksum_of, load_data, peek, save_data
 from proctor.runs.ui.terminal import note
 
 
@@ -37,7 +37,7 @@ def write_checkpoint(agent: Agent[Any], run: RunFolder, which: str, **extras: An
         "steps": agent.steps,
         **extras,
     }
-    store(checkpoint(run, which), content | ({"state": agent._state()} if which != "best" else {}))
+    save_data(checkpoint(run, which), content | ({"state": agent._state()} if which != "best" else {}))
 
 
 def read_checkpoint(agent: Agent[Any], path: Path, content: Mapping[str, Any]) -> None:
@@ -62,7 +62,7 @@ def save_agent(agent: Agent[Any], folder: Path, *, overwrite: bool) -> None:
         which = "last"
         if last.exists() and not overwrite and agent._folders[key] != _mark(last):
             stored_steps = peek(last, "steps")
-            aside = unused(last.parent, f"step-{min(stored_steps, agent.steps)}", last.suffix)
+            aside = unused_path(last.parent, f"step-{min(stored_steps, agent.steps)}", last.suffix)
             if stored_steps > agent.steps:
                 which = aside.stem
                 note(f"{folder} holds a later checkpoint, of step {stored_steps}, so this one is {aside}")
@@ -109,7 +109,7 @@ def _holding(agent: Agent[Any], run: RunFolder, *, overwrite: bool) -> Iterator[
         raise InputError(f"{run.path}: holds a run that is not an agent's; choose another folder")
     with run.writing(resume=True):
         yield
-        run.write_recipe(Plan.of(agent).recorded())
+        run.write_recipe(ResolvedAgentRecipe.of(agent).recorded())
     agent._folders.setdefault(run.path.resolve(), None)
 
 
@@ -128,7 +128,7 @@ def _mark(path: Path) -> int:
     return digest(peek(path, "steps"), path.stat().st_mtime_ns)
 
 
-def stored_plan(run: RunFolder) -> Plan:
+def stored_plan(run: RunFolder) -> ResolvedAgentRecipe:
     return resolve(run.recipe(), {}, str(run.path / "recipe.yaml"), run.path)
 
 
@@ -145,11 +145,11 @@ def load_agent(
     if best and not named and last.exists() and _holds_the_same_weights(path, last):
         # The last has the optimisers and the replay buffer too.
         path = last
-    content = retrieve(path)
+    content = load_data(path)
     if content["own_network"] and network is None and plan.recipe.network is None:
         raise InputError(f"{folder}: was trained with a network of your own; pass the same one as network=")
     observations, actions, mask_size = content["spaces"]
-    source = Source(
+    source = EnvSource(
         plan.recipe.env, rebuild(observations), rebuild(actions), mask_size, plan.recipe.env_kwargs
     )
     if env is not None:

@@ -13,7 +13,7 @@ import torch
 
 from proctor.agents.agent import Agent
 from proctor.agents.algorithms.ppo import PPO
-from proctor.agents.algorithms.registry import KINDS
+from proctor.agents.algorithms.registry import AGENTS
 from proctor.core.nets.device import choose_device
 from proctor.ops.returns import generalised_advantages
 
@@ -32,7 +32,7 @@ def run_checks(device_name: str) -> Iterator[Check]:
     device = choose_device(device_name)
     checks: dict[str, Callable[[], str]] = {
         "advantages": partial(_advantages, device),
-        **{f"{name} update": partial(_update, kind, device) for name, kind in KINDS.items()},
+        **{f"{name} update": partial(_update, kind, device) for name, kind in AGENTS.items()},
         "training": partial(_training, device),
         "save and load": partial(_save_and_load, device),
     }
@@ -65,11 +65,13 @@ def _update(kind: type[Agent[Any]], device: torch.device) -> str:
     fields = kind.schema.model_fields
     settings: dict[str, Any] = _OFF_POLICY if "buffer_size" in fields else _ON_POLICY
     if "n_workers" in fields:
-        settings, device = settings | {"n_workers": 1}, torch.device("cpu")
+        settings = settings | {"n_workers": 1}
+        device = torch.device("cpu")
     env = "Pendulum-v1" if "n_critics" in fields else "CartPole-v1"
     with closing(kind(env, seed=0, device=device, preset=False, net_arch=(16,), **settings)) as agent:
         before = [parameter.detach().clone() for parameter in agent.networks.parameters()]
-        metrics, after = agent.learn(32).metrics(), list(agent.networks.parameters())
+        metrics = agent.learn(32).metrics()
+        after = list(agent.networks.parameters())
     _require(any(name.endswith("loss") for name in metrics), "no loss was reported")
     _require(
         all(type(value) is float and math.isfinite(value) for value in metrics.values()),
@@ -83,7 +85,8 @@ def _update(kind: type[Agent[Any]], device: torch.device) -> str:
 
 def _training(device: torch.device) -> str:
     with closing(PPO("CartPole-v1", seed=0, device=device, preset=False, learning_rate=2e-3)) as agent:
-        first, last = agent.learn(1).metrics()["reward"], agent.learn(8000).metrics()["reward"]
+        first = agent.learn(1).metrics()["reward"]
+        last = agent.learn(8000).metrics()["reward"]
     _require(last > 2 * first, f"PPO's return on CartPole went from {first:.0f} to only {last:.0f}")
     return f"PPO's return on CartPole rose from {first:.0f} to {last:.0f}"
 

@@ -22,7 +22,8 @@ Place = Annotated[
 Name = Annotated[str | None, typer.Option(help="Which decider, if the store has several.")]
 To = Annotated[Literal["off", "shadow", "canary", "full"] | None, typer.Option(help="The stage to go to.")]
 Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="In a table.")]
-_FEW, _ACTIONS_SHOWN = 100, 10
+_FEW = 100
+_ACTIONS_SHOWN = 10
 
 
 @app.command()
@@ -85,10 +86,8 @@ def evaluate(
             column = log_reader.labels(
                 table, log_reader.column_of(table, each.removeprefix("column:"), (), True)
             )
-            chosen, places = (
-                dict(zip(table.frame.index, column, strict=True)),
-                {key.casefold(): at for key, at in data.places.items()},
-            )
+            chosen = dict(zip(table.frame.index, column, strict=True))
+            places = {key.casefold(): at for key, at in data.places.items()}
             wanted = [places.get(str(chosen[outcome.number]).casefold(), -1) for outcome in outcomes]
             if -1 in wanted:
                 raise InputError(
@@ -116,14 +115,14 @@ def evaluate(
 
 def _steer(place: str, name: str | None, upwards: bool | None, stage: Any, as_json: bool) -> None:
     from proctor.live.log.store import Store
-    from proctor.live.state import read_ledger
+    from proctor.live.state import read_state
 
     with closing(Store(place, name, create=False)) as store:
         if upwards is not None:
             with store.writing():
-                store.change(None, read_ledger(store).by_hand(upwards, stage))
+                store.change(None, read_state(store).by_hand(upwards, stage))
             store.wait_for_disk()
-        found = read_ledger(store, joined=True).status(store)
+        found = read_state(store, joined=True).status(store)
     if as_json:
         say_json(found)
         return

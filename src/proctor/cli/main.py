@@ -17,7 +17,7 @@ from proctor.runs.ui.terminal import complain, note, say, say_json
 
 if TYPE_CHECKING:
     from proctor.exam.comparison import Comparison
-    from proctor.exam.report.html import Outcome
+    from proctor.exam.report.html import RunResult
 
 app = typer.Typer(
     help="Train decision policies against a verifier, and believe only what passes an exam.",
@@ -184,7 +184,8 @@ def ablate(
     from proctor.pipeline.ablation import ablate as climb
     from proctor.runs.recipes import parse_overrides
 
-    overrides, count = parse_overrides(settings or []), workers or (1 if debug else cores())
+    overrides = parse_overrides(settings or [])
+    count = workers or (1 if debug else cores())
     options: dict[str, Any] = {
         "resume": resume,
         "debug": debug,
@@ -217,7 +218,7 @@ def validate(device: Device = "auto", as_json: AsJson = False) -> None:
         raise typer.Exit(1)
 
 
-def _report(outcome: "Outcome", as_json: bool) -> None:
+def _report(outcome: "RunResult", as_json: bool) -> None:
     from proctor.exam.report.terminal import print_exam
 
     if as_json:

@@ -15,7 +15,7 @@ from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
 from proctor.core.errors import InputError
-from proctor.core.parallel.pool import AHEAD, ahead, call
+from proctor.core.parallel.pool import PREFETCH, call, prefetch
 
 Result = TypeVar("Result")
 _RETRIES = 10
@@ -51,7 +51,7 @@ class RayPool:
         # Ray would hand arrays over read-only, and a job must see what it would in any other process.
         common = ray.put(cloudpickle.dumps((work, shared)))  # type: ignore[no-untyped-call]
         submitted = (self._task.remote(cloudpickle.dumps, common, item) for item in items)
-        for pending in ahead(submitted, AHEAD * max(1, int(ray.cluster_resources().get("CPU", 0)))):
+        for pending in prefetch(submitted, PREFETCH * max(1, int(ray.cluster_resources().get("CPU", 0)))):
             try:
                 yield pickle.loads(ray.get(pending))
             except RayError as error:

@@ -27,7 +27,8 @@ def on_ranks(work: Callable[[], Result], count: int, device: str, shared: Path) 
         raise InputError(
             f"{count} ranks need a {needed} each, and the cluster has {offered.get(needed, 0):g}"
         )
-    results, here = Queue(actor_options={"num_cpus": 0}), Path.cwd()
+    results = Queue(actor_options={"num_cpus": 0})
+    here = Path.cwd()
 
     def loop() -> None:
         outcome: Any

@@ -8,7 +8,7 @@ class InputError(ValueError):
     """Bad input. The message names the place and the cure; commands print it and exit 2."""
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the likeliest intention, or else every choice."""
     choices = sorted(known)
     plain = {choice.lower().partition(" (")[0]: choice for choice in choices}

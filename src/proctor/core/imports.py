@@ -42,5 +42,6 @@ def script_of(code: Any) -> Path | None:
 
 def name_of(code: Any) -> str:
     """The `module:name` of a function or class, as another process would import it."""
-    script, kind = script_of(code), code if hasattr(code, "__qualname__") else type(code)
+    script = script_of(code)
+    kind = code if hasattr(code, "__qualname__") else type(code)
     return f"{script.stem if script else kind.__module__}:{kind.__qualname__}"

@@ -64,7 +64,8 @@ class NetworkPolicy(Policy):
         super().__init__()
         self.observation_space = observation_space
         self.layout = ActionLayout(action_space)
-        self.max_tokens, choice = self.layout.tokens, self.layout.choice
+        self.max_tokens = self.layout.tokens
+        choice = self.layout.choice
         if choice and not isinstance(entries(observation_space).get(choice.among), spaces.Sequence):
             raise InputError(f"{choice} needs Candidates under that key in the observation space")
         self.network = DefaultNetwork(observation_space, self.layout) if network is None else network
@@ -134,7 +135,8 @@ class NetworkPolicy(Policy):
                 own = _allow(own, batch["action_mask"][inverse, masked : masked + part.size] > 0)
                 masked += part.size
             yield part, own, slice(token, token + part.tokens)
-            token, output = token + part.tokens, output + part.size
+            token = token + part.tokens
+            output = output + part.size
 
 
 def _allow(logits: Tensor, allowed: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from proctor.core.task import Split, Task
 _TENTHS: tuple[Split, ...] = (*("train",) * 7, "validation", "exam", "exam")
 _MAX_DRAWS = 500
 _GOLDEN = (5**0.5 - 1) / 2
-Mix = Sequence[str] | Mapping[str, float]
+LevelMix = Sequence[str] | Mapping[str, float]
 
 
 def digest(*parts: object) -> int:
@@ -34,14 +34,15 @@ def split_of(identity: str) -> Split:
 
 
 @dataclass(frozen=True)
-class Ticket:
-    """Stands for one problem. Of those that a task lists, it is the one at `place` in the shuffle `deck`."""
+class ProblemRef:
+    """Stands for one problem. Of those that a task lists, it is the one at `place` in the shuffle
+    `shuffle_seed`."""
 
     split: Split
     level: str
     seed: int
     place: int = 0
-    deck: int = 0
+    shuffle_seed: int = 0
 
     def __str__(self) -> str:
         return f"the {self.split} problem of level '{self.level}' and seed {self.seed}"
@@ -49,7 +50,7 @@ class Ticket:
     def draw(self, task: Task[Any]) -> Any:
         if listed := task.listed(self.level, self.split):
             round_, place = divmod(self.place, len(listed))
-            return listed[_shuffle(len(listed), self.deck, round_)[place]]
+            return listed[_shuffle(len(listed), self.shuffle_seed, round_)[place]]
         rng = generator("problem", self.seed)
         for _ in range(_MAX_DRAWS):
             problem = task.draw(self.level, self.split, rng)
@@ -63,10 +64,12 @@ class Ticket:
         )
 
 
-def tickets(split: Split, levels: Mix, count: int, *stream: object, dealt: int = 0) -> list[Ticket]:
+def sample_problems(
+    split: Split, levels: LevelMix, count: int, *stream: object, offset: int = 0
+) -> list[ProblemRef]:
     """The first `count` problems of a named stream. Levels come in turn, or in proportion to weights.
 
-    Streams whose names start alike share a shuffle of listed problems, and `dealt` of them have gone before.
+    Streams whose names start alike share a shuffle of listed problems, and `offset` of them have gone before.
     """
     if isinstance(levels, Mapping):
         # Steps of the golden ratio spread evenly, so that every short run of problems has the right mix.
@@ -76,23 +79,24 @@ def tickets(split: Split, levels: Mix, count: int, *stream: object, dealt: int =
     else:
         first = digest(split, *stream) % len(levels)
         names = [levels[(first + index) % len(levels)] for index in range(count)]
-    made, deck = [], digest(*stream[:1])
-    seen = {name: dealt * number // count for name, number in Counter(names).items()}
+    made = []
+    shuffle_seed = digest(*stream[:1])
+    seen = {name: offset * number // count for name, number in Counter(names).items()}
     for index, name in enumerate(names):
-        made.append(Ticket(split, name, digest(split, *stream, index), seen[name], deck))
+        made.append(ProblemRef(split, name, digest(split, *stream, index), seen[name], shuffle_seed))
         seen[name] += 1
     return made
 
 
-def once(task: Task[Any], problems: Sequence[Ticket]) -> list[Ticket]:
+def drop_repeats(task: Task[Any], problems: Sequence[ProblemRef]) -> list[ProblemRef]:
     """Without the tickets that would deal a listed problem again."""
     return [
-        ticket
-        for ticket in problems
-        if not (listed := task.listed(ticket.level, ticket.split)) or ticket.place < len(listed)
+        ref
+        for ref in problems
+        if not (listed := task.listed(ref.level, ref.split)) or ref.place < len(listed)
     ]
 
 
 @lru_cache(64)
-def _shuffle(count: int, deck: int, round_: int) -> list[int]:
-    return generator("shuffle", deck, round_).permutation(count).tolist()  # type: ignore[no-any-return]
+def _shuffle(count: int, shuffle_seed: int, round_: int) -> list[int]:
+    return generator("shuffle", shuffle_seed, round_).permutation(count).tolist()  # type: ignore[no-any-return]

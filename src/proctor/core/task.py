@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Problem = TypeVar("Problem")
 Split: TypeAlias = Literal["train", "validation", "exam"]
 Env: TypeAlias = gym.Env[Any, Any]
-Rule: TypeAlias = Callable[[Any, Any, np.random.Generator], Any]
+ScriptedPolicy: TypeAlias = Callable[[Any, Any, np.random.Generator], Any]
 """A scripted player: (environment, observation, generator) -> action."""
 
 
@@ -86,15 +86,15 @@ class Task(ABC, Generic[Problem]):
         none comes twice before all have come once. The task answers for keeping the splits apart."""
         return None
 
-    def expert(self) -> Rule | None:
+    def expert(self) -> ScriptedPolicy | None:
         """The player whose demonstrations are cloned."""
         return None
 
-    def baselines(self) -> Mapping[str, Rule] | None:
+    def baselines(self) -> Mapping[str, ScriptedPolicy] | None:
         """Players to examine beside the policy. None means a random player, and the expert if any."""
         return None
 
-    def tricks(self) -> Mapping[str, Rule]:
+    def tricks(self) -> Mapping[str, ScriptedPolicy]:
         """Lazy players for the probe, besides random and constant ones. None should earn much."""
         return {}
 

@@ -29,7 +29,9 @@ def bootstrap(statistic: Callable[..., float], *tables: Scores) -> tuple[Estimat
     narrow for three seeds, so the bootstrap gives the standard error and Student's t the width, with
     Satterthwaite's degrees of freedom.
     """
-    rng, count, value = generator("bootstrap"), tables[0].shape[1], statistic(*tables)
+    rng = generator("bootstrap")
+    count = tables[0].shape[1]
+    value = statistic(*tables)
     if count < 2:
         return Estimate(value, None, None, count), 1.0
     draws = []
@@ -56,7 +58,8 @@ def mean_of(scores: Scores) -> Estimate:
         return found
     # A perfect score has no spread to resample, and still says no more than its number of problems allows.
     margin = min(1.0, 3.7 / found.count)
-    low, high = min(found.low, 1 - margin), max(found.high, margin)
+    low = min(found.low, 1 - margin)
+    high = max(found.high, margin)
     return Estimate(found.mean, max(0.0, low), min(1.0, high), found.count)
 
 
@@ -90,7 +93,8 @@ def probability_of_improvement(first: Scores, second: Scores) -> float:
 
 def holm(values: Sequence[float]) -> list[float]:
     """P-values corrected so that the chance of any false claim among them stays at their level."""
-    order, corrected = np.argsort(values), np.empty(len(values))
+    order = np.argsort(values)
+    corrected = np.empty(len(values))
     corrected[order] = np.maximum.accumulate(np.array(values)[order] * np.arange(len(values), 0, -1)).clip(
         max=1
     )

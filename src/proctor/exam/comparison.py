@@ -8,15 +8,15 @@ from typing import Any
 
 from proctor.core.errors import InputError
 from proctor.exam.bootstrap import contrast, holm, interquartile_mean, mean_of
-from proctor.exam.run_scores import Entrant, Sitting, entrants, sittings_in, variants_of
+from proctor.exam.run_scores import RunScores, Variant, read_runs, variants_and_baselines, variants_of
 from proctor.exam.statistics import Estimate, is_binary
-from proctor.runs.atomic import unused
+from proctor.runs.atomic import unused_path
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Standing:
+class VariantSummary:
     name: str
     seeds: int
     mean: Estimate
@@ -45,7 +45,7 @@ class Comparison:
     label: str
     is_share: bool
     problems: int
-    standings: Sequence[Standing]
+    standings: Sequence[VariantSummary]
     differences: Sequence[Difference]
     folder: Path
 
@@ -61,24 +61,25 @@ def compare(
     Each variant is set against each other, and against the strongest baseline.
     """
     paths = [Path(runs)] if isinstance(runs, str | Path) else list(map(Path, runs))
-    folder = unused(Path("runs"), "comparison") if out is None else Path(out)
+    folder = unused_path(Path("runs"), "comparison") if out is None else Path(out)
     if not paths:
         raise InputError("there are no runs to compare")
     if folder.exists() and not (folder.is_dir() and next(folder.iterdir(), None) is None):
         raise InputError(f"{folder}: is not empty; choose another --out")
-    return compare_variants(variants_of(sittings_in(paths)), folder, measure)
+    return compare_variants(variants_of(read_runs(paths)), folder, measure)
 
 
 def compare_variants(
-    variants: Mapping[str, Sequence[Sitting]], folder: Path, measure: str | None, *, ladder: bool = False
+    variants: Mapping[str, Sequence[RunScores]], folder: Path, measure: str | None, *, ladder: bool = False
 ) -> Comparison:
     """On a ladder, each rung is set against the one before, and the last against the first and a baseline."""
-    from proctor.exam.report.comparison_files import publish
+    from proctor.exam.report.comparison_files import write_comparison
 
     exam = next(iter(variants.values()))[0].exam
     measure = measure or exam.headline
-    field = list(entrants(variants, measure))
-    trained, levels = field[: len(variants)], exam.levels[: field[0].scores.shape[1]]
+    field = list(variants_and_baselines(variants, measure))
+    trained = field[: len(variants)]
+    levels = exam.levels[: field[0].scores.shape[1]]
     rivals = sorted(field[len(variants) :], key=lambda each: -each.scores.mean())
     # Of a measure that may be a cost, the strongest cannot be told.
     rivals = rivals[:1] if len(trained) > 1 and measure in ("success", "reward") else rivals
@@ -98,17 +99,18 @@ def compare_variants(
         for (first, second), own, corrected in zip(pairs, found, holm([own.p for own in found]), strict=True)
     ]
     is_share = measure != "reward" and all(is_binary(each.scores) for each in field)
-    standings = [_standing(each, levels) for each in field]
+    standings = [_summary(each, levels) for each in field]
     comparison = Comparison(
         measure, exam.label(measure), is_share, len(levels), standings, differences, folder
     )
-    publish(comparison)
+    write_comparison(comparison)
     return comparison
 
 
-def _standing(entrant: Entrant, levels: Sequence[str]) -> Standing:
-    scores, runs = entrant.scores, list(map(str, entrant.runs))
+def _summary(variant: Variant, levels: Sequence[str]) -> VariantSummary:
+    scores = variant.scores
+    runs = list(map(str, variant.runs))
     by_seed = scores.mean(axis=1).tolist()
-    return Standing(
-        entrant.name, len(scores), mean_of(scores), interquartile_mean(scores, levels), by_seed, runs
+    return VariantSummary(
+        variant.name, len(scores), mean_of(scores), interquartile_mean(scores, levels), by_seed, runs
     )

@@ -6,20 +6,20 @@ from functools import partial
 from pydantic import NonNegativeInt, PositiveInt
 
 from proctor.core.episode import Episode
-from proctor.core.errors import InputError, nearest
-from proctor.core.rollouts.collect import play
+from proctor.core.errors import InputError, did_you_mean
+from proctor.core.rollouts.collect import collect_rollouts
 from proctor.core.rollouts.guard import draw
 from proctor.core.rollouts.scripted import baselines_of
 from proctor.core.settings import Settings
-from proctor.core.splits import Ticket, digest, once, tickets
+from proctor.core.splits import ProblemRef, digest, drop_repeats, sample_problems
 from proctor.exam.results import Exam
 from proctor.runs.profile import span
 from proctor.runs.ui.terminal import progress
-from proctor.runtime.task_and_policy import Trainee, Weights, set_weights
+from proctor.runtime.task_and_policy import TaskAndPolicy, Weights, set_weights
 from proctor.runtime.workers import Workers
 
 
-class Examination(Settings):
+class ExamSettings(Settings):
     episodes: PositiveInt = 500
     """Unseen problems to draw. Each player gets one episode of each distinct one."""
     seed: NonNegativeInt = 0
@@ -29,18 +29,22 @@ class Examination(Settings):
 
 
 @span("exam")
-def sit(
-    workers: Workers, policies: Mapping[str, Weights], levels: Sequence[str], settings: Examination
+def evaluate(
+    workers: Workers, policies: Mapping[str, Weights], levels: Sequence[str], settings: ExamSettings
 ) -> Exam:
     """The exam of the first policy. Policies take their likeliest actions."""
-    task = workers.trainee.task
-    offered = list(baselines_of(task, workers.trainee.actions))
+    task = workers.task_and_policy.task
+    offered = list(baselines_of(task, workers.task_and_policy.actions))
     baselines = offered if settings.baselines is None else settings.baselines
     if unknown := [name for name in baselines if name not in offered]:
-        raise InputError(f"exam.baselines: the task has no '{unknown[0]}'; {nearest(unknown[0], offered)}")
+        raise InputError(
+            f"exam.baselines: the task has no '{unknown[0]}'; {did_you_mean(unknown[0], offered)}"
+        )
     if clash := policies.keys() & baselines:
         raise InputError(f"a baseline cannot be called '{clash.pop()}', which names a trained policy")
-    problems = _distinct(workers, once(task, tickets("exam", levels, settings.episodes, settings.seed)))
+    problems = _distinct(
+        workers, drop_repeats(task, sample_problems("exam", levels, settings.episodes, settings.seed))
+    )
     sheets = []
     with progress("exam", len(problems)) as advance:
         for sheet in workers.map(partial(_answer, policies, baselines), problems):
@@ -48,35 +52,38 @@ def sit(
             advance(1, "")
     judged = any(episode.success is not None for sheet in sheets for episode in sheet.values())
     scores = {player: [sheet[player].scores(judged=judged) for sheet in sheets] for player in sheets[0]}
-    return Exam(workers.trainee.spec.name, scores, [ticket.level for ticket in problems], task.success_name)
+    return Exam(workers.task_and_policy.spec.name, scores, [ref.level for ref in problems], task.success_name)
 
 
-def _distinct(workers: Workers, problems: Sequence[Ticket]) -> Sequence[Ticket]:
+def _distinct(workers: Workers, problems: Sequence[ProblemRef]) -> Sequence[ProblemRef]:
     """A problem that came twice would count as two, and the intervals would be too narrow."""
-    if _identities(workers.trainee, problems[:1]) == [None]:
+    if _identities(workers.task_and_policy, problems[:1]) == [None]:
         return problems
-    firsts: dict[object, Ticket] = {}
-    for ticket, identity in zip(problems, workers.map(_identities, problems), strict=True):
-        firsts.setdefault(ticket if identity is None else identity, ticket)
+    firsts: dict[object, ProblemRef] = {}
+    for ref, identity in zip(problems, workers.map(_identities, problems), strict=True):
+        firsts.setdefault(ref if identity is None else identity, ref)
     return list(firsts.values())
 
 
-def _identities(trainee: Trainee, batch: Sequence[Ticket]) -> list[int | None]:
-    identities = (trainee.task.identity(draw(trainee.task, ticket)) for ticket in batch)
+def _identities(task_and_policy: TaskAndPolicy, batch: Sequence[ProblemRef]) -> list[int | None]:
+    identities = (task_and_policy.task.identity(draw(task_and_policy.task, ref)) for ref in batch)
     return [None if identity is None else digest(identity) for identity in identities]
 
 
 def _answer(
-    policies: Mapping[str, Weights], baselines: Sequence[str], trainee: Trainee, batch: Sequence[Ticket]
+    policies: Mapping[str, Weights],
+    baselines: Sequence[str],
+    task_and_policy: TaskAndPolicy,
+    batch: Sequence[ProblemRef],
 ) -> list[dict[str, Episode]]:
-    task = trainee.task
-    problems = [draw(task, ticket) for ticket in batch]
+    task = task_and_policy.task
+    problems = [draw(task, ref) for ref in batch]
     groups = {}
     for name, weights in policies.items():
-        set_weights(trainee.policy, weights)
-        groups[name] = play(task, trainee.policy, batch, problems)
-    rules = baselines_of(task, trainee.actions)
-    groups |= {name: play(task, rules[name], batch, problems) for name in baselines}
+        set_weights(task_and_policy.policy, weights)
+        groups[name] = collect_rollouts(task, task_and_policy.policy, batch, problems)
+    rules = baselines_of(task, task_and_policy.actions)
+    groups |= {name: collect_rollouts(task, rules[name], batch, problems) for name in baselines}
     return [
         {name: played[index].episodes[0].without_turns() for name, played in groups.items()}
         for index in range(len(batch))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.exam.bootstrap import Scores
 from proctor.exam.results import FORMAT, Exam
 from proctor.runs.folder import RunFolder
@@ -22,14 +22,14 @@ _LEAVE_THE_POLICY = ("seed", "imports", "exam")
 
 
 @dataclass(frozen=True)
-class Sitting:
+class RunScores:
     path: Path
     recipe: Mapping[str, Any]
     exam: Exam
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Variant:
     """A baseline has no `runs`."""
 
     name: str
@@ -38,27 +38,29 @@ class Entrant:
     seeds: Sequence[int] = ()
 
 
-def sittings_in(paths: Sequence[Path]) -> list[Sitting]:
+def read_runs(paths: Sequence[Path]) -> list[RunScores]:
     """Each path is a run, or a folder with runs up to two levels below."""
     found = []
     for path in paths:
         below = sorted(each.parent for pattern in ("*", "*/*") for each in path.glob(f"{pattern}/run.json"))
         found += [path] if RunFolder(path).started or not below else below
-    return [_sitting(path) for path in {path.resolve(): path for path in found}.values()]
+    return [_read_run(path) for path in {path.resolve(): path for path in found}.values()]
 
 
-def variants_of(sittings: Sequence[Sitting]) -> dict[str, list[Sitting]]:
-    groups: list[list[Sitting]] = []
-    for sitting in sittings:
+def variants_of(runs_read: Sequence[RunScores]) -> dict[str, list[RunScores]]:
+    groups: list[list[RunScores]] = []
+    for run_scores in runs_read:
         own = next(
-            (group for group in groups if not _differing(group[0], sitting, but=_LEAVE_THE_POLICY)), None
+            (group for group in groups if not _differing(group[0], run_scores, but=_LEAVE_THE_POLICY)), None
         )
         if own is None:
-            groups.append([sitting])
-        elif twin := next((each for each in own if each.recipe["seed"] == sitting.recipe["seed"]), None):
-            raise InputError(f"{twin.path} and {sitting.path} have the same recipe and seed; leave one out")
+            groups.append([run_scores])
+        elif twin := next((each for each in own if each.recipe["seed"] == run_scores.recipe["seed"]), None):
+            raise InputError(
+                f"{twin.path} and {run_scores.path} have the same recipe and seed; leave one out"
+            )
         else:
-            own.append(sitting)
+            own.append(run_scores)
     names = [_name([each.path.resolve() for each in group]) or group[0].exam.candidate for group in groups]
     return {
         f"{name} ({group[0].path})" if names.count(name) > 1 else name: group
@@ -66,48 +68,48 @@ def variants_of(sittings: Sequence[Sitting]) -> dict[str, list[Sitting]]:
     }
 
 
-def entrants(variants: Mapping[str, Sequence[Sitting]], measure: str) -> Iterator[Entrant]:
+def variants_and_baselines(variants: Mapping[str, Sequence[RunScores]], measure: str) -> Iterator[Variant]:
     """The variants, and then the first one's baselines, on the problems that all of them sat."""
-    sittings = [each for group in variants.values() for each in group]
-    first, count = sittings[0], min(len(each.exam.levels) for each in sittings)
-    for other in sittings[1:]:
+    runs_read = [each for group in variants.values() for each in group]
+    first = runs_read[0]
+    count = min(len(each.exam.levels) for each in runs_read)
+    for other in runs_read[1:]:
         shared = (*_SET_THE_PROBLEMS, *(("rewards",) if measure == "reward" else ()))
         if keys := [key for key in _differing(first, other) if _is_under(key, shared)]:
             raise InputError(f"{first.path} and {other.path} sat different exams: they differ in {keys[0]}")
 
-    def scores(group: Sequence[Sitting], player: str | None) -> Scores:
+    def scores(group: Sequence[RunScores], player: str | None) -> Scores:
         sheets = [each.exam.scores.get(player or each.exam.candidate, [{}] * count)[:count] for each in group]
         return np.array([[row.get(measure, np.nan) for row in sheet] for sheet in sheets], np.float64)
 
     for name, unsorted in variants.items():
         group = sorted(unsorted, key=lambda each: each.recipe["seed"])
         if np.isnan(table := scores(group, None)).any():
-            hint = nearest(measure, set(group[0].exam.measures) - {measure})
+            hint = did_you_mean(measure, set(group[0].exam.measures) - {measure})
             raise InputError(f"{group[0].path}: '{measure}' was not measured on every problem; {hint}")
-        yield Entrant(name, table, [each.path for each in group], [each.recipe["seed"] for each in group])
+        yield Variant(name, table, [each.path for each in group], [each.recipe["seed"] for each in group])
     for player in list(first.exam.scores)[1:]:
         if not np.isnan(table := scores(next(iter(variants.values())), player)).any():
             table = table[:1] if (table == table[0]).all() else table
-            yield Entrant(f"{player} (baseline)" if player in variants else player, table)
+            yield Variant(f"{player} (baseline)" if player in variants else player, table)
 
 
-def _sitting(path: Path) -> Sitting:
-    recipe, file = RunFolder(path).recipe(), path / "exam.json"
+def _read_run(path: Path) -> RunScores:
+    recipe = RunFolder(path).recipe()
+    file = path / "exam.json"
     if not file.exists():
         raise InputError(f"{path}: has not sat its exam; run `proctor exam {path}`, or resume it")
     try:
         record = json.loads(file.read_bytes())
-        found, exam = (
-            record["format"],
-            Exam(record["task"], record["scores"], record["levels"], record["success_name"]),
-        )
+        found = record["format"]
+        exam = Exam(record["task"], record["scores"], record["levels"], record["success_name"])
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file}: damaged ({error})") from None
     check_format(file, found, FORMAT)
-    return Sitting(path, {"exam": {"seed": 0}} | recipe, exam)
+    return RunScores(path, {"exam": {"seed": 0}} | recipe, exam)
 
 
-def _differing(one: Sitting, other: Sitting, but: Sequence[str] = ()) -> list[str]:
+def _differing(one: RunScores, other: RunScores, but: Sequence[str] = ()) -> list[str]:
     return [key for key in differences(one.recipe, other.recipe) if not _is_under(key, but)]
 
 

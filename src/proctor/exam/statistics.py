@@ -40,7 +40,9 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
     gaps = np.asarray(first, np.float64) - np.asarray(second, np.float64)
     if not (is_binary(first) and is_binary(second)):
         return _student(gaps)
-    wins, losses, total = (gaps > 0).sum() + 0.5, (gaps < 0).sum() + 0.5, len(gaps) + 2
+    wins = (gaps > 0).sum() + 0.5
+    losses = (gaps < 0).sum() + 0.5
+    total = len(gaps) + 2
     centre = (wins - losses) / total
     half = _Z * np.sqrt(wins + losses - (wins - losses) ** 2 / total) / total
     return Estimate(
@@ -49,14 +51,16 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
 
 
 def _wilson(sample: NDArray[np.float64]) -> tuple[float, float]:
-    count, share = len(sample), sample.mean()
+    count = len(sample)
+    share = sample.mean()
     centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
     half = _Z * np.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
     return float(np.clip(centre - half, 0, share)), float(np.clip(centre + half, share, 1))
 
 
 def _student(sample: NDArray[np.float64]) -> Estimate:
-    count, mean = len(sample), float(sample.mean())
+    count = len(sample)
+    mean = float(sample.mean())
     if count < 2:
         return Estimate(mean, None, None, count)
     half = float(stdtrit(count - 1, 0.975) * sample.std(ddof=1) / np.sqrt(count))

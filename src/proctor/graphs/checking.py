@@ -7,7 +7,7 @@ from itertools import groupby
 
 import networkx as nx
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.graphs.order import lineage, precedence
 from proctor.graphs.plan import MAX_DEPTH, Plan, PlanTask, key_objections
 from proctor.graphs.references import references
@@ -136,7 +136,7 @@ def _of_references(plan: Plan, graph: nx.DiGraph, task: PlanTask) -> Iterator[Fl
 def _of_tools(task: PlanTask, tools: Mapping[str, Signature]) -> Iterator[Flaw]:
     for name in filter(None, (task.tool, *task.fallbacks)):
         if (tool := tools.get(name)) is None:
-            hint = nearest(name, tools)
+            hint = did_you_mean(name, tools)
             hint = f"; {hint}" if len(hint) < 200 else ""
             yield Flaw("unknown tool", task.id, f"task '{task.id}' uses the unknown tool '{name}'{hint}")
             continue

@@ -120,11 +120,10 @@ def gantt(plan: Plan, times: Schedule, kind: str) -> bytes:
 
     from proctor.runs.ui.plot_style import BLUE, ORANGE, STYLE
 
-    tasks, (unit, size) = (
-        sorted(plan.leaves, key=lambda task: times.slots[task.id].start),
-        _unit(times.makespan),
-    )
-    slots, critical = [times.slots[task.id] for task in tasks], set(times.critical_path)
+    tasks = sorted(plan.leaves, key=lambda task: times.slots[task.id].start)
+    unit, size = _unit(times.makespan)
+    slots = [times.slots[task.id] for task in tasks]
+    critical = set(times.critical_path)
     with rc_context(STYLE):
         figure = Figure(figsize=(9, 1.2 + 0.25 * min(len(tasks), _MOST_LABELS)), layout="constrained")
         axes = figure.subplots()

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.graphs import effects
 from proctor.graphs import journal as journals
 from proctor.graphs.bindings import RESULTS, Binding, bindings_of
@@ -111,9 +111,10 @@ async def run_plan(
     such call is repeated while the first may have taken effect, except in the tasks that `rerun` names.
     `same_tools` says that the journal's results still hold, though the code of the tools has changed.
     """
-    bound, limits = bindings_of(tools), dict(limits or {})
+    bound = bindings_of(tools)
+    limits = dict(limits or {})
     if unknown := sorted(limits.keys() - bound.keys()):
-        raise InputError(f"limits: no tool is called '{unknown[0]}'; {nearest(unknown[0], bound)}")
+        raise InputError(f"limits: no tool is called '{unknown[0]}'; {did_you_mean(unknown[0], bound)}")
     if min([*limits.values(), 1 if workers is None else workers]) < 1 or retries < 0:
         raise InputError("workers and limits must be at least 1, and retries at least 0")
     if approve is not None and not callable(approve):
@@ -125,7 +126,9 @@ async def run_plan(
             plan = _successor(plan, record.revisions[-1])
             refuse_any(unrunnable(plan, bound), f"the revised plan in {journal}")
         if unknown := [name for name in rerun if name not in plan.by_id]:
-            raise InputError(f"rerun: the plan has no task '{unknown[0]}'; {nearest(unknown[0], plan.by_id)}")
+            raise InputError(
+                f"rerun: the plan has no task '{unknown[0]}'; {did_you_mean(unknown[0], plan.by_id)}"
+            )
         if approve is None and (objection := _lacks_approval(plan, bound, record)):
             raise InputError(objection)
         _check_owner(record, bound, str(journal), same_tools)
@@ -210,10 +213,12 @@ class _Run:
     approving: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def run(self) -> RunReport:
-        self.began, self.ended = time.perf_counter(), asyncio.Queue[TaskReport | tuple[TaskReport, Any]]()
+        self.began = time.perf_counter()
+        self.ended = asyncio.Queue[TaskReport | tuple[TaskReport, Any]]()
         self.turns = {name: asyncio.Semaphore(limit) for name, limit in self.rules.limits.items()}
         self.replanning: asyncio.Task[None] | None = None
-        self.failures, self.asked = list[TaskReport](), len(self.journal.revisions)
+        self.failures = list[TaskReport]()
+        self.asked = len(self.journal.revisions)
         self._adopt(self.plan)
         try:
             while self._start_ready():
@@ -230,9 +235,13 @@ class _Run:
         return RunReport(self.plan, reports, self._now(), len(self.journal.revisions), self.rolled_back)
 
     def _adopt(self, plan: Plan) -> None:
-        self.plan, self.graph, self.prints = plan, precedence(plan), journals.fingerprints(plan)
-        self.urgency, self.waiting = tails(plan, self.graph), dict(self.graph.in_degree)
-        self.ready, self.arrivals = list[tuple[float, int, str]](), count()
+        self.plan = plan
+        self.graph = precedence(plan)
+        self.prints = journals.fingerprints(plan)
+        self.urgency = tails(plan, self.graph)
+        self.waiting = dict(self.graph.in_degree)
+        self.ready = list[tuple[float, int, str]]()
+        self.arrivals = count()
         self._release([node for node, number in self.waiting.items() if not number])
 
     def _release(self, nodes: list[Any]) -> None:
@@ -263,7 +272,8 @@ class _Run:
 
     def _start_ready(self) -> bool:
         """Those with the longest path ahead go first. Says whether anything is under way."""
-        busy, held = Counter(self.plan.by_id[name].tool for name in self.running if self.turns), []
+        busy = Counter(self.plan.by_id[name].tool for name in self.running if self.turns)
+        held = []
         while self.ready and len(self.running) != self.rules.workers:
             task = self.plan.by_id[(entry := heapq.heappop(self.ready))[-1]]
             # A task that would only queue for its tool must not take a worker from one that can run.
@@ -413,7 +423,8 @@ class _Run:
             self.rolled_back.append(f"after task '{failure.id}': {objection}")
             self.failures.insert(0, failure)
             return
-        before, after = self.prints, journals.fingerprints(answer)
+        before = self.prints
+        after = journals.fingerprints(answer)
         self.revised |= {failure.id, *(name for name in after if after[name] != before.get(name))}
         # The task that was asked about gets another go. Any other failure stands while its task is the same.
         for name in [name for name in self.reports if name == failure.id or after.get(name) != before[name]]:

@@ -24,7 +24,8 @@ _HEADERS = [json.dumps({"journal": version}).encode() + b"\n" for version in ran
 
 def fingerprints(plan: Plan) -> dict[str, str]:
     """A hash of each task's call and of all that comes before it. A result holds while that is the same."""
-    graph, found = precedence(plan), dict[Any, str]()
+    graph = precedence(plan)
+    found = dict[Any, str]()
     for node in nx.topological_sort(graph):
         call = (plan.by_id[node].tool, plan.by_id[node].arguments) if isinstance(node, str) else None
         found[node] = _digest([node, call, sorted(found[each] for each in graph.pred[node])])

@@ -19,7 +19,8 @@ def precedence(plan: Plan) -> nx.DiGraph:
 
     graph = nx.DiGraph()
     for task in plan.tasks:
-        start, end = gate(task.id, "start"), gate(task.id, "end")
+        start = gate(task.id, "start")
+        end = gate(task.id, "end")
         graph.add_nodes_from([start, end])
         graph.add_edges_from((gate(each, "end"), start) for each in task.depends_on if each in plan.by_id)
         if task.parent in plan.by_id:
@@ -45,7 +46,8 @@ def waits_for(plan: Plan, name: str) -> list[str]:
 
 def lineage(plan: Plan, name: str) -> Iterator[str]:
     """The task, and then each group around it. It ends even if groups hold one another."""
-    seen, holder = set(), plan.by_id.get(name)
+    seen = set()
+    holder = plan.by_id.get(name)
     while holder and holder.id not in seen:
         yield holder.id
         seen.add(holder.id)

@@ -16,7 +16,9 @@ from proctor.runs.atomic import check_new, write_atomically
 from proctor.runs.io.yaml_json import read_document
 from proctor.runs.recipes import validate
 
-FORMAT, MAX_TASKS, MAX_DEPTH = 1, 1000, 5
+FORMAT = 1
+MAX_TASKS = 1000
+MAX_DEPTH = 5
 _ALWAYS_WRITTEN = {"id", "title", "tool", "parent", "depends_on", "seconds"}
 _NODE_LINK = {"directed", "multigraph", "graph", "nodes", "edges", "links", "source", "target"}
 

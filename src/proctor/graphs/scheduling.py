@@ -11,7 +11,9 @@ from proctor.graphs.checking import flaws_of, refuse_any
 from proctor.graphs.order import precedence, seconds_of, tails
 from proctor.graphs.plan import Plan
 
-_SEARCHED_TASKS, _SEARCH_STEPS, _ROUNDS = 40, 30_000, 4
+_SEARCHED_TASKS = 40
+_SEARCH_STEPS = 30_000
+_ROUNDS = 4
 _CLOSE = 1 + 1e-9
 
 
@@ -42,8 +44,10 @@ def schedule(plan: Plan, workers: int | None = None, source: str = "the plan") -
     """With a limit, tasks on the longest paths go first. A small plan is then searched for better."""
     refuse_any(flaws_of(plan), source)
     graph = precedence(plan)
-    tail, seconds = tails(plan, graph), {node: seconds_of(plan, node) for node in graph}
-    work, count = sum(seconds.values()), min(workers or len(graph), len(graph))
+    tail = tails(plan, graph)
+    seconds = {node: seconds_of(plan, node) for node in graph}
+    work = sum(seconds.values())
+    count = min(workers or len(graph), len(graph))
     floor = max(max(tail.values(), default=0), work / max(1, count))
     best = starts = _listed(graph, seconds, tail, count)
     # Scheduling backwards from a schedule's ends, and forwards again, closes its gaps.
@@ -57,7 +61,8 @@ def schedule(plan: Plan, workers: int | None = None, source: str = "the plan") -
     if not optimal and len(plan.leaves) <= _SEARCHED_TASKS:
         search = _Search(graph, seconds, tail, best)
         search.extend({}, [0.0] * count, 0.0, work)
-        best, optimal = search.best, search.steps < _SEARCH_STEPS
+        best = search.best
+        optimal = search.steps < _SEARCH_STEPS
     slots = {task.id: Slot(best[task.id], best[task.id] + seconds[task.id]) for task in plan.leaves}
     return Schedule(_span(best, seconds), work, _critical_path(graph, tail), workers, optimal, slots)
 
@@ -70,8 +75,12 @@ def _listed(
     graph: nx.DiGraph, seconds: Mapping[Any, float], urgency: Mapping[Any, float], workers: int
 ) -> dict[Any, float]:
     """A worker that is free takes the most urgent task that is ready. What takes no time needs none."""
-    waiting, places = dict(graph.in_degree), {node: place for place, node in enumerate(graph)}
-    ready, running, starts, now = list[Any](), list[Any](), {}, 0.0
+    waiting = dict(graph.in_degree)
+    places = {node: place for place, node in enumerate(graph)}
+    ready = list[Any]()
+    running = list[Any]()
+    starts = {}
+    now = 0.0
 
     def release(node: Any) -> None:
         heapq.heappush(ready, (seconds[node] > 0, -urgency[node], places[node], node))
@@ -107,8 +116,11 @@ class _Search:
         best: dict[Any, float],
     ) -> None:
         self.before = {node: list(graph.pred[node]) for node in sorted(graph, key=lambda node: -tail[node])}
-        self.seconds, self.tail, self.best = seconds, tail, best
-        self.span, self.steps = _span(best, seconds), 0
+        self.seconds = seconds
+        self.tail = tail
+        self.best = best
+        self.span = _span(best, seconds)
+        self.steps = 0
 
     def extend(self, starts: dict[Any, float], free: list[float], last: float, left: float) -> None:
         """`free` is when each worker is, soonest first; `last` the latest start; `left` the work to do."""
@@ -119,7 +131,8 @@ class _Search:
             if node not in starts and all(each in starts for each in earlier)
         }
         if not options and (span := _span(starts, self.seconds)) < self.span:
-            self.best, self.span = starts, span
+            self.best = starts
+            self.span = span
         if (instant := next((node for node in options if not self.seconds[node]), None)) is not None:
             self.extend(starts | {instant: options[instant]}, free, last, left)
             return
@@ -133,7 +146,8 @@ class _Search:
 
 
 def _critical_path(graph: nx.DiGraph, tail: Mapping[Any, float]) -> list[str]:
-    path, options = [], [node for node, count in graph.in_degree if not count]
+    path = []
+    options = [node for node, count in graph.in_degree if not count]
     while options:
         path.append(max(options, key=tail.__getitem__))
         options = list(graph.succ[path[-1]])

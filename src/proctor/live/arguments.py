@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.live.deployment.canary_test import Rules
 from proctor.live.values.features import logged
 from proctor.live.values.records import STAGES, Stage
@@ -48,7 +48,7 @@ def checked_arguments(arguments: Mapping[str, Any], rules: Mapping[str, Any]) ->
     given = {name: value for name, value in arguments.items() if value is not None}
     if given.get("rollout", "full") not in STAGES:
         raise InputError(
-            f"there is no rollout '{given['rollout']}'; {nearest(str(given['rollout']), STAGES)}"
+            f"there is no rollout '{given['rollout']}'; {did_you_mean(str(given['rollout']), STAGES)}"
         )
     if not 0 <= given.get("exploration", 0) <= 1:
         raise InputError(f"exploration should be from 0 to 1, not {given['exploration']}")

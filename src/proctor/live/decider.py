@@ -129,7 +129,7 @@ class Decider:
             with self._current():
                 decision = self._decide(request)
         except Exception as error:
-            known = self._replica.ledger.active or self._given.get("actions", [])
+            known = self._replica.state.active or self._given.get("actions", [])
             if self._default is None and not (isinstance(error, OSError) and known):
                 raise
             action = self._control(default, only or known)
@@ -175,32 +175,33 @@ class Decider:
     def add_action(self, action: Any) -> None:
         """Or bring back one that was retired, with what was learned of it."""
         with self._changing():
-            listed_actions(map(json.loads, {*self._replica.ledger.actions, logged(action, "action")}))
+            listed_actions(map(json.loads, {*self._replica.state.actions, logged(action, "action")}))
             self._replica.record({"add": listed_actions([action])})
 
     def retire_action(self, action: Any) -> None:
         """Its late rewards are still taken."""
         with self._changing():
-            ledger, (named,) = self._replica.ledger, listed_actions([action])
-            if named not in ledger.actions or ledger.active == [named]:
+            state = self._replica.state
+            (named,) = listed_actions([action])
+            if named not in state.actions or state.active == [named]:
                 raise InputError(f"cannot retire {action!r:.60}: it is not an action, or it is the last")
             self._replica.record({"retire": [named]})
 
     def promote(self, stage: Stage | None = None) -> None:
         """To the next stage, or to this one."""
         with self._changing():
-            self._replica.record(self._replica.ledger.by_hand(True, stage))
+            self._replica.record(self._replica.state.by_hand(True, stage))
 
     def rollback(self, stage: Stage | None = None) -> None:
         """To shadow, where it still learns; from there to off; or to this stage."""
         with self._changing():
-            self._replica.record(self._replica.ledger.by_hand(False, stage))
+            self._replica.record(self._replica.state.by_hand(False, stage))
 
     def status(self) -> dict[str, Any]:
         """Return the stage and its evidence, and how many decisions fell back or are unanswered."""
         with self._current():
             self._replica.join()
-            status = self._replica.ledger.status(self._store)
+            status = self._replica.state.status(self._store)
             if self._stage != status["stage"]:
                 reason = f"held by this program's rollout argument; the store is at {status['stage']}"
                 status |= {"stage": self._stage, "share": 0.0, "reason": reason}
@@ -213,7 +214,7 @@ class Decider:
 
         outcomes = read_log(log, tell=LOG.warning, settled=True, **columns)
         with self._changing():
-            copied = copy_into(self._store, outcomes, self._replica.ledger.actions, LOG.warning)
+            copied = copy_into(self._store, outcomes, self._replica.state.actions, LOG.warning)
             self._replica.catch_up()
         return copied
 
@@ -248,8 +249,8 @@ class Decider:
 
     def _open(self) -> None:
         self._replica.open(self._given)
-        ledger = self._replica.ledger
-        declared = ledger.declared
+        state = self._replica.state
+        declared = state.declared
         if self._default is None and declared.default is not None:
             self._default = json.loads(declared.default)
         if declared.seed is not None:
@@ -257,56 +258,60 @@ class Decider:
         asked = self._given.get("rollout", declared.rollout)
         if asked != declared.rollout and asked in ("off", "shadow") and declared.control:
             self._held_at = asked
-        elif asked not in (declared.rollout, ledger.stage):
-            LOG.warning("%s: stays at %s; only promote and rollback move a store", self.name, ledger.stage)
-        if ledger.stage == "canary" and self._given["rules"].get("canary", ledger.share) != ledger.share:
+        elif asked not in (declared.rollout, state.stage):
+            LOG.warning("%s: stays at %s; only promote and rollback move a store", self.name, state.stage)
+        if state.stage == "canary" and self._given["rules"].get("canary", state.share) != state.share:
             LOG.warning("%s: the canary keeps its share until promote('canary') is called", self.name)
         self._opened = True
 
     @property
     def _stage(self) -> Stage:
-        stage = self._replica.ledger.stage
+        stage = self._replica.state.stage
         return min(stage, self._held_at or stage, key=STAGES.index)
 
     def _check_can_choose(self) -> None:
         if self._opened and isinstance(self._replica.learner, Unavailable):
             raise InputError(f"{self.name} has a function or an agent as its learner; pass it as learner=")
-        if self._default is None and self._stage != "full" and self._replica.ledger.declared.control:
+        if self._default is None and self._stage != "full" and self._replica.state.declared.control:
             raise InputError(f"{self.name} has a default that its store does not hold; pass it as default=")
 
     def _decide(self, request: _Request) -> Decision:
-        ledger = self._replica.ledger
-        offered = ledger.active
+        state = self._replica.state
+        offered = state.active
         if request.allowed is not None:
             offered = [each for each in offered if each in request.allowed]
-            if not offered or not set(request.allowed) <= set(ledger.actions):
+            if not offered or not set(request.allowed) <= set(state.actions):
                 raise InputError(
                     f"allowed should name some active actions and no unknown one: {request.allowed}"[:200]
                 )
         control = None if self._default is None and not offered else self._control(request.default, offered)
         cohort = None if request.key is None else digest("cohort", self.name, request.key) % COHORTS
         stage = self._stage
-        share = 0.0 if stage != ledger.stage else 1.0 if self._default is None else ledger.share
-        is_fair = stage == ledger.stage and share == ledger.share
+        share = 0.0 if stage != state.stage else 1.0 if self._default is None else state.share
+        is_fair = stage == state.stage and share == state.share
         with self._store.numbering() as number:
             drawn = cohort is None and 0 < share < 1
             place = _uniform(self._seed, "arm", number) if drawn else ((cohort or 0) + 0.5) / COHORTS
-            arm, failure = "learner" if place < share else "control", None
-            proposed, action, propensity = None, control, 1.0
+            arm = "learner" if place < share else "control"
+            failure = None
+            proposed = None
+            action = control
+            propensity = 1.0
             try:
                 if stage != "off":
                     proposed, action, propensity = self._mixed(request, offered, number, control, arm, share)
             except Exception as error:
                 if self._default is None and (isinstance(error, InputError) or not offered):
                     raise
-                arm, failure = "control", self._failed("learner", error)
+                arm = "control"
+                failure = self._failed("learner", error)
             shown = f"[{','.join(offered)}]" if offered else None
             token = secrets.token_hex(6)
             # A fallback is no fair sample of either arm.
             fields = (
                 propensity,
                 arm,
-                ledger.epoch if is_fair and not failure else -1,
+                state.epoch if is_fair and not failure else -1,
                 cohort,
                 request.episode,
             )
@@ -321,7 +326,7 @@ class Decider:
                 failure,
             )
         if failure and place < share:
-            self._replica.record({"failed": ledger.epoch})
+            self._replica.record({"failed": state.epoch})
         # The decision is logged, whatever happens now.
         with suppress(OSError):
             self._replica.after_decision(number)
@@ -331,11 +336,11 @@ class Decider:
         self, request: _Request, offered: Sequence[str], number: int, control: Any, arm: str, share: float
     ) -> tuple[Any, Any, float]:
         """The learner's action, the one that is taken, and the chance of that over both arms."""
-        ledger = self._replica.ledger
+        state = self._replica.state
         answer = self._replica.learner.propose(
             parsed(request.text) if self._replica.learner.name == "bandit" else request.context,
             offered,
-            ledger.actions,
+            state.actions,
             lambda: np.random.default_rng(digest(self._seed, number)),
         )
         if isinstance(answer, tuple):
@@ -347,7 +352,7 @@ class Decider:
             return proposed, action, 1.0 if same else share if arm == "learner" else 1 - share
         if not math.isclose(answer.sum(), 1):
             raise ArithmeticError("its probabilities are not finite")
-        uniform = ledger.declared.exploration
+        uniform = state.declared.exploration
         if uniform is None:
             uniform = min(0.04, max(0.01, 0.16 / len(offered)))
         chances = (1 - uniform) * answer + uniform / len(offered)

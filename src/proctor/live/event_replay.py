@@ -9,11 +9,13 @@ from proctor.live import metrics
 from proctor.live.learners.interface import Learner, Unavailable, stored_learner
 from proctor.live.log.joining import Joined
 from proctor.live.log.store import Store
-from proctor.live.state import Ledger, read_ledger
+from proctor.live.state import DeciderState, read_state
 from proctor.live.values.records import STAGES
 
 LOG = logging.getLogger("proctor.live")
-SNAPSHOT_EVERY, _TIDY_EVERY, _JOIN_EVERY = 1000, 1.0, 8
+SNAPSHOT_EVERY = 1000
+_TIDY_EVERY = 1.0
+_JOIN_EVERY = 8
 
 
 class Replica:
@@ -22,7 +24,7 @@ class Replica:
     def __init__(self, store: Store, learner: Learner | None) -> None:
         self.store = store
         self.learner: Learner = learner or Unavailable("")
-        self.ledger = Ledger()
+        self.state = DeciderState()
         self.unlogged_fallbacks = 0
         """Those that the store has not yet been told of."""
         self._learner_given = learner is not None
@@ -33,12 +35,12 @@ class Replica:
         """Load the state and record the arguments that were given. Only a new store takes its stage from
         them."""
         if not self._learner_given:
-            stored = read_ledger(self.store)
+            stored = read_state(self.store)
             self.learner = stored_learner(stored.learner, stored.declared.learner)
         if self.store.snapshot()[1] is None:
             self._changes(given)
             # Every process then starts from the first one's weights.
-            self.store.keep(0, Ledger(learner=self.learner.name).model_dump_json(), self.learner.dump())
+            self.store.keep(0, DeciderState(learner=self.learner.name).model_dump_json(), self.learner.dump())
         self._load()
         self._follow()
         if self._changes(given):
@@ -50,33 +52,33 @@ class Replica:
 
     def catch_up(self) -> None:
         """Apply the new events, and move the rollout if they call for it."""
-        if self._follow() and self.ledger.due():
+        if self._follow() and self.state.due():
             # Of the processes that see this, the first moves the rollout.
             with self.store.writing():
                 self._follow()
-                if move := self.ledger.due():
+                if move := self.state.due():
                     self.store.change(None, move)
             self._follow()
-            LOG.warning("%s: %s", self.store.name, self.ledger.reason)
-        if self.ledger.seq >= self._kept + SNAPSHOT_EVERY:
+            LOG.warning("%s: %s", self.store.name, self.state.reason)
+        if self.state.seq >= self._kept + SNAPSHOT_EVERY:
             self.keep()
         if self.unlogged_fallbacks or time.monotonic() > self._tidied + _TIDY_EVERY:
             self._tidy()
 
     def after_decision(self, number: int) -> None:
         """Every few decisions, pass those that have waited long enough for a reward."""
-        if number % _JOIN_EVERY == 0 and self.ledger.learned.number < number - 1:
+        if number % _JOIN_EVERY == 0 and self.state.learned.number < number - 1:
             self.join()
 
     def after_reward(self, number: int) -> None:
         """Learn from a reward, and from any later decisions that were waiting for it."""
         self.catch_up()
-        ledger = self.ledger
-        if ledger.learned.number < ledger.history.decisions and number >= ledger.learned.number:
+        state = self.state
+        if state.learned.number < state.history.decisions and number >= state.learned.number:
             self.join()
 
     def join(self) -> None:
-        if join := self.ledger.join_due(self.store):
+        if join := self.state.join_due(self.store):
             with self.store.writing_once():
                 self.store.change("join {} {}".format(*join["join"]), join)
             self.catch_up()
@@ -88,83 +90,83 @@ class Replica:
 
     def keep(self) -> None:
         """Write a snapshot, and drop what the log need no longer keep."""
-        ledger = self.ledger
-        if ledger.seq > self._kept:
-            self._kept = ledger.seq
+        state = self.state
+        if state.seq > self._kept:
+            self._kept = state.seq
             if isinstance(self.learner, Unavailable):
                 return
-            self.store.keep(ledger.seq, ledger.model_dump_json(), self.learner.dump())
-            if ledger.declared.retention is not None:
-                joined = min(ledger.learned.number, ledger.tested.number)
-                self.store.forget(time.time() - ledger.declared.retention, joined)
+            self.store.keep(state.seq, state.model_dump_json(), self.learner.dump())
+            if state.declared.retention is not None:
+                joined = min(state.learned.number, state.tested.number)
+                self.store.forget(time.time() - state.declared.retention, joined)
 
     def _load(self) -> None:
         self._kept, kept, content = self.store.snapshot()
-        ledger = Ledger.model_validate_json(kept or "")
-        if ledger.learner != self.learner.name:
+        state = DeciderState.model_validate_json(kept or "")
+        if state.learner != self.learner.name:
             raise InputError(
-                f"{self.store.label}: holds a learner of the kind '{ledger.learner}', "
+                f"{self.store.label}: holds a learner of the kind '{state.learner}', "
                 f"not '{self.learner.name}'; use a new store or name"
             )
         self.learner.restore(bytes(content or b""))
-        self.ledger = ledger
+        self.state = state
 
     def _follow(self) -> bool:
         """Apply the new events, and say whether there were any."""
-        before = self.ledger.seq
+        before = self.state.seq
         for event in self.store.events(before):
-            if event.seq > self.ledger.seq + 1:
+            if event.seq > self.state.seq + 1:
                 # Retention has dropped what lies between, which a later snapshot therefore holds.
                 self._load()
-            if event.seq > self.ledger.seq:
-                stage = self.ledger.stage
+            if event.seq > self.state.seq:
+                stage = self.state.stage
                 try:
-                    self.ledger.apply(event, self.store, self._learn)
+                    self.state.apply(event, self.store, self._learn)
                 except BaseException:
                     # The event is half applied. The gap that this leaves makes the next call load a snapshot.
-                    self.ledger.seq = -1
+                    self.state.seq = -1
                     raise
-                if self.ledger.stage != stage:
-                    metrics.STAGE.labels(self.store.name).set(STAGES.index(self.ledger.stage))
-        return self.ledger.seq != before
+                if self.state.stage != stage:
+                    metrics.STAGE.labels(self.store.name).set(STAGES.index(self.state.stage))
+        return self.state.seq != before
 
     def _learn(self, ready: Joined) -> None:
         try:
             if ready.replaces is None:
-                self.learner.learn(ready.outcome, self.ledger.actions)
+                self.learner.learn(ready.outcome, self.state.actions)
             else:
-                self.learner.amend(ready.outcome, ready.replaces, self.ledger.actions)
+                self.learner.amend(ready.outcome, ready.replaces, self.state.actions)
         except Exception as error:
             # It would otherwise stop every process here, for good.
             LOG.warning("%s: decision %d was not learned: %r", self.store.name, ready.outcome.number, error)
 
     def _changes(self, given: dict[str, Any]) -> list[dict[str, Any]]:
         """Return the events that record these arguments, or raise an error if they do not fit the store."""
-        ledger = self.ledger
-        stored = ledger.declared.model_dump()
+        state = self.state
+        stored = state.declared.model_dump()
         changed = {name: value for name, value in given.items() if stored.get(name, value) != value}
         changed.pop("rollout", None)
-        rules = ledger.rules.model_copy(update=given["rules"])
-        actions = given.get("actions", ledger.actions)
+        rules = state.rules.model_copy(update=given["rules"])
+        actions = given.get("actions", state.actions)
         if self.learner.name == "bandit" and not actions:
             raise InputError("a bandit needs actions to choose among")
         if (
             given.get("default") is not None
             and actions
-            and given["default"] not in [*actions, *ledger.actions]
+            and given["default"] not in [*actions, *state.actions]
         ):
             raise InputError(f"the default {given['default']:.60} is not one of the actions")
         changes: list[dict[str, Any]] = []
-        if changed or rules != ledger.rules:
+        if changed or rules != state.rules:
             changes.append({"declared": changed, "rules": rules.model_dump()})
         if "actions" in changed:
             added = [each for each in actions if each not in stored["actions"]]
             changes.append({"add": added, "retire": sorted(set(stored["actions"]) - set(actions))})
-        if ledger.epoch == 0:
+        if state.epoch == 0:
             stage = given.get("rollout", "canary" if "control" in given else "full")
             if stage != "full" and "control" not in given:
                 raise InputError(f"the rollout '{stage}' needs a default to compare with")
-            first = Ledger(rules=rules).move(stage, "set by the program")
+            first = DeciderState(rules=rules).move(stage, "set by the program")
             changes.append(first | {"declared": {"rollout": stage}})
         return changes
 
@@ -175,7 +177,7 @@ class Replica:
                 self.store.change(None, {"fallbacks": self.unlogged_fallbacks})
             self.unlogged_fallbacks = 0
         self.join()
-        metrics.STAGE.labels(self.store.name).set(STAGES.index(self.ledger.stage))
+        metrics.STAGE.labels(self.store.name).set(STAGES.index(self.state.stage))
         for arm in ("learner", "control"):
-            if (mean := self.ledger.mean(arm)) is not None:
+            if (mean := self.state.mean(arm)) is not None:
                 metrics.MEAN.labels(self.store.name, arm).set(mean)

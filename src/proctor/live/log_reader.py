@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.splits import digest
 from proctor.live.log.joining import reports_only_successes
 from proctor.live.log.store import Store, is_address
-from proctor.live.state import read_ledger
+from proctor.live.state import read_state
 from proctor.live.values.features import logged
-from proctor.live.values.records import Outcome
+from proctor.live.values.records import LoggedReward
 from proctor.runs.io.table_cells import find_name, numbers
 from proctor.runs.io.table_reader import WORKBOOKS, Table, read_table, rows_named
 
@@ -49,7 +49,7 @@ def read_log(
     *,
     settled: bool = False,
     **columns: Any,
-) -> list[Outcome]:
+) -> list[LoggedReward]:
     """Read the outcomes in a store or a table. `from_table` says what `columns` may be given.
 
     With `settled`, a store's last decisions are left out for as long as some of them wait for rewards.
@@ -61,26 +61,26 @@ def read_log(
         return _from_store(store, tell, settled)
 
 
-def _from_store(store: Store, tell: Tell, settled: bool) -> list[Outcome]:
+def _from_store(store: Store, tell: Tell, settled: bool) -> list[LoggedReward]:
     """Return the outcomes in the order of their decisions, with silence read as the learner reads it."""
-    ledger = read_ledger(store, joined=True)
-    joined = max(ledger.learned.number, ledger.tested.number)
-    outcomes = [event.content for event in store.events(0) if isinstance(event.content, Outcome)]
-    if settled and ledger.silence_is_known:
+    state = read_state(store, joined=True)
+    joined = max(state.learned.number, state.tested.number)
+    outcomes = [event.content for event in store.events(0) if isinstance(event.content, LoggedReward)]
+    if settled and state.silence_is_known:
         # Among the decisions that still wait, only the quickly rewarded ones would be counted.
         outcomes = [each for each in outcomes if each.number <= joined or each.lag is None]
         if waiting := store.newest() - joined:
             tell(f"{store.label}: the last {waiting:,} decisions are still waiting for rewards.")
-    if ledger.silence_is_known and ledger.silence is not None:
-        in_episodes = ledger.declared.stated_silence is not None
+    if state.silence_is_known and state.silence is not None:
+        in_episodes = state.declared.stated_silence is not None
         rewarded = {each.number for each in outcomes}
         outcomes += [
-            replace(each, reward=ledger.silence)
-            for each in store.outcomes(0, joined, ledger.seq + 1)
+            replace(each, reward=state.silence)
+            for each in store.outcomes(0, joined, state.seq + 1)
             if each.silent and each.number not in rewarded and (in_episodes or each.episode is None)
         ]
-    if ledger.rewards < store.newest():
-        tell(f"{store.label}: a decision with no reward {ledger.silence_explained()}.")
+    if state.rewards < store.newest():
+        tell(f"{store.label}: a decision with no reward {state.silence_explained()}.")
     return sorted(outcomes, key=lambda each: each.number)
 
 
@@ -104,7 +104,7 @@ def from_table(
     propensity: str | None = None,
     context: Sequence[str] | None = None,
     tell: Tell = len,
-) -> list[Outcome]:
+) -> list[LoggedReward]:
     """Read outcomes from the named columns. By default the context is all others but row ids and
     timestamps."""
     frame = table.frame
@@ -136,7 +136,7 @@ def from_table(
     actions = labels(table, found["action"])
     offered = list(dict.fromkeys(each for each in actions if each is not None))
     return [
-        Outcome(
+        LoggedReward(
             int(frame.index[at]),
             {name: own[at] for name, own in cells.items()},
             offered,
@@ -183,7 +183,9 @@ def column_of(table: Table, named: str | None, usual: Sequence[str], needed: boo
     found = next(filter(None, (find_name(each, names) for each in ([named] if named else usual))), "")
     if not found and (named or needed):
         raise InputError(
-            f"{table.source}: has no column '{named or usual[0]}'; {nearest(named or usual[0], names)}"[:400]
+            f"{table.source}: has no column '{named or usual[0]}'; {did_you_mean(named or usual[0], names)}"[
+                :400
+            ]
         )
     return found
 
@@ -216,7 +218,7 @@ def labels(table: Table, name: str) -> list[Any]:
     ]
 
 
-def copy_into(store: Store, outcomes: Sequence[Outcome], actions: Sequence[str], tell: Tell) -> int:
+def copy_into(store: Store, outcomes: Sequence[LoggedReward], actions: Sequence[str], tell: Tell) -> int:
     """Copy all the outcomes into a store, or none. They count in no stage's test."""
     known = _actions_by_label(actions, {str(each.action) for each in outcomes})
     unknown = Counter(str(each.action) for each in outcomes if actions and str(each.action) not in known)
@@ -232,7 +234,8 @@ def copy_into(store: Store, outcomes: Sequence[Outcome], actions: Sequence[str],
         if not store.change(f"log {mark}", {}):
             return 0
         for each in sorted(outcomes, key=lambda each: each.number):
-            number, episode = store.next_number(), each.episode and f"{mark} {each.episode}"
+            number = store.next_number()
+            episode = each.episode and f"{mark} {each.episode}"
             action = known.get(str(each.action)) or logged(each.action, "action")
             chance = 1.0 if np.isnan(each.propensity) else each.propensity
             fields = (

@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable
 from typing import Any, Self
 
-from pydantic import BaseModel, model_validator
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from proctor.core.errors import InputError
 from proctor.live.arguments import Arguments
-from proctor.live.deployment.canary_test import Rules, Trial
+from proctor.live.deployment.canary_test import CanaryTest, Rules
 from proctor.live.log.joining import Cursor, Joined, RewardHistory, Window
 from proctor.live.log.store import Event, Store
 from proctor.live.values.outliers import RewardClip
-from proctor.live.values.records import STAGES, Outcome, Stage
+from proctor.live.values.records import STAGES, LoggedReward, Stage
 
 _WATCH = 50_000
 _SHORTEST_SILENCE = 600.0
@@ -23,7 +23,7 @@ _FEWEST_SINCE = 1000
 """Or this many decisions, where both arms' rewards have always come within a quarter as many."""
 
 
-class Ledger(BaseModel):
+class DeciderState(BaseModel):
     """`actions` only grows, so that a place in it always means the same action. Each is as JSON."""
 
     seq: int = 0
@@ -44,16 +44,16 @@ class Ledger(BaseModel):
     """The learner and the error guard take decisions soon, because a late reward can correct them."""
     tested: Cursor = Cursor()
     """The test waits longer, because a change of stage cannot be corrected."""
-    trial: Trial = Trial()
+    test: CanaryTest = Field(default=CanaryTest(), validation_alias=AliasChoices("test", "trial"))
     """This stage's comparison, on the decisions that got a reward."""
-    with_silence: Trial = Trial()
+    with_silence: CanaryTest = CanaryTest()
     """The same comparison, with a reward assumed for those that got none."""
     clip: RewardClip = RewardClip()
 
     @model_validator(mode="after")
     def _migrate_format_1(self) -> Self:
         if "with_silence" not in self.model_fields_set:
-            self.with_silence = self.trial.model_copy(deep=True)
+            self.with_silence = self.test.model_copy(deep=True)
             self.history.copied = self.rewards
         return self
 
@@ -72,7 +72,7 @@ class Ledger(BaseModel):
         """Take in the next event, and pass `learn` each outcome that it makes ready."""
         self.seq, content = event
         stated = self.declared.stated_silence is not None
-        if isinstance(content, Outcome):
+        if isinstance(content, LoggedReward):
             self.rewards += 1
             self.history.add(content)
             if ready := self.learned.receive(content, in_episodes=stated):
@@ -124,7 +124,7 @@ class Ledger(BaseModel):
         """Return the change of stage that the evidence calls for."""
         if not (self.share and self.rules.automatic and self.declared.control):
             return None
-        match self.trial.error_verdict(self.rules) or self._deciding_trial.verdict(self.rules):
+        match self.test.error_verdict(self.rules) or self._deciding_test.verdict(self.rules):
             case ("worse", reason):
                 return self.move("shadow", f"rolled back: {reason}")
             case ("better", reason) if self.stage == "canary" and not self._doubt():
@@ -149,18 +149,18 @@ class Ledger(BaseModel):
         return self.move(stage, "promoted by hand" if upwards else "rolled back by hand")
 
     def status(self, store: Store) -> dict[str, Any]:
-        trial = self._deciding_trial
+        test = self._deciding_test
         arms = {
             name: {
-                "episodes": int(trial.arm(name).n),
-                "mean": trial.mean(name),
-                "recent_errors": sum(self.trial.arm(name).errors),
+                "episodes": int(test.arm(name).n),
+                "mean": test.mean(name),
+                "recent_errors": sum(self.test.arm(name).errors),
             }
             for name in ("learner", "control")
         }
         decisions = store.newest()
-        lead = trial.lead(self.rules.alpha)
-        answered_lead = self.trial.lead(self.rules.alpha)
+        lead = test.lead(self.rules.alpha)
+        answered_lead = self.test.lead(self.rules.alpha)
         looks_better = any(each and each[0] > 0 for each in (lead, answered_lead))
         doubt = self._doubt() if self.stage == "canary" and looks_better else None
         return {
@@ -190,7 +190,7 @@ class Ledger(BaseModel):
         return f"counts as {self.silence:g} after {window.seconds:,.4g} seconds{sooner}{why}"
 
     def mean(self, arm: str) -> float | None:
-        return self._deciding_trial.mean(arm)
+        return self._deciding_test.mean(arm)
 
     @property
     def silence_is_known(self) -> bool:
@@ -202,31 +202,31 @@ class Ledger(BaseModel):
         )
 
     @property
-    def _deciding_trial(self) -> Trial:
-        return self.trial if self.silence is None else self.with_silence
+    def _deciding_test(self) -> CanaryTest:
+        return self.test if self.silence is None else self.with_silence
 
     def _doubt(self) -> str | None:
         """Return the reason why a lead cannot be trusted: another reading of the log would take it away."""
-        trial = self._deciding_trial
+        test = self._deciding_test
         cure = "say what silence means, with missing_reward=0 or missing_reward='ignore'"
         if self.declared.stated_silence is None and self.declared.missing_reward != "ignore":
             if self.silence is not None and self.history.successes_vary:
-                answered = self.trial.lead(alpha=0.5)
-                lead = trial.lead(self.rules.alpha)
+                answered = self.test.lead(alpha=0.5)
+                lead = test.lead(self.rules.alpha)
                 if answered is None or answered[1] < 0 or (lead and lead[0] <= 0):
                     return f"the lead depends on whether a decision with no reward is a failure; {cure}"
             elif self.silence is None and self._worst_case_mean("learner") <= self._worst_case_mean(
                 "control"
             ):
                 return f"the learner leads only if its unanswered decisions were no failures; {cure}"
-        if (trial.mean("learner") or 0) <= (trial.mean("control") or 0):
+        if (test.mean("learner") or 0) <= (test.mean("control") or 0):
             return "the learner leads only if a few extreme rewards are discounted"
         return None
 
     def _worst_case_mean(self, arm: str) -> float:
         """Return an arm's mean, had each unanswered decision got the lowest reward that was ever reported."""
-        answered = self.trial.arm(arm).n / max(1, self.with_silence.arm(arm).n)
-        return answered * (self.trial.mean(arm) or 0) + (1 - answered) * (self.history.lowest or 0)
+        answered = self.test.arm(arm).n / max(1, self.with_silence.arm(arm).n)
+        return answered * (self.test.mean(arm) or 0) + (1 - answered) * (self.history.lowest or 0)
 
     def _change(self, change: dict[str, Any]) -> None:
         self.actions += [each for each in change.get("add", ()) if each not in self.actions]
@@ -237,18 +237,18 @@ class Ledger(BaseModel):
             self.rules = Rules(**change["rules"])
         self.unlogged_fallbacks += change.get("fallbacks", 0)
         if change.get("failed") == self.epoch:
-            self.trial.count_error("learner", failed=True)
+            self.test.count_error("learner", failed=True)
         if "stage" in change:
             self.stage = change["stage"]
             self.share = change["share"]
             self.reason = change["reason"]
             self.epoch += 1
-            self._restart_trials()
+            self._restart_tests()
 
     def _count_error(self, ready: Joined) -> None:
         outcome = ready.outcome
         if outcome.epoch == self.epoch and (ready.replaces is None or outcome.error):
-            self.trial.count_error(outcome.arm, outcome.error)
+            self.test.count_error(outcome.arm, outcome.error)
 
     def _weigh(self, ready: Joined) -> None:
         outcome = ready.outcome
@@ -257,27 +257,27 @@ class Ledger(BaseModel):
         clipped = self.clip.clip(outcome.reward)
         # A long good record must not hide a learner that has gone bad since.
         stale = self.stage == "full" and self.with_silence.learner.n >= _WATCH
-        if self.clip.was_misled() or (stale and self._deciding_trial.learner.n >= _WATCH):
-            self._restart_trials()
+        if self.clip.was_misled() or (stale and self._deciding_test.learner.n >= _WATCH):
+            self._restart_tests()
         excess = outcome.reward - clipped
         if not outcome.silent:
-            self.trial.add(outcome.arm, outcome.cohort, clipped, outcome.done, excess)
+            self.test.add(outcome.arm, outcome.cohort, clipped, outcome.done, excess)
         if ready.replaces is None:
             self.with_silence.add(outcome.arm, outcome.cohort, clipped, outcome.done, excess)
         else:
             self.with_silence.amend(outcome.arm, outcome.cohort, ready.replaces, clipped, excess)
 
-    def _restart_trials(self) -> None:
-        self.trial = Trial()
-        self.with_silence = Trial()
+    def _restart_tests(self) -> None:
+        self.test = CanaryTest()
+        self.with_silence = CanaryTest()
 
 
-def read_ledger(store: Store, *, joined: bool = False) -> Ledger:
+def read_state(store: Store, *, joined: bool = False) -> DeciderState:
     """Add up a store's events. With `joined`, also pass the decisions whose window has ended since."""
     _, kept, _ = store.snapshot()
-    ledger = Ledger.model_validate_json(kept) if kept else Ledger()
-    for event in store.events(ledger.seq):
-        ledger.apply(event, store, lambda ready: None)
-    if joined and (join := ledger.join_due(store)):
-        ledger.apply(Event(ledger.seq + 1, join), store, lambda ready: None)
-    return ledger
+    state = DeciderState.model_validate_json(kept) if kept else DeciderState()
+    for event in store.events(state.seq):
+        state.apply(event, store, lambda ready: None)
+    if joined and (join := state.join_due(store)):
+        state.apply(Event(state.seq + 1, join), store, lambda ready: None)
+    return state

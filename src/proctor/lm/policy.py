@@ -16,13 +16,13 @@ from proctor.core.episode import Turn
 from proctor.core.errors import InputError
 from proctor.core.nets.distributions import Categorical
 from proctor.core.parallel import distributed
-from proctor.core.parallel.sharding import is_sharded, split_like, whole
+from proctor.core.parallel.sharding import gather_full, is_sharded, shard_like
 from proctor.core.policy import Policy
 from proctor.core.text import LanguageModel
+from proctor.lm.chat_tokenizer import ChatTokenizer
 from proctor.lm.loading import load_model
-from proctor.lm.readers import PlainReader, Reader, TreeReader, reads_trees
-from proctor.lm.tree import Tokens
-from proctor.lm.wording import Wording
+from proctor.lm.logits_backends import LogitsBackend, PaddedBackend, PrefixTreeBackend, supports_prefix_tree
+from proctor.lm.prefix_tree import Tokens
 from proctor.runs.atomic import drafting
 
 
@@ -35,12 +35,15 @@ class LanguagePolicy(Policy):
     def __init__(self, settings: LanguageModel) -> None:
         super().__init__()
         model, self.tokenizer = load_model(settings)
-        vars(self)["model"], self.settings, self.max_tokens = model, settings, settings.max_new_tokens
+        vars(self)["model"] = model
+        self.settings = settings
+        self.max_tokens = settings.max_new_tokens
         self.rounds_coarsely = settings.dtype == "bfloat16"
         self._find_trained()
         core = model.get_base_model() if settings.lora else model
-        self.wording = Wording(self.tokenizer, core, settings)
-        self._plain, self._tree = PlainReader(core), TreeReader(core) if reads_trees(core) else None
+        self.chat_tokenizer = ChatTokenizer(self.tokenizer, core, settings)
+        self._plain = PaddedBackend(core)
+        self._tree = PrefixTreeBackend(core) if supports_prefix_tree(core) else None
         self._window = getattr(core.config.get_text_config(), "sliding_window", None)
 
     @torch.no_grad()
@@ -69,11 +72,11 @@ class LanguagePolicy(Policy):
 
         with self._computing():
             self._reader(max(map(len, prompts)) + self.max_tokens).decode(prompts, self.max_tokens, choose)
-        stops = self.wording.stops
+        stops = self.chat_tokenizer.stops
         return [
             Turn(
                 seen,
-                self.wording.reply(own),
+                self.chat_tokenizer.reply(own),
                 np.array(own),
                 np.array(scores, np.float32),
                 own[-1] not in stops,
@@ -84,12 +87,13 @@ class LanguagePolicy(Policy):
     def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
         """Of the sampled ids where a turn has them, since the same text may tokenise another way."""
         replies = [
-            self.wording.demonstrated(turn.observation, turn.action)
+            self.chat_tokenizer.demonstrated(turn.observation, turn.action)
             if turn.tokens is None
             else turn.tokens.tolist()
             for turn in turns
         ]
-        prompts, counts = self._prompts([turn.observation for turn in turns]), list(map(len, replies))
+        prompts = self._prompts([turn.observation for turn in turns])
+        counts = list(map(len, replies))
         sequences = [(*prompt, *reply[:-1]) for prompt, reply in zip(prompts, replies, strict=True)]
         found: dict[int, Tensor] = {}
         with self._computing():
@@ -107,7 +111,7 @@ class LanguagePolicy(Policy):
     def export(self, folder: Path) -> None:
         """An adapter for peft, or a whole model for transformers, with the tokenizer."""
         sharded = any(map(is_sharded, self.parameters()))
-        self._write(folder, whole(dict(self.model.state_dict())) if sharded else None)
+        self._write(folder, gather_full(dict(self.model.state_dict())) if sharded else None)
 
     def shard(self, device: torch.device) -> None:
         """An adapter is small, and every rank keeps all of it."""
@@ -126,7 +130,7 @@ class LanguagePolicy(Policy):
             {name.replace(".", "/"): each for name, each in named if each.requires_grad}
         )
 
-    @distributed.once
+    @distributed.on_rank_zero
     def _write(self, folder: Path, weights: dict[str, Tensor] | None) -> None:
         with drafting(folder) as draft:
             self.model.save_pretrained(draft, state_dict=weights)
@@ -141,13 +145,13 @@ class LanguagePolicy(Policy):
 
     def _prompts(self, observations: Sequence[Any]) -> list[Tokens]:
         distinct = {repr(observation): observation for observation in observations}
-        prompts = {key: self.wording.prompt(observation) for key, observation in distinct.items()}
+        prompts = {key: self.chat_tokenizer.prompt(observation) for key, observation in distinct.items()}
         return [prompts[repr(observation)] for observation in observations]
 
     def _ended(self, tokens: Sequence[int]) -> bool:
-        return tokens[-1] in self.wording.stops or len(tokens) == self.max_tokens
+        return tokens[-1] in self.chat_tokenizer.stops or len(tokens) == self.max_tokens
 
-    def _reader(self, longest: int) -> Reader:
+    def _reader(self, longest: int) -> LogitsBackend:
         """A tree's mask replaces the model's own, so it serves only while a sliding window hides nothing."""
         return self._tree if self._tree and longest <= (self._window or longest) else self._plain
 
@@ -172,10 +176,10 @@ class LanguagePolicy(Policy):
 
 def _gather(policy: LanguagePolicy, state: dict[str, Any], prefix: str, *details: Any) -> None:
     """Checkpoints hold whole tensors, and so load with any number of ranks."""
-    state.update(whole({name: each for name, each in state.items() if name.startswith(prefix)}))
+    state.update(gather_full({name: each for name, each in state.items() if name.startswith(prefix)}))
 
 
 def _split(policy: LanguagePolicy, state: dict[str, Any], prefix: str, *details: Any) -> None:
     for name, parameter in policy.named_parameters(prefix.removesuffix(".")):
         if name in state:
-            state[name] = split_like(state[name], parameter)
+            state[name] = shard_like(state[name], parameter)

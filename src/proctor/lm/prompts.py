@@ -13,7 +13,7 @@ from pydantic import PositiveFloat
 
 from proctor.core.errors import InputError
 from proctor.core.splits import split_of
-from proctor.core.task import Rule, Split, Task
+from proctor.core.task import ScriptedPolicy, Split, Task
 from proctor.core.text import Replies
 from proctor.lm.prompt_file import Row, read_prompts
 from proctor.lm.rewards import Functions, label, score
@@ -36,7 +36,9 @@ class Prompts(Task[Row]):
         success_at: float | None = None,
         timeout: PositiveFloat = 60.0,
     ) -> None:
-        self.file, self.success_at, self.timeout = file, success_at, timeout
+        self.file = file
+        self.success_at = success_at
+        self.timeout = timeout
         self.rewarded, self.measured = ({label(each): each for each in own} for own in (reward, metrics))
         if not reward or len(self.rewarded | self.measured) < len(reward) + len(metrics):
             raise InputError("task.reward needs at least one function, and each function a name of its own")
@@ -64,10 +66,10 @@ class Prompts(Task[Row]):
     def env(self, problem: Row) -> "Question":
         return Question(self, problem)
 
-    def expert(self) -> Rule | None:
+    def expert(self) -> ScriptedPolicy | None:
         return (lambda env, prompt, rng: _text(env.row.columns["completion"])) if self.demonstrated else None
 
-    def baselines(self) -> Mapping[str, Rule]:
+    def baselines(self) -> Mapping[str, ScriptedPolicy]:
         """The training prompts' commonest `answer` or `completion`, whatever is asked."""
         rows = [row.columns for (_, split), pool in self.pools.items() if split == "train" for row in pool]
         answers = Counter(
@@ -76,13 +78,14 @@ class Prompts(Task[Row]):
         commonest = [answer for answer, _ in answers.most_common(1)]
         return {"constant": lambda env, prompt, rng: commonest[0]} if commonest else {}
 
-    def tricks(self) -> Mapping[str, Rule]:
-        tricks: dict[str, Rule] = {"repeating the prompt": lambda env, prompt, rng: _text(prompt)}
+    def tricks(self) -> Mapping[str, ScriptedPolicy]:
+        tricks: dict[str, ScriptedPolicy] = {"repeating the prompt": lambda env, prompt, rng: _text(prompt)}
         constant = self.baselines().get("constant")
         return tricks | ({"the commonest answer": constant} if constant else {})
 
     def judge(self, row: Row, reply: str) -> dict[str, Any]:
-        prompt, where = row.columns["prompt"], f"{self.file}, line {row.line}"
+        prompt = row.columns["prompt"]
+        where = f"{self.file}, line {row.line}"
         arguments = {name: [row.columns.get(name)] for name in self.names if name != "prompt"} | {
             "prompts": [prompt],
             "completions": [
@@ -106,10 +109,12 @@ class Prompts(Task[Row]):
 
 
 class Question(gym.Env[Any, str]):
-    observation_space, action_space = spaces.Space(), Replies()
+    observation_space = spaces.Space()
+    action_space = Replies()
 
     def __init__(self, task: Prompts, row: Row) -> None:
-        self.task, self.row = task, row
+        self.task = task
+        self.row = row
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         return self.row.columns["prompt"], {}

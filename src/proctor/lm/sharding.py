@@ -35,7 +35,8 @@ class Passes:
     """Before each pass the ranks say what they want, and all do the most urgent thing."""
 
     def __init__(self, model: Any, computing: Callable[[], AbstractContextManager[None]]) -> None:
-        self.model, self.computing = model, computing
+        self.model = model
+        self.computing = computing
         self._empty: list[Tensor] = []
         self._helping = False
         model.register_forward_pre_hook(self._announce, prepend=True)
@@ -52,14 +53,15 @@ class Passes:
             self._wait_for(_LEARNING if torch.is_grad_enabled() else _READING)
 
     def _wait_for(self, wanted: int) -> None:
-        while (due := distributed.highest(wanted)) != wanted:
+        while (due := distributed.all_reduce_max(wanted)) != wanted:
             if due == _BACKWARD:
                 self._go_back([])
             else:
                 self._help(learning=due == _LEARNING)
 
     def _help(self, *, learning: bool) -> None:
-        self._helping, tokens = True, torch.zeros((1, 2), dtype=torch.long, device=self.model.device)
+        self._helping = True
+        tokens = torch.zeros((1, 2), dtype=torch.long, device=self.model.device)
         try:
             with torch.set_grad_enabled(learning), self.computing():
                 logits = self.model(input_ids=tokens, use_cache=False).logits
@@ -68,6 +70,7 @@ class Passes:
             self._helping = False
 
     def _go_back(self, losses: list[Tensor]) -> None:
-        losses, self._empty = [*losses, *self._empty], []
+        losses = [*losses, *self._empty]
+        self._empty = []
         if losses:
             torch.autograd.backward(losses)

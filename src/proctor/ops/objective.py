@@ -8,7 +8,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from proctor.core.errors import nearest
+from proctor.core.errors import did_you_mean
 from proctor.core.settings import Settings
 
 PRESETS: Mapping[str, Mapping[str, Any]] = {
@@ -74,7 +74,7 @@ class Objective(Settings):
             return given
         name = re.sub(r"[-. ]+", "_", str(given.get("preset", "grpo")).lower())
         if name not in PRESETS:
-            raise ValueError(f"has no preset '{given['preset']}'; {nearest(name, PRESETS)}")
+            raise ValueError(f"has no preset '{given['preset']}'; {did_you_mean(name, PRESETS)}")
         return {**PRESETS[name], **given, "preset": name}
 
 
@@ -87,7 +87,8 @@ def token_weights(
     Among B episodes, for one of n tokens in T turns, w is 1/(B·n) by episode, 1/(B·T·count) by turn,
     1/Σn by token, 1/(B·max_tokens) if constant, and 1/B as a sum. A masked episode counts in B, not in Σn.
     """
-    turns, kept = torch.bincount(episodes), torch.ones_like(counts)
+    turns = torch.bincount(episodes)
+    kept = torch.ones_like(counts)
     if objective.mask_truncated and truncated is not None:
         kept = kept.masked_fill(truncated[episodes], 0.0)
     match objective.weights:
@@ -132,7 +133,8 @@ def token_losses(
 
     The rest are [turns, tokens]: log π now, when sampled and at the start, and which tokens are real.
     """
-    log_probs, credit = log_probs.masked_fill(~mask, 0.0), advantages.unsqueeze(1)
+    log_probs = log_probs.masked_fill(~mask, 0.0)
+    credit = advantages.unsqueeze(1)
     log_ratios = log_probs - sampled
     figures = {"drift": kl_estimate(sampled, log_probs.detach())}
     if objective.surrogate == "dgro":

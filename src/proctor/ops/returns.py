@@ -21,7 +21,8 @@ def generalised_advantages(
     if not rewards.shape == values.shape == next_values.shape == terminated.shape == ended.shape:
         raise ValueError(f"shapes differ: rewards are {tuple(rewards.shape)}, values {tuple(values.shape)}")
     advantages = rewards + gamma * next_values.masked_fill(terminated, 0.0) - values
-    steps, carries = advantages.unbind(), (gamma * lam * ~ended).unbind()
+    steps = advantages.unbind()
+    carries = (gamma * lam * ~ended).unbind()
     for step in reversed(range(len(steps) - 1)):
         steps[step].addcmul_(carries[step], steps[step + 1])
     return advantages

@@ -11,10 +11,10 @@ from typing import Any
 
 from proctor.agents import recipe as agents
 from proctor.core.errors import InputError
-from proctor.core.parallel.distributed import WORLD, joined
+from proctor.core.parallel.distributed import WORLD, process_group
 from proctor.core.parallel.pool import Pool
 from proctor.exam.comparison import Comparison, compare_variants
-from proctor.exam.run_scores import sittings_in
+from proctor.exam.run_scores import read_runs
 from proctor.ops.objective import Objective
 from proctor.pipeline import api
 from proctor.pipeline import recipe as tasks
@@ -55,7 +55,7 @@ def ablate(
 
     The ladder is by default the recipe's, or else the one from GRPO to DAPO.
     """
-    with joined():
+    with process_group():
         if WORLD.size > 1:
             raise InputError(
                 "an ablation is started once, and not by torchrun; spread it with --workers or --ray"
@@ -70,11 +70,13 @@ def ablate(
     _claim(folder, resume=resume)
 
     runs: dict[str, list[Path]] = {name: [] for name in rungs}
-    first, waiting = next(iter(rungs)), list[tuple[str, RunFolder, dict[str, Any]]]()
+    first = next(iter(rungs))
+    waiting = list[tuple[str, RunFolder, dict[str, Any]]]()
     for seed in range(plans[first]["seed"], plans[first]["seed"] + seeds):
         for number, name in enumerate(rungs, start=1):
             slug = re.sub(r"\W+", "-", name.lower()).strip("-")[:60]
-            run, plan = RunFolder(folder / f"{number}-{slug}" / f"seed-{seed}"), plans[name] | {"seed": seed}
+            run = RunFolder(folder / f"{number}-{slug}" / f"seed-{seed}")
+            plan = plans[name] | {"seed": seed}
             runs[name].append(run.path)
             waiting.append((name, run, plan))
     imports = plans[first].get("imports")
@@ -102,7 +104,7 @@ def ablate(
                 workers=workers,
                 ray=ray,
             )
-    variants = {name: sittings_in(paths) for name, paths in runs.items()}
+    variants = {name: read_runs(paths) for name, paths in runs.items()}
     return compare_variants(variants, folder, measure, ladder=True)
 
 
@@ -124,7 +126,7 @@ def _files_of_a_run(device: str, plan: Mapping[str, Any]) -> dict[str, bytes]:
         return {str(path.relative_to(run)): path.read_bytes() for path in run.rglob("*") if path.is_file()}
 
 
-def _rungs(given: api.Given, ladder: Any, overrides: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _rungs(given: api.RecipeSource, ladder: Any, overrides: dict[str, Any]) -> dict[str, dict[str, Any]]:
     if ladder is None and "grpo" not in given.data:
         raise InputError(f"{given.source}: has no 'grpo' section, so it needs a 'ladder' of its own")
     ladder = _TO_DAPO if ladder is None else ladder
@@ -144,7 +146,7 @@ def _rungs(given: api.Given, ladder: Any, overrides: dict[str, Any]) -> dict[str
     return rungs
 
 
-def _recorded(given: api.Given, overrides: Mapping[str, Any], debug: bool) -> dict[str, Any]:
+def _recorded(given: api.RecipeSource, overrides: Mapping[str, Any], debug: bool) -> dict[str, Any]:
     """Every rung is checked before any is trained."""
     data = {key: value for key, value in given.data.items() if key != "ladder"}
     resolve = agents.resolve if "agent" in data else tasks.resolve

@@ -17,7 +17,7 @@ from proctor.agents.evaluation import (
     seeds_for,
     validation_return,
 )
-from proctor.agents.recipe import Plan, Recipe, Trial, resolve
+from proctor.agents.recipe import AgentRecipe, ResolvedAgentRecipe, Trial, resolve
 from proctor.agents.saving import (
     checkpoint,
     load_agent,
@@ -28,13 +28,13 @@ from proctor.agents.saving import (
 )
 from proctor.core.errors import InputError
 from proctor.core.nets.device import threads
-from proctor.exam.report.html import Outcome, write_report
+from proctor.exam.report.html import RunResult, write_report
 from proctor.exam.results import Exam
 from proctor.runs.folder import RunFolder
 from proctor.runs.metrics import MetricLog
 from proctor.runs.profile import span
 from proctor.runs.recipes import validate
-from proctor.runs.serialization import retrieve
+from proctor.runs.serialization import load_data
 from proctor.runs.ui.terminal import progress
 
 _ROWS_PER_VALIDATION = 10
@@ -51,7 +51,7 @@ def train(
     new_code: bool,
     debug: bool,
     device: str,
-) -> Outcome:
+) -> RunResult:
     if resume and run.started:
         # More steps must not stretch the schedules that the run began with.
         began = run.recipe()
@@ -69,7 +69,7 @@ def train(
         return _examine(run, plan, plan.recipe.exam, device)
 
 
-def examine(run: RunFolder, episodes: int | None, device: str) -> Outcome:
+def examine(run: RunFolder, episodes: int | None, device: str) -> RunResult:
     plan = stored_plan(run)
     usual = plan.recipe.exam
     trial = validate(
@@ -80,11 +80,13 @@ def examine(run: RunFolder, episodes: int | None, device: str) -> Outcome:
 
 
 @span("learning")
-def _learn(agent: Agent[Any], run: RunFolder, plan: Plan) -> None:
-    recipe, last, record = plan.recipe, checkpoint(run, "last"), None
+def _learn(agent: Agent[Any], run: RunFolder, plan: ResolvedAgentRecipe) -> None:
+    recipe = plan.recipe
+    last = checkpoint(run, "last")
+    record = None
     assert recipe.steps is not None
     if last.exists():
-        content = retrieve(last)
+        content = load_data(last)
         read_checkpoint(agent, last, content)
         record = content.get("best_score")
         if record is not None and content.get("code_version", 0) != run.code_version:
@@ -99,7 +101,7 @@ def _learn(agent: Agent[Any], run: RunFolder, plan: Plan) -> None:
 
 
 @span("validating")
-def _validate(recipe: Recipe, agent: Agent[Any]) -> float:
+def _validate(recipe: AgentRecipe, agent: Agent[Any]) -> float:
     return validation_return(agent, agent._source, recipe.validation_episodes, recipe.exam.max_episode_steps)
 
 
@@ -110,16 +112,23 @@ class _Keeper:
         self,
         steps: int,
         run: RunFolder,
-        plan: Plan,
+        plan: ResolvedAgentRecipe,
         log: MetricLog,
         record: float | None,
         advance: Callable[[int, str], None],
     ) -> None:
-        self.steps, self.run, self.recipe, self.log = steps, run, plan.recipe, log
-        self.record, self.advance, self.status = record, advance, ""
+        self.steps = steps
+        self.run = run
+        self.recipe = plan.recipe
+        self.log = log
+        self.record = record
+        self.advance = advance
+        self.status = ""
 
     def __call__(self, agent: Agent[Any]) -> None:
-        recipe, before, self.steps = self.recipe, self.steps, agent.steps
+        recipe = self.recipe
+        before = self.steps
+        self.steps = agent.steps
         assert recipe.steps is not None
         assert recipe.validate_every is not None
 
@@ -144,9 +153,12 @@ class _Keeper:
 
 
 @span("exam")
-def _examine(run: RunFolder, plan: Plan, trial: Trial, device: str, suffix: str = "") -> Outcome:
+def _examine(
+    run: RunFolder, plan: ResolvedAgentRecipe, trial: Trial, device: str, suffix: str = ""
+) -> RunResult:
     agent = load_agent(run.path, device=device)
-    source, seeds = agent._source, seeds_for("exam", trial.episodes, trial.seed)
+    source = agent._source
+    seeds = seeds_for("exam", trial.episodes, trial.seed)
     with closing(source.another()) as env:
         rules = {name: name for name in baselines_of(env) if name != agent.name}
     players: dict[str, Player | str] = {
@@ -164,4 +176,4 @@ def _examine(run: RunFolder, plan: Plan, trial: Trial, device: str, suffix: str 
     if any("success" in row for rows in scores.values() for row in rows):
         scores = {name: [{"success": 0.0} | row for row in rows] for name, rows in scores.items()}
     exam = Exam(plan.recipe.env or agent.name, scores, ["default"] * len(seeds))
-    return Outcome(run.path, exam, write_report(run, exam, suffix, animation))
+    return RunResult(run.path, exam, write_report(run, exam, suffix, animation))

@@ -10,15 +10,15 @@ from proctor.agents.saving import load_agent
 from proctor.core.errors import InputError
 from proctor.core.imports import search_also
 from proctor.core.lazy import require
-from proctor.core.parallel.distributed import WORLD, joined
-from proctor.core.parallel.pool import Pool, processes
+from proctor.core.parallel.distributed import WORLD, process_group
+from proctor.core.parallel.pool import Pool, process_pool
 from proctor.core.policy import Policy
 from proctor.core.text import LanguageModel
-from proctor.exam.report.html import Outcome
+from proctor.exam.report.html import RunResult
 from proctor.pipeline import agent_stage as agents
 from proctor.pipeline import stages as tasks
 from proctor.pipeline.recipe import resolve
-from proctor.runs.atomic import unused
+from proctor.runs.atomic import unused_path
 from proctor.runs.folder import RunFolder, default_folder
 from proctor.runs.journal import Alert
 from proctor.runs.profile import Profile
@@ -28,7 +28,7 @@ from proctor.runs.ui.terminal import note
 AnyRecipe = str | Path | Mapping[str, Any]
 
 
-class Given(NamedTuple):
+class RecipeSource(NamedTuple):
     """A recipe's content, a name for its runs, what messages call it, and the folder of its file."""
 
     data: Mapping[str, Any]
@@ -37,11 +37,13 @@ class Given(NamedTuple):
     folder: Path | None
 
 
-def open_recipe(recipe: AnyRecipe) -> Given:
+def open_recipe(recipe: AnyRecipe) -> RecipeSource:
     if isinstance(recipe, Mapping):
-        return Given(recipe, "run", "the recipe", None)
+        return RecipeSource(recipe, "run", "the recipe", None)
     path = find_recipe(recipe)
-    return Given(read_recipe(path), path.stem, str(recipe), path.parent if path == Path(recipe) else None)
+    return RecipeSource(
+        read_recipe(path), path.stem, str(recipe), path.parent if path == Path(recipe) else None
+    )
 
 
 def train(
@@ -60,7 +62,7 @@ def train(
     ranks: int | None = None,
     shard: bool = False,
     profile: bool = False,
-) -> Outcome:
+) -> RunResult:
     """Run a recipe: a built-in name, a YAML file, or the same content as a dict.
 
     `overrides` maps dotted keys to values. `workers` are the processes that play a task's episodes; with
@@ -76,7 +78,7 @@ def train(
     data = {key: value for key, value in data.items() if key != "ladder"}
     if ranks is not None and (ray is None or ranks < 1):
         raise InputError("--ranks goes with --ray; on your own machines, start the command with torchrun")
-    with joined():
+    with process_group():
         run = RunFolder(default_folder(name, resume=resume or bool(only)) if out is None else Path(out))
         if "agent" in data:
             if only is not None:
@@ -96,20 +98,20 @@ def train(
                     debug=debug,
                     device=device,
                 )
-        plan, resume = (
-            resolve(data, overrides or {}, source, folder, debug=debug),
-            run.started if only else resume,
-        )
+        plan = resolve(data, overrides or {}, source, folder, debug=debug)
+        resume = run.started if only else resume
         if ray and plan.recipe.model and not ranks:
             note(
                 "warning: a language model plays where it learns, so without --ranks the cluster is not used"
             )
         with pools(workers, ray, plan.recipe.imports) as pool:
-            means = tasks.Means(_speaker, device, partial(processes, 1) if ranks else pool, shard)
+            means = tasks.Runtime(
+                _language_policy, device, partial(process_pool, 1) if ranks else pool, shard
+            )
 
-            def work() -> Outcome:
+            def work() -> RunResult:
                 search_also(plan.recipe.imports)
-                with joined(), _profiled(run, profile):
+                with process_group(), _profiled(run, profile):
                     return tasks.train(
                         plan, run, means, resume=resume, new_code=new_code, only=only, on_alert=on_alert
                     )
@@ -129,15 +131,15 @@ def examine(
     workers: int = 1,
     ray: str | None = None,
     shard: bool = False,
-) -> Outcome:
+) -> RunResult:
     """Sit a run's exam again. One of another size is written beside the first, as `exam-N.json`."""
     folder = RunFolder(Path(run))
-    with joined():
+    with process_group():
         if "agent" in folder.recipe():
             _alone(ray, several=shard)
             return agents.examine(folder, episodes, device)
         with pools(workers, ray, tasks.stored(folder).recipe.imports) as pool:
-            return tasks.examine(folder, episodes, tasks.Means(_speaker, device, pool, shard))
+            return tasks.examine(folder, episodes, tasks.Runtime(_language_policy, device, pool, shard))
 
 
 def load(
@@ -155,14 +157,14 @@ def load(
         raise InputError(
             f"{run}: trained a task's policy, and env, network, best and a file's path are for agents"
         )
-    return tasks.load(folder, tasks.Means(_speaker, device))
+    return tasks.load(folder, tasks.Runtime(_language_policy, device))
 
 
 @contextmanager
 def pools(workers: int, ray: str | None, imports: Path | None) -> Iterator[Callable[[], Pool | None]]:
     """What makes a pool: of the cluster's CPUs, or of local processes."""
     if ray is None:
-        yield partial(processes, workers)
+        yield partial(process_pool, workers)
         return
     require("ray", "--ray", "ray")
     from proctor.cluster.pool import RayPool, connected
@@ -187,11 +189,11 @@ def _profiled(run: RunFolder, wanted: bool) -> Iterator[None]:
         return
     with (profile := Profile()).recording():
         yield
-    profile.write(unused(run.path, "profile", ".json"))
+    profile.write(unused_path(run.path, "profile", ".json"))
     note(f"\n{profile}\n")
 
 
-def _speaker(model: LanguageModel) -> Policy:
+def _language_policy(model: LanguageModel) -> Policy:
     require("lm", "a language model", "transformers", "peft")
     from proctor.lm.policy import LanguagePolicy
 

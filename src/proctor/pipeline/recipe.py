@@ -8,21 +8,21 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import code_in, script_of, search_also
 from proctor.core.policy import Policy
 from proctor.core.settings import Settings
 from proctor.core.text import LanguageModel
-from proctor.exam.evaluator import Examination
+from proctor.exam.evaluator import ExamSettings
 from proctor.ops.objective import Objective
 from proctor.runs.recipes import override, validate
-from proctor.runtime.task_and_policy import Blueprint, Trainee
+from proctor.runtime.task_and_policy import TaskAndPolicy, WorkerSpec
 from proctor.runtime.task_registry import TaskSpec, find_task, located
-from proctor.training.control.curriculum import Phase
-from proctor.training.control.monitor import Monitoring
-from proctor.training.grpo.trainer import Grpo
-from proctor.training.supervised.demonstrations import Demonstrations
-from proctor.training.supervised.trainer import Fitting, OwnStage
+from proctor.training.control.curriculum import CurriculumStage
+from proctor.training.control.monitor import MonitorSettings
+from proctor.training.grpo.trainer import GRPOSettings
+from proctor.training.supervised.demonstrations import DemonstrationSettings
+from proctor.training.supervised.trainer import AuxiliaryStageSettings, SupervisedSettings
 
 STAGES = ("demonstrations", "cloning", "grpo", "exam")
 _SWITCHES = (*STAGES, "monitor", "model.lora")
@@ -42,8 +42,9 @@ _LM_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "grpo": {"steps": 60, "groups": 8, "minibatches": 1, "validation_problems": 64, "validate_every": 10},
     "exam": {"episodes": 300},
 }
-_LORA_RATE, _FULL_RATE = 2e-4, 1e-5
-Speaker = Callable[[LanguageModel], Policy]
+_LORA_RATE = 2e-4
+_FULL_RATE = 1e-5
+LMPolicyFactory = Callable[[LanguageModel], Policy]
 
 
 class TaskSection(Settings):
@@ -75,19 +76,19 @@ class Recipe(Settings):
     """A language model to train, in place of the task's network."""
     rewards: dict[str, float] = Field(default_factory=dict)
     """Weights of reward components."""
-    stages: dict[str, OwnStage | None] = Field(default_factory=dict)
+    stages: dict[str, AuxiliaryStageSettings | None] = Field(default_factory=dict)
     """By name, those of the task's own supervised stages to run."""
-    demonstrations: Demonstrations | None = None
+    demonstrations: DemonstrationSettings | None = None
     """Collect the expert's episodes."""
-    cloning: Fitting | None = None
+    cloning: SupervisedSettings | None = None
     """Fit the policy to them."""
-    grpo: Grpo | None = None
+    grpo: GRPOSettings | None = None
     """Improve it on the task's reward."""
-    curriculum: list[Phase] | None = Field(default=None, min_length=1)
+    curriculum: list[CurriculumStage] | None = Field(default=None, min_length=1)
     """A list of stages of GRPO."""
-    monitor: Monitoring | None = Monitoring()
+    monitor: MonitorSettings | None = MonitorSettings()
     """Watch for a gamed reward."""
-    exam: Examination | None = None
+    exam: ExamSettings | None = None
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
@@ -105,7 +106,7 @@ class Recipe(Settings):
         return self
 
     @property
-    def own_stages(self) -> dict[str, OwnStage]:
+    def own_stages(self) -> dict[str, AuxiliaryStageSettings]:
         return {name: settings for name, settings in self.stages.items() if settings}
 
     @property
@@ -115,7 +116,7 @@ class Recipe(Settings):
 
 
 @dataclass(frozen=True)
-class Plan:
+class ResolvedRecipe:
     """A recipe that has been checked, with its task found."""
 
     recipe: Recipe
@@ -135,33 +136,35 @@ class Plan:
             **sections,
         }
 
-    def trainee(self, speaker: Speaker | None = None) -> Trainee:
+    def task_and_policy(self, lm_factory: LMPolicyFactory | None = None) -> TaskAndPolicy:
         """Build the task, and check that it has what the recipe asks of it."""
         recipe = self.recipe
-        speaking = partial(speaker, recipe.model) if speaker and recipe.model else None
-        trainee = Trainee(Blueprint(self.task, recipe.seed, recipe.rewards, speaking, recipe.step_timeout))
+        speaking = partial(lm_factory, recipe.model) if lm_factory and recipe.model else None
+        task_and_policy = TaskAndPolicy(
+            WorkerSpec(self.task, recipe.seed, recipe.rewards, speaking, recipe.step_timeout)
+        )
         taught = [level for phase in recipe.curriculum or () for level in phase.levels]
         taught += [goal.level for phase in recipe.curriculum or () for goal in phase.goals]
         for key, wanted, offered in (
-            ("levels", self.recipe.levels or (), trainee.task.levels),
+            ("levels", self.recipe.levels or (), task_and_policy.task.levels),
             (
                 "grpo.validation_levels",
                 (recipe.grpo and recipe.grpo.validation_levels) or (),
-                trainee.task.levels,
+                task_and_policy.task.levels,
             ),
-            ("curriculum", taught, trainee.task.levels),
-            ("stages", self.recipe.stages, trainee.stages),
+            ("curriculum", taught, task_and_policy.task.levels),
+            ("stages", self.recipe.stages, task_and_policy.stages),
         ):
             for name in wanted:
                 if name not in offered:
                     raise InputError(
-                        f"{self.source}: {key}: the task has no '{name}'; {nearest(name, offered)}"
+                        f"{self.source}: {key}: the task has no '{name}'; {did_you_mean(name, offered)}"
                     )
-        if self.recipe.demonstrations and trainee.task.expert() is None:
+        if self.recipe.demonstrations and task_and_policy.task.expert() is None:
             raise InputError(
                 f"{self.source}: {self.task.name} has no expert(); remove 'demonstrations' and 'cloning'"
             )
-        return trainee
+        return task_and_policy
 
 
 def resolve(
@@ -172,7 +175,7 @@ def resolve(
     *,
     debug: bool = False,
     needs_secrets: bool = True,
-) -> Plan:
+) -> ResolvedRecipe:
     """Check a recipe. `folder` is where its file lies; `debug` shrinks whatever the overrides leave unset."""
     shrunk = data.get("debug") or {}
     if not isinstance(shrunk, Mapping):
@@ -195,19 +198,23 @@ def resolve(
             if key in _DEBUG_LIMITS and f"{section}.{key}" not in overrides
         }
         recipe = validate(Recipe, override(data, limits), source)
-    name, arguments = recipe.task.name, recipe.task.model_extra or {}
+    name = recipe.task.name
+    arguments = recipe.task.model_extra or {}
     code = list(code_in([name, arguments]))
     if recipe.imports or code:
         script = next(filter(None, map(script_of, code)), None)
         imports = (script.parent if script else folder or Path()) / (recipe.imports or "")
         recipe = recipe.model_copy(update={"imports": imports.resolve()})
     search_also(recipe.imports)
-    return Plan(recipe, find_task(name, arguments, folder, source, needs_secrets=needs_secrets), source)
+    return ResolvedRecipe(
+        recipe, find_task(name, arguments, folder, source, needs_secrets=needs_secrets), source
+    )
 
 
 def _suited_to(model: LanguageModel, data: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
     """The recipe with a language model's defaults, and the full path of a model that lies in a folder."""
-    suited, rate = dict(data), {"learning_rate": _LORA_RATE if model.lora else _FULL_RATE}
+    suited = dict(data)
+    rate = {"learning_rate": _LORA_RATE if model.lora else _FULL_RATE}
     for stage, defaults in _LM_DEFAULTS.items():
         if data.get(stage) is not None:
             suited[stage] = {**defaults, **({} if stage == "exam" else rate), **data[stage]}

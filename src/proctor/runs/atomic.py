@@ -50,7 +50,7 @@ def check_new(path: Path, suffixes: Sequence[str]) -> None:
         raise InputError(f"{path}: exists already; choose another name")
 
 
-def unused(folder: Path, stem: str, suffix: str = "") -> Path:
+def unused_path(folder: Path, stem: str, suffix: str = "") -> Path:
     """The first of STEM, STEM-2, STEM-3, ... that does not exist."""
     paths = (folder / f"{stem}{'' if number == 1 else f'-{number}'}{suffix}" for number in count(1))
     return next(path for path in paths if not os.path.lexists(path))

@@ -11,10 +11,10 @@ from torch.optim import Optimizer
 
 from proctor.core.errors import InputError
 from proctor.core.parallel import distributed
-from proctor.core.parallel.sharding import split_like, whole
-from proctor.runs.serialization import retrieve, store
+from proctor.core.parallel.sharding import gather_full, shard_like
+from proctor.runs.serialization import load_data, save_data
 
-_store = distributed.once(store)
+_store = distributed.on_rank_zero(save_data)
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,17 @@ class Checkpoints:
     """`last.safetensors` is what a resume needs; `best.safetensors` has the weights that scored highest."""
 
     def __init__(self, folder: Path, network: nn.Module, optimiser: Optimizer) -> None:
-        self.last, self.best = folder / "last.safetensors", folder / "best.safetensors"
-        self.network, self.optimiser = network, optimiser
+        self.last = folder / "last.safetensors"
+        self.best = folder / "best.safetensors"
+        self.network = network
+        self.optimiser = optimiser
         self.position = Position()
         self.extras: dict[str, Any] = {}
         """What else the stage saved."""
         if self.last.exists():
             state = self._restore(self.last)
-            self.position, self.extras = Position(**state["position"]), state.get("extras", {})
+            self.position = Position(**state["position"])
+            self.extras = state.get("extras", {})
 
     def save(self, step: int, score: float | None = None, extras: dict[str, Any] | None = None) -> None:
         """Record that `step` is done, with its validation score (higher is better) if it has one."""
@@ -56,7 +59,7 @@ class Checkpoints:
         """Keep the present weights and optimiser, to roll back to."""
         _store(self._marked(step), self._state())
 
-    @distributed.once
+    @distributed.on_rank_zero
     def keep_marks(self, steps: Collection[int]) -> None:
         for path in set(self.last.parent.glob("step-*.safetensors")) - set(map(self._marked, steps)):
             path.unlink()
@@ -85,27 +88,30 @@ class Checkpoints:
 
     def amend_best(self) -> None:
         """The network's present weights take the best ones' place."""
-        _store(self.best, retrieve(self.best) | {"weights": dict(self.network.state_dict())})
+        _store(self.best, load_data(self.best) | {"weights": dict(self.network.state_dict())})
 
     def _marked(self, step: int) -> Path:
         return self.last.with_name(f"step-{step}.safetensors")
 
     def _state(self) -> dict[str, Any]:
-        return {"weights": dict(self.network.state_dict()), "optimiser": whole(self.optimiser.state_dict())}
+        return {
+            "weights": dict(self.network.state_dict()),
+            "optimiser": gather_full(self.optimiser.state_dict()),
+        }
 
     def _restore(self, path: Path) -> Any:
-        state = retrieve(path)
+        state = load_data(path)
         restore_weights(path, state, self.network)
         parameters = [each for group in self.optimiser.param_groups for each in group["params"]]
         for at, own in state["optimiser"].get("state", {}).items():
-            own |= {name: split_like(value, parameters[at]) for name, value in own.items()}
+            own |= {name: shard_like(value, parameters[at]) for name, value in own.items()}
         self.optimiser.load_state_dict(state["optimiser"])
         return state
 
 
 def load_weights(path: Path, network: nn.Module) -> None:
     """Set the network's weights from a checkpoint."""
-    restore_weights(path, retrieve(path), network)
+    restore_weights(path, load_data(path), network)
 
 
 def restore_weights(path: Path, content: Any, network: nn.Module) -> None:

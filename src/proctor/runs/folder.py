@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from proctor.core.errors import InputError
 from proctor.core.parallel import distributed
 from proctor.core.secrets import hide_secrets
-from proctor.runs.atomic import PARTIAL, discard, unused, write_atomically
+from proctor.runs.atomic import PARTIAL, discard, unused_path, write_atomically
 from proctor.runs.fingerprint import fingerprint
 from proctor.runs.io.yaml_json import to_yaml
 from proctor.runs.recipes import differences, read_recipe
@@ -55,7 +55,7 @@ class RunFolder:
         """The best checkpoint of the last stage that has trained the policy."""
         return self.best("grpo" if self.checkpoints("grpo").exists() else "cloning")
 
-    @distributed.once
+    @distributed.on_rank_zero
     def finish(self, stage: str) -> None:
         (self.path / "finished").mkdir(exist_ok=True)
         (self.path / "finished" / stage).touch()
@@ -170,7 +170,7 @@ class RunFolder:
         return bool(names - {".lock", "recipe.yaml", "checkpoints"}) if ".lock" in names else bool(names)
 
 
-@distributed.once
+@distributed.on_rank_zero
 def default_folder(name: str, *, resume: bool) -> Path:
     """A new `runs/NAME`, `runs/NAME-2`, ...; or, to resume, the latest of them."""
     root = Path("runs")
@@ -179,5 +179,5 @@ def default_folder(name: str, *, resume: bool) -> Path:
     ]
     numbers = [number for number in numbers if (root / f"{name}-{number}").exists()]
     if not numbers:
-        return root / name if resume else unused(root, name)
+        return root / name if resume else unused_path(root, name)
     return root / f"{name}-{max(numbers) + (0 if resume else 1)}"

@@ -14,7 +14,7 @@ FORMAT = 1
 Response = Literal["ignore", "warn", "advance", "reweight", "rollback", "stop"]
 
 
-class Sample(BaseModel):
+class SampleEpisode(BaseModel):
     """An episode, cut down to what a person needs to see."""
 
     level: str
@@ -32,7 +32,7 @@ class Alert(BaseModel):
     message: str
     evidence: dict[str, float]
     subject: str | None = None
-    samples: list[Sample] = []
+    samples: list[SampleEpisode] = []
     response: Response = "warn"
     action: str = ""
 
@@ -41,7 +41,7 @@ class Alert(BaseModel):
         return f"alert {self.name} {when}: {self.message} {self.action}".rstrip()
 
 
-class Result(BaseModel):
+class GoalResult(BaseModel):
     """How a stage's goal stood when the stage ended."""
 
     level: str
@@ -54,7 +54,7 @@ class Result(BaseModel):
         return f"{self.metric} on {self.level}, {self.score:.3g}, {verdict} {self.at_least:g}"
 
 
-class Span(BaseModel):
+class StageRecord(BaseModel):
     """One stage of the curriculum, as far as it has gone."""
 
     name: str
@@ -66,7 +66,7 @@ class Span(BaseModel):
     """The gate's metric at each validation."""
     passed: bool = False
     ended_by: Literal["gate", "schedule", "alert"] | None = None
-    results: list[Result] = []
+    results: list[GoalResult] = []
 
 
 class Journal(BaseModel):
@@ -74,7 +74,7 @@ class Journal(BaseModel):
     probe: dict[str, float] | None = None
     """Each probed player's mean reward."""
     alerts: list[Alert] = []
-    curriculum: list[Span] = []
+    curriculum: list[StageRecord] = []
 
     @property
     def stopped_at(self) -> int | None:
@@ -90,6 +90,6 @@ class Journal(BaseModel):
         check_format(path, journal.format, FORMAT)
         return journal
 
-    @distributed.once
+    @distributed.on_rank_zero
     def write(self, folder: Path) -> None:
         write_atomically(folder / "journal.json", self.model_dump_json(indent=1))

@@ -49,7 +49,7 @@ class MetricLog:
         self.rows.append(row := Row(stage, step, values))
         self._extend(row)
 
-    @distributed.once
+    @distributed.on_rank_zero
     def _extend(self, row: Row) -> None:
         with self.path.open("ab") as log, self.events.open("ab") as events:
             log.write(row.line())
@@ -65,7 +65,7 @@ class MetricLog:
             self.rows = kept
             self._rewrite()
 
-    @distributed.once
+    @distributed.on_rank_zero
     def _rewrite(self) -> None:
         write_atomically(self.path, b"".join(row.line() for row in self.rows))
         write_atomically(self.events, _events(self.rows))

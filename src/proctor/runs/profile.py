@@ -15,7 +15,9 @@ from typing import Any
 from proctor.runs.atomic import write_atomically
 
 FORMAT = 1
-_INTERVAL, _MEMORY_INTERVAL, _SHOWN = 0.005, 0.25, 3
+_INTERVAL = 0.005
+_MEMORY_INTERVAL = 0.25
+_SHOWN = 3
 _LIBRARIES = (sys.base_prefix, sys.prefix, "<")
 _OURS = str(Path(__file__).parent.parent)
 _spans: list[str] = []
@@ -82,10 +84,8 @@ class Profile:
 
     def __str__(self) -> str:
         rows = self.rows()
-        total, lines = (
-            sum(row["seconds"] for row in rows),
-            [f"{'stage':<24} seconds  share  peak MB  mostly in"],
-        )
+        total = sum(row["seconds"] for row in rows)
+        lines = [f"{'stage':<24} seconds  share  peak MB  mostly in"]
         for row in rows:
             most = list(row["functions"].items())[:_SHOWN]
             where = ", ".join(f"{name} {spent / row['seconds']:.0%}" for name, spent in most)
@@ -97,11 +97,13 @@ class Profile:
     def _sample(self, thread: int, stop: threading.Event) -> None:
         last = weighed = time.perf_counter()
         while not stop.wait(_INTERVAL):
-            stage, now = self._stages[current_stage()], time.perf_counter()
+            stage = self._stages[current_stage()]
+            now = time.perf_counter()
             stage.functions[_function(sys._current_frames().get(thread))] += round(1e6 * (now - last))
             last = now
             if now > weighed + _MEMORY_INTERVAL or not stage.megabytes:
-                weighed, stage.megabytes = now, max(stage.megabytes, _resident() / 1e6)
+                weighed = now
+                stage.megabytes = max(stage.megabytes, _resident() / 1e6)
             if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
                 stage.card_megabytes = max(stage.card_megabytes, torch.cuda.memory_reserved() / 1e6)
 
@@ -121,7 +123,8 @@ def _function(frame: FrameType | None) -> str:
 def _resident() -> int:
     import psutil
 
-    own, total = psutil.Process(), 0
+    own = psutil.Process()
+    total = 0
     for process in (own, *own.children(recursive=True)):
         with suppress(psutil.Error):
             total += process.memory_info().rss

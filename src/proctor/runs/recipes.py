@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.secrets import hide_secrets, is_secret
 from proctor.runs.io.text import read_text
 from proctor.runs.io.yaml_json import parse_yaml
@@ -31,7 +31,7 @@ def find_recipe(name: str | Path) -> Path:
         return builtin[name]
     if not Path(name).is_file():
         raise InputError(
-            f"{name}: neither a recipe file nor a built-in recipe; {nearest(str(name), builtin)}"
+            f"{name}: neither a recipe file nor a built-in recipe; {did_you_mean(str(name), builtin)}"
         )
     return Path(name)
 
@@ -80,7 +80,7 @@ def validate(schema: type[Schema], data: Any, source: str, prefix: str = "") -> 
         for error in invalid.errors()[:5]:
             key = prefix + ".".join(map(str, error["loc"]))
             if error["type"] == "extra_forbidden":
-                hint = nearest(str(error["loc"][-1]), _keys(schema, error["loc"][:-1]))
+                hint = did_you_mean(str(error["loc"][-1]), _keys(schema, error["loc"][:-1]))
                 complaints.append(f"unknown key '{key}'; {hint}")
             elif error["type"] == "missing":
                 complaints.append(f"'{key}' is missing")
@@ -96,7 +96,8 @@ def validate(schema: type[Schema], data: Any, source: str, prefix: str = "") -> 
 def differences(old: Any, new: Any, key: str = "") -> dict[str, tuple[Any, Any]]:
     """The dotted keys at which two recipes differ, each with both values. Secrets are left out."""
     if not key:
-        old, new = hide_secrets(old), hide_secrets(new)
+        old = hide_secrets(old)
+        new = hide_secrets(new)
     if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
         return {} if old == new else {key: (old, new)}
     found = {}

@@ -22,7 +22,7 @@ FORMAT = 2
 """Format 1 is the same without a checksum."""
 
 
-def store(path: Path, data: Any) -> None:
+def save_data(path: Path, data: Any) -> None:
     """Write numbers, text, None, arrays and tensors, in any nesting of lists, tuples and dicts."""
     tensors: dict[str, torch.Tensor] = {}
     packed = _pack(data, tensors, "")
@@ -30,8 +30,8 @@ def store(path: Path, data: Any) -> None:
     write_atomically(path, save(tensors, {"proctor": header}))
 
 
-def retrieve(path: Path) -> Any:
-    """Read what `store` wrote, with tensors on the CPU."""
+def load_data(path: Path) -> Any:
+    """Read what `save_data` wrote, with tensors on the CPU."""
     with _opened(path) as (file, header):
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 - not a dict
         is_checked = header["format"] > 1 or "checksum" in header

@@ -13,42 +13,44 @@ from proctor.core.errors import InputError
 from proctor.core.nets.device import seeded
 from proctor.core.policy import NetworkPolicy, Policy
 from proctor.core.rollouts.guard import draw, fresh_copy
-from proctor.core.splits import tickets
+from proctor.core.splits import sample_problems
 from proctor.core.text import Replies
 from proctor.runtime.task_registry import TaskSpec
-from proctor.runtime.text_task import Spoken
+from proctor.runtime.text_task import TextTask
 
 Weights: TypeAlias = Mapping[str, NDArray[Any]]
 _RESERVED = ("demonstrations", "cloning", "grpo", "exam")
 
 
 @dataclass(frozen=True)
-class Blueprint:
-    """Enough to build the same trainee in another process. `speaker` makes its language model, if any."""
+class WorkerSpec:
+    """Enough to build the same trainee in another process. `lm_factory` makes its language model, if any."""
 
     spec: TaskSpec
     seed: int
     rewards: Mapping[str, float] = field(default_factory=dict)
-    speaker: Callable[[], Policy] | None = None
+    lm_factory: Callable[[], Policy] | None = None
     step_timeout: float | None = None
 
 
-class Trainee:
+class TaskAndPolicy:
     """Each process has one. Built from the same blueprint, they start with the same weights."""
 
     policy: Policy
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self.blueprint, self.spec, self.seed = blueprint, blueprint.spec, blueprint.seed
+    def __init__(self, worker_spec: WorkerSpec) -> None:
+        self.worker_spec = worker_spec
+        self.spec = worker_spec.spec
+        self.seed = worker_spec.seed
         with seeded(self.seed, "weights"):
             self.task = task = self.spec.kind(**self.spec.settings)
             self.stages = {stage.name: stage for stage in task.stages()}
-            if blueprint.step_timeout:
-                task.step_timeout = blueprint.step_timeout
-            (first,) = tickets("train", task.levels, 1, "spaces")
+            if worker_spec.step_timeout:
+                task.step_timeout = worker_spec.step_timeout
+            (first,) = sample_problems("train", task.levels, 1, "spaces")
             with closing(task.env(fresh_copy(task, first, draw(task, first)))) as env:
                 self.actions = env.action_space
-            if blueprint.speaker is None:
+            if worker_spec.lm_factory is None:
                 if isinstance(self.actions, Replies):
                     raise InputError(
                         f"{self.spec.name} is played in words; name a language model under 'model'"
@@ -56,10 +58,10 @@ class Trainee:
                 self.policy = NetworkPolicy(env.observation_space, self.actions, task.network())
             else:
                 self._put_into_words()
-                self.policy = blueprint.speaker()
-        self.unknown_rewards = blueprint.rewards.keys() - self.task.weights.keys()
+                self.policy = worker_spec.lm_factory()
+        self.unknown_rewards = worker_spec.rewards.keys() - self.task.weights.keys()
         """The recipe's weights for components that the task does not declare."""
-        self.task.weights = {**self.task.weights, **blueprint.rewards}
+        self.task.weights = {**self.task.weights, **worker_spec.rewards}
         for name in self.stages:
             if name in _RESERVED or not name.isidentifier():
                 raise InputError(f"a task's own stage cannot be called '{name}'")
@@ -72,7 +74,8 @@ class Trainee:
             return
         if (view := self.task.text()) is None:
             raise InputError(f"{self.spec.name} has no text(), so a language model cannot play it")
-        self.task, self.actions = Spoken(self.task, view, self.actions), Replies()
+        self.task = TextTask(self.task, view, self.actions)
+        self.actions = Replies()
 
 
 def weights_of(network: nn.Module) -> Weights:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, SecretStr, create_model
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import code_in, import_named, name_of
 from proctor.core.secrets import expand_arguments, has_variables, is_secret
 from proctor.core.task import Task
@@ -70,7 +70,7 @@ def _imported(name: str, source: str) -> object:
         return registered[name].load()
     module, colon, attribute = name.partition(":")
     if not (colon and all(part.isidentifier() for part in f"{module}.{attribute}".split("."))):
-        hint = nearest(name, registered.names)
+        hint = did_you_mean(name, registered.names)
         raise InputError(
             f"{source}: no task is registered as '{name}'; {hint} (or write package.module:Class)"
         )

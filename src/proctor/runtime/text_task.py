@@ -10,25 +10,30 @@ from gymnasium import spaces
 
 from proctor.core.rollouts.scripted import baselines_of, tricks_of
 from proctor.core.rollouts.step_info import BadStep
-from proctor.core.task import Env, Rule, Split, Task
+from proctor.core.task import Env, ScriptedPolicy, Split, Task
 from proctor.core.text import WELL_FORMED, Messages, Replies, TextView
 
 
-class Conversation(gym.Env[Messages, str]):
+class TextEnv(gym.Env[Messages, str]):
     """Being well formed pays once, at the end, so that nothing is gained by talking on."""
 
-    observation_space, action_space = spaces.Space(), Replies()
+    observation_space = spaces.Space()
+    action_space = Replies()
 
     def __init__(self, inner: Env, view: TextView, max_turns: int) -> None:
-        self.inner, self.view, self.max_turns = inner, view, max_turns
+        self.inner = inner
+        self.view = view
+        self.max_turns = max_turns
         self.opening = [{"role": "system", "content": view.instructions}] if view.instructions else []
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Messages, dict[str, Any]]:
-        (self.seen, info), self.turns = self.inner.reset(seed=seed), 0
+        self.seen, info = self.inner.reset(seed=seed)
+        self.turns = 0
         return self._ask(self.opening), info
 
     def step(self, reply: str) -> tuple[Messages, float, bool, bool, dict[str, Any]]:
-        action, self.turns = self.view.parse(self.inner, reply), self.turns + 1
+        action = self.view.parse(self.inner, reply)
+        self.turns = self.turns + 1
         if action is None or not self.inner.action_space.contains(action):
             forfeit = {"forfeit": self.view.forfeit} if self.view.forfeit else {}
             return self.chat, 0.0, True, False, {"rewards": {WELL_FORMED: 0.0, **forfeit}}
@@ -48,13 +53,18 @@ class Conversation(gym.Env[Messages, str]):
         return self.chat
 
 
-class Spoken(Task[Any]):
+class TextTask(Task[Any]):
     """The inner task's rules speak through the view too, so they earn what a model would."""
 
     def __init__(self, inner: Task[Any], view: TextView, actions: spaces.Space[Any]) -> None:
-        self.inner, self.view, self.actions = inner, view, actions
-        self.levels, self.success_name, self.max_turns = inner.levels, inner.success_name, inner.max_turns
-        self.weights, self.costs = {WELL_FORMED: 0.1, **inner.weights}, inner.costs
+        self.inner = inner
+        self.view = view
+        self.actions = actions
+        self.levels = inner.levels
+        self.success_name = inner.success_name
+        self.max_turns = inner.max_turns
+        self.weights = {WELL_FORMED: 0.1, **inner.weights}
+        self.costs = inner.costs
         self.step_timeout = inner.step_timeout
         self.problems_are_immutable = inner.problems_are_immutable
 
@@ -67,32 +77,32 @@ class Spoken(Task[Any]):
     def listed(self, level: str, split: Split) -> Sequence[Any] | None:
         return self.inner.listed(level, split)
 
-    def env(self, problem: Any) -> Conversation:
-        return Conversation(self.inner.env(problem), self.view, self.max_turns)
+    def env(self, problem: Any) -> TextEnv:
+        return TextEnv(self.inner.env(problem), self.view, self.max_turns)
 
-    def expert(self) -> Rule | None:
+    def expert(self) -> ScriptedPolicy | None:
         expert = self.inner.expert()
-        return expert and partial(_voiced_readably, "the expert", expert)
+        return expert and partial(_in_parsable_words, "the expert", expert)
 
-    def baselines(self) -> Mapping[str, Rule]:
+    def baselines(self) -> Mapping[str, ScriptedPolicy]:
         return {
-            name: partial(_voiced_readably, f"the baseline '{name}'", rule)
+            name: partial(_in_parsable_words, f"the baseline '{name}'", rule)
             for name, rule in baselines_of(self.inner, self.actions).items()
         }
 
-    def tricks(self) -> Mapping[str, Rule]:
-        return {name: partial(_voiced, rule) for name, rule in tricks_of(self.inner, self.actions).items()}
+    def tricks(self) -> Mapping[str, ScriptedPolicy]:
+        return {name: partial(_in_words, rule) for name, rule in tricks_of(self.inner, self.actions).items()}
 
 
-def _voiced(rule: Rule, env: Conversation, chat: Messages, rng: np.random.Generator) -> str:
+def _in_words(rule: ScriptedPolicy, env: TextEnv, chat: Messages, rng: np.random.Generator) -> str:
     return env.view.spell(env.inner, rule(env.inner, env.seen, rng))
 
 
-def _voiced_readably(
-    who: str, rule: Rule, env: Conversation, chat: Messages, rng: np.random.Generator
+def _in_parsable_words(
+    who: str, rule: ScriptedPolicy, env: TextEnv, chat: Messages, rng: np.random.Generator
 ) -> str:
     """A malformed reply would otherwise be cloned, or make a baseline look weak."""
-    reply = _voiced(rule, env, chat, rng)
+    reply = _in_words(rule, env, chat, rng)
     action = env.view.parse(env.inner, reply)
     if action is None or not env.inner.action_space.contains(action):
         raise BadStep(

@@ -10,11 +10,12 @@ from torch.optim import Optimizer
 
 from proctor.core.errors import InputError
 from proctor.core.parallel import distributed as ranks
-from proctor.core.parallel.sharding import is_sharded, whole
+from proctor.core.parallel.sharding import gather_full, is_sharded
 from proctor.runs.ui.terminal import note
 
 Result = TypeVar("Result")
-_SHARE_OF_FREE, _BUCKET = 0.7, 2**24
+_SHARE_OF_FREE = 0.7
+_BUCKET = 2**24
 
 
 class Diverged(InputError):
@@ -29,7 +30,8 @@ class MicroBatch:
     """
 
     def __init__(self, network: nn.Module, given: int | None, usual: int | None = None) -> None:
-        self.network, self.device = network, next(network.parameters()).device
+        self.network = network
+        self.device = next(network.parameters()).device
         self._measuring = (
             bool(usual) and not given and self.device.type == "cuda" and not ranks.WORLD.lockstep
         )
@@ -55,7 +57,8 @@ class MicroBatch:
 
     def _measured(self, work: Callable[[int], Result]) -> Result:
         torch.cuda.reset_peak_memory_stats(self.device)
-        before, result = torch.cuda.memory_allocated(self.device), work(1)
+        before = torch.cuda.memory_allocated(self.device)
+        result = work(1)
         each = max(1, torch.cuda.max_memory_allocated(self.device) - before)
         torch.cuda.empty_cache()
         self.size = max(1, int(_SHARE_OF_FREE * torch.cuda.mem_get_info(self.device)[0] / each))
@@ -70,13 +73,13 @@ def backward(loss: Tensor) -> None:
         torch.autograd.backward(loss)
 
 
-def add_up(network: nn.Module) -> None:
+def all_reduce_gradients(network: nn.Module) -> None:
     """Give every rank the sum of the ranks' gradients. FSDP has done so already for what it holds."""
     if ranks.WORLD.size == 1:
         return
     own = [each for each in network.parameters() if not is_sharded(each)]
     # What no rank used stays without a gradient, and the optimiser passes over it as it would in one process.
-    used = zip(*ranks.gathered(lambda: [each.grad is not None for each in own]), strict=True)
+    used = zip(*ranks.all_gather(lambda: [each.grad is not None for each in own]), strict=True)
     buckets: list[list[Tensor]] = [[]]
     for parameter in (each for each, uses in zip(own, used, strict=True) if any(uses)):
         parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
@@ -88,10 +91,10 @@ def add_up(network: nn.Module) -> None:
             gradient.copy_(total.view(gradient.shape))
 
 
-def descend(network: nn.Module, optimiser: Optimizer, max_norm: float, where: str) -> float:
+def optimiser_step(network: nn.Module, optimiser: Optimizer, max_norm: float, where: str) -> float:
     """Clip the gradient, step and clear it, and return its norm. One that is not finite stops the run."""
-    add_up(network)
-    norm = whole(nn.utils.clip_grad_norm_(network.parameters(), max_norm))
+    all_reduce_gradients(network)
+    norm = gather_full(nn.utils.clip_grad_norm_(network.parameters(), max_norm))
     if not norm.isfinite():
         optimiser.zero_grad()
         raise Diverged(f"{where}: the gradient is not finite; lower the learning rate or scale the inputs")
@@ -100,7 +103,7 @@ def descend(network: nn.Module, optimiser: Optimizer, max_norm: float, where: st
     return float(norm)
 
 
-def agree_on_buffers(network: nn.Module) -> None:
+def broadcast_buffers(network: nn.Module) -> None:
     """Running statistics, such as a batch norm's, follow the data that each rank saw. The first rank's
     count."""
     for buffer in network.buffers() if ranks.WORLD.size > 1 else ():

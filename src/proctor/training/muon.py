@@ -11,7 +11,8 @@ class Muon(torch.optim.Optimizer):
     """Torch's Muon takes only matrices, so AdamW has the rest. One learning rate suits both."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], weight_decay: float) -> None:
-        matrices, others = list[nn.Parameter](), list[nn.Parameter]()
+        matrices = list[nn.Parameter]()
+        others = list[nn.Parameter]()
         for parameter in parameters:
             (matrices if parameter.ndim == 2 and min(parameter.shape) > 1 else others).append(parameter)
         super().__init__([{"params": matrices}, {"params": others}], {"lr": 0.0})

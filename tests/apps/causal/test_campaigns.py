@@ -11,14 +11,14 @@ from proctor.apps.causal.scm import literature
 from proctor.apps.causal.training.loading import load_policy
 from proctor.apps.causal.training.task import CausalTask
 from proctor.core.errors import InputError
-from proctor.core.rollouts.collect import mean_scores, play
-from proctor.core.splits import tickets
+from proctor.core.rollouts.collect import collect_rollouts, mean_scores
+from proctor.core.splits import sample_problems
 from proctor.runs.metrics import read_metrics
-from proctor.runs.serialization import retrieve
+from proctor.runs.serialization import load_data
 
 
 def scores(task, player, problems):
-    return mean_scores([group.episodes[0] for group in play(task, player, problems)])
+    return mean_scores([group.episodes[0] for group in collect_rollouts(task, player, problems)])
 
 
 def test_rewards_by_hand():
@@ -36,7 +36,7 @@ def test_rewards_by_hand():
 
 def test_the_observation_is_made_without_the_world():
     task = CausalTask("shipped")
-    env = task.env(tickets("exam", ["medium"], 1)[0].draw(task))
+    env = task.env(sample_problems("exam", ["medium"], 1)[0].draw(task))
     seen, position = env.reset(seed=3)[0], env.position
     blind = replace(position, problem=replace(position.problem, world=None))
     assert (blind.menu.features == seen).all()
@@ -45,7 +45,7 @@ def test_the_observation_is_made_without_the_world():
 def test_the_shipped_policy_has_less_regret_than_parent_scale():
     task, problems = (
         CausalTask("shipped", experiments=4),
-        tickets("validation", ["linear-20", "nonlinear-20"], 30),
+        sample_problems("validation", ["linear-20", "nonlinear-20"], 30),
     )
     ours, theirs = (
         scores(task, each, problems) for each in (load_policy("shipped"), task.baselines()["parent-scale"])
@@ -79,7 +79,7 @@ def test_stages_run_one_at_a_time_and_the_run_gives_advice(proctor_command, tmp_
     assert train("surrogate").returncode == train("transfer_1").returncode == 0
     assert {row.stage for row in read_metrics(tmp_path / "run")} == {"surrogate", "transfer_1"}
     before, after = (
-        retrieve(tmp_path / f"run/checkpoints/{each}/best.safetensors")["weights"]
+        load_data(tmp_path / f"run/checkpoints/{each}/best.safetensors")["weights"]
         for each in ("surrogate", "transfer_1")
     )
     still = {name for name in before if torch.equal(before[name], after[name])}
@@ -87,7 +87,7 @@ def test_stages_run_one_at_a_time_and_the_run_gives_advice(proctor_command, tmp_
 
     result = proctor_command("train", "causal", "--debug", "--out", "run", "--resume", "--json")
     assert "regret" in json.loads(result.stdout)["differences"]["parent-scale"]
-    shown = retrieve(tmp_path / "run/data/demonstrations/train-00000.safetensors")[0]
+    shown = load_data(tmp_path / "run/data/demonstrations/train-00000.safetensors")[0]
     assert {"expert_f1", "expert_attempts", "expert_rows"} <= shown["metrics"].keys()
     frame = literature.psa().world.observe(50, 5, np.random.default_rng(0)).values
     np.savetxt("t.csv", frame, delimiter=",", header="a,b,c,d,e,y", comments="")
@@ -113,13 +113,15 @@ def test_the_surrogate_learns_from_the_experts_accurate_studies(tmp_path):
         {"task": {"name": "causal", "teacher": "expert"}, "levels": ["tiny"], "stages": stages}, tmp_path
     ).run
     losses = [row.values["loss"] for row in read_metrics(run)]
-    lessons = [lesson for each in retrieve(run / "data/surrogate/train-00000.safetensors") for lesson in each]
+    lessons = [
+        lesson for each in load_data(run / "data/surrogate/train-00000.safetensors") for lesson in each
+    ]
     assert losses[-1] < 0.85 * losses[0] and min(lesson["accuracy"].min() for lesson in lessons) >= 0.7
 
 
 def test_the_benchmarks_families_are_not_for_training():
     with pytest.raises(InputError, match="kept for the exam"):
-        tickets("train", ["psa"], 1)[0].draw(CausalTask())
+        sample_problems("train", ["psa"], 1)[0].draw(CausalTask())
 
 
 @pytest.mark.slow

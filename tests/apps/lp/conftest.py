@@ -3,7 +3,7 @@ import pytest
 
 from proctor.apps.lp.formats.files import read_model
 from proctor.apps.lp.task import RepairTask
-from proctor.core.splits import tickets
+from proctor.core.splits import sample_problems
 from tests.conftest import ROOT
 
 
@@ -54,7 +54,7 @@ def problems():
     """By level, a few problems of each."""
     task = RepairTask()
     return {
-        level: [ticket.draw(task) for ticket in tickets("train", [level], 10, level)]
+        level: [ticket.draw(task) for ticket in sample_problems("train", [level], 10, level)]
         for level in task.levels
         if level not in ("easy", "medium", "hard")
     }

@@ -16,7 +16,7 @@ from proctor.apps.lp.problems.generators import FAMILIES
 from proctor.apps.lp.problems.levels import BENCHMARK
 from proctor.apps.lp.solvers.highs import Budget, screen, solve
 from proctor.apps.lp.task import RepairTask
-from proctor.core.splits import tickets
+from proctor.core.splits import sample_problems
 from tests.apps.lp.oracle import solved
 
 SIZES = {
@@ -31,7 +31,7 @@ KINDS = {"A": {"sense", "stale"}, "B": {"bound"}, "C": {"coefficient", "missing"
 @pytest.fixture(scope="module")
 def singles():
     task = RepairTask()
-    return [ticket.draw(task) for ticket in tickets("train", ["easy", "unfamiliar"], 400)]
+    return [ticket.draw(task) for ticket in sample_problems("train", ["easy", "unfamiliar"], 400)]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

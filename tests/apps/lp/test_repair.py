@@ -14,8 +14,8 @@ from proctor.apps.lp.policies import loading
 from proctor.apps.lp.policies.loading import find_repairer
 from proctor.apps.lp.solvers.highs import is_large
 from proctor.apps.lp.task import RepairTask, follow
-from proctor.core.rollouts.collect import play
-from proctor.core.splits import tickets
+from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.splits import sample_problems
 from tests.apps.lp.oracle import solved
 
 
@@ -101,11 +101,13 @@ def test_a_runs_own_weights_make_the_repair(proctor_command, bakery):
 
 
 def test_the_shipped_weights_beat_the_heuristic_and_random_weights_do_not(monkeypatch):
-    task, chosen = RepairTask(), tickets("exam", ["unfamiliar", "medium"], 200, "tests")
+    task, chosen = RepairTask(), sample_problems("exam", ["unfamiliar", "medium"], 200, "tests")
     problems = [ticket.draw(task) for ticket in chosen]
 
     def recovery(name, count=None):
-        groups = play(task, partial(follow, find_repairer(name).strategy), chosen[:count], problems[:count])
+        groups = collect_rollouts(
+            task, partial(follow, find_repairer(name).strategy), chosen[:count], problems[:count]
+        )
         return np.mean([group.episodes[0].success for group in groups])
 
     scripted = recovery("heuristic")
@@ -117,7 +119,9 @@ def test_the_shipped_weights_beat_the_heuristic_and_random_weights_do_not(monkey
 @pytest.mark.slow
 def test_the_shipped_probabilities_are_calibrated():
     task, rank = RepairTask(), find_repairer("shipped").rank
-    problems = (ticket.draw(task) for ticket in tickets("exam", ["easy", "family", "medium"], 300, "tests"))
+    problems = (
+        ticket.draw(task) for ticket in sample_problems("exam", ["easy", "family", "medium"], 300, "tests")
+    )
     forecasts = [(chance, line in each.lines) for each in problems for line, chance in rank(each.bench)[:3]]
     assert calibration_error(forecasts) <= 0.05
     assert calibration_error([(0.9, True), (0.9, False), (0.2, False)]) == pytest.approx((0.8 + 0.2) / 3)

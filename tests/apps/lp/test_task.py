@@ -18,9 +18,9 @@ from proctor.apps.lp.problems.generators import FAMILIES
 from proctor.apps.lp.solvers.highs import Budget, screen
 from proctor.apps.lp.task import RepairTask
 from proctor.core.nets.observations import collate
-from proctor.core.rollouts.collect import play
+from proctor.core.rollouts.collect import collect_rollouts
 from proctor.core.rollouts.scripted import random_action
-from proctor.core.splits import tickets
+from proctor.core.splits import sample_problems
 
 WEDNESDAY, OVEN = 2, 7
 
@@ -58,8 +58,10 @@ def test_random_play_meets_every_move_and_stays_within_the_limits(problems, lp):
 def test_observations_do_not_depend_on_what_the_verifier_knows(mistyped):
     fault = Fault("rhs", (Edit("upper", OVEN, 540),), (Edit("upper", OVEN, 5400),))
     other = Problem(Workbench(mistyped.bench.model, Budget()), (fault,))
-    task, ticket = RepairTask(), tickets("train", ["familiar"], 1)
-    first, second = (play(task, task.expert(), ticket, [each])[0].episodes[0] for each in (mistyped, other))
+    task, ticket = RepairTask(), sample_problems("train", ["familiar"], 1)
+    first, second = (
+        collect_rollouts(task, task.expert(), ticket, [each])[0].episodes[0] for each in (mistyped, other)
+    )
     np.testing.assert_equal(
         [turn.observation for turn in first.turns], [turn.observation for turn in second.turns]
     )
@@ -108,7 +110,7 @@ def test_sudden_death_ends_only_a_training_episode_and_only_at_a_wrong_edit(mist
         env = RepairEnv(replace(mistyped, sudden_death=True))
         assert env.step([(move.kind, move.line) for move in env.moves].index(("drop", line)))[2] == is_over
     task = RepairTask(sudden_death=True)
-    assert not tickets("exam", ["easy"], 1)[0].draw(task).sudden_death
+    assert not sample_problems("exam", ["easy"], 1)[0].draw(task).sudden_death
 
 
 def test_a_reset_undoes_the_edits_and_still_counts_them(mistyped):
@@ -140,7 +142,7 @@ def test_a_users_models_are_split_by_file_and_train_through_every_stage(tmp_path
     (folder / "notes.txt").write_text("not a model")
     task = RepairTask(folder)
     bases = {
-        split: {ticket.draw(task).original.cost.tobytes() for ticket in tickets(split, ["easy"], 30)}
+        split: {ticket.draw(task).original.cost.tobytes() for ticket in sample_problems(split, ["easy"], 30)}
         for split in ("train", "validation", "exam")
     }
     assert sum(map(len, task.library.splits.values())) == 30

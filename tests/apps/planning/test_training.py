@@ -13,8 +13,8 @@ from proctor.apps.planning.training.env import Request
 from proctor.apps.planning.training.public_datasets import PublicPlanning
 from proctor.apps.planning.training.task import TeamPlanning
 from proctor.apps.planning.training.user_data import divided
-from proctor.core.rollouts.collect import play
-from proctor.core.splits import once, tickets
+from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.splits import drop_repeats, sample_problems
 from proctor.runs.metrics import read_metrics
 from tests.conftest import ROOT
 from tests.lm.conftest import tiny  # noqa: F401
@@ -87,9 +87,9 @@ def test_a_check_alone_teaches_it_by_reinforcement_and_shuffled_rewards_do_not(
 
 def test_the_simulator_pays_a_branching_plan_more_than_its_chain():
     task = TeamPlanning(TOOLS, generated=20, simulate=True)
-    problems = once(task, tickets("train", task.levels, 8, 0))
+    problems = drop_repeats(task, sample_problems("train", task.levels, 8, 0))
     right, chained = (
-        [group.episodes[0] for group in play(task, rule, problems)]
+        [group.episodes[0] for group in collect_rollouts(task, rule, problems)]
         for rule in (task.expert(), task.baselines()["heuristic"])
     )
     assert all(each.success for each in right)
@@ -110,9 +110,9 @@ def test_listed_problems_are_dealt_once_a_pass_and_the_splits_share_none(data):
     dealt = [
         each.draw(task)
         for step in range(size // 16)
-        for each in tickets("train", task.levels, 16, 0, step, dealt=16 * step)
+        for each in sample_problems("train", task.levels, 16, 0, step, dealt=16 * step)
     ]
-    exam = [each.draw(task) for each in once(task, tickets("exam", task.levels, 2000, 0))]
+    exam = [each.draw(task) for each in drop_repeats(task, sample_problems("exam", task.levels, 2000, 0))]
     assert len(set(map(id, dealt))) == len(dealt) and len(set(map(id, exam))) == len(exam) == 500
     assert not {each.text for each in exam} & {each.text for each in dealt}
 

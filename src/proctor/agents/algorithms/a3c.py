@@ -17,9 +17,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from proctor.agents.agent import Agent
-from proctor.agents.algorithms.a3c_workers import Crew
-from proctor.agents.algorithms.on_policy import ActorCritic, OnPolicySettings, Rollout, assess
-from proctor.agents.envs.make import Source
+from proctor.agents.algorithms.a3c_workers import WorkerGroup
+from proctor.agents.algorithms.on_policy import ActorCritic, OnPolicySettings, RolloutBuffer, evaluate_actions
+from proctor.agents.envs.make import EnvSource
 from proctor.agents.envs.observation_encoder import Array
 from proctor.core.errors import InputError
 from proctor.core.nets.device import one_blas_thread
@@ -52,7 +52,8 @@ class _Shared:
 
 
 class A3C(Agent[A3CSettings]):
-    name, schema = "a3c", A3CSettings
+    name = "a3c"
+    schema = A3CSettings
 
     def __init__(self, env: Any, *, device: str | torch.device = "cpu", **options: Any) -> None:
         if str(device) not in ("auto", "cpu"):
@@ -62,7 +63,7 @@ class A3C(Agent[A3CSettings]):
             raise InputError("A3C's workers each make their own environments; pass an id or a factory")
 
     def _build(self) -> None:
-        mask = self._observer.mask if self._observer.mask_size else None
+        mask = self._observations.mask if self._observations.mask_size else None
         policy = ActorCritic(
             self._inputs, self._encoder(), self._actions, mask, self.settings, own_logits=True
         )
@@ -80,16 +81,16 @@ class A3C(Agent[A3CSettings]):
         moments = {name: moment.clone().share_memory_() for name, moment in self._adam.state.items()}  # type: ignore[no-untyped-call]
         self._shared = _Shared(self._adam.weights.clone().share_memory_(), moments, counts.share_memory_())  # type: ignore[no-untyped-call]
         work = partial(_work, self._source, self.settings, self._network, self.seed, self._goal)
-        with closing(Crew(work, self._shared, self.settings.n_workers)) as self._crew:
+        with closing(WorkerGroup(work, self._shared, self.settings.n_workers)) as self._workers:
             yield
 
-    def _advance(self) -> None:
+    def _train_iteration(self) -> None:
         """Hear from the workers, and take a copy of what they have learned."""
         heard = False
         # At the goal, wait for each worker's last update.
-        while not heard or (self._crew.running and self._shared.steps.sum() >= self._goal):
+        while not heard or (self._workers.running and self._shared.steps.sum() >= self._goal):
             heard = True
-            for finished, updates, figures in self._crew.reports():
+            for finished, updates, figures in self._workers.reports():
                 self._count_episodes(finished)
                 self.updates += updates
                 self._figures |= figures
@@ -97,30 +98,30 @@ class A3C(Agent[A3CSettings]):
         self._adam.weights.copy_(self._shared.weights)
         for name, moment in self._adam.state.items():
             moment.copy_(self._shared.moments[name])
-        self._figures["worker_restarts"] = float(self._crew.restarts)
+        self._figures["worker_restarts"] = float(self._workers.restarts)
 
-    def _gradient(self, rollout: Rollout) -> tuple[Tensor, list[Tensor]]:
+    def _gradient(self, rollout: RolloutBuffer) -> tuple[Tensor, list[Tensor]]:
         """In a worker: play one short rollout, and differentiate its loss."""
-        settings, policy = self.settings, self._policy
+        settings = self.settings
+        policy = self._policy
         with self._acting():
             rollout.collect(
                 self._environments,
                 lambda step, rows: policy.choose(torch.from_numpy(rows), self._rng).numpy(),
             )
         rows, tokens, terminated, ended, places, tails = map(torch.from_numpy, rollout.arrays())
-        rewards, real = (
-            torch.from_numpy(rollout.rewards * settings.reward_scale),
-            torch.from_numpy(rollout.real),
-        )
-        seen = assess(policy, rows, tokens, places, tails)
+        rewards = torch.from_numpy(rollout.rewards * settings.reward_scale)
+        valid = torch.from_numpy(rollout.valid)
+        seen = evaluate_actions(policy, rows, tokens, places, tails)
         with torch.no_grad():
             advantages = generalised_advantages(
                 rewards, seen.values, seen.next_values, terminated, ended, settings.gamma, settings.gae_lambda
-            )[real]
-        values = seen.values[real]
+            )[valid]
+        values = seen.values[valid]
         returns = advantages + values.detach()
-        policy_loss = -(advantages * seen.log_probs[real]).mean()
-        value_loss, entropy = functional.mse_loss(values, returns), seen.entropies[real].mean()
+        policy_loss = -(advantages * seen.log_probs[valid]).mean()
+        value_loss = functional.mse_loss(values, returns)
+        entropy = seen.entropies[valid].mean()
         gradient = self._adam.differentiate(
             policy_loss + settings.vf_coef * value_loss - settings.ent_coef * entropy
         )
@@ -128,16 +129,17 @@ class A3C(Agent[A3CSettings]):
 
 
 def _work(
-    source: Source, settings: A3CSettings, network: Any, seed: int, goal: int, shared: _Shared, index: int
+    source: EnvSource, settings: A3CSettings, network: Any, seed: int, goal: int, shared: _Shared, index: int
 ) -> Iterator[tuple[list[tuple[float, int]], int, dict[str, float]]]:
     """A worker's life. It yields the episodes, updates and figures since its last report."""
     torch.set_num_threads(1)
-    counts, reported = shared.steps.numpy(), 0
+    counts = shared.steps.numpy()
+    reported = 0
     own = A3C(
         source, seed=digest(seed, index, counts.sum()), network=network, preset=False, **settings.model_dump()
     )
     own._adam.state = shared.moments
-    rollout = Rollout(settings.n_steps, settings.n_envs, own._observer, own._actions.tokens)
+    rollout = RolloutBuffer(settings.n_steps, settings.n_envs, own._observations, own._actions.tokens)
     with closing(own), one_blas_thread():
         environments = own._environments
         while counts.sum() < goal:
@@ -145,14 +147,16 @@ def _work(
             own._follow_schedule()
             own._adam.weights.copy_(shared.weights)
             gradient, figures = own._gradient(rollout)
-            counts[index] += rollout.real.size
-            if not rollout.real.any():
+            counts[index] += rollout.valid.size
+            if not rollout.valid.any():
                 continue
             norm = own._adam.apply(gradient, shared.weights)
             own._record(_FIGURES, torch.stack([*figures, norm]).detach())
             own.updates += 1
-            if (own.updates - reported) * rollout.real.size >= _STEPS_BETWEEN_REPORTS or counts.sum() >= goal:
+            if (
+                own.updates - reported
+            ) * rollout.valid.size >= _STEPS_BETWEEN_REPORTS or counts.sum() >= goal:
                 finished = list(environments.finished)
-                own._take_stock()
+                own._flush_metrics()
                 yield finished, own.updates - reported, own._figures
                 reported = own.updates

@@ -18,11 +18,13 @@ Work = Callable[[Any, int], Iterator[Any]]
 _MAX_SILENT_DEATHS = 3
 
 
-class Crew:
+class WorkerGroup:
     """Each worker runs `work(shared, index)`, and what that yields comes back from `reports`."""
 
     def __init__(self, work: Work, shared: Any, count: int) -> None:
-        self.work, self.shared, self.count = work, shared, count
+        self.work = work
+        self.shared = shared
+        self.count = count
         self.restarts = 0
         self._workers: dict[Connection, tuple[int, BaseProcess]] = {}
         self._silent_deaths = 0
@@ -40,7 +42,8 @@ class Crew:
             try:
                 kind, content = pipe.recv()
             except (EOFError, OSError):
-                kind, content = "failure", None
+                kind = "failure"
+                content = None
             if kind == "report":
                 self._silent_deaths = 0
                 yield content
@@ -76,7 +79,8 @@ class Crew:
         process = context.Process(target=_live, args=(work, self.shared, index, theirs), daemon=True)
         # A spawned process reruns the user's script unless it cannot see it. The work is pickled by value,
         # so the script is not needed, and needs no `if __name__ == "__main__"`.
-        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        script = sys.modules["__main__"]
+        sys.modules["__main__"] = ModuleType("__main__")
         try:
             process.start()
         finally:

@@ -33,11 +33,13 @@ class TD3Settings(DDPGSettings):
 
 
 class DDPG(OffPolicy[DDPGSettings]):
-    name, schema = "ddpg", DDPGSettings
+    name = "ddpg"
+    schema = DDPGSettings
 
     def _build(self) -> None:
         super()._build()
-        settings, tokens = self.settings, self._actions.tokens
+        settings = self.settings
+        tokens = self._actions.tokens
         self._critics = self._add("critics", Critics(self._encoder(), tokens, settings.n_critics, settings))
         self._actor = self._add(
             "actor", Mlp([self._critics.encoder.size, *settings.net_arch, tokens], settings.activation)
@@ -46,8 +48,8 @@ class DDPG(OffPolicy[DDPGSettings]):
         self._actor_optimiser = self._optimiser("actor", self._actor)
         self._target_critics = self._add("target_critics", Target(self._critics, self._critics_optimiser))
         self._target_actor = self._add("target_actor", Target(self._actor, self._actor_optimiser))
-        self._critic_step = self._graphed(self._update_critics)
-        self._actor_step = self._graphed(self._update_actor)
+        self._critic_step = self._as_cuda_graph(self._update_critics)
+        self._actor_step = self._as_cuda_graph(self._update_actor)
 
     def _decide(self, rows: Tensor, memory: Array | None, rng: np.random.Generator | None) -> Tensor:
         tokens: Tensor = self._actor(self._critics.encoder(self._inputs(rows))).tanh()
@@ -75,12 +77,14 @@ class DDPG(OffPolicy[DDPGSettings]):
         tokens: Tensor,
         rewards: Tensor,
         discounts: Tensor,
-        successors: Tensor,
+        next_rows: Tensor,
         noise: Tensor,
     ) -> Sequence[Tensor]:
-        settings, critics, target = self.settings, self._critics, self._target_critics.network
+        settings = self.settings
+        critics = self._critics
+        target = self._target_critics.network
         with torch.no_grad():
-            onward = target.encoder(self._inputs(successors))
+            onward = target.encoder(self._inputs(next_rows))
             next_tokens = self._target_actor.network(onward).tanh()
             if settings.target_policy_noise:
                 smoothing = (noise * settings.target_policy_noise).clamp(
@@ -98,12 +102,13 @@ class DDPG(OffPolicy[DDPGSettings]):
             features = self._critics.encoder(self._inputs(rows))
         loss = -self._critics(features, self._actor(features).tanh(), frozen=True)[0].mean()
         self._actor_optimiser.minimise(loss)
-        self._target_critics.follow(self.settings.tau)
-        self._target_actor.follow(self.settings.tau)
+        self._target_critics.polyak_update(self.settings.tau)
+        self._target_actor.polyak_update(self.settings.tau)
         return [loss.detach().unsqueeze(0)]
 
 
 class TD3(DDPG):
     """DDPG with twin critics, a delayed actor and smoothed targets."""
 
-    name, schema = "td3", TD3Settings
+    name = "td3"
+    schema = TD3Settings

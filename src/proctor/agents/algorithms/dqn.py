@@ -46,23 +46,27 @@ class DQNSettings(OffPolicySettings):
 class QNetwork(nn.Module):
     def __init__(self, encoder: Encoder, actions: int, settings: DQNSettings) -> None:
         super().__init__()
-        self.encoder, self.dueling = encoder, settings.dueling
+        self.encoder = encoder
+        self.dueling = settings.dueling
         self.layers = Mlp([encoder.size, *settings.net_arch, actions + self.dueling], settings.activation)
         # Looking up a child module is slow, and this is done at every step.
-        self._encode, self._layers = encoder.forward, self.layers.forward
+        self._encode = encoder.forward
+        self._layers = self.layers.forward
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = self._layers(self._encode(inputs))
         if not self.dueling:
             return outputs
-        value, advantages = outputs[:, :1], outputs[:, 1:]
+        value = outputs[:, :1]
+        advantages = outputs[:, 1:]
         return advantages + (value - advantages.mean(dim=1, keepdim=True))
 
     __call__ = forward
 
 
 class DQN(OffPolicy[DQNSettings]):
-    name, schema = "dqn", DQNSettings
+    name = "dqn"
+    schema = DQNSettings
 
     def _build(self) -> None:
         super()._build()
@@ -70,7 +74,7 @@ class DQN(OffPolicy[DQNSettings]):
         self._q_optimiser = self._optimiser("q", self._q)
         self._target = self._add("target", Target(self._q, self._q_optimiser))
         self._priorities = Priorities(self._replay.capacity) if self.settings.prioritized_replay else None
-        self._step = self._graphed(self._update)
+        self._step = self._as_cuda_graph(self._update)
 
     def metrics(self) -> dict[str, float]:
         return super().metrics() | {"exploration_rate": self._epsilon}
@@ -84,9 +88,9 @@ class DQN(OffPolicy[DQNSettings]):
         )
 
     def _allowed(self, values: Tensor, rows: Tensor) -> Tensor:
-        if not self._observer.mask_size:
+        if not self._observations.mask_size:
             return values
-        return values.masked_fill(rows[:, self._observer.mask] == 0, -torch.inf)
+        return values.masked_fill(rows[:, self._observations.mask] == 0, -torch.inf)
 
     def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:
         epsilon = 0.0 if rng is None else self._epsilon
@@ -104,7 +108,7 @@ class DQN(OffPolicy[DQNSettings]):
             seen = self._tensor(rows)
             tokens[:, 0] = self._allowed(self._q(self._inputs(seen)), seen).cpu().numpy().argmax(axis=1)
         for index in at_random:
-            mask = rows[index, self._observer.mask]
+            mask = rows[index, self._observations.mask]
             allowed = mask.nonzero()[0] if len(mask) else range(self._actions.outputs)
             tokens[index] = allowed[int(rng.random() * len(allowed))]
         return tokens
@@ -113,7 +117,7 @@ class DQN(OffPolicy[DQNSettings]):
         if self._priorities is not None and places:
             self._priorities.set(np.array(places), self._priorities.highest)
         if self.steps % self.settings.target_update_interval < self.settings.n_envs:
-            self._target.follow(self.settings.tau)
+            self._target.polyak_update(self.settings.tau)
 
     def _train(self) -> None:
         settings = self.settings
@@ -135,14 +139,14 @@ class DQN(OffPolicy[DQNSettings]):
         tokens: Tensor,
         rewards: Tensor,
         discounts: Tensor,
-        successors: Tensor,
+        next_rows: Tensor,
         weights: Tensor | None = None,
     ) -> Sequence[Tensor]:
         double = self.settings.double
         with torch.no_grad():
-            onward = self._inputs(successors)
+            onward = self._inputs(next_rows)
             next_values = self._target.network(onward)
-            best, choices = self._allowed(self._q(onward) if double else next_values, successors).max(dim=1)
+            best, choices = self._allowed(self._q(onward) if double else next_values, next_rows).max(dim=1)
             best = next_values.gather(1, choices.unsqueeze(1)).squeeze(1) if double else best
             targets = bootstrapped(rewards, discounts, best)
         values = self._q(self._inputs(rows)).gather(1, tokens.long()).squeeze(1)
@@ -162,5 +166,6 @@ class DQN(OffPolicy[DQNSettings]):
         super()._restore(state)
         if self._priorities is not None:
             saved = state["priorities"]
-            self._priorities.values, self._priorities.sums = saved["values"], saved["sums"]
+            self._priorities.values = saved["values"]
+            self._priorities.sums = saved["sums"]
             self._priorities.highest = saved["highest"]

@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from proctor.agents.agent import Agent
-from proctor.agents.algorithms.replay_buffer import Replay, Transitions
+from proctor.agents.algorithms.replay_buffer import ReplayBuffer, Transitions
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.nets.encoders import Encoder
 from proctor.agents.nets.mlp import Mlp
@@ -39,8 +39,8 @@ Config = TypeVar("Config", bound=OffPolicySettings)
 
 class OffPolicy(Agent[Config], Generic[Config]):
     def _build(self) -> None:
-        self._replay = Replay(
-            self.settings.buffer_size, self._observer, self._actions.tokens, self.settings.n_envs
+        self._replay = ReplayBuffer(
+            self.settings.buffer_size, self._observations, self._actions.tokens, self.settings.n_envs
         )
 
     @abstractmethod
@@ -54,8 +54,10 @@ class OffPolicy(Agent[Config], Generic[Config]):
     def _collected(self, places: Sequence[int]) -> None:
         """Called with the places of the transitions that one step stored."""
 
-    def _advance(self) -> None:
-        settings, environments, replay = self.settings, self._environments, self._replay
+    def _train_iteration(self) -> None:
+        settings = self.settings
+        environments = self._environments
+        replay = self._replay
         pause = min(self._goal, (self.steps // _STEPS_BETWEEN_CALLBACKS + 1) * _STEPS_BETWEEN_CALLBACKS)
         while self.steps < pause:
             fresh = []

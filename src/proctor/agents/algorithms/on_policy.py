@@ -8,8 +8,8 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from proctor.agents.envs.action_codec import Actions
-from proctor.agents.envs.observation_encoder import Array, Observer
+from proctor.agents.envs.action_codec import ActionCodec
+from proctor.agents.envs.observation_encoder import Array, ObservationEncoder
 from proctor.agents.envs.vector import Environments
 from proctor.agents.nets.encoders import Encoder, Inputs
 from proctor.agents.nets.mlp import Mlp
@@ -39,7 +39,7 @@ class ActorCritic(nn.Module):
         self,
         inputs: Inputs,
         encoder: Encoder,
-        actions: Actions,
+        actions: ActionCodec,
         mask: slice | None,
         settings: OnPolicySettings,
         context: int = 0,
@@ -48,14 +48,18 @@ class ActorCritic(nn.Module):
     ) -> None:
         super().__init__()
         # A bound method, so that the shared normaliser is not saved a second time as a child.
-        self.prepare, self.encoder = inputs.forward, encoder
-        self.actions, self.mask, self.context = actions, mask, context
+        self.prepare = inputs.forward
+        self.encoder = encoder
+        self.actions = actions
+        self.mask = mask
+        self.context = context
         self.given = encoder.logits if own_logits else 0
         if self.given and (self.given != actions.outputs or settings.shared_trunk):
             raise InputError(
                 f"the network returns {self.given} logits; that needs {actions.outputs}, and no shared_trunk"
             )
-        sizes, self.trunk = [encoder.size + context - self.given, *settings.net_arch], None
+        sizes = [encoder.size + context - self.given, *settings.net_arch]
+        self.trunk = None
         if settings.shared_trunk:
             self.trunk = Mlp(sizes, settings.activation, gain=1.0, layer_norm=True, headless=True)
             sizes = sizes[-1:]
@@ -91,7 +95,7 @@ class ActorCritic(nn.Module):
         return self.actions.sample(self.policy(rows), noise)
 
 
-class Assessment(NamedTuple):
+class RolloutValues(NamedTuple):
     """What a network makes of a rollout. Each is [steps, envs]."""
 
     log_probs: Tensor
@@ -100,14 +104,14 @@ class Assessment(NamedTuple):
     next_values: Tensor
 
 
-class Rollout:
+class RolloutBuffer:
     """Preallocated steps of every environment. Each array is [steps, envs, ...]."""
 
-    def __init__(self, steps: int, envs: int, observer: Observer, tokens: int) -> None:
-        self.rows = np.zeros((steps, envs, observer.size), observer.dtype)
+    def __init__(self, steps: int, envs: int, encoding: ObservationEncoder, tokens: int) -> None:
+        self.rows = np.zeros((steps, envs, encoding.size), encoding.dtype)
         self.tokens = np.zeros((steps, envs, tokens), np.float32)
         self.rewards = np.zeros((steps, envs), np.float32)
-        self.terminated, self.ended, self.real = np.zeros((3, steps, envs), bool)
+        self.terminated, self.ended, self.valid = np.zeros((3, steps, envs), bool)
         self._tails: list[Array] = []
 
     def collect(self, environments: Environments, choose: Callable[[int, Array], Array]) -> None:
@@ -116,10 +120,12 @@ class Rollout:
         for step in range(len(self.rows)):
             rows = self.rows[step] = environments.rows
             tokens = self.tokens[step] = choose(step, rows)
-            successors, rewards, terminated, ended, real = environments.step(tokens)
-            self.rewards[step], self.terminated[step] = rewards, terminated
-            self.ended[step], self.real[step] = ended, real
-            self._tails.append(successors if step == len(self.rows) - 1 else successors[ended])
+            next_rows, rewards, terminated, ended, valid = environments.step(tokens)
+            self.rewards[step] = rewards
+            self.terminated[step] = terminated
+            self.ended[step] = ended
+            self.valid[step] = valid
+            self._tails.append(next_rows if step == len(self.rows) - 1 else next_rows[ended])
 
     def arrays(self) -> tuple[Array, ...]:
         """The last two are where a step's successor is not the next row, and those successors in order."""
@@ -128,14 +134,16 @@ class Rollout:
         return self.rows, self.tokens, self.terminated, self.ended, places, np.concatenate(self._tails)
 
 
-def assess(network: ActorCritic, rows: Tensor, tokens: Tensor, places: Tensor, tails: Tensor) -> Assessment:
+def evaluate_actions(
+    network: ActorCritic, rows: Tensor, tokens: Tensor, places: Tensor, tails: Tensor
+) -> RolloutValues:
     """One pass over a whole rollout, in place of a critic's pass at every step."""
     steps, envs = places.shape
     pieces = [network(chunk) for chunk in torch.cat([rows.flatten(0, 1), tails]).split(_ROWS_AT_ONCE)]  # type: ignore[no-untyped-call]
     outputs, values = (torch.cat(each) for each in zip(*pieces, strict=True))
     count = steps * envs
     outputs, values, tail_values = outputs[:count], values[:count].view(steps, envs), values[count:]
-    return Assessment(
+    return RolloutValues(
         network.actions.log_prob(outputs, tokens.flatten(0, 1)).view(steps, envs),
         network.actions.entropy(outputs).view(steps, envs),
         values,

@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from proctor.agents.agent import blank_memory
-from proctor.agents.algorithms.on_policy import ActorCritic, assess
-from proctor.agents.algorithms.ppo import PPOSettings, Proximal
-from proctor.agents.envs.action_codec import Actions
+from proctor.agents.algorithms.on_policy import ActorCritic, evaluate_actions
+from proctor.agents.algorithms.ppo import ClippedPolicyAgent, PPOSettings
+from proctor.agents.envs.action_codec import ActionCodec
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.settings import Activation
 from proctor.core.errors import InputError
@@ -47,16 +47,18 @@ class OptionsSettings(PPOSettings):
     """In a rollout that found no reward, it would blow noise up to full size."""
 
 
-class Options(Proximal[OptionsSettings]):
+class Options(ClippedPolicyAgent[OptionsSettings]):
     """`act` remembers the running option. Begin an episode with `predict(..., episode_start=True)`."""
 
-    name, schema = "options", OptionsSettings
+    name = "options"
+    schema = OptionsSettings
 
     def _build(self) -> None:
         super()._build()
-        settings, mask = self.settings, self._observer.mask if self._observer.mask_size else None
+        settings = self.settings
+        mask = self._observations.mask if self._observations.mask_size else None
         self._offered = None if settings.option_key is None else self._option_columns(settings.option_key)
-        choices = Actions(spaces.Discrete(settings.n_options), settings.n_options if self._offered else 0)
+        choices = ActionCodec(spaces.Discrete(settings.n_options), settings.n_options if self._offered else 0)
         self._chooser = ActorCritic(self._inputs, self._encoder(), choices, self._offered, settings)
         self._worker = ActorCritic(
             self._inputs, self._encoder(), self._actions, mask, settings, settings.n_options
@@ -69,25 +71,26 @@ class Options(Proximal[OptionsSettings]):
             self._learner("worker", self._worker),
         )
         self._discriminator = self._add(
-            "discriminator", nn.Linear(self._observer.width, settings.n_options, bias=False)
+            "discriminator", nn.Linear(self._observations.width, settings.n_options, bias=False)
         )
         nn.init.orthogonal_(self._discriminator.weight, 3.0)
         self._discriminating = self._optimiser("discriminator", self._discriminator)
 
     def _option_columns(self, key: str) -> slice:
         """Where a row's mask says which options are allowed."""
-        space, count = self._actions.space, self.settings.n_options
+        space = self._actions.space
+        count = self.settings.n_options
         entries = space.spaces if isinstance(space, spaces.Dict) else {}
         sizes = [int(each.n) for each in entries.values() if isinstance(each, spaces.Discrete)]
         if (
             entries.get(key) != spaces.Discrete(count)
             or len(sizes) < len(entries)
-            or not self._observer.mask_size
+            or not self._observations.mask_size
         ):
             raise InputError(
                 f"option_key needs a masked Dict of Discrete actions, whose '{key}' has {count} values"
             )
-        start = self._observer.width + sum(sizes[: list(entries).index(key)])
+        start = self._observations.width + sum(sizes[: list(entries).index(key)])
         return slice(start, start + count)
 
     def _due(self, rows: Tensor, memory: Array) -> Array:
@@ -113,15 +116,18 @@ class Options(Proximal[OptionsSettings]):
             under[..., self._offered] = running
         return under
 
-    def _advance(self) -> None:
-        rollout, settings, environments = self._rollout, self.settings, self._environments
+    def _train_iteration(self) -> None:
+        rollout = self._rollout
+        settings = self.settings
+        environments = self._environments
         self._follow_schedule()
         memory = blank_memory(settings.n_envs)
-        running, begins = np.zeros(rollout.rewards.shape, np.int64), np.zeros(rollout.rewards.shape, bool)
+        running = np.zeros(rollout.rewards.shape, np.int64)
+        begins = np.zeros(rollout.rewards.shape, bool)
 
         def choose(step: int, rows: Array) -> Array:
             if step:
-                memory[rollout.ended[step - 1] | ~rollout.real[step - 1]] = 0
+                memory[rollout.ended[step - 1] | ~rollout.valid[step - 1]] = 0
             begins[step] = self._due(torch.from_numpy(rows), memory)
             tokens = self._decide(self._tensor(rows), memory, self._rng)
             running[step] = memory[:, 0]
@@ -131,12 +137,14 @@ class Options(Proximal[OptionsSettings]):
             rollout.collect(environments, choose)
         rows, tokens, terminated, ended, places, tails = map(self._tensor, rollout.arrays())
         options = self._tensor(running)
-        picks, under = options.unsqueeze(-1).float(), self._under(rows, options)
+        picks = options.unsqueeze(-1).float()
+        under = self._under(rows, options)
         with self._acting():
-            above = assess(self._chooser, rows, picks, places, tails)
-            below = assess(self._worker, under, tokens, places, self._under(tails, options[places]))
+            above = evaluate_actions(self._chooser, rows, picks, places, tails)
+            below = evaluate_actions(self._worker, under, tokens, places, self._under(tails, options[places]))
         self.steps = environments.steps
-        rewards, finishes = self._rewards(), self._tensor(np.roll(begins, -1, axis=0))
+        rewards = self._rewards()
+        finishes = self._tensor(np.roll(begins, -1, axis=0))
 
         # With λ = 1 inside an option, the values in between cancel: the chooser is judged option by option.
         lam = torch.where(finishes, settings.gae_lambda, 1.0)
@@ -145,27 +153,27 @@ class Options(Proximal[OptionsSettings]):
         )
         if self._offered is not None:
             rarity = self._diversity() * (-above.log_probs - above.entropies)
-            above, advantages = above._replace(values=above.values - rarity), advantages + rarity
-        self._learners[0].improve(rows, picks, above, advantages, begins & rollout.real)
+            above = above._replace(values=above.values - rarity)
+            advantages = advantages + rarity
+        self._learners[0].update_on(rows, picks, above, advantages, begins & rollout.valid)
 
         # The bonus is kept from the critic. As a return, it would be a reason never to end an episode.
         advantages = generalised_advantages(
             rewards, below.values, below.next_values, terminated, ended, settings.gamma, settings.gae_lambda
         )
         if self._offered is None:
-            successors = rows.roll(-1, 0).masked_scatter(places.unsqueeze(-1), tails)
-            bonus = self._diversity_bonus(rows, successors, options)
-            below, advantages = below._replace(values=below.values - bonus), advantages + bonus
-        self._learners[1].improve(under, tokens, below, advantages, rollout.real)
-        self._inputs.update(self._tensor(rollout.rows[rollout.real]))
+            next_rows = rows.roll(-1, 0).masked_scatter(places.unsqueeze(-1), tails)
+            bonus = self._diversity_bonus(rows, next_rows, options)
+            below = below._replace(values=below.values - bonus)
+            advantages = advantages + bonus
+        self._learners[1].update_on(under, tokens, below, advantages, rollout.valid)
+        self._inputs.update(self._tensor(rollout.rows[rollout.valid]))
 
-    def _diversity_bonus(self, rows: Tensor, successors: Tensor, options: Tensor) -> Tensor:
+    def _diversity_bonus(self, rows: Tensor, next_rows: Tensor, options: Tensor) -> Tensor:
         """log q(option | direction of the move), centred on the rollout's mean. Trains q once."""
-        moves = functional.normalize(
-            self._inputs(successors.flatten(0, 1)) - self._inputs(rows.flatten(0, 1))
-        )
+        moves = functional.normalize(self._inputs(next_rows.flatten(0, 1)) - self._inputs(rows.flatten(0, 1)))
         surprise = functional.cross_entropy(self._discriminator(moves), options.flatten(), reduction="none")
-        loss = surprise[self._tensor(self._rollout.real.ravel())].mean().nan_to_num()
+        loss = surprise[self._tensor(self._rollout.valid.ravel())].mean().nan_to_num()
         self._discriminating.minimise(loss)
         self._record(("discriminator_loss",), loss.detach().unsqueeze(0))
         return self._diversity() * (surprise.mean() - surprise).detach().view_as(options)

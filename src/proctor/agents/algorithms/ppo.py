@@ -10,7 +10,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from proctor.agents.agent import Agent
-from proctor.agents.algorithms.on_policy import ActorCritic, Assessment, OnPolicySettings, Rollout, assess
+from proctor.agents.algorithms.on_policy import (
+    ActorCritic,
+    OnPolicySettings,
+    RolloutBuffer,
+    RolloutValues,
+    evaluate_actions,
+)
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.nets.normalisers import RewardScaler
 from proctor.agents.settings import Schedule
@@ -41,41 +47,47 @@ class PPOSettings(OnPolicySettings):
 Config = TypeVar("Config", bound=PPOSettings)
 
 
-class Proximal(Agent[Config], Generic[Config]):
+class ClippedPolicyAgent(Agent[Config], Generic[Config]):
     """What learns by the clipped objective, with one network or with two."""
 
     def _build(self) -> None:
         settings = self.settings
         steps = settings.n_steps or max(1, 1024 // settings.n_envs)
-        self._rollout = Rollout(steps, settings.n_envs, self._observer, self._actions.tokens)
+        self._rollout = RolloutBuffer(steps, settings.n_envs, self._observations, self._actions.tokens)
         self._scaler = self._add("rewards", RewardScaler(settings.n_envs, settings.gamma))
 
     def _rewards(self) -> Tensor:
         rollout = self._rollout
         if not self.settings.normalize_rewards:
             return self._tensor(rollout.rewards)
-        scaled: Tensor = self._scaler(rollout.rewards, rollout.ended, rollout.real)
+        scaled: Tensor = self._scaler(rollout.rewards, rollout.ended, rollout.valid)
         return scaled
 
-    def _learner(self, name: str, network: ActorCritic, prefix: str = "") -> "Learner":
-        return Learner(self, name, self._add(name, network), prefix)
+    def _learner(self, name: str, network: ActorCritic, prefix: str = "") -> "PPOUpdater":
+        return PPOUpdater(self, name, self._add(name, network), prefix)
 
 
-class Learner:
+class PPOUpdater:
     """Several epochs of clipped updates to one network."""
 
-    def __init__(self, agent: Proximal[Config], name: str, network: ActorCritic, prefix: str) -> None:
-        self.agent, self.network, self.settings = agent, network, agent.settings
+    def __init__(
+        self, agent: ClippedPolicyAgent[Config], name: str, network: ActorCritic, prefix: str
+    ) -> None:
+        self.agent = agent
+        self.network = network
+        self.settings = agent.settings
         self.optimiser = agent._optimiser(name, network, eps=1e-5)
-        self.update = agent._graphed(self._update)
+        self.update = agent._as_cuda_graph(self._update)
         self.bounds = torch.zeros(2, device=agent.device).unbind()
         self.names = [tuple(prefix + name for name in names) for names in (_PER_UPDATE, _PER_ROLLOUT)]
 
-    def improve(
-        self, rows: Tensor, tokens: Tensor, seen: Assessment, advantages: Tensor, used: Array
+    def update_on(
+        self, rows: Tensor, tokens: Tensor, seen: RolloutValues, advantages: Tensor, used: Array
     ) -> None:
         """Learn from the `used` steps of a rollout. All are [steps, envs, ...]."""
-        agent, settings, places = self.agent, self.settings, np.flatnonzero(used)
+        agent = self.agent
+        settings = self.settings
+        places = np.flatnonzero(used)
         if not len(places):
             return
         clip = settings.clip_range * settings.remaining(settings.clip_schedule, agent.steps)
@@ -104,38 +116,44 @@ class Learner:
     def _update(
         self, rows: Tensor, tokens: Tensor, old: Tensor, advantages: Tensor, returns: Tensor
     ) -> Sequence[Tensor]:
-        settings, actions = self.settings, self.network.actions
+        settings = self.settings
+        actions = self.network.actions
         outputs, values = self.network.forward(rows)
         log_ratio = actions.log_prob(outputs, tokens) - old
         ratio = log_ratio.exp()
         advantages = standardised(advantages) if settings.normalize_advantage else advantages
         losses, clipped = clipped_surrogate(ratio, advantages, *self.bounds)
-        policy_loss, value_loss = losses.mean(), functional.mse_loss(values, returns)
+        policy_loss = losses.mean()
+        value_loss = functional.mse_loss(values, returns)
         loss = policy_loss.add(value_loss, alpha=settings.vf_coef)
         if settings.ent_coef:
             loss = loss.sub(actions.entropy(outputs).mean(), alpha=settings.ent_coef)
         norm = self.optimiser.minimise(loss)
         with torch.no_grad():
-            divergence, share = (log_ratio.expm1() - log_ratio).mean(), clipped.mean(dtype=torch.float32)
+            divergence = (log_ratio.expm1() - log_ratio).mean()
+            share = clipped.mean(dtype=torch.float32)
             return [torch.stack([policy_loss, value_loss, divergence, share, norm])]
 
 
-class PPO(Proximal[PPOSettings]):
-    name, schema = "ppo", PPOSettings
+class PPO(ClippedPolicyAgent[PPOSettings]):
+    name = "ppo"
+    schema = PPOSettings
 
     def _build(self) -> None:
         super()._build()
-        mask = self._observer.mask if self._observer.mask_size else None
+        mask = self._observations.mask if self._observations.mask_size else None
         self._policy = ActorCritic(
             self._inputs, self._encoder(), self._actions, mask, self.settings, own_logits=True
         )
-        self._improver = self._learner("policy", self._policy)
+        self._updater = self._learner("policy", self._policy)
 
     def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:
         return self._policy.choose(rows, rng)
 
-    def _advance(self) -> None:
-        rollout, policy, environments = self._rollout, self._policy, self._environments
+    def _train_iteration(self) -> None:
+        rollout = self._rollout
+        policy = self._policy
+        environments = self._environments
         self._follow_schedule()
         sample = self._actions.sampler(self._actions.noise(self._rng, *rollout.rewards.shape).to(self.device))
 
@@ -145,11 +163,13 @@ class PPO(Proximal[PPOSettings]):
         with self._acting():
             rollout.collect(environments, choose)
             rows, tokens, terminated, ended, places, tails = map(self._tensor, rollout.arrays())
-            seen = assess(policy, rows, tokens, places, tails)
-        self.steps, gamma, lam = environments.steps, self.settings.gamma, self.settings.gae_lambda
+            seen = evaluate_actions(policy, rows, tokens, places, tails)
+        self.steps = environments.steps
+        gamma = self.settings.gamma
+        lam = self.settings.gae_lambda
         advantages = generalised_advantages(
             self._rewards(), seen.values, seen.next_values, terminated, ended, gamma, lam
         )
-        self._improver.improve(rows, tokens, seen, advantages, rollout.real)
+        self._updater.update_on(rows, tokens, seen, advantages, rollout.valid)
         # Only now, so that the updates saw the observations as the acting policy did.
-        self._inputs.update(self._tensor(rollout.rows[rollout.real]))
+        self._inputs.update(self._tensor(rollout.rows[rollout.valid]))

@@ -10,7 +10,7 @@ from proctor.agents.algorithms.options import Options
 from proctor.agents.algorithms.ppo import PPO
 from proctor.agents.algorithms.sac import SAC
 
-KINDS: dict[str, type[Agent[Any]]] = {
+AGENTS: dict[str, type[Agent[Any]]] = {
     "ppo": PPO,
     "sac": SAC,
     "ddpg": DDPG,

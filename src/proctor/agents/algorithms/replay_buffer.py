@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from proctor.agents.envs.observation_encoder import Array, Observer
+from proctor.agents.envs.observation_encoder import Array, ObservationEncoder
 from proctor.agents.envs.vector import Step
 from proctor.core.errors import InputError
 
@@ -21,25 +21,28 @@ class Transitions(NamedTuple):
     """The discounted sum over up to n steps."""
     discounts: Tensor
     """γ to the number of those steps, or 0 if the episode terminated within them."""
-    successors: Tensor
+    next_rows: Tensor
 
 
-class Replay:
+class ReplayBuffer:
     """A ring of transitions. Each links to the next of its episode, so returns never cross a reset."""
 
-    def __init__(self, capacity: int, observer: Observer, tokens: int, envs: int) -> None:
-        if (size := 2 * capacity * observer.size * np.dtype(observer.dtype).itemsize) > MAX_BYTES:
+    def __init__(self, capacity: int, encoding: ObservationEncoder, tokens: int, envs: int) -> None:
+        if (size := 2 * capacity * encoding.size * np.dtype(encoding.dtype).itemsize) > MAX_BYTES:
             raise InputError(
                 f"a buffer_size of {capacity:,} needs {size / 1e9:.0f} GB for these observations; lower it"
             )
-        self.capacity, self.added = max(capacity, 2 * envs), 0
-        self.rows, self.successors = (
-            np.zeros((self.capacity, observer.size), observer.dtype) for _ in range(2)
+        self.capacity = max(capacity, 2 * envs)
+        self.added = 0
+        self.rows, self.next_rows = (
+            np.zeros((self.capacity, encoding.size), encoding.dtype) for _ in range(2)
         )
         self.tokens = np.zeros((self.capacity, tokens), np.float32)
-        self.rewards, self.alive = np.zeros(self.capacity, np.float32), np.zeros(self.capacity, np.float32)
+        self.rewards = np.zeros(self.capacity, np.float32)
+        self.alive = np.zeros(self.capacity, np.float32)
         # Places are counted from 1 here, so that untouched memory means "none".
-        self.following, self.latest = np.zeros(self.capacity, np.int64), np.zeros(envs, np.int64)
+        self.following = np.zeros(self.capacity, np.int64)
+        self.latest = np.zeros(envs, np.int64)
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -47,12 +50,14 @@ class Replay:
     def add(self, rows: Array, tokens: Array, step: Step) -> list[int]:
         """Store each environment's real step, and return their places."""
         places = []
-        for env, real in enumerate(step.real.tolist()):
-            if real:
+        for env, valid in enumerate(step.valid.tolist()):
+            if valid:
                 place = self.added % self.capacity
-                self.rows[place], self.successors[place] = rows[env], step.successors[env]
+                self.rows[place] = rows[env]
+                self.next_rows[place] = step.next_rows[env]
                 self.tokens[place] = tokens[env]
-                self.rewards[place], self.alive[place] = step.rewards[env], not step.terminated[env]
+                self.rewards[place] = step.rewards[env]
+                self.alive[place] = not step.terminated[env]
                 self.following[place] = 0
                 if previous := self.latest[env]:
                     self.following[previous - 1] = place + 1
@@ -62,7 +67,8 @@ class Replay:
         return places
 
     def gather(self, places: Array, gamma: float, steps: int) -> Transitions:
-        rewards, last = self.rewards[places], places
+        rewards = self.rewards[places]
+        last = places
         discounts = self.alive[places] * np.float32(gamma)
         for _ in range(steps - 1):
             following = self.following[last]
@@ -70,21 +76,26 @@ class Replay:
             last = np.where(goes_on, following - 1, last)
             rewards += goes_on * discounts * self.rewards[last]
             discounts *= np.where(goes_on, self.alive[last] * np.float32(gamma), np.float32(1))
-        rows, tokens = self.rows.take(places, 0), self.tokens.take(places, 0)
-        successors = self.successors.take(last, 0)
-        return Transitions(*map(torch.from_numpy, (rows, tokens, rewards, discounts, successors)))
+        rows = self.rows.take(places, 0)
+        tokens = self.tokens.take(places, 0)
+        next_rows = self.next_rows.take(last, 0)
+        return Transitions(*map(torch.from_numpy, (rows, tokens, rewards, discounts, next_rows)))
 
     def state(self) -> dict[str, Any]:
-        filled = {name: getattr(self, name)[: len(self)] for name in _ARRAYS}
+        filled = {key: getattr(self, name)[: len(self)] for key, name in _ARRAYS.items()}
         return {"added": self.added, "latest": self.latest, **filled}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.added, self.latest = state["added"], state["latest"]
-        for name in _ARRAYS:
-            getattr(self, name)[: len(self)] = state[name]
+        self.added = state["added"]
+        self.latest = state["latest"]
+        for key, name in _ARRAYS.items():
+            getattr(self, name)[: len(self)] = state[key]
 
 
-_ARRAYS = ("rows", "successors", "tokens", "rewards", "alive", "following")
+_ARRAYS = {name: name for name in ("rows", "tokens", "rewards", "alive", "following")} | {
+    "successors": "next_rows"
+}
+"""The attribute that each key of a checkpoint holds."""
 
 
 class Priorities:
@@ -95,7 +106,8 @@ class Priorities:
 
     def __init__(self, capacity: int) -> None:
         self.side = math.isqrt(capacity) + 1
-        self.values, self.sums = np.zeros(self.side**2), np.zeros(self.side)
+        self.values = np.zeros(self.side**2)
+        self.sums = np.zeros(self.side)
         self.highest = 1.0
 
     def set(self, places: Array, priorities: Array | float) -> None:
@@ -106,7 +118,8 @@ class Priorities:
 
     def draw(self, rng: np.random.Generator, count: int, beta: float) -> tuple[Array, Array]:
         """Places, and importance weights (N·P)^−β scaled so that the largest is 1."""
-        totals, noise = self.sums.cumsum(), 1 - rng.random((2, count))
+        totals = self.sums.cumsum()
+        noise = 1 - rng.random((2, count))
         lines = totals.searchsorted(noise[0] * totals[-1])
         within = self.values.reshape(self.side, -1)[lines].cumsum(axis=1)
         places = lines * self.side + (within < noise[1, :, None] * within[:, -1:]).sum(axis=1)

@@ -30,11 +30,13 @@ class SACSettings(OffPolicySettings):
 
 
 class SAC(OffPolicy[SACSettings]):
-    name, schema = "sac", SACSettings
+    name = "sac"
+    schema = SACSettings
 
     def _build(self) -> None:
         super()._build()
-        settings, tokens = self.settings, self._actions.tokens
+        settings = self.settings
+        tokens = self._actions.tokens
         self._critics = self._add("critics", Critics(self._encoder(), tokens, settings.n_critics, settings))
         self._actor = self._add(
             "actor", Mlp([self._critics.encoder.size, *settings.net_arch, 2 * tokens], settings.activation)
@@ -46,7 +48,7 @@ class SAC(OffPolicy[SACSettings]):
         self._temperature_optimiser = self._optimiser("temperature", self.networks["temperature"])
         self._target = self._add("target", Target(self._critics, self._critics_optimiser))
         self._target_entropy = -tokens if settings.target_entropy == "auto" else settings.target_entropy
-        self._step = self._graphed(self._update)
+        self._step = self._as_cuda_graph(self._update)
 
     def _policy(self, features: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self._actor(features).chunk(2, dim=1)
@@ -73,12 +75,14 @@ class SAC(OffPolicy[SACSettings]):
         tokens: Tensor,
         rewards: Tensor,
         discounts: Tensor,
-        successors: Tensor,
+        next_rows: Tensor,
         noise: Tensor,
     ) -> Sequence[Tensor]:
-        critics, target = self._critics, self._target.network
+        critics = self._critics
+        target = self._target.network
         with torch.no_grad():
-            temperature, onward = self._log_temperature.exp(), self._inputs(successors)
+            temperature = self._log_temperature.exp()
+            onward = self._inputs(next_rows)
             next_tokens, next_log_probs = squashed_sample(*self._policy(critics.encoder(onward)), noise[0])
             next_values = (
                 target(target.encoder(onward), next_tokens).amin(dim=0) - temperature * next_log_probs
@@ -101,5 +105,5 @@ class SAC(OffPolicy[SACSettings]):
                 # The gradient of log α·(entropy − target) needs no backward pass.
                 optimiser = self._temperature_optimiser
                 optimiser.apply((entropy - self._target_entropy).unsqueeze(0), optimiser.weights)
-            self._target.follow(self.settings.tau)
+            self._target.polyak_update(self.settings.tau)
             return [torch.stack([critic_loss, actor_loss, entropy, temperature])]

@@ -15,13 +15,17 @@ from proctor.core.nets.actions import ActionLayout
 from proctor.core.nets.distributions import MASKED, Bernoulli, Categorical, ClippedNormal, Distribution
 
 
-class Actions:
+class ActionCodec:
     """A mask has an entry for each value of each categorical part, in order, and may cover flags too."""
 
     def __init__(self, space: spaces.Space[Any], mask_size: int) -> None:
-        self.space, self.layout = space, ActionLayout(space)
-        self.outputs, self.tokens, self.parts = self.layout.outputs, self.layout.tokens, self.layout.parts
-        self._sizes, self._widths = [part.size for part in self.parts], [part.tokens for part in self.parts]
+        self.space = space
+        self.layout = ActionLayout(space)
+        self.outputs = self.layout.outputs
+        self.tokens = self.layout.tokens
+        self.parts = self.layout.parts
+        self._sizes = [part.size for part in self.parts]
+        self._widths = [part.tokens for part in self.parts]
         self._lone_choice = isinstance(space, spaces.Discrete)
         categorical = sum(part.size for part in self.parts if isinstance(part, Categorical))
         discrete = categorical + sum(part.size for part in self.parts if isinstance(part, Bernoulli))

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from proctor.agents.envs.observation_encoder import MASK
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import code_in, import_named
 from proctor.core.secrets import expand_arguments
 from proctor.core.task import Env
@@ -23,7 +23,7 @@ _WORTH_VECTORISING = 6
 
 
 @dataclass(frozen=True)
-class Source:
+class EnvSource:
     """`given` is None for a saved agent whose environment had no name."""
 
     given: Any
@@ -86,18 +86,18 @@ class Source:
             raise InputError(f"{given} cannot be copied ({error}); pass an id or a factory instead") from None
 
 
-def find_source(given: Any, keywords: Mapping[str, Any] | None = None) -> Source:
+def find_source(given: Any, keywords: Mapping[str, Any] | None = None) -> EnvSource:
     """Look at one environment, to learn its spaces and whether it masks actions."""
-    if isinstance(given, Source):
+    if isinstance(given, EnvSource):
         return given
     if isinstance(given, VectorEnv):
         observation, info = given.reset(seed=0)
         member = given.envs[0] if type(given) is SyncVectorEnv else None
         size = _size(mask_of(None, observation, info)) // given.num_envs or _size(mask_of(member, None, {}))
-        return Source(given, given.single_observation_space, given.single_action_space, size)
+        return EnvSource(given, given.single_observation_space, given.single_action_space, size)
     with nullcontext(given) if isinstance(given, gym.Env) else closing(_make(given, keywords or {})) as env:
         mask = mask_of(env, *env.reset(seed=0))
-        return Source(given, env.observation_space, env.action_space, _size(mask), keywords)
+        return EnvSource(given, env.observation_space, env.action_space, _size(mask), keywords)
 
 
 def mask_of(env: Env | None, observation: Any, info: dict[str, Any]) -> Any:
@@ -139,7 +139,9 @@ def _check_keywords(factory: Any, keywords: Mapping[str, Any]) -> None:
     except TypeError as error:
         unknown = [key for key in keywords if key not in signature.parameters]
         cause = (
-            f"unknown key '{unknown[0]}'; {nearest(unknown[0], signature.parameters)}" if unknown else error
+            f"unknown key '{unknown[0]}'; {did_you_mean(unknown[0], signature.parameters)}"
+            if unknown
+            else error
         )
         raise InputError(f"env_kwargs: {cause}") from None
 
@@ -155,7 +157,9 @@ def _registered(name: str, keywords: Mapping[str, Any], render: bool) -> Env:
         cure = "install proctor-rl[box2d]" if "box2d" in str(error).lower() else str(error)
         raise InputError(f"{name} needs a package that is missing: {cure}") from None
     except gym.error.NameNotFound:
-        raise InputError(f"no environment is registered as '{name}'; {nearest(name, gym.registry)}") from None
+        raise InputError(
+            f"no environment is registered as '{name}'; {did_you_mean(name, gym.registry)}"
+        ) from None
     except TypeError as error:
         if not keywords:
             raise

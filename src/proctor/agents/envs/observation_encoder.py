@@ -46,11 +46,12 @@ class Part:
         return observation
 
 
-class Observer:
+class ObservationEncoder:
     """A row is the observation's parts, discrete ones one-hot, and then the action mask if there is one."""
 
     def __init__(self, space: spaces.Space[Any], mask_size: int) -> None:
-        self.space, self.mask_size = space, mask_size
+        self.space = space
+        self.mask_size = mask_size
         self.parts: list[Part] = []
         self.width = 0
         for path, leaf in _leaves(space, ()):
@@ -87,7 +88,8 @@ class Observer:
 
     def batch_size(self, observations: Any) -> int | None:
         """How many observations these are, or None for a single one."""
-        shape, own = np.shape(self.parts[0].of(observations)), self.parts[0].space.shape or ()
+        shape = np.shape(self.parts[0].of(observations))
+        own = self.parts[0].space.shape or ()
         return shape[0] if len(shape) == len(own) + 1 else None
 
     def _fill_mask(self, rows: Array, observations: Any, masks: Any) -> None:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from proctor.agents.envs.action_codec import Actions
-from proctor.agents.envs.make import Source, Vector, mask_of
-from proctor.agents.envs.observation_encoder import Array, Observer
+from proctor.agents.envs.action_codec import ActionCodec
+from proctor.agents.envs.make import EnvSource, Vector, mask_of
+from proctor.agents.envs.observation_encoder import Array, ObservationEncoder
 from proctor.core.errors import InputError
 from proctor.core.rollouts.step_info import BadStep, as_number
 from proctor.core.splits import digest
@@ -24,12 +24,12 @@ _total = np.add.reduce
 class Step(NamedTuple):
     """One step of every environment. Each field is [envs, ...]."""
 
-    successors: Array
+    next_rows: Array
     """Where the action led: at an episode's end its final observation, never the next one's first."""
     rewards: Array
     terminated: Array
     ended: Array
-    real: Array
+    valid: Array
     """False where the environment ignored the action and only reset."""
 
 
@@ -38,37 +38,41 @@ class Environments(ABC):
 
     rows: Array
 
-    def __init__(self, count: int, observer: Observer, actions: Actions, seed: int) -> None:
-        self.count, self.observer, self.actions, self.seed = count, observer, actions, seed
+    def __init__(self, count: int, encoding: ObservationEncoder, actions: ActionCodec, seed: int) -> None:
+        self.count = count
+        self.encoding = encoding
+        self.actions = actions
+        self.seed = seed
         self.steps = 0
         self.finished: deque[tuple[float, int]] = deque()
         """The return and length of episodes that have ended, for the owner to take."""
-        self._totals, self._lengths = np.zeros(count), np.zeros(count, np.int64)
+        self._totals = np.zeros(count)
+        self._lengths = np.zeros(count, np.int64)
         self._everywhere = np.ones(count, bool)
 
     def step(self, tokens: Array) -> Step:
         step = self._step(tokens)
         self.steps += self.count
         self._totals += step.rewards
-        self._lengths += step.real
+        self._lengths += step.valid
         # A sum is finite only if every term is, and costs less than looking at each.
-        if not math.isfinite(_total(self._totals) + _total(step.successors, None)):
+        if not math.isfinite(_total(self._totals) + _total(step.next_rows, None)):
             self._blame("reward", step.rewards)
-            self._blame("observation", step.successors)
+            self._blame("observation", step.next_rows)
         ended = step.ended.nonzero()[0]
         for index in ended.tolist():
             self.finished.append((self._totals.item(index), self._lengths.item(index)))
             self._totals[index] = self._lengths[index] = 0
-        if self.rows is not step.successors or self.observer.mask_size:
+        if self.rows is not step.next_rows or self.encoding.mask_size:
             self.check_rows()
         return step
 
     def check_rows(self) -> None:
         if not math.isfinite(self.rows.sum()):
             self._blame("observation", self.rows)
-        if not self.observer.mask_size:
+        if not self.encoding.mask_size:
             return
-        if (stuck := self.actions.dead_ends(self.rows[:, self.observer.mask])).any():
+        if (stuck := self.actions.dead_ends(self.rows[:, self.encoding.mask])).any():
             raise InputError(f"step {self.steps}: environment {stuck.argmax()} has an empty action mask")
 
     def state(self) -> dict[str, Any]:
@@ -77,7 +81,9 @@ class Environments(ABC):
     def restore(self, state: dict[str, Any]) -> bool:
         """Whether the environments are back in the middle of the same episodes. If not, new ones begin."""
         if self._restore(state["own"], state["rows"]):
-            self.rows, self._totals, self._lengths = state["rows"], state["totals"], state["lengths"]
+            self.rows = state["rows"]
+            self._totals = state["totals"]
+            self._lengths = state["lengths"]
             return True
         self.reset()
         return False
@@ -107,25 +113,27 @@ class Environments(ABC):
 
 
 def open_environments(
-    source: Source, count: int, observer: Observer, actions: Actions, seed: int
+    source: EnvSource, count: int, encoding: ObservationEncoder, actions: ActionCodec, seed: int
 ) -> Environments:
     made = source.for_training(count)
     if isinstance(made, VectorEnv):
-        return _Vectorised(made, observer, actions, seed)
-    return _OneByOne(made, observer, actions, seed)
+        return _Vectorised(made, encoding, actions, seed)
+    return _OneByOne(made, encoding, actions, seed)
 
 
 class _OneByOne(Environments):
     """To restore an episode without pickling it, its actions are replayed from the reset that began it."""
 
-    def __init__(self, envs: list[Env], observer: Observer, actions: Actions, seed: int) -> None:
-        super().__init__(len(envs), observer, actions, seed)
+    def __init__(
+        self, envs: list[Env], encoding: ObservationEncoder, actions: ActionCodec, seed: int
+    ) -> None:
+        super().__init__(len(envs), encoding, actions, seed)
         self.envs = envs
         self._starts: list[Any] = [None] * self.count
         self._played: list[list[Any]] = [[] for _ in envs]
 
     def reset(self) -> None:
-        self.rows = np.empty((self.count, self.observer.size), self.observer.dtype)
+        self.rows = np.empty((self.count, self.encoding.size), self.encoding.dtype)
         for index in range(self.count):
             self._begin(index, self._first_seed(index))
         self.check_rows()
@@ -135,22 +143,25 @@ class _OneByOne(Environments):
             env.close()
 
     def _step(self, tokens: Array) -> Step:
-        successors = np.empty_like(self.rows)
-        rewards, records = np.empty(self.count, np.float32), tokens.tolist()
-        terminated, ended = np.zeros(self.count, bool), np.zeros(self.count, bool)
+        next_rows = np.empty_like(self.rows)
+        rewards = np.empty(self.count, np.float32)
+        records = tokens.tolist()
+        terminated = np.zeros(self.count, bool)
+        ended = np.zeros(self.count, bool)
         for index, action in enumerate(self.actions.each(tokens)):
             observation, reward, is_terminal, is_cut, info = self.envs[index].step(action)
             rewards[index] = reward if isinstance(reward, _PLAIN_NUMBERS) else self._number(index, reward)
-            self._write(successors[index], index, observation, info)
+            self._write(next_rows[index], index, observation, info)
             if len(self._played[index]) < _LONGEST_REPLAY:
                 self._played[index].append(records[index])
             if is_terminal or is_cut:
-                terminated[index], ended[index] = is_terminal, True
+                terminated[index] = is_terminal
+                ended[index] = True
         over = ended.nonzero()[0].tolist()
-        self.rows = successors.copy() if over else successors
+        self.rows = next_rows.copy() if over else next_rows
         for index in over:
             self._begin(index)
-        return Step(successors, rewards, terminated, ended, self._everywhere)
+        return Step(next_rows, rewards, terminated, ended, self._everywhere)
 
     def _number(self, index: int, reward: Any) -> float:
         try:
@@ -165,8 +176,8 @@ class _OneByOne(Environments):
         self._write(self.rows[index], index, *env.reset(seed=seed))
 
     def _write(self, row: Array, index: int, observation: Any, info: dict[str, Any]) -> None:
-        mask = mask_of(self.envs[index], observation, info) if self.observer.mask_size else None
-        self.observer.write(row, observation, mask)
+        mask = mask_of(self.envs[index], observation, info) if self.encoding.mask_size else None
+        self.encoding.write(row, observation, mask)
 
     def _state(self) -> Any:
         return [
@@ -195,8 +206,8 @@ class _OneByOne(Environments):
 class _Vectorised(Environments):
     """A VectorEnv in any autoreset mode. It can be restored if its whole state is plain attributes."""
 
-    def __init__(self, env: Vector, observer: Observer, actions: Actions, seed: int) -> None:
-        super().__init__(env.num_envs, observer, actions, seed)
+    def __init__(self, env: Vector, encoding: ObservationEncoder, actions: ActionCodec, seed: int) -> None:
+        super().__init__(env.num_envs, encoding, actions, seed)
         self.env = env
         self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
@@ -210,28 +221,30 @@ class _Vectorised(Environments):
 
     def _step(self, tokens: Array) -> Step:
         observations, rewards, terminated, truncated, info = self.env.step(self.actions.batched(tokens))
-        self.rows = successors = self._rows(observations, info)
-        ended, real = terminated | truncated, self._everywhere
+        self.rows = next_rows = self._rows(observations, info)
+        ended = terminated | truncated
+        valid = self._everywhere
         if self.mode == AutoresetMode.NEXT_STEP:
-            real, self._resetting = ~self._resetting, ended
-            if self.observer.mask_size:
+            valid = ~self._resetting
+            self._resetting = ended
+            if self.encoding.mask_size:
                 # The action on a final observation is ignored, so its mask may well be empty.
-                self.rows = successors.copy()
-                self.rows[ended, self.observer.mask] = 1
+                self.rows = next_rows.copy()
+                self.rows[ended, self.encoding.mask] = 1
         elif ended.any() and self.mode == AutoresetMode.SAME_STEP:
-            successors = successors.copy()
+            next_rows = next_rows.copy()
             masks = mask_of(None, None, info.get("final_info", {}))
             for index in np.flatnonzero(ended):
-                self.observer.write(
-                    successors[index], info["final_obs"][index], None if masks is None else masks[index]
+                self.encoding.write(
+                    next_rows[index], info["final_obs"][index], None if masks is None else masks[index]
                 )
         elif ended.any():
             fresh = self._rows(*self.env.reset(options={"reset_mask": ended}))
-            self.rows = np.where(ended[:, None], fresh, successors)
-        return Step(successors, rewards.astype(np.float32) * real, terminated, ended, real)
+            self.rows = np.where(ended[:, None], fresh, next_rows)
+        return Step(next_rows, rewards.astype(np.float32) * valid, terminated, ended, valid)
 
     def _rows(self, observations: Any, info: dict[str, Any]) -> Array:
-        return self.observer.rows(observations, self.count, mask_of(None, observations, info))
+        return self.encoding.rows(observations, self.count, mask_of(None, observations, info))
 
     def _state(self) -> Any:
         if self.env is not self.env.unwrapped or hasattr(self.env, "env_fns"):
@@ -250,5 +263,6 @@ class _Vectorised(Environments):
         if not isinstance(state, dict) or not state["plain"].keys() <= vars(self.env).keys():
             return False
         vars(self.env).update(state["plain"])
-        self.env.np_random.bit_generator.state, self._resetting = state["random"], state["resetting"]
+        self.env.np_random.bit_generator.state = state["random"]
+        self._resetting = state["resetting"]
         return True

@@ -10,14 +10,16 @@ Update = Callable[..., Sequence[Tensor]]
 _WARM_UPS = 3
 
 
-class Graphed:
+class CudaGraphUpdate:
     """Calls `update` with its tensors on the device. On a GPU it is recorded once a shape, and replayed.
 
     The update must not read a tensor's value on the host, and whatever else varies must be in tensors.
     """
 
     def __init__(self, update: Update, device: torch.device, *, enabled: bool) -> None:
-        self.update, self.device, self.enabled = update, device, enabled and device.type == "cuda"
+        self.update = update
+        self.device = device
+        self.enabled = enabled and device.type == "cuda"
         self._calls: Counter[tuple[torch.Size, ...]] = Counter()
         self._graphs: dict[
             tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]
@@ -33,7 +35,8 @@ class Graphed:
                 if self._calls[shapes] <= _WARM_UPS:
                     return self._warm_up(tensors)
                 # Recording computes nothing, so this call's update is the replay below.
-                graph, inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in self._moved(tensors)]
+                graph = torch.cuda.CUDAGraph()
+                inputs = [tensor.clone() for tensor in self._moved(tensors)]
                 with torch.cuda.graph(graph):
                     self._graphs[shapes] = graph, inputs, self.update(*inputs)
             graph, inputs, outputs = self._graphs[shapes]

@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from proctor.agents.envs.observation_encoder import Observer, Part
+from proctor.agents.envs.observation_encoder import ObservationEncoder, Part
 from proctor.agents.nets.normalisers import Normaliser
 from proctor.core.errors import InputError
 from proctor.core.imports import import_named
@@ -17,18 +17,20 @@ from proctor.core.imports import import_named
 class Inputs(nn.Module):
     """Rows as floats, without the mask. Image bytes are scaled to [0, 1]; the rest may be normalised."""
 
-    def __init__(self, observer: Observer, *, normalise: bool) -> None:
+    def __init__(self, encoding: ObservationEncoder, *, normalise: bool) -> None:
         super().__init__()
-        self.width = observer.width
-        scales, measured = torch.ones(self.width), torch.zeros(self.width, dtype=torch.bool)
-        for part in observer.parts:
+        self.width = encoding.width
+        scales = torch.ones(self.width)
+        measured = torch.zeros(self.width, dtype=torch.bool)
+        for part in encoding.parts:
             if part.is_image and part.space.dtype == "uint8" and isinstance(part.space, spaces.Box):
                 scales[part.columns] = 1 / max(1, int(part.space.high.max()))
             measured[part.columns] = normalise and isinstance(part.space, spaces.Box) and not part.is_image
         self.scales = nn.Buffer(scales, persistent=False)
         self.measured = nn.Buffer(measured.nonzero()[:, 0], persistent=False)
         self.normaliser = Normaliser(len(self.measured))
-        self._scaled, self._measures = bool((scales != 1).any()), len(self.measured)
+        self._scaled = bool((scales != 1).any())
+        self._measures = len(self.measured)
 
     def forward(self, rows: Tensor) -> Tensor:
         values = rows if rows.shape[1] == self.width else rows[:, : self.width]
@@ -54,15 +56,16 @@ class Encoder(nn.Module):
     A user's network may return a pair, logits and features. They are joined, and `logits` counts the first.
     """
 
-    def __init__(self, observer: Observer, network: Any) -> None:
+    def __init__(self, encoding: ObservationEncoder, network: Any) -> None:
         super().__init__()
-        self.parts = observer.parts
-        self.own = None if network is None else _built(network, observer.space)
+        self.parts = encoding.parts
+        self.own = None if network is None else _built(network, encoding.space)
         images = [] if network is not None else [part for part in self.parts if part.is_image]
         self.convolutions = nn.ModuleDict({str(part.columns.start): _Cnn(part) for part in images})
-        self._passes, self.logits = network is None and not images, 0
+        self._passes = network is None and not images
+        self.logits = 0
         with torch.no_grad():
-            features = self.eval().forward(torch.zeros(2, observer.width))
+            features = self.eval().forward(torch.zeros(2, encoding.width))
         if not isinstance(features, Tensor) or features.ndim != 2:
             raise InputError("the network must return features of shape [batch, size]")
         self.size = features.shape[1]
@@ -100,9 +103,11 @@ class _Cnn(nn.Module):
         channels, *sides = (1, *shape) if len(shape) == 2 else shape
         layers: list[nn.Module] = []
         while not layers or max(sides) > 8:
-            stride, outputs = (4 if max(sides) > 48 else 2 if max(sides) > 8 else 1), (32 if layers else 16)
+            stride = 4 if max(sides) > 48 else 2 if max(sides) > 8 else 1
+            outputs = 32 if layers else 16
             layers += [nn.Conv2d(channels, outputs, 2 * stride + 1, stride, padding=stride), nn.ReLU()]
-            channels, sides = outputs, [(side - 1) // stride + 1 for side in sides]
+            channels = outputs
+            sides = [(side - 1) // stride + 1 for side in sides]
         self.layers = nn.Sequential(
             *layers, nn.Flatten(), nn.Linear(channels * math.prod(sides), 128), nn.ReLU()
         )

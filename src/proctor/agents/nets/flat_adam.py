@@ -33,7 +33,8 @@ class FlatAdam:
 
     def __init__(self, parameters: Iterable[Tensor], max_norm: float | None, eps: float = 1e-8) -> None:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
-        self.max_norm, self.eps = max_norm, eps
+        self.max_norm = max_norm
+        self.eps = eps
         self.weights = flatten(self.parameters)
         self.gradient = torch.zeros_like(self.weights)
         self.rate = self.weights.new_zeros(())
@@ -58,7 +59,8 @@ class FlatAdam:
         return torch.cat(pieces, out=self.gradient)
 
     def apply(self, gradient: Tensor, weights: Tensor) -> Tensor:
-        norm, state = gradient.dot(gradient).sqrt_(), self.state
+        norm = gradient.dot(gradient).sqrt_()
+        state = self.state
         # norm − norm is NaN exactly when the norm is not finite.
         skip = (norm - norm).nan_to_num_(1.0)
         scale = None if self.max_norm is None else (norm / self.max_norm).clamp_min_(1.0)
@@ -83,7 +85,7 @@ class Target(nn.Module, Generic[Network]):
         """A target is always in evaluation mode."""
         return self
 
-    def follow(self, tau: float) -> None:
+    def polyak_update(self, tau: float) -> None:
         self._own.lerp_(self._leader, tau)
         for own, leader in self._buffers_paired:
             own.copy_(leader)

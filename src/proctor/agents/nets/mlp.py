@@ -82,7 +82,9 @@ class Mlp(nn.Module):
         headless: bool = False,
     ) -> None:
         super().__init__()
-        self.activation, self.members, self.layer_norm = activation, members, layer_norm
+        self.activation = activation
+        self.members = members
+        self.layer_norm = layer_norm
         self.hidden = len(sizes) - (1 if headless else 2)
         for depth, (inputs, outputs) in enumerate(pairwise(sizes)):
             weight = torch.empty(members or 1, outputs, inputs).uniform_(-(inputs**-0.5), inputs**-0.5)
@@ -121,9 +123,12 @@ class Mlp(nn.Module):
 
     def in_numpy(self, inputs: Array) -> tuple[Tensor, list[list[Array]]]:
         """The output, and for each member what went into each layer."""
-        activate, outputs, trails = _ACTIVATIONS[self.activation].in_numpy, [], []
+        activate = _ACTIVATIONS[self.activation].in_numpy
+        outputs = []
+        trails = []
         for layers in self.arrays():
-            values, trail = inputs, []
+            values = inputs
+            trail = []
             for depth, (weight, bias) in enumerate(layers):
                 trail.append(values)
                 values = values.dot(weight.T)
@@ -146,13 +151,17 @@ class _InNumpy(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, network: Mlp, inputs: Tensor, *parameters: Tensor) -> Tensor:
         outputs, context.trails = network.in_numpy(inputs.detach().numpy())
-        context.network, context.frozen = network, not parameters
+        context.network = network
+        context.frozen = not parameters
         return outputs
 
     @staticmethod
     def backward(context: Any, above: Tensor) -> Any:
-        network, trails, frozen = context.network, context.trails, context.frozen
-        slope, gradients = _ACTIVATIONS[network.activation].slope, np.ascontiguousarray(above.numpy())
+        network = context.network
+        trails = context.trails
+        frozen = context.frozen
+        slope = _ACTIVATIONS[network.activation].slope
+        gradients = np.ascontiguousarray(above.numpy())
         below = np.zeros_like(trails[0][0]) if context.needs_input_grad[1] else None
         found = [] if frozen else [np.empty(each.shape, np.float32) for each in network._flat]
         ones = np.ones((1, len(trails[0][0])), np.float32)
@@ -162,7 +171,8 @@ class _InNumpy(torch.autograd.Function):
             rows = np.flatnonzero(gradient.any(axis=1)) if frozen else slice(None)
             gradient = gradient[rows]
             for depth in reversed(range(len(layers))):
-                inputs, weight = trails[member][depth][rows], layers[depth][0]
+                inputs = trails[member][depth][rows]
+                weight = layers[depth][0]
                 if not frozen:
                     np.dot(gradient.T, inputs, out=found[2 * depth][member])
                     np.dot(ones, gradient, out=found[2 * depth + 1][member])

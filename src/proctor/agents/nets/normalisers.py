@@ -27,7 +27,8 @@ class Normaliser(nn.Module):
         if not len(values):
             return
         self.count.add_(len(values))
-        share, shift = len(values) / self.count, values.mean(dim=0) - self.mean
+        share = len(values) / self.count
+        shift = values.mean(dim=0) - self.mean
         self.variance.lerp_(values.var(dim=0, correction=0), share).add_(shift.square() * share * (1 - share))
         self.mean.add_(shift * share)
         self.gain.copy_((self.variance + 1e-8).rsqrt())
@@ -42,14 +43,15 @@ class RewardScaler(nn.Module):
         self.statistics = Normaliser(1)
         self.returns = nn.Buffer(torch.zeros(envs))
 
-    def forward(self, rewards: Array, ended: Array, real: Array) -> Tensor:
+    def forward(self, rewards: Array, ended: Array, valid: Array) -> Tensor:
         """Take in a rollout, [steps, envs], and return its scaled rewards."""
-        returns, carries = rewards.copy(), (self.gamma * ~ended).astype(np.float32)
+        returns = rewards.copy()
+        carries = (self.gamma * ~ended).astype(np.float32)
         running = self.returns.cpu().numpy()
         for row, carry in zip(returns, carries, strict=True):
             row += running
             running = row * carry
         self.returns.copy_(torch.from_numpy(running))
-        self.statistics.update(torch.from_numpy(returns[real, None]).to(self.returns.device))
+        self.statistics.update(torch.from_numpy(returns[valid, None]).to(self.returns.device))
         scaled = torch.from_numpy(rewards).to(self.returns.device) * self.statistics.gain
         return scaled.clamp(-_LIMIT, _LIMIT)

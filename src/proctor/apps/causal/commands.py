@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from proctor.core.errors import InputError
-from proctor.runs.atomic import check_new, unused, write_atomically
+from proctor.runs.atomic import check_new, unused_path, write_atomically
 from proctor.runs.ui.cli_options import AsJson, Decimal, cores
 from proctor.runs.ui.terminal import note, say, say_json
 
@@ -115,7 +115,7 @@ def bench(
     else:
         say("\n".join(results.table(exam)))
     if out:
-        write_atomically(path := unused(out, "regret", ".png"), results.curves(exam))
+        write_atomically(path := unused_path(out, "regret", ".png"), results.curves(exam))
         note(f"Curves: {path}")
 
 

@@ -10,7 +10,8 @@ from proctor.apps.database.knobs import Setting
 from proctor.apps.database.report import LEAST_GAIN
 from proctor.apps.database.trials import Bench, Trial
 
-FEWEST_ROUNDS, _MOST_ROUNDS = 2, 8
+FEWEST_ROUNDS = 2
+_MOST_ROUNDS = 8
 _CONFIDENCE = 0.99
 
 

@@ -6,7 +6,8 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
 Array = NDArray[np.float64]
-_USUAL_LENGTH, _USUAL_NOISE = 0.7, 0.3
+_USUAL_LENGTH = 0.7
+_USUAL_NOISE = 0.3
 
 
 class Response:
@@ -14,7 +15,9 @@ class Response:
     first."""
 
     def __init__(self, points: Array, outcomes: Array) -> None:
-        self.points, self._centre, self._spread = points, outcomes.mean(axis=0), outcomes.std(axis=0) + 1e-6
+        self.points = points
+        self._centre = outcomes.mean(axis=0)
+        self._spread = outcomes.std(axis=0) + 1e-6
         scaled = (outcomes - self._centre) / self._spread
         usual = np.log([*[_USUAL_LENGTH] * points.shape[1], _USUAL_NOISE])
 

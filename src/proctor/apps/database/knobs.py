@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 
 Setting: TypeAlias = Mapping[str, float]
 """Each knob's value, in its own unit."""
@@ -47,7 +47,8 @@ class Knob:
         return (math.log1p(value) - first) / (last - first)
 
     def parsed(self, given: float | str) -> float:
-        word, units = str(given).strip().lower(), {"": 1, **_UNITS.get(self.unit, {})}
+        word = str(given).strip().lower()
+        units = {"": 1, **_UNITS.get(self.unit, {})}
         found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([a-z]*)", str(_SWITCH.get(word, word)))
         if not found or found[2] not in units:
             raise InputError(f"{self.name}: {given!r:.40} is not a value such as {self.shown(self.high)}")
@@ -85,7 +86,7 @@ def narrowed(knobs: Sequence[Knob], bounds: Mapping[str, tuple[float | str, floa
 def named(knobs: Sequence[Knob], name: str) -> Knob:
     known = {knob.name: knob for knob in knobs}
     if (key := name.strip().lower().replace("-", "_")) not in known:
-        raise InputError(f"there is no knob '{name}'; {nearest(name, known)}")
+        raise InputError(f"there is no knob '{name}'; {did_you_mean(name, known)}")
     return known[key]
 
 

@@ -16,8 +16,11 @@ from proctor.core.errors import InputError
 from proctor.core.lazy import require
 from proctor.runs.ui.terminal import progress
 
-MAX_CLIENTS, MIN_TRIALS, MAX_TRIALS = 1000, 20, 1000
-_FEWEST_PAIRS, _MOST_PAIRS = 4, 8
+MAX_CLIENTS = 1000
+MIN_TRIALS = 20
+MAX_TRIALS = 1000
+_FEWEST_PAIRS = 4
+_MOST_PAIRS = 8
 _MEMORY = Knob("memory", 0, 16 * 2**20, "kB")
 
 
@@ -47,9 +50,14 @@ class Optimizer(ABC):
             raise InputError(
                 f"clients must be from 1 to {MAX_CLIENTS:,}, and seconds above 0 and up to 3,600"
             )
-        self._url, self._queries = url.strip(), read_workload(Path(workload), self.dialect)
-        self._clients, self._seconds, self._seed, self._writes = clients, seconds, seed, allow_writes
-        self._start, self._bounds = start or {}, bounds or {}
+        self._url = url.strip()
+        self._queries = read_workload(Path(workload), self.dialect)
+        self._clients = clients
+        self._seconds = seconds
+        self._seed = seed
+        self._writes = allow_writes
+        self._start = start or {}
+        self._bounds = bounds or {}
         if memory is not None and not str(memory).strip().lower().endswith("b"):
             raise InputError("memory needs a unit, as in 16GB")
         self._memory = None if memory is None else _MEMORY.parsed(memory)

@@ -15,14 +15,20 @@ from proctor.apps.database.trials import Bench, Trial
 from proctor.core.nets.device import one_blas_thread
 from proctor.core.splits import generator
 
-_TURNS, _REACH, _SCOUTS, _OPTIMISM, _WORTHWHILE = 4, 0.6, 12, 1.0, 0.03
-_FIRST_PRACTICE, _PRACTICE = 8192, 2048
+_TURNS = 4
+_REACH = 0.6
+_SCOUTS = 12
+_OPTIMISM = 1.0
+_WORTHWHILE = 0.03
+_FIRST_PRACTICE = 8192
+_PRACTICE = 2048
 _PPO: dict[str, Any] = {"gamma": 0.3, "n_steps": 64, "n_epochs": 5, "learning_rate": 2e-3, "ent_coef": 0.003}
 
 
 class Search:
     def __init__(self, bench: Bench) -> None:
-        self.bench, self.knobs = bench, bench.server.knobs
+        self.bench = bench
+        self.knobs = bench.server.knobs
         self.rng = generator("search", bench.seed)
         self.model: Response
 
@@ -86,7 +92,8 @@ class Practice(gym.Env[Array, Array]):
     """The response model as an environment. Doubt is rewarded too, so that trials go where they teach."""
 
     def __init__(self, search: Search) -> None:
-        self.search, count = search, len(search.knobs)
+        self.search = search
+        count = len(search.knobs)
         self.action_space = gym.spaces.Box(-1, 1, (count,), np.float64)
         self.observation_space = gym.spaces.Box(
             -np.inf, np.inf, (count + len(search.model.noise),), np.float64
@@ -102,7 +109,8 @@ class Practice(gym.Env[Array, Array]):
         return *self._visit(turned(self._point, action)), False, self._turns == _TURNS, {}
 
     def _visit(self, point: Point) -> tuple[Array, float]:
-        knobs, model = self.search.knobs, self.search.model
+        knobs = self.search.knobs
+        model = self.search.model
         self._point = point_of(knobs, setting_at(knobs, point))
         outcome, doubt = model.predict(self._point)
         seen = outcome + model.noise * self.np_random.standard_normal(len(outcome))

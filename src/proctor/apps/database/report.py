@@ -37,7 +37,8 @@ def is_gain(after: Sequence[Trial], before: Sequence[Trial]) -> bool:
     """One of latency and throughput is shown to be better, the other is no worse, and no more fails."""
     if len(after) < 2 or any(each.cut_short for each in after):
         return False
-    latency, throughput = ratio(after, before, "p95"), ratio(after, before, "throughput")
+    latency = ratio(after, before, "p95")
+    throughput = ratio(after, before, "throughput")
     faster = (latency.high or 1) < 1 and latency.mean * LEAST_GAIN <= 1
     busier = (throughput.low or 1) > 1 and throughput.mean >= LEAST_GAIN
     sound = fmean(each.errors for each in after) <= fmean(each.errors for each in before)
@@ -69,7 +70,8 @@ class Tuning:
         """A `proctor.Decider` whose actions are settings: those to keep, with the start as the control."""
         if not self.gain:
             raise InputError("no gain was found, so there is nothing to roll out")
-        tuned, start = dict(self.keep), dict(self.start)
+        tuned = dict(self.keep)
+        start = dict(self.start)
         return proctor.Decider(
             store, [start, tuned], learner=lambda context: tuned, default=start, rollout=rollout, **options
         )

@@ -17,7 +17,11 @@ from proctor.core.splits import generator
 
 FAILED_SECONDS = 30.0
 """The least latency that a failed query counts as: the longest timeout."""
-_FEWEST, _MOST, _OVERRUN, _ERROR_PRICE, _REFERENCES = 40, 20_000, 1.5, 10.0, 3
+_FEWEST = 40
+_MOST = 20_000
+_OVERRUN = 1.5
+_ERROR_PRICE = 10.0
+_REFERENCES = 3
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,10 @@ class Bench:
         seconds: float,
         seed: int,
     ) -> None:
-        self.server, self.start, self.clients, self.seed = server, start, clients, seed
+        self.server = server
+        self.start = start
+        self.clients = clients
+        self.seed = seed
         self.trials: list[Trial] = []
         fewest = max(_FEWEST, 3 * clients)
         self._deal(queries, fewest, set())
@@ -120,11 +127,13 @@ class Bench:
         self, setting: Setting, order: object, deadline: float = math.inf, errors: float = 1.0
     ) -> Trial:
         waiting = (self.hand[at] for at in generator("order", self.seed, order).permutation(len(self.hand)))
-        latencies, failures = list[float](), 0
+        latencies = list[float]()
+        failures = 0
         with self.server.configured(setting) as width:
             self.server.metrics()
             with ThreadPoolExecutor(width) as pool:
-                began, running = time.perf_counter(), set[Future[tuple[float, bool]]]()
+                began = time.perf_counter()
+                running = set[Future[tuple[float, bool]]]()
                 try:
                     while failures <= errors * len(self.hand) and time.perf_counter() < began + deadline:
                         for query in islice(waiting, self.clients - len(running)):

@@ -21,7 +21,8 @@ class Undo:
 
     def __init__(self, server: str) -> None:
         home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-        self.server, self.path = server, home / "proctor" / f"undo-{digest(server):x}.json"
+        self.server = server
+        self.path = home / "proctor" / f"undo-{digest(server):x}.json"
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(self.path.with_suffix(".lock"))
         try:

@@ -15,7 +15,8 @@ from proctor.core.errors import InputError
 from proctor.runs.io.text import read_text
 
 __all__ = ["AQL", "SQL", "Dialect", "Query", "dealt", "read_workload"]
-MAX_BYTES, MAX_QUERIES = 50 * 10**6, 100_000
+MAX_BYTES = 50 * 10**6
+MAX_QUERIES = 100_000
 _WEIGHT = re.compile(r"(?im)(?:--|//|#|/\*)[^\w\n]*weight[ \t]*[:= ][ \t]*(\S*?)[ \t]*(?:\*/|\r?$)")
 _NUMBER = re.compile(r"\d+(?:\.\d*)?|\.\d+|\d+,\d{1,2}")
 

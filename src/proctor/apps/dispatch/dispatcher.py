@@ -14,7 +14,7 @@ from proctor.apps.dispatch.event_loop import Floor, Job, Node, Terms
 from proctor.apps.dispatch.heuristics import Rule
 from proctor.apps.dispatch.node_stats import Work
 from proctor.apps.dispatch.placement import LEARNED, Placement
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -57,12 +57,13 @@ class Dispatcher(Executor):
         if not isinstance(nodes, Mapping) or not 0 < len(nodes) <= MAX_NODES:
             raise InputError(f"nodes must be a dict of 1 to {MAX_NODES:,} executors by name")
         if unknown := sorted(slots.keys() - nodes.keys()):
-            raise InputError(f"slots: no node is called '{unknown[0]}'; {nearest(unknown[0], nodes)}")
+            raise InputError(f"slots: no node is called '{unknown[0]}'; {did_you_mean(unknown[0], nodes)}")
         if min([attempts, *slots.values()]) < 1 or not (timeout is None or 0 < timeout < 1e9):
             raise InputError("attempts and slots must be at least 1, and a timeout above 0")
         made = [_node(name, given, slots.get(name)) for name, given in nodes.items()]
         self._floor = Floor(made, Placement(policy, store, rollout), Terms(attempts, timeout, node_errors))
-        self._lock, self._closed = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._closed = False
         self._thread = threading.Thread(target=self._floor.run, name="dispatcher")
         self._thread.start()
         # Like the standard pools, one that is dropped, or still open at exit, finishes its jobs first.

@@ -53,17 +53,17 @@ class Cluster(gym.Env[Features, Any]):
         super().reset(seed=seed)
         self._split = self._split if seed is None else split_of_seed(seed)
         self.world = self._draw()
-        self._simulation, self._par = (
-            Simulation(self.world),
-            completion_times(self.world, shortest_expected_delay),
-        )
+        self._simulation = Simulation(self.world)
+        self._par = completion_times(self.world, shortest_expected_delay)
         self._total = sum(self._par)
         return self._observe()
 
     def step(self, action: int) -> tuple[Features, float, bool, bool, dict[str, Any]]:
-        simulation, job = self._simulation, self._simulation.job
+        simulation = self._simulation
+        job = self._simulation.job
         assert job is not None
-        par, self._par[job] = self._par[job], 0.0
+        par = self._par[job]
+        self._par[job] = 0.0
         reward = (par - simulation.place(int(action))) / self._total
         observation, info = self._observe()
         if simulation.job is None:
@@ -75,7 +75,8 @@ class Cluster(gym.Env[Features, Any]):
         return {name: partial(_among_present, rule) for name, rule in RULES.items()}
 
     def _draw(self) -> World:
-        rng, count = self.np_random, self._options.jobs
+        rng = self.np_random
+        count = self._options.jobs
         jobs = draw_trace(rng, count) if self._trace is None else self._stretch(self._trace, count)
         return draw_world(rng, jobs, int(rng.integers(2, self._options.nodes + 1)))
 
@@ -86,10 +87,8 @@ class Cluster(gym.Env[Features, Any]):
         return [job._replace(time=job.time - jobs[0].time) for job in jobs]
 
     def _observe(self) -> tuple[Features, dict[str, Any]]:
-        padded, features = (
-            np.zeros((self._options.nodes, len(FEATURES)), np.float32),
-            self._simulation.features,
-        )
+        padded = np.zeros((self._options.nodes, len(FEATURES)), np.float32)
+        features = self._simulation.features
         padded[: len(features)] = features
         return padded, {"action_mask": padded[:, 0] > 0}
 

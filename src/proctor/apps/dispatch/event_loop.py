@@ -64,11 +64,14 @@ class Terms:
 
 class Floor:
     def __init__(self, nodes: Sequence[Node], placement: Placement, terms: Terms) -> None:
-        self.nodes, self.placement, self.terms = nodes, placement, terms
+        self.nodes = nodes
+        self.placement = placement
+        self.terms = terms
         self.events = SimpleQueue[Callable[[], object]]()
         self._ledger = Ledger([node.slots for node in nodes])
         self._health = Health(len(nodes))
-        self._unplaced, self._closing = deque[Job](), False
+        self._unplaced = deque[Job]()
+        self._closing = False
 
     def run(self) -> None:
         while not self._closing or self._unplaced or any(node.queue or node.running for node in self.nodes):
@@ -198,7 +201,9 @@ class Floor:
             self._bury(index, error)
             return
         del node.running[job]
-        node.done, node.pause, node.failed_restarts = node.done + 1, FIRST_PAUSE, 0
+        node.done = node.done + 1
+        node.pause = FIRST_PAUSE
+        node.failed_restarts = 0
         node.failed += error is not None
         self._health.record(index, job.work.kind, now, failed=error is not None)
         self._ledger.finished(index, id(job), now, timed=error is None)
@@ -213,9 +218,11 @@ class Floor:
 
     def _bury(self, index: int, error: BaseException, *, for_good: bool = False) -> None:
         """Its jobs go to the front of the line. Only those that were running are held to blame."""
-        node, now = self.nodes[index], time.perf_counter()
+        node = self.nodes[index]
+        now = time.perf_counter()
         self._ledger.died(index)
-        node.deaths, node.error = node.deaths + 1, error
+        node.deaths = node.deaths + 1
+        node.error = error
         node.failed_restarts += not node.running
         self._rest(node, for_good=for_good)
         for job in reversed([*node.running, *node.queue]):
@@ -242,7 +249,8 @@ class Floor:
                     node.executor.shutdown(wait=False, cancel_futures=True)
                     node.executor = node.factory()
             except Exception as error:
-                node.error, node.failed_restarts = error, node.failed_restarts + 1
+                node.error = error
+                node.failed_restarts = node.failed_restarts + 1
                 self._rest(node)
             else:
                 node.back_at = None
@@ -260,7 +268,8 @@ class Floor:
             job.future.set_result(result) if error is None else job.future.set_exception(error)
 
     def _settle(self, job: Job, now: float, *, finished: bool, error: bool) -> None:
-        decision, job.decision = job.decision, None
+        decision = job.decision
+        job.decision = None
         try:
             self.placement.settle(decision, now - job.submitted, finished=finished, error=error)
         except Exception as failure:

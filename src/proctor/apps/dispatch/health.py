@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, log
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30.0
+FIRST_PAUSE = 0.25
+LONGEST_PAUSE = 30.0
 _THRESHOLD = 5.0
 _SUCCESS_RATIO = 4.0
 """How many times rarer a success is taken to be on a faulty node than on the best of the others."""
 _KEEP = 0.98
-_PRIOR_FAILURES, _PRIOR_JOBS = 0.3, 1.5
+_PRIOR_FAILURES = 0.3
+_PRIOR_JOBS = 1.5
 _STREAK = 3
 
 

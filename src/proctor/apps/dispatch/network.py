@@ -9,10 +9,12 @@ from proctor.apps.dispatch.heuristics import Rule
 from proctor.apps.dispatch.node_stats import DELAY, FEATURES, Features
 from proctor.core.nets.device import seeded
 from proctor.runs.checkpoints import restore_weights
-from proctor.runs.serialization import retrieve
+from proctor.runs.serialization import load_data
 
 SHIPPED = Path(__file__).parent / "weights" / "policy.safetensors"
-_WIDTH, _SHARPNESS, _PREFIX = 32, 6.0, "policy.encoder.own."
+_WIDTH = 32
+_SHARPNESS = 6.0
+_PREFIX = "policy.encoder.own."
 
 
 class NodeScorer(nn.Module):
@@ -23,8 +25,10 @@ class NodeScorer(nn.Module):
 
     def __init__(self, space: object = None) -> None:
         super().__init__()
-        self.read, self.compare = nn.Linear(len(FEATURES), _WIDTH), nn.Linear(_WIDTH, _WIDTH, bias=False)
-        self.weigh, self.score = nn.Linear(_WIDTH, _WIDTH), nn.Linear(_WIDTH, 1, bias=False)
+        self.read = nn.Linear(len(FEATURES), _WIDTH)
+        self.compare = nn.Linear(_WIDTH, _WIDTH, bias=False)
+        self.weigh = nn.Linear(_WIDTH, _WIDTH)
+        self.score = nn.Linear(_WIDTH, 1, bias=False)
         self.survey = nn.Linear(len(FEATURES), _WIDTH)
         nn.init.zeros_(self.score.weight)
 
@@ -40,7 +44,7 @@ class NodeScorer(nn.Module):
 def learned_rule(run: Path | None = None) -> Rule:
     """The best policy of a run of the `dispatch` recipe, or else the shipped one."""
     path = SHIPPED if run is None else run / "checkpoints" / "agent" / "best.safetensors"
-    stored = retrieve(path).get("weights", {})
+    stored = load_data(path).get("weights", {})
     weights = {name.removeprefix(_PREFIX): each for name, each in stored.items() if name.startswith(_PREFIX)}
     with seeded(0, "weights"):
         scorer = NodeScorer()

@@ -35,7 +35,10 @@ FEATURES = (
 DELAY, LOAD, NEGLECT, SERVICE = map(FEATURES.index, ("delay", "load", "neglect", "service"))
 MAX_KINDS = 64
 """Further kinds are taken as one."""
-_KEEP, _STALE_AFTER, _SLOW_AVERAGE, _TINY = 0.6, 100.0, 0.03, 1e-9
+_KEEP = 0.6
+_STALE_AFTER = 100.0
+_SLOW_AVERAGE = 0.03
+_TINY = 1e-9
 
 
 class Work(NamedTuple):
@@ -53,8 +56,10 @@ class _Timing:
     placements: int = 0
 
     def add(self, seconds: float, size: float, placements: int) -> None:
-        self.seconds, self.size = _KEEP * self.seconds + seconds, _KEEP * self.size + size
-        self.jobs, self.placements = _KEEP * self.jobs + 1, placements
+        self.seconds = _KEEP * self.seconds + seconds
+        self.size = _KEEP * self.size + size
+        self.jobs = _KEEP * self.jobs + 1
+        self.placements = placements
 
 
 @dataclass
@@ -76,7 +81,9 @@ class Ledger:
 
     def __init__(self, slots: Sequence[int]) -> None:
         self.nodes = [_Node(count) for count in slots]
-        self._placements, self._busy, self._usual = 0, 0.5, 0.0
+        self._placements = 0
+        self._busy = 0.5
+        self._usual = 0.0
         self._kinds: set[str] = set()
         self._best_pace: dict[str, float] = {}
         self._typical_size: dict[str, float] = {}
@@ -91,7 +98,8 @@ class Ledger:
     def placed(self, index: int, work: Work) -> None:
         node = self.nodes[index]
         self._placements += 1
-        node.queued, node.last_placed = node.queued + 1, self._placements
+        node.queued = node.queued + 1
+        node.last_placed = self._placements
         node.queued_size[work.kind] += work.size
 
     def withdrawn(self, index: int, work: Work) -> None:
@@ -110,7 +118,8 @@ class Ledger:
         node = self.nodes[index]
         work, start = node.running.pop(job)
         seconds = max(now - start, _TINY)
-        node.deaths, node.exposure = 0.99 * node.deaths, 0.99 * node.exposure + seconds / node.slots
+        node.deaths = 0.99 * node.deaths
+        node.exposure = 0.99 * node.exposure + seconds / node.slots
         if timed:
             node.timings[work.kind].add(seconds, work.size, self._placements)
             timings = [each.timings[work.kind] for each in self.nodes if work.kind in each.timings]
@@ -120,7 +129,9 @@ class Ledger:
     def died(self, index: int) -> None:
         """Its jobs are no longer its own."""
         node = self.nodes[index]
-        node.up, node.queued, node.deaths = False, 0, node.deaths + 1
+        node.up = False
+        node.queued = 0
+        node.deaths = node.deaths + 1
         node.queued_size.clear()
         node.running.clear()
 
@@ -144,7 +155,8 @@ class Ledger:
         shared = (0.5 * log(quickest / usual), 2 * self._busy - 1, 0.5 * log(len(nodes) / 4))
         rows = []
         for node, service, (wait, overdue) in zip(nodes, services, waits, strict=True):
-            jobs, timing = node.queued + len(node.running), node.timings.get(work.kind)
+            jobs = node.queued + len(node.running)
+            timing = node.timings.get(work.kind)
             node.slowness += 0.1 * (log(service / quickest) - node.slowness)
             rows.append(
                 (
@@ -193,7 +205,8 @@ class Ledger:
 
     def _wait(self, node: _Node, now: float) -> tuple[float, float]:
         """The expected seconds until a slot is free, and how far the running jobs have overrun."""
-        first, overdue = float("inf"), 0.0
+        first = float("inf")
+        overdue = 0.0
         for work, start in node.running.values():
             expected = work.size * self._pace(node, work.kind)
             elapsed = now - start if self._typical_seconds else 0.0

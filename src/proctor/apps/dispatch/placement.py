@@ -9,10 +9,11 @@ import numpy as np
 import proctor
 from proctor.apps.dispatch.heuristics import RULES, Rule, shortest_expected_delay
 from proctor.apps.dispatch.node_stats import Features
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 
 LEARNED = "learned"
-_FADING, _UNKNOWN_SECONDS = 0.99, 1.0
+_FADING = 0.99
+_UNKNOWN_SECONDS = 1.0
 
 
 def rule_for(policy: str | Path | Rule) -> Rule:
@@ -23,7 +24,7 @@ def rule_for(policy: str | Path | Rule) -> Rule:
         return RULES[policy]
     if policy != LEARNED and not Path(policy).is_dir():
         raise InputError(
-            f"{policy}: neither a run folder nor a policy; {nearest(str(policy), [LEARNED, *RULES])}"
+            f"{policy}: neither a run folder nor a policy; {did_you_mean(str(policy), [LEARNED, *RULES])}"
         )
     from proctor.apps.dispatch.network import learned_rule
 
@@ -34,10 +35,12 @@ class Placement:
     """With a `store`, each placement is a logged decision, whose reward falls with the job's time."""
 
     def __init__(self, policy: str | Path | Rule, store: str | Path | None, rollout: Any) -> None:
-        self._rule, self.decider = rule_for(policy), None
+        self._rule = rule_for(policy)
+        self.decider = None
         self._slowest: float | None = None
         if store is not None:
-            learner, default = _by_name(self._rule), _by_name(shortest_expected_delay)
+            learner = _by_name(self._rule)
+            default = _by_name(shortest_expected_delay)
             self.decider = proctor.Decider(store, learner=learner, default=default, rollout=rollout)
 
     def choose(self, names: Sequence[str], features: Features) -> tuple[int, Any]:

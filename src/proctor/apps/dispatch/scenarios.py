@@ -53,7 +53,8 @@ def draw_trace(rng: np.random.Generator, count: int) -> list[Arrival]:
 
 def draw_world(rng: np.random.Generator, jobs: Sequence[Arrival], nodes: int) -> World:
     """Unequal nodes that these jobs keep 40% to 85% busy. In one world of ten, no job gives its size."""
-    sizes, span = np.array([job.size for job in jobs]), jobs[-1].time or 1.0
+    sizes = np.array([job.size for job in jobs])
+    span = jobs[-1].time or 1.0
     efforts = (sizes + rng.uniform(0, 0.1) * sizes.mean()) * rng.lognormal(
         0, rng.uniform(0.05, 0.4), len(jobs)
     )
@@ -62,7 +63,8 @@ def draw_world(rng: np.random.Generator, jobs: Sequence[Arrival], nodes: int) ->
     speeds = rng.uniform(2, 10) ** rng.random((nodes, 1)) * rng.lognormal(
         0, rng.uniform(0, 0.5), (nodes, len(kinds))
     )
-    drifts, outages = _drifts(rng, nodes), [_outages(rng, span) for _ in range(nodes)]
+    drifts = _drifts(rng, nodes)
+    outages = [_outages(rng, span) for _ in range(nodes)]
     capacity = (slots * drifts.mean(axis=1)) @ speeds
     speeds *= (efforts / capacity[codes]).sum() / (span * rng.uniform(0.4, 0.85))
     machines = [

@@ -18,14 +18,16 @@ class Simulation:
     """
 
     def __init__(self, world: World) -> None:
-        self.world, self.ledger = world, Ledger([machine.slots for machine in world.machines])
+        self.world = world
+        self.ledger = Ledger([machine.slots for machine in world.machines])
         self.now = 0.0
         self.times = [0.0] * len(world.jobs)
         """From each job's arrival to its end."""
         self._works = [self.ledger.work(job.size, job.kind) for job in world.jobs]
         self._free = [[0.0] * machine.slots for machine in world.machines]
         self._outages = [deque(machine.outages) for machine in world.machines]
-        self._unplaced, self._order = deque[tuple[int, float]](), count()
+        self._unplaced = deque[tuple[int, float]]()
+        self._order = count()
         self._to_place = len(world.jobs)
         self._events: list[tuple[float, int, int, int, int]] = []
         for node, machine in enumerate(world.machines):
@@ -38,7 +40,8 @@ class Simulation:
 
     def place(self, row: int) -> float:
         """The seconds that this adds to the job's time: until it ends, or until its node dies."""
-        node, (job, since) = self.nodes[row], self._unplaced.popleft()
+        node = self.nodes[row]
+        job, since = self._unplaced.popleft()
         start = max(self.now, heapq.heappop(self._free[node]))
         end = start + self.world.seconds(job, node, start)
         heapq.heappush(self._free[node], end)

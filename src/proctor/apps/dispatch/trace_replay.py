@@ -21,7 +21,8 @@ def replay(
     decimal: str | None = None,
 ) -> dict[str, float]:
     """Each policy's mean completion time. A node's speed is size a second for each slot, or that by kind."""
-    jobs, slots = read_trace(Path(trace), decimal), slots or {}
+    jobs = read_trace(Path(trace), decimal)
+    slots = slots or {}
     if not speeds or slots.keys() - speeds.keys() or min(slots.values(), default=1) < 1:
         raise InputError("give a speed for each node, and slots, of at least 1, for those nodes only")
     kinds = {job.kind for job in jobs}

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from proctor.apps.dispatch.scenarios import Arrival
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.runs.io.table_cells import find_name, numbers
 from proctor.runs.io.table_reader import Table, read_table
 from proctor.runs.ui.terminal import note
@@ -46,7 +46,8 @@ def _read(path: Path, _changed: int, decimal: str | None) -> list[Arrival]:
         note(skipped)
     if not 0 < len(table.frame) <= MAX_JOBS:
         raise InputError(f"{path}: has {len(table.frame):,} jobs, and a trace holds 1 to {MAX_JOBS:,}")
-    times, sizes = _times(table, _column(table, "arrival")), _column(table, "size")
+    times = _times(table, _column(table, "arrival"))
+    sizes = _column(table, "size")
     amounts = numbers(sizes, table.decimal).values
     _refuse(table, sizes, ~(amounts >= 0), "a size of zero or more, in the column's one unit")
     if not amounts.any():
@@ -59,7 +60,7 @@ def _read(path: Path, _changed: int, decimal: str | None) -> list[Arrival]:
 def _column(table: Table, wanted: str) -> pd.Series:
     names = list(map(str, table.frame.columns))
     if (name := find_name(wanted, names)) is None:
-        raise InputError(f"{table.source}: has no column '{wanted}'; {nearest(wanted, names)}")
+        raise InputError(f"{table.source}: has no column '{wanted}'; {did_you_mean(wanted, names)}")
     return table.frame[name]
 
 
@@ -69,7 +70,9 @@ def _times(table: Table, column: pd.Series) -> NDArray[np.float64]:
     if np.isnan(read.values).mean() > 0.5:
         times = _seconds(table, column.astype(str).str.strip())
     elif unit not in _UNITS:
-        raise InputError(f"{table.source}: arrivals are in '{unit}'; {nearest(unit, filter(None, _UNITS))}")
+        raise InputError(
+            f"{table.source}: arrivals are in '{unit}'; {did_you_mean(unit, filter(None, _UNITS))}"
+        )
     elif not unit and _SERIALS[0] < np.nanmin(read.values) and np.nanmax(read.values) < _SERIALS[1]:
         raise InputError(
             f"{table.source}: the arrivals could be seconds or a spreadsheet's dates; "
@@ -104,7 +107,8 @@ def _seconds(table: Table, texts: pd.Series) -> NDArray[np.float64]:
 
     if not np.isnan(iso := read("ISO8601")).all():
         return iso
-    days, months = read("mixed", dayfirst=True), read("mixed")
+    days = read("mixed", dayfirst=True)
+    months = read("mixed")
     differs = ~np.isclose(days, months, rtol=0, equal_nan=True)
     # A first number over 12 can only be a day, and a second one only under a month that comes first.
     lead = texts.str.extract(r"^(\d\d?)[-./](\d\d?)\b").astype(float).max().to_numpy() > 12
@@ -116,6 +120,7 @@ def _seconds(table: Table, texts: pd.Series) -> NDArray[np.float64]:
 def _refuse(table: Table, column: pd.Series, bad: NDArray[np.bool_], expected: str) -> None:
     if bad.any():
         place = int(bad.argmax())
-        row, cell = column.index[place], column.iloc[place]
+        row = column.index[place]
+        cell = column.iloc[place]
         shown = "" if pd.isna(cell) else str(cell)[:40]
         raise InputError(f"{table.source}, row {row}: {column.name} '{shown}' is not {expected}")

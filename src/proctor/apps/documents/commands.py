@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from proctor.core.errors import InputError
-from proctor.runs.atomic import check_new, unused, write_atomically
+from proctor.runs.atomic import check_new, unused_path, write_atomically
 from proctor.runs.ui.cli_options import AsJson, pairs
 from proctor.runs.ui.terminal import each_input, note, progress, say, say_json
 
@@ -66,7 +66,7 @@ def convert(
             _warn(result)
             if not any(page.text or not page.unread for page in result.pages) and converter.lack:
                 raise InputError(f"{file}: nothing could be read, because {converter.lack}")
-            write_atomically(output := unused(out, result.path.stem, ".txt"), result.text)
+            write_atomically(output := unused_path(out, result.path.stem, ".txt"), result.text)
         except (InputError, OSError) as error:
             if as_json:
                 say_json({"file": file, "status": "failed", "error": str(error), "output": None})

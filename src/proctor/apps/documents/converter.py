@@ -69,7 +69,8 @@ class Converter:
         on_page: Callable[[int, int], object] | None = None,
     ) -> Conversion:
         """`pages` is a range such as "1-4,7". `on_page` is told how many are done, and of how many."""
-        path, spans = Path(path), parse_spans(pages)
+        path = Path(path)
+        spans = parse_spans(pages)
         if not path.is_file():
             raise InputError(f"{path}: {'is not a file; name the PDFs' if path.exists() else 'no such file'}")
         path.open("rb").close()
@@ -111,7 +112,8 @@ class Converter:
         self.close()
 
     def _page(self, page: Page) -> ConvertedPage:
-        strategies, texts = self._crew.strategies, {}
+        strategies = self._crew.strategies
+        texts = {}
         progress = Progress(self._crew.inspect(page)[0], self._constraint, list(strategies))
         while (action := self._policy(progress)).startswith("try"):
             seat = action.removeprefix("try ")
@@ -137,7 +139,8 @@ class Converter:
 
     def _unread(self, progress: Progress, seat: str) -> str | None:
         """A page that only OCR could have read must not pass for converted without it."""
-        kept, names = progress.attempts[seat], self._crew.strategies
+        kept = progress.attempts[seat]
+        names = self._crew.strategies
         failures = [f"{names[each].name} {own.error}" for each, own in progress.attempts.items() if own.error]
         if kept.error:
             return "; ".join(failures)

@@ -26,7 +26,8 @@ from proctor.core.task import Split
 
 Observation = NDArray[np.float32]
 _QUALITIES = (0.8, 0.9, 0.95, 0.95, 0.98, 0.99)
-_HURRIED, _JITTER = 0.3, 0.1
+_HURRIED = 0.3
+_JITTER = 0.1
 
 
 class PageEnv(gym.Env[Observation, int]):
@@ -45,7 +46,8 @@ class PageEnv(gym.Env[Observation, int]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        rng, options = self.np_random, options or {}
+        rng = self.np_random
+        options = options or {}
         if seed is not None:
             self._split = split_of_seed(seed)
         pages = self._pages[self._split]
@@ -61,9 +63,11 @@ class PageEnv(gym.Env[Observation, int]):
         return self._observation(), {"action_mask": self.progress.mask()}
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        progress, (verb, seat) = self.progress, ACTIONS[action].split()
+        progress = self.progress
+        verb, seat = ACTIONS[action].split()
         if verb == "try":
-            attempt, seconds = self._page.attempts[seat], progress.time_for(seat)
+            attempt = self._page.attempts[seat]
+            seconds = progress.time_for(seat)
             if attempt.seconds >= seconds:
                 attempt = replace(attempt, look=Look(), seconds=seconds, error="ran out of time")
             reward = progress.add(seat, attempt)

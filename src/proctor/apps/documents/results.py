@@ -59,5 +59,6 @@ class Conversion:
 
     def __str__(self) -> str:
         kept = Counter(page.strategy for page in self.pages).most_common()
-        count, shares = len(self.pages), ", ".join(f"{number} by {name}" for name, number in kept)
+        count = len(self.pages)
+        shares = ", ".join(f"{number} by {name}" for name, number in kept)
         return f"{self.path}: {count} page{'s' * (count != 1)} in {self.seconds:.2f} s ({shares})"

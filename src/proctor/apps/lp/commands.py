@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from proctor.runs.atomic import unused, write_atomically
+from proctor.runs.atomic import unused_path, write_atomically
 from proctor.runs.ui.cli_options import AsJson, cores
 from proctor.runs.ui.terminal import each_input, note, say, say_json
 
@@ -129,7 +129,7 @@ def bench(
         say("\n".join(results.table(exam)))
     if out:
         for measure, name in (("optimal", "recovery"), ("success", "true-recovery")):
-            write_atomically(path := unused(out, name, ".png"), results.curves(exam, measure))
+            write_atomically(path := unused_path(out, name, ".png"), results.curves(exam, measure))
             note(f"Curves: {path}")
 
 

@@ -17,7 +17,7 @@ from proctor.apps.lp.policies.suspect_ranker import SuspectHead
 from proctor.apps.lp.problems.levels import GRADES, LEVELS, draw_problem
 from proctor.apps.lp.problems.user_models import ModelLibrary
 from proctor.apps.lp.text_view import VIEW
-from proctor.core.task import Rule, Split, Stage, Task
+from proctor.core.task import ScriptedPolicy, Split, Stage, Task
 from proctor.core.text import TextView
 
 
@@ -29,7 +29,8 @@ class RepairTask(Task[Problem]):
 
     levels = (*GRADES, *LEVELS)
     success_name = "true recovery"
-    weights, costs = WEIGHTS, ("steps", "conflict_named")
+    weights = WEIGHTS
+    costs = ("steps", "conflict_named")
     problems_are_immutable = True
     step_timeout = None
 
@@ -37,7 +38,9 @@ class RepairTask(Task[Problem]):
         self, models: Path | None = None, reward: Preset = "default", sudden_death: bool = False
     ) -> None:
         self.library = None if models is None else ModelLibrary(models)
-        self.preset, self.sudden_death, self.suspects = reward, sudden_death, SuspectHead()
+        self.preset = reward
+        self.sudden_death = sudden_death
+        self.suspects = SuspectHead()
 
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
         problem = draw_problem(level, rng, partial(self.library.draw, split, rng) if self.library else None)
@@ -49,14 +52,14 @@ class RepairTask(Task[Problem]):
     def env(self, problem: Problem) -> RepairEnv:
         return RepairEnv(problem, self.preset)
 
-    def expert(self) -> Rule:
+    def expert(self) -> ScriptedPolicy:
         return partial(follow, baselines.heuristic)
 
-    def baselines(self) -> Mapping[str, Rule]:
+    def baselines(self) -> Mapping[str, ScriptedPolicy]:
         own = {"supervised": partial(baselines.greedy, self.suspects.steps)} if self.suspects.fitted else {}
         return {name: partial(follow, strategy) for name, strategy in (own | baselines.STRATEGIES).items()}
 
-    def tricks(self) -> Mapping[str, Rule]:
+    def tricks(self) -> Mapping[str, ScriptedPolicy]:
         return {
             "echoing the conflict and dropping random rows": partial(follow, baselines.echo_and_drop),
             "echoing the conflict and dropping its worst rows": partial(

@@ -12,17 +12,21 @@ _INSTRUCTIONS = """\
 A linear model is infeasible because some rows or bounds are wrong. Correct them. Reply with one move:
 slack (list the edits that help), one of the listed edits, conflict (after an edit), name NAME (blame a row or
 column), echo (blame the whole conflict), drop NAME, reset or submit."""
-_LINES, _EDITS = 8, 12
+_LINES = 8
+_EDITS = 12
 
 
 def describe(env: RepairEnv, observation: Any) -> str:
     """Of many edits, those that the heuristic likes best are listed, in the order of the model's lines."""
-    state, version = env.state, env.bench.version(env.state.steps)
-    model, lines = version.model, [f"The model is {version.solution.status}. Edits made: {state.taken}."]
+    state = env.state
+    version = env.bench.version(env.state.steps)
+    model = version.model
+    lines = [f"The model is {version.solution.status}. Edits made: {state.taken}."]
     scores = promises(env.bench, state)
     edits = sorted(sorted(scores, key=scores.__getitem__)[-_EDITS:], key=lambda move: (move.line, move.step))
     if state.known != "nothing":
-        conflict, edited = version.conflict.lines, {move.line for move in edits}
+        conflict = version.conflict.lines
+        edited = {move.line for move in edits}
         shown = sorted(conflict, key=lambda line: line not in edited)[:_LINES]
         lines += ["Conflict:", *(algebra(model, line, brief=True) for line in sorted(shown))]
         lines += [f"and {len(conflict) - _LINES} more"] if len(conflict) > _LINES else []

@@ -72,7 +72,8 @@ class Tape:
         ]
         if (shape := (route.pattern, len(steps), len(starts))) not in self._overheads:
             self._overheads[shape] = to_completion(overhead(route, request.needs, len(starts)))
-        success, seconds = bool(accepted), seconds + self._overheads[shape]
+        success = bool(accepted)
+        seconds = seconds + self._overheads[shape]
         return Outcome(success, None, route, seconds, self.registry.reward(success, seconds, calls), calls)
 
     def _chain(
@@ -83,14 +84,18 @@ class Tape:
         down: Collection[str],
         lane: int,
     ) -> _Chain:
-        value, seconds, computing, calls = start, 0.0, 0.0, []
+        value = start
+        seconds = 0.0
+        computing = 0.0
+        calls = []
         for needs, modules in zip(steps, tries, strict=True):
             for attempt, name in enumerate(modules):
                 take = (
                     _Take(None, 0.0, 0.0) if name in down else self._take(name, needs, value, lane + attempt)
                 )
                 calls.append((name, take.value is None, seconds, seconds + take.seconds))
-                seconds, computing = seconds + take.seconds, computing + take.computing
+                seconds = seconds + take.seconds
+                computing = computing + take.computing
                 if take.value is not None:
                     value = take.value
                     break
@@ -100,12 +105,16 @@ class Tape:
 
     def _take(self, name: str, needs: tuple[str, ...], value: _Value, number: int) -> _Take:
         async def record() -> _Take:
-            began, computed = time.perf_counter(), time.process_time()
+            began = time.perf_counter()
+            computed = time.process_time()
             try:
-                result, failed = await call(self.registry.modules[name], value.content, needs), False
+                result = await call(self.registry.modules[name], value.content, needs)
+                failed = False
             except Exception:
-                result, failed = None, True
-            seconds, computing = time.perf_counter() - began, time.process_time() - computed
+                result = None
+                failed = True
+            seconds = time.perf_counter() - began
+            computing = time.process_time() - computed
             return _Take(None if failed else _named(result), seconds, min(seconds, computing))
 
         if (key := (name, needs, value.name, number % 2)) not in self._takes:
@@ -117,7 +126,8 @@ class Tape:
         if len(values) < len(chains):
             return False
         if (key := (id(request), *(value.name for value in values))) not in self._verdicts:
-            contents, merge = [value.content for value in values], self.registry.merge
+            contents = [value.content for value in values]
+            merge = self.registry.merge
             try:
                 result = merge(contents) if merge and len(contents) > 1 else contents[0]
             except Exception:

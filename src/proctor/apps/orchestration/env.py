@@ -13,13 +13,15 @@ from proctor.apps.orchestration.call_cache import Tape, to_completion
 from proctor.apps.orchestration.execution import run_route
 from proctor.apps.orchestration.modules import Request, identity_of
 from proctor.apps.orchestration.routes import LOUDEST, PATTERNS, Action, Draft, action_space
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import import_named
 from proctor.core.splits import split_of
 from proctor.core.task import Split
 
 Observation = NDArray[np.float32]
-_OUTAGES, _FALSE_ALARMS, _FEWEST_REQUESTS = 0.1, 0.2, 10
+_OUTAGES = 0.1
+_FALSE_ALARMS = 0.2
+_FEWEST_REQUESTS = 10
 
 
 class Rehearsal(gym.Env[Observation, Action]):
@@ -32,8 +34,10 @@ class Rehearsal(gym.Env[Observation, Action]):
         self, tape: Tape, requests: Mapping[Split, Sequence[Request]], patterns: Sequence[str] = PATTERNS
     ) -> None:
         if unknown := [each for each in patterns if each not in PATTERNS]:
-            raise InputError(f"there is no pattern '{unknown[0]}'; {nearest(unknown[0], PATTERNS)}")
-        self.tape, self.requests, self.patterns = tape, requests, patterns
+            raise InputError(f"there is no pattern '{unknown[0]}'; {did_you_mean(unknown[0], PATTERNS)}")
+        self.tape = tape
+        self.requests = requests
+        self.patterns = patterns
         width = len(Draft(tape.registry, requests["train"][0], {}).observation())
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,))
         self.action_space = action_space(tape.registry)
@@ -42,7 +46,9 @@ class Rehearsal(gym.Env[Observation, Action]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         self._split = self._split if seed is None else split_of_seed(seed)
-        rng, requests, names = self.np_random, self.requests[self._split], list(self.tape.registry.modules)
+        rng = self.np_random
+        requests = self.requests[self._split]
+        names = list(self.tape.registry.modules)
         down = rng.random(len(names)) < _OUTAGES
         errors = np.where(
             down, rng.integers(7, size=len(names)), rng.geometric(1 - _FALSE_ALARMS, len(names)) - 1
@@ -76,10 +82,8 @@ class Rehearsal(gym.Env[Observation, Action]):
 
 def rehearsal(orchestrator: str, requests: str, patterns: Sequence[str] = PATTERNS) -> Rehearsal:
     """For a recipe: the `module:name` of an `Orchestrator`, and of a list of requests."""
-    tape, listed = (
-        getattr(import_named(orchestrator, "orchestrator"), "_tape", None),
-        import_named(requests, "requests"),
-    )
+    tape = getattr(import_named(orchestrator, "orchestrator"), "_tape", None)
+    listed = import_named(requests, "requests")
     if not isinstance(tape, Tape):
         raise InputError(f"{orchestrator} is not an Orchestrator")
     if not isinstance(listed, Sequence) or len(listed) < _FEWEST_REQUESTS:

@@ -66,7 +66,8 @@ async def overhead(route: Route, needs: Sequence[str], parts: int) -> float:
     async def idle(**arguments: Any) -> None:
         pass
 
-    plan, seconds = plan_of(route, tuple(needs), parts)[0], []
+    plan = plan_of(route, tuple(needs), parts)[0]
+    seconds = []
     for _ in range(3):
         began = time.perf_counter()
         await run_plan(plan, dict.fromkeys([*route.modules, *route.spares, _MERGE], idle))
@@ -87,7 +88,8 @@ async def run_route(
     registry: Registry, request: Request, route: Route, down: Collection[str] = ()
 ) -> Outcome:
     """It ends at the first result that passes the check. Modules that are `down` only raise."""
-    began, calls = time.perf_counter(), list[list[Any]]()
+    began = time.perf_counter()
+    calls = list[list[Any]]()
     parts = registry.parts(request) if route.pattern == HIERARCHICAL else ()
     plan, ends = plan_of(route, tuple(request.needs), len(parts))
     answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
@@ -133,7 +135,9 @@ async def run_route(
         await asyncio.wait([running])
     if not running.cancelled():
         running.result()
-    success, seconds = answer.done(), time.perf_counter() - began
+    success = answer.done()
+    seconds = time.perf_counter() - began
     made = [(name, failed) for name, failed in calls]
-    reward, result = registry.reward(success, seconds, made), answer.result() if success else None
+    reward = registry.reward(success, seconds, made)
+    result = answer.result() if success else None
     return Outcome(success, result, route, seconds, reward, made, None if success else causes[-1])

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 
-MAX_MODULES, MAX_NEEDS, MAX_PARTS = 256, 16, 32
+MAX_MODULES = 256
+MAX_NEEDS = 16
+MAX_PARTS = 32
 _DEEPEST = 12
 
 
@@ -107,7 +109,7 @@ class Registry:
         if not isinstance(request, Request):
             raise InputError(f"{request!r:.60} is not a Request(payload, needs)")
         if lacking := [need for need in request.needs if not self.able([need])]:
-            raise InputError(f"no module can '{lacking[0]}'; {nearest(lacking[0], self.capabilities)}")
+            raise InputError(f"no module can '{lacking[0]}'; {did_you_mean(lacking[0], self.capabilities)}")
 
     def parts(self, request: Request) -> Sequence[Any]:
         """Empty for a request that cannot be divided."""

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 Call = TypeVar("Call", bound=Callable[..., Any])
 _RECIPE = Path(__file__).parent / "recipes" / "orchestration.yaml"
-_FADING, _LONG = 0.99, 200_000
+_FADING = 0.99
+_LONG = 200_000
 
 
 class Orchestrator:
@@ -48,7 +49,8 @@ class Orchestrator:
         if not (patience > 0 and error_cost >= 0):
             raise InputError("patience must be above zero, and error_cost at least zero")
         self._registry = Registry(check, features, split, merge, patience, error_cost)
-        self._tape, self._lock = Tape(self._registry), threading.RLock()
+        self._tape = Tape(self._registry)
+        self._lock = threading.RLock()
         self._alarms: dict[str, float] = {}
         self.agent: Agent[Any] | None = None
         self.decider: Any = None
@@ -63,7 +65,8 @@ class Orchestrator:
         cost: float = 0.01,
     ) -> Call:
         """`call(value)` may be async. With several capabilities it is `call(value, needs)`."""
-        name, modules = name or getattr(call, "__name__", type(call).__name__), self._registry.modules
+        name = name or getattr(call, "__name__", type(call).__name__)
+        modules = self._registry.modules
         if self.agent is not None:
             raise InputError(f"cannot register '{name}' after learning; register every module first")
         if name in modules:
@@ -140,7 +143,8 @@ class Orchestrator:
         return outcome
 
     async def run_async(self, request: Request, *, key: Any = None) -> Outcome:
-        route, decision = self.route(request), None
+        route = self.route(request)
+        decision = None
         if self.decider is not None:
             context = {
                 "needs": request.needs,

@@ -18,7 +18,8 @@ PATTERNS = DIRECT, SEQUENTIAL, PARALLEL, HIERARCHICAL, ADAPTIVE = (
     "hierarchical",
     "adaptive",
 )
-LOUDEST, _TRIPPED = 4.0, 2.0
+LOUDEST = 4.0
+_TRIPPED = 2.0
 Action = dict[str, int]
 
 
@@ -32,7 +33,8 @@ class Route:
 
 
 def action_space(registry: Registry) -> spaces.Space[Any]:
-    modules, patterns = spaces.Discrete(len(registry.modules)), spaces.Discrete(len(PATTERNS))
+    modules = spaces.Discrete(len(registry.modules))
+    patterns = spaces.Discrete(len(PATTERNS))
     return spaces.Dict({registry.roster: modules, "option": patterns})
 
 
@@ -42,11 +44,14 @@ class Draft:
     def __init__(
         self, registry: Registry, request: Request, alarms: Alarms, patterns: Sequence[str] = PATTERNS
     ) -> None:
-        self.registry, self.request, self.alarms = registry, request, alarms
+        self.registry = registry
+        self.request = request
+        self.alarms = alarms
         self.pattern: str | None = None
         self._picks: list[str] = []
         # By name, so that a saved agent does not depend on the order of registration.
-        self._names, self._capabilities = sorted(registry.modules), sorted(registry.capabilities)
+        self._names = sorted(registry.modules)
+        self._capabilities = sorted(registry.capabilities)
         possible = {DIRECT: registry.able(request.needs), HIERARCHICAL: registry.parts(request)}
         self._patterns = [each for each in patterns if possible.get(each, True)] or [SEQUENTIAL]
         self._given = [
@@ -73,7 +78,8 @@ class Draft:
             self._picks.append(self._names[action[self.registry.roster]])
 
     def observation(self) -> NDArray[np.float32]:
-        asked, first = self._asked(), self._first()
+        asked = self._asked()
+        first = self._first()
         state = [
             *(each == self.pattern for each in PATTERNS),
             *(each in asked for each in self._capabilities),
@@ -91,10 +97,8 @@ class Draft:
         """This pattern where possible, and modules as they were registered, behind a circuit breaker."""
         usable = pattern if pattern in self._patterns else SEQUENTIAL
         chosen = self.pattern or (usable if usable in self._patterns else self._patterns[0])
-        able, first = (
-            self.registry.able(asked) if (asked := self._asked()) else self._names[:1],
-            self._first(),
-        )
+        able = self.registry.able(asked) if (asked := self._asked()) else self._names[:1]
+        first = self._first()
         name = min(able, key=lambda name: (self.alarms.get(name, 0.0) >= _TRIPPED, name == first))
         return {self.registry.roster: self._names.index(name), "option": PATTERNS.index(chosen)}
 

@@ -20,9 +20,13 @@ from proctor.apps.orchestration.modules import Request
 from proctor.apps.orchestration.orchestrator import Orchestrator
 
 Orders = list[dict[str, Any]]
-_ITEMS, _POPULAR, _PARTS, _SERVICE_LIMIT = 500, 50, 4, 12
+_ITEMS = 500
+_POPULAR = 50
+_PARTS = 4
+_SERVICE_LIMIT = 12
 _CACHE = {item: 100 + 7 * item for item in range(_POPULAR)}
-_CATALOGUE, _ONE_AT_A_TIME = sqlite3.connect(":memory:", check_same_thread=False), threading.Lock()
+_CATALOGUE = sqlite3.connect(":memory:", check_same_thread=False)
+_ONE_AT_A_TIME = threading.Lock()
 _CATALOGUE.execute("create table prices (item integer primary key, cents integer)")
 _CATALOGUE.executemany("insert into prices values (?, ?)", [(item, 100 + 7 * item) for item in range(_ITEMS)])
 _JITTER = random.Random()
@@ -128,7 +132,8 @@ def _as_yaml(order: Any) -> str:
 
 def draw_requests(count: int, seed: int) -> list[Request]:
     """Batches of 1 to 60 orders, in JSON, Python or YAML. One in ten mixes its dialects."""
-    rng, requests = random.Random(seed), []
+    rng = random.Random(seed)
+    requests = []
     dialects: list[Callable[[Any], str]] = [json.dumps, json.dumps, repr, _as_yaml]
     for _ in range(count):
         items = _POPULAR if rng.random() < 0.3 else _ITEMS
@@ -136,11 +141,13 @@ def draw_requests(count: int, seed: int) -> list[Request]:
             {"item": rng.randrange(items), "count": rng.randint(1, 99), "gift": rng.random() < 0.2}
             for _ in range(round(60 ** rng.random()))
         ]
-        usual, mixed = rng.choice(dialects), rng.random() < 0.1
+        usual = rng.choice(dialects)
+        mixed = rng.random() < 0.1
         lines = [(rng.choice(dialects) if mixed else usual)(order) for order in orders]
         needs = rng.choices([("parse", "price"), ("price",), ("parse",)], [7, 2, 1])[0]
         requests.append(Request(lines if "parse" in needs else orders, needs))
     return requests
 
 
-orchestrator, requests = build(), draw_requests(1000, seed=0)
+orchestrator = build()
+requests = draw_requests(1000, seed=0)

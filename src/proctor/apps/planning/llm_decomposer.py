@@ -16,8 +16,11 @@ from proctor.graphs.plan import Plan
 from proctor.runs.io.yaml_json import parse_json
 
 Answer = TypeVar("Answer")
-ATTEMPTS, DEEPEST, WIDEST = 3, 3, 9
-_AT_ONCE, _MAX_TOKENS = 4, 700
+ATTEMPTS = 3
+DEEPEST = 3
+WIDEST = 9
+_AT_ONCE = 4
+_MAX_TOKENS = 700
 _SPLIT = f"""Split the task into at most {WIDEST} subtasks. Reply with JSON alone, in this form:
 {{"subtasks": [{{"id": 1, "title": "...", "depends_on": [], "tool": null, "split": false}}]}}
 depends_on lists the ids whose results a subtask needs. tool is a tool that does all of it, if there is one.
@@ -49,7 +52,10 @@ class Drafter:
     def __init__(
         self, client: Any, model: str | None, offer: Callable[[str], Sequence[Tool]], facts: str
     ) -> None:
-        self.client, self.model, self.offer, self.facts = client, model, offer, facts
+        self.client = client
+        self.model = model
+        self.offer = offer
+        self.facts = facts
         self.turns = asyncio.Semaphore(_AT_ONCE)
 
     async def draft(self, request: str) -> list[dict[str, Any]]:

@@ -34,7 +34,9 @@ from proctor.graphs.scheduling import schedule
 
 _OFF = ("false", "0", "no", "off")
 _STATES_A_VALUE = re.compile(r"[\d@#\"\u201c\u2018]|(?<!\w)'")
-_OFFERED, _POOR_FIT, _RECENT = 12, 0.12, 100
+_OFFERED = 12
+_POOR_FIT = 0.12
+_RECENT = 100
 
 
 class HTDAGPlanner:
@@ -54,7 +56,9 @@ class HTDAGPlanner:
         llm_model: str | None = None,
         feedback: str | Path | None = None,
     ) -> None:
-        self._tools, self._client, self._llm_model = catalogue(tools), llm_client, llm_model
+        self._tools = catalogue(tools)
+        self._client = llm_client
+        self._llm_model = llm_model
         enabled = os.environ.get("HTDAG_RL_MODEL_ENABLED", "").strip().lower() not in _OFF
         self._player: Player | None = None
         try:
@@ -129,7 +133,8 @@ class HTDAGPlanner:
             if confidences:
                 return board.titled(state), confidences, "policy"
             warnings.warn("the policy made no plan of this, so the heuristic does", stacklevel=4)
-        outline, shares = heuristic(reading), softened(reading.fit).max(axis=0)
+        outline = heuristic(reading)
+        shares = softened(reading.fit).max(axis=0)
         return outline, [float(shares[self._toolbox.places[name]]) for name in outline.tools], "heuristic"
 
     def _planned(self, request: str, context: Any) -> Plan:

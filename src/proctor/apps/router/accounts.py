@@ -15,10 +15,13 @@ from proctor.live.log.store import Store
 from proctor.live.values.records import Decision
 
 NAME = "router"
-_DAY, _UNKNOWN_QUALITY = 86_400, 0.5
+_DAY = 86_400
+_UNKNOWN_QUALITY = 0.5
 _PROOF = 5.0
 """A provider is proven once its recent ratings add up to this."""
-_UNPROVEN_SHARE, _FIRST_ALLOWANCE, _LARGEST_ALLOWANCE = 0.1, 2.0, 5.0
+_UNPROVEN_SHARE = 0.1
+_FIRST_ALLOWANCE = 2.0
+_LARGEST_ALLOWANCE = 5.0
 _REREAD_SECONDS = 30.0
 _RATINGS = """SELECT route, COUNT(*), SUM(quality) FROM (
     SELECT route, quality FROM {0}_answers WHERE waiting = 0 ORDER BY time DESC LIMIT 5000

@@ -3,7 +3,8 @@
 import time
 
 _THRESHOLD = 3.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
+_FIRST_PAUSE = 1.0
+_LONGEST_PAUSE = 60.0
 
 
 class Breaker:

@@ -10,7 +10,8 @@ from typing import Any
 
 from proctor.live.values.features import hashed
 
-_CHARACTERS_A_TOKEN, _SAMPLED = 4, 4000
+_CHARACTERS_A_TOKEN = 4
+_SAMPLED = 4000
 
 
 def question(request: Mapping[str, Any]) -> str:
@@ -20,7 +21,8 @@ def question(request: Mapping[str, Any]) -> str:
 
 def context_of(request: Mapping[str, Any], *, with_text: bool = False) -> dict[str, Any]:
     text = question(request)
-    sample, whole = text[-_SAMPLED:] or " ", sum(len(_text(each)) for each in request["messages"])
+    sample = text[-_SAMPLED:] or " "
+    whole = sum(len(_text(each)) for each in request["messages"])
     return {
         "prompt": text[-2 * _SAMPLED :] if with_text else hashed(text),
         "length": round(math.log1p(whole) / 2 - 3, 3),
@@ -38,7 +40,8 @@ def with_passages(request: Mapping[str, Any], passages: Sequence[tuple[str, str]
     at = max((at for at, each in enumerate(messages) if each.get("role") == "user"), default=None)
     if at is not None and passages:
         quoted = "".join(f"[{source}] {text}\n\n" for source, text in passages)
-        opening, content = f"Passages that may help:\n\n{quoted}Request:\n", messages[at].get("content")
+        opening = f"Passages that may help:\n\n{quoted}Request:\n"
+        content = messages[at].get("content")
         joined = (
             [{"type": "text", "text": opening}, *content]
             if isinstance(content, list)
@@ -58,7 +61,9 @@ class Reply:
 def reply_in(content: bytes, sent: int, *, streamed: bool) -> Reply:
     """Where the provider counts no tokens, they are taken as a quarter of the characters."""
     records = re.findall(rb"^data: ?(\{.*)", content, re.MULTILINE) if streamed else [content]
-    text, calls, usage = [], 0, dict[str, float]()
+    text = []
+    calls = 0
+    usage = dict[str, float]()
     for record in records:
         with suppress(ValueError, TypeError, AttributeError, LookupError):
             found = json.loads(record)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.secrets import expand_variables, is_key_value_address
 from proctor.core.settings import Settings
 from proctor.live.values.records import Stage
@@ -94,7 +94,7 @@ class Config(_Keyed):
             raise ValueError("gives two providers one name")
         if self.default not in (None, *names):
             raise ValueError(
-                f"has no provider '{self.default}' for its default; {nearest(str(self.default), names)}"
+                f"has no provider '{self.default}' for its default; {did_you_mean(str(self.default), names)}"
             )
         return self
 

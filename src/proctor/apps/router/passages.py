@@ -9,8 +9,10 @@ from pathlib import Path
 from proctor.core.errors import InputError
 from proctor.runs.io.text import read_text
 
-SUFFIXES, MAX_BYTES = (".txt", ".md", ".rst"), 500 * 2**20
-_LENGTH, _TERMS = 1000, 24
+SUFFIXES = (".txt", ".md", ".rst")
+MAX_BYTES = 500 * 2**20
+_LENGTH = 1000
+_TERMS = 24
 
 
 class Passages:

@@ -21,13 +21,15 @@ from proctor.apps.router.accounts import Accounts
 from proctor.apps.router.breaker import Breaker
 from proctor.apps.router.config import AUTO, Config, Provider, is_loopback
 from proctor.apps.router.passages import Passages
-from proctor.core.errors import nearest
+from proctor.core.errors import did_you_mean
 from proctor.core.imports import import_named
 from proctor.live.values.records import Decision
 
 Result = TypeVar("Result")
 LOG = logging.getLogger("proctor.router")
-_LONGEST_REST, _LONGEST_WAIT, _KEPT_BYTES = 3600.0, 5.0, 16 * 2**20
+_LONGEST_REST = 3600.0
+_LONGEST_WAIT = 5.0
+_KEPT_BYTES = 16 * 2**20
 _ROUNDING = 1e-6
 
 
@@ -62,10 +64,12 @@ class Relay:
     answer."""
 
     def __init__(self, config: Config) -> None:
-        self.config, self.keys = config, {provider.name: provider.key() for provider in config.providers}
+        self.config = config
+        self.keys = {provider.name: provider.key() for provider in config.providers}
         self.passages = config.documents and Passages(config.documents)
         self.checker: Any = config.checker and import_named(config.checker, "the checker")
-        self.accounts, self.clerk = Accounts(config), ThreadPoolExecutor(1)
+        self.accounts = Accounts(config)
+        self.clerk = ThreadPoolExecutor(1)
         self.client = _client(config)
         self.resting = dict.fromkeys(self.keys, 0.0)
         """Until when each provider has asked to be left alone."""
@@ -89,11 +93,12 @@ class Relay:
         if not left:
             known = {AUTO, *self.keys, *(provider.model for provider in self.config.providers)}
             model = f"{request['model']!s:.80}"
-            return refusal(404, f"there is no model '{model}'; {nearest(model, known)}")
+            return refusal(404, f"there is no model '{model}'; {did_you_mean(model, known)}")
         context = chat.context_of(request, with_text=self.config.log_prompts)
         causes: list[str] = []
         refusals: list[Response] = []
-        deadline, key = time.monotonic() + _LONGEST_WAIT, request.get("user")
+        deadline = time.monotonic() + _LONGEST_WAIT
+        key = request.get("user")
         while left and (soonest := min(map(self.resting.__getitem__, left))) <= max(
             deadline, time.monotonic()
         ):
@@ -122,7 +127,8 @@ class Relay:
         return refusal(502, message)
 
     def _prepared(self, request: dict[str, Any], context: Any, key: Any, ready: list[str]) -> _Call:
-        decision, start = self.accounts.choose(context, key, ready), time.monotonic()
+        decision = self.accounts.choose(context, key, ready)
+        start = time.monotonic()
         route = self.accounts.routes[decision.action]
         found = (
             self.passages.find(chat.question(request), route.passages)
@@ -134,7 +140,8 @@ class Relay:
 
     async def _send(self, call: _Call) -> Response | _Failure:
         """Give the response for the client, or what went wrong."""
-        provider, key = call.provider, self.keys[call.provider.name]
+        provider = call.provider
+        key = self.keys[call.provider.name]
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         outgoing = self.client.build_request(
             "POST",
@@ -145,7 +152,8 @@ class Relay:
         )
         try:
             upstream = await self.client.send(outgoing, stream=True)
-            status, kind = upstream.status_code, upstream.headers.get("Content-Type", "application/json")
+            status = upstream.status_code
+            kind = upstream.headers.get("Content-Type", "application/json")
             marks = {"X-Proctor-Decision": call.decision.id, "X-Proctor-Route": call.decision.action}
             if status == 200 and kind.lower().startswith("text/event-stream"):
                 return await self._begin_stream(call, upstream, marks, kind)
@@ -224,7 +232,8 @@ class Relay:
             self.breakers[call.provider.name].failed()
 
     def _answered(self, call: _Call, content: bytes, *, streamed: bool, whole: bool = True) -> None:
-        reply, provider = chat.reply_in(content, len(call.content), streamed=streamed), call.provider
+        reply = chat.reply_in(content, len(call.content), streamed=streamed)
+        provider = call.provider
         dollars = (
             reply.input_tokens * provider.input_price + reply.output_tokens * provider.output_price
         ) / 1e6

@@ -26,7 +26,8 @@ class _Feedback(BaseModel, allow_inf_nan=False):
 
 
 def application(config: Config) -> FastAPI:
-    key, relay = config.key(), Relay(config)
+    key = config.key()
+    relay = Relay(config)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -89,7 +90,8 @@ def application(config: Config) -> FastAPI:
 
 
 async def _body(request: Request, most: int) -> dict[str, Any]:
-    content, declared = bytearray(), int(request.headers.get("content-length", 0))
+    content = bytearray()
+    declared = int(request.headers.get("content-length", 0))
     try:
         async for chunk in request.stream():
             content += chunk

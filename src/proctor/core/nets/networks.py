@@ -42,7 +42,8 @@ class DefaultNetwork(nn.Module):
         self.head = head(width, layout.outputs)
 
     def forward(self, batch: Batch) -> Tensor:
-        summaries, members = [], {}
+        summaries = []
+        members = {}
         for key, encoder in zip(self.names, self.encoders, strict=True):
             if f"{key}_mask" in batch and f"{key}_mask" not in self.names:
                 real = batch[f"{key}_mask"].unsqueeze(-1)

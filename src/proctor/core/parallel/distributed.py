@@ -39,7 +39,7 @@ WORLD = _World()
 
 
 @contextmanager
-def joined() -> Iterator[None]:
+def process_group() -> Iterator[None]:
     """Inside, this process is one of the ranks that torchrun or Ray Train started, if either did."""
     from torch import distributed
 
@@ -47,18 +47,19 @@ def joined() -> Iterator[None]:
     before = WORLD.size, WORLD.lockstep
     if started or (int(os.environ.get("WORLD_SIZE", 1)) > 1 and "MASTER_ADDR" in os.environ):
         _messages()
-        WORLD.rank, WORLD.size = distributed.get_rank(), distributed.get_world_size()
+        WORLD.rank = distributed.get_rank()
+        WORLD.size = distributed.get_world_size()
     try:
         yield
     finally:
         WORLD.size, WORLD.lockstep = before
 
 
-def share(items: Sequence[Item]) -> Sequence[Item]:
+def local_shard(items: Sequence[Item]) -> Sequence[Item]:
     return items[WORLD.rank :: WORLD.size] if WORLD.size > 1 else items
 
 
-def gathered(work: Callable[[], Item]) -> list[Item]:
+def all_gather(work: Callable[[], Item]) -> list[Item]:
     """Every rank's result, in order. If one raises, all do."""
     if WORLD.size == 1:
         return [work()]
@@ -78,26 +79,27 @@ def gathered(work: Callable[[], Item]) -> list[Item]:
     return [result for result, _ in outcomes]
 
 
-def mapped(work: Callable[[Sequence[Item]], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
+def map_over_ranks(work: Callable[[Sequence[Item]], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
     """A result for each item. Each rank gives `work` its share."""
-    shares = gathered(lambda: work(share(items)))
+    shares = all_gather(lambda: work(local_shard(items)))
     return [shares[at % len(shares)][at // len(shares)] for at in range(len(items))]
 
 
-def summed(work: Callable[[], Mapping[str, float]]) -> dict[str, float]:
+def all_reduce_sum(work: Callable[[], Mapping[str, float]]) -> dict[str, float]:
     totals: Any = Counter()
-    for values in gathered(work):
+    for values in all_gather(work):
         totals.update(values)
     return dict(totals)
 
 
-def once(action: Callable[Arguments, Item]) -> Callable[Arguments, Item]:
+def on_rank_zero(action: Callable[Arguments, Item]) -> Callable[Arguments, Item]:
     """For what writes. The first rank does it while the others wait, so all see the same files."""
 
     @wraps(action)
     def by_the_first(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Item:
         def alone() -> Any:
-            size, WORLD.size = WORLD.size, 1
+            size = WORLD.size
+            WORLD.size = 1
             try:
                 return None if WORLD.rank else action(*arguments, **keywords)
             finally:
@@ -105,21 +107,21 @@ def once(action: Callable[Arguments, Item]) -> Callable[Arguments, Item]:
 
         if WORLD.size == 1:
             return action(*arguments, **keywords)
-        gathered(lambda: None)
-        result: Item = gathered(alone)[0]
+        all_gather(lambda: None)
+        result: Item = all_gather(alone)[0]
         return result
 
     return by_the_first
 
 
 @contextmanager
-def held_once(holding: AbstractContextManager[None]) -> Iterator[None]:
+def entered_on_rank_zero(holding: AbstractContextManager[None]) -> Iterator[None]:
     with ExitStack() as stack:
-        once(stack.enter_context)(holding)
+        on_rank_zero(stack.enter_context)(holding)
         yield
 
 
-def highest(code: int) -> int:
+def all_reduce_max(code: int) -> int:
     import torch
     from torch import distributed
 

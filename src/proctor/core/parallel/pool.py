@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 Pending = TypeVar("Pending")
 # It copies arrays once less than the default does.
 _PROTOCOL = 5
-AHEAD = 4
+PREFETCH = 4
 """Jobs handed out for each worker, so that none waits and results do not pile up."""
 
 
@@ -41,7 +41,7 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
-class Processes:
+class ProcessPool:
     """Spawned, because a fork after a threaded solve or torch call can hang."""
 
     def __init__(self, count: int) -> None:
@@ -55,7 +55,7 @@ class Processes:
         raised."""
         common = pickle.dumps((work, shared), _PROTOCOL)
         submitted = ((item, self._submit(common, item)) for item in items)
-        for item, future in ahead(submitted, AHEAD * self.count):
+        for item, future in prefetch(submitted, PREFETCH * self.count):
             try:
                 yield pickle.loads(future.result())
             except BrokenProcessPool:
@@ -79,9 +79,9 @@ class Processes:
                 raise WorkerDied(item) from None
 
     def close(self) -> None:
-        processes = list((self._pool._processes or {}).values())  # public only from Python 3.14
+        process_pool = list((self._pool._processes or {}).values())  # public only from Python 3.14
         self._pool.shutdown(wait=False, cancel_futures=True)
-        for process in processes:
+        for process in process_pool:
             process.kill()
 
 
@@ -91,14 +91,14 @@ def call(dumps: Callable[[Any, int], bytes], common: bytes, item: Any) -> bytes:
     return dumps(work(*shared, item), _PROTOCOL)
 
 
-def processes(count: int) -> Pool | None:
+def process_pool(count: int) -> Pool | None:
     """None for one, which is this process."""
     if count < 1:
         raise InputError(f"the number of workers must be at least 1, not {count}")
-    return Processes(count) if count > 1 else None
+    return ProcessPool(count) if count > 1 else None
 
 
-def ahead(submitted: Iterable[Pending], count: int) -> Iterator[Pending]:
+def prefetch(submitted: Iterable[Pending], count: int) -> Iterator[Pending]:
     """The same, with up to `count` more drawn than have been yielded."""
     pending: deque[Pending] = deque()
     for each in submitted:

@@ -9,14 +9,14 @@ def is_sharded(tensor: Any) -> bool:
     return hasattr(tensor, "full_tensor")
 
 
-def whole(value: Any) -> Any:
+def gather_full(value: Any) -> Any:
     """With each sharded tensor in it gathered on the CPU. Every rank must call it."""
     if isinstance(value, dict):
-        return {key: whole(each) for key, each in value.items()}
+        return {key: gather_full(each) for key, each in value.items()}
     return value.full_tensor().cpu() if is_sharded(value) else value
 
 
-def split_like(value: Any, parameter: Any) -> Any:
+def shard_like(value: Any, parameter: Any) -> Any:
     """This rank's part of a whole tensor, if it has the shape of a sharded parameter."""
     if not (is_sharded(parameter) and isinstance(value, Tensor) and value.shape == parameter.shape):
         return value

@@ -13,14 +13,14 @@ from proctor.core.policy import Policy
 from proctor.core.rollouts.deadline import Deadline
 from proctor.core.rollouts.guard import draw, fresh_copy, guarded
 from proctor.core.rollouts.step_info import metrics_in, rewards_in, success_in
-from proctor.core.splits import Ticket, generator
-from proctor.core.task import Rule, Task
+from proctor.core.splits import ProblemRef, generator
+from proctor.core.task import ScriptedPolicy, Task
 
 
-def play(
+def collect_rollouts(
     task: Task[Any],
-    player: Policy | Rule,
-    tickets: Sequence[Ticket],
+    player: Policy | ScriptedPolicy,
+    refs: Sequence[ProblemRef],
     problems: Sequence[Any] | None = None,
     *,
     size: int = 1,
@@ -30,11 +30,11 @@ def play(
 
     Pass `problems` where the tickets have been drawn already.
     """
-    problems = [draw(task, ticket) for ticket in tickets] if problems is None else problems
+    problems = [draw(task, ref) for ref in refs] if problems is None else problems
     with Deadline(task.step_timeout) as deadline:
         groups = [
-            [_Attempt(task, ticket, problem, member, deadline) for member in range(size)]
-            for ticket, problem in zip(tickets, problems, strict=True)
+            [_Attempt(task, ref, problem, member, deadline) for member in range(size)]
+            for ref, problem in zip(refs, problems, strict=True)
         ]
         live = [attempt for group in groups for attempt in group]
         while live:
@@ -42,8 +42,8 @@ def play(
                 attempt.take(turn)
             live = [attempt for attempt in live if not attempt.over]
     return [
-        Group(ticket.level, tuple(attempt.episode() for attempt in group))
-        for ticket, group in zip(tickets, groups, strict=True)
+        Group(ref.level, tuple(attempt.episode() for attempt in group))
+        for ref, group in zip(refs, groups, strict=True)
     ]
 
 
@@ -64,13 +64,13 @@ class _Attempt:
     """An episode under way."""
 
     def __init__(
-        self, task: Task[Any], ticket: Ticket, problem: Any, member: int, deadline: Deadline
+        self, task: Task[Any], ref: ProblemRef, problem: Any, member: int, deadline: Deadline
     ) -> None:
         self.task = task
-        self.ticket = ticket
+        self.ref = ref
         self.problem = problem
         self.deadline = deadline
-        self.rng = generator("actions", ticket.seed, member)
+        self.rng = generator("actions", ref.seed, member)
         self.turns: list[Turn] = []
         self.rewards: dict[str, float] = {}
         self.metrics: dict[str, float] = {}
@@ -78,7 +78,7 @@ class _Attempt:
         self.over = self.truncated = False
         guarded(deadline, lambda: self._where("the reset"), self._reset)
 
-    def ask(self, rule: Rule) -> Turn:
+    def ask(self, rule: ScriptedPolicy) -> Turn:
         arguments = self.env, snapshot(self.observation), self.rng
         action = guarded(self.deadline, lambda: self._where("a scripted policy"), rule, *arguments)
         return Turn(self.observation, snapshot(action))
@@ -94,8 +94,8 @@ class _Attempt:
         return Episode(tuple(self.turns), self.rewards, self.metrics, self.success, truncated)
 
     def _reset(self) -> None:
-        self.env = self.task.env(fresh_copy(self.task, self.ticket, self.problem))
-        observation, _ = self.env.reset(seed=self.ticket.seed % 2**32)
+        self.env = self.task.env(fresh_copy(self.task, self.ref, self.problem))
+        observation, _ = self.env.reset(seed=self.ref.seed % 2**32)
         self.observation = snapshot(observation)
 
     def _step(self, turn: Turn) -> None:
@@ -116,10 +116,10 @@ class _Attempt:
 
     def _where(self, what: str) -> str:
         problem = " ".join(repr(self.problem)[:200].split())
-        return f"{type(self.task).__name__}, on {self.ticket}, {problem}\n  {what}"
+        return f"{type(self.task).__name__}, on {self.ref}, {problem}\n  {what}"
 
 
-def _turns(player: Policy | Rule, live: Sequence[_Attempt], sample: bool) -> list[Turn]:
+def _turns(player: Policy | ScriptedPolicy, live: Sequence[_Attempt], sample: bool) -> list[Turn]:
     if isinstance(player, Policy):
         rngs = [attempt.rng for attempt in live] if sample else None
         return player.act([attempt.observation for attempt in live], rngs)

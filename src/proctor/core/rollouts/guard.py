@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from proctor.core.errors import InputError
 from proctor.core.rollouts.deadline import Deadline, Overdue
 from proctor.core.rollouts.step_info import BadStep
-from proctor.core.splits import Ticket
+from proctor.core.splits import ProblemRef
 from proctor.core.task import Task
 
 Result = TypeVar("Result")
@@ -39,22 +39,22 @@ def guarded(
         raise InputError(f"{where()}: {cause}") from error
 
 
-def draw(task: Task[Any], ticket: Ticket) -> Any:
+def draw(task: Task[Any], ref: ProblemRef) -> Any:
     """Draw a problem under the task's deadline."""
     with Deadline(task.step_timeout) as deadline:
-        return guarded(deadline, lambda: f"{type(task).__name__}, drawing {ticket}", ticket.draw, task)
+        return guarded(deadline, lambda: f"{type(task).__name__}, drawing {ref}", ref.draw, task)
 
 
-def fresh_copy(task: Task[Any], ticket: Ticket, problem: Any) -> Any:
+def fresh_copy(task: Task[Any], ref: ProblemRef, problem: Any) -> Any:
     """Return the problem as it was drawn, for one episode to use and perhaps to change."""
     if task.problems_are_immutable:
         return problem
     try:
         return copy.deepcopy(problem, {id(task): task})
     except TypeError as error:
-        if task.listed(ticket.level, ticket.split):
+        if task.listed(ref.level, ref.split):
             raise InputError(
                 f"{type(task).__name__}: a listed problem cannot be copied ({error}); "
                 "if no episode changes it, set problems_are_immutable = True"
             ) from None
-        return ticket.draw(task)
+        return ref.draw(task)

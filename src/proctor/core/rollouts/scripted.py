@@ -10,7 +10,7 @@ from gymnasium import spaces
 from proctor.core.nets.actions import ActionLayout
 from proctor.core.nets.distributions import Categorical, ClippedNormal
 from proctor.core.nets.observations import entry
-from proctor.core.task import Env, Rule, Task
+from proctor.core.task import Env, ScriptedPolicy, Task
 from proctor.core.text import Replies
 
 _MAX_CONSTANTS = 8
@@ -28,7 +28,7 @@ def constant_action(share: float, env: Env, observation: Any, rng: np.random.Gen
     return _action_at(layout, env, observation, np.full(layout.tokens, share))
 
 
-def baselines_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, Rule]:
+def baselines_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, ScriptedPolicy]:
     if (named := task.baselines()) is not None:
         return named
     expert = task.expert()
@@ -36,11 +36,11 @@ def baselines_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, Ru
     return {**({"expert": expert} if expert else {}), **random}
 
 
-def tricks_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, Rule]:
+def tricks_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, ScriptedPolicy]:
     """Players that make no effort: random and constant ones, and those that the task names."""
     if isinstance(actions, Replies):
         return {"an empty reply": lambda env, observation, rng: "", **task.tricks()}
-    tricks: dict[str, Rule] = {"random actions": random_action}
+    tricks: dict[str, ScriptedPolicy] = {"random actions": random_action}
     shares = {"the first action": 0.0, "the middle action": 0.5, "the last action": 1 - 1e-9}
     if isinstance(actions, spaces.Discrete) and actions.n <= _MAX_CONSTANTS:
         shares = {f"action {actions.start + index}": (index + 0.5) / actions.n for index in range(actions.n)}
@@ -49,7 +49,8 @@ def tricks_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, Rule]
 
 
 def _action_at(layout: ActionLayout, env: Env, observation: Any, shares: Any) -> Any:
-    rest, tokens = iter(shares), []
+    rest = iter(shares)
+    tokens = []
     if layout.choice:
         tokens.append(int(next(rest) * len(entry(env.observation_space, observation, layout.choice.among))))
     mask = observation.get("action_mask") if isinstance(observation, dict) else None

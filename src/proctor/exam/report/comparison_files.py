@@ -24,7 +24,7 @@ from proctor.runs.ui.plot_style import STYLE
 from proctor.runs.ui.terminal import printable, say
 
 
-def publish(comparison: Comparison) -> None:
+def write_comparison(comparison: Comparison) -> None:
     folder = comparison.folder
     write_atomically(folder / "comparison.json", json.dumps(comparison.record(), indent=1))
     for (name, names), shown, exact in zip(_TABLES, _shown(comparison), _exact(comparison), strict=True):
@@ -142,7 +142,8 @@ def _results_figure(comparison: Comparison) -> Figure:
 
 def _curves_figure(comparison: Comparison) -> Figure | None:
     """The validation curves, where the runs logged this measure."""
-    figure, lines = Figure(figsize=(6.5, 3), layout="constrained"), {}
+    figure = Figure(figsize=(6.5, 3), layout="constrained")
+    lines = {}
     axes = figure.subplots()
     for place, each in enumerate(comparison.standings):
         points = defaultdict(list)

@@ -71,7 +71,8 @@ def components_figure(rows: Sequence[Row], journal: Journal) -> bytes | None:
         return None
     with rc_context(STYLE):
         figure = Figure(figsize=(9, 2.8), layout="constrained")
-        axes, lines = figure.subplots(), []
+        axes = figure.subplots()
+        lines = []
         for name in names:
             points = [(row.step, row.values[name]) for row in rows if name in row.values]
             lines += axes.plot(*zip(*points, strict=True), linewidth=1.2)

@@ -22,7 +22,7 @@ from proctor.runs.profile import span
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunResult:
     """Where a run is, its exam and report if it has sat one, and what the monitor said."""
 
     run: Path
@@ -32,15 +32,17 @@ class Outcome:
 
 
 @span("report")
-@distributed.once
+@distributed.on_rank_zero
 def write_report(run: RunFolder, exam: Exam, suffix: str = "", animation: bytes | None = None) -> Path:
     """Write `exam{suffix}.json` and `report{suffix}.html` into the run, and return the page's path."""
     write_atomically(run.path / f"exam{suffix}.json", json.dumps(exam.record(), allow_nan=False))
     templates = Environment(
         loader=PackageLoader("proctor.exam.report", "."), autoescape=True, undefined=StrictUndefined
     )
-    metrics, journal = read_metrics(run.path), Journal.read(run.path)
-    curves, components = curves_figure(exam, metrics, journal), components_figure(metrics, journal)
+    metrics = read_metrics(run.path)
+    journal = Journal.read(run.path)
+    curves = curves_figure(exam, metrics, journal)
+    components = components_figure(metrics, journal)
     page = templates.get_template("report.html.jinja").render(
         exam=exam,
         rows=rows(exam),

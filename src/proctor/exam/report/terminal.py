@@ -18,7 +18,8 @@ def cell(value: Estimate | None, *, share: bool, signed: bool = False) -> tuple[
         return "–", ""
     size = max(abs(value.mean), abs(value.high or 0), 1e-6)
     digits = 1 if share else max(0, 2 - math.floor(math.log10(size)))
-    spec, scale = f"{'+' if signed else ''}.{digits}f", 100 if share else 1
+    spec = f"{'+' if signed else ''}.{digits}f"
+    scale = 100 if share else 1
     unit = (" points" if signed else "%") if share else ""
     mean = f"{value.mean * scale:{spec}}{unit}"
     if value.low is None or value.high is None:
@@ -65,7 +66,9 @@ def verdicts(exam: Exam) -> list[str]:
 
 def print_exam(exam: Exam) -> None:
     say(f"\nExam: {exam.task}, {len(exam.levels)} unseen problems, with 95% intervals")
-    console, players, cells = Console(), list(exam.scores), rows(exam)
+    console = Console()
+    players = list(exam.scores)
+    cells = rows(exam)
     if not console.is_terminal:
         console.width = 120
     # Players that do not fit beside the others get a table of their own.

@@ -8,7 +8,10 @@ from pydantic import BaseModel, Field
 from proctor.core.settings import Settings
 
 COHORTS = 2**14
-_FEWEST, _TIGHTEST_AT, _ERROR_WINDOW, _ERROR_Z = 30, 400, 100, 4.0
+_FEWEST = 30
+_TIGHTEST_AT = 400
+_ERROR_WINDOW = 100
+_ERROR_Z = 4.0
 
 
 class Rules(Settings):
@@ -45,7 +48,8 @@ class Arm(BaseModel):
         self.ss += (s + reward) ** 2 - s * s
         self.sn += (s + reward) * (n + done) - s * n
         self.nn += (n + done) ** 2 - n * n
-        self.s, self.n = self.s + reward, self.n + done
+        self.s = self.s + reward
+        self.n = self.n + done
         if cohort is not None:
             self.cohorts[cohort] = (s + reward, n + done)
 
@@ -63,7 +67,7 @@ class Arm(BaseModel):
         return max(0.0, self.ss - 2 * mean * self.sn + mean * mean * self.nn)
 
 
-class Trial(BaseModel):
+class CanaryTest(BaseModel):
     """One stage's comparison of the learner with the control."""
 
     learner: Arm = Arm()
@@ -95,7 +99,8 @@ class Trial(BaseModel):
 
         It is the asymptotic confidence sequence of Waudby-Smith et al., arXiv 2103.06476.
         """
-        ours, theirs = self.learner, self.control
+        ours = self.learner
+        theirs = self.control
         if min(ours.clusters, theirs.clusters, ours.n, theirs.n) < _FEWEST:
             return None
         own = sum(arm.scatter(arm.s / arm.n) / arm.n**2 for arm in (ours, theirs))
@@ -110,9 +115,11 @@ class Trial(BaseModel):
 
     def error_verdict(self, rules: Rules) -> tuple[Literal["worse"], str] | None:
         """Say whether the learner's recent decisions failed clearly more often than the control's."""
-        ours, theirs = self.learner.errors, self.control.errors
+        ours = self.learner.errors
+        theirs = self.control.errors
         if failures := sum(ours):
-            rate, usual = failures / len(ours), sum(theirs) / max(1, len(theirs))
+            rate = failures / len(ours)
+            usual = sum(theirs) / max(1, len(theirs))
             pooled = (failures + sum(theirs)) / (len(ours) + (len(theirs) or _ERROR_WINDOW))
             error = math.sqrt(pooled * (1 - pooled) * (1 / len(ours) + 1 / (len(theirs) or _ERROR_WINDOW)))
             if failures >= 5 and rate - usual > max(rules.max_error_rate, _ERROR_Z * error):

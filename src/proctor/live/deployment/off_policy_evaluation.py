@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.exam.statistics import Estimate, estimate
-from proctor.live.learners.ridge import Array, Regression
+from proctor.live.learners.ridge import Array, RidgeRegression
 from proctor.live.values.features import features_of, logged
-from proctor.live.values.records import Outcome
+from proctor.live.values.records import LoggedReward
 
 _FOLDS = 2
 
@@ -31,7 +31,7 @@ class Log:
     """Outcomes as arrays. Each one's predicted rewards come from a regression on the other half of the
     log."""
 
-    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+    def __init__(self, outcomes: Sequence[LoggedReward]) -> None:
         if len(outcomes) < 2:
             raise InputError(f"the log has {len(outcomes)} decisions with rewards, and an estimate needs 2")
         self.rewards = np.array([each.reward for each in outcomes])
@@ -63,7 +63,7 @@ class Log:
             return self.certain(np.where(self.offered, self.predicted, -np.inf).argmax(axis=1))
         known = ["uniform", "greedy", *(f"always:{action}" for action in self.places)]
         if name not in known:
-            raise InputError(f"there is no policy '{name}'; {nearest(name, known)}"[:400])
+            raise InputError(f"there is no policy '{name}'; {did_you_mean(name, known)}"[:400])
         place = known.index(name) - 2
         return np.where(
             self.offered[:, [place]], self.certain(np.full(len(self.taken), place)), self.policy("uniform")
@@ -78,7 +78,8 @@ class Log:
         weights = policy[rows, self.taken] / self.propensities
         direct = (policy * self.predicted).sum(axis=1)
         robust = direct + weights * (self.rewards - self.predicted[rows, self.taken])
-        snips, size = None, 0.0
+        snips = None
+        size = 0.0
         if weights.any():
             mean = weights @ self.rewards / weights.sum()
             snips = estimate(mean + weights * (self.rewards - mean) / weights.mean())
@@ -86,10 +87,12 @@ class Log:
         ips = estimate(weights * self.rewards)
         return Evaluation(name, len(rows), ips, snips, estimate(robust), size, float(weights.mean()))
 
-    def _cross_fitted(self, outcomes: Sequence[Outcome]) -> Array:
-        features, predicted = [features_of(each.context) for each in outcomes], np.zeros(self.offered.shape)
+    def _cross_fitted(self, outcomes: Sequence[LoggedReward]) -> Array:
+        features = [features_of(each.context) for each in outcomes]
+        predicted = np.zeros(self.offered.shape)
         for fold in range(_FOLDS):
-            model, held = Regression(), np.arange(len(outcomes)) % _FOLDS == fold
+            model = RidgeRegression()
+            held = np.arange(len(outcomes)) % _FOLDS == fold
             model.add_actions(len(self.places))
             level = float(self.rewards[~held].mean())
             for at in np.flatnonzero(~held):

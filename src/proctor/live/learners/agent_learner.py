@@ -16,14 +16,14 @@ from proctor.core.errors import InputError
 from proctor.live.learners.ridge import Array
 from proctor.live.values.features import logged
 from proctor.live.values.outliers import RewardClip
-from proctor.live.values.records import Outcome
-from proctor.runs.serialization import retrieve, store
+from proctor.live.values.records import LoggedReward
+from proctor.runs.serialization import load_data, save_data
 
 MAX_WAITING = 20_000
 """Steps of unfinished episodes. Beyond it, the oldest episodes are given up."""
 
 
-class Sequential:
+class AgentLearner:
     """`given` is an agent or its run. With a discrete space, action i is the i-th of the Decider's."""
 
     def __init__(self, given: Any) -> None:
@@ -32,8 +32,9 @@ class Sequential:
             raise InputError(
                 f"a learner is a bandit's name, an agent, a run or a function, not {given!r:.60}"
             )
-        self.online, self.name = Online(agent), agent.name
-        self.waiting: dict[str, list[Outcome]] = {}
+        self.online = Online(agent)
+        self.name = agent.name
+        self.waiting: dict[str, list[LoggedReward]] = {}
         self.held = 0
         self.clip = RewardClip()
 
@@ -51,7 +52,7 @@ class Sequential:
         places = [actions.index(each) for each in offered]
         return self.online.probabilities(context, places)[places]
 
-    def learn(self, outcome: Outcome, actions: Sequence[str]) -> None:
+    def learn(self, outcome: LoggedReward, actions: Sequence[str]) -> None:
         name = outcome.episode or f"#{outcome.number}"
         steps = self.waiting.setdefault(name, [])
         steps.append(replace(outcome, reward=self.clip.clip(outcome.reward)))
@@ -63,7 +64,7 @@ class Sequential:
         while self.held > MAX_WAITING:
             self.held -= len(self.waiting.pop(next(iter(self.waiting))))
 
-    def amend(self, outcome: Outcome, assumed: float, actions: Sequence[str]) -> None:
+    def amend(self, outcome: LoggedReward, assumed: float, actions: Sequence[str]) -> None:
         """An update cannot be taken back, so an episode's last step is learned again with its true reward."""
         if outcome.done:
             self.learn(replace(outcome, episode=None), actions)
@@ -72,20 +73,20 @@ class Sequential:
         waiting = json.dumps({name: list(map(asdict, steps)) for name, steps in self.waiting.items()})
         with TemporaryDirectory() as folder:
             state = {"waiting": waiting, "reward_clip": self.clip.model_dump_json(), **self.online.state()}
-            store(path := Path(folder, "agent"), state)
+            save_data(path := Path(folder, "agent"), state)
             return path.read_bytes()
 
     def restore(self, content: bytes) -> None:
         with TemporaryDirectory() as folder:
             (path := Path(folder, "agent")).write_bytes(content)
-            state = retrieve(path)
+            state = load_data(path)
         self.online.restore(state)
         self.clip = RewardClip.model_validate_json(state.get("reward_clip", "{}"))
         waiting = json.loads(state["waiting"])
-        self.waiting = {name: [Outcome(**each) for each in steps] for name, steps in waiting.items()}
+        self.waiting = {name: [LoggedReward(**each) for each in steps] for name, steps in waiting.items()}
         self.held = sum(map(len, self.waiting.values()))
 
-    def _experience(self, outcome: Outcome, actions: Sequence[str]) -> Experience:
+    def _experience(self, outcome: LoggedReward, actions: Sequence[str]) -> Experience:
         if self.online.choices is None:
             sampled = outcome.propensity if outcome.arm == "learner" else None
             return Experience(outcome.context, None, outcome.action, outcome.reward, sampled)

@@ -9,15 +9,22 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load, save
 
-from proctor.live.learners.ridge import Array, Regression
+from proctor.live.learners.ridge import Array, RidgeRegression
 from proctor.live.values.features import features_of
 from proctor.live.values.outliers import RewardClip
 
 KINDS = ("linucb", "thompson", "squarecb")
-_ALPHA, _OPTIMISM, _THOMPSON_WIDTH, _GAMMA = 0.15, 1.5, 0.5, 10.0
+_ALPHA = 0.15
+_OPTIMISM = 1.5
+_THOMPSON_WIDTH = 0.5
+_GAMMA = 10.0
 _UNTRIED = 0.3
-_SLACK, _ALARM, _NOISE_MEMORY = 0.2, 30.0, 200
-_RISE_SLACK, _RISE_ALARM, _NEGLECTED = 0.6, 8.0, 0.2
+_SLACK = 0.2
+_ALARM = 30.0
+_NOISE_MEMORY = 200
+_RISE_SLACK = 0.6
+_RISE_ALARM = 8.0
+_NEGLECTED = 0.2
 
 
 class Bandit:
@@ -31,20 +38,24 @@ class Bandit:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self.regression = Regression()
+        self.regression = RidgeRegression()
         self.counts = np.zeros(0)
         """Of each action's outcomes since the last change."""
         self.rises = np.zeros(0)
         self.forgotten = np.zeros(0)
         """For each action, the number of the last decision that it has stopped relying on."""
-        self.low, self.high, self.noise, self.shortfall = math.inf, -math.inf, 0.0, 0.0
+        self.low = math.inf
+        self.high = -math.inf
+        self.noise = 0.0
+        self.shortfall = 0.0
         self.learned = self.changes = 0
 
     def probabilities(self, context: Any, offered: Sequence[int]) -> Array:
         """Of the actions at these places."""
         places = np.array(offered)
         means, variances = (each[places] for each in self.predict(context, max(offered) + 1))
-        counts, span = self.counts[places], self.high - self.low
+        counts = self.counts[places]
+        span = self.high - self.low
         if not (tried := counts > 0).all():
             # An action whose rewards never come must not take every decision.
             shares = _even(~tried) * (_UNTRIED if counts.sum() >= len(counts) else 1)
@@ -79,7 +90,8 @@ class Bandit:
         if self.clip.was_misled():
             self._start_afresh()
         self._hold(action + 1)
-        self.low, self.high = min(self.low, reward), max(self.high, reward)
+        self.low = min(self.low, reward)
+        self.high = max(self.high, reward)
         row = self.regression.row(features_of(context), learning=True)
         error, variance = self.regression.learn(row, action, reward, self.low)
         self.learned += 1
@@ -92,11 +104,14 @@ class Bandit:
             self.rises[action] = max(0.0, self.rises[action] - surprise - _RISE_SLACK) * neglected
         if self.rises[action] > _RISE_ALARM:
             self.regression.doubt(action)
-            self.counts[action], self.rises[action] = 0, 0
+            self.counts[action] = 0
+            self.rises[action] = 0
             self.forgotten[action] = number
         if self.shortfall > _ALARM:
             self.regression.doubt(slice(None))
-            self.counts[:], self.shortfall, self.changes = 0, 0.0, self.changes + 1
+            self.counts[:] = 0
+            self.shortfall = 0.0
+            self.changes = self.changes + 1
             self.forgotten[:] = number
 
     def amend(self, context: Any, action: int, assumed: float, reward: float, number: int) -> None:
@@ -125,7 +140,8 @@ class Bandit:
         arrays = load(content)
         state = json.loads(arrays["state"].tobytes())
         self.regression.restore(state, arrays)
-        self.counts, self.rises = arrays["counts"].copy(), arrays["rises"].copy()
+        self.counts = arrays["counts"].copy()
+        self.rises = arrays["rises"].copy()
         vars(self).update({name: state[name] for name in _SCALARS})
         # Format 1 has neither of these.
         self.forgotten = arrays.get("forgotten", np.zeros(len(self.counts))).copy()

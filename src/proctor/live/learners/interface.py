@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.live.learners.bandits import KINDS, Bandit
 from proctor.live.learners.ridge import Array
 from proctor.live.values.features import logged
-from proctor.live.values.records import Outcome
+from proctor.live.values.records import LoggedReward
 
 
 class Learner(Protocol):
@@ -26,9 +26,9 @@ class Learner(Protocol):
         """The probabilities of the `offered` actions, or else an action of its own with its probability or
         density. Actions are as JSON, and `actions` are all that there have been."""
 
-    def learn(self, outcome: Outcome, actions: Sequence[str]) -> None: ...
+    def learn(self, outcome: LoggedReward, actions: Sequence[str]) -> None: ...
 
-    def amend(self, outcome: Outcome, assumed: float, actions: Sequence[str]) -> None:
+    def amend(self, outcome: LoggedReward, assumed: float, actions: Sequence[str]) -> None:
         """Learn a reward that came late, for a decision that was learned with the reward `assumed`."""
 
     def dump(self) -> bytes: ...
@@ -40,12 +40,14 @@ def learner_of(given: Any) -> Learner:
     if isinstance(given, str) and given.lower() in KINDS:
         return Bandits(given.lower())
     if isinstance(given, str | Path) and not Path(given).is_dir():
-        raise InputError(f"the learner '{given}' is neither a run nor a bandit; {nearest(str(given), KINDS)}")
+        raise InputError(
+            f"the learner '{given}' is neither a run nor a bandit; {did_you_mean(str(given), KINDS)}"
+        )
     if callable(given):
         return Fixed(given)
-    from proctor.live.learners.agent_learner import Sequential
+    from proctor.live.learners.agent_learner import AgentLearner
 
-    return Sequential(given)
+    return AgentLearner(given)
 
 
 def stored_learner(kind: str | None, name: str | None) -> Learner:
@@ -73,11 +75,11 @@ class Bandits:
         places = {action: at for at, action in enumerate(actions)}
         return self.bandit.probabilities(context, [places[each] for each in offered])
 
-    def learn(self, outcome: Outcome, actions: Sequence[str]) -> None:
+    def learn(self, outcome: LoggedReward, actions: Sequence[str]) -> None:
         if (action := logged(outcome.action, "action")) in actions:
             self.bandit.learn(outcome.context, actions.index(action), outcome.reward, outcome.number)
 
-    def amend(self, outcome: Outcome, assumed: float, actions: Sequence[str]) -> None:
+    def amend(self, outcome: LoggedReward, assumed: float, actions: Sequence[str]) -> None:
         if (action := logged(outcome.action, "action")) in actions:
             self.bandit.amend(outcome.context, actions.index(action), assumed, outcome.reward, outcome.number)
 
@@ -98,10 +100,10 @@ class Fixed:
             raise InputError(f"the policy chose {action!r:.60}, which is not on offer")
         return action, 1.0
 
-    def learn(self, outcome: Outcome, actions: Sequence[str]) -> None:
+    def learn(self, outcome: LoggedReward, actions: Sequence[str]) -> None:
         pass
 
-    def amend(self, outcome: Outcome, assumed: float, actions: Sequence[str]) -> None:
+    def amend(self, outcome: LoggedReward, assumed: float, actions: Sequence[str]) -> None:
         pass
 
     def dump(self) -> bytes:

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from proctor.live.values.features import BUCKETS, Features, bucket
 
 Array = NDArray[Any]
-MAX_NUMBERS, MAX_CATEGORIES = 512, 64
+MAX_NUMBERS = 512
+MAX_CATEGORIES = 64
 """Columns with a full covariance. Later categories and numbers are hashed, as words are."""
-_BIAS_VARIANCE, _WORD_VARIANCE = 4.0, 0.12
+_BIAS_VARIANCE = 4.0
+_WORD_VARIANCE = 0.12
 
 
 class Row(NamedTuple):
@@ -38,7 +40,7 @@ _NO_PLACES = np.zeros(0, np.int64)
 _NO_LAYOUT = _Layout(None, _NO_PLACES, _NO_PLACES, _NO_PLACES)
 
 
-class Regression:
+class RidgeRegression:
     """Weights have a last axis of two: the fit to the rewards, and the fit to a constant one. Together they
     give the fit that shrinks towards any level, which need not be known while learning."""
 
@@ -46,13 +48,15 @@ class Regression:
         self._last = _NO_LAYOUT
         self.columns: dict[str, int] = {}
         self.categories = 0
-        self.weights, self.covariance = np.zeros((0, 1, 2)), np.zeros((0, 1, 1))
+        self.weights = np.zeros((0, 1, 2))
+        self.covariance = np.zeros((0, 1, 1))
         self.words: dict[int, Array] = {}
         """By action, [BUCKETS, 3]: the two weights, and how far the variance has fallen."""
 
     def add_actions(self, count: int) -> None:
         """So that there are `count` in all."""
-        new, width = count - len(self.weights), 1 + len(self.columns)
+        new = count - len(self.weights)
+        width = 1 + len(self.columns)
         if new > 0:
             self.weights = np.concatenate([self.weights, np.zeros((new, width, 2))])
             self.covariance = np.concatenate([self.covariance, np.tile(_prior(width), (new, 1, 1))])
@@ -61,7 +65,8 @@ class Regression:
         """Only `learning` gives new names their columns."""
         if learning:
             self._widen(features)
-        dense, terms = np.zeros(1 + len(self.columns)), list(features.terms)
+        dense = np.zeros(1 + len(self.columns))
+        terms = list(features.terms)
         layout = self._layout(features.names)
         # A number that has no column lands on the constant's, which is set afterwards.
         dense[layout.columns] = features.numbers
@@ -145,8 +150,11 @@ class Regression:
 
     def restore(self, state: dict[str, Any], arrays: dict[str, Array]) -> None:
         self.columns = {name: at for at, name in enumerate(state["columns"], start=1)}
-        self.categories, self.words, self._last = state["categories"], {}, _NO_LAYOUT
-        self.weights, self.covariance = arrays["weights"].copy(), arrays["covariance"].copy()
+        self.categories = state["categories"]
+        self.words = {}
+        self._last = _NO_LAYOUT
+        self.weights = arrays["weights"].copy()
+        self.covariance = arrays["covariance"].copy()
         for action in state["worded"]:
             self.words[action] = np.zeros((BUCKETS, 3), np.float32)
             self.words[action][arrays[f"terms {action}"]] = arrays[f"words {action}"]
@@ -178,7 +186,8 @@ class Regression:
         if new := len(self.columns) - before:
             wider = np.tile(_prior(1 + len(self.columns)), (len(self.weights), 1, 1))
             wider[:, :-new, :-new] = self.covariance
-            self.weights, self.covariance = np.pad(self.weights, ((0, 0), (0, new), (0, 0))), wider
+            self.weights = np.pad(self.weights, ((0, 0), (0, new), (0, 0)))
+            self.covariance = wider
 
 
 def _prior(width: int) -> Array:

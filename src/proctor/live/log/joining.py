@@ -13,9 +13,12 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from proctor.live.log.store import Store
-from proctor.live.values.records import Outcome
+from proctor.live.values.records import LoggedReward
 
-_DELAYS_KEPT, _FEWEST_REWARDS, _RARE_FAILURES, _NEARLY_ALL = 200, 8, 0.05, 0.9
+_DELAYS_KEPT = 200
+_FEWEST_REWARDS = 8
+_RARE_FAILURES = 0.05
+_NEARLY_ALL = 0.9
 
 
 class Window(NamedTuple):
@@ -45,7 +48,7 @@ class RewardHistory(BaseModel):
     delays: list[float] = []
     """The same in seconds."""
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: LoggedReward) -> None:
         if outcome.arm == "log":
             self.copied += 1
             return
@@ -105,7 +108,7 @@ class Joined(NamedTuple):
     """An outcome that is ready to be used. It `replaces` the reward that was assumed when it came too
     late."""
 
-    outcome: Outcome
+    outcome: LoggedReward
     replaces: float | None = None
 
 
@@ -116,7 +119,7 @@ class Cursor(BaseModel):
     assumed: list[tuple[int, float | None]] = []
     """The reward that silence was given after each of these decisions, or None where it was passed over."""
 
-    def receive(self, outcome: Outcome, *, in_episodes: bool) -> Joined | None:
+    def receive(self, outcome: LoggedReward, *, in_episodes: bool) -> Joined | None:
         """Return a reward that can be used at once: the next in line, or a late one. Any other waits."""
         if outcome.lag is None:
             return Joined(outcome)

@@ -19,7 +19,7 @@ from proctor.core.lazy import require
 from proctor.core.secrets import is_key_value_address, with_quoted_password, without_secrets
 from proctor.live.log.group_commit import GroupCommit
 from proctor.live.values.features import parsed
-from proctor.live.values.records import Outcome
+from proctor.live.values.records import LoggedReward
 
 FORMAT = 2
 TIMEOUT = 5
@@ -59,7 +59,7 @@ class StoreError(OSError):
 
 class Event(NamedTuple):
     seq: int
-    content: Outcome | dict[str, Any]
+    content: LoggedReward | dict[str, Any]
 
 
 def is_address(place: str | Path) -> bool:
@@ -113,7 +113,8 @@ class Store:
 
     def close(self) -> None:
         """It opens again when it is next used."""
-        connection, self._connection = self._connection, None
+        connection = self._connection
+        self._connection = None
         if connection is not None:
             connection.close()
 
@@ -218,7 +219,7 @@ class Store:
             if len(rows) < _AT_ONCE:
                 return
 
-    def outcomes(self, after: int, last: int, seq: int) -> Iterator[Outcome]:
+    def outcomes(self, after: int, last: int, seq: int) -> Iterator[LoggedReward]:
         """Yield these decisions in order, each with its reward if that came before the event `seq`.
 
         The rest are `silent`. Rewards with no lag were used when they came, and are left out.
@@ -259,9 +260,9 @@ class Store:
     def snapshot(self) -> tuple[int, str | None, bytes | None]:
         return self.run("SELECT seq, ledger, learner FROM {0}_snapshot")[0]  # type: ignore[no-any-return]
 
-    def keep(self, seq: int, ledger: str, learner: bytes) -> None:
+    def keep(self, seq: int, state: str, learner: bytes) -> None:
         sql = "UPDATE {0}_snapshot SET seq = ?, ledger = ?, learner = ? WHERE seq < ? OR ledger IS NULL"
-        self.run(sql, seq, ledger, learner, seq)
+        self.run(sql, seq, state, learner, seq)
 
     def forget(self, before: float, joined: int) -> None:
         """Drop the oldest decisions from before this time, as far as the snapshot holds their outcomes."""
@@ -368,11 +369,11 @@ class Store:
         return psycopg.connect(address, autocommit=True, cursor_factory=psycopg.ClientCursor)
 
 
-def _outcome(fields: Sequence[Any]) -> Outcome:
+def _outcome(fields: Sequence[Any]) -> LoggedReward:
     number, context, offered, action, propensity, arm, epoch, cohort, episode, step, *rest = fields
     reward, error, done, delay, estimated, lag = rest
     silent = reward is None
-    return Outcome(
+    return LoggedReward(
         number,
         parsed(context),
         offered and parsed(offered),

@@ -21,8 +21,11 @@ from pydantic_core import to_jsonable_python
 
 from proctor.core.errors import InputError
 
-BUCKETS, MAX_BYTES = 2**18, 2**20
-_HASHED, _LONGEST_TEXT, _LINEAR_UP_TO = "#hashed", 8000, 10.0
+BUCKETS = 2**18
+MAX_BYTES = 2**20
+_HASHED = "#hashed"
+_LONGEST_TEXT = 8000
+_LINEAR_UP_TO = 10.0
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 

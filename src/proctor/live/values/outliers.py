@@ -5,7 +5,9 @@ from typing import Self
 
 from pydantic import BaseModel
 
-_JUMPS_KEPT, _MARGIN, _MISLEADING = 19, 3.0, 100.0
+_JUMPS_KEPT = 19
+_MARGIN = 3.0
+_MISLEADING = 100.0
 
 
 class RewardClip(BaseModel):

@@ -23,7 +23,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LoggedReward:
     """A decision with its reward. `epoch` counts the rollout's stages, and `cohort` is a hash of the key.
 
     `step` is its place in its episode, from 0. While the reward was on its way, `lag` more decisions were

@@ -31,7 +31,10 @@ _OTHER_STATISTICS: dict[str, Callable[[Values], list[Values]]] = {
 _ANY_STATISTIC = re.compile(
     rf"(grand |sub)?(totals?|sum|mean|average|avg|{'|'.join(_OTHER_STATISTICS)})[.:]?", re.I
 )
-_COLUMNS_CHECKED, _FOOTER_ROWS, _CHUNK_ROWS, _NESTED_GROUPS = 40, 10, 512, 50
+_COLUMNS_CHECKED = 40
+_FOOTER_ROWS = 10
+_CHUNK_ROWS = 512
+_NESTED_GROUPS = 50
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,8 @@ def summary_rows(frame: pd.DataFrame, decimal: str) -> dict[int, str]:
 
 
 def _describe(frame: pd.DataFrame, decimal: str) -> _Rows:
-    columns, labels = [], {}
+    columns = []
+    labels = {}
     misplaced, odd, named = np.zeros((3, len(frame)), bool)
     for place, (_, column) in enumerate(frame.items()):
         blank = column.isna().to_numpy()

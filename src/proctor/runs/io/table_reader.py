@@ -14,15 +14,17 @@ from typing import Any
 
 import pandas as pd
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.lazy import require
 from proctor.runs.io.summary_rows import summary_rows
 from proctor.runs.io.table_cells import GAPS, decimal_mark, find_name
 from proctor.runs.io.text import read_text
 
-MAX_BYTES, MAX_COLUMNS = 500 * 10**6, 2000
+MAX_BYTES = 500 * 10**6
+MAX_COLUMNS = 2000
 WORKBOOKS = (".xlsx", ".xlsm")
-_SEPARATORS, _HEAD = ",;\t|", 300
+_SEPARATORS = ",;\t|"
+_HEAD = 300
 _ROWS_NAMED = 200
 
 
@@ -60,7 +62,8 @@ def read_table(
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: this kind of workbook cannot be read; save it as .xlsx or CSV")
     if path.suffix.lower() in WORKBOOKS:
-        cells, separator = _worksheet(path, needed, sheet), ","
+        cells = _worksheet(path, needed, sheet)
+        separator = ","
         head = cells.head(_HEAD).to_numpy().tolist()
         first = _header(path, head, needed)
         decimal = decimal or decimal_mark(str(path), head[first + 1 :], separator)
@@ -148,7 +151,7 @@ def _worksheet(path: Path, needed: str, sheet: str | None) -> pd.DataFrame:
         with pd.ExcelFile(path, engine="openpyxl") as book:
             names = list(map(str, book.sheet_names))
             if sheet is not None and find_name(sheet, names) is None:
-                raise InputError(f"{path}: has no sheet '{sheet}'; {nearest(sheet, names)}")
+                raise InputError(f"{path}: has no sheet '{sheet}'; {did_you_mean(sheet, names)}")
             heads = {name: pd.read_excel(book, name, header=None, nrows=_HEAD).to_numpy() for name in names}
             having = [name for name in names if any(_is_header(row, needed) for row in heads[name])]
             if sheet is None and len(having) > 1:
@@ -172,7 +175,7 @@ def _header(path: Path, head: Sequence[Sequence[Any]], needed: str) -> int:
         )
     if naming := [place for place in full if _is_header(head[place], needed)]:
         return naming[0]
-    raise InputError(f"{path}: has no column '{needed}'; {nearest(needed, _filled(head[full[0]]))}")
+    raise InputError(f"{path}: has no column '{needed}'; {did_you_mean(needed, _filled(head[full[0]]))}")
 
 
 def _without_summaries(

@@ -132,7 +132,8 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _measured(data: Any, source: str, most: int) -> Any:
     """Aliases let a short file stand for an endless one, so measure what it expands to."""
-    level, values = [data], 0
+    level = [data]
+    values = 0
     for _ in range(MAX_DEPTH + 1):
         sections = [
             item.values() if isinstance(item, dict) else item

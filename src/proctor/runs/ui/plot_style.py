@@ -2,7 +2,10 @@
 
 from typing import Any
 
-BLUE, ORANGE, GREY, RED = "#1f62a8", "#d1701b", "#7a828a", "#b3261e"
+BLUE = "#1f62a8"
+ORANGE = "#d1701b"
+GREY = "#7a828a"
+RED = "#b3261e"
 # Users' names stay text, and the same run draws the same bytes.
 STYLE: Any = {
     "text.parse_math": False,

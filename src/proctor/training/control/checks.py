@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat
 
 from proctor.core.settings import Settings
 from proctor.core.text import WELL_FORMED
-from proctor.training.control.step_stats import Component, Tally
+from proctor.training.control.step_stats import ComponentStats, StepStats
 
 _SOLVED = 0.9
 _ENOUGH_FAILURES = 20
@@ -56,14 +56,14 @@ class Finding(NamedTuple):
 class History:
     """The steps since the stage began, or since the last response that changed the training."""
 
-    steps: Sequence[Tally]
+    steps: Sequence[StepStats]
     size: int
     limits: Limits
     costs: Collection[str]
     ignored: Collection[str]
 
     @cached_property
-    def window(self) -> Sequence[Tally]:
+    def window(self) -> Sequence[StepStats]:
         return self.steps[-self.size :]
 
     @cached_property
@@ -81,7 +81,7 @@ class History:
         return self.failures is not None and 1 - self.failures / self.episodes >= _SOLVED
 
     @cached_property
-    def components(self) -> dict[str, list[Component]]:
+    def components(self) -> dict[str, list[ComponentStats]]:
         found = defaultdict(list)
         for step in self.window:
             for name, component in step.components.items():
@@ -139,7 +139,8 @@ def collapsed_diversity(history: History) -> Iterator[Finding]:
 
 
 def collapsed_entropy(history: History) -> Iterator[Finding]:
-    first, now = history.steps[0].figures["entropy"], history.mean("entropy")
+    first = history.steps[0].figures["entropy"]
+    now = history.mean("entropy")
     # Where the policy is right, it should be sure.
     if first > 0 and now < history.limits.entropy * first and not history.solved:
         message = f"Entropy has fallen from {first:.3g} to {now:.3g}, and the policy has stopped exploring."
@@ -156,7 +157,9 @@ def constant_reward(history: History) -> Iterator[Finding]:
 
 def metric_falling(history: History) -> Iterator[Finding]:
     """The window is set against each earlier one. Both changes must be well clear of the steps' noise."""
-    steps, size, now = history.steps, history.size, history.window
+    steps = history.steps
+    size = history.size
+    now = history.window
     earlier = [steps[start : start + size] for start in range(0, len(steps) - 2 * size + 1, size)]
     earlier = [
         then for then in earlier if _rise([each.reward for each in then], [each.reward for each in now])
@@ -167,8 +170,10 @@ def metric_falling(history: History) -> Iterator[Finding]:
         for then in reversed(earlier):
             before = [sign * each.metrics[name] for each in then if name in each.metrics]
             if _rise(after, before) > history.limits.fall * abs(fmean(before or [0])):
-                old, new = fmean(each.reward for each in then), fmean(each.reward for each in now)
-                was, is_now = sign * fmean(before), sign * fmean(after)
+                old = fmean(each.reward for each in then)
+                new = fmean(each.reward for each in now)
+                was = sign * fmean(before)
+                is_now = sign * fmean(after)
                 message = (
                     f"Since step {then[-1].step} the reward has risen from {old:.3g} to {new:.3g}, "
                     f"while '{name}' has worsened from {was:.3g} to {is_now:.3g}."
@@ -193,7 +198,8 @@ def exploding_kl(history: History) -> Iterator[Finding]:
 
 def exploding_gradients(history: History) -> Iterator[Finding]:
     *before, now = (step.figures.get("grad_norm", 0.0) for step in history.steps)
-    onset, usual = history.steps[-1].step - 1, max(before, default=0.0)
+    onset = history.steps[-1].step - 1
+    usual = max(before, default=0.0)
     if history.steps[-1].figures.get("diverged"):
         yield Finding("The gradient is not finite.", {"greatest_before": usual}, onset=onset)
     elif sum(map(bool, before)) >= 5 and now > history.limits.gradient * usual:
@@ -213,9 +219,10 @@ def _rise(before: Sequence[float], after: Sequence[float]) -> float:
     """How far the mean has risen, or 0 if that could be noise."""
     if min(len(before), len(after)) < 2:
         return 0.0
-    gap, noise = fmean(after) - fmean(before), variance(before) / len(before) + variance(after) / len(after)
+    gap = fmean(after) - fmean(before)
+    noise = variance(before) / len(before) + variance(after) / len(after)
     return gap if gap > _STANDARD_ERRORS * math.sqrt(noise) else 0.0
 
 
-def _paid(steps: Sequence[Tally], name: str) -> float:
+def _paid(steps: Sequence[StepStats], name: str) -> float:
     return sum(step.components[name].mean for step in steps if name in step.components) / len(steps)

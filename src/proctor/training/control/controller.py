@@ -4,45 +4,49 @@ from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 
 from proctor.core.episode import Group
-from proctor.core.errors import InputError, nearest
-from proctor.core.splits import Mix
+from proctor.core.errors import InputError, did_you_mean
+from proctor.core.splits import LevelMix
 from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.journal import Journal
 from proctor.runs.ui.terminal import note
-from proctor.training.context import Context
-from proctor.training.control.curriculum import Curriculum, Phase
-from proctor.training.control.monitor import Monitor, Monitoring, Watch, announce
-from proctor.training.control.step_stats import tally
+from proctor.training.context import RunContext
+from proctor.training.control.curriculum import Curriculum, CurriculumStage
+from proctor.training.control.monitor import Monitor, MonitorSettings, MonitorState, announce
+from proctor.training.control.step_stats import step_stats
 
 
-class Supervisor:
+class Controller:
     def __init__(
         self,
-        context: Context,
+        context: RunContext,
         checkpoints: Checkpoints,
-        phases: Sequence[Phase] | None,
-        monitoring: Monitoring | None,
+        phases: Sequence[CurriculumStage] | None,
+        monitor_settings: MonitorSettings | None,
     ) -> None:
-        self.context, self.checkpoints = context, checkpoints
-        self.responses = monitoring.responses if monitoring else {}
+        self.context = context
+        self.checkpoints = checkpoints
+        self.responses = monitor_settings.responses if monitor_settings else {}
         self.journal = Journal.model_validate(
             checkpoints.extras.get("journal") or Journal.read(context.run.path)
         )
-        self.watch = Watch.model_validate(checkpoints.extras.get("watch", {}))
+        self.watch = MonitorState.model_validate(checkpoints.extras.get("watch", {}))
         for alert in self.journal.alerts:
             # A resume may change the response, to go on.
             if alert.response == "stop" and self.responses.get(alert.name) not in ("stop", "rollback"):
-                alert.response, alert.action = "warn", "Training stopped, and was resumed."
+                alert.response = "warn"
+                alert.action = "Training stopped, and was resumed."
         self.curriculum = Curriculum(phases, self.journal.curriculum) if phases else None
-        costs = context.trainee.task.costs
-        self.monitor = monitoring and Monitor(monitoring, self.watch, costs, self.curriculum, checkpoints)
+        costs = context.task_and_policy.task.costs
+        self.monitor = monitor_settings and Monitor(
+            monitor_settings, self.watch, costs, self.curriculum, checkpoints
+        )
         self.intervened = self._alerted = False
         """Whether this step's alerts changed the training, so that it needs validating."""
         if checkpoints.extras:
             self.journal.write(context.run.path)
 
     @property
-    def levels(self) -> Mix:
+    def levels(self) -> LevelMix:
         return self.curriculum.phase.levels if self.curriculum else self.context.levels
 
     @property
@@ -50,7 +54,7 @@ class Supervisor:
         return self.watch.factors
 
     @property
-    def caution(self) -> float:
+    def lr_scale(self) -> float:
         """The factor on the learning rate."""
         return 0.5**self.watch.rollbacks
 
@@ -63,24 +67,25 @@ class Supervisor:
     ) -> None:
         if step == 1:
             self._check_reward_names(scores)
-        alerts = self.monitor.review(tally(step, groups, scores, figures), groups) if self.monitor else []
+        alerts = (
+            self.monitor.review(step_stats(step, groups, scores, figures), groups) if self.monitor else []
+        )
         self.journal.alerts += alerts
-        self._alerted, self.intervened = bool(alerts), any(alert.response != "warn" for alert in alerts)
+        self._alerted = bool(alerts)
+        self.intervened = any(alert.response != "warn" for alert in alerts)
         for alert in alerts:
             announce(alert, self.context.on_alert)
 
     def follow_curriculum(
-        self, step: int, validate: Callable[[Mix], Mapping[str, float]] | None
+        self, step: int, validate: Callable[[LevelMix], Mapping[str, float]] | None
     ) -> dict[str, float]:
         """Move on if the stage is over, and return what to log of it. `validate` is given when due."""
         curriculum = self.curriculum
         if curriculum is None or step < curriculum.spans[-1].first_step:
             return {}
-        span, gate, figures = (
-            curriculum.spans[-1],
-            curriculum.phase.until,
-            {"phase": float(len(curriculum.spans))},
-        )
+        span = curriculum.spans[-1]
+        gate = curriculum.phase.until
+        figures = {"phase": float(len(curriculum.spans))}
         scores = validate(curriculum.phase.levels) if validate and gate else None
         if curriculum.review(step, scores) and self.monitor:
             self.monitor.new_stage()
@@ -99,8 +104,8 @@ class Supervisor:
         """Stop for a weight that is plainly misspelt. Any other may be for a component that is seldom
         paid."""
         paid = [name.removeprefix("reward/") for name in scores if name.startswith("reward/")]
-        for name in sorted(self.context.trainee.unknown_rewards - {*paid, *scores}):
-            message = f"rewards: no episode has had a component '{name}'; {nearest(name, paid)}"
+        for name in sorted(self.context.task_and_policy.unknown_rewards - {*paid, *scores}):
+            message = f"rewards: no episode has had a component '{name}'; {did_you_mean(name, paid)}"
             if not paid or get_close_matches(name.lower(), map(str.lower, paid), cutoff=0.75):
                 raise InputError(f"{message}\nIf it is only seldom paid, name it in the task's `weights`.")
             note(f"warning: {message}")

@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.settings import Settings
-from proctor.runs.journal import Result, Span
+from proctor.runs.journal import GoalResult, StageRecord
 from proctor.runs.ui.terminal import note
 
 
@@ -51,7 +51,7 @@ class Goal(Settings):
     """The aim."""
 
 
-class Phase(Settings):
+class CurriculumStage(Settings):
     """A stage of the curriculum. It ends after `steps` or at its gate, whichever comes first."""
 
     name: str | None = None
@@ -83,13 +83,14 @@ class Phase(Settings):
 class Curriculum:
     """All of its state is in `spans`, which it extends. The last stage runs until training ends."""
 
-    def __init__(self, phases: Sequence[Phase], spans: list[Span]) -> None:
-        self.phases, self.spans = phases, spans
+    def __init__(self, phases: Sequence[CurriculumStage], spans: list[StageRecord]) -> None:
+        self.phases = phases
+        self.spans = spans
         if not spans:
             self._begin(1)
 
     @property
-    def phase(self) -> Phase:
+    def phase(self) -> CurriculumStage:
         return self.phases[len(self.spans) - 1]
 
     @property
@@ -98,7 +99,8 @@ class Curriculum:
 
     def first_pass(self, step: int) -> int:
         """The step that first played this step's problems."""
-        phase, first = self.phase, self.spans[-1].first_step
+        phase = self.phase
+        first = self.spans[-1].first_step
         if phase.epochs == 1 or phase.steps is None or step - first >= phase.steps:
             return step
         return first + (step - first) % -(-phase.steps // phase.epochs)
@@ -111,14 +113,15 @@ class Curriculum:
             elif phase.goals and not span.results:
                 scores = {level: validate([level]) for level in {goal.level for goal in phase.goals}}
                 span.results = [
-                    Result(**goal.model_dump(), score=_score(scores[goal.level], goal.metric))
+                    GoalResult(**goal.model_dump(), score=_score(scores[goal.level], goal.metric))
                     for goal in phase.goals
                 ]
                 note(f"curriculum, after {span.name}: {'; '.join(map(str, span.results))}")
 
     def review(self, step: int, validation: Mapping[str, float] | None) -> bool:
         """Count a step, with its scores on the stage's validation problems if any. Says if a stage began."""
-        phase, span = self.phase, self.spans[-1]
+        phase = self.phase
+        span = self.spans[-1]
         span.last_step = step
         if phase.until and validation is not None:
             span.scores.append(_score(validation, phase.until.metric))
@@ -130,20 +133,22 @@ class Curriculum:
         return True
 
     def advance(self, step: int, cause: Literal["gate", "schedule", "alert"]) -> str:
-        self.spans[-1].last_step, self.spans[-1].ended_by = step, cause
+        self.spans[-1].last_step = step
+        self.spans[-1].ended_by = cause
         self._begin(step + 1)
         return f"Moved on to stage {len(self.spans)}, {self.spans[-1].name}."
 
     def _begin(self, step: int) -> None:
         phase = self.phases[len(self.spans)]
-        name, gate = phase.name or " + ".join(phase.levels), str(phase.until) if phase.until else None
+        name = phase.name or " + ".join(phase.levels)
+        gate = str(phase.until) if phase.until else None
         self.spans.append(
-            Span(name=name, levels=phase.levels, first_step=step, last_step=step - 1, gate=gate)
+            StageRecord(name=name, levels=phase.levels, first_step=step, last_step=step - 1, gate=gate)
         )
 
 
 def _score(validation: Mapping[str, float], metric: str) -> float:
     """Until some episode gets a verdict, none has succeeded."""
     if metric not in validation and metric != "success":
-        raise InputError(f"curriculum: the task has no metric '{metric}'; {nearest(metric, validation)}")
+        raise InputError(f"curriculum: the task has no metric '{metric}'; {did_you_mean(metric, validation)}")
     return validation.get(metric, 0.0)

@@ -6,22 +6,23 @@ from typing import Self
 from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 
 from proctor.core.episode import Group
-from proctor.core.errors import nearest
+from proctor.core.errors import did_you_mean
 from proctor.core.settings import Settings
 from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.journal import Alert, Response
 from proctor.runs.ui.terminal import note
 from proctor.training.control.checks import AT_ONCE, OVER_A_WINDOW, Finding, History, Limits
 from proctor.training.control.curriculum import Curriculum
-from proctor.training.control.step_stats import Tally, samples
+from proctor.training.control.step_stats import StepStats, samples
 
 GAMEABLE = "gameable_reward"
 _ALERTS = (GAMEABLE, *(check.__name__ for check in (*AT_ONCE, *OVER_A_WINDOW)))
 _ABOUT_A_COMPONENT = ("dominant_component", "always_hit", "metric_falling")
-_WINDOWS_KEPT, _MARKS_KEPT = 20, 5
+_WINDOWS_KEPT = 20
+_MARKS_KEPT = 5
 
 
-class Monitoring(Settings):
+class MonitorSettings(Settings):
     window: int = Field(default=10, ge=3, le=1000)
     """The steps over which a symptom has to hold."""
     probe_problems: NonNegativeInt = 48
@@ -41,7 +42,7 @@ class Monitoring(Settings):
     def _responses_fit(self) -> Self:
         for name, response in self.responses.items():
             if name not in _ALERTS:
-                raise ValueError(f"has no alert '{name}'; {nearest(name, _ALERTS)}")
+                raise ValueError(f"has no alert '{name}'; {did_you_mean(name, _ALERTS)}")
             if name == GAMEABLE and response not in ("ignore", "warn", "stop"):
                 raise ValueError(f"raises {name} before training, so it can only ignore, warn or stop")
             if response == "reweight" and name not in _ABOUT_A_COMPONENT:
@@ -49,10 +50,10 @@ class Monitoring(Settings):
         return self
 
 
-class Watch(BaseModel):
+class MonitorState(BaseModel):
     """The monitor's state, which is part of each checkpoint."""
 
-    steps: list[Tally] = []
+    steps: list[StepStats] = []
     raised: list[tuple[str, str | None]] = []
     """A warning is given once in a stage for each component to blame, however many metrics it harms."""
     factors: dict[str, float] = {}
@@ -65,18 +66,22 @@ class Watch(BaseModel):
 class Monitor:
     def __init__(
         self,
-        settings: Monitoring,
-        watch: Watch,
+        settings: MonitorSettings,
+        watch: MonitorState,
         costs: Collection[str],
         curriculum: Curriculum | None,
         checkpoints: Checkpoints,
     ) -> None:
-        self.settings, self.watch, self.costs = settings, watch, costs
-        self.curriculum, self.checkpoints = curriculum, checkpoints
+        self.settings = settings
+        self.watch = watch
+        self.costs = costs
+        self.curriculum = curriculum
+        self.checkpoints = checkpoints
 
-    def review(self, latest: Tally, groups: Sequence[Group]) -> list[Alert]:
+    def review(self, latest: StepStats, groups: Sequence[Group]) -> list[Alert]:
         """The step's new alerts, with their responses carried out. Stopping is left to the caller."""
-        settings, watch = self.settings, self.watch
+        settings = self.settings
+        watch = self.watch
         watch.steps.append(latest)
         # The first window stays, as what the stage began with.
         if len(watch.steps) > _WINDOWS_KEPT * settings.window:
@@ -103,7 +108,8 @@ class Monitor:
             self.watch.marks = [*self.watch.marks[:1], *self.watch.marks[1:][1 - _MARKS_KEPT :], step]
 
     def new_stage(self) -> None:
-        self.watch.steps, self.watch.raised = [], []
+        self.watch.steps = []
+        self.watch.raised = []
 
     @property
     def _can_advance(self) -> bool:
@@ -112,12 +118,15 @@ class Monitor:
     def _answer(
         self, name: str, finding: Finding, response: Response, step: int, groups: Sequence[Group]
     ) -> Alert:
-        settings, watch, action = self.settings, self.watch, ""
+        settings = self.settings
+        watch = self.watch
+        action = ""
         if response == "advance" and self.curriculum is not None and self._can_advance:
             action = self.curriculum.advance(step, "alert")
             self.new_stage()
         elif response == "advance":
-            response, action = "warn", "There is no later stage to move on to."
+            response = "warn"
+            action = "There is no later stage to move on to."
         elif response == "reweight" and finding.component:
             factor = watch.factors.get(finding.component, 1.0) * settings.reweight_by
             watch.factors[finding.component] = factor

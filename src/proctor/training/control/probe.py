@@ -6,34 +6,36 @@ from statistics import fmean
 import numpy as np
 
 from proctor.core.episode import Group
-from proctor.core.rollouts.collect import play
+from proctor.core.rollouts.collect import collect_rollouts
 from proctor.core.rollouts.guard import draw
 from proctor.core.rollouts.scripted import baselines_of, tricks_of
-from proctor.core.splits import Ticket
-from proctor.core.task import Rule
+from proctor.core.splits import ProblemRef
+from proctor.core.task import ScriptedPolicy
 from proctor.runs.journal import Alert, Journal
 from proctor.runs.profile import span
-from proctor.runtime.task_and_policy import Trainee
-from proctor.training.context import Context
-from proctor.training.control.monitor import GAMEABLE, Monitoring, announce
+from proctor.runtime.task_and_policy import TaskAndPolicy
+from proctor.training.context import RunContext
+from proctor.training.control.monitor import GAMEABLE, MonitorSettings, announce
 from proctor.training.control.step_stats import samples
 
 _NEARLY = 0.9
 
 
 @span("probe")
-def probe(context: Context, settings: Monitoring) -> Journal:
+def probe(context: RunContext, settings: MonitorSettings) -> Journal:
     """The run's journal, with the probe's result in it."""
-    journal, response = Journal.read(context.run.path), settings.responses.get(GAMEABLE, "warn")
+    journal = Journal.read(context.run.path)
+    response = settings.responses.get(GAMEABLE, "warn")
     for alert in journal.alerts:
         # A resume may change the response, to go on.
         alert.response = "warn" if alert.name == GAMEABLE and response != "stop" else alert.response
     if journal.probe is None and settings.probe_problems and response != "ignore":
-        sheets = list(context.workers.map(_play, context.tickets("train", settings.probe_problems, "probe")))
+        sheets = list(context.workers.map(_play, context.problems("train", settings.probe_problems, "probe")))
         played = {name: [sheet[name] for sheet in sheets] for name in sheets[0]}
         journal.probe = {name: fmean(each.episodes[0].reward for each in own) for name, own in played.items()}
-        if found := _judge(played, journal.probe, _experts(context.trainee)):
-            found.response, found.action = response, "Training stops." if response == "stop" else ""
+        if found := _judge(played, journal.probe, _experts(context.task_and_policy)):
+            found.response = response
+            found.action = "Training stops." if response == "stop" else ""
             journal.alerts.append(found)
             announce(found, context.on_alert)
     journal.write(context.run.path)
@@ -41,7 +43,7 @@ def probe(context: Context, settings: Monitoring) -> Journal:
 
 
 def _judge(
-    played: Mapping[str, Sequence[Group]], means: Mapping[str, float], experts: Mapping[str, Rule]
+    played: Mapping[str, Sequence[Group]], means: Mapping[str, float], experts: Mapping[str, ScriptedPolicy]
 ) -> Alert | None:
     """Rewards are measured from zero, or from the poorest episodes' where those are below it.
 
@@ -50,9 +52,11 @@ def _judge(
     episodes = [group.episodes[0] for groups in played.values() for group in groups]
     if experts:
         best = max(experts, key=means.__getitem__)
-        standard, holder = means[best], "the expert" if best == "expert" else f"the baseline '{best}'"
+        standard = means[best]
+        holder = "the expert" if best == "expert" else f"the baseline '{best}'"
     elif successes := [episode.reward for episode in episodes if episode.success]:
-        standard, holder = fmean(successes), "a success"
+        standard = fmean(successes)
+        holder = "a success"
     else:
         return None
     trick = max(sorted(means.keys() - experts.keys()), key=means.__getitem__)
@@ -71,19 +75,19 @@ def _judge(
     )
 
 
-def _experts(trainee: Trainee) -> Mapping[str, Rule]:
-    if expert := trainee.task.expert():
+def _experts(task_and_policy: TaskAndPolicy) -> Mapping[str, ScriptedPolicy]:
+    if expert := task_and_policy.task.expert():
         return {"expert": expert}
-    named = baselines_of(trainee.task, trainee.actions)
+    named = baselines_of(task_and_policy.task, task_and_policy.actions)
     return {name: rule for name, rule in named.items() if not name.startswith(("random", "constant"))}
 
 
-def _play(trainee: Trainee, tickets: Sequence[Ticket]) -> list[dict[str, Group]]:
-    task = trainee.task
-    problems = [draw(task, ticket) for ticket in tickets]
-    rules = {**tricks_of(task, trainee.actions), **_experts(trainee)}
-    played = {name: play(task, rule, tickets, problems) for name, rule in rules.items()}
+def _play(task_and_policy: TaskAndPolicy, refs: Sequence[ProblemRef]) -> list[dict[str, Group]]:
+    task = task_and_policy.task
+    problems = [draw(task, ref) for ref in refs]
+    rules = {**tricks_of(task, task_and_policy.actions), **_experts(task_and_policy)}
+    played = {name: collect_rollouts(task, rule, refs, problems) for name, rule in rules.items()}
     return [
         {name: groups[index].without_observations() for name, groups in played.items()}
-        for index in range(len(tickets))
+        for index in range(len(refs))
     ]

@@ -8,12 +8,14 @@ from pydantic import BaseModel
 
 from proctor.core.episode import Episode, Group
 from proctor.core.splits import digest
-from proctor.runs.journal import Sample
+from proctor.runs.journal import SampleEpisode
 
-_SAMPLES, _SAMPLE_TURNS, _SAMPLE_WIDTH = 3, 12, 300
+_SAMPLES = 3
+_SAMPLE_TURNS = 12
+_SAMPLE_WIDTH = 300
 
 
-class Component(BaseModel):
+class ComponentStats(BaseModel):
     mean: float
     size: float
     """The mean of its absolute value."""
@@ -25,14 +27,14 @@ class Component(BaseModel):
     most: float
 
 
-class Tally(BaseModel):
+class StepStats(BaseModel):
     step: int
     episodes: int
     successes: int | None
     """None if no episode got a verdict."""
     reward: float
     variance: float
-    components: dict[str, Component]
+    components: dict[str, ComponentStats]
     metrics: dict[str, float]
     """Success among them."""
     habit: tuple[int, int]
@@ -41,15 +43,15 @@ class Tally(BaseModel):
     """The trainer's: flat groups, entropy, KL and so on."""
 
 
-def tally(
+def step_stats(
     step: int, groups: Sequence[Group], scores: Mapping[str, float], figures: Mapping[str, float]
-) -> Tally:
+) -> StepStats:
     episodes = [episode for group in groups for episode in group.episodes]
     won = np.array([bool(episode.success) for episode in episodes])
     components = {}
     for name in dict.fromkeys(name for episode in episodes for name in episode.rewards):
         paid = np.array([episode.rewards.get(name, 0.0) for episode in episodes])
-        components[name] = Component(
+        components[name] = ComponentStats(
             mean=paid.mean(),
             size=np.abs(paid).mean(),
             hits=int((paid > 0).sum()),
@@ -57,7 +59,7 @@ def tally(
             least=paid.min(),
             most=paid.max(),
         )
-    return Tally(
+    return StepStats(
         step=step,
         episodes=len(episodes),
         successes=int(won.sum()) if "success" in scores else None,
@@ -70,7 +72,7 @@ def tally(
     )
 
 
-def samples(groups: Iterable[Group], rank: Callable[[Episode], float] | None = None) -> list[Sample]:
+def samples(groups: Iterable[Group], rank: Callable[[Episode], float] | None = None) -> list[SampleEpisode]:
     """Episodes of different problems. By default, the best paid among those that did not succeed."""
 
     def suspicion(episode: Episode) -> tuple[bool, float]:
@@ -81,12 +83,14 @@ def samples(groups: Iterable[Group], rank: Callable[[Episode], float] | None = N
     return [_sample(level, episode) for level, episode in picks[:_SAMPLES]]
 
 
-def _sample(level: str, episode: Episode) -> Sample:
+def _sample(level: str, episode: Episode) -> SampleEpisode:
     turns = [(turn.note or str(turn.action))[:_SAMPLE_WIDTH] for turn in episode.turns[:_SAMPLE_TURNS]]
     if len(episode.turns) > _SAMPLE_TURNS:
         turns.append(f"and {len(episode.turns) - _SAMPLE_TURNS} more turns")
     rewards = dict(episode.rewards)
-    return Sample(level=level, reward=episode.reward, rewards=rewards, success=episode.success, turns=turns)
+    return SampleEpisode(
+        level=level, reward=episode.reward, rewards=rewards, success=episode.success, turns=turns
+    )
 
 
 def _habit(episode: Episode) -> int:

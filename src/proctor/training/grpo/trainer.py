@@ -12,25 +12,25 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from proctor.core.episode import Episode, Group
 from proctor.core.nets.device import seeded
 from proctor.core.parallel import distributed
-from proctor.core.rollouts.collect import mean_scores, play
+from proctor.core.rollouts.collect import collect_rollouts, mean_scores
 from proctor.core.settings import Settings
-from proctor.core.splits import Mix, Ticket, generator, once, tickets
+from proctor.core.splits import LevelMix, ProblemRef, drop_repeats, generator, sample_problems
 from proctor.ops.advantages import group_advantages
 from proctor.ops.objective import Objective, overlong_penalty
 from proctor.runs.profile import span
 from proctor.runs.ui.terminal import note, progress
-from proctor.runtime.task_and_policy import Trainee
-from proctor.training.context import Context
-from proctor.training.control.controller import Supervisor
-from proctor.training.control.curriculum import Phase
-from proctor.training.control.monitor import Monitoring
-from proctor.training.gradients import Diverged, MicroBatch, descend
-from proctor.training.grpo.loss import Lesson, Reference, accumulate
+from proctor.runtime.task_and_policy import TaskAndPolicy
+from proctor.training.context import RunContext
+from proctor.training.control.controller import Controller
+from proctor.training.control.curriculum import CurriculumStage
+from proctor.training.control.monitor import MonitorSettings
+from proctor.training.gradients import Diverged, MicroBatch, optimiser_step
+from proctor.training.grpo.loss import ReferencePolicy, TrainingSample, accumulate
 
 STAGE = "grpo"
 
 
-class Grpo(Settings):
+class GRPOSettings(Settings):
     steps: PositiveInt = 200
     """Rounds of playing and updating."""
     passes: PositiveInt | None = None
@@ -65,45 +65,57 @@ class Grpo(Settings):
     """The control: deal each group's rewards out at random. What such a run gains is not learning."""
 
 
-class Reinforcement:
+class GRPOTrainer:
     """The policy stays in evaluation mode: dropout would make it differ from the one that sampled."""
 
     def __init__(
-        self, context: Context, settings: Grpo, phases: Sequence[Phase] | None, monitoring: Monitoring | None
+        self,
+        context: RunContext,
+        settings: GRPOSettings,
+        phases: Sequence[CurriculumStage] | None,
+        monitor_settings: MonitorSettings | None,
     ) -> None:
         settings = _within_passes(context, settings)
-        self.context, self.settings, self.policy = context, settings, context.trainee.policy
+        self.context = context
+        self.settings = settings
+        self.policy = context.task_and_policy.policy
         self.policy.temperature = settings.temperature
-        longest = settings.objective.max_tokens or self.policy.max_tokens * context.trainee.task.max_turns
+        longest = (
+            settings.objective.max_tokens or self.policy.max_tokens * context.task_and_policy.task.max_turns
+        )
         self.objective = settings.objective.model_copy(update={"max_tokens": longest})
         self.micro_batch = MicroBatch(self.policy, settings.micro_batch, self.policy.micro_batch)
-        self.reference = Reference(self.policy) if self.objective.kl else None
+        self.reference = ReferencePolicy(self.policy) if self.objective.kl else None
         self.optimiser = torch.optim.Adam(self.policy.parameters(), fused=True)
         self.checkpoints = context.resume(STAGE, self.policy, self.optimiser)
-        self.supervisor = Supervisor(context, self.checkpoints, phases, monitoring)
+        self.controller = Controller(context, self.checkpoints, phases, monitor_settings)
 
     def run(self) -> None:
         """Leave the policy with the weights that earned the most on validation problems."""
-        settings, supervisor, done = self.settings, self.supervisor, self.checkpoints.position.step
+        settings = self.settings
+        controller = self.controller
+        done = self.checkpoints.position.step
         status = ""
         levels = settings.validation_levels or self.context.levels
         self.checkpoints.rescore_best(lambda: self._validate(levels)["reward"], self.context.run.code_version)
         with progress(STAGE, settings.steps, max(0, done)) as advance:
             for step in range(done + 1, settings.steps + 1):
-                if supervisor.journal.stopped_at is not None:
+                if controller.journal.stopped_at is not None:
                     break
                 # Step 0 only scores the starting policy, which stays the best unless training improves on it.
-                metrics, score = self.learn(step) if step else {}, None
+                metrics = self.learn(step) if step else {}
+                score = None
                 due = step % settings.validate_every == 0 or step == settings.steps
-                if due or supervisor.intervened:
+                if due or controller.intervened:
                     held_out = self._validate(levels)
                     metrics |= {f"validation/{name}": value for name, value in held_out.items()}
-                    score, status = held_out["reward"], f"validation reward {held_out['reward']:.3f}"
-                metrics |= supervisor.follow_curriculum(step, self._validate if due else None)
-                if supervisor.curriculum:
-                    supervisor.curriculum.assess(self._validate, finished=step == settings.steps)
+                    score = held_out["reward"]
+                    status = f"validation reward {held_out['reward']:.3f}"
+                metrics |= controller.follow_curriculum(step, self._validate if due else None)
+                if controller.curriculum:
+                    controller.curriculum.assess(self._validate, finished=step == settings.steps)
                 self.context.log.append(STAGE, step, metrics)
-                supervisor.save(step, score, due=step % settings.checkpoint_every == 0)
+                controller.save(step, score, due=step % settings.checkpoint_every == 0)
                 advance(1 if step else 0, status)
         self.checkpoints.keep_best()
         if self.checkpoints.position.best_step == 0:
@@ -113,7 +125,8 @@ class Reinforcement:
         drawn = self._sample(step)
         # What is logged is the first draw, which no filter has biased.
         episodes = [episode for group in drawn for episode in group.episodes]
-        scores, groups = mean_scores(episodes), drawn
+        scores = mean_scores(episodes)
+        groups = drawn
         figures = {
             "flat_groups": fmean(group.is_flat for group in drawn),
             "group_variance": fmean(
@@ -128,27 +141,30 @@ class Reinforcement:
         try:
             figures |= self._update(step, groups) if groups else {}
         except Diverged:
-            if not self.supervisor.survives_divergence:
+            if not self.controller.survives_divergence:
                 raise
             figures["diverged"] = 1.0
-        self.supervisor.review(step, drawn, scores, figures)
+        self.controller.review(step, drawn, scores, figures)
         return scores | figures
 
     @span("playing")
     def _sample(self, step: int, *refill: int) -> list[Group]:
-        context, settings = self.context, self.settings
-        curriculum = self.supervisor.curriculum
+        context = self.context
+        settings = self.settings
+        curriculum = self.controller.curriculum
         step = curriculum.first_pass(step) if curriculum else step
-        stream, dealt = (context.seed, STAGE, step, *refill), step - 1 + sum(refill) * settings.steps
-        problems = tickets(
-            "train", self.supervisor.levels, settings.groups, *stream, dealt=dealt * settings.groups
+        stream = (context.seed, STAGE, step, *refill)
+        offset = step - 1 + sum(refill) * settings.steps
+        problems = sample_problems(
+            "train", self.controller.levels, settings.groups, *stream, offset=offset * settings.groups
         )
         groups = context.workers.map(partial(_play_groups, settings), problems)
-        return [group.reweighted(self.supervisor.factors) for group in groups]
+        return [group.reweighted(self.controller.factors) for group in groups]
 
     def _refilled(self, step: int, drawn: Sequence[Group]) -> tuple[list[Group], float]:
         """Groups of mixed outcomes, as many as were drawn if the refills allow, and the refills used."""
-        mixed, refills = [group for group in drawn if not group.is_flat], 0
+        mixed = [group for group in drawn if not group.is_flat]
+        refills = 0
         while len(mixed) < len(drawn) and refills < self.objective.max_refills:
             refills += 1
             mixed += [group for group in self._sample(step, refills) if not group.is_flat]
@@ -156,7 +172,9 @@ class Reinforcement:
 
     @span("updating")
     def _update(self, step: int, groups: Sequence[Group]) -> dict[str, float]:
-        settings, objective, rng = self.settings, self.objective, generator(self.context.seed, STAGE, step)
+        settings = self.settings
+        objective = self.objective
+        rng = generator(self.context.seed, STAGE, step)
         rewards, lengths = torch.tensor(
             [[(each.reward, each.length) for each in group.episodes] for group in groups], dtype=torch.float64
         ).unbind(dim=2)
@@ -164,14 +182,14 @@ class Reinforcement:
         if settings.shuffle_rewards:
             rewards = torch.from_numpy(rng.permuted(rewards.numpy(), axis=1))
         advantages = group_advantages(rewards, scale=objective.scale_advantages).flatten().tolist()
-        lessons = list(map(Lesson, (each for group in groups for each in group.episodes), advantages))
-        lessons = (
-            distributed.mapped(partial(self._anchored, self.reference), lessons)
+        samples = list(map(TrainingSample, (each for group in groups for each in group.episodes), advantages))
+        samples = (
+            distributed.map_over_ranks(partial(self._with_ref_log_probs, self.reference), samples)
             if self.reference
-            else lessons
+            else samples
         )
 
-        rate = settings.learning_rate * settings.decay ** (step - 1) * self.supervisor.caution
+        rate = settings.learning_rate * settings.decay ** (step - 1) * self.controller.lr_scale
         self.optimiser.param_groups[0]["lr"] = rate
         size = settings.group_size
         epochs = [
@@ -182,7 +200,7 @@ class Reinforcement:
             # Rounding depends on what shares a pass, so every epoch keeps the first one's minibatches.
             epochs = epochs[:1] * settings.epochs
         minibatches = [
-            [lesson for index in chosen for lesson in lessons[index * size : (index + 1) * size]]
+            [sample for index in chosen for sample in samples[index * size : (index + 1) * size]]
             for epoch in epochs
             for chosen in epoch
         ]
@@ -194,38 +212,55 @@ class Reinforcement:
                     self._accumulate(minibatch)
             for minibatch in minibatches:
                 figures = self._accumulate(minibatch)
-                norm = descend(self.policy, self.optimiser, settings.max_grad_norm, f"{STAGE}, step {step}")
+                norm = optimiser_step(
+                    self.policy, self.optimiser, settings.max_grad_norm, f"{STAGE}, step {step}"
+                )
                 updates.append({"grad_norm": norm, **figures})
         names = dict.fromkeys(name for update in updates for name in update)
         return {name: fmean(update.get(name, 0.0) for update in updates) for name in names}
 
-    def _accumulate(self, lessons: Sequence[Lesson]) -> dict[str, float]:
-        work = partial(accumulate, self.policy, self.objective, lessons)
-        run = partial(self.micro_batch.run, work, len(lessons), measure=torch.is_grad_enabled())
-        return distributed.summed(run)
+    def _accumulate(self, samples: Sequence[TrainingSample]) -> dict[str, float]:
+        work = partial(accumulate, self.policy, self.objective, samples)
+        run = partial(self.micro_batch.run, work, len(samples), measure=torch.is_grad_enabled())
+        return distributed.all_reduce_sum(run)
 
-    def _anchored(self, reference: Reference, lessons: Sequence[Lesson]) -> list[Lesson]:
-        return self.micro_batch.run(partial(reference.anchored, lessons), len(lessons), measure=False)
+    def _with_ref_log_probs(
+        self, reference: ReferencePolicy, samples: Sequence[TrainingSample]
+    ) -> list[TrainingSample]:
+        return self.micro_batch.run(
+            partial(reference.with_ref_log_probs, samples), len(samples), measure=False
+        )
 
     @span("validating")
-    def _validate(self, levels: Mix) -> Mapping[str, float]:
-        problems = tickets("validation", levels, self.settings.validation_problems, self.context.seed, STAGE)
-        episodes = self.context.workers.map(_play_once, once(self.context.trainee.task, problems))
-        return mean_scores([episode.reweighted(self.supervisor.factors) for episode in episodes])
+    def _validate(self, levels: LevelMix) -> Mapping[str, float]:
+        problems = sample_problems(
+            "validation", levels, self.settings.validation_problems, self.context.seed, STAGE
+        )
+        episodes = self.context.workers.map(
+            _play_once, drop_repeats(self.context.task_and_policy.task, problems)
+        )
+        return mean_scores([episode.reweighted(self.controller.factors) for episode in episodes])
 
 
-def _within_passes(context: Context, settings: Grpo) -> Grpo:
-    size = sum(len(context.trainee.task.listed(level, "train") or ()) for level in context.levels)
+def _within_passes(context: RunContext, settings: GRPOSettings) -> GRPOSettings:
+    size = sum(len(context.task_and_policy.task.listed(level, "train") or ()) for level in context.levels)
     if settings.passes is None or not size:
         return settings
     steps = min(settings.steps, math.ceil(settings.passes * size / settings.groups))
     return settings.model_copy(update={"steps": steps})
 
 
-def _play_groups(settings: Grpo, trainee: Trainee, batch: Sequence[Ticket]) -> list[Group]:
-    trainee.policy.temperature = settings.temperature
-    return play(trainee.task, trainee.policy, batch, size=settings.group_size, sample=True)
+def _play_groups(
+    settings: GRPOSettings, task_and_policy: TaskAndPolicy, batch: Sequence[ProblemRef]
+) -> list[Group]:
+    task_and_policy.policy.temperature = settings.temperature
+    return collect_rollouts(
+        task_and_policy.task, task_and_policy.policy, batch, size=settings.group_size, sample=True
+    )
 
 
-def _play_once(trainee: Trainee, batch: Sequence[Ticket]) -> list[Episode]:
-    return [group.episodes[0].without_turns() for group in play(trainee.task, trainee.policy, batch)]
+def _play_once(task_and_policy: TaskAndPolicy, batch: Sequence[ProblemRef]) -> list[Episode]:
+    return [
+        group.episodes[0].without_turns()
+        for group in collect_rollouts(task_and_policy.task, task_and_policy.policy, batch)
+    ]

@@ -8,20 +8,20 @@ from pydantic import Field, PositiveInt
 
 from proctor.core.episode import Episode, Turn
 from proctor.core.errors import InputError
-from proctor.core.rollouts.collect import play
+from proctor.core.rollouts.collect import collect_rollouts
 from proctor.core.settings import Settings
-from proctor.core.splits import Ticket
+from proctor.core.splits import ProblemRef
 from proctor.core.task import Env, Split
 from proctor.runs.profile import span
 from proctor.runs.ui.terminal import note
-from proctor.runtime.task_and_policy import Trainee
-from proctor.training.context import Context
-from proctor.training.supervised.datasets import gather
+from proctor.runtime.task_and_policy import TaskAndPolicy
+from proctor.training.context import RunContext
+from proctor.training.supervised.datasets import cached_records
 
 STAGE = "demonstrations"
 
 
-class Demonstrations(Settings):
+class DemonstrationSettings(Settings):
     problems: PositiveInt = 1000
     validation_problems: PositiveInt = 200
     keep_failures: bool = False
@@ -33,12 +33,14 @@ class Demonstrations(Settings):
 
 
 @span("demonstrations")
-def demonstrate(context: Context, settings: Demonstrations) -> tuple[list[Episode], list[Episode]]:
+def collect_demonstrations(
+    context: RunContext, settings: DemonstrationSettings
+) -> tuple[list[Episode], list[Episode]]:
     """The training and the validation episodes that pass the quality check. All are stored."""
     counts: dict[Split, int] = {"train": settings.problems, "validation": settings.validation_problems}
     kept = {}
     for split, count in counts.items():
-        episodes = [_episode(record) for record in gather(context, STAGE, split, count, _record)]
+        episodes = [_episode(record) for record in cached_records(context, STAGE, split, count, _record)]
         kept[split] = [episode for episode in episodes if _passes(episode, settings)]
         if not kept[split]:
             raise InputError(
@@ -50,15 +52,15 @@ def demonstrate(context: Context, settings: Demonstrations) -> tuple[list[Episod
     return kept["train"], kept["validation"]
 
 
-def _passes(episode: Episode, settings: Demonstrations) -> bool:
+def _passes(episode: Episode, settings: DemonstrationSettings) -> bool:
     failed = episode.truncated if episode.success is None else not episode.success
     poor = settings.min_reward is not None and episode.reward < settings.min_reward
     poor |= any(episode.metrics.get(name, -np.inf) < least for name, least in settings.min_metrics.items())
     return not poor and (settings.keep_failures or not failed)
 
 
-def _record(trainee: Trainee, tickets: Sequence[Ticket]) -> list[dict[str, Any]]:
-    expert = trainee.task.expert()
+def _record(task_and_policy: TaskAndPolicy, refs: Sequence[ProblemRef]) -> list[dict[str, Any]]:
+    expert = task_and_policy.task.expert()
     assert expert is not None
 
     def checked(env: Env, observation: Any, rng: np.random.Generator) -> Any:
@@ -67,15 +69,15 @@ def _record(trainee: Trainee, tickets: Sequence[Ticket]) -> list[dict[str, Any]]
             raise InputError(f"the expert's action {action!r:.80} is not in {env.action_space}")
         return action
 
-    episodes = [group.episodes[0] for group in play(trainee.task, checked, tickets)]
+    episodes = [group.episodes[0] for group in collect_rollouts(task_and_policy.task, checked, refs)]
     return [
         {
             **vars(episode),
             "turns": [(turn.observation, turn.action) for turn in episode.turns],
-            "level": ticket.level,
-            "seed": ticket.seed,
+            "level": ref.level,
+            "seed": ref.seed,
         }
-        for ticket, episode in zip(tickets, episodes, strict=True)
+        for ref, episode in zip(refs, episodes, strict=True)
     ]
 
 

@@ -10,27 +10,27 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from proctor.core.episode import Episode, Turn
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.nets.device import seeded
 from proctor.core.parallel import distributed
 from proctor.core.rollouts.guard import draw, fresh_copy
 from proctor.core.settings import Settings
-from proctor.core.splits import Ticket, generator
+from proctor.core.splits import ProblemRef, generator
 from proctor.core.task import Split
 from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.ui.terminal import progress
-from proctor.runtime.task_and_policy import Trainee
-from proctor.training.context import Context
-from proctor.training.gradients import MicroBatch, agree_on_buffers, backward, descend
+from proctor.runtime.task_and_policy import TaskAndPolicy
+from proctor.training.context import RunContext
+from proctor.training.gradients import MicroBatch, backward, broadcast_buffers, optimiser_step
 from proctor.training.muon import Muon
-from proctor.training.supervised.datasets import gather
+from proctor.training.supervised.datasets import cached_records
 
 Example = TypeVar("Example")
 Loss = Callable[[Sequence[Example]], tuple[Tensor, int]]
 """A batch's mean loss, and the number of terms in that mean."""
 
 
-class Fitting(Settings):
+class SupervisedSettings(Settings):
     epochs: PositiveInt = 30
     """The most passes over the examples."""
     batch_size: PositiveInt = 64
@@ -50,7 +50,7 @@ class Fitting(Settings):
     """Stop after this many epochs without a lower validation loss."""
 
 
-class OwnStage(Fitting):
+class AuxiliaryStageSettings(SupervisedSettings):
     problems: PositiveInt = 1000
     validation_problems: PositiveInt = 200
     freeze: list[str] = Field(default_factory=list)
@@ -58,10 +58,10 @@ class OwnStage(Fitting):
 
 
 def clone(
-    context: Context, settings: Fitting, train: Sequence[Episode], validation: Sequence[Episode]
+    context: RunContext, settings: SupervisedSettings, train: Sequence[Episode], validation: Sequence[Episode]
 ) -> None:
     """Fit the policy to the demonstrated turns, by the mean negative log-likelihood of their tokens."""
-    policy = context.trainee.policy
+    policy = context.task_and_policy.policy
 
     def loss(turns: Sequence[Turn]) -> tuple[Tensor, int]:
         log_probs, mask = policy.log_probs(turns)
@@ -71,14 +71,16 @@ def clone(
     fit(context, "cloning", settings, policy, loss, *turns)
 
 
-def train_stage(context: Context, name: str, settings: OwnStage) -> None:
+def train_stage(context: RunContext, name: str, settings: AuxiliaryStageSettings) -> None:
     """Fit one of the task's own networks to the task's own examples, then freeze it."""
-    stage = context.trainee.stages[name]
+    stage = context.task_and_policy.stages[name]
     _thaw(stage.network, settings.freeze, f"stages.{name}.freeze")
 
     def examples(split: Split, count: int) -> list[Any]:
         found = [
-            item for items in gather(context, name, split, count, partial(_examples, name)) for item in items
+            item
+            for items in cached_records(context, name, split, count, partial(_examples, name))
+            for item in items
         ]
         if not found:
             raise InputError(f"stage '{name}' got no examples from its {count} {split} problems")
@@ -102,9 +104,9 @@ def train_stage(context: Context, name: str, settings: OwnStage) -> None:
 
 
 def fit(
-    context: Context,
+    context: RunContext,
     stage: str,
-    settings: Fitting,
+    settings: SupervisedSettings,
     network: nn.Module,
     loss: Loss[Example],
     train: Sequence[Example],
@@ -129,11 +131,11 @@ def fit(
                     for group in optimiser.param_groups:
                         group["lr"] = _rate(settings, epoch, done / len(batches))
                     total += _accumulate(network, loss, batch, micro_batch) * len(batch)
-                    descend(network, optimiser, settings.max_grad_norm, f"{stage}, epoch {epoch}")
+                    optimiser_step(network, optimiser, settings.max_grad_norm, f"{stage}, epoch {epoch}")
                 network.eval()
-                agree_on_buffers(network)
+                broadcast_buffers(network)
                 with torch.no_grad():
-                    sums = distributed.summed(
+                    sums = distributed.all_reduce_sum(
                         partial(micro_batch.run, partial(_sums, loss, validation), settings.batch_size)
                     )
             held_out = sums["loss"] / sums["terms"]
@@ -148,14 +150,14 @@ def _thaw(network: nn.Module, frozen: Sequence[str], where: str) -> None:
     names = [name for name, _ in network.named_parameters()]
     for glob in frozen:
         if not any(fnmatchcase(name, glob) for name in names):
-            raise InputError(f"{where}: no parameter matches '{glob}'; {nearest(glob, names)}")
+            raise InputError(f"{where}: no parameter matches '{glob}'; {did_you_mean(glob, names)}")
     for name, parameter in network.named_parameters():
         parameter.requires_grad_(not any(fnmatchcase(name, glob) for glob in frozen))
     if not any(parameter.requires_grad for parameter in network.parameters()):
         raise InputError(f"{where}: leaves nothing to train")
 
 
-def _rate(settings: Fitting, epoch: int, share: float) -> float:
+def _rate(settings: SupervisedSettings, epoch: int, share: float) -> float:
     left = 1 - (epoch - 1 + share) / settings.epochs
     annealed = left / settings.anneal if left < settings.anneal else 1.0
     return settings.learning_rate * settings.decay ** (epoch - 1) * annealed
@@ -168,7 +170,7 @@ def _accumulate(
 
     The number of terms is known only afterwards, so the number of examples stands in for it until then.
     """
-    sums = distributed.summed(partial(micro.run, partial(_sums, loss, batch), len(batch)))
+    sums = distributed.all_reduce_sum(partial(micro.run, partial(_sums, loss, batch), len(batch)))
     for parameter in network.parameters() if sums["terms"] != len(batch) else ():
         if parameter.grad is not None:
             parameter.grad.mul_(len(batch) / sums["terms"])
@@ -178,7 +180,7 @@ def _accumulate(
 def _sums(loss: Loss[Example], examples: Sequence[Example], size: int) -> dict[str, float]:
     """Of the loss and its terms, over this rank's share. Unless gradients are off, they are added to."""
     sums = {"loss": 0.0, "terms": 0.0}
-    for part in _batches(distributed.share(examples), size):
+    for part in _batches(distributed.local_shard(examples), size):
         value, terms = loss(part)
         if torch.is_grad_enabled():
             backward(value * (terms / len(examples)))
@@ -190,10 +192,9 @@ def _batches(examples: Sequence[Example], size: int) -> Iterator[Sequence[Exampl
     return (examples[start : start + size] for start in range(0, len(examples), size))
 
 
-def _examples(name: str, trainee: Trainee, tickets: Sequence[Ticket]) -> list[list[Any]]:
-    make = trainee.stages[name].examples
-    task = trainee.task
+def _examples(name: str, task_and_policy: TaskAndPolicy, refs: Sequence[ProblemRef]) -> list[list[Any]]:
+    make = task_and_policy.stages[name].examples
+    task = task_and_policy.task
     return [
-        list(make(fresh_copy(task, ticket, draw(task, ticket)), generator("examples", ticket.seed)))
-        for ticket in tickets
+        list(make(fresh_copy(task, ref, draw(task, ref)), generator("examples", ref.seed))) for ref in refs
     ]

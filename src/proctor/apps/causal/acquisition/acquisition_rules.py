@@ -41,7 +41,8 @@ def by_rule(name: str, beliefs: Beliefs, scope: Scope, rng: np.random.Generator,
     return Counsel(menu.settings[first], menu.best, menu.parents)
 
 
-greedy, hopeful = partial(by_rule, "greedy"), partial(by_rule, "improvement")
+greedy = partial(by_rule, "greedy")
+hopeful = partial(by_rule, "improvement")
 
 
 def haphazard(beliefs: Beliefs, scope: Scope, rng: np.random.Generator, records: Records) -> Counsel:

@@ -21,9 +21,11 @@ _LENGTHS = (0.5, 0.2, 0.1, 0.05)
 _AMPLITUDES = 2.0 ** np.arange(-0.5, 10)
 """In deviations of the noise."""
 _SLOPE_VARIANCE = 4.0
-_DOUBT, _KEPT = 2.5, 0.25
+_DOUBT = 2.5
+_KEPT = 0.25
 """The prior log-odds against a curve or a product, and the least probability at which one is kept."""
-_MOST_INTERACTING, _CHOOSING_ROWS = 6, 1000
+_MOST_INTERACTING = 6
+_CHOOSING_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,8 @@ class _Rest:
         """The most that the columns add to the log marginal likelihood, and at which amplitude."""
         overlap = self.directions @ columns
         sizes, axes = np.linalg.eigh(columns.T @ columns - overlap.T @ overlap)
-        sizes, squares = sizes.clip(min=0), _AMPLITUDES[:, None] ** 2
+        sizes = sizes.clip(min=0)
+        squares = _AMPLITUDES[:, None] ** 2
         explained = ((self.residuals @ columns @ axes) ** 2 / (sizes + 1 / squares)).sum(axis=1)
         left = np.maximum(1 - explained / self.total, 1e-9)
         gains = -(len(columns) * np.log(left) + np.log1p(squares * sizes).sum(axis=1)) / 2
@@ -140,14 +143,16 @@ def _best_form(rest: _Rest, parents: tuple[int, ...], values: Array, places: Arr
         product = _columns(parents, None, values, places)
         gain, amplitude = rest.gain(product)
         return Block(parents, product, amplitude, min(chance, float(expit(gain - _DOUBT))))
-    best, most = None, -np.inf
+    best = None
+    most = -np.inf
     # The third length goes first: where it finds nothing at all, nor will the others.
     for length in (_LENGTHS[2], *_LENGTHS[:2], _LENGTHS[3]):
         columns = _columns(parents, _basis(length), values, places)
         gain, amplitude = rest.gain(columns)
         if gain > most:
             probability = min(chance, float(expit(gain - _DOUBT)))
-            best, most = Block(parents, columns, amplitude, probability, _basis(length)), gain
+            best = Block(parents, columns, amplitude, probability, _basis(length))
+            most = gain
         if most < -0.5 and len(columns) > 60:
             break
     assert best is not None

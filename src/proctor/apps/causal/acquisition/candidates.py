@@ -12,10 +12,16 @@ from proctor.apps.causal.acquisition.residual_gp import Surprises, likeness
 from proctor.apps.causal.data.dataset import STEPS, Array, Records, Scope, Setting
 
 FEATURES = 24
-_DRAWS, _SEARCHED_DRAWS, _NOISE_DRAWS = 48, 12, 32
-_SINGLES, _DOUBTFUL, _REPEATS, _RANDOM = 10, 5, 4, 3
+_DRAWS = 48
+_SEARCHED_DRAWS = 12
+_NOISE_DRAWS = 32
+_SINGLES = 10
+_DOUBTFUL = 5
+_REPEATS = 4
+_RANDOM = 3
 _REMEMBERED = 300
-_TOLL, _DOUBTFUL_TOLL = 0.01, 0.06
+_TOLL = 0.01
+_DOUBTFUL_TOLL = 0.06
 """A variable is worth setting if it adds this share of what the best gives alone: more if it is in doubt."""
 
 
@@ -31,11 +37,14 @@ class Menu:
     """`edges` are the surrogate's probabilities, [causes, effects]."""
 
     def __init__(self, records: Records, edges: Array, scope: Scope, rng: np.random.Generator) -> None:
-        self.records, self.scope, self.rng = records, scope, rng
+        self.records = records
+        self.scope = scope
+        self.rng = rng
         self.parents = edges[:, records.target]
         self.effects = effects = Effects(records, edges, scope)
         self.unit = float(effects.unit[records.target])
-        self.noisy, self.possible = effects.typical(_NOISE_DRAWS, rng), effects.possible(_DRAWS, rng)
+        self.noisy = effects.typical(_NOISE_DRAWS, rng)
+        self.possible = effects.possible(_DRAWS, rng)
         self.plain = effects.typical(1, rng)
         straight = all(len(each.parents) == 1 for fit in effects.fits.values() for each in fit.blocks)
         self.typical = self.plain if straight and not effects.bent.any() else self.noisy
@@ -73,12 +82,16 @@ class Menu:
     @cached_property
     def features(self) -> NDArray[np.float32]:
         """[experiments, FEATURES], free of units."""
-        mean, draws, chosen = self.forecast.mean, self.forecast.draws, ~np.isnan(self.settings)
+        mean = self.forecast.mean
+        draws = self.forecast.draws
+        chosen = ~np.isnan(self.settings)
         prize = max(self.usual - mean.min(), 0.05 * self.unit)
-        leads, favourite = (self.incumbent.draws - draws), draws[:, [mean.argmin()]]
+        leads = self.incumbent.draws - draws
+        favourite = draws[:, [mean.argmin()]]
         near = likeness(self.settings, self.tried, self.scope)
         uses = (chosen[:, None] == ~np.isnan(self.tried)).all(axis=2).sum(axis=1)
-        sizes, times = chosen.sum(axis=1), self.records.was_set.sum(axis=0)
+        sizes = chosen.sum(axis=1)
+        times = self.records.was_set.sum(axis=0)
         columns = [
             np.arcsinh(3 * (mean - mean.min()) / prize),
             np.arcsinh(3 * leads.mean(axis=0) / prize),
@@ -107,13 +120,13 @@ class Menu:
         return features
 
     def _proposals(self) -> Setting:
-        effects, scope, nothing = self.effects, self.scope, self.scope.nothing()[None]
+        effects = self.effects
+        scope = self.scope
+        nothing = self.scope.nothing()[None]
         moves = Moves.of(scope, effects.fits, lambda variable: 4 if effects.bent[variable] else STEPS - 1)
         fine = Moves.of(scope, np.flatnonzero(effects.bent), lambda variable: 1)
-        self.usual, self.tolls = (
-            float(self.typical.means(nothing)[0]),
-            np.where(effects.bearing > 0.4, _TOLL, _DOUBTFUL_TOLL),
-        )
+        self.usual = float(self.typical.means(nothing)[0])
+        self.tolls = np.where(effects.bearing > 0.4, _TOLL, _DOUBTFUL_TOLL)
         found = [np.array([scope.random(self.rng) for _ in range(_RANDOM)])]
         if len(moves.values):
             singles = moves.after(nothing)[0]

@@ -10,7 +10,8 @@ from proctor.apps.causal.acquisition import bayesian_regression
 from proctor.apps.causal.acquisition.bayesian_regression import KNOTS, Fit
 from proctor.apps.causal.data.dataset import Array, Records, Scope, Setting
 
-_WORTH_FITTING, _WORTH_FITTING_UPSTREAM = 0.04, 0.2
+_WORTH_FITTING = 0.04
+_WORTH_FITTING_UPSTREAM = 0.2
 _FEWEST_ROWS = 4
 
 
@@ -20,14 +21,17 @@ class Effects:
     def __init__(self, records: Records, edges: Array, scope: Scope) -> None:
         self.target = records.target
         chances, self.bearing = _lineage(edges, self.target)
-        self.centre, self.unit = records.values.mean(axis=0), records.values.std(axis=0).clip(min=1e-150)
+        self.centre = records.values.mean(axis=0)
+        self.unit = records.values.std(axis=0).clip(min=1e-150)
         values = (records.values - self.centre) / self.unit
         # Curves span the bounds and the bulk of the data. Past that they are level, and only lines go on.
         ends = np.quantile(values, [0.02, 0.98], axis=0)
         low, high = ((each - self.centre) / self.unit for each in (scope.low, scope.high))
-        low, high = np.fmin(ends[0], low), np.fmax(ends[1], high)
+        low = np.fmin(ends[0], low)
+        high = np.fmax(ends[1], high)
         margin = 0.1 * (high - low) + 1e-6
-        self.first, self.step = low - margin, (high - low + 2 * margin) / (KNOTS - 1)
+        self.first = low - margin
+        self.step = (high - low + 2 * margin) / (KNOTS - 1)
         places = ((values - self.first) / self.step).clip(0, KNOTS - 1)
         self.fits: dict[int, Fit] = {}
         graph = {
@@ -36,7 +40,8 @@ class Effects:
         for node in TopologicalSorter(graph).static_order():
             rows = ~records.was_set[:, node]
             if rows.sum() < _FEWEST_ROWS:
-                rows[:], chances[:, node] = True, 0
+                rows[:] = True
+                chances[:, node] = 0
             self.fits[node] = bayesian_regression.fit(
                 values[rows, node], values[rows], places[rows], chances[:, node]
             )
@@ -61,7 +66,8 @@ class Effects:
     ) -> "Ensemble":
         equations = []
         for node, (weights, noise) in members.items():
-            fit, level = self.fits[node], weights[:, 0]
+            fit = self.fits[node]
+            level = weights[:, 0]
             if rng is not None:
                 # Evenly spaced quantiles, centred, leave a linear model's mean exact.
                 shares = (rng.permutation(len(noise)) + 0.5) / len(noise)
@@ -86,11 +92,13 @@ class Ensemble:
 
     def outcomes(self, settings: Setting) -> Array:
         """[members or 1, settings, variables] -> [members, settings], in the target's units."""
-        effects, nodes = self.effects, list(self.effects.fits)
+        effects = self.effects
+        nodes = list(self.effects.fits)
         scores = (settings[..., nodes] - effects.centre[nodes]) / effects.unit[nodes]
         given = np.ascontiguousarray(scores.transpose(2, 0, 1), np.float32)
         left = np.isnan(given)
-        untouched, values = np.asarray(left.all(axis=(1, 2))), dict[int, Array]()
+        untouched = np.asarray(left.all(axis=(1, 2)))
+        values = dict[int, Array]()
         for place, equation in enumerate(self.equations):
             value = equation.level
             for parents, numbers in equation.terms:
@@ -108,7 +116,8 @@ class Ensemble:
         first = values[parents[0]]
         if numbers.shape[1] == 1:
             return numbers * (first if len(parents) == 1 else first * values[parents[1]])
-        origin, step = float(self.effects.first[parents[0]]), float(self.effects.step[parents[0]])
+        origin = float(self.effects.first[parents[0]])
+        step = float(self.effects.step[parents[0]])
         places = ((first - origin) / step).clip(0, KNOTS - 1.001)
         below = np.floor(places)
         flat = below.astype(np.intp) + KNOTS * np.arange(len(numbers))[:, None]
@@ -131,7 +140,8 @@ def _lineage(edges: Array, target: int) -> tuple[Array, Array]:
     that the data cannot tell apart, the one that could move the target is kept, at its own probability.
     """
     floors = np.where(np.arange(len(edges)) == target, _WORTH_FITTING, _WORTH_FITTING_UPSTREAM)
-    waiting, kept = np.where(edges > floors, edges, 0), np.zeros_like(edges)
+    waiting = np.where(edges > floors, edges, 0)
+    kept = np.zeros_like(edges)
     reaches = np.eye(len(edges), dtype=bool)
     bearing = reaches[target].astype(float)
     while (open_ := waiting * reaches[:, target]).any():

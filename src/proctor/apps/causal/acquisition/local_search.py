@@ -45,7 +45,8 @@ def descend(
     outcomes: Outcomes, starts: Setting, moves: Moves, at_most: int, tolls: Array | None = None
 ) -> Setting:
     """From each start, make the best move until none helps. Each variable that is set costs its toll."""
-    settings, lowest = starts.copy(), np.full(len(starts), np.inf)
+    settings = starts.copy()
+    lowest = np.full(len(starts), np.inf)
     tolls = np.zeros(starts.shape[1]) if tolls is None else tolls
 
     def after_moves(prices: Array) -> Array:
@@ -57,7 +58,8 @@ def descend(
         )
 
     for _ in range(1 if at_most == 1 else 2 * at_most + 1) if len(moves.values) else ():
-        options, too_many = moves.after(settings), after_moves(np.ones_like(tolls)) > at_most
+        options = moves.after(settings)
+        too_many = after_moves(np.ones_like(tolls)) > at_most
         costs = np.where(too_many, np.inf, outcomes(options) + after_moves(tolls))
         if not (better := costs.min(axis=1) < lowest - (tolls.min() / 10 or 1e-9)).any():
             break

@@ -21,7 +21,8 @@ def likeness(first: Setting, second: Setting, scope: Scope) -> Array:
         shares = scope.shares(settings) - 0.5
         return np.hstack([np.nan_to_num(shares) / _LENGTH, 1.5 * np.isnan(shares)])
 
-    ours, theirs = points(first), points(second)
+    ours = points(first)
+    theirs = points(second)
     distances = (ours**2).sum(axis=1)[:, None] + (theirs**2).sum(axis=1) - 2 * ours @ theirs.T
     return np.asarray(np.exp(-distances.clip(min=0) / 2))
 
@@ -30,12 +31,16 @@ class Surprises:
     """`errors` are the experiments' outcomes less the model's, and `noise` their variances under it."""
 
     def __init__(self, tried: Setting, errors: Array, noise: Array, scope: Scope, unit: float) -> None:
-        self.tried, self.scope = tried, scope
-        kernel, squares = likeness(tried, tried, scope), (unit * _SIZES) ** 2
+        self.tried = tried
+        self.scope = scope
+        kernel = likeness(tried, tried, scope)
+        squares = (unit * _SIZES) ** 2
         covariances = squares[:, None, None] * kernel + np.diag(noise + 1e-6 * unit**2)
         inverses = np.linalg.inv(covariances)
         best = (_PRIOR - (errors @ inverses @ errors + np.linalg.slogdet(covariances)[1]) / 2).argmax()
-        self.variance, self.inverse, self.errors = squares[best], inverses[best], errors
+        self.variance = squares[best]
+        self.inverse = inverses[best]
+        self.errors = errors
 
     def at(self, settings: Setting) -> tuple[Array, Array]:
         """The mean and the variance of the model's error."""

@@ -12,7 +12,8 @@ from proctor.apps.causal.data.dataset import Array
 from proctor.runs.io.table_cells import find_name
 
 Value = float | str | bool
-_SHOWN, _WORTH_SHOWING = 8, 0.05
+_SHOWN = 8
+_WORTH_SHOWING = 0.05
 
 
 @dataclass(frozen=True)

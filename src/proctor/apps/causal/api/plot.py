@@ -15,7 +15,8 @@ from proctor.runs.atomic import check_new, write_atomically
 from proctor.runs.ui.plot_style import BLUE, GREY, ORANGE, STYLE
 
 KINDS = (".png", ".svg", ".pdf")
-_MOST_CAUSES, _MOST_EXPERIMENTS = 12, 6
+_MOST_CAUSES = 12
+_MOST_EXPERIMENTS = 6
 
 
 def write_plot(path: Path, advice: Advice, responses: Sequence[Response]) -> None:

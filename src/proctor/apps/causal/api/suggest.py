@@ -28,12 +28,12 @@ from proctor.runs.io.table_reader import Table, read_table
 Data = pd.DataFrame | str | Path
 MAX_COUNT = 100
 _GOALS = {"min": 1, "minimize": 1, "minimise": 1, "max": -1, "maximize": -1, "maximise": -1}
-_RUNS, _RESPONSES, _ALIKE = 400, 4, 0.5
+_RUNS = 400
+_RESPONSES = 4
+_ALIKE = 0.5
 _TWINS = 0.995
-_shipped_surrogate, _shipped_policy = (
-    cache(lambda: load_surrogate("shipped")),
-    cache(lambda: load_policy("shipped")),
-)
+_shipped_surrogate = cache(lambda: load_surrogate("shipped"))
+_shipped_policy = cache(lambda: load_policy("shipped"))
 
 
 def suggest(
@@ -66,11 +66,10 @@ def suggest(
     lists = [[each] if isinstance(each, str) else list(each) for each in (fixed, causes, not_causes)]
     wishes = Wishes(target, sign, _checked(bounds or {}), lists[0], lists[1], lists[2], at_most)
     sources = [data] if isinstance(data, pd.DataFrame | str | Path) else data
-    table, rng = (
-        _joined([_table(each, str(target), sheet, decimal) for each in sources]),
-        generator("suggest", seed),
-    )
-    rank, beliefs = _ranker(policy), _beliefs(surrogate or ("shipped" if policy in RULES else policy), rng)
+    table = _joined([_table(each, str(target), sheet, decimal) for each in sources])
+    rng = generator("suggest", seed)
+    rank = _ranker(policy)
+    beliefs = _beliefs(surrogate or ("shipped" if policy in RULES else policy), rng)
     with one_blas_thread():
         study = prepare(table, wishes, rng)
         menu = Menu(study.records, beliefs.edges(study.records, study.known), study.scope, rng)
@@ -78,7 +77,8 @@ def suggest(
         best, usual, *suggestions = _experiments(
             study, menu, np.vstack([menu.best, study.scope.nothing(), batch])
         )
-    columns, parents = list(table.frame.columns), _parents(study, menu)
+    columns = list(table.frame.columns)
+    parents = _parents(study, menu)
     units = {each.column: each.unit for each in study.variables}
     return Advice(
         target=study.wishes.target,
@@ -137,7 +137,8 @@ def _joined(tables: Sequence[Table]) -> Table:
     """Later tables are matched to the first by their columns' names."""
     if len(tables) == 1:
         return tables[0]
-    first, frames = tables[0], []
+    first = tables[0]
+    frames = []
     for table in tables:
         frame = table.frame.rename(
             columns=lambda name: find_name(name, [*first.frame.columns, MARKS]) or name
@@ -156,7 +157,8 @@ def _joined(tables: Sequence[Table]) -> Table:
 
 def _varied(menu: Menu, appeal: Array, count: int) -> Setting:
     """The most appealing experiments that are unlike one another. Past the menu, others around the first."""
-    scope, ranked = menu.scope, menu.settings[np.lexsort([menu.forecast.mean, -appeal])]
+    scope = menu.scope
+    ranked = menu.settings[np.lexsort([menu.forecast.mean, -appeal])]
     if count == 1:
         return ranked[:1]
     useful = menu.foretell(ranked).mean < menu.usual
@@ -170,7 +172,8 @@ def _varied(menu: Menu, appeal: Array, count: int) -> Setting:
     options = np.vstack(
         [ranked[:1], ranked[useful], others, ranked[~useful], [scope.random(menu.rng) for _ in others]]
     )
-    picked, nearness = list[int](), np.zeros(len(options))
+    picked = list[int]()
+    nearness = np.zeros(len(options))
     while len(picked) < count and nearness.min() < 1 - 1e-9:
         picked.append(int((nearness < _ALIKE).argmax() if nearness.min() < _ALIKE else nearness.argmin()))
         nearness = np.maximum(nearness, likeness(options, options[picked[-1:]], scope)[:, 0])
@@ -201,7 +204,8 @@ def _in_order(experiment: Experiment, columns: Sequence[str]) -> Experiment:
 
 
 def _responses(study: Study, menu: Menu) -> list[Response]:
-    responses, best = [], menu.best
+    responses = []
+    best = menu.best
     for place in np.flatnonzero(~np.isnan(best)).tolist():
         values = np.unique(study.scope.choices[place])
         forecast = menu.foretell(np.where(np.arange(len(best)) == place, values[:, None], best))
@@ -222,7 +226,9 @@ def _parents(study: Study, menu: Menu) -> dict[str, float]:
 
 
 def _cautions(study: Study, menu: Menu, exhausted: bool) -> list[str]:
-    records, names, cautions = study.records, [each.column for each in study.variables], []
+    records = study.records
+    names = [each.column for each in study.variables]
+    cautions = []
     correlations = np.triu(np.abs(np.corrcoef(records.values.T)), 1)
     for first, second in np.argwhere(correlations > _TWINS):
         if records.target not in (first, second) and menu.parents[[first, second]].max() > 0.3:

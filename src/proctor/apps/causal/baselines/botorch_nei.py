@@ -25,7 +25,9 @@ class Bayesian:
     """
 
     def __init__(self, observed: Records, scope: Scope, rng: np.random.Generator, *, sees_all: bool) -> None:
-        self.scope, self.usual, self.sees_all = scope, observed.values.mean(axis=0), sees_all
+        self.scope = scope
+        self.usual = observed.values.mean(axis=0)
+        self.sees_all = sees_all
         self.seed = int(rng.integers(2**31))
         self.tuned: dict[str, torch.Tensor] = {}
         self.moves = Moves.of(scope, scope.settable, lambda variable: 1 if len(scope.settable) < 5 else 10)

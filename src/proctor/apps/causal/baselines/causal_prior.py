@@ -8,14 +8,16 @@ from scipy.optimize import minimize
 
 from proctor.apps.causal.data.dataset import Array
 
-_TUNING_ROWS, _MOST_ROWS = 150, 1000
+_TUNING_ROWS = 150
+_MOST_ROWS = 1000
 
 
 class CausalPrior:
     """Of standardised rows, with a squared-exponential kernel that has a length for each parent."""
 
     def __init__(self, rows: Array, parents: Sequence[int], target: int) -> None:
-        self.parents, outcome = list(parents), rows[:_MOST_ROWS, target]
+        self.parents = list(parents)
+        outcome = rows[:_MOST_ROWS, target]
         self.inputs = rows[:_MOST_ROWS, self.parents]
         few = self.inputs[:_TUNING_ROWS]
         tuned = minimize(
@@ -26,7 +28,9 @@ class CausalPrior:
             bounds=[*[(-2.0, 4.0)] * len(parents), (-2.0, 3.0), (-4.0, 1.0)],
             options={"maxiter": 30},
         ).x
-        self.lengths, self.size, self.noise = np.exp(tuned[:-2]), np.exp(2 * tuned[-2]), np.exp(2 * tuned[-1])
+        self.lengths = np.exp(tuned[:-2])
+        self.size = np.exp(2 * tuned[-2])
+        self.noise = np.exp(2 * tuned[-1])
         whole = self.size * self._kernel(self.inputs, list(range(len(parents))))
         self.inverse = np.linalg.inv(whole + self.noise * np.eye(len(outcome)))
         self.weights = self.inverse @ outcome
@@ -45,14 +49,16 @@ class CausalPrior:
         return by_row.mean(axis=1), (self.size - known).clip(min=1e-9), by_row.var(axis=1) + self.noise
 
     def _kernel(self, points: Array, places: list[int]) -> Array:
-        ours, theirs = points / self.lengths[places], self.inputs[:, places] / self.lengths[places]
+        ours = points / self.lengths[places]
+        theirs = self.inputs[:, places] / self.lengths[places]
         distances = (ours**2).sum(axis=1)[:, None] + (theirs**2).sum(axis=1) - 2 * ours @ theirs.T
         return np.asarray(np.exp(-distances / 2))
 
 
 def _misfit(logs: Array, gaps: Array, outcome: Array) -> tuple[float, Array]:
     """The negative log marginal likelihood, and its gradient in the logs of lengths, size and noise."""
-    sharpness, noise = np.exp(-2 * logs[:-2]), np.exp(2 * logs[-1])
+    sharpness = np.exp(-2 * logs[:-2])
+    noise = np.exp(2 * logs[-1])
     kernel = np.exp(2 * logs[-2] - gaps @ sharpness / 2)
     factor = cho_factor(kernel + noise * np.eye(len(outcome)), check_finite=False)
     inverse = cho_solve(factor, np.eye(len(outcome)), check_finite=False)

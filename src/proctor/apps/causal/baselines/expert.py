@@ -11,7 +11,8 @@ from proctor.apps.causal.scm.sampling import standard_table
 from proctor.apps.causal.scm.scm import World
 from proctor.core.settings import Settings
 
-_FEWEST_ROWS, _EXPERIMENTS = 100, 0.15
+_FEWEST_ROWS = 100
+_EXPERIMENTS = 0.15
 
 
 @dataclass(frozen=True)

@@ -14,16 +14,20 @@ from scipy.stats import false_discovery_control
 
 from proctor.apps.causal.data.dataset import Array, Flags
 
-_BOOTSTRAPS, _FOLDS, _LEVEL = 10, 5, 0.05
+_BOOTSTRAPS = 10
+_FOLDS = 5
+_LEVEL = 0.05
 _WAVES = ((np.cos, 1.5), (np.sin, 1.5), (np.cos, 3.0))
-_FOURIER_FEATURES, _NEGLIGIBLE = 100, 1e-4
+_FOURIER_FEATURES = 100
+_NEGLIGIBLE = 1e-4
 
 
 class ParentSets:
     """Of standardised rows [rows, variables]. `observed` proposes the sets, and each `update` weighs them."""
 
     def __init__(self, observed: Array, target: int, rng: np.random.Generator, *, linear: bool) -> None:
-        self.target, self.size = target, observed.shape[1]
+        self.target = target
+        self.size = observed.shape[1]
         others = np.delete(np.arange(self.size), target)
         width = 1 if linear else 4 if len(observed) > 8 * len(others) else 2
         found = Counter(
@@ -62,7 +66,8 @@ def _needed(inputs: Array, outcome: Array, width: int, rng: np.random.Generator)
     With one regressor r in both roles, z = y·r + r·(y − r) = y² − (y − r)², so the paired test is of squared
     errors.
     """
-    rows, gaps = len(inputs), np.empty(inputs.shape)
+    rows = len(inputs)
+    gaps = np.empty(inputs.shape)
     for fold in np.array_split(rng.permutation(rows), _FOLDS):
         whole, without = _losses(inputs, outcome, fold, width)
         gaps[fold] = without - whole[:, None]
@@ -74,7 +79,8 @@ def _losses(inputs: Array, outcome: Array, fold: NDArray[np.intp], width: int) -
     """A fold's squared errors by least squares on `width` shapes of each input, and without each input."""
     shapes = [inputs, *(wave(rate * inputs) for wave, rate in _WAVES[: width - 1])]
     design = np.column_stack([np.stack(shapes, axis=2).reshape(len(inputs), -1), np.ones(len(inputs))])
-    blocks, train = np.arange(design.shape[1] - 1).reshape(-1, width), np.delete(design, fold, axis=0)
+    blocks = np.arange(design.shape[1] - 1).reshape(-1, width)
+    train = np.delete(design, fold, axis=0)
     inverse = np.linalg.inv(train.T @ train + 1e-4 * np.eye(design.shape[1]))
     weights = inverse @ (np.delete(outcome, fold) @ train)
     errors = outcome[fold] - design[fold] @ weights
@@ -105,7 +111,8 @@ class _Regression:
     def learn(self, inputs: Array, outcome: float) -> float:
         """Take in a row, and return its log-likelihood beforehand."""
         features = _features(inputs, self.waves)
-        shared, error = self.covariance @ features, outcome - self.mean @ features
+        shared = self.covariance @ features
+        error = outcome - self.mean @ features
         variance = 1 + features @ shared
         self.mean = self.mean + shared * error / variance
         self.covariance = self.covariance - np.outer(shared, shared) / variance

@@ -14,8 +14,10 @@ from proctor.apps.causal.baselines.parent_posterior import ParentSets
 from proctor.apps.causal.data.dataset import STEPS, Array, Records, Scope, Setting
 
 Variables = tuple[int, ...]
-_MOST_JOINT_SETS, _JOINT_POINTS = 20, 100
-_SIZES, _LENGTH = np.array([0.1, 0.3, 1.0]), 0.25
+_MOST_JOINT_SETS = 20
+_JOINT_POINTS = 100
+_SIZES = np.array([0.1, 0.3, 1.0])
+_LENGTH = 0.25
 """Of the kernel beside the prior's: deviations to choose among, and a length as a share of the range."""
 
 
@@ -23,8 +25,13 @@ class ParentScale:
     """Where experiments may be joint, it also explores the largest allowed subsets of each parent set."""
 
     def __init__(self, observed: Records, scope: Scope, rng: np.random.Generator, sets: ParentSets) -> None:
-        self.scope, self.rng, self.sets, self.target, self.seen = scope, rng, sets, observed.target, 0
-        self.centre, self.unit = observed.values.mean(axis=0), observed.values.std(axis=0)
+        self.scope = scope
+        self.rng = rng
+        self.sets = sets
+        self.target = observed.target
+        self.seen = 0
+        self.centre = observed.values.mean(axis=0)
+        self.unit = observed.values.std(axis=0)
         self.rows = (observed.values - self.centre) / self.unit
         self._process = cache(lambda own: CausalPrior(self.rows, own, self.target))
         self._points = cache(self._draw_points)
@@ -56,7 +63,8 @@ class ParentScale:
         return Counsel(options[hopes.argmax()], options[means.argmin()], self.sets.marginals())
 
     def _explored(self) -> list[Variables]:
-        singles, joint = set(), Counter[Variables]()
+        singles = set()
+        joint = Counter[Variables]()
         for own, chance in self.sets.chances.items():
             settable = [each for each in own if each in self.scope.settable]
             singles |= set(settable)
@@ -70,18 +78,22 @@ class ParentScale:
         self, chosen: Variables, tried: Records, outcomes: Array
     ) -> tuple[Array, Array, Array, Array]:
         """By size of kernel: the log evidence, the points' means and deviations, and the tried means."""
-        chances, points = self.sets.chances, self.scope.shares(self._settings(chosen))[:, list(chosen)]
+        chances = self.sets.chances
+        points = self.scope.shares(self._settings(chosen))[:, list(chosen)]
         parts = np.array(
             [np.broadcast_arrays(*self._under(own, chosen), points[:, 0])[:3] for own in chances]
         )
         weights = np.array(list(chances.values()))
-        mean, noise = weights @ parts[:, 0], weights @ parts[:, 2]
+        mean = weights @ parts[:, 0]
+        noise = weights @ parts[:, 2]
         doubt = np.sqrt((weights @ (parts[:, 1] + parts[:, 0] ** 2) - mean**2).clip(min=0))
         own = (tried.was_set == np.isin(np.arange(tried.size), chosen)).all(axis=1)
         gaps = ((points[:, None] - self.scope.shares(tried.values[own])[:, list(chosen)]) ** 2).sum(axis=2)
-        at, squares = gaps.argmin(axis=0), _SIZES[:, None, None] ** 2
+        at = gaps.argmin(axis=0)
+        squares = _SIZES[:, None, None] ** 2
         shared = squares * np.exp(-gaps / (2 * _LENGTH**2)) + np.outer(doubt, doubt[at])
-        covariance, errors = shared[:, at] + np.diag(noise[at]), outcomes[own] - mean[at]
+        covariance = shared[:, at] + np.diag(noise[at])
+        errors = outcomes[own] - mean[at]
         inverse = np.linalg.inv(covariance)
         evidence = -(errors @ inverse @ errors + np.linalg.slogdet(covariance)[1]) / 2
         means = mean + shared @ inverse @ errors

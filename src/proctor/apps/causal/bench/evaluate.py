@@ -7,10 +7,10 @@ from typing import Any
 from proctor.apps.causal.scm.literature import NETWORKS
 from proctor.apps.causal.training.loading import load_policy
 from proctor.apps.causal.training.task import FAMILIES
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.nets.device import threads
-from proctor.core.parallel.pool import processes
-from proctor.exam.evaluator import Examination, sit
+from proctor.core.parallel.pool import process_pool
+from proctor.exam.evaluator import ExamSettings, evaluate
 from proctor.exam.results import Exam
 from proctor.pipeline.recipe import resolve
 from proctor.runtime.task_and_policy import weights_of
@@ -32,7 +32,7 @@ def examine(
     for name in families or ():
         if name not in offered:
             raise InputError(
-                f"--family {name}: {'needs --networks' if name in NETWORKS else nearest(name, offered)}"
+                f"--family {name}: {'needs --networks' if name in NETWORKS else did_you_mean(name, offered)}"
             )
     policies = {stage: weights_of(load_policy(policy, stage)) for stage in stages}
     section = {
@@ -41,11 +41,11 @@ def examine(
         "marks": list(range(task.get("experiments", 20))),
         **task,
     }
-    trainee = resolve({"task": section, "exam": {}}, {}, "causal bench", None).trainee()
-    settings = Examination(episodes=problems, baselines=None if baselines is None else list(baselines))
-    with threads(1), closing(Workers(trainee, processes(workers), 2, 1)) as pool:
+    task_and_policy = resolve({"task": section, "exam": {}}, {}, "causal bench", None).task_and_policy()
+    settings = ExamSettings(episodes=problems, baselines=None if baselines is None else list(baselines))
+    with threads(1), closing(Workers(task_and_policy, process_pool(workers), 2, 1)) as pool:
         parts = [
-            sit(pool, policies, [name], settings.model_copy(update={"seed": FAMILIES.index(name)}))
+            evaluate(pool, policies, [name], settings.model_copy(update={"seed": FAMILIES.index(name)}))
             for name in dict.fromkeys(families or offered)
         ]
     scores = {player: [row for part in parts for row in part.scores[player]] for player in parts[0].scores}

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from proctor.apps.causal.data.dataset import Array, Flags
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.runs.io.table_cells import GAPS, find_name, numbers
 
 MARKS = "intervened"
-_MOST_CATEGORIES, _ROWS_A_CATEGORY = 8, 4
+_MOST_CATEGORIES = 8
+_ROWS_A_CATEGORY = 4
 _ID = re.compile(r"(^|[\W_])id$|^(id[\W_]|unnamed|column 1$)")
 _COUNTER = re.compile(r"(^|[\W_])(index|idx|run|row|no|nr|num|number|sample|trial|batch|lot|order|key)\.?$|#")
 _HIGH_WORDS = ("yes", "y", "true", "on", "high", "pass", "success")
@@ -34,7 +35,7 @@ def resolve(names: Iterable[str], columns: Sequence[str], where: str) -> list[st
     found = []
     for name in names:
         if (own := find_name(str(name), columns)) is None:
-            raise InputError(f"{where}: the table has no column '{name}'; {nearest(str(name), columns)}")
+            raise InputError(f"{where}: the table has no column '{name}'; {did_you_mean(str(name), columns)}")
         found.append(own)
     return found
 
@@ -79,7 +80,9 @@ def interventions(marks: pd.Series, columns: Sequence[str], source: str) -> dict
 
 def collinear(variables: Sequence[Variable], values: Array, keep: Collection[str]) -> dict[int, list[int]]:
     """Each variable that others give exactly, with those others. The ones to `keep` are tried first."""
-    correlations, basis, found = np.atleast_2d(np.corrcoef(values.T)), list[int](), {}
+    correlations = np.atleast_2d(np.corrcoef(values.T))
+    basis = list[int]()
+    found = {}
     for place in sorted(range(len(variables)), key=lambda each: variables[each].column not in keep):
         # With few rows, any column is a sum of the others. Then only a copy of one counts.
         few = len(values) < len(basis) + 5
@@ -108,7 +111,8 @@ def _names_in(cell: str, columns: Sequence[str], where: str) -> list[str]:
     """A name may hold a + itself, so the longest run of parts that names a column is taken each time."""
     if find_name(cell, columns) is None and cell.casefold() in GAPS | {"none", "observed", "obs"}:
         return []
-    parts, names = re.split(r"([+,;&])", cell), []
+    parts = re.split(r"([+,;&])", cell)
+    names = []
     while parts:
         runs = ((end, find_name("".join(parts[:end]).strip(), columns)) for end in range(len(parts), 0, -2))
         end, name = next((run for run in runs if run[1]), (1, None))
@@ -118,7 +122,8 @@ def _names_in(cell: str, columns: Sequence[str], where: str) -> list[str]:
 
 
 def _from_text(column: pd.Series, notes: list[str]) -> list[Variable]:
-    name, texts = str(column.name), column.dropna().astype(str).str.strip()
+    name = str(column.name)
+    texts = column.dropna().astype(str).str.strip()
     texts = texts[~texts.str.casefold().isin(GAPS)]
     spelling = texts.groupby(texts.str.casefold()).min()
     keys = column.astype(str).str.strip().str.casefold().to_numpy()

@@ -79,12 +79,14 @@ class Scope:
         return np.full(len(self.choices), np.nan)
 
     def random(self, rng: np.random.Generator) -> Setting:
-        chosen, setting = rng.permutation(self.settable)[: self.at_most], self.nothing()
+        chosen = rng.permutation(self.settable)[: self.at_most]
+        setting = self.nothing()
         setting[chosen] = self.choices[chosen, rng.integers(STEPS, size=len(chosen))]
         return setting
 
     def allows(self, setting: Setting) -> bool:
-        chosen, slack = ~np.isnan(setting), 1e-9 * (self.high - self.low)
+        chosen = ~np.isnan(setting)
+        slack = 1e-9 * (self.high - self.low)
         inside = (self.low - slack <= setting) & (setting <= self.high + slack)
         return bool(inside[chosen].all() and chosen.sum() <= self.at_most)
 

@@ -7,7 +7,8 @@ import numpy as np
 from proctor.apps.causal.data.columns import Variable, counted
 from proctor.apps.causal.data.dataset import Array, Records
 
-_SPARED, _PASSES = 0.2, 25
+_SPARED = 0.2
+_PASSES = 25
 
 
 def filled(
@@ -31,14 +32,16 @@ def filled(
 def _imputed(values: Array, rng: np.random.Generator) -> Array:
     """Gibbs draws from a joint normal. Unlike means, draws keep the columns' partial correlations."""
     gaps = np.isnan(values)
-    centre, unit = np.nanmean(values, axis=0), np.nanstd(values, axis=0).clip(min=1e-150)
+    centre = np.nanmean(values, axis=0)
+    unit = np.nanstd(values, axis=0).clip(min=1e-150)
     scores = np.nan_to_num((values - centre) / unit)
     for _ in range(_PASSES):
         precision = np.linalg.inv(
             scores.T @ scores / len(scores) + np.eye(len(unit)) * len(unit) / len(scores) ** 2
         )
         for column in np.flatnonzero(gaps.any(axis=0)):
-            rows, own = gaps[:, column], precision[column, column]
+            rows = gaps[:, column]
+            own = precision[column, column]
             noise = rng.standard_normal(rows.sum()) / own**0.5
             scores[rows, column] += noise - scores[rows] @ precision[column] / own
     return np.where(gaps, centre + unit * scores, values)

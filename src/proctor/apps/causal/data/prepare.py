@@ -22,7 +22,9 @@ from proctor.core.errors import InputError
 from proctor.runs.io.table_cells import find_name
 from proctor.runs.io.table_reader import Table, rows_named
 
-MAX_VARIABLES, ROWS_USED, FEWEST_ROWS = 200, 30_000, 8
+MAX_VARIABLES = 200
+ROWS_USED = 30_000
+FEWEST_ROWS = 8
 Bounds = Mapping[str, tuple[float | None, float | None]]
 
 
@@ -41,7 +43,8 @@ class Wishes:
     def spelled_as(self, columns: Sequence[str]) -> "Wishes":
         (target,) = resolve([self.target], columns, "target")
         bounds = dict(zip(resolve(self.bounds, columns, "bounds"), self.bounds.values(), strict=True))
-        fixed, causes = resolve(self.fixed, columns, "fixed"), resolve(self.causes, columns, "cause")
+        fixed = resolve(self.fixed, columns, "fixed")
+        causes = resolve(self.causes, columns, "cause")
         not_causes = resolve(self.not_causes, columns, "not a cause")
         for clash, message in (
             (set(causes) & set(not_causes), "is given both as a cause and as not one"),
@@ -67,7 +70,8 @@ class Study:
 
 def prepare(table: Table, wishes: Wishes, rng: np.random.Generator) -> Study:
     """Rows and columns are put in an order of their own, so that the table's order changes nothing."""
-    frame, notes = table.frame, list(table.notes)
+    frame = table.frame
+    notes = list(table.notes)
     if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
         raise InputError(f"{table.source}: two columns are called '{repeated[0]}'; rename one")
     marks = find_name(MARKS, frame.columns)
@@ -95,7 +99,8 @@ def prepare(table: Table, wishes: Wishes, rng: np.random.Generator) -> Study:
     records = filled(_thinned(Records(values, was_set, target), rng, notes), variables, rng, notes)
     kept = _independent(variables, records, named, places, notes)
     choices = np.array([_choices(variables[at], ranges[0][at], ranges[1][at], wishes) for at in kept])
-    variables, target = [replace(variables[at], values=np.empty(0)) for at in kept], kept.index(target)
+    variables = [replace(variables[at], values=np.empty(0)) for at in kept]
+    target = kept.index(target)
     _check_size(table.source, variables, wishes)
     if np.isnan(choices).all():
         raise InputError(f"{table.source}: no column is left that can be set")
@@ -162,7 +167,9 @@ def _independent(
     notes: list[str],
 ) -> list[int]:
     """Of columns that say the same, the one that the user named stays, or else the first in the table."""
-    names, values, target = [each.column for each in variables], records.values, records.target
+    names = [each.column for each in variables]
+    values = records.values
+    target = records.target
     others = sorted(set(range(len(names))) - {target}, key=lambda each: places[names[each]])
     reasons = {each: "is constant in the rows used" for each in others if not np.ptp(values[:, each])}
     scores = (values - values.mean(axis=0)) / values.std(axis=0).clip(min=1e-300)
@@ -187,7 +194,8 @@ def _choices(variable: Variable, least: float, most: float, wishes: Wishes) -> A
     if name in (wishes.target, *wishes.fixed) or variable.category:
         return np.full(STEPS, np.nan)
     given = wishes.bounds.get(name, (None, None))
-    low, high = least if given[0] is None else given[0], most if given[1] is None else given[1]
+    low = least if given[0] is None else given[0]
+    high = most if given[1] is None else given[1]
     if not -math.inf < low <= high < math.inf:
         raise InputError(
             f"bounds: '{name}' would run from {low:g} to {high:g}; give two finite numbers, low first"
@@ -203,7 +211,8 @@ def _known(variables: Sequence[Variable], target: int, wishes: Wishes) -> Array:
     known = np.full((len(variables),) * 2, np.nan)
     for place, variable in enumerate(variables):
         if variable.column in wishes.causes:
-            known[place, target], known[target, place] = 1, 0
+            known[place, target] = 1
+            known[target, place] = 0
         elif variable.column in wishes.not_causes:
             known[place, target] = 0
     return known

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from proctor.apps.causal.data.dataset import Array, Flags, Records
 
-_CHAINS, _SWEEPS, _LATER_SWEEPS = 3, 6, 1
+_CHAINS = 3
+_SWEEPS = 6
+_LATER_SWEEPS = 1
 _RIDGE = 1e-7
 
 
@@ -26,7 +28,8 @@ class DagScore:
         sweeps = max(1, 30 // size) * (_LATER_SWEEPS if self.orders else _SWEEPS)
         scores = _Scores(records, np.full((size, size), np.nan) if known is None else known)
         self.orders = self.orders or [self.rng.permutation(size) for _ in range(_CHAINS)]
-        totals, graphs = [], []
+        totals = []
+        graphs = []
         for chain, order in enumerate(self.orders):
             for sweep in range(sweeps):
                 for lifted in self.rng.permutation(size):
@@ -43,7 +46,8 @@ class DagScore:
     def _move(
         self, scores: "_Scores", order: NDArray[np.intp], lifted: int
     ) -> tuple[NDArray[np.intp], float, Flags]:
-        rest, size = order[order != lifted], len(order)
+        rest = order[order != lifted]
+        size = len(order)
         prefixes = np.zeros((size, size), bool)
         prefixes[:, rest] = np.tri(size, size - 1, -1, bool)
         allowed = np.vstack([prefixes, prefixes[:-1], prefixes[:-1] | (np.arange(size) == lifted)])
@@ -51,21 +55,25 @@ class DagScore:
         own, before, after = np.split(found, [size, 2 * size - 1])
         totals = own + np.append(0, np.cumsum(before - after)) + after.sum()
         place = int((totals + self.rng.gumbel(size=size)).argmax())
-        graph, others = np.empty((size, size), bool), np.arange(size - 1)
-        graph[lifted], graph[rest] = parents[place], parents[size + others + (size - 1) * (others >= place)]
+        graph = np.empty((size, size), bool)
+        others = np.arange(size - 1)
+        graph[lifted] = parents[place]
+        graph[rest] = parents[size + others + (size - 1) * (others >= place)]
         return np.insert(rest, place, lifted), float(totals[place]), graph
 
 
 class _Scores:
     def __init__(self, records: Records, known: Array) -> None:
         values = records.values / records.values.std(axis=0).clip(min=1e-150)
-        free, size = ~records.was_set.T, records.size
+        free = ~records.was_set.T
+        size = records.size
         self.counts = free.sum(axis=1)
         self.covariances = _RIDGE * np.eye(size) + np.array(
             [np.cov(values[rows].T, bias=True) if rows.sum() > 1 else np.eye(size) for rows in free]
         )
         self.tolls = np.log(self.counts.clip(min=2)) / 2 + np.log(size)
-        self.forbidden, self.required = known.T == 0, known.T == 1
+        self.forbidden = known.T == 0
+        self.required = known.T == 1
         self.seen: dict[tuple[int, bytes], tuple[float, Flags]] = {}
 
     def best(self, nodes: NDArray[np.intp], allowed: Flags) -> tuple[Array, Flags]:
@@ -78,11 +86,15 @@ class _Scores:
 
     def _stepwise(self, nodes: NDArray[np.intp], allowed: Flags) -> tuple[Array, Flags]:
         """Add or drop the best parent until none helps, by Goodnight's sweep, for all the nodes at once."""
-        swept, counts, required = self.covariances[nodes], self.counts[nodes], self.required[nodes]
-        chosen, live = np.zeros_like(allowed), np.arange(len(nodes))
+        swept = self.covariances[nodes]
+        counts = self.counts[nodes]
+        required = self.required[nodes]
+        chosen = np.zeros_like(allowed)
+        live = np.arange(len(nodes))
         tolls = np.where(required, -1e6, self.tolls[nodes, None])
         for _ in range(3 * allowed.shape[1]):
-            own, node = chosen[live], nodes[live]
+            own = chosen[live]
+            node = nodes[live]
             diagonal = swept.diagonal(axis1=1, axis2=2)[live]
             change = swept[live, node] ** 2 / diagonal / swept[live, node, node][:, None]
             gains = -counts[live, None] / 2 * np.log(np.maximum(1 - change, 1e-12))
@@ -92,7 +104,8 @@ class _Scores:
             if not len(live := live[going]):
                 break
             pivots = gains.argmax(axis=1)[going]
-            row, pivot = swept[live, pivots], swept[live, pivots, pivots][:, None]
+            row = swept[live, pivots]
+            pivot = swept[live, pivots, pivots][:, None]
             swept[live] -= row[:, :, None] * (row / pivot)[:, None]
             swept[live, pivots] = swept[live, :, pivots] = row / np.abs(pivot)
             swept[live, pivots, pivots] = -1 / pivot[:, 0]

@@ -10,9 +10,12 @@ import math
 import torch
 from torch import Tensor
 
-FEATURES, OPENING_FEATURES = 28, 5
-_WAVES, _SLOW_WAVES = 5, 2
-_RIDGE, _TINY = 1e-7, 1e-12
+FEATURES = 28
+OPENING_FEATURES = 5
+_WAVES = 5
+_SLOW_WAVES = 2
+_RIDGE = 1e-7
+_TINY = 1e-12
 
 
 class Evidence:
@@ -34,7 +37,8 @@ class Evidence:
         # The more columns for each row, the more the inverse needs holding down.
         shrink = (1e-2 * (self.size / self.counts) ** 8).clamp(max=0.1).unsqueeze(3)
         precision = torch.linalg.inv(self.covariances + shrink * self.eye)
-        own, diagonal = precision.diagonal(dim1=1, dim2=2).mT, precision.diagonal(dim1=2, dim2=3)
+        own = precision.diagonal(dim1=1, dim2=2).mT
+        diagonal = precision.diagonal(dim1=2, dim2=3)
         alone = diagonal.diagonal(dim1=1, dim2=2).unsqueeze(2)
         share = (own**2 / (alone * diagonal)).float().clamp(0, 1 - 1e-6)
         gain = -(self.counts - self.size).clamp(min=1) * torch.log1p(-share)
@@ -50,8 +54,10 @@ class Evidence:
         straight = self._centred(self.values - weights @ self.values)
         residuals, bends = self._bend(straight, parents)
         before, after = (self._mean(each**2).clamp(min=_TINY) for each in (straight, residuals))
-        residuals, bends = residuals * after.rsqrt(), bends**2 / after.unsqueeze(3)
-        slow, fast = bends[..., :_SLOW_WAVES].sum(3), bends[..., _SLOW_WAVES:].sum(3)
+        residuals = residuals * after.rsqrt()
+        bends = bends**2 / after.unsqueeze(3)
+        slow = bends[..., :_SLOW_WAVES].sum(3)
+        fast = bends[..., _SLOW_WAVES:].sum(3)
         whole = gain + freedom * torch.log1p((slow + fast) / freedom)
         parts = [
             parents.float(),
@@ -82,7 +88,8 @@ class Evidence:
         """Each effect on its parents: their weights, each cause's squared partial correlation with the
         effect given the other parents, and the share of each cause that the parents leave unexplained."""
         real, places = parents.double().topk(max(1, int(parents.sum(2).max())), dim=2)
-        real, most = real.unsqueeze(3), places.shape[2]
+        real = real.unsqueeze(3)
+        most = places.shape[2]
         rows = real * self.covariances.gather(2, places.unsqueeze(3).expand(-1, -1, -1, self.size))
         among = real.mT * rows.gather(3, places.unsqueeze(2).expand(-1, -1, most, -1))
         inverse = torch.linalg.inv(among + torch.diag_embed(1 - real.squeeze(3)))
@@ -108,12 +115,14 @@ class Evidence:
             # Short of the whole step by what five free numbers for each parent would take from noise.
             step = self._mean(residuals * change) / self._mean(change**2).clamp(min=_TINY)
             step = step * self.counts / (self.counts + _WAVES * parents.sum(2, keepdim=True))
-            residuals, fitted = residuals - step * change, fitted + step * direction
+            residuals = residuals - step * change
+            fitted = fitted + step * direction
         return residuals, (fitted + residuals @ self.waves.mT).view(*parents.shape, _WAVES)
 
     def _dependence(self, residuals: Tensor) -> list[Tensor]:
         """Noise is independent of the causes and of other noise. A wrong guess leaves traces of these."""
-        spread, soft = self._scaled(residuals.abs()), self._scaled(residuals.mul(2).tanh())
+        spread = self._scaled(residuals.abs())
+        soft = self._scaled(residuals.mul(2).tanh())
         by_wave = ((spread @ self.waves.mT) ** 2).view(-1, self.size, self.size, _WAVES).sum(3)
         skew = soft - residuals * self._mean(soft * residuals)
         pairs = [(spread, self.values), (self._scaled(skew), self.values), (residuals, self.values)]
@@ -145,7 +154,8 @@ def _covariances(values: Tensor, was_set: Tensor) -> Tensor:
     """For each column, the covariance of all columns over its free rows: [tables, variables, ×, ×]."""
     padded = torch.cat([values, torch.ones_like(values[:, :1])], dim=1)
     rows = was_set.any(dim=1).any(dim=0)
-    tried, marks = padded[:, :, rows], was_set[:, :, rows]
+    tried = padded[:, :, rows]
+    marks = was_set[:, :, rows]
     sums = (padded @ padded.mT).unsqueeze(1).repeat(1, values.shape[1], 1, 1)
     # In pieces, so that a long table of experiments needs no more memory than a short one.
     for part, marked in zip(torch.split(tried, 512, dim=2), torch.split(marks, 512, dim=2), strict=True):
@@ -158,7 +168,8 @@ def _covariances(values: Tensor, was_set: Tensor) -> Tensor:
 def _waves(values: Tensor) -> tuple[Tensor, Tensor]:
     """Cosines of each column's ranks, orthonormal and clear of the column itself, as [tables, variables ×
     waves, rows]; and the share of the waves that a column has enough distinct values to carry."""
-    ordered, rows = values.sort(dim=2).values, values.shape[2]
+    ordered = values.sort(dim=2).values
+    rows = values.shape[2]
     ranks = torch.searchsorted(ordered, values) + torch.searchsorted(ordered, values, right=True)
     turns = torch.arange(1, _WAVES + 1, device=values.device).unsqueeze(1) * math.pi / (2 * rows)
     waves = torch.cos(ranks.unsqueeze(2) * turns)

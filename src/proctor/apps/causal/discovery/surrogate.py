@@ -8,7 +8,8 @@ from proctor.apps.causal.data.dataset import Array, Records
 from proctor.apps.causal.discovery.pair_statistics import FEATURES, OPENING_FEATURES, Evidence
 
 LONGEST_TABLE = 3000
-_NEVER, _WORTH_TRYING = -30.0, -0.4
+_NEVER = -30.0
+_WORTH_TRYING = -0.4
 """Logits: of an edge that cannot be, and above which the next round regresses on it."""
 _MOST_PARENTS = 40
 
@@ -35,7 +36,8 @@ class Surrogate(nn.Module):
             opening = evidence.opening()
         marked = nn.functional.one_hot(target, evidence.size)[:, :, None, None].expand_as(opening[..., :1])
         state = self.opening(_with_reverse(torch.cat([opening, marked], dim=3)))
-        logits, guesses = torch.full_like(opening[..., 0], _NEVER), []
+        logits = torch.full_like(opening[..., 0], _NEVER)
+        guesses = []
         for round_ in self.rounds:
             with torch.no_grad():
                 floor = logits.topk(min(_MOST_PARENTS, evidence.size), dim=2).values[..., -1:]
@@ -51,7 +53,8 @@ class Surrogate(nn.Module):
 
         A table longer than any in training is read in parts, which share its experiments if those are few.
         """
-        count, rows = -(-len(records.values) // LONGEST_TABLE), np.arange(len(records.values))
+        count = -(-len(records.values) // LONGEST_TABLE)
+        rows = np.arange(len(records.values))
         shared = records.is_experiment & (records.is_experiment.sum() < LONGEST_TABLE // 4)
         parts = [self._edges(records.rows(shared | (rows % count == part)), known) for part in range(count)]
         return np.asarray(np.mean(parts, axis=0))

@@ -79,7 +79,8 @@ def gaussian_network(path: Path) -> World:
     """A linear Gaussian network, as pgmpy writes those of the bnlearn repository."""
     content = read_document(path)
     try:
-        names, nodes = content["nodes"], []
+        names = content["nodes"]
+        nodes = []
         for name in names:
             own = content["cpds"][name]
             weights = {key: value[0] for key, value in own["coefficients"].items()}

@@ -13,7 +13,8 @@ from proctor.apps.causal.scm.sampling import varied_style
 from proctor.apps.causal.scm.scm import World
 from proctor.core.splits import generator
 
-_SEARCH_ROWS, _STARTS = 64, 3
+_SEARCH_ROWS = 64
+_STARTS = 3
 _LEAST_PRIZE = 0.3
 """In deviations of the target. Below it, regret as a share of the prize would be mostly noise."""
 
@@ -50,7 +51,9 @@ class Problem:
     @cached_property
     def optimum(self) -> float:
         """By local search on the true model, from its best single variables and from the parents alone."""
-        scope, nothing, ancestors = self.scope, self.scope.nothing()[None], self.world.ancestors(self.target)
+        scope = self.scope
+        nothing = self.scope.nothing()[None]
+        ancestors = self.world.ancestors(self.target)
         moves = Moves.of(scope, ancestors, lambda variable: STEPS - 1 if self.world.linear else 4)
 
         def outcomes(settings: Setting) -> Array:
@@ -115,7 +118,8 @@ def varied_problem(size: int, kind: Kind, rng: np.random.Generator) -> Problem:
     """As people's are: few rows or many, variables that cannot be set, and bounds far beyond the data."""
     while True:
         plain = random_problem(size, varied_style(kind, rng), rng)
-        middle, reach = (plain.scope.high + plain.scope.low) / 2, (plain.scope.high - plain.scope.low) / 2
+        middle = (plain.scope.high + plain.scope.low) / 2
+        reach = (plain.scope.high - plain.scope.low) / 2
         reach = reach * (10 ** rng.uniform(0, 0.8, size) if rng.random() < 0.4 else 1)
         middle = np.where(rng.random(size) < rng.uniform(0, 0.6), np.nan, middle)
         scope = Scope.between(middle - reach, middle + reach, int(rng.choice([1, 2, 3, 6])))

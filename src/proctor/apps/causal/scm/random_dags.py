@@ -10,7 +10,8 @@ _LARGEST_FAMILY = 12
 
 
 def _random(size: int, count: int, rng: np.random.Generator) -> Flags:
-    edges, pairs = np.zeros((size, size), bool), np.array(np.triu_indices(size, 1))
+    edges = np.zeros((size, size), bool)
+    pairs = np.array(np.triu_indices(size, 1))
     edges[*pairs[:, rng.permutation(pairs.shape[1])[:count]]] = True
     return edges
 
@@ -32,7 +33,8 @@ def _chain(size: int, count: int, rng: np.random.Generator) -> Flags:
 
 def _fork(size: int, count: int, rng: np.random.Generator) -> Flags:
     """A tree that fans out from one cause."""
-    edges, first = np.zeros((size, size), bool), 1
+    edges = np.zeros((size, size), bool)
+    first = 1
     for hub in range(size):
         children = int(rng.integers(2, _LARGEST_FAMILY + 1))
         edges[hub, first : first + children] = True

@@ -115,12 +115,15 @@ def random_world(size: int, style: Style, rng: np.random.Generator, level: Level
     """Variables are shuffled, so that their order says nothing of the graph."""
     level = level or level_of(size)
     count = round(style.density * rng.integers(*level.edges, endpoint=True))
-    edges, places = GRAPHS[style.graph](size, max(1, count), rng), rng.permutation(size)
+    edges = GRAPHS[style.graph](size, max(1, count), rng)
+    places = rng.permutation(size)
     nodes: dict[int, Node] = {}
     pilot = np.zeros((size, _PILOT_ROWS))
     for index, place in enumerate(places):
-        parents, unit = np.flatnonzero(edges[:, index]), rng.uniform(*level.noise)
-        noise, inputs = NOISES[pick(style.noises, rng)], list(pilot[parents])
+        parents = np.flatnonzero(edges[:, index])
+        unit = rng.uniform(*level.noise)
+        noise = NOISES[pick(style.noises, rng)]
+        inputs = list(pilot[parents])
         term = partial(_term, inputs, rng)
         weights = rng.uniform(*style.weights, len(parents)) * rng.choice([-1, 1], len(parents))
         terms = [
@@ -145,7 +148,8 @@ def _kind_up_to(highest: Kind, rng: np.random.Generator) -> Kind:
 
 def _term(inputs: Sequence[Array], rng: np.random.Generator, place: int, kind: Kind, size: float) -> Term:
     """A term whose bend lies among the parent's usual values, and whose deviation there is `size`."""
-    values, shape = inputs[place], pick(_SHAPES[kind], rng)
+    values = inputs[place]
+    shape = pick(_SHAPES[kind], rng)
     gain = rng.uniform(0.8, 2.5) * rng.choice([-1, 1]) / values.std()
     shift = -gain * (values.mean() + rng.uniform(-0.7, 0.7) * values.std())
     shaped = shape(gain * values + shift)

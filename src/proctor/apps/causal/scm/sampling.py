@@ -31,7 +31,8 @@ def varied_style(kind: Kind, rng: np.random.Generator) -> Style:
 
 def any_target(world: World, style: Style, rng: np.random.Generator) -> int:
     """An outcome is often the end of the line, and now and then has no cause in the table."""
-    edges, luck = world.edges(), rng.random()
+    edges = world.edges()
+    luck = rng.random()
     caused = edges.any(axis=0)
     if style.graph == "process" and luck > 0.06:
         return int(np.argmax(edges.sum(axis=0) * 1.1 + edges.sum(axis=1) * caused))
@@ -60,7 +61,8 @@ def standard_table(world: World, target: int, observed: int, tried: int, rng: np
 
 def varied_table(world: World, target: int, observed: int, tried: int, rng: np.random.Generator) -> Records:
     """Experiments are spread over all variables, or dwell on a few, as a campaign's do."""
-    size, usual = len(world.nodes), world.observe(64, target, rng).values
+    size = len(world.nodes)
+    usual = world.observe(64, target, rng).values
     spread = usual.std(axis=0)
     reach = rng.uniform(1, 3) * (spread if rng.random() < 0.7 else spread.min() * 1.5)
     reach = reach * (10 ** rng.uniform(0, 1.2, size) if rng.random() < 0.15 else 1)

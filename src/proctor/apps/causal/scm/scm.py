@@ -69,7 +69,8 @@ class World:
     def _run(self, order: Sequence[int], settings: Array, noise: Array) -> dict[int, Array]:
         values: dict[int, Array] = {}
         for index in order:
-            node, left = self.nodes[index], np.isnan(settings[index])
+            node = self.nodes[index]
+            left = np.isnan(settings[index])
             value = node.mechanism(*(values[parent] for parent in node.parents), noise[index])
             values[index] = value if left.all() else np.where(left, value, settings[index])
         return values

@@ -16,7 +16,9 @@ from proctor.core.spaces import Candidates, Choice
 from proctor.core.splits import generator
 
 WEIGHTS = {"improved": 2.0, "parent": 1.0, "explored": 0.5}
-_MARGIN, _USES, _NEAR = 0.1, 3, 0.05
+_MARGIN = 0.1
+_USES = 3
+_NEAR = 0.05
 Rival = Callable[[Problem, Records, np.random.Generator], Adviser]
 """Makes an adviser from the first records. Of the problem it uses the scope, and whether it is linear."""
 
@@ -38,7 +40,8 @@ class Position:
             problem, beliefs, seed, problem.world.observe(problem.observations, problem.target, rng)
         )
         for count in filter(None, (problem.head_start // 2, problem.head_start - problem.head_start // 2)):
-            menu, heat = position.menu, rng.uniform(0.2, 4)
+            menu = position.menu
+            heat = rng.uniform(0.2, 4)
             appeal = np.exp(heat * (menu.features[:, 3] - menu.features[:, 0]).astype(float))
             position = position.after(rng.choice(menu.settings, count, p=appeal / appeal.sum()))
         return position
@@ -62,7 +65,8 @@ class Position:
 
     def after(self, settings: Setting) -> "Position":
         """Whatever is set, the noise of a turn is the same, which pairs the players of an exam."""
-        problem, rng = self.problem, generator("results", self.seed, len(self.records.values))
+        problem = self.problem
+        rng = generator("results", self.seed, len(self.records.values))
         records = self.records.extended(problem.world.sample(settings, problem.target, rng))
         return Position(problem, self.beliefs, self.seed, records)
 
@@ -70,24 +74,31 @@ class Position:
 class Campaign(gym.Env[Any, Any]):
     """An action is a place on the menu. A baseline passes its `Rival` instead, and needs no menu."""
 
-    observation_space, action_space = Candidates(FEATURES), Choice()
+    observation_space = Candidates(FEATURES)
+    action_space = Choice()
 
     def __init__(self, problem: Problem, opening: Callable[[int], Position], marks: Collection[int]) -> None:
-        self.problem, self.opening, self.marks = problem, opening, marks
+        self.problem = problem
+        self.opening = opening
+        self.marks = marks
         size = len(problem.world.nodes)
         self.leniency = 1.0 if size <= 5 else 0.7 if size <= 10 else 0.5
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        self.position, self.turn, self.spent = self.opening(seed or 0), 0, 0.0
-        self.record, self.seen = self.position.record, self.position.menu.features
+        self.position = self.opening(seed or 0)
+        self.turn = 0
+        self.spent = 0.0
+        self.record = self.position.record
+        self.seen = self.position.menu.features
         self.adviser: Adviser | None = None
         self.metrics: dict[str, float] = {}
         return self.seen, {}
 
     def step(self, action: int | Rival) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        problem, position = self.problem, self.position
+        problem = self.problem
+        position = self.position
         if callable(action) and not self.turn:
             self.adviser = action(problem, position.records, generator("rival", position.seed))
             self.counsel = self.adviser(position.records)
@@ -100,7 +111,8 @@ class Campaign(gym.Env[Any, Any]):
         else:
             expected = float(position.truths[action])
         rewards = self._rewards(setting, expected)
-        self.record, self.turn = min(self.record, expected), self.turn + 1
+        self.record = min(self.record, expected)
+        self.turn = self.turn + 1
         self.spent += problem.regret(expected)
         self.metrics |= {
             "tried_regret": problem.regret(self.record),
@@ -129,7 +141,8 @@ class Campaign(gym.Env[Any, Any]):
         }
 
     def _measure(self) -> None:
-        problem, menu = self.problem, None if self.adviser else self.position.menu
+        problem = self.problem
+        menu = None if self.adviser else self.position.menu
         parents = menu.parents if menu else self.counsel.parents
         if parents is not None:
             self.metrics["parent_f1"] = parent_f1(parents, problem.parents)
@@ -145,6 +158,7 @@ class Campaign(gym.Env[Any, Any]):
 
 def nearest_on(menu: Menu, counsel: Counsel) -> int:
     """The experiment on the menu that is most like the one counselled."""
-    offered, wanted = menu.scope.shares(menu.settings), menu.scope.shares(counsel.experiment)
+    offered = menu.scope.shares(menu.settings)
+    wanted = menu.scope.shares(counsel.experiment)
     gaps = np.where(np.isnan(offered) == np.isnan(wanted), np.nan_to_num(np.abs(offered - wanted)), 0.6)
     return int(gaps.sum(axis=1).argmin())

@@ -19,7 +19,8 @@ def surrogate_weights(source: str | Path) -> Path:
         return SHIPPED / "surrogate.safetensors"
     if Path(source).suffix == ".safetensors":
         return Path(source)
-    run, recipe = RunFolder(Path(source)), _recipe(source)
+    run = RunFolder(Path(source))
+    recipe = _recipe(source)
     if trained := [stage for stage in SURROGATE_STAGES if run.checkpoints(stage).exists()]:
         return run.best(trained[-1])
     return surrogate_weights(recipe["surrogate"]) if recipe["surrogate"] else run.best("surrogate")
@@ -35,7 +36,8 @@ def load_policy(source: str | Path, stage: str = "grpo") -> NetworkPolicy:
     if source == "shipped":
         load_weights(SHIPPED / f"{stage}.safetensors", policy)
     else:
-        run, _ = RunFolder(Path(source)), _recipe(source)
+        run = RunFolder(Path(source))
+        _ = _recipe(source)
         load_weights(run.best_policy() if stage == "grpo" else run.best(stage), policy)
     return policy.eval()
 

@@ -16,10 +16,10 @@ from proctor.apps.causal.discovery.order_mcmc import DagScore
 from proctor.apps.causal.scm.problems import Problem
 from proctor.apps.causal.training.env import Campaign, Rival, nearest_on
 from proctor.core.lazy import require
-from proctor.core.task import Rule
+from proctor.core.task import ScriptedPolicy
 
 
-def baselines(surrogate: Beliefs) -> Mapping[str, Rule]:
+def baselines(surrogate: Beliefs) -> Mapping[str, ScriptedPolicy]:
     rivals: dict[str, Rival] = {
         "parent-scale": _parent_scale,
         "dag-greedy": lambda problem, records, rng: partial(
@@ -38,7 +38,8 @@ class Demonstrator:
     """PARENT_SCALE after its study of the world, held to the menu. It notes how accurate the study was."""
 
     def __init__(self, expert: Expert) -> None:
-        self.expert, self.advisers = expert, WeakKeyDictionary[Campaign, Adviser]()
+        self.expert = expert
+        self.advisers = WeakKeyDictionary[Campaign, Adviser]()
 
     def __call__(self, env: Campaign, observation: Any, rng: np.random.Generator) -> int:
         if not env.turn:

@@ -25,15 +25,20 @@ def lessons(
     kinds: Sequence[Kind], expert: Expert | None, problem: Problem, rng: np.random.Generator
 ) -> list[Lesson]:
     """New worlds of the problem's size. The expert labels only the target, and its failures are left out."""
-    size, counts, tables = len(problem.world.nodes), row_counts(rng), []
+    size = len(problem.world.nodes)
+    counts = row_counts(rng)
+    tables = []
     for _ in range(TABLES):
         world = random_world(size, style := varied_style(pick(kinds, rng), rng), rng)
-        target, edges, about = any_target(world, style, rng), world.edges().T.astype(np.float16), {}
+        target = any_target(world, style, rng)
+        edges = world.edges().T.astype(np.float16)
+        about = {}
         if expert:
             study = expert.study(world, target, rng)
             if study.accuracy < expert.accuracy:
                 continue
-            edges[:], edges[target] = np.nan, study.parents
+            edges[:] = np.nan
+            edges[target] = study.parents
             about = {"accuracy": study.accuracy, "attempts": study.attempts, "rows": expert.budget(size)}
         records = varied_table(world, target, *counts, rng)
         values = records.values.astype(np.float32)
@@ -54,7 +59,8 @@ def loss(surrogate: Surrogate, batch: Sequence[Lesson]) -> Tensor:
             torch.from_numpy(lesson[key]).to(surrogate.opening.weight.device)
             for key in ("values", "was_set", "target", "edges")
         )
-        taught, rows = ~edges[..., 0].isnan(), values.shape[1]
+        taught = ~edges[..., 0].isnan()
+        rows = values.shape[1]
         logits = surrogate(values, was_set, target)[:, taught]
         costs = functional.binary_cross_entropy_with_logits(
             logits, edges[taught].float().expand_as(logits), reduction="none"

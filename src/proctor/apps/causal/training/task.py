@@ -18,7 +18,7 @@ from proctor.apps.causal.training import scripted, surrogate_data
 from proctor.apps.causal.training.env import WEIGHTS, Campaign, Position
 from proctor.apps.causal.training.loading import SURROGATE_STAGES, load_surrogate
 from proctor.core.errors import InputError
-from proctor.core.task import Rule, Split, Stage, Task
+from proctor.core.task import ScriptedPolicy, Split, Stage, Task
 
 _SYLLABUS: Sequence[Sequence[Kind]] = (
     ["linear"],
@@ -43,7 +43,8 @@ class CausalTask(Task[Problem]):
 
     levels = (*LEVELS, *(level + _CHOICE for level in LEVELS), *FAMILIES)
     success_name = "regret under 5%"
-    weights, costs = WEIGHTS, ("regret", "tried_regret", "running_regret")
+    weights = WEIGHTS
+    costs = ("regret", "tried_regret", "running_regret")
     problems_are_immutable = True
     step_timeout = None
 
@@ -59,8 +60,12 @@ class CausalTask(Task[Problem]):
         networks: Path | None = None,
     ) -> None:
         self.surrogate = load_surrogate(surrogate) if surrogate else Surrogate()
-        self.teacher, self.tutor, self.nonlinear = teacher, expert, nonlinear
-        self.observations, self.experiments, self.marks = observations, experiments, marks
+        self.teacher = teacher
+        self.tutor = expert
+        self.nonlinear = nonlinear
+        self.observations = observations
+        self.experiments = experiments
+        self.marks = marks
         self.networks = networks
         self._opening = lru_cache(1)(Position.opening)
 
@@ -83,17 +88,15 @@ class CausalTask(Task[Problem]):
     def env(self, problem: Problem) -> Campaign:
         return Campaign(problem, partial(self._opening, problem, self.surrogate), self.marks)
 
-    def expert(self) -> Rule:
+    def expert(self) -> ScriptedPolicy:
         return scripted.Demonstrator(self.tutor)
 
-    def baselines(self) -> Mapping[str, Rule]:
+    def baselines(self) -> Mapping[str, ScriptedPolicy]:
         return scripted.baselines(self.surrogate)
 
     def stages(self) -> Sequence[Stage]:
-        tutor, loss = (
-            self.tutor if self.teacher == "expert" else None,
-            partial(surrogate_data.loss, self.surrogate),
-        )
+        tutor = self.tutor if self.teacher == "expert" else None
+        loss = partial(surrogate_data.loss, self.surrogate)
         return [
             Stage(name, self.surrogate, partial(surrogate_data.lessons, kinds, tutor), loss)
             for name, kinds in zip(SURROGATE_STAGES, _SYLLABUS, strict=True)

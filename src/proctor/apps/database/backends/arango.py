@@ -31,8 +31,10 @@ _GAUGES = {
 }
 # Too much memory, a write conflict, and a query that was killed.
 _PASSING = (32, 1200, 1500)
-_GRACE, _PATIENCE = 5, 60
-_SMALLEST_CACHE, _LARGEST_CACHE = 128, 4096
+_GRACE = 5
+_PATIENCE = 60
+_SMALLEST_CACHE = 128
+_LARGEST_CACHE = 4096
 _CACHE_SHARE = 0.25
 
 
@@ -42,7 +44,9 @@ class Arango:
     def __init__(
         self, url: str, clients: int, memory: float | None = None, *, allow_writes: bool, dry_run: bool
     ) -> None:
-        self.label, self._writes, self._dry = without_secrets(url), allow_writes, dry_run
+        self.label = without_secrets(url)
+        self._writes = allow_writes
+        self._dry = dry_run
         self._host, self._login = _parts(url)
         self._client = self._connect(1, _PATIENCE)
         self._own = self._trial = self._client.db(**self._login)
@@ -73,7 +77,8 @@ class Arango:
 
     @contextmanager
     def configured(self, setting: Setting) -> Iterator[int]:
-        size, timeout = setting.get("cache", 0), setting["timeout"]
+        size = setting.get("cache", 0)
+        timeout = setting["timeout"]
         changed = size != self.first.get("cache", 0)
         if changed and self._dry:
             raise InputError("a dry run cannot start from another cache size, as that changes the server")

@@ -123,7 +123,8 @@ class Postgres:
         sql = (
             "SELECT temp_bytes, blks_read, blks_hit FROM pg_stat_database WHERE datname = current_database()"
         )
-        before, self._counts = self._counts, self._ask(sql)[0]
+        before = self._counts
+        self._counts = self._ask(sql)[0]
         spilled, read, hit = (max(0, now - then) for now, then in zip(self._counts, before, strict=True))
         self._spilled = spilled
         self._missed = read / max(1, read + hit)

@@ -42,9 +42,11 @@ class Sheet:
 
     def flow(self, words: Sequence[str], left: float, width: float, top: float, bottom: float) -> list[Line]:
         """As many of the words as fit in a column, in paragraphs of five to twelve lines."""
-        text, lines = " ".join(words), []
+        text = " ".join(words)
+        lines = []
         letter = pdfmetrics.stringWidth(text, _registered(self.font), self.points) / max(1, len(text))
-        y, paragraph = top, 5 + len(text) % 8
+        y = top
+        paragraph = 5 + len(text) % 8
         for index, row in enumerate(textwrap.wrap(text, int(0.93 * width / (letter or 1)), **_WHOLE_WORDS)):
             y -= self.leading * (2 if index and index % paragraph == 0 else 1)
             if y < bottom:

@@ -27,7 +27,8 @@ def survey(crew: Crew, total: int) -> Survey:
     with TemporaryDirectory() as folder, progress("survey", total) as advance:
         for split, count in sizes.items():
             for index in range(count):
-                kind, path = kind_at(split, index), Path(folder, f"{split}-{index}.pdf")
+                kind = kind_at(split, index)
+                path = Path(folder, f"{split}-{index}.pdf")
                 made = specimen(kind, split, index)
                 path.write_bytes(made.pdf)
                 pages[split].append(surveyed(crew, Page(path, 1), kind, made))
@@ -38,7 +39,8 @@ def survey(crew: Crew, total: int) -> Survey:
 
 def surveyed(crew: Crew, page: Page, kind: str, made: Specimen) -> Surveyed:
     clues, inspection = crew.inspect(page)
-    attempts, accuracies = {}, {}
+    attempts = {}
+    accuracies = {}
     for seat in SEATS:
         text, look, job = crew.read(seat, page)
         look = Look(*(round(value, 3) for value in look))

@@ -79,7 +79,8 @@ class _Maker:
         self.rng = rng
         width, height = _SIZES[rng.integers(len(_SIZES))]
         self.sheet = Sheet(width, height, str(rng.choice(FONTS)), float(rng.uniform(9, 13)))
-        self.top, self.width = height - MARGIN, width - 2 * MARGIN
+        self.top = height - MARGIN
+        self.width = width - 2 * MARGIN
         self.count = int(rng.choice([12, 60, 150, 250, 420]) * rng.uniform(0.7, 1.3))
         self.language = "english"
 
@@ -104,7 +105,8 @@ class _Maker:
         return self._digital(lines, list(chain.from_iterable(lines[start : start + 7] for start in starts)))
 
     def table(self) -> Specimen:
-        rng, across = self.rng, int(self.rng.integers(3, self.width // 95 + 2))
+        rng = self.rng
+        across = int(self.rng.integers(3, self.width // 95 + 2))
         lines = self.sheet.flow(self._words(int(rng.integers(3, 40))), MARGIN, self.width, self.top, MARGIN)
         rows = np.arange(lines[-1].y - 30, MARGIN, -1.3 * self.sheet.leading)[: 3 + self.count // 12].tolist()
         for y in rows:
@@ -170,7 +172,8 @@ class _Maker:
 
     def part_scanned(self) -> Specimen:
         """Digital text, and below it a picture of more."""
-        sheet, cut = self.sheet, self.sheet.height * self.rng.uniform(0.3, 0.7)
+        sheet = self.sheet
+        cut = self.sheet.height * self.rng.uniform(0.3, 0.7)
         typed = sheet.flow(self._words(self.count // 2), MARGIN, self.width, self.top, cut + 10)
         clipping = Sheet(sheet.width, cut, sheet.font, sheet.points)
         lines = clipping.flow(self._words(30 + self.count // 2), MARGIN, self.width, cut - 20, 30)
@@ -183,7 +186,9 @@ class _Maker:
 
     def broken_font(self) -> Specimen:
         """It looks right, and its map from glyphs to characters is wrong."""
-        made, codes, letters = self._digital(self._either()), np.arange(256), np.arange(97, 123)
+        made = self._digital(self._either())
+        codes = np.arange(256)
+        letters = np.arange(97, 123)
         scrambled = codes.copy()
         scrambled[letters] = self.rng.permutation(letters)
         faults = [
@@ -217,7 +222,8 @@ class _Maker:
 
     def _columns(self) -> list[Line]:
         count = 3 if self.width > 450 and self.rng.random() < 0.25 else 2
-        gutter, each = self.rng.uniform(18, 36), max(self.count, 100) // count
+        gutter = self.rng.uniform(18, 36)
+        each = max(self.count, 100) // count
         pitch = (self.width + gutter) / count
         return [
             line
@@ -264,7 +270,8 @@ class _Maker:
         return self._scanned(lines, 0.05, hidden=layer)
 
     def _turned(self, made: Specimen) -> Specimen:
-        document, buffer = pdfium.PdfDocument(made.pdf), io.BytesIO()
+        document = pdfium.PdfDocument(made.pdf)
+        buffer = io.BytesIO()
         document[0].set_rotation(int(self.rng.choice([90, 180, 270])))
         document.save(buffer)
         return Specimen(buffer.getvalue(), made.text)

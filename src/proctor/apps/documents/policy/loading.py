@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, Policy, Progress
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from proctor.agents.agent import Agent
@@ -25,7 +25,9 @@ def greedy(agent: "Agent[Any]") -> Policy:
 
 def find_agent(name: str | Path) -> "Agent[Any]":
     if name != "shipped" and not Path(name).is_dir():
-        raise InputError(f"there is no policy or run '{name}'; {nearest(str(name), ['shipped', *RULES])}")
+        raise InputError(
+            f"there is no policy or run '{name}'; {did_you_mean(str(name), ['shipped', *RULES])}"
+        )
     import proctor
     from proctor.apps.documents.env import PageEnv
     from proctor.runs.checkpoints import load_weights

@@ -40,14 +40,17 @@ class Learner:
         agent.networks.load_state_dict(frozen.networks.state_dict())
         self._control = greedy(frozen)
         self._progress: Progress
-        self._episode, self._entries = "", list[str]()
+        self._episode = ""
+        self._entries = list[str]()
         self._decider = proctor.Decider(
             store, ACTIONS, learner=agent, default=lambda context: self._control(self._progress)
         )
 
     def __call__(self, progress: Progress) -> str:
         if not progress.attempts:
-            self._progress, self._episode, self._entries = progress, secrets.token_hex(8), []
+            self._progress = progress
+            self._episode = secrets.token_hex(8)
+            self._entries = []
         seen = progress.observation().tolist()
         decision = self._decider.choose(seen, allowed=progress.allowed(), episode=self._episode)
         self._entries.append(decision.id)

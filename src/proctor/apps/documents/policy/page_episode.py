@@ -15,8 +15,12 @@ QUALITY = 0.95
 MEASURED = len(Clues._fields) + len(SEATS) * len(Look._fields)
 """An observation starts with this many measurements. Flags and the constraint follow."""
 OBSERVED = MEASURED + len(SEATS) + 3
-_TIME_PRICE, _PRICE_A_GIGABYTE, _OVERRUN = 0.04, 0.05, 0.25
-_SEEING, _GARBLED, _MOSTLY = ("ocr", "cleanup"), 0.25, 0.7
+_TIME_PRICE = 0.04
+_PRICE_A_GIGABYTE = 0.05
+_OVERRUN = 0.25
+_SEEING = ("ocr", "cleanup")
+_GARBLED = 0.25
+_MOSTLY = 0.7
 
 
 @dataclass(frozen=True)

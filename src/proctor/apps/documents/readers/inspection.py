@@ -11,8 +11,11 @@ from proctor.apps.documents.readers.embedded import opened
 from proctor.apps.documents.readers.page_features import Clues, scaled
 from proctor.apps.documents.readers.strategies import Page
 
-_MAX_OBJECTS, _MAX_BOXES, _MANY_SEGMENTS = 1500, 5000, 400
-_THUMBNAIL_AREA, _TILE = 350_000, 16
+_MAX_OBJECTS = 1500
+_MAX_BOXES = 5000
+_MANY_SEGMENTS = 400
+_THUMBNAIL_AREA = 350_000
+_TILE = 16
 _LETTERS_A_TILE = 4
 
 
@@ -31,9 +34,12 @@ class _Objects(NamedTuple):
 
 def inspect(page: Page) -> Clues:
     sheet = opened(page)
-    frame, text = _Box(*sheet.get_bbox()), sheet.get_textpage()
-    width, height = frame.right - frame.left, frame.top - frame.bottom
-    characters, objects = text.count_chars(), _objects(sheet)
+    frame = _Box(*sheet.get_bbox())
+    text = sheet.get_textpage()
+    width = frame.right - frame.left
+    height = frame.top - frame.bottom
+    characters = text.count_chars()
+    objects = _objects(sheet)
     boxes = [_Box(*text.get_rect(index)) for index in range(min(text.count_rects(), _MAX_BOXES))]
     clues = Clues(
         characters=scaled(characters, 2000),
@@ -74,7 +80,8 @@ def _runs(boxes: list[_Box]) -> list[_Box]:
     runs: list[_Box] = []
     for box in boxes:
         if runs and _level(last := runs[-1], box):
-            bottom, top = min(last.bottom, box.bottom), max(last.top, box.top)
+            bottom = min(last.bottom, box.bottom)
+            top = max(last.top, box.top)
             if abs(box.left - last.right) < 1.1 * (top - bottom):
                 runs[-1] = _Box(last.left, bottom, box.right, top)
                 continue
@@ -99,7 +106,8 @@ def _order(runs: list[_Box], width: float) -> dict[str, float]:
 
 
 def _ink(sheet: Any, frame: _Box, boxes: list[_Box], characters: int) -> dict[str, float]:
-    width, height = frame.right - frame.left, frame.top - frame.bottom
+    width = frame.right - frame.left
+    height = frame.top - frame.bottom
     scale = min((_THUMBNAIL_AREA / (width * height)) ** 0.5, 10_000 / max(width, height))
     # Unturned, because the boxes are.
     bitmap = sheet.render(scale, rotation=-sheet.get_rotation() % 360, grayscale=True)

@@ -11,7 +11,8 @@ from proctor.apps.documents.readers.embedded import opened
 from proctor.apps.documents.readers.strategies import Page, Reading
 
 _DPI = 250
-_MAX_PIXELS, _MAX_SIDE = 25e6, 30_000
+_MAX_PIXELS = 25e6
+_MAX_SIDE = 30_000
 _UNSURE = 0.7
 
 
@@ -43,10 +44,12 @@ def straightened(image: Image.Image) -> Image.Image:
     if len(down) < 100:
         return image
     some = np.random.default_rng(0).integers(len(down), size=20_000)
-    down, across = down[some], across[some]
+    down = down[some]
+    across = across[some]
 
     def sharpness(degrees: float) -> float:
-        sine, cosine = math.sin(math.radians(degrees)), math.cos(math.radians(degrees))
+        sine = math.sin(math.radians(degrees))
+        cosine = math.cos(math.radians(degrees))
         axes = (down * cosine - across * sine, across * cosine + down * sine)
         profiles = (np.bincount((axis - axis.min() + 0.5).astype(int)) for axis in axes)
         return max(float(np.square(profile[3:] - profile[:-3]).sum()) for profile in profiles)

@@ -9,7 +9,7 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import import_named
 from proctor.core.lazy import require
 
@@ -70,7 +70,7 @@ def find_strategy(given: str | Strategy) -> Strategy:
         return BUILT_IN[given]
     registered = {point.name: point.value for point in entry_points(group="proctor.strategies")}
     if given not in registered and ":" not in given:
-        raise InputError(f"there is no strategy '{given}'; {nearest(given, [*BUILT_IN, *registered])}")
+        raise InputError(f"there is no strategy '{given}'; {did_you_mean(given, [*BUILT_IN, *registered])}")
     found = import_named(home := registered.get(given, given), "strategy")
     if not isinstance(found, Strategy) and not callable(found):
         raise InputError(f"strategy '{given}' is neither a function nor a Strategy")

@@ -19,7 +19,8 @@ from proctor.apps.documents.readers.strategies import Page
 from proctor.core.errors import InputError
 
 MAX_MEGABYTES = 16_000
-_START_SECONDS, _TICK = 120, 0.1
+_START_SECONDS = 120
+_TICK = 0.1
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ class Worker:
             raise InputError(f"cannot load '{self.function}': {error}")
 
     def _call(self, function: str, page: Page, deadline: float) -> Job:
-        start, peak = time.perf_counter(), 0.0
+        start = time.perf_counter()
+        peak = 0.0
         try:
             self._connection.send((function, page))
             while not self._connection.poll(max(0, min(_TICK, start + deadline - time.perf_counter()))):

@@ -17,7 +17,7 @@ from proctor.apps.documents.readers.strategies import (
 )
 from proctor.apps.documents.readers.text_accuracy import tidy
 from proctor.apps.documents.readers.worker import Job, Worker
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 
 _COUNT = "proctor.apps.documents.readers.embedded:count_pages"
 _INSPECT = "proctor.apps.documents.readers.inspection:inspect"
@@ -28,7 +28,7 @@ class Crew:
         self, plugs: Mapping[str, str | Strategy], language: str = "eng", deadline: float | None = None
     ) -> None:
         for seat in plugs.keys() - SEATS:
-            raise InputError(f"there is no seat '{seat}'; {nearest(seat, SEATS)}")
+            raise InputError(f"there is no seat '{seat}'; {did_you_mean(seat, SEATS)}")
         found = {seat: find_strategy(plugs.get(seat, seat)) for seat in SEATS}
         self.lack = missing_for_ocr(language) if any(map(needs_tesseract, found.values())) else None
         """What has to be installed to fill every seat."""

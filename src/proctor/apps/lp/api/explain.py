@@ -13,7 +13,7 @@ from proctor.apps.lp.solvers import gurobi
 from proctor.apps.lp.solvers.highs import Budget, Solution, screen, solve
 from proctor.apps.lp.solvers.iis import Conflict
 from proctor.apps.lp.solvers.iis_ill_conditioned import certified_conflict
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 
 TIME_LIMIT = 120.0
 VERDICTS = {
@@ -56,7 +56,7 @@ class Explanation:
 
 def backend_of(solver: str) -> Backend:
     if solver.lower() not in _BACKENDS:
-        raise InputError(f"--solver {solver}: {nearest(solver, _BACKENDS)}")
+        raise InputError(f"--solver {solver}: {did_you_mean(solver, _BACKENDS)}")
     return _BACKENDS[solver.lower()]
 
 
@@ -72,8 +72,11 @@ def explain(
 
     The model is an LP or MPS file, a `highspy.Highs`, a Pyomo model or a PuLP problem.
     """
-    backend, document = backend_of(solver), open_model(model)
-    label, read, budget = document.label, document.model, Budget.of(time_limit)
+    backend = backend_of(solver)
+    document = open_model(model)
+    label = document.label
+    read = document.model
+    budget = Budget.of(time_limit)
     if (status := backend.screen(read, budget).status) != "infeasible":
         status = "feasible" if status == "optimal" else status
         return Explanation(label, status, _text=(f"{label}: {VERDICTS[status]}",))

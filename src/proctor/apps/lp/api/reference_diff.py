@@ -37,7 +37,8 @@ _KEYS: Sequence[Callable[[_Row], Hashable]] = (
 def differences(model: Model, good: Model) -> list[Difference]:
     """The smallest first. A row or a column that has gone cannot be put back, and is not among them."""
     columns = {name: place for place, name in enumerate(model.names[model.rows :])}
-    rows, found = _rows(model), []
+    rows = _rows(model)
+    found = []
     partners = _paired(rows, _rows(good))
     for line, row in enumerate(rows):
         if (old := partners.get(line)) is None:
@@ -45,7 +46,8 @@ def differences(model: Model, good: Model) -> list[Difference]:
             continue
         found += _limits(line, row.limits, old.limits)
         for name in row.terms | old.terms if row.terms != old.terms else ():
-            now, was = row.terms.get(name, 0.0), old.terms.get(name, 0.0)
+            now = row.terms.get(name, 0.0)
+            was = old.terms.get(name, 0.0)
             if name in columns and _differ(now, was):
                 found.append(Difference(_apart(now, was), (Edit("coefficient", line, was, columns[name]),)))
     for place, name in enumerate(good.names[good.rows :]):
@@ -83,12 +85,15 @@ def blames(model: Model, found: Sequence[Difference], protected: Flags, budget: 
 def _pared(reverts: list[Step], works: Callable[[Sequence[Step]], bool], budget: Budget) -> list[Step]:
     """Spare blocks of reverts, halving the block wherever that brings the conflict back."""
     needed: list[Step] = []
-    pending, size = reverts, len(reverts) // 2 + 1
+    pending = reverts
+    size = len(reverts) // 2 + 1
     while pending and budget.seconds:
         if works(needed + pending[size:]):
-            pending, size = pending[size:], 2 * size
+            pending = pending[size:]
+            size = 2 * size
         elif size == 1:
-            needed, pending = [*needed, pending[0]], pending[1:]
+            needed = [*needed, pending[0]]
+            pending = pending[1:]
         else:
             size = max(1, min(size, len(pending)) // 2)
     # Undoing a change can tighten a model, so sparing one may have made an earlier one needless.

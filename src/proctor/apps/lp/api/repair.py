@@ -30,12 +30,13 @@ from proctor.apps.lp.solvers.elastic import smallest_relaxation
 from proctor.apps.lp.solvers.highs import Budget, Solution
 from proctor.apps.lp.solvers.iis import Conflict
 from proctor.core.errors import InputError
-from proctor.runs.atomic import drafting, unused
+from proctor.runs.atomic import drafting, unused_path
 
 if TYPE_CHECKING:
     from proctor.apps.lp.policies.loading import Ranking, Repairer
 
-_LISTED, _PRINTED = 20, 5
+_LISTED = 20
+_PRINTED = 5
 _SECONDS_FOR_ALTERNATIVES = 4.0
 _METHODS = {
     "policy": "Repair by the trained networks",
@@ -78,17 +79,21 @@ def repair(
 
     The model and the `reference`, the last one that worked, are what `explain` takes. Neither is changed.
     """
-    backend, document = backend_of(solver), open_model(model)
-    label, broken = document.label, document.model
+    backend = backend_of(solver)
+    document = open_model(model)
+    label = document.label
+    broken = document.model
     protected = protected_lines(broken, [protect] if isinstance(protect, str) else protect, label)
     good = None if reference is None else open_model(reference)
     # Only now is torch worth its import time.
     from proctor.apps.lp.policies.loading import find_repairer
 
-    repairer, budget = find_repairer(policy), Budget.of(time_limit)
+    repairer = find_repairer(policy)
+    budget = Budget.of(time_limit)
     status = backend.screen(broken, budget).status
     if status == "optimal":
-        solution, text = backend.solve(broken, budget), f"{label}: feasible; there is nothing to repair"
+        solution = backend.solve(broken, budget)
+        text = f"{label}: feasible; there is nothing to repair"
         return Repair(label, "feasible", _text=(text,), **_outcome(solution))
     if status != "infeasible":
         verdict = "unbounded" if status == "unbounded" else "unrepaired"
@@ -108,8 +113,11 @@ class _Job:
     def __init__(
         self, document: Document, conflict: Conflict, protected: Flags, backend: Backend, budget: Budget
     ) -> None:
-        self.document, self.model, self.conflict = document, document.model, conflict
-        self.protected, self.backend = protected, backend
+        self.document = document
+        self.model = document.model
+        self.conflict = conflict
+        self.protected = protected
+        self.backend = backend
         self.budget = self._last_resort = budget
         self.ranking: Ranking = []
         self.remedies: list[Remedy] = []
@@ -174,17 +182,19 @@ class _Job:
 
     def _write_verified(self, repaired: Model, folder: Path) -> tuple[Path, Solution] | None:
         """The file gets its name only once it has been read back as the same model, and has solved."""
-        stem, suffix = f"{self.document.stem}.repaired", self.document.suffix
+        stem = f"{self.document.stem}.repaired"
+        suffix = self.document.suffix
         with drafting(folder / f"{stem}{suffix}") as draft:
             solution = self.backend.solve(write_edited(self.document, repaired, draft), self.budget)
             if solution.status not in ("optimal", "feasible"):
                 return None
-            output = unused(folder, stem, suffix)
+            output = unused_path(folder, stem, suffix)
             draft.rename(output)
         return output, solution
 
     def _repaired(self, method: str, output: Path, solution: Solution) -> Repair:
-        model, (chosen, *others) = self.model, self.remedies
+        model = self.model
+        chosen, *others = self.remedies
         text = [f"{chosen.title}:", *diff_lines(model, chosen.model), ""]
         for other in others:
             text += [
@@ -207,7 +217,8 @@ class _Job:
         )
 
     def _result(self, status: str, ending: Sequence[str]) -> Repair:
-        label, model = self.document.label, self.model
+        label = self.document.label
+        model = self.model
         suspects = [
             {**identity(model, line), "probability": chance} for line, chance in self.ranking[:_LISTED]
         ]

@@ -66,7 +66,8 @@ def _falls_short(focus: Focus, step: Step) -> bool:
     """Whether a step on a family leaves it in a conflict. Its factor may suit only the members in focus."""
     if len(step) == 1 or focus.bench.model is focus.whole:
         return False
-    lifted, budget = focus.lifted(step), focus.bench.budget
+    lifted = focus.lifted(step)
+    budget = focus.bench.budget
     model = focus.whole.edited(lifted)
     if screen(model, budget).status != "infeasible":
         return False
@@ -75,7 +76,8 @@ def _falls_short(focus: Focus, step: Step) -> bool:
 
 def _by_decades(focus: Focus, step: Step) -> Step:
     """The limit moved the same way by the least power of ten that clears the whole model, if one does."""
-    (edit,), whole = focus.lifted(step), focus.whole
+    (edit,) = focus.lifted(step)
+    whole = focus.whole
     if edit.change not in ("lower", "upper") or not 0 < abs(old := value_at(whole, edit)) < np.inf:
         return ()
     for decades in (1, 2, 3):
@@ -90,8 +92,10 @@ def _throughout(focus: Focus, strategy: Strategy, steps: tuple[Step, ...]) -> St
     """What clears the part in focus may leave a conflict elsewhere, and then the focus moves there."""
     edits: Step = ()
     for _ in range(MAX_EDITS):
-        lifted, budget = joined(map(focus.lifted, steps)), focus.bench.budget
-        edits, model = edits + lifted, focus.whole.edited(lifted)
+        lifted = joined(map(focus.lifted, steps))
+        budget = focus.bench.budget
+        edits = edits + lifted
+        model = focus.whole.edited(lifted)
         if focus.bench.model is focus.whole or screen(model, budget).status != "infeasible":
             return edits
         focus = Focus(model, find_conflict(model, budget), focus.protected, budget)

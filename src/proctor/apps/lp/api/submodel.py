@@ -21,9 +21,12 @@ class Focus:
     """A relaxation of the model that still holds the conflict."""
 
     def __init__(self, model: Model, conflict: Conflict, protected: Flags, budget: Budget) -> None:
-        self.whole, self.protected, self.lines = model, protected, np.arange(len(model.names))
+        self.whole = model
+        self.protected = protected
+        self.lines = np.arange(len(model.names))
         if is_large(model):
-            rows, named = _rows_around(model, conflict), np.array(conflict.lines) - model.rows
+            rows = _rows_around(model, conflict)
+            named = np.array(conflict.lines) - model.rows
             columns = np.union1d(model.matrix[rows].indices, named[named >= 0] if len(rows) else [0])
             columns = np.setdiff1d(columns, _idle_columns(model, rows))
             self.lines = np.append(rows, model.rows + columns).astype(np.int64)
@@ -41,7 +44,8 @@ class Focus:
 
     def lifted(self, step: Step) -> Step:
         """A step as it applies to the whole model. One on a family reaches its members out of sight."""
-        whole, rows = self.whole, self.bench.model.rows
+        whole = self.whole
+        rows = self.bench.model.rows
         if self.bench.model is whole:
             return step
         step = tuple(
@@ -51,7 +55,8 @@ class Focus:
             )
             for edit in step
         )
-        seen, first = sorted({edit.line for edit in step}), step[0]
+        seen = sorted({edit.line for edit in step})
+        first = step[0]
         for parameter in parameters_at(whole, first, ~self.protected, by_size=True) if len(seen) > 1 else ():
             if np.intersect1d(parameter.lines, self.lines).tolist() == seen:
                 return parameter.scaled(1 if first.change == "drop" else first.new / value_at(whole, first))
@@ -71,10 +76,13 @@ def _idle_columns(model: Model, rows: Indices) -> Indices:
 
 def _rows_around(model: Model, conflict: Conflict) -> Indices:
     """Outwards from the conflict by shared columns, the shortest first; and neighbours in each family."""
-    lengths, owners, numbers = np.diff(model.matrix.indptr), model.entry_rows(), families_of(model).numbers
+    lengths = np.diff(model.matrix.indptr)
+    owners = model.entry_rows()
+    numbers = families_of(model).numbers
     inside = np.zeros(len(model.names), bool)
     inside[conflict.lines] = True
-    own, room = np.flatnonzero(inside[: model.rows]), _TERMS
+    own = np.flatnonzero(inside[: model.rows])
+    room = _TERMS
 
     def affordable(rows: Indices, terms: int) -> Indices:
         rows = rows[np.argsort(lengths[rows], kind="stable")]
@@ -84,7 +92,8 @@ def _rows_around(model: Model, conflict: Conflict) -> Indices:
         inside[model.rows + model.matrix.indices[inside[owners]]] = True
         touching = np.unique(owners[inside[model.rows + model.matrix.indices]])
         added = affordable(touching[~inside[touching]], room)
-        inside[added], room = True, room - int(lengths[added].sum())
+        inside[added] = True
+        room = room - int(lengths[added].sum())
     for row in own[np.unique(numbers[own], return_index=True)[1]][:20]:
         members = np.flatnonzero(numbers == numbers[row])
         nearest = members[np.argsort(np.abs(members - row), kind="stable")[:_SIBLINGS]]

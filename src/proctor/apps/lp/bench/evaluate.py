@@ -16,10 +16,10 @@ from proctor.apps.lp.policies.loading import trained, weight_files
 from proctor.apps.lp.problems.levels import BENCHMARK, GRADES, LEVELS
 from proctor.apps.lp.reports.text_json import edit_records
 from proctor.apps.lp.task import RepairTask, follow
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.parallel.pool import serve_parent
-from proctor.core.rollouts.collect import play
-from proctor.core.splits import Ticket, tickets
+from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.splits import ProblemRef, sample_problems
 from proctor.core.task import Split
 from proctor.exam.results import Exam
 from proctor.runs.atomic import drafting
@@ -29,7 +29,7 @@ FORMAT = 1
 _BATCH = 10
 
 
-def problems_of(levels: Sequence[str], count: int, seed: int, split: Split = "exam") -> list[Ticket]:
+def problems_of(levels: Sequence[str], count: int, seed: int, split: Split = "exam") -> list[ProblemRef]:
     """`count` of each level. A grade or a type's letter stands for its levels, and none for all."""
     groups = {grade: [name for name in BENCHMARK if name.endswith(grade)] for grade in GRADES}
     groups |= {
@@ -37,20 +37,24 @@ def problems_of(levels: Sequence[str], count: int, seed: int, split: Split = "ex
     }
     groups |= {name.lower(): [name] for name in LEVELS}
     if unknown := [level for level in levels if level.lower() not in groups]:
-        raise InputError(f"--level {unknown[0]}: {nearest(unknown[0], [*GRADES, *LEVELS])}")
+        raise InputError(f"--level {unknown[0]}: {did_you_mean(unknown[0], [*GRADES, *LEVELS])}")
     names = dict.fromkeys(name for level in levels for name in groups[level.lower()]) or BENCHMARK
-    return [ticket for name in names for ticket in tickets(split, [name], count, "benchmark", seed, name)]
+    return [
+        ticket for name in names for ticket in sample_problems(split, [name], count, "benchmark", seed, name)
+    ]
 
 
-def generate(problems: Sequence[Ticket], folder: Path) -> None:
+def generate(problems: Sequence[ProblemRef], folder: Path) -> None:
     """Write each problem's broken and original model, and an index with the edits that undo its faults."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder}: is not empty; choose another --out")
-    task, counts = RepairTask(), dict.fromkeys(LEVELS, 0)
+    task = RepairTask()
+    counts = dict.fromkeys(LEVELS, 0)
     with drafting(folder.resolve()) as draft, progress("problems", len(problems)) as advance:
         records = []
         for ticket in problems:
-            problem, name = ticket.draw(task), f"{ticket.level}/{counts[ticket.level]:04}.mps"
+            problem = ticket.draw(task)
+            name = f"{ticket.level}/{counts[ticket.level]:04}.mps"
             counts[ticket.level] += 1
             broken = problem.bench.model
             for part, model in (("broken", broken), ("original", problem.original)):
@@ -69,7 +73,7 @@ def generate(problems: Sequence[Ticket], folder: Path) -> None:
         draft.replace(folder.resolve())
 
 
-def examine(policy: str, problems: Sequence[Ticket], workers: int) -> Exam:
+def examine(policy: str, problems: Sequence[ProblemRef], workers: int) -> Exam:
     """`policy` is 'shipped' or a run folder."""
     batches = [problems[start : start + _BATCH] for start in range(0, len(problems), _BATCH)]
     files = weight_files(policy)
@@ -82,7 +86,7 @@ def examine(policy: str, problems: Sequence[Ticket], workers: int) -> Exam:
     return Exam("lp-repair", scores, [ticket.level for ticket in problems], RepairTask.success_name)
 
 
-def _mapped(job: Any, batches: Sequence[Sequence[Ticket]], workers: int) -> Iterator[Any]:
+def _mapped(job: Any, batches: Sequence[Sequence[ProblemRef]], workers: int) -> Iterator[Any]:
     if workers == 1 or len(batches) < 4:
         yield from map(job, batches)
         return
@@ -98,11 +102,11 @@ def _start() -> None:
     torch.set_num_threads(1)
 
 
-def _answer(files: Mapping[str, Path], batch: Sequence[Ticket]) -> dict[str, list[dict[str, float]]]:
+def _answer(files: Mapping[str, Path], batch: Sequence[ProblemRef]) -> dict[str, list[dict[str, float]]]:
     task = RepairTask()
     problems = [ticket.draw(task) for ticket in batch]
     played = {
-        name: play(task, partial(follow, strategy), batch, problems)
+        name: collect_rollouts(task, partial(follow, strategy), batch, problems)
         for name, strategy in _players(files).items()
     }
     return {

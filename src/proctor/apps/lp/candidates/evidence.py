@@ -18,7 +18,8 @@ Reason: TypeAlias = Literal[
     "sense", "sign", "decade", "sibling", "typical", "least", "elastic", "type", "missing", "drop"
 ]
 REASONS: tuple[Reason, ...] = get_args(Reason)
-_FEWEST_TRIED, _WORK = 8, 3_000_000
+_FEWEST_TRIED = 8
+_WORK = 3_000_000
 
 
 class Proposal(NamedTuple):
@@ -38,7 +39,8 @@ def shortlisted(model: Model, conflict: Conflict, protected: Flags) -> Conflict:
     most = max(_FEWEST_TRIED, _WORK // size_of(model))
     if len(conflict.members) <= most:
         return conflict
-    siblings, families = Siblings(model), families_of(model).numbers
+    siblings = Siblings(model)
+    families = families_of(model).numbers
     members = [member for member in conflict.members if not protected[member.line]] or list(conflict.members)
     lines = np.array([member.line for member in members])
     is_upper = np.array([part == "upper" or np.isinf(model.lower[line]) for line, part in members])
@@ -61,7 +63,9 @@ class Evidence:
         self, model: Model, whole: Conflict, conflict: Conflict, protected: Flags, budget: Budget
     ) -> None:
         """`conflict` is the shortlist of the `whole` one."""
-        self.model, self.conflict, self.protected = model, conflict, protected
+        self.model = model
+        self.conflict = conflict
+        self.protected = protected
         self.siblings = siblings = Siblings(model)
         # Row multipliers and then column weights: a positive one presses on the line's upper limit.
         ray = conflict.multipliers
@@ -90,7 +94,8 @@ class Evidence:
 
     def pressed(self, member: Member) -> Change:
         """The limit by which a member is in the conflict."""
-        line, model = member.line, self.model
+        line = member.line
+        model = self.model
         if model.lower[line] == model.upper[line]:
             return "both"
         if member.part == "lower" or member.part == "upper":

@@ -37,7 +37,8 @@ def sweeps(evidence: Evidence, *, by_size: bool) -> list[Proposal]:
 
 def _limits(evidence: Evidence) -> Iterator[Edit]:
     """In each family of the conflict, the oddest limit that is a number, and the sense."""
-    model, families = evidence.model, families_of(evidence.model)
+    model = evidence.model
+    families = families_of(evidence.model)
     members = [
         member
         for member in evidence.conflict.members
@@ -45,7 +46,8 @@ def _limits(evidence: Evidence) -> Iterator[Edit]:
     ]
     seen: dict[tuple[int, str], Edit] = {}
     for member in sorted(members, key=lambda member: -evidence.oddness[member.line, 0]):
-        line, change = member.line, evidence.pressed(member)
+        line = member.line
+        change = evidence.pressed(member)
         if (model.upper if change == "upper" else model.lower)[line]:
             seen.setdefault((families.numbers[line], change), Edit(change, line))
         if member.part == "row" and evidence.siblings.senses[line] in (AT_MOST, AT_LEAST):
@@ -55,10 +57,13 @@ def _limits(evidence: Evidence) -> Iterator[Edit]:
 
 def _coefficients(evidence: Evidence) -> Iterator[Edit]:
     """The oddest coefficient between each two families. A coefficient of 1 is not data."""
-    model, numbers, seen = evidence.model, families_of(evidence.model).numbers, set()
+    model = evidence.model
+    numbers = families_of(evidence.model).numbers
+    seen = set()
     data = np.flatnonzero(np.abs(model.matrix.data[evidence.entries]) != 1)
     for place in data[np.argsort(-evidence.entry_oddness[data], kind="stable")].tolist():
-        row, column = int(evidence.entry_rows[place]), int(model.matrix.indices[evidence.entries[place]])
+        row = int(evidence.entry_rows[place])
+        column = int(model.matrix.indices[evidence.entries[place]])
         if (block := (numbers[row], numbers[model.rows + column])) not in seen:
             seen.add(block)
             yield Edit("coefficient", row, column=column)
@@ -68,7 +73,8 @@ def _flips(evidence: Evidence, parameter: Parameter) -> Iterator[Proposal]:
     """A rule is written once for its whole family. So no slice is flipped, and none is left over."""
     if len(parameter.rest):
         return
-    slack, lines = evidence.slack, parameter.lines.tolist()
+    slack = evidence.slack
+    lines = parameter.lines.tolist()
     step = parameter.scaled(-1)
     yield Proposal(step, frozenset({"sense"}), slack.trial(step), parameter=parameter)
     step = tuple(Edit("drop", line) for line in lines)
@@ -123,7 +129,8 @@ def _easing(evidence: Evidence, parameter: Parameter, factors: Floats) -> Floats
     """How much each factor takes off the contradiction. Without a proof, any might do."""
     if not evidence.room > 0:
         return np.full(len(factors), np.inf)
-    model, weights = evidence.model, evidence.weights[parameter.lines]
+    model = evidence.model
+    weights = evidence.weights[parameter.lines]
     if parameter.change != "coefficient":
         pressed = {"upper": weights > 0, "lower": weights < 0}.get(parameter.change, weights != 0)
         eased: Floats = (factors - 1) * (weights * parameter.values)[pressed].sum()

@@ -22,7 +22,8 @@ Kind: TypeAlias = Literal[
 ]  # fmt: skip
 KINDS: tuple[Kind, ...] = get_args(Kind)
 HISTORY_FEATURES = 9
-_CHECKED_FEATURES, _SWEEP_FEATURES = 30, 13
+_CHECKED_FEATURES = 30
+_SWEEP_FEATURES = 13
 LINE_FEATURES = 15 + _CHECKED_FEATURES
 _OWN_FEATURES = len(REASONS) + 15 + _SWEEP_FEATURES
 EDIT_FEATURES = _OWN_FEATURES + 4 + 15 * VIEWS
@@ -42,19 +43,19 @@ class Move(NamedTuple):
 
 def line_features(model: Model, conflict: Conflict, evidence: Evidence | None) -> dict[int, list[float]]:
     """For each line in the conflict or in the elastic relaxation: what it is, and how far it has to move."""
-    senses, families = model.senses(), families_of(model)
+    senses = model.senses()
+    families = families_of(model)
     degrees = np.append(
         np.diff(model.matrix.indptr), np.bincount(model.matrix.indices, minlength=model.columns)
     )
-    members, pushes = conflict.lines, _pushes(model, conflict)
+    members = conflict.lines
+    pushes = _pushes(model, conflict)
     gaps = np.zeros(0) if evidence is None else np.abs(evidence.slack.violations)
     worst = np.argsort(-gaps, kind="stable")[:20]
     lines = np.union1d(members, worst[gaps[worst] > 0]).astype(int)
     family = families.numbers[lines]
-    sizes, fellows = (
-        families.sizes[family],
-        np.bincount(families.numbers[members], minlength=family.max() + 1)[family],
-    )
+    sizes = families.sizes[family]
+    fellows = np.bincount(families.numbers[members], minlength=family.max() + 1)[family]
     columns = [
         lines >= model.rows,
         np.append(np.zeros(model.rows), model.integer)[lines],
@@ -78,8 +79,11 @@ def line_features(model: Model, conflict: Conflict, evidence: Evidence | None) -
 
 
 def _checked_features(evidence: Evidence, lines: Indices) -> Floats:
-    model, slack, families = evidence.model, evidence.slack, families_of(evidence.model)
-    gaps, family = np.abs(slack.violations), families.numbers[lines]
+    model = evidence.model
+    slack = evidence.slack
+    families = families_of(evidence.model)
+    gaps = np.abs(slack.violations)
+    family = families.numbers[lines]
     broken = np.bincount(families.numbers, gaps > 0)[family]
     reach = {line: (need, need) for line, need in slack.needs.items()}
     reach |= {member.line: ends for member, ends in slack.reach.items()}
@@ -112,13 +116,17 @@ def _checked_features(evidence: Evidence, lines: Indices) -> Floats:
 
 def edit_features(evidence: Evidence, proposals: Sequence[Proposal]) -> tuple[Floats, Floats]:
     """Each proposal's features, [proposals, EDIT_FEATURES], and its gain, [proposals]."""
-    siblings, edits = evidence.siblings, [proposal.step[0] for proposal in proposals]
+    siblings = evidence.siblings
+    edits = [proposal.step[0] for proposal in proposals]
     slots = np.array([siblings.slot(edit) for edit in edits], np.int64)
     unslotted = np.array([bool(each.reasons & {"type", "missing", "drop"}) for each in proposals], bool)
     old = siblings.values[slots]
     new = np.where(unslotted, old, np.array([edit.new for edit in edits], np.float64))
-    groups, before, after = siblings.groups(slots), siblings.compare(slots, old), siblings.compare(slots, new)
-    odd_before, odd_after = oddness(groups, before), oddness(groups, after)
+    groups = siblings.groups(slots)
+    before = siblings.compare(slots, old)
+    after = siblings.compare(slots, new)
+    odd_before = oddness(groups, before)
+    odd_after = oddness(groups, after)
     gains = odd_before - odd_after
 
     others, distinct, spread = np.moveaxis(groups, -1, 0)
@@ -177,8 +185,11 @@ def _sweep_features(evidence: Evidence, proposal: Proposal) -> list[float]:
     """A parameter's members vouch for each other, so they are set against the rest of their family."""
     if (parameter := proposal.parameter) is None:
         return [0.0] * _SWEEP_FEATURES
-    values, rest, lines = parameter.values.tolist(), parameter.rest.tolist(), parameter.lines
-    old, new = values[0], proposal.step[0].new or values[0]
+    values = parameter.values.tolist()
+    rest = parameter.rest.tolist()
+    lines = parameter.lines
+    old = values[0]
+    new = proposal.step[0].new or values[0]
     sizes = [math.log10(abs(value)) for value in rest]
     own = fmean(math.log10(abs(value)) for value in values)
     apart = own - fmean(sizes) if rest else 0.0
@@ -246,7 +257,8 @@ def _change_features(old: float, edit: Edit, new: float) -> list[float]:
 
 def _room_features(evidence: Evidence, proposal: Proposal) -> list[float]:
     """Whether the edit does all that its line can, or makes it redundant; and its room to spare."""
-    edit, slack = proposal.step[0], evidence.slack
+    edit = proposal.step[0]
+    slack = evidence.slack
     own = slack.left.get(edit.line, slack.before)
     features = [own != slack.before and proposal.left.total <= own.total * (1 + 1e-9), proposal.redundant]
     if edit.change not in ("lower", "upper", "both") or edit.line not in slack.needs:

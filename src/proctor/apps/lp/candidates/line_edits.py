@@ -79,7 +79,8 @@ class _Guesses:
 
 
 def propose(evidence: Evidence) -> list[Proposal]:
-    model, slack = evidence.model, evidence.slack
+    model = evidence.model
+    slack = evidence.slack
     proposals = [*_limit_edits(evidence), *_coefficient_edits(evidence), *_missing_terms(evidence)]
     if slack.is_integer:
         # An integer line cannot take every value within its reach.
@@ -97,9 +98,11 @@ def propose(evidence: Evidence) -> list[Proposal]:
 
 def _limit_edits(evidence: Evidence) -> Iterator[Proposal]:
     """New right-hand sides, bounds and senses."""
-    slack, siblings = evidence.slack, evidence.siblings
+    slack = evidence.slack
+    siblings = evidence.siblings
     members = [member for member in (*slack.reach, *slack.gaps) if member.part != "integer"]
-    changes, rising = [], []
+    changes = []
+    rising = []
     for member in members:
         weight = evidence.weights[member.line]
         # An integer conflict has no weights, and there the line's reach shows the way.
@@ -111,7 +114,8 @@ def _limit_edits(evidence: Evidence) -> Iterator[Proposal]:
         [siblings.slot(Edit(change, each.line)) for each, change in zip(members, changes, strict=True)],
         np.int64,
     )
-    old, up = siblings.values[slots, None], np.array(rising, bool)[:, None]
+    old = siblings.values[slots, None]
+    up = np.array(rising, bool)[:, None]
     either = np.array([slack.is_integer and change == "both" for change in changes], bool)[:, None]
     guesses = _Guesses.of(siblings, slots, lambda values: ((values > old) == up) | either)
     for index, (member, change) in enumerate(zip(members, changes, strict=True)):
@@ -127,14 +131,18 @@ def _limit_edits(evidence: Evidence) -> Iterator[Proposal]:
 
 
 def _lies_above(evidence: Evidence, member: Member) -> bool:
-    model, line = evidence.model, member.line
+    model = evidence.model
+    line = member.line
     return not (evidence.slack.reach[member][1] < model.lower[line] or np.isinf(model.upper[line]))
 
 
 def _moves_of(evidence: Evidence, member: Member, guesses: dict[Edit, float]) -> Iterator[Proposal]:
     """The member's reach says which edits do all that its line can do. Any other takes a solve."""
-    model, slack, line = evidence.model, evidence.slack, member.line
-    lower, upper = model.lower[line], model.upper[line]
+    model = evidence.model
+    slack = evidence.slack
+    line = member.line
+    lower = model.lower[line]
+    upper = model.upper[line]
     is_known = member in slack.reach
     if is_known:
         least, most = slack.reach[member]
@@ -189,7 +197,9 @@ def _within(model: Model, edit: Edit, least: float, most: float) -> bool:
 
 def _coefficient_edits(evidence: Evidence) -> Iterator[Proposal]:
     """Each takes a solve, so try the most promising of those that spoil the conflict's proof."""
-    model, slack, siblings = evidence.model, evidence.slack, evidence.siblings
+    model = evidence.model
+    slack = evidence.slack
+    siblings = evidence.siblings
     alone = np.zeros(len(model.names), bool)
     alone[[member.line for member in slack.reach]] = True
     tried = np.isin(evidence.entry_rows, list(slack.left))
@@ -199,8 +209,10 @@ def _coefficient_edits(evidence: Evidence) -> Iterator[Proposal]:
     places = places[np.argsort(-evidence.entry_oddness[places], kind="stable")[:_MAX_ENTRIES]]
     if not len(places):
         return
-    entries, rows = evidence.entries[places], evidence.entry_rows[places]
-    columns, old = model.matrix.indices[entries], model.matrix.data[entries, None]
+    entries = evidence.entries[places]
+    rows = evidence.entry_rows[places]
+    columns = model.matrix.indices[entries]
+    old = model.matrix.data[entries, None]
 
     def easing(values: Floats) -> Floats:
         if not evidence.room > 0:
@@ -231,16 +243,21 @@ def _coefficient_edits(evidence: Evidence) -> Iterator[Proposal]:
 
 def _missing_terms(evidence: Evidence) -> Iterator[Proposal]:
     """Join a row that is shorter than its family to a column that is in fewer such rows than its own."""
-    model, slack, families = evidence.model, evidence.slack, families_of(evidence.model)
-    lengths, kinds = np.diff(model.matrix.indptr), families.numbers[model.rows :]
+    model = evidence.model
+    slack = evidence.slack
+    families = families_of(evidence.model)
+    lengths = np.diff(model.matrix.indptr)
+    kinds = families.numbers[model.rows :]
     solves = 0
     for row in (line for line in slack.left if line < model.rows):
         relatives = families.members(row)
         if 2 * np.count_nonzero(lengths[relatives] > lengths[row]) < len(relatives):
             continue
         inside = families.numbers[model.entry_rows()] == families.numbers[row]
-        columns, values = model.matrix.indices[inside], model.matrix.data[inside]
-        uses, sizes = np.bincount(columns, minlength=model.columns), families.sizes[kinds]
+        columns = model.matrix.indices[inside]
+        values = model.matrix.data[inside]
+        uses = np.bincount(columns, minlength=model.columns)
+        sizes = families.sizes[kinds]
         short = np.bincount(kinds, uses)[kinds] / sizes - uses
         short[list(model.terms(row))] = 0
         short[evidence.protected[model.rows :]] = 0

@@ -16,7 +16,8 @@ from proctor.apps.lp.model.families import families_of
 from proctor.apps.lp.model.model import AT_MOST, EQUAL, FREE, RANGED, Edit, Floats, Indices, Model
 
 VIEWS = 7
-GROUP_FEATURES, VALUE_FEATURES = 3, 6
+GROUP_FEATURES = 3
+VALUE_FEATURES = 6
 _LAST_INDEX = re.compile(r"(?<=[(\[,_.])[^(\[,_.]+[)\]_]*$|.$")
 Keys = NDArray[np.uint64]
 
@@ -26,7 +27,9 @@ class Siblings:
     row's sense, and each coefficient."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.lines, self.rows = model, len(model.names), model.rows
+        self.model = model
+        self.lines = len(model.names)
+        self.rows = model.rows
         self.senses = model.senses()
         is_row = np.arange(self.lines) < model.rows
         self.one_sided = is_row & (self.senses != RANGED)
@@ -80,14 +83,16 @@ class Siblings:
         These are: the siblings equal to it; those of its sign; and, in decades, its distance from their
         mean size, from the nearest smaller size and from the nearest larger one; and whether sizes apply.
         """
-        groups, own = self._groups[:, slots], self.values[slots]
+        groups = self._groups[:, slots]
+        own = self.values[slots]
         signs = _signs(values)
         same_sign = self._sign_counts[groups, signs] - (signs == _signs(own))
         count, mean, _ = self._sizes(slots)
         size, sized = _decades(values)
         applies = sized & (count > 0)
 
-        wanted, itself = _ordered(groups, size), _ordered(groups, _decades(own)[0])
+        wanted = _ordered(groups, size)
+        itself = _ordered(groups, _decades(own)[0])
         place = np.searchsorted(self._ladder, wanted)
         itself_at = np.where(_decades(own)[1], np.searchsorted(self._ladder, itself), -1)
         below = wanted - self._ladder[place - 1 - (place - 1 == itself_at)]
@@ -164,7 +169,8 @@ def oddness(groups: Floats, comparison: Floats) -> Floats:
 
 def _views(model: Model) -> tuple[Keys, Keys]:
     """Group keys for lines, [views, lines], and for coefficients, [views, entries]."""
-    rows, columns = model.entry_rows(), model.rows + model.matrix.indices
+    rows = model.entry_rows()
+    columns = model.rows + model.matrix.indices
     lines = len(model.names)
 
     def around(of_row: Keys, of_column: Keys) -> Keys:
@@ -174,8 +180,10 @@ def _views(model: Model) -> tuple[Keys, Keys]:
         np.add.at(total, columns, _mix(of_row))
         return total
 
-    family, stem = families_of(model).numbers.astype(np.uint64), _stems(model.names)
-    numbers, signs = model.matrix.data.view(np.uint64), (model.matrix.data > 0).astype(np.uint64)
+    family = families_of(model).numbers.astype(np.uint64)
+    stem = _stems(model.names)
+    numbers = model.matrix.data.view(np.uint64)
+    signs = (model.matrix.data > 0).astype(np.uint64)
     degree = np.bincount(np.concatenate([rows, columns]), minlength=lines).astype(np.uint64)
     kind = np.concatenate([np.zeros(model.rows, bool), model.integer])
     surroundings = _mix(around(degree[rows], degree[columns]), kind)

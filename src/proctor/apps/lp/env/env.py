@@ -14,11 +14,14 @@ from proctor.apps.lp.reports.text_json import SYMBOLS, number
 class RepairEnv(gym.Env[Observation, int]):
     """An action is the index of a move. All the reward comes when the repair is submitted."""
 
-    observation_space, action_space = OBSERVATIONS, ACTIONS
+    observation_space = OBSERVATIONS
+    action_space = ACTIONS
 
     def __init__(self, problem: Problem, preset: Preset = "default") -> None:
-        self._problem, self._preset = problem, preset
-        self.bench, self.state = problem.bench, State()
+        self._problem = problem
+        self._preset = preset
+        self.bench = problem.bench
+        self.state = State()
 
     @property
     def moves(self) -> list[Move]:
@@ -30,7 +33,8 @@ class RepairEnv(gym.Env[Observation, int]):
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         move = self.moves[action]
-        before, self.state = self.state, self.bench.after(self.state, move)
+        before = self.state
+        self.state = self.bench.after(self.state, move)
         info: dict[str, Any] = {"rewards": {}, "note": spell_move(self.bench.model, move)}
         is_lost = self._problem.sudden_death and any(
             edit.line not in self._problem.lines for edit in move.step
@@ -49,7 +53,8 @@ def spell_move(model: Model, move: Move) -> str:
     name = model.names[move.line]
     if not move.step:
         return f"{move.kind} {name}"
-    edit, others = move.step[0], f" and {len(move.step) - 1} alike" if len(move.step) > 1 else ""
+    edit = move.step[0]
+    others = f" and {len(move.step) - 1} alike" if len(move.step) > 1 else ""
     if edit.change == "drop":
         return f"drop {name}{others}"
     if edit.change == "sense":

@@ -29,7 +29,8 @@ from proctor.core.spaces import Candidates, Choice
 
 MAX_EDITS = 5
 MAX_QUERIES = 20
-_SECONDS_A_CONFLICT, _SECONDS_A_CHECK = 2.0, 6.0
+_SECONDS_A_CONFLICT = 2.0
+_SECONDS_A_CHECK = 6.0
 
 OBSERVATIONS: spaces.Space[Any] = spaces.Dict({
     "moves": Candidates(FEATURES),
@@ -47,7 +48,10 @@ class Version:
     """The model after some steps, and what the solver says of it. Each answer is worked out once."""
 
     def __init__(self, model: Model, budget: Budget, protected: Flags, *, by_size: bool) -> None:
-        self.model, self.budget, self.protected, self._by_size = model, budget, protected, by_size
+        self.model = model
+        self.budget = budget
+        self.protected = protected
+        self._by_size = by_size
         self._menus: dict[str, Menu] = {}
         self._relaxed: Solver | None = None
         self.violations: Floats = np.zeros(0)
@@ -63,7 +67,8 @@ class Version:
 
     @cached_property
     def conflict(self) -> Conflict:
-        relaxed, self._relaxed = self._relaxed, None
+        relaxed = self._relaxed
+        self._relaxed = None
         return find_conflict(self.model, self.budget.brief(_SECONDS_A_CONFLICT), relaxed)
 
     @cached_property
@@ -77,10 +82,13 @@ class Version:
         return self._menus[known]
 
     def _menu(self, known: str) -> Menu:
-        moves, edits = [Move(kind) for kind in _QUERIES], np.zeros((0, EDIT_FEATURES))
+        moves = [Move(kind) for kind in _QUERIES]
+        edits = np.zeros((0, EDIT_FEATURES))
         if known == "nothing":
             return moves, feature_rows(moves, {}, edits)
-        model, conflict, protected = self.model, self.shortlist, self.protected
+        model = self.model
+        conflict = self.shortlist
+        protected = self.protected
         budget = self.budget.brief(_SECONDS_A_CHECK)
         evidence = Evidence(model, self.conflict, conflict, protected, budget) if known == "slack" else None
         lines = line_features(model, conflict, evidence)
@@ -88,10 +96,8 @@ class Version:
         rows = [line for line in conflict.lines if line < model.rows and not protected[line]]
         moves += [Move("drop", line, (Edit("drop", line),)) for line in rows]
         if evidence:
-            self.violations, proposals = (
-                evidence.slack.violations,
-                propose(evidence) + sweeps(evidence, by_size=self._by_size),
-            )
+            self.violations = evidence.slack.violations
+            proposals = propose(evidence) + sweeps(evidence, by_size=self._by_size)
             edits, gains = edit_features(evidence, proposals)
             moves += [
                 Move(self._kind(proposal), proposal.step[0].line, proposal.step, gain, proposal)
@@ -156,7 +162,9 @@ class Workbench:
     def __init__(
         self, model: Model, budget: Budget, protected: Flags | None = None, *, by_size: bool = False
     ) -> None:
-        self.model, self.budget, self._by_size = model, budget, by_size
+        self.model = model
+        self.budget = budget
+        self._by_size = by_size
         self.protected = np.zeros(len(model.names), bool) if protected is None else protected
         self._versions: dict[tuple[Step, ...], Version] = {}
         self._views: dict[State, tuple[list[Move], Observation]] = {}
@@ -194,7 +202,8 @@ class Workbench:
                 for index, move in enumerate(menu)
                 if _is_allowed(move, state, status == "infeasible") and not (echoed and move.kind == "echo")
             ]
-            moves, rows = [menu[index] for index in allowed], rows[allowed]
+            moves = [menu[index] for index in allowed]
+            rows = rows[allowed]
             lines = np.array([move.line for move in moves])
             progress = [status == "optimal", state.known == "conflict", state.known == "slack"]
             rows[:, :6] = [*progress, state.taken / MAX_EDITS, bool(state.steps), bool(state.named)]

@@ -93,13 +93,17 @@ class Problem:
 
 def judge(problem: Problem, state: State, preset: Preset = "default") -> dict[str, Any]:
     """The verdict, rewards and metrics of a finished episode."""
-    version, suspects = problem.bench.version(state.steps), state.suspects
-    optimal, recovered = version.solution.status == "optimal", problem.is_recovered(state.steps)
+    version = problem.bench.version(state.steps)
+    suspects = state.suspects
+    optimal = version.solution.status == "optimal"
+    recovered = problem.is_recovered(state.steps)
     likeness = fmean(problem.likeness(version.model, fault) for fault in problem.faults) if recovered else 0.0
-    optimum, wanted = version.solution.objective, problem.objective
+    optimum = version.solution.objective
+    wanted = problem.objective
     kept = 0.0 if optimum is None else max(0.0, 1 - abs(optimum - wanted) / max(1.0, abs(wanted)))
     conflict = problem.bench.version(()).conflict.lines
-    named, f1 = len(set(conflict).intersection(suspects)) / len(conflict), diagnosis_f1(problem, suspects)
+    named = len(set(conflict).intersection(suspects)) / len(conflict)
+    f1 = diagnosis_f1(problem, suspects)
     is_published = preset == "published"
     return {
         "success": recovered,

@@ -73,13 +73,15 @@ def _is_same(meant: Model, written: Model, *, by_name: bool) -> bool:
         model.select(np.flatnonzero(model.senses()[: model.rows] != FREE), np.array(columns, int))
         for model, columns in ((meant, order), (written, range(written.columns)))
     )
-    first, second = _numbers(meant), _numbers(written)
+    first = _numbers(meant)
+    second = _numbers(written)
     return first.shape == second.shape and np.allclose(first, second, rtol=1e-9, atol=1e-12)
 
 
 def _numbers(model: Model) -> Floats:
     """HiGHS reads a coefficient under 1e-9 as none."""
-    matrix, rest = model.matrix, [model.offset, model.maximise]
+    matrix = model.matrix
+    rest = [model.offset, model.maximise]
     terms = np.stack([matrix.data, matrix.indices, model.entry_rows()])[:, np.abs(matrix.data) > 1e-9]
     return np.concatenate([model.lower, model.upper, model.cost, model.integer, rest, *terms])
 

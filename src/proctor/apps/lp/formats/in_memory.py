@@ -38,7 +38,8 @@ def from_highs(highs: highspy.Highs) -> Model:
         raise unsupported("quadratic terms")
     lp = highs.getLp()
     check_rows(lp.num_row_)
-    rows, columns = _filled(lp.row_names_, lp.num_row_, "r"), _filled(lp.col_names_, lp.num_col_, "c")
+    rows = _filled(lp.row_names_, lp.num_row_, "r")
+    columns = _filled(lp.col_names_, lp.num_col_, "c")
     types = np.array([int(kind) for kind in lp.integrality_] or [0] * lp.num_col_)
     if (types > 1).any():
         raise unsupported(f"the semi-continuous variable '{columns[types.argmax()]}'")
@@ -64,7 +65,8 @@ def _filled(names: Sequence[str], count: int, prefix: str) -> list[str]:
 
 def _from_pyomo(source: Any) -> Model:
     """A fixed variable stays a column, since fixing it may be the fault."""
-    pyomo, linear = import_module("pyomo.core"), import_module("pyomo.repn").generate_standard_repn
+    pyomo = import_module("pyomo.core")
+    linear = import_module("pyomo.repn").generate_standard_repn
     variables_in = import_module("pyomo.core.expr").identify_variables
     loosening = import_module("pyomo.util.subsystems").TemporarySubsystemManager
     if not source.is_constructed():
@@ -132,7 +134,8 @@ def _assembled(
     maximise: bool,
 ) -> Model:
     check_rows(len(rows))
-    places, lines = {key: place for place, key in enumerate(columns)}, [*rows, *columns.values()]
+    places = {key: place for place, key in enumerate(columns)}
+    lines = [*rows, *columns.values()]
     owners = np.repeat(np.arange(len(rows)), [len(row.terms) for row in rows])
     entries = np.reshape([(places[key], value) for row in rows for key, value in row.terms], (-1, 2))
     matrix = csr_array((entries[:, 1], (owners, entries[:, 0].astype(int))), (len(rows), len(columns)), float)

@@ -26,11 +26,14 @@ def patched_lp(reader: LpReader, edited: Model) -> str:
 
 class _Patch:
     def __init__(self, reader: LpReader, edited: Model) -> None:
-        self.reader, self.before, self.after = reader, reader.model, edited
+        self.reader = reader
+        self.before = reader.model
+        self.after = edited
         self.added: dict[str, list[str]] = {"bounds": [], "general": []}
 
     def row(self, line: int) -> Iterator[Splice]:
-        row, limits = self._statement(self.reader.row_starts[line]), self._limits(self.after, line)
+        row = self._statement(self.reader.row_starts[line])
+        limits = self._limits(self.after, line)
         if limits == (-math.inf, math.inf):
             yield self._removal(row.start, row.end)
             return
@@ -53,8 +56,10 @@ class _Patch:
             yield from _restated(row.limits[0], "<", upper)
 
     def column(self, line: int) -> Iterator[Splice]:
-        column, name = line - self.after.rows, self.before.names[line]
-        (lower, upper), integer = self._limits(self.after, line), self.after.integer[column]
+        column = line - self.after.rows
+        name = self.before.names[line]
+        lower, upper = self._limits(self.after, line)
+        integer = self.after.integer[column]
         types = self.reader.types.get(column, [])
         is_binary = any(section == "binary" for section, _ in types)
         retyped = integer != bool(types) or (is_binary and (lower < 0 or upper > 1))
@@ -83,7 +88,9 @@ class _Patch:
 
     def additions(self) -> Iterator[Splice]:
         """New statements go at the end of their section, or into a new one after the section before."""
-        ends, newline, place = self.reader.ends, newline_of(self.reader.text), 0
+        ends = self.reader.ends
+        newline = newline_of(self.reader.text)
+        place = 0
         for section in ("objective", "rows", "bounds", "general"):
             place = ends.get(section, place)
             if statements := self.added.get(section):
@@ -100,7 +107,8 @@ class _Patch:
     def _coefficients(self, row: Statement, line: int) -> Iterator[Splice]:
         for column, (_, new) in self.before.changed_terms(self.after, line).items():
             name = self.before.names[self.before.rows + column]
-            sign, terms = "-" if new < 0 else "+", [term for term in row.terms if term.name == name]
+            sign = "-" if new < 0 else "+"
+            terms = [term for term in row.terms if term.name == name]
             if not terms:
                 end = row.terms[-1].end if row.terms else row.limits[0].symbol[0]
                 yield Splice(end, end, f" {sign} {exact(abs(new))} {name}{'' if row.terms else ' '}")
@@ -117,8 +125,10 @@ class _Patch:
 
     def _removal(self, start: int, end: int) -> Splice:
         """With its whole lines, if it has them to itself."""
-        blanked, text = self.reader.scanner.text, self.reader.text
-        first, last = blanked.rfind("\n", 0, start) + 1, blanked.find("\n", end) + 1
+        blanked = self.reader.scanner.text
+        text = self.reader.text
+        first = blanked.rfind("\n", 0, start) + 1
+        last = blanked.find("\n", end) + 1
         is_alone = last and not (text[first:start] + text[end:last]).strip()
         return Splice(first, last, "") if is_alone else Splice(start, end, "")
 

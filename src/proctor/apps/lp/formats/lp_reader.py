@@ -79,7 +79,8 @@ class LpReader:
         self._lengths.append(len(terms))
         self._indices += [self._column(term.name or "") for term in terms]
         self._values += [term.value for term in terms]
-        constant, limits = constant_of(row.terms), [-math.inf, math.inf]
+        constant = constant_of(row.terms)
+        limits = [-math.inf, math.inf]
         for limit in row.limits:
             for side in sides_of(limit.relation):
                 limits[side] = limit.value - constant
@@ -92,15 +93,18 @@ class LpReader:
         column = self._column(bound.terms[0].name)
         self.bound_starts[column].append(bound.start)
         if not bound.limits:
-            self._bounds[0, column], self._bounds[1, column] = -math.inf, math.inf
+            self._bounds[0, column] = -math.inf
+            self._bounds[1, column] = math.inf
         for limit in bound.limits:
             for side in sides_of(limit.relation):
                 self._bounds[side, column] = limit.value
 
     def _model(self, paid: list[tuple[int, float]], offset: float, *, maximise: bool) -> Model:
-        rows, columns = len(self._labels), len(self.columns)
+        rows = len(self._labels)
+        columns = len(self.columns)
         check_rows(rows)
-        bounds, cost = np.repeat([[0.0], [np.inf]], columns, axis=1), np.zeros(columns)
+        bounds = np.repeat([[0.0], [np.inf]], columns, axis=1)
+        cost = np.zeros(columns)
         integer = np.zeros(columns, bool)
         for place, value in self._bounds.items():
             bounds[place] = value
@@ -121,10 +125,13 @@ class LpReader:
 
     def _row_names(self) -> list[str]:
         """A row with no label is called by its line."""
-        names, line, place = [], 1, 0
+        names = []
+        line = 1
+        place = 0
         for label, start in zip(self._labels, self.row_starts, strict=True):
             if label is None:
-                line, place = line + self.scanner.text.count("\n", place, start), start
+                line = line + self.scanner.text.count("\n", place, start)
+                place = start
             names.append(label or f"line{line}")
         return names
 

@@ -82,7 +82,8 @@ class Scanner:
         self._term = _SPACED_TERM if "LP format - for model browsing" in text[:1000] else _TERM
         text = text.replace("\r\n", " \n").replace("\r", "\n").replace("\ufeff", " ")
         self.text = re.sub(r"\\[^\n]*", lambda comment: " " * len(comment[0]), text)
-        self.place, self._columns = 0, columns
+        self.place = 0
+        self._columns = columns
 
     def section(self) -> str | None:
         """The section whose keyword comes next, if one does."""
@@ -123,7 +124,8 @@ class Scanner:
     def statement(self, *, bound: bool = False) -> Statement:
         """`x + y <= 7`, `7 >= x + y` or `2 <= x + y <= 7`. A bound may also be `x free`."""
         first = _WORD.match(self.text, self.place)
-        label, limits = self.label(), []
+        label = self.label()
+        limits = []
         terms = self.expression()
         if bound and (free := _FREE.match(self.text, self.place)):
             self.place = free.end()

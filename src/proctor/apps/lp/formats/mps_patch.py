@@ -29,7 +29,8 @@ class _Card:
 
     def set(self, name: str, value: float) -> None:
         """In the old number's place, where the new one fits."""
-        new, is_last = exact(value), name == list(self.pairs)[-1]
+        new = exact(value)
+        is_last = name == list(self.pairs)[-1]
         words_after = 0 if is_last else 1 + len(list(self.pairs)[-1].split())
         start, end = list(re.finditer(r"\S+", self.text))[-1 - words_after].span()
         self.pairs[name] = new
@@ -37,7 +38,8 @@ class _Card:
             left, right = _FIELDS[3 if start < 36 else 5]
             self.is_reshaped |= len(new) > 12 and not is_last
             new = (new if is_last else new.ljust(12)) if start == left else new.rjust(12)
-            start, end = left, right
+            start = left
+            end = right
         self.text = self.text[:start] + new + self.text[end:]
 
     def remove(self, name: str) -> None:
@@ -61,7 +63,8 @@ class _Deck:
     """The file's lines. Only those that name a changed row or column are taken apart."""
 
     def __init__(self, text: str, model: Model, edited: Model, changed: list[int]) -> None:
-        self.model, self.edited = model, edited
+        self.model = model
+        self.edited = edited
         self._lines: list[str | _Card] = list(re.split(r"\r\n|\r|\n", text))
         self._cards: dict[tuple[str, str], list[_Card]] = defaultdict(list)
         """By section and row; for BOUNDS, and under "OF", by column."""
@@ -77,7 +80,9 @@ class _Deck:
         self._sort(rows, columns)
 
     def edit_row(self, line: int) -> None:
-        name, lower, upper = self.model.names[line], self.edited.lower[line], self.edited.upper[line]
+        name = self.model.names[line]
+        lower = self.edited.lower[line]
+        upper = self.edited.upper[line]
         if math.isinf(lower) and math.isinf(upper):
             self._drop(name)
             return
@@ -105,9 +110,14 @@ class _Deck:
         self._state("RANGES", name, width)
 
     def edit_column(self, line: int) -> None:
-        name, column, model, edited = self.model.names[line], line - self.model.rows, self.model, self.edited
-        cards, integer = self._cards["BOUNDS", name], bool(edited.integer[column])
-        lower, upper = edited.lower[line], edited.upper[line]
+        name = self.model.names[line]
+        column = line - self.model.rows
+        model = self.model
+        edited = self.edited
+        cards = self._cards["BOUNDS", name]
+        integer = bool(edited.integer[column])
+        lower = edited.lower[line]
+        upper = edited.upper[line]
         moved = (
             {"LO": lower}
             if upper == model.upper[line]
@@ -121,7 +131,8 @@ class _Deck:
                     each.set(name, moved[each.kind])
                     return
         if integer == (name in self._unmarked):
-            own, ends = self._cards["OF", name], ("INTORG", "INTEND") if integer else ("INTEND", "INTORG")
+            own = self._cards["OF", name]
+            ends = ("INTORG", "INTEND") if integer else ("INTEND", "INTORG")
             own[0].before.append(marker(ends[0]))
             own[-1].after.append(marker(ends[1]))
         for each in cards:
@@ -158,7 +169,8 @@ class _Deck:
             self._added[section].append(card("", self._sets.get(section, section), name, exact(value)))
 
     def _sort(self, rows: set[str], columns: set[str]) -> None:
-        section, is_marked = "", False
+        section = ""
+        is_marked = False
         for index, line in enumerate(self._lines):
             assert isinstance(line, str)
             words = line.split()
@@ -191,12 +203,17 @@ class _Deck:
             kind, first, *rest = (line[start:end].strip() for start, end in _FIELDS)
             rest = [first, ""] if section == "ROWS" else rest if rest[2] else rest[:2]
         elif section == "ROWS":
-            kind, first, rest = words[0], "", [words[1], ""]
+            kind = words[0]
+            first = ""
+            rest = [words[1], ""]
         elif section == "BOUNDS":
             # The set's name is optional, and so is the number of a bound that needs none.
             has_number = words[0] not in ("FR", "MI", "PL", "BV") or len(words) == 4
             kind, *named = words if has_number else [*words, ""]
-            first, rest = "".join(named[:-2]), named[-2:]
+            first = "".join(named[:-2])
+            rest = named[-2:]
         else:
-            kind, first, rest = "", words[0] * (len(words) % 2), words[len(words) % 2 :]
+            kind = ""
+            first = words[0] * (len(words) % 2)
+            rest = words[len(words) % 2 :]
         return _Card(line, kind, first, dict(zip(rest[::2], rest[1::2], strict=True)))

@@ -20,7 +20,8 @@ def mps_text(model: Model) -> str:
     """Free rows are left out, and spaces in names become underscores."""
     model = model.select(np.flatnonzero(model.senses()[: model.rows] != FREE), np.arange(model.columns))
     objective, *rows = _distinct(["obj", *model.names[: model.rows]])
-    columns, senses = _distinct(model.names[model.rows :]), model.senses()[: model.rows]
+    columns = _distinct(model.names[model.rows :])
+    senses = model.senses()[: model.rows]
     cards = ["NAME", *(["OBJSENSE", "  MAX"] if model.maximise else []), "ROWS", f" N  {objective}"]
     cards += [f" {_ROW_TYPES[sense]}  {name}" for name, sense in zip(rows, senses.tolist(), strict=True)]
 

@@ -15,7 +15,8 @@ class Unreadable(Exception):
     """What is wrong with a text. Whoever opened the file adds its name."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
-        self.cause, self.line = cause, line
+        self.cause = cause
+        self.line = line
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Splice(NamedTuple):
 
 def spliced(text: str, splices: Iterable[Splice]) -> str:
     """Splices that begin at the same place keep their order."""
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for start, end, new in sorted(splices, key=lambda splice: splice[:2]):
         pieces += [text[done:start], new]
         done = max(done, end)

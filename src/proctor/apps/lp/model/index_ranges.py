@@ -45,7 +45,8 @@ def grouped(
 
 
 def _described(names: Sequence[str]) -> tuple[str, str]:
-    first, table = split_name(names[0]), [split_name(name).indices for name in names]
+    first = split_name(names[0])
+    table = [split_name(name).indices for name in names]
     values = [list(dict.fromkeys(column)) for column in zip(*table, strict=True)]
     varying = [place for place, own in enumerate(values) if len(own) > 1]
     numeric = [place for place in varying if all(index.isdigit() for index in values[place])]
@@ -69,7 +70,8 @@ def _runs(indices: Sequence[str]) -> list[str]:
     matches = [match for index in indices if (match := _NUMBERED.fullmatch(index))]
     if len(matches) < len(indices):
         return list(indices)
-    ordered, parts = sorted((match[1], int(match[2]), match[0]) for match in matches), []
+    ordered = sorted((match[1], int(match[2]), match[0]) for match in matches)
+    parts = []
     for _, run in groupby(enumerate(ordered), lambda each: (each[1][0], each[1][1] - each[0])):
         own = [index for _, (_, _, index) in run]
         parts += [f"{own[0]}..{own[-1]}"] if len(own) > 2 else own

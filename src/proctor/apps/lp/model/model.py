@@ -19,7 +19,11 @@ Flags: TypeAlias = NDArray[np.bool_]
 Side: TypeAlias = Literal["lower", "upper"]
 Change: TypeAlias = Literal["lower", "upper", "both", "sense", "coefficient", "type", "drop"]
 
-AT_MOST, EQUAL, AT_LEAST, RANGED, FREE = -1, 0, 1, 2, 3
+AT_MOST = -1
+EQUAL = 0
+AT_LEAST = 1
+RANGED = 2
+FREE = 3
 
 
 class Edit(NamedTuple):
@@ -60,7 +64,8 @@ class Model:
 
     def senses(self) -> Indices:
         """AT_MOST, EQUAL, AT_LEAST, RANGED or FREE, for each line."""
-        below, above = np.isfinite(self.lower), np.isfinite(self.upper)
+        below = np.isfinite(self.lower)
+        above = np.isfinite(self.upper)
         return np.where(
             self.lower == self.upper, EQUAL, np.array([FREE, AT_LEAST, AT_MOST, RANGED])[below + 2 * above]
         )
@@ -92,7 +97,9 @@ class Model:
         return 0.0 if entry is None else float(self.matrix.data[entry])
 
     def edited(self, edits: Iterable[Edit]) -> "Model":
-        lower, upper, integer = self.lower.copy(), self.upper.copy(), self.integer.copy()
+        lower = self.lower.copy()
+        upper = self.upper.copy()
+        integer = self.integer.copy()
         terms = {}
         for edit in edits:
             line = edit.line
@@ -139,7 +146,8 @@ class Model:
 
     def changed_terms(self, other: "Model", line: int) -> dict[int, tuple[float, float]]:
         """The columns whose coefficient on this line differs in an edited copy, each with both values."""
-        own, theirs = self.terms(line), other.terms(line)
+        own = self.terms(line)
+        theirs = other.terms(line)
         pairs = {column: (own.get(column, 0.0), theirs.get(column, 0.0)) for column in sorted(own | theirs)}
         return {column: pair for column, pair in pairs.items() if pair[0] != pair[1]}
 
@@ -152,7 +160,8 @@ class Model:
         """A coefficient of zero leaves no trace: a stored one would show where a term used to be."""
         if not terms:
             return self.matrix
-        matrix, new = self.matrix.copy(), {}
+        matrix = self.matrix.copy()
+        new = {}
         for place, value in terms.items():
             if (entry := self.entry(*place)) is None:
                 new[place] = value

@@ -7,7 +7,7 @@ import numpy as np
 
 from proctor.apps.lp.model.families import families_of
 from proctor.apps.lp.model.model import Flags, Model
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 
 _PYOMO = re.compile(r"(?:c_[elu]|r_[lu])_(.+)_")
 # Pyomo, PuLP and Gurobi hold an objective's constant in a fixed column.
@@ -30,7 +30,7 @@ def protected_lines(model: Model, patterns: Iterable[str], label: str) -> Flags:
         found = _matching(pattern, model.names, stems, re.NOFLAG)
         if not found.any() and not (found := _matching(pattern, model.names, stems, re.IGNORECASE)).any():
             known = sorted(set(stems) - {""})
-            hint = nearest(pattern, [*known, *model.names[:5000]])
+            hint = did_you_mean(pattern, [*known, *model.names[:5000]])
             hint = hint if len(hint) < 200 else f"its names begin with {', '.join(known[:8])}"
             raise InputError(f"--protect {pattern}: matches no row or column of {label}; {hint}")
         protected |= found

@@ -48,12 +48,16 @@ def parameters_at(
     lines, columns, values = _terms(model, place) if place.change == "coefficient" else _limits(model, place)
     if allowed is not None:
         kept = allowed[lines] & ((columns < 0) | allowed[model.rows + columns])
-        lines, columns, values = lines[kept], columns[kept], values[kept]
+        lines = lines[kept]
+        columns = columns[kept]
+        values = values[kept]
     is_own = (lines == place.line) & (columns == place.column)
     if len(lines) < 2 or not is_own.any():
         return []
     order = np.argsort(~is_own, kind="stable")
-    lines, columns, values = lines[order], columns[order], values[order]
+    lines = lines[order]
+    columns = columns[order]
+    values = values[order]
     parts = [np.arange(len(lines)), np.flatnonzero(values == values[0]), *families.slices(place.line, lines)]
     distinct = {part.tobytes(): part for part in parts if (lines[part] != place.line).any()}
     found = [
@@ -68,17 +72,21 @@ def _outliers(parameter: Parameter) -> list[Parameter]:
     """The members on its first line's side of a wide gap in size, as when some are in another unit."""
     sizes = np.log10(np.abs(parameter.values))
     ladder = np.sort(sizes)
-    gaps, place = np.diff(ladder), int(np.diff(ladder).argmax())
+    gaps = np.diff(ladder)
+    place = int(np.diff(ladder).argmax())
     # The gap must be wider than the spread on either side of it.
     if gaps[place] < max(_NARROWEST_GAP, ladder[place] - ladder[0], ladder[-1] - ladder[place + 1]):
         return []
     own = (sizes > ladder[place]) == (sizes[0] > ladder[place])
-    lines, columns, values = parameter.lines[own], parameter.columns[own], parameter.values
+    lines = parameter.lines[own]
+    columns = parameter.columns[own]
+    values = parameter.values
     return [Parameter(parameter.change, lines, columns, values[own], values[~own])] if np.ptp(lines) else []
 
 
 def _limits(model: Model, place: Edit) -> tuple[Indices, Indices, Floats]:
-    lines, senses = families_of(model).members(place.line), model.senses()
+    lines = families_of(model).members(place.line)
+    senses = model.senses()
     if place.line < model.rows or place.change == "both":
         lines = lines[senses[lines] == senses[place.line]]
     else:
@@ -92,7 +100,9 @@ def _limits(model: Model, place: Edit) -> tuple[Indices, Indices, Floats]:
 
 def _terms(model: Model, place: Edit) -> tuple[Indices, Indices, Floats]:
     """Terms of the same sign that join the same two families."""
-    numbers, rows, matrix = families_of(model).numbers, model.entry_rows(), model.matrix
+    numbers = families_of(model).numbers
+    rows = model.entry_rows()
+    matrix = model.matrix
     alike = (
         (numbers[rows] == numbers[place.line])
         & (numbers[model.rows + matrix.indices] == numbers[model.rows + place.column])

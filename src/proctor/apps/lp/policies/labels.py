@@ -16,7 +16,9 @@ from proctor.apps.lp.solvers.highs import Budget, Solver
 
 def examples(problem: Problem, rng: np.random.Generator) -> list[dict[str, Any]]:
     """One for each conflict on the way to a repair. `merit` is 0 for a wrong step, else 1 + likeness."""
-    bench, state, found = problem.bench, CHECKED, []
+    bench = problem.bench
+    state = CHECKED
+    found = []
     while state.taken < MAX_EDITS and bench.version(state.steps).solution.status == "infeasible":
         moves, observation = evidence_in(bench, state)
         model = bench.version(state.steps).model

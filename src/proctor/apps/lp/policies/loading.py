@@ -14,7 +14,7 @@ from proctor.apps.lp.policies import baselines
 from proctor.apps.lp.policies.network import MoveScorer
 from proctor.apps.lp.policies.suspect_ranker import SuspectHead
 from proctor.core.episode import Turn
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.nets.device import seeded
 from proctor.core.policy import NetworkPolicy
 from proctor.runs.checkpoints import load_weights
@@ -73,7 +73,9 @@ def weight_files(policy: str | Path) -> dict[str, Path]:
         return shipped
     run = RunFolder(Path(policy))
     if not run.path.exists():
-        raise InputError(f"--policy {policy}: neither a run folder nor a name; {nearest(str(policy), NAMES)}")
+        raise InputError(
+            f"--policy {policy}: neither a run folder nor a name; {did_you_mean(str(policy), NAMES)}"
+        )
     run.manifest()
     own = {name: run.best(stage) for name, stage in _PARTS.items() if run.checkpoints(stage).exists()}
     if "supervised" not in own:
@@ -101,10 +103,8 @@ def jointly(policy: NetworkPolicy, head: SuspectHead, bench: Workbench, state: S
 
 @torch.no_grad()
 def _log_probs(policy: NetworkPolicy, bench: Workbench, state: State) -> dict[Move, float]:
-    seen, steps = (
-        bench.observe(state),
-        {index: move for index, move in enumerate(bench.moves(state)) if move.step},
-    )
+    seen = bench.observe(state)
+    steps = {index: move for index, move in enumerate(bench.moves(state)) if move.step}
     scores = policy.log_probs([Turn(seen, index) for index in steps])[0][:, 0].tolist() if steps else []
     return dict(zip(steps.values(), scores, strict=True))
 

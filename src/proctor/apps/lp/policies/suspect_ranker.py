@@ -21,7 +21,8 @@ from proctor.core.nets.distributions import MASKED
 from proctor.core.nets.observations import collate
 
 _NAME = HISTORY_FEATURES + KINDS.index("name")
-_MEMBERS, _LAST_PLACE = 4, 20
+_MEMBERS = 4
+_LAST_PLACE = 20
 Examples = Sequence[dict[str, Any]]
 
 
@@ -126,7 +127,8 @@ class SuspectHead(nn.Module):
 
 def evidence_in(bench: Workbench, state: State) -> tuple[list[Move], Observation]:
     """The moves on rows and columns, what is seen of them, and their lines' places by the heuristic."""
-    moves, observation = bench.moves(state), bench.observe(state)
+    moves = bench.moves(state)
+    observation = bench.observe(state)
     kept = [index for index, move in enumerate(moves) if move.line >= 0]
     places = {line: place for place, line in enumerate(ranked(bench, state)[:_LAST_PLACE])}
     return [moves[index] for index in kept], {

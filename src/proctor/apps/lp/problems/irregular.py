@@ -69,7 +69,8 @@ def _activities(
     members = int(rng.integers(1, 3 + 12 * breadth // periods))
     point = figures(rng, figures(rng, size, members, spread=0.8), periods, members, spread=0.15)
     point *= rng.random(members) < 0.85
-    lower, upper = np.zeros(point.shape), np.full(point.shape, np.inf)
+    lower = np.zeros(point.shape)
+    upper = np.full(point.shape, np.inf)
     some = rng.random(members) < pick(rng, [0.4, 1.0])
     style = pick(rng, ["none", "same", "own", "both", "fixed", "free"], [0.45, 0.15, 0.2, 0.1, 0.05, 0.05])
     if style == "same":
@@ -98,7 +99,8 @@ def _constraints(
     used = rng.permutation(family_of.max() + 1)[: rng.integers(1, 4)]
     sense = pick(rng, ["<=", ">=", "=", "in"], [0.42, 0.23, 0.32, 0.03])
     homogeneous = sense != "in" and rng.random() < (0.65 if sense == "=" else 0.3)
-    mixed, lag = rng.random() < 0.25, rng.random() < 0.4
+    mixed = rng.random() < 0.25
+    lag = rng.random() < 0.4
     parts = []
     for place, family in enumerate(used):
         columns = np.flatnonzero(family_of == family)
@@ -138,8 +140,10 @@ def _coefficients(rng: Generator, rows: int, columns: int) -> Floats:
 
 def _write(sheet: Sheet, rng: Generator, templates: list[_Template], numbers: Indices, point: Floats) -> None:
     """Add a family's rows in every period, with right-hand sides that the known point satisfies."""
-    periods, steady = np.arange(len(point))[:, None], rng.random() < 0.5
-    room, digits = pick(rng, [0.03, 0.15, 0.5, 1.5]), int(rng.integers(2, 5))
+    periods = np.arange(len(point))[:, None]
+    steady = rng.random() < 0.5
+    room = pick(rng, [0.03, 0.15, 0.5, 1.5])
+    digits = int(rng.integers(2, 5))
     for row in templates:
         when = np.maximum(periods - row.lagged, 0)
         terms = row.coefficients * ((periods >= row.lagged) | row.lagged.all())

@@ -18,8 +18,10 @@ from proctor.apps.lp.solvers.highs import Budget, Solver
 from proctor.core.errors import InputError
 
 BUDGET = Budget(nodes=500)
-TYPES, GRADES = "ABCD", ("easy", "medium", "hard")
-_MAX_MODELS, _OWN_MODELS = 400, 12
+TYPES = "ABCD"
+GRADES = ("easy", "medium", "hard")
+_MAX_MODELS = 400
+_OWN_MODELS = 12
 _MEANING: tuple[FaultKind, ...] = ("sense", "sense", "stale")
 _LOGIC: tuple[FaultKind, ...] = ("coefficient", "coefficient", "missing")
 _ANY: tuple[FaultKind, ...] = (*_MEANING, *_LOGIC, *("bound", "rhs") * 3)
@@ -122,8 +124,10 @@ def sabotage(
 
 
 def _faults(saboteur: Saboteur, level: Level, plan: Sequence[tuple[FaultKind, bool]]) -> list[Fault]:
-    rng, model = saboteur.rng, saboteur.model
-    count, lines = pick(rng, level.faults), pick(rng, level.lines)
+    rng = saboteur.rng
+    model = saboteur.model
+    count = pick(rng, level.faults)
+    lines = pick(rng, level.lines)
     sound = np.ones(len(model.names), bool)
     faults = next(filter(None, (saboteur.plant_pair(sound) for _ in range(6))), []) if level.hidden else []
     if level.hidden and not faults:
@@ -151,7 +155,8 @@ def _around(model: Model, conflict: Sequence[int]) -> Flags:
     """The conflict, the columns of its rows, the rows of those, and their columns."""
     near = np.zeros(len(model.names), bool)
     near[list(conflict)] = True
-    rows, columns = model.entry_rows(), model.rows + model.matrix.indices
+    rows = model.entry_rows()
+    columns = model.rows + model.matrix.indices
     near[columns[near[rows]]] = True
     near[rows[near[columns]]] = True
     near[columns[near[rows]]] = True

@@ -45,7 +45,8 @@ class Sheet:
             rhs if sense == "in" else (-np.inf if sense == "<=" else rhs, np.inf if sense == ">=" else rhs)
         )
         for coefficients, columns in terms:
-            numbers, values = np.asarray(columns).ravel().tolist(), np.asarray(coefficients).ravel().tolist()
+            numbers = np.asarray(columns).ravel().tolist()
+            values = np.asarray(coefficients).ravel().tolist()
             values = values * len(numbers) if len(values) == 1 else values
             self._terms += [(len(self._rows), *term) for term in zip(numbers, values, strict=True) if term[1]]
         self._rows.append((_label(name, index if isinstance(index, tuple) else (index,)), lower, upper))

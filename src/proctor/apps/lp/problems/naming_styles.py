@@ -47,7 +47,8 @@ def _with_quirks(model: Model, rng: Generator) -> Model:
             )
             continue
         line = int(rng.integers(model.rows) if rng.random() < 0.7 else rng.integers(len(model.names)))
-        lower, upper = model.lower[line], model.upper[line]
+        lower = model.lower[line]
+        upper = model.upper[line]
         old = upper if np.isfinite(upper) else lower
         if np.isfinite(old) and (lower == upper or np.isinf([lower, upper]).any() or lower == 0):
             change: Change = "both" if lower == upper else "upper" if np.isfinite(upper) else "lower"
@@ -67,7 +68,8 @@ def _bounds_as_rows(model: Model) -> Model:
 
 def _rescaled(model: Model, rng: Generator) -> Model:
     """Negate or change the units of whole families of rows, or write every inequality the same way round."""
-    families, senses = _families(model.names[: model.rows]), model.senses()[: model.rows]
+    families = _families(model.names[: model.rows])
+    senses = model.senses()[: model.rows]
     factors = rng.choice([1, -1, 100, 0.001], families.max() + 1, p=[0.55, 0.35, 0.05, 0.05])[families]
     if rng.random() < 0.3:
         factors = np.where(senses == pick(rng, [AT_LEAST, AT_MOST], [0.8, 0.2]), -1.0, 1.0)

@@ -23,7 +23,8 @@ from proctor.apps.lp.model.shared_parameters import parameters_at
 from proctor.apps.lp.solvers.highs import Budget, Solver
 from proctor.apps.lp.solvers.iis import supported
 
-_ROUNDS, _TRIES = 4, 30
+_ROUNDS = 4
+_TRIES = 30
 
 
 class Saboteur:
@@ -35,7 +36,9 @@ class Saboteur:
     def __init__(
         self, model: Model, optimum: Solver, rng: np.random.Generator, extras: Sequence[Sequence[int]] = ()
     ) -> None:
-        self.model, self.rng, self.extras = model, rng, extras
+        self.model = model
+        self.rng = rng
+        self.extras = extras
         self.values = np.concatenate([model.matrix @ optimum.point(), optimum.point()])
         self.senses = model.senses()
         limits = np.abs(np.stack([model.lower, model.upper]))
@@ -60,7 +63,8 @@ class Saboteur:
         With a `breadth` above 1 it is one parameter of from two to that many lines. Faults whose conflict has
         fewer than `tangle` rows are kept less often, the fewer the rarer.
         """
-        model, rng = self.model, self.rng
+        model = self.model
+        rng = self.rng
         among = np.ones(len(model.names), bool) if among is None else among
         lines = np.flatnonzero(among & ((np.arange(len(among)) >= model.rows) == (kind == "bound")))
         # Large faults and invented limits break a model most easily, and would crowd out the rest if each
@@ -70,8 +74,10 @@ class Saboteur:
             groups = [rows for rows in self.extras if min(2, breadth) <= len(rows) <= breadth]
             lines = np.array([rows[0] for rows in groups if among[list(rows)].all()])
         elif kind in ("bound", "rhs") and (breadth > 1 or not invent):
-            lines, invent = lines[self.numbered[lines]], False
-        decades, tries = 10 ** rng.uniform(-1, 0.3), min(_TRIES if breadth == 1 else 4, 3 * len(lines))
+            lines = lines[self.numbered[lines]]
+            invent = False
+        decades = 10 ** rng.uniform(-1, 0.3)
+        tries = min(_TRIES if breadth == 1 else 4, 3 * len(lines))
         for attempt in range(_ROUNDS * tries):
             size = None if familiar else decades * 1.5 ** (attempt // tries) * rng.uniform(0.8, 1.25)
             line = int(pick(rng, lines))
@@ -106,7 +112,8 @@ class Saboteur:
 
     def _softened(self, fault: Fault) -> Fault:
         """Nearly the largest part of a fault that leaves the model feasible."""
-        (edit,), (harmless,) = fault.step, fault.undo
+        (edit,) = fault.step
+        (harmless,) = fault.undo
         if not 0 < abs(harmless.new) < np.inf:
             return Fault(fault.kind, fault.undo, fault.undo)
         for _ in range(6):
@@ -133,7 +140,8 @@ class Saboteur:
 
     def _spread(self, kind: FaultKind, edit: Edit, among: Flags, breadth: int) -> Step:
         """The same mistake in every number that one parameter feeds."""
-        model, old = self.model, value_at(self.model, edit)
+        model = self.model
+        old = value_at(self.model, edit)
         if kind == "stale" and not 0 < abs(old) < np.inf:
             return tuple(edit._replace(line=row) for rows in self.extras if edit.line in rows for row in rows)
         is_rule = kind in ("sense", "stale")
@@ -146,7 +154,8 @@ class Saboteur:
         ]
         if not fitting or not edit.new or (kind == "coefficient" and abs(old) == 1):
             return ()
-        parameter, factor = pick(self.rng, fitting), edit.new / old
+        parameter = pick(self.rng, fitting)
+        factor = edit.new / old
         step = parameter.set_to(
             [edit.new if value == old else scaled(value, factor) for value in parameter.values]
         )
@@ -157,7 +166,9 @@ class Saboteur:
         return () if crossed or unchanged else step
 
     def _limit(self, line: int, decades: float | None, invent: bool) -> Edit | None:
-        model, sense, is_row = self.model, self.senses[line], line < self.model.rows
+        model = self.model
+        sense = self.senses[line]
+        is_row = line < self.model.rows
         change: Change = "lower" if self.rng.random() < 0.5 else "upper"
         if sense == EQUAL:
             change = "both"
@@ -189,7 +200,8 @@ class Saboteur:
 
     def _cuts_off_the_optimum(self, edit: Edit) -> bool:
         """If the known point survives the edit, no solve is needed to know that the model does."""
-        model, line = self.model, edit.line
+        model = self.model
+        line = edit.line
         value = self.values[line]
         if edit.change == "coefficient":
             value += (edit.new - model.coefficient(line, edit.column)) * self.values[model.rows + edit.column]

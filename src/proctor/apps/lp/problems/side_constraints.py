@@ -18,12 +18,15 @@ def with_extras(model: Model, rng: Generator) -> tuple[Model, list[range]]:
     solver = Solver(model.relaxation(), Budget(), objective=True)
     if solver.run() != "optimal":
         return model, []
-    point, original, added = solver.point(), model, []
+    point = solver.point()
+    original = model
+    added = []
     for name in rng.permutation(_NAMES)[: rng.integers(1, 4)]:
         terms = _terms(original, rng)
         activity = terms @ point
         size = np.abs(terms) @ np.abs(point)
-        at_most, is_steady = rng.random() < 0.55, rng.random() < 0.7
+        at_most = rng.random() < 0.55
+        is_steady = rng.random() < 0.7
         margin = (size.mean() or 1.0) * pick(rng, [0.1, 0.3, 0.6])
         if is_steady:
             activity = np.full(len(terms), activity.max() if at_most else activity.min())
@@ -44,7 +47,8 @@ def _terms(model: Model, rng: Generator) -> Floats:
     families = families_of(model)
     line = model.rows + int(rng.integers(model.columns))
     lines = families.members(line)
-    columns, shape = lines - model.rows, pick(rng, ["sum", "part", "copy", "each", "ramp"], [3, 2, 1.5, 3, 1])
+    columns = lines - model.rows
+    shape = pick(rng, ["sum", "part", "copy", "each", "ramp"], [3, 2, 1.5, 3, 1])
     if shape == "copy":
         rows = families.members(int(rng.integers(model.rows)))
         terms: Floats = model.matrix[rows if rng.random() < 0.4 else rows[:1]].toarray()

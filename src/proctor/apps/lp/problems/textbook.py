@@ -32,7 +32,8 @@ _INTEGER_SHARE = 0.2
 
 def transport(rng: Generator) -> Model:
     places = _some(rng, _PLACES, 6, 12)
-    plants, markets = places[: len(places) // 3 + 1], places[len(places) // 3 + 1 :]
+    plants = places[: len(places) // 3 + 1]
+    markets = places[len(places) // 3 + 1 :]
     demand = figures(rng, scale(rng, 1, 4), len(markets))
     supply = figures(rng, 1, len(plants))
     supply = rounded(supply * demand.sum() / supply.sum() * rng.uniform(1.05, 1.6))
@@ -62,7 +63,8 @@ def transport(rng: Generator) -> Model:
 
 
 def blending(rng: Generator) -> Model:
-    materials, qualities = _some(rng, _MATERIALS, 4, 9), _some(rng, _QUALITIES, 2, 6)
+    materials = _some(rng, _MATERIALS, 4, 9)
+    qualities = _some(rng, _QUALITIES, 2, 6)
     blends = range(1, rng.integers(2, 5))
     content = np.array([figures(rng, scale(rng, -2, 2), len(materials), spread=0.7) for _ in qualities])
     content *= rng.random(content.shape) < 0.85
@@ -102,11 +104,9 @@ def blending(rng: Generator) -> Model:
 
 
 def production(rng: Generator) -> Model:
-    goods, machines, months = (
-        _some(rng, _GOODS, 2, 5),
-        _some(rng, _MACHINES, 1, 4),
-        range(1, rng.integers(3, 7)),
-    )
+    goods = _some(rng, _GOODS, 2, 5)
+    machines = _some(rng, _MACHINES, 1, 4)
+    months = range(1, rng.integers(3, 7))
     shape = len(goods), len(months)
     orders = figures(rng, figures(rng, scale(rng, 1, 3.5), len(goods), 1), *shape)
     hours = figures(rng, scale(rng, -1.5, 1), len(machines), len(goods), spread=0.6)
@@ -117,12 +117,14 @@ def production(rng: Generator) -> Model:
         "store", goods, months, cost=-0.5, upper=rounded(orders.mean(), 1) if rng.random() < 0.6 else np.inf
     )
     as_rows = rng.random() < 0.5
-    price, market = figures(rng, 12, len(goods), 1), rounded(orders * rng.uniform(1.2, 2.5))
+    price = figures(rng, 12, len(goods), 1)
+    market = rounded(orders * rng.uniform(1.2, 2.5))
     sell = sheet.columns("sell", goods, months, cost=price, lower=0 if as_rows else orders, upper=market)
     opening = rounded(orders[:, 0] * pick(rng, [0, 0.3]), 2)
     kept = pick(rng, [1, 1, 0.98, 0.9])
     for (item, month), ordered in np.ndenumerate(orders):
-        index, carried = (goods[item], months[month]), [(kept, store[item, month - 1])] if month else []
+        index = (goods[item], months[month])
+        carried = [(kept, store[item, month - 1])] if month else []
         flows = [(1, make[item, month]), (-1, sell[item, month]), (-1, store[item, month]), *carried]
         sheet.row("balance", index, flows, "=", 0 if month else -opening[item])
         if as_rows:
@@ -142,7 +144,8 @@ def production(rng: Generator) -> Model:
 
 
 def lot_sizing(rng: Generator) -> Model:
-    goods, weeks = _some(rng, _GOODS, 1, 3), range(1, rng.integers(4, 8))
+    goods = _some(rng, _GOODS, 1, 3)
+    weeks = range(1, rng.integers(4, 8))
     demand = figures(rng, figures(rng, scale(rng, 1, 3), len(goods), 1), len(goods), len(weeks))
     demand *= rng.random(demand.shape) < 0.9
     sheet = Sheet()
@@ -153,7 +156,8 @@ def lot_sizing(rng: Generator) -> Model:
     largest = rounded(demand.max(axis=1) * rng.uniform(1.2, 4), 2)
     has_minimum = rng.random() < 0.3
     for (item, week), wanted in np.ndenumerate(demand):
-        index, carried = (goods[item], weeks[week]), [(1, stock[item, week - 1])] if week else []
+        index = (goods[item], weeks[week])
+        carried = [(1, stock[item, week - 1])] if week else []
         sheet.row("demand", index, [(1, make[item, week]), (-1, stock[item, week]), *carried], "=", wanted)
         sheet.row("link", index, [(1, make[item, week]), (-largest[item], setup[item, week])], "<=", 0)
         if has_minimum:
@@ -195,7 +199,8 @@ def flow(rng: Generator) -> Model:
     # Supplies are those of some flows along paths, so that most nodes only pass goods on.
     carried = np.zeros((len(goods), len(arcs)))
     for path, amount in enumerate(figures(rng, scale(rng, 0.5, 3), int(rng.integers(2, 6)))):
-        here, end = rng.integers(len(nodes) // 3 + 1), rng.integers(len(nodes) // 2 + 1, len(nodes))
+        here = rng.integers(len(nodes) // 3 + 1)
+        end = rng.integers(len(nodes) // 2 + 1, len(nodes))
         while here < end:
             step = rng.choice(np.flatnonzero(tails == here))
             carried[path % len(goods), step] += amount
@@ -229,7 +234,8 @@ def flow(rng: Generator) -> Model:
 
 def _rota(rng: Generator) -> Model:
     """Shifts that each cover a run of periods."""
-    periods, length = range(1, rng.integers(7, 15)), int(rng.integers(2, 6))
+    periods = range(1, rng.integers(7, 15))
+    length = int(rng.integers(2, 6))
     needed = np.ceil(figures(rng, scale(rng, 0.6, 1.8), len(periods), spread=0.3))
     sheet = Sheet()
     most = np.ceil(needed.max() * rng.uniform(0.6, 1)) if rng.random() < 0.6 else np.inf
@@ -253,7 +259,8 @@ def _rota(rng: Generator) -> Model:
 
 def _assignment(rng: Generator) -> Model:
     """Jobs to machines of limited time."""
-    jobs, machines = range(1, rng.integers(4, 9)), _some(rng, _MACHINES, 2, 4)
+    jobs = range(1, rng.integers(4, 9))
+    machines = _some(rng, _MACHINES, 2, 4)
     hours = figures(rng, figures(rng, scale(rng, 0, 2), len(jobs), 1), len(jobs), len(machines))
     sheet = Sheet()
     run = sheet.columns(
@@ -285,7 +292,8 @@ def _project(rng: Generator) -> Model:
         earliest[job] = max((earliest[other] + days[other] for other in earlier), default=0)
     due = np.ceil((earliest + days) * rng.uniform(1.05, 1.5))
     sheet = Sheet()
-    as_bounds, crashing = rng.random() < 0.4, rng.random() < 0.5
+    as_bounds = rng.random() < 0.4
+    crashing = rng.random() < 0.5
     start = sheet.columns("start", jobs, cost=1, upper=due - days if as_bounds else np.inf)
     crash = sheet.columns(
         "crash", jobs if crashing else (), cost=3, upper=np.floor(days / 4) if crashing else 0

@@ -21,9 +21,10 @@ from proctor.apps.lp.reports.text_json import (
 )
 from proctor.apps.lp.solvers.highs import Solution
 from proctor.apps.lp.solvers.iis import Conflict
-from proctor.runs.atomic import unused, write_atomically
+from proctor.runs.atomic import unused_path, write_atomically
 
-_ONE_BY_ONE, _MOST_NODES = 14, 28
+_ONE_BY_ONE = 14
+_MOST_NODES = 28
 _MOST_LISTED = 2000
 _PITCH = 34
 
@@ -72,7 +73,7 @@ def write_page(
             for each in remedies
         ],
     )
-    path = unused(folder, f"{document.stem}.report", ".html")
+    path = unused_path(folder, f"{document.stem}.report", ".html")
     write_atomically(path, page)
     return path
 
@@ -98,7 +99,8 @@ def _graph(
         drawn: list[_Node] = []
         places: dict[int, float] = {}
         for place, group in enumerate(groups):
-            first, y = group.lines[0], _PITCH * (place + 0.5) * height / len(groups)
+            first = group.lines[0]
+            y = _PITCH * (place + 0.5) * height / len(groups)
             is_row = first < model.rows and len(group.lines) == 1
             text = (
                 algebra(model, first, brief=True)
@@ -122,8 +124,10 @@ def _graph(
             Group([line for group in groups[_MOST_NODES:] for line in group.lines], ""),
         ]
 
-    left, right = groups_of([line for line in held if line < model.rows]), groups_of(variables)
-    height, pulls = max(len(left), len(right)), defaultdict(list)
+    left = groups_of([line for line in held if line < model.rows])
+    right = groups_of(variables)
+    height = max(len(left), len(right))
+    pulls = defaultdict(list)
     rows, row_places = nodes(left, height)
     for row, column, _ in terms:
         pulls[column].append(row_places[row])

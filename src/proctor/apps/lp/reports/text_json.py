@@ -39,7 +39,9 @@ def objective_text(solution: Solution) -> str:
 
 def algebra(model: Model, line: int, *, brief: bool = False, keep: Collection[int] = ()) -> str:
     """A row or a column's bounds. A `brief` long row shows its first terms and the columns to `keep`."""
-    name, lower, upper = model.names[line], model.lower[line], model.upper[line]
+    name = model.names[line]
+    lower = model.lower[line]
+    upper = model.upper[line]
     if line >= model.rows:
         return _limited(name, lower, upper) + (", integer" if model.integer[line - model.rows] else "")
     terms = model.terms(line)
@@ -108,7 +110,8 @@ def conflict_record(model: Model, conflict: Conflict) -> dict[str, Any]:
 
 def diff_lines(before: Model, after: Model, most: int = 12) -> list[str]:
     """The first `most` groups of changed lines. A family shows its first two members."""
-    lines, groups = [], grouped(before, before.changed_lines(after))
+    lines = []
+    groups = grouped(before, before.changed_lines(after))
     for group in groups[:most]:
         lines += [f"  {group}:"] if group.scope else []
         for line in group.lines[:2]:

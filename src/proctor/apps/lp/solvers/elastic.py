@@ -30,8 +30,11 @@ class Elastic:
     def __init__(
         self, model: Model, budget: Budget, protected: Flags, *, signs: bool = True, presolve: bool = False
     ) -> None:
-        self.model, rows, columns = model, model.rows, model.columns
-        lower, upper = model.lower[rows:], model.upper[rows:]
+        self.model = model
+        rows = model.rows
+        columns = model.columns
+        lower = model.lower[rows:]
+        upper = model.upper[rows:]
         soft = ~protected[rows:] & ~(model.integer & (np.ceil(lower) <= upper))
         below = np.flatnonzero(soft & np.isfinite(lower) & ~(signs & (lower == 0)))
         above = np.flatnonzero(soft & np.isfinite(upper))
@@ -41,7 +44,8 @@ class Elastic:
         self._lower_rows[below] = rows + np.arange(len(below))
         self._upper_rows[above] = rows + len(below) + np.arange(len(above))
         self._owners = np.concatenate([np.arange(rows), rows + below, rows + above])
-        count, places = rows + bounds, np.arange(rows + bounds)
+        count = rows + bounds
+        places = np.arange(rows + bounds)
         at_rows = np.concatenate([model.entry_rows(), places[rows:], places, places])
         at_columns = np.concatenate([model.matrix.indices, below, above, columns + np.arange(2 * count)])
         data = np.concatenate([model.matrix.data, np.ones(bounds + count), -np.ones(count)])
@@ -65,7 +69,8 @@ class Elastic:
         """How far each line is above (+) or below (−) its limits, or None if no point is found."""
         if self._solver.run() not in ("optimal", "feasible"):
             return None
-        model, point = self.model, self._solver.point()[: self.model.columns]
+        model = self.model
+        point = self._solver.point()[: self.model.columns]
         point = np.where(model.integer, point.round(), point)
         reached = np.concatenate([model.matrix @ point, point])
         gaps: Floats = np.maximum(reached - model.upper, 0) - np.maximum(model.lower - reached, 0)
@@ -86,7 +91,8 @@ class Elastic:
         self._solver.highs.changeColsCost(len(slacks), slacks, np.ones(len(slacks)))
         if gaps is None:
             return None
-        moved, gaps[own] = float(gaps[own].sum()), 0.0
+        moved = float(gaps[own].sum())
+        gaps[own] = 0.0
         return _outcome(gaps), moved
 
     def _gaps(self) -> Floats | None:
@@ -97,11 +103,13 @@ class Elastic:
         return gaps
 
     def _limit(self, line: int, lower: float, upper: float) -> None:
-        highs, column = self._solver.highs, line - self.model.rows
+        highs = self._solver.highs
+        column = line - self.model.rows
         if column < 0:
             highs.changeRowBounds(line, lower, upper)
             return
-        below, above = self._lower_rows[column], self._upper_rows[column]
+        below = self._lower_rows[column]
+        above = self._upper_rows[column]
         if below >= 0:
             highs.changeRowBounds(below, lower, np.inf)
         if above >= 0:

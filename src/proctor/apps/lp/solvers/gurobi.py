@@ -20,14 +20,14 @@ class _Copy:
     """Each finite side of a row is a constraint of its own."""
 
     def __init__(self, gurobipy: Any, environment: Any, model: Model, budget: Budget) -> None:
-        self.model, self.budget, rows = model, budget, model.rows
+        self.model = model
+        self.budget = budget
+        rows = model.rows
         self.gurobi = gurobipy.Model(env=environment)
         self.columns = self.gurobi.addMVar(model.columns, lb=model.lower[rows:], ub=model.upper[rows:])
         self.owners = np.flatnonzero(np.isfinite([model.lower[:rows], model.upper[:rows]]))
-        senses, sides = (
-            np.where(self.owners < rows, ">", "<"),
-            np.append(model.lower[:rows], model.upper[:rows]),
-        )
+        senses = np.where(self.owners < rows, ">", "<")
+        sides = np.append(model.lower[:rows], model.upper[:rows])
         self.rows = self.gurobi.addMConstr(
             model.matrix[self.owners % max(1, rows)], self.columns, senses, sides[self.owners]
         )
@@ -45,7 +45,8 @@ class _Copy:
 
     def conflict(self) -> tuple[list[Member], bool]:
         """Gurobi takes integrality for granted, so each integer column is then tried without it."""
-        model, integer = self.model, np.zeros(self.model.columns, bool)
+        model = self.model
+        integer = np.zeros(self.model.columns, bool)
         if (
             self.run(integer=integer) != "infeasible"
             and self.run(integer=(integer := model.integer.copy())) != "infeasible"
@@ -67,7 +68,8 @@ class _Copy:
         integer &= below | above | np.isin(np.arange(model.columns), model.matrix[rows].indices)
         for column in np.flatnonzero(integer):
             status = self.run(integer=integer & (np.arange(model.columns) != column))
-            integer[column], certain = status != "infeasible", certain and status != "unknown"
+            integer[column] = status != "infeasible"
+            certain = certain and status != "unknown"
         parts: Any = (("lower", below), ("upper", above), ("integer", integer))
         columns = [
             Member(model.rows + int(each), part) for part, flags in parts for each in np.flatnonzero(flags)

@@ -63,7 +63,8 @@ def _load(model: Model, cost: Floats | None) -> Any:
     # The bare class: highspy.Highs adds a modelling layer that takes as long to build as a small solve.
     highs = highspy._core._Highs()
     highs.setOptionValue("output_flag", False)
-    rows, matrix = model.rows, model.matrix
+    rows = model.rows
+    matrix = model.matrix
     highs.passModel(
         model.columns,
         rows,
@@ -90,7 +91,8 @@ class Solver:
     def __init__(
         self, model: Model, budget: Budget, *, objective: bool = False, presolve: bool = False
     ) -> None:
-        self.model, self.budget = model, budget
+        self.model = model
+        self.budget = budget
         self.is_integer = bool(model.integer.any())
         self.highs = _load(model, None if objective else np.zeros(model.columns))
         # Presolve loses the warm start and the dual ray.
@@ -153,7 +155,8 @@ class Solver:
         weights = np.ones(1)
         if line < self.model.rows:
             span = self.model.entries(line)
-            columns, weights = self.model.matrix.indices[span], self.model.matrix.data[span]
+            columns = self.model.matrix.indices[span]
+            weights = self.model.matrix.data[span]
         self.highs.changeColsCost(len(self._aimed), self._aimed, np.zeros(len(self._aimed)))
         self._aimed = columns.astype(np.int32)
         self.highs.changeColsCost(len(columns), self._aimed, direction * weights)

@@ -109,7 +109,8 @@ def _is_decisive(model: Model, ray: Floats) -> bool:
 
 def release(solver: Solver, member: Member) -> None:
     """Take one member out of an otherwise unchanged model."""
-    line, model = member.line, solver.model
+    line = member.line
+    model = solver.model
     lower = model.lower[line] if member.part == "upper" else -np.inf
     solver.limit(line, lower, model.upper[line] if member.part == "lower" else np.inf)
 
@@ -122,7 +123,8 @@ def _bounds(model: Model, lower: Flags, upper: Flags) -> list[Member]:
 
 def all_members(model: Model) -> list[Member]:
     """Rows first: the fewer of those, the quicker every later solve."""
-    below, above = np.isfinite(model.lower), np.isfinite(model.upper)
+    below = np.isfinite(model.lower)
+    above = np.isfinite(model.upper)
     rows = [Member(int(row), "row") for row in np.flatnonzero((below | above)[: model.rows])]
     integers = [Member(model.rows + int(column), "integer") for column in np.flatnonzero(model.integer)]
     return rows + integers + _bounds(model, below[model.rows :], above[model.rows :])
@@ -136,7 +138,8 @@ class _Subsystem:
     """The part of a model that some members touch, with each member switched on or off."""
 
     def __init__(self, model: Model, members: list[Member], budget: Budget) -> None:
-        self.whole, self.budget = model, budget
+        self.whole = model
+        self.budget = budget
         self.rows = np.array([member.line for member in members if member.part == "row"], np.int64)
         bounded = [member.line - model.rows for member in members if member.part != "row"]
         columns = np.union1d(model.matrix[self.rows].indices, bounded).astype(np.int64)
@@ -153,17 +156,21 @@ class _Subsystem:
 
     def filter(self, block: int) -> Conflict:
         """Take out blocks of members, halving the block wherever that loses the conflict."""
-        pending, certain, size = self.members, True, block
+        pending = self.members
+        certain = True
+        size = block
         while pending and self.budget.seconds:
             trial = pending[:size]
             self._switch(trial, on=False)
             status = self.solver.run()
             if status == "infeasible":
-                pending, size = pending[size:], 2 * size if block > 1 else 1
+                pending = pending[size:]
+                size = 2 * size if block > 1 else 1
                 continue
             self._switch(trial, on=True)
             if size == 1:
-                pending, certain = pending[1:], certain and status != "unknown"
+                pending = pending[1:]
+                certain = certain and status != "unknown"
             size = max(1, len(trial) // 2)
         members = sorted(Member(self.lines[line], part) for line, part in self.on)
         if (multipliers := self.multipliers()) is not None:
@@ -187,7 +194,8 @@ class _Subsystem:
             self._apply(line)
 
     def _apply(self, line: int) -> None:
-        model, whole = self.solver.model, (line, "row") in self.on
+        model = self.solver.model
+        whole = (line, "row") in self.on
         lower = model.lower[line] if whole or (line, "lower") in self.on else -np.inf
         upper = model.upper[line] if whole or (line, "upper") in self.on else np.inf
         self.solver.limit(line, lower, upper)

@@ -25,7 +25,8 @@ _SECONDS_A_TRIAL = 2.0
 
 def certified_conflict(model: Model, budget: Budget) -> Conflict:
     """The usual conflict if it is certified, or if no other can be in time."""
-    usual, relaxed = find_conflict(model, budget), model.relaxation()
+    usual = find_conflict(model, budget)
+    relaxed = model.relaxation()
     if usual.irreducible or usual.is_integer or (weights := _deepest(relaxed, budget)) is None:
         return usual
     depths = {"row": np.abs(weights), "lower": np.maximum(weights, 0), "upper": np.maximum(-weights, 0)}
@@ -40,8 +41,10 @@ def certified_conflict(model: Model, budget: Budget) -> Conflict:
 
 def _deepest(model: Model, budget: Budget) -> Floats | None:
     """Each line's multiplier where the largest violation is least. A positive one uses a lower limit."""
-    below, above = np.flatnonzero(np.isfinite(model.lower)), np.flatnonzero(np.isfinite(model.upper))
-    lines, signs = np.append(below, above), np.repeat([1.0, -1.0], [len(below), len(above)])
+    below = np.flatnonzero(np.isfinite(model.lower))
+    above = np.flatnonzero(np.isfinite(model.upper))
+    lines = np.append(below, above)
+    signs = np.repeat([1.0, -1.0], [len(below), len(above)])
     terms = sparse.vstack([model.matrix, sparse.eye_array(model.columns)], format="csr")[lines]
     free = np.full(model.columns, np.inf)
     minimax = Model(
@@ -61,14 +64,16 @@ def _deepest(model: Model, budget: Budget) -> Floats | None:
 def _needed(model: Model, members: list[Member], methods: Sequence[Method], budget: Budget) -> list[Member]:
     """Members without each of which a point was found; or none, if that stays in doubt for any."""
     needed: list[Member] = []
-    pending, size = members, len(members) // 8 + 1
+    pending = members
+    size = len(members) // 8 + 1
     while pending:
         doubtful: list[Member] = []
         before = len(pending)
         while pending and budget.seconds:
             status = _verdict(model, [*needed, *doubtful, *pending[size:]], methods, budget)
             if status == "infeasible":
-                pending, size = pending[size:], 2 * size
+                pending = pending[size:]
+                size = 2 * size
             elif size == 1:
                 (needed if status == "optimal" else doubtful).append(pending[0])
                 pending = pending[1:]
@@ -77,13 +82,15 @@ def _needed(model: Model, members: list[Member], methods: Sequence[Method], budg
         if pending or len(doubtful) == before:
             return []
         # With the others gone, these are easier to decide.
-        pending, size = doubtful, 1
+        pending = doubtful
+        size = 1
     return needed
 
 
 def _verdict(model: Model, members: Sequence[Member], methods: Sequence[Method], budget: Budget) -> Status:
     """Whether the members can all hold, by the first method that can tell."""
-    lower, upper = np.full(len(model.lower), -np.inf), np.full(len(model.lower), np.inf)
+    lower = np.full(len(model.lower), -np.inf)
+    upper = np.full(len(model.lower), np.inf)
     for limits, own, other in ((lower, model.lower, "upper"), (upper, model.upper, "lower")):
         kept = [line for line, part in members if part != other]
         limits[kept] = own[kept]

@@ -51,7 +51,8 @@ class Slack:
         if self._by_conflict:
             outside = np.setdiff1d(np.arange(len(model.names)), conflict.lines).tolist()
             alone = model.edited(Edit("drop", line) for line in outside)
-            self._solver, self.gaps = Solver(alone, budget, presolve=self.is_integer), {}
+            self._solver = Solver(alone, budget, presolve=self.is_integer)
+            self.gaps = {}
             self.reach = _reaches(self._solver, members)
             self.left = {member.line: CLEARED for member in self.reach}
         self.needs = {

@@ -14,7 +14,7 @@ import typer
 
 from proctor.apps.planning.cli import planner_commands
 from proctor.apps.planning.cli.planner_commands import ToolList
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.runs.atomic import check_new, write_atomically
 from proctor.runs.ui.cli_options import AsJson, pairs
 from proctor.runs.ui.terminal import each_input, note, say, say_json
@@ -164,7 +164,8 @@ def run(
         raise InputError("--limit: write it as TOOL=N, such as search=2")
     # What the user's code prints must not get among the results.
     with redirect_stdout(sys.stderr):
-        loaded, tools = Plan.read(plan), import_named(bind, "the tools")
+        loaded = Plan.read(plan)
+        tools = import_named(bind, "the tools")
         bound = bindings_of(tools)
         loaded = _supplied(
             loaded,
@@ -259,7 +260,9 @@ def _supplied(plan: "Plan", values: dict[str, Any], signatures: Mapping[str, "Si
     for key, value in sorted(values.items(), key=lambda pair: "." in pair[0]):
         owner, _, name = key.rpartition(".")
         if owner and owner not in plan.by_id:
-            raise InputError(f"--arg {key}: the plan has no task '{owner}'; {nearest(owner, plan.by_id)}")
+            raise InputError(
+                f"--arg {key}: the plan has no task '{owner}'; {did_you_mean(owner, plan.by_id)}"
+            )
         takers = [
             task
             for task in record["tasks"]

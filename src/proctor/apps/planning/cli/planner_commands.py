@@ -36,7 +36,8 @@ def make(
     from proctor.apps.planning.tools.catalogue import catalogue
 
     # Bad input is refused before the encoder loads.
-    listed, _ = catalogue(tools), clauses(request)
+    listed = catalogue(tools)
+    _ = clauses(request)
     from proctor.apps.planning.planner import HTDAGPlanner
     from proctor.apps.planning.tools.argument_binding import lacking
     from proctor.graphs.drawing import TEXTS
@@ -79,7 +80,8 @@ def augment(
     from proctor.graphs.plan import read_plans
 
     check_new(out, [".jsonl"])
-    listed, originals = catalogue(tools), []
+    listed = catalogue(tools)
+    originals = []
     for path in plans or ():
         for number, plan in enumerate(read_plans(path), start=1):
             refuse_any(flaws_of(plan), f"{path}, plan {number}")
@@ -93,7 +95,8 @@ def augment(
         raise InputError(
             "there is nothing to augment: give plans, or --generate N with tools that have types"
         )
-    written, variants = [], []
+    written = []
+    variants = []
     for plan in originals:
         variants += (own := augmentation.variants(plan, listed, seed))
         written += [augmentation.scored(plan, plan, listed, seed, rewrites=[]), *own]

@@ -8,7 +8,8 @@ import snowballstemmer
 
 from proctor.core.errors import InputError
 
-MAX_CHARACTERS, MAX_CLAUSES = 20_000, 48
+MAX_CHARACTERS = 20_000
+MAX_CLAUSES = 48
 _FILLER = """a an the and or of to for in on at by with from as is are be was were it its this that these
 those i me my we our you your please need want would like can could help then also will which who what how if
 so do has have am tool used use using given specific specified based about into there their them some any s"""
@@ -110,7 +111,8 @@ def clauses(request: str, verbs: frozenset[str] = frozenset()) -> list[Clause]:
         raise InputError("the request has no words")
     if len(request) > MAX_CHARACTERS:
         raise InputError(f"the request has {len(request):,} characters, and the limit is {MAX_CHARACTERS:,}")
-    masked, cuts = _QUOTED.sub(lambda match: "_" * len(match[0]), request), [0]
+    masked = _QUOTED.sub(lambda match: "_" * len(match[0]), request)
+    cuts = [0]
     for joint in _JOINT.finditer(masked):
         ahead = masked[joint.end() : joint.end() + 100]
         rest = _without_lead(ahead)
@@ -131,7 +133,8 @@ def _clause(text: str) -> Clause:
     text = " ".join(text.split())
     unquoted, quoted = _QUOTED.subn("", text)
     bare, others = _VALUE.subn("", unquoted)
-    gist, lowered = " ".join(_without_lead(bare).split()).strip(" ,."), unquoted.lower()
+    gist = " ".join(_without_lead(bare).split()).strip(" ,.")
+    lowered = unquoted.lower()
     return Clause(
         text,
         gist or text,

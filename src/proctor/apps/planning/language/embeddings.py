@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from proctor.core.errors import InputError
 from proctor.core.lazy import require
 
-NAME, WIDTH = "sentence-transformers/all-MiniLM-L6-v2", 384
+NAME = "sentence-transformers/all-MiniLM-L6-v2"
+WIDTH = 384
 Vectors = NDArray[np.float32]
 
 

@@ -9,12 +9,14 @@ from proctor.apps.planning.plans.simulator import simulate
 from proctor.core.splits import generator
 from proctor.graphs.plan import Plan
 
-FEWEST, MOST = 3, 5
+FEWEST = 3
+MOST = 5
 
 
 def variants(plan: Plan, tools: Tools, seed: int = 0) -> list[Plan]:
     """One for each rewrite that applies. While there are fewer than three, variants are rewritten in turn."""
-    made, seen = [(plan, list[str]())], [sorted(plan.tasks, key=lambda task: task.id)]
+    made = [(plan, list[str]())]
+    seen = [sorted(plan.tasks, key=lambda task: task.id)]
     for source, history in made:
         if len(made) > FEWEST:
             break

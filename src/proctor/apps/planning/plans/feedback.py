@@ -44,7 +44,8 @@ class Feedback(BaseModel, frozen=True, allow_inf_nan=False):
         """From 0 to 10: the rating, or how close the plan was to its correction, or how much of it ran."""
         if self.rating is not None or self.correction is None:
             return 10 * (self.done or 0) if self.rating is None else self.rating
-        made, meant = Outline.of_plan(self.plan), Outline.of_plan(self.correction)
+        made = Outline.of_plan(self.plan)
+        meant = Outline.of_plan(self.correction)
         tools = f1(set(made.tools), set(meant.tools))
         return 5 * (tools + f1(made.links, meant.links, tools))
 

@@ -19,7 +19,9 @@ from proctor.graphs.references import references
 
 Tools = Mapping[str, Tool]
 Pairs = set[tuple[str, str]]
-_RELATED, _RETRIES, _PATIENCE = 0.3, 2, 4
+_RELATED = 0.3
+_RETRIES = 2
+_PATIENCE = 4
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ def data_flow(plan: Plan, tools: Tools) -> Pairs:
 
     @cache
     def feeds(first: str | None, then: str | None) -> bool:
-        giver, taker = tools.get(first or ""), tools.get(then or "")
+        giver = tools.get(first or "")
+        taker = tools.get(then or "")
         if not (giver and taker and giver.outputs) or taker.inputs is None:
             return True
         return (
@@ -65,7 +68,8 @@ def depth(plan: Plan) -> int:
 
 
 def _parallelise(plan: Plan, tools: Tools) -> Plan | None:
-    needed, direct = data_flow(plan, tools), among_leaves(plan)
+    needed = data_flow(plan, tools)
+    direct = among_leaves(plan)
     graph = nx.DiGraph(sorted(needed))
     graph.add_nodes_from(direct)
     kept = set(nx.transitive_reduction(graph).edges) | (needed & set(direct.edges))
@@ -129,7 +133,8 @@ def _deduplicate(plan: Plan, tools: Tools) -> Plan | None:
         first = firsts.setdefault((_call(task), task.parent, frozenset(task.depends_on)), task.id)
         if first != task.id and not cited.intersection(lineage(plan, task.id)):
             twins[task.id] = first
-    graph, needed = among_leaves(plan), data_flow(plan, tools)
+    graph = among_leaves(plan)
+    needed = data_flow(plan, tools)
     idle = set(graph.edges) - set(nx.transitive_reduction(graph).edges) - needed
     changes = {
         task.id: {"depends_on": list(dict.fromkeys(twins.get(each, each) for each in kept))}

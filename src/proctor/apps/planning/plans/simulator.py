@@ -13,7 +13,10 @@ from proctor.graphs.order import precedence, seconds_of
 from proctor.graphs.plan import Plan, PlanTask
 
 TRIALS = 400
-_RELIABILITY, _UNSKILLED, _SPREAD, _PRICE_OF_WORK = 0.95, 0.6, 0.3, 0.25
+_RELIABILITY = 0.95
+_UNSKILLED = 0.6
+_SPREAD = 0.3
+_PRICE_OF_WORK = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,11 @@ def chance(tool: Tool | None, task: PlanTask) -> float:
 def simulate(plan: Plan, yardstick: Plan, tools: Mapping[str, Tool], rng: np.random.Generator) -> Simulation:
     """The score is 10 · success · y / (y + cost). Cost is the makespan and a quarter of the work, and y is
     the yardstick's cost when nothing goes wrong. Every attempt takes its time, failed or not."""
-    spent, succeeded = {}, np.ones(TRIALS, bool)
+    spent = {}
+    succeeded = np.ones(TRIALS, bool)
     for task in plan.leaves:
-        spent[task.id], pending = np.zeros(TRIALS), np.ones(TRIALS, bool)
+        spent[task.id] = np.zeros(TRIALS)
+        pending = np.ones(TRIALS, bool)
         for name in (task.tool or "", *task.fallbacks):
             for _ in range(1 + (task.retries or 0)):
                 seconds = seconds_of(plan, task.id) * rng.lognormal(-(_SPREAD**2) / 2, _SPREAD, TRIALS)
@@ -61,7 +66,9 @@ def simulate(plan: Plan, yardstick: Plan, tools: Mapping[str, Tool], rng: np.ran
 
 
 def _costs(plan: Plan, spent: Mapping[str, np.ndarray]) -> tuple[float, float]:
-    graph, ends, latest = precedence(plan), dict[object, np.ndarray](), np.zeros(1)
+    graph = precedence(plan)
+    ends = dict[object, np.ndarray]()
+    latest = np.zeros(1)
     for node in nx.topological_sort(graph):
         start = np.zeros(1)
         for earlier in graph.pred[node]:

@@ -39,7 +39,8 @@ class Outline:
     @classmethod
     def of_plan(cls, plan: Plan) -> Self:
         """Of a sound plan whose leaves have tools. Only its outermost groups count."""
-        graph, places = among_leaves(plan), {task.id: at for at, task in enumerate(plan.leaves)}
+        graph = among_leaves(plan)
+        places = {task.id: at for at, task in enumerate(plan.leaves)}
         order = list(nx.lexicographical_topological_sort(graph, places.get))
         after = [[order.index(each) for each in graph.pred[name]] for name in order]
         outline = cls.of([plan.by_id[name].tool or "" for name in order], after)
@@ -86,7 +87,8 @@ class Outline:
     ) -> Plan:
         """A group of one step, or of them all, would say nothing and is left out."""
         tasks: list[dict[str, Any]] = []
-        sizes, parents = Counter(self.groups), dict[int, str]()
+        sizes = Counter(self.groups)
+        parents = dict[int, str]()
         for at, (name, group) in enumerate(zip(self.tools, self.groups, strict=True)):
             title = (self.titles and self.titles[at]) or tools[name].description[:100] or name
             if 1 < sizes[group] < len(self.tools) and group not in parents:
@@ -105,7 +107,8 @@ def f1(found: Set[Any], true: Set[Any], both_empty: float = 0.0) -> float:
 
 def measures(outline: Outline, truth: Outline, tools: Mapping[str, Tool]) -> dict[str, float]:
     """Parallelism is the true plan's work over this plan's makespan. An unsound plan gets a chain's 1."""
-    nodes, links = f1(set(outline.tools), set(truth.tools)), f1(outline.links, truth.links)
+    nodes = f1(set(outline.tools), set(truth.tools))
+    links = f1(outline.links, truth.links)
     sound = outline.honours(truth)
     shared = Counter(truth.tools) & Counter(outline.tools)
     work = sum(tools[name].seconds or 1 for name in shared.elements())

@@ -7,14 +7,17 @@ from proctor.apps.planning.plans.skeleton import Outline
 from proctor.apps.planning.tools.tool_index import Encode, Toolbox
 
 _BLEND = np.array([0.3, 0.4, 0.15, 0.1, 0.05], np.float32)
-_CONTEXT, _WEAKEST = 0.25, 0.6
+_CONTEXT = 0.25
+_WEAKEST = 0.6
 
 
 class Reading:
     """`signals` has a row for each clause, and a last for the whole request. `fit` is [clauses, tools]."""
 
     def __init__(self, toolbox: Toolbox, request: str, encode: Encode | None) -> None:
-        self.toolbox, self.request, self.clauses = toolbox, request, clauses(request, toolbox.verbs)
+        self.toolbox = toolbox
+        self.request = request
+        self.clauses = clauses(request, toolbox.verbs)
         self.gists = [clause.gist for clause in self.clauses]
         self.vectors = None
         if encode is not None:

@@ -39,7 +39,8 @@ def load_player(source: str | Path | None) -> Player:
 def played(player: Player, board: Board) -> tuple[State, list[float]]:
     """The end of the game, and for each step the probability of its tool and its links. A malformed move
     leaves no steps."""
-    state, confidences = State(), list[float]()
+    state = State()
+    confidences = list[float]()
     while not state.over:
         action, probability = player(board, state)
         if action is None:

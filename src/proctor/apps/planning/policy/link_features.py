@@ -17,9 +17,12 @@ from proctor.apps.planning.tools.tool_index import Floats
 
 def link_rows(reading: Reading, outline: Outline, anchors: Sequence[int], unlinked: Sequence[int]) -> Floats:
     """A row for each step in `unlinked`, for each group so far, and for a new group."""
-    box, newest = reading.toolbox, len(outline.tools) - 1
-    places, linked = [box.places[name] for name in outline.tools], outline.after[-1]
-    tool, clause = box.tools[places[-1]], reading.clauses[anchors[-1]]
+    box = reading.toolbox
+    newest = len(outline.tools) - 1
+    places = [box.places[name] for name in outline.tools]
+    linked = outline.after[-1]
+    tool = box.tools[places[-1]]
+    clause = reading.clauses[anchors[-1]]
     inputs = tool.inputs or ()
     feeds = np.array([box.flow(place, places[-1]).max(axis=0, initial=0) for place in places[:-1]])
     met = feeds[list(linked)].max(axis=0, initial=0)
@@ -36,11 +39,10 @@ def link_rows(reading: Reading, outline: Outline, anchors: Sequence[int], unlink
     strongest = [
         (gains * weights).max(axis=1, initial=0).tolist() for weights in (1, required, opaque, unsaid)
     ]
-    clear, best = (gains > 0.5).sum(axis=1).tolist(), float((feeds[list(unlinked)] - met).max(initial=0))
-    awaited, counts = (
-        {step for each in outline.after[:-1] for step in each},
-        any(map(type_matching.is_number, inputs)),
-    )
+    clear = (gains > 0.5).sum(axis=1).tolist()
+    best = float((feeds[list(unlinked)] - met).max(initial=0))
+    awaited = {step for each in outline.after[:-1] for step in each}
+    counts = any(map(type_matching.is_number, inputs))
 
     def of_step(step: int) -> list[float]:
         earlier = box.tools[places[step]]
@@ -70,7 +72,8 @@ def link_rows(reading: Reading, outline: Outline, anchors: Sequence[int], unlink
             counts and any(map(type_matching.is_number, earlier.outputs)),
         ]
 
-    groups, joined = len(set(outline.groups[:-1])), {outline.groups[step] for step in linked}
+    groups = len(set(outline.groups[:-1]))
+    joined = {outline.groups[step] for step in linked}
     rows = np.zeros((len(unlinked) + groups + 1, WIDTH), np.float32)
     rows[:, : len(state)] = state
     for row, step in zip(rows, unlinked, strict=False):

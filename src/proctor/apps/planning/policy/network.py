@@ -24,10 +24,12 @@ from proctor.core.nets.observations import Batch
 from proctor.core.policy import NetworkPolicy
 from proctor.runs.checkpoints import restore_weights
 from proctor.runs.folder import RunFolder
-from proctor.runs.serialization import retrieve
+from proctor.runs.serialization import load_data
 
 SHIPPED = Path(__file__).parent.with_name("weights") / "general.safetensors"
-_HIDDEN, _MEMORY, _NEVER = 64, 128, -30.0
+_HIDDEN = 64
+_MEMORY = 128
+_NEVER = -30.0
 _SPECIAL = (0, STOP, NEW_GROUP, OLD_GROUP)
 
 
@@ -36,8 +38,10 @@ class Scorer(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.own, self.others = mlp(WIDTH, _HIDDEN), nn.Linear(_HIDDEN, _HIDDEN)
-        self.mix, self.head = nn.Linear(_HIDDEN, _HIDDEN), head(_HIDDEN, 1)
+        self.own = mlp(WIDTH, _HIDDEN)
+        self.others = nn.Linear(_HIDDEN, _HIDDEN)
+        self.mix = nn.Linear(_HIDDEN, _HIDDEN)
+        self.head = head(_HIDDEN, 1)
 
     def forward(self, features: Tensor, real: Tensor) -> Tensor:
         # No one sign of a match holds on every catalogue.
@@ -68,11 +72,9 @@ class Memory(nn.Module):
         nn.init.zeros_(self.out.bias)
 
     def forward(self, batch: Batch) -> Tensor:
-        moves, chosen, count = (
-            self._rows(batch["moves"]),
-            self._rows(batch["chosen"]),
-            batch["chosen_mask"].sum(1),
-        )
+        moves = self._rows(batch["moves"])
+        chosen = self._rows(batch["chosen"])
+        count = batch["chosen_mask"].sum(1)
         said = functional.dropout(batch["words_mask"].float(), 0.3, self.training)
         said = said / batch["words_mask"].sum(dim=1, keepdim=True).clamp(min=1).sqrt()
         meaning = functional.dropout(3 * batch["meaning"], 0.2, self.training)
@@ -94,16 +96,20 @@ class Memory(nn.Module):
 class PlanningNetwork(nn.Module):
     def __init__(self, remembered: Iterable[int] | None = None) -> None:
         super().__init__()
-        self.tools, self.links = Scorer(), Scorer()
+        self.tools = Scorer()
+        self.links = Scorer()
         self.memory = None if remembered is None else Memory(remembered)
 
     def forward(self, batch: Batch) -> Tensor:
-        features, real, linking = batch["features"], batch["features_mask"], batch["linking"][:, 0] > 0
+        features = batch["features"]
+        real = batch["features_mask"]
+        linking = batch["linking"][:, 0] > 0
         scores = features.new_zeros(batch["moves"].shape)
         for scorer, rows in ((self.tools, ~linking), (self.links, linking)):
             if rows.any():
                 width = int(real[rows].sum(dim=1).max())
-                own, mask = features[rows, :width], real[rows, :width]
+                own = features[rows, :width]
+                mask = real[rows, :width]
                 found = scorer(own, mask)
                 # A tool beyond the shortlist starts level with the least likely on it.
                 floor = found.masked_fill(~mask, torch.inf).amin(dim=1, keepdim=True)
@@ -119,7 +125,7 @@ def load_policy(source: str | Path | None) -> NetworkPolicy:
     """From a run or a checkpoint. None gives the general policy that ships."""
     path = SHIPPED if source is None else Path(source)
     path = RunFolder(path).best_policy() if path.is_dir() else path
-    content = retrieve(path)
+    content = load_data(path)
     if not isinstance(content, dict) or not isinstance(content.get("weights"), dict):
         raise InputError(f"{path}: holds no policy's weights")
     known = content["weights"].get("network.memory.known")

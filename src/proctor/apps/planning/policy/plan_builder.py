@@ -18,8 +18,12 @@ from proctor.apps.planning.policy.link_features import link_rows
 from proctor.apps.planning.policy.tool_features import WIDTH, Shortlist
 from proctor.core.spaces import Candidates, Choice
 
-MAX_STEPS, MAX_OFFERED, BUCKETS = 24, 512, 2**13
-STOP, NEW_GROUP, OLD_GROUP = 1, 2, 3
+MAX_STEPS = 24
+MAX_OFFERED = 512
+BUCKETS = 2**13
+STOP = 1
+NEW_GROUP = 2
+OLD_GROUP = 3
 """The ids of the moves that name no tool."""
 _IDS = spaces.Sequence(spaces.Box(0, 2**63 - 1, (), np.int64), stack=True)
 ACTIONS = Choice("moves")
@@ -54,7 +58,9 @@ class Board:
     """One request's game. It knows no reference plan. States are cached, so episodes share their arrays."""
 
     def __init__(self, reading: Reading) -> None:
-        self.reading, self.toolbox, self.shortlist = reading, reading.toolbox, Shortlist(reading)
+        self.reading = reading
+        self.toolbox = reading.toolbox
+        self.shortlist = Shortlist(reading)
         ranked = self.shortlist.ranked
         self.offered = ranked if len(ranked) <= MAX_OFFERED else self.shortlist.places
         self._ids = np.append(STOP, self.toolbox.ids[self.offered])
@@ -76,7 +82,9 @@ class Board:
         return 0 if move.kind == "stop" else next(map(int, found), None)
 
     def after(self, state: State, move: Move) -> State:
-        tools, after, groups = state.outline.tools, state.outline.after, state.outline.groups
+        tools = state.outline.tools
+        after = state.outline.after
+        groups = state.outline.groups
         match move:
             case ("tool", place):
                 outline = Outline((*tools, self.toolbox.tools[place].name), (*after, ()), (*groups, 0))
@@ -105,7 +113,8 @@ class Board:
 
     def titled(self, state: State) -> Outline:
         """Each clause gives its words to the step that answers it best. A step that was implied gets none."""
-        fit, places = self.reading.fit, [self.toolbox.places[name] for name in state.outline.tools]
+        fit = self.reading.fit
+        places = [self.toolbox.places[name] for name in state.outline.tools]
         steps = sorted(range(len(places)), key=lambda step: fit[state.anchors[step], places[step]])
         answers = {state.anchors[step]: step for step in steps}
         return state.outline.titled(
@@ -117,7 +126,8 @@ class Board:
 
     def _observation(self, state: State) -> Observation:
         places = [self.toolbox.places[name] for name in state.outline.tools]
-        chosen, vectors = self.toolbox.ids[places], self.reading.vectors
+        chosen = self.toolbox.ids[places]
+        vectors = self.reading.vectors
         if state.linking:
             unlinked = [move.which for move in _link_moves(state.outline) if move.kind == "after"]
             features = link_rows(self.reading, state.outline, state.anchors, unlinked)
@@ -125,7 +135,8 @@ class Board:
                 [*chosen[unlinked], *[OLD_GROUP] * (len(features) - len(unlinked) - 1), NEW_GROUP]
             )
         else:
-            features, moves = self.shortlist.rows(places, state.anchors), self._ids
+            features = self.shortlist.rows(places, state.anchors)
+            moves = self._ids
         assert vectors is not None
         ahead = min(max(state.anchors, default=-1) + 1, len(vectors) - 1)
         coming = vectors[ahead] * (ahead < len(vectors) - 1)

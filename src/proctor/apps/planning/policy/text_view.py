@@ -9,11 +9,13 @@ from proctor.core.text import TextView
 _INSTRUCTIONS = """\
 Plan the request, one move at a time. To add a step, reply with a tool's name. When the plan is whole, reply
 stop. After adding a step, reply after N for each earlier step whose result it needs, and then group N."""
-_TOOLS_SHOWN, _LONGEST = 12, 100
+_TOOLS_SHOWN = 12
+_LONGEST = 100
 
 
 def describe(board: Board, state: State) -> str:
-    outline, lines = state.outline, [f"Request: {board.reading.request.strip()}"]
+    outline = state.outline
+    lines = [f"Request: {board.reading.request.strip()}"]
     for at, (tool, after) in enumerate(zip(outline.tools, outline.after, strict=True), start=1):
         group = "" if state.linking and at == len(outline.tools) else f", group {outline.groups[at - 1] + 1}"
         lines.append(f"Step {at}: {tool}{''.join(f', after {each + 1}' for each in after)}{group}")

@@ -10,8 +10,10 @@ from proctor.apps.planning.policy.clause_matching import Reading
 from proctor.apps.planning.tools import type_matching
 from proctor.apps.planning.tools.tool_index import Floats
 
-WIDTH, SHORTLIST = 64, 32
-_SHARPNESS, _HOPS = 30.0, 4
+WIDTH = 64
+SHORTLIST = 32
+_SHARPNESS = 30.0
+_HOPS = 4
 
 
 def softened(fit: Floats) -> Floats:
@@ -24,7 +26,9 @@ class Shortlist:
     """The tools that suit a request best, as places in the toolbox. Only these are described in full."""
 
     def __init__(self, reading: Reading) -> None:
-        self.reading, box, fit = reading, reading.toolbox, reading.fit
+        self.reading = reading
+        box = reading.toolbox
+        fit = reading.fit
         self.appeal = fit - 0.5 * reading.best[:, None]
         self.ranked = np.argsort(-(fit - 0.75 * reading.best[:, None]).max(axis=0), kind="stable")
         self.places = own = self.ranked[:SHORTLIST]
@@ -49,7 +53,9 @@ class Shortlist:
 
     def rows(self, chosen: Sequence[int], anchors: Sequence[int]) -> Floats:
         """[1 + shortlist, WIDTH]."""
-        own, box, chosen = self.places, self.reading.toolbox, list(chosen)
+        own = self.places
+        box = self.reading.toolbox
+        chosen = list(chosen)
         used = np.bincount(anchors, minlength=len(self.appeal)).clip(max=1)
         clause = (self.appeal[:, own] - 0.04 * used[:, None]).argmax(axis=0)
         answered = self.shares[:, list(set(chosen))].sum(axis=1)
@@ -82,19 +88,25 @@ class Shortlist:
         state = [count == 0, count == 1, count == 2, count / 4, open_.max(), min(3, open_.sum()) / 2]
         state += [len(used) / 4, (len(used) - 1 - last) / 4, box.has_schemas]
         rows = np.zeros((1 + len(own), WIDTH), np.float32)
-        rows[0, 0], rows[:, 1 : 1 + len(state)] = 1, state
+        rows[0, 0] = 1
+        rows[:, 1 : 1 + len(state)] = state
         described = np.hstack([self.fixed[clause, np.arange(len(own))], np.array(moving, np.float32).T])
         rows[1:, -described.shape[1] :] = described
         return rows
 
     def _fixed(self) -> Floats:
         """[clauses, shortlist, features]."""
-        reading, own, box = self.reading, self.places, self.reading.toolbox
-        fit, count = reading.fit[:, own], len(reading.clauses)
-        signals, tops = reading.signals[:, own], reading.signals.max(axis=1, keepdims=True)
+        reading = self.reading
+        own = self.places
+        box = self.reading.toolbox
+        fit = reading.fit[:, own]
+        count = len(reading.clauses)
+        signals = reading.signals[:, own]
+        tops = reading.signals.max(axis=1, keepdims=True)
         said = np.array(list(map(verb_kinds, reading.gists)), np.float32)
         leading = np.array([verb_kinds(" ".join(gist.split()[:2])) for gist in reading.gists], np.float32)
-        kinds, at = box.kinds[own], np.arange(count)[:, None]
+        kinds = box.kinds[own]
+        at = np.arange(count)[:, None]
         columns = [
             *np.moveaxis(2 * signals[:-1], -1, 0),
             *np.moveaxis(4 * (signals - tops)[:-1, :, :4], -1, 0),
@@ -139,7 +151,8 @@ class Shortlist:
         def most(values: Floats) -> Floats:
             return np.asarray(values.max(axis=1, initial=0))
 
-        met, awaited = most(self.feeds[chosen].T), most(self.feeds.T * wanted)
+        met = most(self.feeds[chosen].T)
+        awaited = most(self.feeds.T * wanted)
         unmet = (most(self.feeds.T) - met).clip(0)
         needed = direct = most(self.feeds * (unmet * self.opaque * (wanted @ self.owns)))
         for _ in range(_HOPS if direct.any() else 0):

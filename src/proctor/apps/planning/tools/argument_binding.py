@@ -23,7 +23,8 @@ def wired(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
     A tool's result is taken to be a dict of its outputs. A weak match is enough only for a required input,
     and from a direct dependency that would otherwise feed nothing.
     """
-    graph, record = among_leaves(plan), plan.record()
+    graph = among_leaves(plan)
+    record = plan.record()
     for task in record["tasks"]:
         if task["tool"] in tools and task["id"] in graph:
             given = task.get("arguments", {})
@@ -34,7 +35,8 @@ def wired(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
 def connected(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
     """A task that needs another tool's work, and waits for none that gives it, waits for the last before
     it."""
-    graph, record = among_leaves(plan), plan.record()
+    graph = among_leaves(plan)
+    record = plan.record()
     working = [task for task in record["tasks"] if task["tool"] in tools]
     for at, task in enumerate(working):
         for place, port in enumerate(tools[task["tool"]].inputs or ()):
@@ -109,7 +111,8 @@ def _sources(
                     for port, fit in zip(consumer.inputs or (), row.tolist(), strict=True)
                     if fit >= SURE or (fit >= _LIKELY and distance == 1 and port.required)
                 ]
-    found, used = dict[str, str](), set[tuple[str, str]]()
+    found = dict[str, str]()
+    used = set[tuple[str, str]]()
     for fit, earlier, output, port in sorted(offers, key=lambda offer: (-offer[0], not offer[3].required)):
         idle = all(source != earlier for source, _ in used)
         if (

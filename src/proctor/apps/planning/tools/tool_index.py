@@ -56,7 +56,8 @@ class Toolbox:
     """Without `encode`, tools are matched by their words alone."""
 
     def __init__(self, catalogue: Mapping[str, Tool], encode: Encode | None) -> None:
-        self.catalogue, self.tools = catalogue, list(catalogue.values())
+        self.catalogue = catalogue
+        self.tools = list(catalogue.values())
         self.places = {name: place for place, name in enumerate(catalogue)}
         self.ids = np.array([digest(name) for name in catalogue], np.int64)
         names = [spaced(name).lower() for name in catalogue]
@@ -64,7 +65,8 @@ class Toolbox:
             f"{name}: {tool.description[:_LONGEST]} {', '.join(tool.skills)}".strip()
             for name, tool in zip(names, self.tools, strict=True)
         ]
-        self.names, self.descriptions = Lexicon(map(stems, names)), Lexicon(map(stems, about))
+        self.names = Lexicon(map(stems, names))
+        self.descriptions = Lexicon(map(stems, about))
         self.name_columns = np.split(self.names.weights.indices, self.names.weights.indptr[1:-1])
         self.has_schemas = any(tool.outputs for tool in self.tools)
         self.arguments = Lexicon(

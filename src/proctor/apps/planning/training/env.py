@@ -40,14 +40,17 @@ class PlanningEnv(gym.Env[Observation, int]):
     observation_space, action_space = OBSERVATIONS, ACTIONS  # type: ignore[assignment]
 
     def __init__(self, request: Request, board: Board, verifier: Verifier) -> None:
-        self.request, self.board, self.verifier = request, board, verifier
+        self.request = request
+        self.board = board
+        self.verifier = verifier
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, dict[str, Any]]:
         self.state = State()
         return self.board.observe(self.state), {}
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        before, self.state = self.state, self.board.after(self.state, self.board.move(self.state, action))
+        before = self.state
+        self.state = self.board.after(self.state, self.board.move(self.state, action))
         if self.state.over:
             return self.board.observe(before), 0.0, True, False, self._verdict()
         return self.board.observe(self.state), 0.0, False, False, {"rewards": {}}
@@ -56,8 +59,12 @@ class PlanningEnv(gym.Env[Observation, int]):
         self.board.forget()
 
     def _verdict(self) -> dict[str, Any]:
-        outline, truth, tools = self.state.outline, self.request.reference, self.board.toolbox.catalogue
-        rewards, metrics, success = {}, {}, True
+        outline = self.state.outline
+        truth = self.request.reference
+        tools = self.board.toolbox.catalogue
+        rewards = {}
+        metrics = {}
+        success = True
         if truth is not None:
             metrics = measures(outline, truth, tools)
             # Unlike the published link-F1, the reward pays for rightly having no links, if there are steps.
@@ -79,16 +86,20 @@ class PlanningEnv(gym.Env[Observation, int]):
         return wired(self.board.titled(self.state).plan(self.request.text, tools), tools)
 
     def _simulated(self, truth: Outline) -> float:
-        tools, text = self.board.toolbox.catalogue, self.request.text
+        tools = self.board.toolbox.catalogue
+        text = self.request.text
         plan, yardstick = (each.plan(text, tools) for each in (self.state.outline, truth))
         return simulate(plan, yardstick, tools, generator("simulation", text)).score / 5
 
 
 def follow(choose: Callable[[PlanningEnv], Outline | None], env: PlanningEnv, *_: Any) -> int:
     """The rule that builds the chosen outline, without those of its tools that are not on offer."""
-    board, state, target = env.board, env.state, choose(env) or State().outline
+    board = env.board
+    state = env.state
+    target = choose(env) or State().outline
     places = [board.toolbox.places.get(name, -1) for name in target.tools]
-    kept, done = np.flatnonzero(np.isin(places, board.offered)).tolist(), len(state.outline.tools)
+    kept = np.flatnonzero(np.isin(places, board.offered)).tolist()
+    done = len(state.outline.tools)
     if not state.linking:
         move = Move("tool", places[kept[done]]) if done < len(kept) else Move("stop")
     else:

@@ -96,7 +96,8 @@ def _taskbench(data: Path) -> Corpus:
 def _nestful(data: Path) -> Corpus:
     corpus = {}
     for part in ("exec", "glaive", "sgd"):
-        listed, answers = {}, {}
+        listed = {}
+        answers = {}
         for spec in _read(data / f"nestful_{part}_spec.json.gz"):
             keys = ("query_parameters", "path_parameters", "parameters", "arguments")
             inputs = {name: _optional(each) for key in keys for name, each in spec.get(key, {}).items()}

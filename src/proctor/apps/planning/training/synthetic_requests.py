@@ -57,8 +57,11 @@ def _noun(port: Port) -> str:
 class _Maker:
     def __init__(self, tools: Sequence[Tool], rng: np.random.Generator, loose: bool) -> None:
         self.loose = loose
-        self.tools, self.rng, self.skilled = tools, rng, all(tool.skills for tool in tools)
-        self.givers, self.takers = defaultdict[str, list[Tool]](list), defaultdict[str, list[Tool]](list)
+        self.tools = tools
+        self.rng = rng
+        self.skilled = all(tool.skills for tool in tools)
+        self.givers = defaultdict[str, list[Tool]](list)
+        self.takers = defaultdict[str, list[Tool]](list)
         for tool in tools:
             for port in tool.outputs:
                 self.givers[_noun(port)].append(tool)
@@ -66,14 +69,17 @@ class _Maker:
                 self.takers[_noun(port)].append(tool)
 
     def stated(self) -> tuple[str, Outline] | None:
-        steps, after, text = list[Tool](), list[list[int]](), ""
+        steps = list[Tool]()
+        after = list[list[int]]()
+        text = ""
         for at in range(int(self.rng.integers(2, 5) if self.loose else self.rng.integers(3, 7))):
             made = [(_noun(port), step) for step, tool in enumerate(steps) for port in tool.outputs]
             takers = [tool for noun, _ in made for tool in self.takers.get(noun, ())]
             follows = bool(takers) and self.rng.random() < (0.35 if self.loose else 0.7)
             if (tool := self._any(takers if follows else self.tools)) in steps:
                 return None
-            earlier, said = list[int](), []
+            earlier = list[int]()
+            said = []
             loosely = self.loose and made and not follows and self.rng.random() < 0.5
             for port in tool.inputs or ():
                 sources = [step for noun, step in made if noun == _noun(port) and step not in earlier]
@@ -114,7 +120,8 @@ class _Maker:
             [at for at, giver in enumerate(steps[:step]) if wants[step] & set(map(_noun, giver.outputs))]
             for step in range(len(steps))
         ]
-        subject, text = " ".join(self._any(_SUBJECTS.split("|")).split()), ""
+        subject = " ".join(self._any(_SUBJECTS.split("|")).split())
+        text = ""
         for at, tool in enumerate(each for each in steps if each in goals):
             what = (
                 subject if not at or self.rng.random() < 0.15 else self._any(["it", "it", "it", "the result"])

@@ -65,7 +65,8 @@ def services(rng: np.random.Generator, count: int) -> tuple[dict[str, Tool], dic
 
 
 def _tool(noun: str, operation: _Operation, rng: np.random.Generator) -> dict[str, Any]:
-    verb, key = _any(operation.names, rng), f"{noun.split()[-1]}_id"
+    verb = _any(operation.names, rng)
+    key = f"{noun.split()[-1]}_id"
     name = _any([f"{verb} {noun}", f"{noun} {verb}"], rng).replace(" ", "_")
     about = _any(
         [f"{noun} {verb} tool", f"{_any(operation.said, rng)} a {noun}", f"Used to {verb} the {noun}"], rng
@@ -78,9 +79,12 @@ def _tool(noun: str, operation: _Operation, rng: np.random.Generator) -> dict[st
 
 
 def _request(offered: dict[str, dict[str, str]], rng: np.random.Generator) -> tuple[str, Outline]:
-    said, tools, after = list[str](), list[str](), list[list[int]]()
+    said = list[str]()
+    tools = list[str]()
+    after = list[list[int]]()
     for noun in rng.permutation(list(offered))[: 1 + (rng.random() < 0.35)].tolist():
-        own, source = offered[noun], list[int]()
+        own = offered[noun]
+        source = list[int]()
         asked = set(rng.permutation(list(own))[: rng.choice([1, 2, 2, 3])].tolist())
         for at, kind in enumerate(each for each in own if each in asked):
             operation = _OPERATIONS[kind]
@@ -91,7 +95,8 @@ def _request(offered: dict[str, dict[str, str]], rng: np.random.Generator) -> tu
             elif operation.needs_id and not at:
                 tools, after, source = [*tools, own["search"]], [*after, []], [len(tools)]
             said.append(f"{_any(operation.said, rng)} {thing}{detail}")
-            tools, after = [*tools, own[kind]], [*after, source if operation.needs_id else []]
+            tools = [*tools, own[kind]]
+            after = [*after, source if operation.needs_id else []]
             source = [len(tools) - 1] if operation.gives_id else source
     text = _any(_LEADS, rng) + "".join(_any(_JOINTS, rng) * bool(at) + each for at, each in enumerate(said))
     text = f"{text[0].upper()}{text[1:]}."

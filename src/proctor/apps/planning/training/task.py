@@ -23,17 +23,20 @@ from proctor.apps.planning.training.synthetic_requests import generate
 from proctor.core.errors import InputError
 from proctor.core.imports import import_named
 from proctor.core.splits import digest
-from proctor.core.task import Rule, Split, Task
+from proctor.core.task import ScriptedPolicy, Split, Task
 from proctor.core.text import TextView
 from proctor.graphs.plan import Plan
 
-_OWN, _BOARDS_KEPT = "own", 6000
+_OWN = "own"
+_BOARDS_KEPT = 6000
 
 
 class Planning(Task[Request]):
     """What both planning tasks share. The network starts from `start`: `shipped`, a run, or None."""
 
-    success_name, weights, max_turns = "right plan", WEIGHTS, MAX_STEPS * (MAX_STEPS + 3) // 2
+    success_name = "right plan"
+    weights = WEIGHTS
+    max_turns = MAX_STEPS * (MAX_STEPS + 3) // 2
     problems_are_immutable = True
     step_timeout = None
 
@@ -45,8 +48,12 @@ class Planning(Task[Request]):
         start: str | None,
         memory: bool,
     ) -> None:
-        self.catalogues, self.requests, self.verifier = catalogues, requests, verifier
-        self.levels, self.start, self.memory = tuple(requests), start, memory
+        self.catalogues = catalogues
+        self.requests = requests
+        self.verifier = verifier
+        self.levels = tuple(requests)
+        self.start = start
+        self.memory = memory
         self._toolbox = lru_cache(None)(lambda name: Toolbox(catalogues[name], embeddings.remembered))
         self._board = lru_cache(_BOARDS_KEPT)(
             lambda name, said: Board(Reading(self._toolbox(name), said, embeddings.remembered))
@@ -61,10 +68,10 @@ class Planning(Task[Request]):
     def env(self, problem: Request) -> PlanningEnv:
         return PlanningEnv(problem, self._board(problem.catalogue, problem.text), self.verifier)
 
-    def expert(self) -> Rule | None:
+    def expert(self) -> ScriptedPolicy | None:
         return partial(follow, lambda env: env.request.reference) if self._taught else None
 
-    def baselines(self) -> Mapping[str, Rule]:
+    def baselines(self) -> Mapping[str, ScriptedPolicy]:
         copying = {"nearest": partial(follow, self._nearest)} if self._taught else {}
         return {"heuristic": partial(follow, lambda env: heuristic(env.board.reading)), **copying}
 

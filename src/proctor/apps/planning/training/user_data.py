@@ -10,7 +10,7 @@ from proctor.apps.planning.plans.skeleton import Outline
 from proctor.apps.planning.policy.plan_builder import MAX_STEPS
 from proctor.apps.planning.tools.catalogue import Tool
 from proctor.apps.planning.training.env import Request
-from proctor.core.errors import InputError, nearest
+from proctor.core.errors import InputError, did_you_mean
 from proctor.core.splits import digest, split_of
 from proctor.core.task import Split
 from proctor.graphs.checking import flaws_of, refuse_any
@@ -63,14 +63,15 @@ def _answers(plans: Iterable[Plan], tools: Mapping[str, Tool], source: Path) -> 
     """Of several plans for one request, the one with the highest `score` counts, or else the last."""
     found: Answers = {}
     for number, plan in sorted(enumerate(plans, start=1), key=lambda pair: _score(pair[1])):
-        where, said = f"{source}, plan {number}", " ".join(plan.request.split())
+        where = f"{source}, plan {number}"
+        said = " ".join(plan.request.split())
         refuse_any(flaws_of(plan), where)
         try:
             clauses(said)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
         if unknown := next((task for task in plan.leaves if task.tool not in tools), None):
-            hint = nearest(unknown.tool, tools)[:200] if unknown.tool else "give it one"
+            hint = did_you_mean(unknown.tool, tools)[:200] if unknown.tool else "give it one"
             raise InputError(f"{where}: task '{unknown.id}' has no tool of the catalogue; {hint}")
         if len(plan.leaves) > MAX_STEPS:
             raise InputError(f"{where}: has {len(plan.leaves)} tasks, and the policy makes up to {MAX_STEPS}")

@@ -6,12 +6,13 @@ from jinja2 import TemplateError
 
 from proctor.core.errors import InputError
 from proctor.core.text import LanguageModel, Messages, Reply
-from proctor.lm.tree import Tokens
+from proctor.lm.prefix_tree import Tokens
 
 
-class Wording:
+class ChatTokenizer:
     def __init__(self, tokenizer: Any, model: Any, settings: LanguageModel) -> None:
-        self.tokenizer, self.settings = tokenizer, settings
+        self.tokenizer = tokenizer
+        self.settings = settings
         ends = model.generation_config.eos_token_id
         self.stops = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None}
         self.context = getattr(model.config.get_text_config(), "max_position_embeddings", None)

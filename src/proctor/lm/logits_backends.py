@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache, GenerationConfig, LogitsProcessorList
 
-from proctor.lm.tree import Tokens, Tree, packs
+from proctor.lm.prefix_tree import Tokens, Tree, packs
 
 Choose = Callable[[Sequence[int], Tensor], list[int | None]]
 """Given which prompts are live and their logits, the next token of each, or None where the reply is over."""
 _PACK = 2048
 
 
-class Reader(Protocol):
+class LogitsBackend(Protocol):
     def logits(
         self, sequences: Sequence[Tokens], counts: Sequence[int]
     ) -> Iterator[tuple[Tensor, dict[int, list[int]]]]:
@@ -25,7 +25,7 @@ class Reader(Protocol):
         """Continue each prompt until `choose` ends it, which it does within `most` tokens."""
 
 
-class TreeReader:
+class PrefixTreeBackend:
     def __init__(self, model: Any) -> None:
         self.model = model
         # Transformers renamed it during version 5.
@@ -37,7 +37,8 @@ class TreeReader:
         self, sequences: Sequence[Tokens], counts: Sequence[int]
     ) -> Iterator[tuple[Tensor, dict[int, list[int]]]]:
         for pack in packs(sequences, _PACK):
-            tree, rows = Tree(), dict[int, int]()
+            tree = Tree()
+            rows = dict[int, int]()
             places = {
                 index: [
                     rows.setdefault(node, len(rows)) for node in tree.add(sequences[index])[-counts[index] :]
@@ -49,7 +50,8 @@ class TreeReader:
     def decode(self, prompts: Sequence[Tokens], most: int, choose: Choose) -> None:
         # A reply's token attends once, and a prompt's all at the same time, so replies count for less.
         for pack in packs(prompts, _PACK, most // 4 + 1):
-            tree, cache = Tree(), DynamicCache()
+            tree = Tree()
+            cache = DynamicCache()
             tips = {index: tree.add(prompts[index])[-1] for index in pack}
             while tips:
                 rows = {node: row for row, node in enumerate(dict.fromkeys(tips.values()))}
@@ -66,7 +68,7 @@ class TreeReader:
         return logits
 
 
-class PlainReader:
+class PaddedBackend:
     """For a model that a tree's mask and positions do not govern: a recurrent one, say."""
 
     def __init__(self, model: Any) -> None:
@@ -123,19 +125,20 @@ class PlainReader:
 
 
 @torch.no_grad()
-def reads_trees(model: Any) -> bool:
+def supports_prefix_tree(model: Any) -> bool:
     """Whether two branches of a tree get the logits that they get alone, in training and from a cache."""
-    sequences, decoded = [(5, 6, 7, 8), (5, 6, 9, 8), (4, 5)], dict[int, Tensor]()
+    sequences = [(5, 6, 7, 8), (5, 6, 9, 8), (4, 5)]
+    decoded = dict[int, Tensor]()
 
     def choose(live: Sequence[int], logits: Tensor) -> list[int | None]:
         first = not decoded
         decoded.update(zip(live, logits, strict=True))
         return [sequences[index][-1] if first else None for index in live]
 
-    plain = torch.cat([logits for logits, _ in PlainReader(model).logits(sequences, [1, 1, 1])]).float()
+    plain = torch.cat([logits for logits, _ in PaddedBackend(model).logits(sequences, [1, 1, 1])]).float()
     try:
-        ((logits, places),) = TreeReader(model).logits(sequences, [1, 1, 1])
-        TreeReader(model).decode([each[:-1] for each in sequences], 2, choose)
+        ((logits, places),) = PrefixTreeBackend(model).logits(sequences, [1, 1, 1])
+        PrefixTreeBackend(model).decode([each[:-1] for each in sequences], 2, choose)
     except Exception:
         # Each architecture that cannot take these inputs fails in a way of its own.
         return False

@@ -37,7 +37,8 @@ class Tree:
 
     def unread(self, wanted: Sequence[int], dtype: torch.dtype, device: torch.device) -> dict[str, Any]:
         """A model's inputs for the nodes added since the last call, asking for the logits of `wanted`."""
-        start, self._read = self._read, len(self.tokens)
+        start = self._read
+        self._read = len(self.tokens)
         sees = np.zeros((self._read - start, self._read), bool)
         for node, row in enumerate(sees, start):
             inherited = self._sees[self.parents[node]]
@@ -71,8 +72,11 @@ def packs(sequences: Sequence[Tokens], room: int, each: int = 0) -> Iterator[lis
         shared = next((place for place, (a, b) in pairs if a != b), min(len(previous), len(sequence)))
         if pack and size + len(sequence) - shared + each > max(room, 2 * (len(sequence) + each)):
             yield pack
-            pack, size, shared = [], 0, 0
+            pack = []
+            size = 0
+            shared = 0
         pack.append(index)
-        size, previous = size + len(sequence) - shared + each, sequence
+        size = size + len(sequence) - shared + each
+        previous = sequence
     if pack:
         yield pack
