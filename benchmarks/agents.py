@@ -19,9 +19,9 @@ from benchmarks.runs import SEEDS
 from proctor.agents.algorithms.options import OptionsSettings
 from proctor.agents.algorithms.ppo import PPOSettings
 from proctor.agents.algorithms.registry import AGENTS
-from proctor.agents.evaluation import seeds_for
 from proctor.agents.settings import preset_for
 from proctor.core.nets.device import threads
+from proctor.core.splits import seeds_for
 from proctor.core.task import Split
 from proctor.exam.statistics import estimate
 

@@ -107,7 +107,8 @@ def unseen(_: Path) -> Iterator[Figure]:
     names += [f"{pattern} {how}" for how in ("forced", "rule") for pattern in PATTERNS]
     tape, rng, patterns = sample.orchestrator._tape, generator("orchestration benchmark"), Counter[str]()
     rewards = {name: np.zeros((len(SEEDS), REQUESTS)) for name in names}
-    problems = zip(sample.draw_requests(REQUESTS, seed=3), seeds_for("exam", REQUESTS, 0), strict=True)
+    problems = zip(sample.draw_requests(REQUESTS, seed=3)
+from proctor.core.splits import seeds_for("exam", REQUESTS, 0), strict=True)
     for index, (request, episode) in enumerate(problems):
         env = Rehearsal(tape, {"train": [request], "exam": [request]})
         env.reset(seed=episode)

@@ -21,7 +21,7 @@ from proctor.core.parallel.pool import process_pool
 from proctor.core.splits import sample_problems
 from proctor.pipeline.api import open_recipe
 from proctor.pipeline.recipe import resolve
-from proctor.runtime.task_and_policy import weights_of
+from proctor.runtime.task_and_policy import weights_as_arrays
 from proctor.runtime.workers import Workers
 from proctor.training.grpo import trainer
 from tests import gradients, servers, toys
@@ -50,7 +50,7 @@ def two_workers(data: Path) -> Iterator[Figure]:
         "ms_a_group": 1000 * median(seconds[0][1:]) / len(groups),
         "kb_a_group": len(back) / 1000 / len(groups),
         "carrying_ms_a_group": 1000 * (time.perf_counter() - start) / len(groups),
-        "weights_kb": len(pickle.dumps(weights_of(one.task_and_policy.networks))) / 1000,
+        "weights_kb": len(pickle.dumps(weights_as_arrays(one.task_and_policy.networks))) / 1000,
     }
     speed = sum(seconds[0][1:]) / sum(seconds[1][1:])
     yield Figure("two_workers", speed, 1, "≥ 1.7", speed >= 1.7, details)

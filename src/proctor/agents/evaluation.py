@@ -19,8 +19,8 @@ from proctor.agents.envs.make import EnvSource, mask_of
 from proctor.agents.envs.observation_encoder import Array
 from proctor.core.errors import InputError
 from proctor.core.rollouts.step_info import BadStep, as_number, success_in
-from proctor.core.splits import digest, generator
-from proctor.core.task import Env, Split
+from proctor.core.splits import generator, seeds_for, split_of_seed as split_of_seed
+from proctor.core.task import Env
 from proctor.runs.ui.terminal import note
 
 Player = Callable[[Array, Array], Array]
@@ -28,17 +28,6 @@ Player = Callable[[Array, Array], Array]
 _AT_ONCE = 20
 _MAX_FRAMES = 100
 _FRAME_SIDE = 360
-
-
-def seeds_for(split: Split, number: int, *stream: object) -> list[int]:
-    """Environment seeds. Training's are below 2³¹, and each other split has a range of its own above."""
-    start = 2**31 + (split == "exam") * 2**30
-    return [start + digest(split, *stream, index) % 2**30 for index in range(number)]
-
-
-def split_of_seed(seed: int) -> Split:
-    """For an environment with a fixed set of problems, which must keep those of each split apart."""
-    return "train" if seed < 2**31 else "validation" if seed < 2**31 + 2**30 else "exam"
 
 
 def baselines_of(env: Env) -> Mapping[str, Callable[[Any], Any]]:

@@ -15,10 +15,11 @@ from proctor.agents.recipe import ResolvedAgentRecipe, resolve
 from proctor.core.errors import InputError
 from proctor.core.splits import digest
 from proctor.runs.atomic import unused_path
-from proctor.runs.checkpoints import load_weights, restore_weights
+from proctor.runs.checkpoints import restore_weights
 from proctor.runs.folder import RunFolder
 from proctor.runs.serialization import checksum_of, load_data, peek, save_data
 from proctor.runs.ui.terminal import note
+from proctor.runs.weights import load_weights
 
 
 def checkpoint(run: RunFolder, which: str) -> Path:

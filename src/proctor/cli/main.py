@@ -161,7 +161,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare runs that sat the same exam. Those that differ only by seed are pooled."""
-    from proctor.exam.comparison import compare as compare_runs
+    from proctor.exam.report.comparison_files import compare as compare_runs
 
     _present(compare_runs(runs, out, measure=measure), as_json)
 

@@ -8,6 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+@dataclass
+class EpisodeState:
+    """What a policy acts on in an episode that is under way. It may keep a `memory` of its own there."""
+
+    observation: Any
+    action_mask: Any = None
+    memory: Any = None
+
+
 @dataclass(frozen=True)
 class Turn:
     """One observation and the action taken on it.
@@ -22,6 +31,8 @@ class Turn:
     log_probs: NDArray[np.float32] | None = None
     cut: bool = False
     note: str | None = None
+    action_mask: Any = None
+    """The allowed actions, where the environment gives them outside the observation."""
 
     @property
     def length(self) -> int:

@@ -1,25 +1,39 @@
-"""What is imported only when it is used: a package's exports, and the extras."""
+"""Importing things only when they are used: a package's exports, and the optional extras."""
 
-from collections.abc import Callable, Mapping
+import ast
+import inspect
+import sys
+from collections.abc import Callable
+from importlib import import_module
 from importlib.util import find_spec
-from pkgutil import resolve_name
 from typing import Any
 
 from proctor.core.errors import InputError
 
 
-def exports(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """A package's `__getattr__`. `homes` gives each name's module, from `proctor` down."""
+def lazy_exports(module: str) -> tuple[Callable[[str], Any], list[str]]:
+    """Return a module's `__getattr__` and `__all__`, which export what it imports under `if TYPE_CHECKING:`.
 
-    def found(name: str) -> Any:
-        if name not in homes:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return resolve_name(f"proctor.{homes[name]}:{name}")
+    Each name is then listed once, type checkers see it, and it is imported when it is first used.
+    """
+    source = ast.parse(inspect.getsource(sys.modules[module]))
+    imports = [each for block in source.body if isinstance(block, ast.If) for each in block.body]
+    homes = {
+        alias.name: each.module
+        for each in imports
+        if isinstance(each, ast.ImportFrom)
+        for alias in each.names
+    }
 
-    return found
+    def load(name: str) -> Any:
+        if home := homes.get(name):
+            return getattr(import_module(home), name)
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return load, sorted(homes)
 
 
 def require(extra: str, needer: str, *modules: str) -> None:
-    """Name the extra that brings these modules, if one is missing."""
+    """Raise an error that names the extra to install, if one of these modules is missing."""
     if not all(map(find_spec, modules)):
         raise InputError(f"{needer} needs the extra '{extra}': install proctor-rl[{extra}]")

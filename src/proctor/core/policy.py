@@ -10,7 +10,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from proctor.core.episode import Turn
+from proctor.core.episode import EpisodeState, Turn
 from proctor.core.errors import InputError
 from proctor.core.nets.actions import ActionLayout
 from proctor.core.nets.distributions import MASKED, Categorical, ClippedNormal, Distribution
@@ -35,6 +35,12 @@ class Policy(nn.Module, ABC):
         self, observations: Sequence[Any], rngs: Sequence[np.random.Generator] | None = None
     ) -> list[Turn]:
         """A turn for each observation, sampled with its own generator, or the likeliest without."""
+
+    def act_in(
+        self, episodes: Sequence[EpisodeState], rngs: Sequence[np.random.Generator] | None
+    ) -> list[Turn]:
+        """Take a turn in each episode. A policy that reads action masks or keeps a memory overrides this."""
+        return self.act([episode.observation for episode in episodes], rngs)
 
     @abstractmethod
     def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
@@ -74,41 +80,49 @@ class NetworkPolicy(Policy):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    @torch.no_grad()
     def act(
         self, observations: Sequence[Any], rngs: Sequence[np.random.Generator] | None = None
+    ) -> list[Turn]:
+        return self.act_in(list(map(EpisodeState, observations)), rngs)
+
+    @torch.no_grad()
+    def act_in(
+        self, episodes: Sequence[EpisodeState], rngs: Sequence[np.random.Generator] | None
     ) -> list[Turn]:
         noise = None
         if rngs is not None:
             uniform = np.array([rng.random(self.layout.tokens) for rng in rngs], np.float32)
             noise = torch.from_numpy(uniform).clamp(1e-7, 1 - 1e-7).to(self.device)
-        tokens = torch.zeros(len(observations), self.layout.tokens, device=self.device)
+        tokens = torch.zeros(len(episodes), self.layout.tokens, device=self.device)
         log_probs = torch.zeros_like(tokens)
-        for part, outputs, span in self._parts(observations, tokens):
+        for part, outputs, span in self._parts(episodes, tokens):
             tokens[:, span] = part.sample(outputs, None if noise is None else noise[:, span])
             log_probs[:, span] = part.log_prob(outputs, tokens[:, span])
         if not log_probs.isfinite().all():
             raise InputError("the policy's output is not finite: look for NaN or infinity in an observation")
-        rows = zip(observations, tokens.cpu().numpy(), log_probs.cpu().numpy(), strict=True)
-        return [Turn(seen, self.layout.decode(row), row, log_prob) for seen, row, log_prob in rows]
+        rows = zip(episodes, tokens.cpu().numpy(), log_probs.cpu().numpy(), strict=True)
+        return [
+            Turn(seen.observation, self.layout.decode(row), row, log_prob, action_mask=seen.action_mask)
+            for seen, row, log_prob in rows
+        ]
 
     def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
         recorded = [self.layout.encode(turn.action) if turn.tokens is None else turn.tokens for turn in turns]
         tokens = torch.from_numpy(np.stack(recorded)).to(self.device)
-        parts = self._parts([turn.observation for turn in turns], tokens)
+        parts = self._parts(turns, tokens)
         log_probs = torch.cat(
             [part.log_prob(outputs, tokens[:, span]) for part, outputs, span in parts], dim=1
         )
         return log_probs, torch.ones_like(log_probs, dtype=torch.bool)
 
     def _parts(
-        self, observations: Sequence[Any], tokens: Tensor
+        self, states: Sequence[EpisodeState | Turn], tokens: Tensor
     ) -> Iterator[tuple[Distribution, Tensor, slice]]:
         """Each part's distribution, outputs and token columns, from one forward pass.
 
         The choice is read from `tokens` only after it has been yielded, so a sampler can fill it in.
         """
-        unique, inverse = distinct(observations)
+        unique, inverse = distinct([state.observation for state in states])
         batch = collate(self.observation_space, unique, self.device)
         outputs = self.network(batch)
         real = batch[f"{self.layout.choice.among}_mask"] if self.layout.choice else None
@@ -118,6 +132,11 @@ class NetworkPolicy(Policy):
                 f"the network returned shape {tuple(outputs.shape)}, and the action needs {expected}"
             )
         outputs = outputs[inverse]
+        masks = batch["action_mask"][inverse] if "action_mask" in batch else None
+        if masks is None and states[0].action_mask is not None:
+            masks = torch.from_numpy(np.array([np.ravel(state.action_mask) for state in states], bool)).to(
+                self.device
+            )
         token = output = masked = 0
         if real is not None:
             yield (
@@ -131,8 +150,8 @@ class NetworkPolicy(Policy):
             own = outputs[:, output : output + part.size]
             if not isinstance(part, ClippedNormal):
                 own = own / self.temperature
-            if isinstance(part, Categorical) and "action_mask" in batch:
-                own = _allow(own, batch["action_mask"][inverse, masked : masked + part.size] > 0)
+            if isinstance(part, Categorical) and masks is not None:
+                own = _allow(own, masks[:, masked : masked + part.size] > 0)
                 masked += part.size
             yield part, own, slice(token, token + part.tokens)
             token = token + part.tokens

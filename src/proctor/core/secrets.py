@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -12,17 +12,21 @@ _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 _SETTING = re.compile(r"""(\w+)\s*=\s*('(?:\\.|[^'\\])*'|\S*)""")
 _PUBLIC_SETTINGS = ("host", "hostaddr", "port", "dbname", "service")
 _SECRET_NAME = re.compile(
-    r"(^|_)(passw(or)?d|passphrase|pwd|secrets?|credentials?|authorization|auth|bearer|cookie|apikey|dsn"
+    r"(^|_)(pass(w(or)?d|phrase|code)?|pwd?|pin|login|webhook(_url)?|secrets?|credentials?|authorization|auth|bearer|cookie|apikey|dsn"
     r"|(api|access|secret|private|auth|account|license|licence|client|subscription|openai|anthropic)_key)$"
-    r"|^(key|token)$|(api|access|auth|bearer|refresh|session|secret|hf|hub|github|gitlab|slack|bot)_token$"
+    r"|^(key|token)$"
+    r"|(?<!eos)(?<!bos)(?<!pad)(?<!unk)(?<!sep)(?<!cls)(?<!mask)(?<!stop)(?<!end)(?<!start)_token$"
 )
 _SECRET_VALUE = re.compile(
     r"://[^/\s]*:\S*@|(^|[\s?&;])(\w*passw(or)?d|pwd|\w*token|\w*secret|api[-_]?key|key|sig)\s*=\s*\S"
-    r"|^(bearer|basic) [\w.=+/~-]{8,}$|^(sk-|hf_|ghp_|github_pat_|xox[abp]-)[\w-]{8,}$",
+    r"|^(bearer|basic) [\w.=+/~-]{8,}$|^(sk-|hf_|ghp_|github_pat_|xox[abp]-)[\w-]{8,}$"
+    r"|hooks\.slack\.com/|/webhooks?/\S|--[\w-]*(token|key|secret|pass\w*)[ =]\S",
     re.IGNORECASE,
 )
+_RANDOM = re.compile(r"(?<![^\W_])(?=(?:[A-Za-z]*\d){3})(?=[a-z\d]*[A-Z])(?=[A-Z\d]*[a-z])[A-Za-z\d]{20}")
 _ARGUMENT_VARIABLE = re.compile(r"\$\{([A-Z_][A-Z0-9_]*)\}")
 _PLACEHOLDER_PREFIX = "PROCTOR_SECRET_"
+_redacted: set[str] = set()
 _remembered: dict[str, str] = {}
 """The secrets that this process has kept out of run folders, by the variable that stands for each."""
 
@@ -55,6 +59,14 @@ def with_quoted_password(url: str) -> str:
     return parts[1] + quote(unquote(parts[2]), safe="") + parts[3] if parts else url
 
 
+def database_address(place: object) -> str | None:
+    """Return the address with its password quoted, or None if this is a file's path and names no server."""
+    text = str(place).strip()
+    if is_key_value_address(text):
+        return text
+    return with_quoted_password(text) if re.match(r"[\w+]{2,}:/|[^/\s]+:\S+@\w", text) else None
+
+
 def is_secret(name: str, value: Any) -> bool:
     """Say whether a named text looks like a password or a key, by its name or by its form."""
     if not isinstance(value, str) or not value:
@@ -63,7 +75,7 @@ def is_secret(name: str, value: Any) -> bool:
     if words in ("key", "token") and re.fullmatch(r"[a-z_ ]{1,20}|<.*>|.", value):
         # This is the name of a column, or a word.
         return False
-    return bool(_SECRET_NAME.search(words) or _SECRET_VALUE.search(value))
+    return bool(_SECRET_NAME.search(words) or _SECRET_VALUE.search(value) or _RANDOM.search(value))
 
 
 def expand_variables(text: str, source: str) -> str:
@@ -85,14 +97,43 @@ def hide_secrets(value: Any, name: str = "", *, remember: bool = False) -> Any:
     if isinstance(value, Mapping):
         return {key: hide_secrets(each, f"{name}.{key}", remember=remember) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        last = name.rpartition(".")[2].removesuffix("s")
-        return [hide_secrets(each, f"{name}.{at}.{last}", remember=remember) for at, each in enumerate(value)]
+        # In a command line, a value takes its name from the flag before it.
+        flags = [str(each).lstrip("-") if str(each).startswith("-") else "" for each in (None, *value)]
+        usual = name.rpartition(".")[2].removesuffix("s")
+        return [
+            hide_secrets(each, f"{name}.{at}.{flags[at] or usual}", remember=remember)
+            for at, each in enumerate(value)
+        ]
     if not is_secret(name.rpartition(".")[2], value) or has_variables(value):
         return value
     variable = _PLACEHOLDER_PREFIX + re.sub(r"\W+", "_", name.strip("."), flags=re.ASCII).upper()
     if remember:
         _remembered[variable] = value
     return f"${{{variable}}}"
+
+
+def secrets_in(arguments: Any) -> list[str]:
+    """Return the secrets among some arguments: those that look it, and the variables that are named as
+    one."""
+    pairs = zip(_texts(arguments), _texts(hide_secrets(arguments)), strict=True)
+    names = [name for text in _texts(arguments) for name in _ARGUMENT_VARIABLE.findall(text)]
+    values = [
+        os.environ.get(name) or _remembered.get(name, "")
+        for name in names
+        if re.search("KEY|TOKEN|SECRET|PASS|PW", name)
+    ]
+    return [*filter(None, values), *(text for text, hidden in pairs if text != hidden)]
+
+
+def redact_in_errors(secrets: Iterable[str]) -> None:
+    """From now on, `redacted` hides these in this process."""
+    _redacted.update(secret for secret in secrets if len(secret) > 3)
+
+
+def redacted(text: str) -> str:
+    for secret in sorted(_redacted, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
 
 
 def has_variables(value: Any) -> bool:

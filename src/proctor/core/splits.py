@@ -13,6 +13,7 @@ from proctor.core.errors import InputError
 from proctor.core.task import Split, Task
 
 _TENTHS: tuple[Split, ...] = (*("train",) * 7, "validation", "exam", "exam")
+_FIRST_SEEDS = {"train": 0, "validation": 2**31, "exam": 2**31 + 2**30}
 _MAX_DRAWS = 500
 _GOLDEN = (5**0.5 - 1) / 2
 LevelMix = Sequence[str] | Mapping[str, float]
@@ -31,6 +32,26 @@ def generator(*parts: object) -> np.random.Generator:
 
 def split_of(identity: str) -> Split:
     return _TENTHS[digest(identity) % len(_TENTHS)]
+
+
+def split_of_seed(seed: int) -> Split:
+    """Return the split of an environment's seed. An environment with a fixed set of problems needs this."""
+    return (
+        "train"
+        if seed < _FIRST_SEEDS["validation"]
+        else "validation"
+        if seed < _FIRST_SEEDS["exam"]
+        else "exam"
+    )
+
+
+def seed_in(split: Split, number: int) -> int:
+    """Turn a number into an environment's seed within the range of this split."""
+    return _FIRST_SEEDS[split] + number % 2**30
+
+
+def seeds_for(split: Split, count: int, *stream: object) -> list[int]:
+    return [seed_in(split, digest(split, *stream, index)) for index in range(count)]
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,9 @@ class Task(ABC, Generic[Problem]):
         """Supervised stages. Build their networks in the constructor, so that they stay the same objects."""
         return ()
 
+    def _env_seed(self, split: Split, problem_seed: int) -> int:
+        return problem_seed % 2**32
+
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):

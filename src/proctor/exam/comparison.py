@@ -1,16 +1,14 @@
 """Comparing runs across seeds and problems."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from proctor.core.errors import InputError
 from proctor.exam.bootstrap import contrast, holm, interquartile_mean, mean_of
-from proctor.exam.run_scores import RunScores, Variant, read_runs, variants_and_baselines, variants_of
+from proctor.exam.run_scores import RunScores, Variant, variants_and_baselines
 from proctor.exam.statistics import Estimate, is_binary
-from proctor.runs.atomic import unused_path
 
 FORMAT = 1
 
@@ -53,28 +51,10 @@ class Comparison:
         return {"format": FORMAT, **asdict(self), "folder": str(self.folder)}
 
 
-def compare(
-    runs: str | Path | Iterable[str | Path], out: str | Path | None = None, *, measure: str | None = None
-) -> Comparison:
-    """Compare runs that sat the same exam, and write tables and figures into `out`, which must be new.
-
-    Each variant is set against each other, and against the strongest baseline.
-    """
-    paths = [Path(runs)] if isinstance(runs, str | Path) else list(map(Path, runs))
-    folder = unused_path(Path("runs"), "comparison") if out is None else Path(out)
-    if not paths:
-        raise InputError("there are no runs to compare")
-    if folder.exists() and not (folder.is_dir() and next(folder.iterdir(), None) is None):
-        raise InputError(f"{folder}: is not empty; choose another --out")
-    return compare_variants(variants_of(read_runs(paths)), folder, measure)
-
-
 def compare_variants(
     variants: Mapping[str, Sequence[RunScores]], folder: Path, measure: str | None, *, ladder: bool = False
 ) -> Comparison:
     """On a ladder, each rung is set against the one before, and the last against the first and a baseline."""
-    from proctor.exam.report.comparison_files import write_comparison
-
     exam = next(iter(variants.values()))[0].exam
     measure = measure or exam.headline
     field = list(variants_and_baselines(variants, measure))
@@ -100,11 +80,7 @@ def compare_variants(
     ]
     is_share = measure != "reward" and all(is_binary(each.scores) for each in field)
     standings = [_summary(each, levels) for each in field]
-    comparison = Comparison(
-        measure, exam.label(measure), is_share, len(levels), standings, differences, folder
-    )
-    write_comparison(comparison)
-    return comparison
+    return Comparison(measure, exam.label(measure), is_share, len(levels), standings, differences, folder)
 
 
 def _summary(variant: Variant, levels: Sequence[str]) -> VariantSummary:

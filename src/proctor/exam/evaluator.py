@@ -1,12 +1,17 @@
-"""Setting the trained policies and the task's baselines the same unseen problems."""
+"""The one evaluator: it runs trained policies and a task's baselines on the same unseen problems."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from functools import partial
+from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
+from torch import nn
 
 from proctor.core.episode import Episode
 from proctor.core.errors import InputError, did_you_mean
+from proctor.core.nets.device import threads
+from proctor.core.parallel.pool import process_pool
 from proctor.core.rollouts.collect import collect_rollouts
 from proctor.core.rollouts.guard import draw
 from proctor.core.rollouts.scripted import baselines_of
@@ -15,48 +20,35 @@ from proctor.core.splits import ProblemRef, digest, drop_repeats, sample_problem
 from proctor.exam.results import Exam
 from proctor.runs.profile import span
 from proctor.runs.ui.terminal import progress
-from proctor.runtime.task_and_policy import TaskAndPolicy, Weights, set_weights
+from proctor.runtime.task_and_policy import (
+    TaskAndPolicy,
+    Weights,
+    WorkerSpec,
+    restore_arrays,
+    weights_as_arrays,
+)
+from proctor.runtime.task_registry import find_task
 from proctor.runtime.workers import Workers
 
 
 class ExamSettings(Settings):
     episodes: PositiveInt = 500
-    """Unseen problems to draw. Each player gets one episode of each distinct one."""
+    """How many unseen problems to draw. Each policy gets one episode of each distinct one. With `env`, the
+    default is 100."""
     seed: NonNegativeInt = 0
-    """Apart from the run's seed, so that runs of different seeds sit the same exam."""
+    """The seed of the problems. It is apart from the run's, so that runs of different seeds get the same
+    exam."""
     baselines: list[str] | None = None
-    """Those of the task's baselines that sit it; all of them if left out."""
+    """Which of the task's baselines to evaluate. By default all of them are."""
+    max_episode_steps: PositiveInt | None = None
+    """An episode of validation or of the exam is cut off here. With `env` the default is 10,000, and a task
+    has its `max_turns`."""
 
 
-@span("exam")
-def evaluate(
-    workers: Workers, policies: Mapping[str, Weights], levels: Sequence[str], settings: ExamSettings
-) -> Exam:
-    """The exam of the first policy. Policies take their likeliest actions."""
+def exam_problems(workers: Workers, levels: Sequence[str], settings: ExamSettings) -> Sequence[ProblemRef]:
+    """Draw the exam's problems, each once. One that came twice would make the intervals too narrow."""
     task = workers.task_and_policy.task
-    offered = list(baselines_of(task, workers.task_and_policy.actions))
-    baselines = offered if settings.baselines is None else settings.baselines
-    if unknown := [name for name in baselines if name not in offered]:
-        raise InputError(
-            f"exam.baselines: the task has no '{unknown[0]}'; {did_you_mean(unknown[0], offered)}"
-        )
-    if clash := policies.keys() & baselines:
-        raise InputError(f"a baseline cannot be called '{clash.pop()}', which names a trained policy")
-    problems = _distinct(
-        workers, drop_repeats(task, sample_problems("exam", levels, settings.episodes, settings.seed))
-    )
-    sheets = []
-    with progress("exam", len(problems)) as advance:
-        for sheet in workers.map(partial(_answer, policies, baselines), problems):
-            sheets.append(sheet)
-            advance(1, "")
-    judged = any(episode.success is not None for sheet in sheets for episode in sheet.values())
-    scores = {player: [sheet[player].scores(judged=judged) for sheet in sheets] for player in sheets[0]}
-    return Exam(workers.task_and_policy.spec.name, scores, [ref.level for ref in problems], task.success_name)
-
-
-def _distinct(workers: Workers, problems: Sequence[ProblemRef]) -> Sequence[ProblemRef]:
-    """A problem that came twice would count as two, and the intervals would be too narrow."""
+    problems = drop_repeats(task, sample_problems("exam", levels, settings.episodes, settings.seed))
     if _identities(workers.task_and_policy, problems[:1]) == [None]:
         return problems
     firsts: dict[object, ProblemRef] = {}
@@ -65,12 +57,58 @@ def _distinct(workers: Workers, problems: Sequence[ProblemRef]) -> Sequence[Prob
     return list(firsts.values())
 
 
+@span("exam")
+def evaluate(
+    workers: Workers,
+    policies: Mapping[str, Weights],
+    problems: Sequence[ProblemRef],
+    baselines: Sequence[str] | None,
+) -> Exam:
+    """Run each policy and each baseline once on each problem. Trained policies take their likeliest
+    actions."""
+    task = workers.task_and_policy.task
+    offered = list(baselines_of(task, workers.task_and_policy.actions))
+    baselines = offered if baselines is None else baselines
+    if unknown := [name for name in baselines if name not in offered]:
+        raise InputError(
+            f"exam.baselines: the task has no '{unknown[0]}'; {did_you_mean(unknown[0], offered)}"
+        )
+    if clash := policies.keys() & baselines:
+        raise InputError(f"a baseline cannot be called '{clash.pop()}', which names a trained policy")
+    results = []
+    with progress("exam", len(problems)) as advance:
+        for episodes in workers.map(partial(_run_all, policies, baselines), problems):
+            results.append(episodes)
+            advance(1, "")
+    judged = any(episode.success is not None for episodes in results for episode in episodes.values())
+    scores = {name: [episodes[name].scores(judged=judged) for episodes in results] for name in results[0]}
+    return Exam(workers.task_and_policy.spec.name, scores, [ref.level for ref in problems], task.success_name)
+
+
+def evaluate_task(
+    task: Mapping[str, Any],
+    policies: Mapping[str, nn.Module],
+    problems: Sequence[ProblemRef],
+    *,
+    baselines: Sequence[str] | None = None,
+    workers: int = 1,
+    batch: int = 16,
+) -> Exam:
+    """Evaluate policies outside a run, as an application's benchmark does. `task` is as in a recipe."""
+    arguments = {key: value for key, value in task.items() if key != "name"}
+    task_and_policy = TaskAndPolicy(WorkerSpec(find_task(task["name"], arguments, None, "the task"), seed=0))
+    weights = {name: weights_as_arrays(policy) for name, policy in policies.items()}
+    with threads(1), closing(Workers(task_and_policy, process_pool(workers), batch, threads=1)) as pool:
+        return evaluate(pool, weights, problems, baselines)
+
+
 def _identities(task_and_policy: TaskAndPolicy, batch: Sequence[ProblemRef]) -> list[int | None]:
-    identities = (task_and_policy.task.identity(draw(task_and_policy.task, ref)) for ref in batch)
+    task = task_and_policy.task
+    identities = (task.identity(draw(task, ref)) for ref in batch)
     return [None if identity is None else digest(identity) for identity in identities]
 
 
-def _answer(
+def _run_all(
     policies: Mapping[str, Weights],
     baselines: Sequence[str],
     task_and_policy: TaskAndPolicy,
@@ -80,11 +118,12 @@ def _answer(
     problems = [draw(task, ref) for ref in batch]
     groups = {}
     for name, weights in policies.items():
-        set_weights(task_and_policy.policy, weights)
+        restore_arrays(task_and_policy.policy, weights)
         groups[name] = collect_rollouts(task, task_and_policy.policy, batch, problems)
-    rules = baselines_of(task, task_and_policy.actions)
-    groups |= {name: collect_rollouts(task, rules[name], batch, problems) for name in baselines}
+    scripted = baselines_of(task, task_and_policy.actions)
+    for name in baselines:
+        groups[name] = collect_rollouts(task, scripted[name], batch, problems)
     return [
-        {name: played[index].episodes[0].without_turns() for name, played in groups.items()}
+        {name: own[index].episodes[0].without_turns() for name, own in groups.items()}
         for index in range(len(batch))
     ]

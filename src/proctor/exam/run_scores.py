@@ -14,8 +14,8 @@ from proctor.core.errors import InputError, did_you_mean
 from proctor.exam.bootstrap import Scores
 from proctor.exam.results import FORMAT, Exam
 from proctor.runs.folder import RunFolder
+from proctor.runs.formats import check_format
 from proctor.runs.recipes import differences
-from proctor.runs.serialization import check_format
 
 _SET_THE_PROBLEMS = ("task", "env", "levels", "exam.seed", "exam.max_episode_steps")
 _LEAVE_THE_POLICY = ("seed", "imports", "exam")

@@ -14,8 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from proctor.core.errors import InputError, did_you_mean
-from proctor.graphs import effects
-from proctor.graphs import journal as journals
+from proctor.graphs import effects, journal as journals
 from proctor.graphs.bindings import RESULTS, Binding, bindings_of
 from proctor.graphs.checking import Flaw, flaws_of, refuse_any
 from proctor.graphs.effects import REPEATABLE, Effect

@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 
 from proctor.core.errors import InputError, did_you_mean
+from proctor.core.secrets import database_address
 from proctor.core.splits import digest
 from proctor.live.log.joining import reports_only_successes
-from proctor.live.log.store import Store, is_address
+from proctor.live.log.store import Store
 from proctor.live.state import read_state
 from proctor.live.values.features import logged
 from proctor.live.values.records import LoggedReward
@@ -38,7 +39,13 @@ _MARKED_FIELDS = 13
 
 
 def is_table(log: str | Path) -> bool:
-    return not is_address(log) and Path(log).suffix.lower() in (".csv", ".tsv", ".txt", ".gz", *WORKBOOKS)
+    return not database_address(log) and Path(log).suffix.lower() in (
+        ".csv",
+        ".tsv",
+        ".txt",
+        ".gz",
+        *WORKBOOKS,
+    )
 
 
 def read_log(

@@ -14,10 +14,10 @@ from proctor.core.errors import InputError
 from proctor.core.parallel.distributed import WORLD, process_group
 from proctor.core.parallel.pool import Pool
 from proctor.exam.comparison import Comparison, compare_variants
+from proctor.exam.report.comparison_files import write_comparison
 from proctor.exam.run_scores import read_runs
 from proctor.ops.objective import Objective
-from proctor.pipeline import api
-from proctor.pipeline import recipe as tasks
+from proctor.pipeline import api, recipe as tasks
 from proctor.runs.atomic import drafting, write_atomically
 from proctor.runs.folder import RunFolder, default_folder
 from proctor.runs.recipes import differences
@@ -105,7 +105,9 @@ def ablate(
                 ray=ray,
             )
     variants = {name: read_runs(paths) for name, paths in runs.items()}
-    return compare_variants(variants, folder, measure, ladder=True)
+    comparison = compare_variants(variants, folder, measure, ladder=True)
+    write_comparison(comparison)
+    return comparison
 
 
 def _side_by_side(pool: Pool, jobs: Sequence[tuple[RunFolder, dict[str, Any]]], device: str) -> None:

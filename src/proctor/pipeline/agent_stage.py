@@ -14,7 +14,6 @@ from proctor.agents.evaluation import (
     best_actions,
     play,
     random_actions,
-    seeds_for,
     validation_return,
 )
 from proctor.agents.recipe import AgentRecipe, ResolvedAgentRecipe, Trial, resolve
@@ -28,6 +27,7 @@ from proctor.agents.saving import (
 )
 from proctor.core.errors import InputError
 from proctor.core.nets.device import threads
+from proctor.core.splits import seeds_for
 from proctor.exam.report.html import RunResult, write_report
 from proctor.exam.results import Exam
 from proctor.runs.folder import RunFolder

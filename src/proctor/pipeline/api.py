@@ -15,8 +15,7 @@ from proctor.core.parallel.pool import Pool, process_pool
 from proctor.core.policy import Policy
 from proctor.core.text import LanguageModel
 from proctor.exam.report.html import RunResult
-from proctor.pipeline import agent_stage as agents
-from proctor.pipeline import stages as tasks
+from proctor.pipeline import agent_stage as agents, stages as tasks
 from proctor.pipeline.recipe import resolve
 from proctor.runs.atomic import unused_path
 from proctor.runs.folder import RunFolder, default_folder

@@ -141,7 +141,7 @@ class ResolvedRecipe:
         recipe = self.recipe
         speaking = partial(lm_factory, recipe.model) if lm_factory and recipe.model else None
         task_and_policy = TaskAndPolicy(
-            WorkerSpec(self.task, recipe.seed, recipe.rewards, speaking, recipe.step_timeout)
+            WorkerSpec(self.task, recipe.seed, recipe.rewards, recipe.step_timeout, speaking)
         )
         taught = [level for phase in recipe.curriculum or () for level in phase.levels]
         taught += [goal.level for phase in recipe.curriculum or () for goal in phase.goals]

@@ -14,16 +14,16 @@ from proctor.core.parallel import distributed
 from proctor.core.parallel.pool import Pool
 from proctor.core.policy import Policy
 from proctor.core.text import LanguageModel
-from proctor.exam.evaluator import ExamSettings, evaluate
+from proctor.exam.evaluator import ExamSettings, evaluate, exam_problems
 from proctor.exam.report.html import RunResult, write_report
 from proctor.pipeline.recipe import STAGES, LMPolicyFactory, ResolvedRecipe, resolve
-from proctor.runs.checkpoints import load_weights
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import MetricLog
 from proctor.runs.profile import span
 from proctor.runs.recipes import validate
-from proctor.runtime.task_and_policy import TaskAndPolicy, weights_of
+from proctor.runs.weights import load_weights
+from proctor.runtime.task_and_policy import TaskAndPolicy, weights_as_arrays
 from proctor.runtime.workers import Workers
 from proctor.training.context import RunContext
 from proctor.training.control.probe import probe
@@ -164,11 +164,13 @@ def _examine(
     policies = {}
     for stage in plan.recipe.policy_stages:
         load_weights(run.best(stage), task_and_policy.policy)
-        policies[stage] = weights_of(task_and_policy.policy)
+        policies[stage] = weights_as_arrays(task_and_policy.policy)
     if plan.recipe.model or not plan.recipe.cloning:
         # Random weights can be lucky and a pretrained model able, so the starting policy sits the exam too.
-        policies["untrained"] = weights_of(plan.task_and_policy(means.lm_factory).policy)
-    exam = evaluate(workers, policies, _levels(plan, workers), settings)
+        policies["untrained"] = weights_as_arrays(plan.task_and_policy(means.lm_factory).policy)
+    exam = evaluate(
+        workers, policies, exam_problems(workers, _levels(plan, workers), settings), settings.baselines
+    )
     return RunResult(run.path, exam, write_report(run, exam, suffix), Journal.read(run.path).alerts)
 
 

@@ -13,6 +13,7 @@ from proctor.core.errors import InputError
 from proctor.core.parallel import distributed
 from proctor.core.parallel.sharding import gather_full, shard_like
 from proctor.runs.serialization import load_data, save_data
+from proctor.runs.weights import load_weights
 
 _store = distributed.on_rank_zero(save_data)
 
@@ -107,11 +108,6 @@ class Checkpoints:
             own |= {name: shard_like(value, parameters[at]) for name, value in own.items()}
         self.optimiser.load_state_dict(state["optimiser"])
         return state
-
-
-def load_weights(path: Path, network: nn.Module) -> None:
-    """Set the network's weights from a checkpoint."""
-    restore_weights(path, load_data(path), network)
 
 
 def restore_weights(path: Path, content: Any, network: nn.Module) -> None:

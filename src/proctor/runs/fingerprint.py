@@ -5,6 +5,8 @@ layout and the rest of a script, such as its call of `train`, do not count.
 """
 
 import ast
+import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -12,9 +14,11 @@ from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from proctor.core.splits import digest
 
+_LARGEST_DATA = 10**9
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -37,7 +41,9 @@ def fingerprint(code: Iterable[Any]) -> dict[str, int]:
         statements = [each for each in trees[file] if name in _defined(each)]
         if statements:
             label = file.parent.name if file.stem == "__init__" else file.name
-            hashes[f"{label}:{name}"] = digest(*map(_without_docstrings, statements))
+            hashes[f"{label}:{name}"] = digest(
+                *map(_without_docstrings, statements), *_data_read(statements, file)
+            )
         elif name in imports:
             waiting.append(imports[name])
         for statement in statements:
@@ -106,6 +112,21 @@ def _references(
         if name in imports:
             submodule = ".".join(filter(None, imports[name]))
             yield from ((submodule, attribute) for attribute in attributes)
+
+
+def _data_read(statements: list[ast.stmt], file: Path) -> Iterator[int]:
+    """Yield a checksum of each file that these statements read when their module is imported."""
+    for statement in statements:
+        if not isinstance(statement, _Definition) and re.search(
+            r"\b(load|read)\w*\(", ast.unparse(statement)
+        ):
+            names = [node.value for node in ast.walk(statement) if isinstance(node, ast.Constant)]
+            for path in (
+                folder / name for name in names if isinstance(name, str) for folder in (file.parent, Path())
+            ):
+                if os.path.isfile(path) and path.stat().st_size < _LARGEST_DATA:  # noqa: PTH113 - never raises
+                    yield crc32(path.read_bytes())
+                    break
 
 
 def _without_docstrings(statement: ast.stmt) -> str:

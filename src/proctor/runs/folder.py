@@ -16,9 +16,9 @@ from proctor.core.parallel import distributed
 from proctor.core.secrets import hide_secrets
 from proctor.runs.atomic import PARTIAL, discard, unused_path, write_atomically
 from proctor.runs.fingerprint import fingerprint
+from proctor.runs.formats import check_format
 from proctor.runs.io.yaml_json import to_yaml
 from proctor.runs.recipes import differences, read_recipe
-from proctor.runs.serialization import check_format
 from proctor.runs.ui.terminal import note
 
 FORMAT = 1
@@ -53,7 +53,10 @@ class RunFolder:
 
     def best_policy(self) -> Path:
         """The best checkpoint of the last stage that has trained the policy."""
-        return self.best("grpo" if self.checkpoints("grpo").exists() else "cloning")
+        trained = (
+            stage for stage in ("agent", "grpo", "cloning", "start") if self.checkpoints(stage).exists()
+        )
+        return self.best(next(trained, "grpo"))
 
     @distributed.on_rank_zero
     def finish(self, stage: str) -> None:

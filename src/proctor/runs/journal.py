@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from proctor.core.errors import InputError
 from proctor.core.parallel import distributed
 from proctor.runs.atomic import write_atomically
-from proctor.runs.serialization import check_format
+from proctor.runs.formats import check_format
 
 FORMAT = 1
 Response = Literal["ignore", "warn", "advance", "reweight", "rollback", "stop"]

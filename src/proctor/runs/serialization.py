@@ -17,6 +17,7 @@ from safetensors.torch import save
 
 from proctor.core.errors import InputError
 from proctor.runs.atomic import write_atomically
+from proctor.runs.formats import check_format
 
 FORMAT = 2
 """Format 1 is the same without a checksum."""
@@ -73,11 +74,6 @@ def _checksum(packed: Any, tensors: Mapping[str, torch.Tensor]) -> int:
         if tensor.numel():
             checksum = crc32(tensor.reshape(-1).view(torch.uint8).numpy().data, checksum)
     return checksum
-
-
-def check_format(path: Path, found: object, known: int) -> None:
-    if not isinstance(found, int) or found > known:
-        raise InputError(f"{path}: has format {found}, and this Proctor reads up to {known}; upgrade it")
 
 
 def _pack(value: Any, tensors: dict[str, torch.Tensor], name: str) -> Any:

@@ -13,7 +13,9 @@ from proctor.core.errors import InputError
 from proctor.core.nets.device import seeded
 from proctor.core.policy import NetworkPolicy, Policy
 from proctor.core.rollouts.guard import draw, fresh_copy
+from proctor.core.secrets import redact_in_errors
 from proctor.core.splits import sample_problems
+from proctor.core.task import Task
 from proctor.core.text import Replies
 from proctor.runtime.task_registry import TaskSpec
 from proctor.runtime.text_task import TextTask
@@ -24,17 +26,21 @@ _RESERVED = ("demonstrations", "cloning", "grpo", "exam")
 
 @dataclass(frozen=True)
 class WorkerSpec:
-    """Enough to build the same trainee in another process. `lm_factory` makes its language model, if any."""
+    """What a worker process needs to build the same task and policy."""
 
     spec: TaskSpec
     seed: int
     rewards: Mapping[str, float] = field(default_factory=dict)
-    lm_factory: Callable[[], Policy] | None = None
     step_timeout: float | None = None
+    lm_factory: Callable[[], Policy] | None = None
+    """Makes a language model, which then plays the task in words."""
+    agent_factory: Callable[[Task[Any]], Policy] | None = None
+    """Makes an agent for the task. With neither factory, the policy is the task's own network."""
 
 
 class TaskAndPolicy:
-    """Each process has one. Built from the same blueprint, they start with the same weights."""
+    """A task with the networks that are trained on it. Each process builds one, with the same first
+    weights."""
 
     policy: Policy
 
@@ -42,6 +48,7 @@ class TaskAndPolicy:
         self.worker_spec = worker_spec
         self.spec = worker_spec.spec
         self.seed = worker_spec.seed
+        redact_in_errors(self.spec.secrets)
         with seeded(self.seed, "weights"):
             self.task = task = self.spec.kind(**self.spec.settings)
             self.stages = {stage.name: stage for stage in task.stages()}
@@ -50,15 +57,16 @@ class TaskAndPolicy:
             (first,) = sample_problems("train", task.levels, 1, "spaces")
             with closing(task.env(fresh_copy(task, first, draw(task, first)))) as env:
                 self.actions = env.action_space
-            if worker_spec.lm_factory is None:
-                if isinstance(self.actions, Replies):
-                    raise InputError(
-                        f"{self.spec.name} is played in words; name a language model under 'model'"
-                    )
-                self.policy = NetworkPolicy(env.observation_space, self.actions, task.network())
-            else:
+            if worker_spec.lm_factory:
                 self._put_into_words()
                 self.policy = worker_spec.lm_factory()
+            elif isinstance(self.actions, Replies):
+                raise InputError(f"{self.spec.name} is played in words; name a language model under 'model'")
+            elif worker_spec.agent_factory:
+                self.policy = worker_spec.agent_factory(task)
+            else:
+                self.policy = NetworkPolicy(env.observation_space, self.actions, task.network())
+        self.observations = env.observation_space
         self.unknown_rewards = worker_spec.rewards.keys() - self.task.weights.keys()
         """The recipe's weights for components that the task does not declare."""
         self.task.weights = {**self.task.weights, **worker_spec.rewards}
@@ -78,10 +86,10 @@ class TaskAndPolicy:
         self.actions = Replies()
 
 
-def weights_of(network: nn.Module) -> Weights:
+def weights_as_arrays(network: nn.Module) -> Weights:
     """A copy as arrays, which cross to another process without torch's shared memory."""
     return {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
 
 
-def set_weights(network: nn.Module, weights: Weights) -> None:
+def restore_arrays(network: nn.Module, weights: Weights) -> None:
     network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})

@@ -1,7 +1,7 @@
 """Finding a task by name, and checking the settings that a recipe gives it."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, SecretStr, create_model
 
 from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import code_in, import_named, name_of
-from proctor.core.secrets import expand_arguments, has_variables, is_secret
+from proctor.core.secrets import expand_arguments, has_variables, is_secret, secrets_in
 from proctor.core.task import Task
 from proctor.runs.recipes import validate
 
@@ -25,6 +25,7 @@ class TaskSpec:
     settings: Mapping[str, Any]
     recorded: Mapping[str, Any]
     """The settings, defaults included, as a recipe writes them."""
+    secrets: Sequence[str] = ()
 
     @property
     def code(self) -> list[Any]:
@@ -61,7 +62,7 @@ def find_task(
         if isinstance(value, SecretStr) and is_secret(key, "*" * 9)
     }
     recorded |= {key: value for key, value in settings.items() if has_variables(value)}
-    return TaskSpec(label, kind, dict(checked), recorded)
+    return TaskSpec(label, kind, dict(checked), recorded, secrets_in(recorded) + secrets_in(dict(checked)))
 
 
 def _imported(name: str, source: str) -> object:

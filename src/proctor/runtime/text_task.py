@@ -8,7 +8,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from proctor.core.rollouts.scripted import baselines_of, tricks_of
+from proctor.core.episode import EpisodeState
+from proctor.core.rollouts.scripted import baselines_of, scripted_caller, tricks_of
 from proctor.core.rollouts.step_info import BadStep
 from proctor.core.task import Env, ScriptedPolicy, Split, Task
 from proctor.core.text import WELL_FORMED, Messages, Replies, TextView
@@ -95,7 +96,7 @@ class TextTask(Task[Any]):
 
 
 def _in_words(rule: ScriptedPolicy, env: TextEnv, chat: Messages, rng: np.random.Generator) -> str:
-    return env.view.spell(env.inner, rule(env.inner, env.seen, rng))
+    return env.view.spell(env.inner, scripted_caller(rule)(env.inner, EpisodeState(env.seen), rng))
 
 
 def _in_parsable_words(

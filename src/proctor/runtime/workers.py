@@ -12,7 +12,13 @@ from proctor.core.nets.device import one_blas_thread, seeded
 from proctor.core.parallel import distributed
 from proctor.core.parallel.pool import PREFETCH, Pool, WorkerDied
 from proctor.core.splits import ProblemRef
-from proctor.runtime.task_and_policy import TaskAndPolicy, Weights, WorkerSpec, set_weights, weights_of
+from proctor.runtime.task_and_policy import (
+    TaskAndPolicy,
+    Weights,
+    WorkerSpec,
+    restore_arrays,
+    weights_as_arrays,
+)
 
 Result = TypeVar("Result")
 Job = Callable[[TaskAndPolicy, Sequence[ProblemRef]], Result]
@@ -58,7 +64,7 @@ class Workers:
             self.task_and_policy.worker_spec,
             self.threads,
             job,
-            weights_of(self.task_and_policy.networks),
+            weights_as_arrays(self.task_and_policy.networks),
         )
         return _naming_the_fatal(partial(self.pool.map, _run_remotely, shared), batches)
 
@@ -95,5 +101,5 @@ def _run_remotely(
         _built.clear()
         torch.set_num_threads(threads)
         _built[name] = TaskAndPolicy(worker_spec)
-    set_weights(_built[name].networks, weights)
+    restore_arrays(_built[name].networks, weights)
     return _run(job, _built[name], batch)

@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from proctor.core.lazy import exports
+from proctor.extend import lazy_exports
 
 if TYPE_CHECKING:
-    from proctor.apps.causal.api.suggest import suggest
+    from proctor.apps.causal.api.suggest import suggest as suggest
 
-__all__ = ["suggest"]
-__getattr__ = exports(__name__, {"suggest": "apps.causal.api.suggest"})
+__getattr__, __all__ = lazy_exports(__name__)

@@ -5,10 +5,18 @@ from typing import Annotated
 
 import typer
 
-from proctor.core.errors import InputError
-from proctor.runs.atomic import check_new, unused_path, write_atomically
-from proctor.runs.ui.cli_options import AsJson, Decimal, cores
-from proctor.runs.ui.terminal import note, say, say_json
+from proctor import InputError
+from proctor.extend import (
+    AsJson,
+    Decimal,
+    check_new,
+    cores,
+    note,
+    say,
+    say_json,
+    unused_path,
+    write_atomically,
+)
 
 app = typer.Typer(
     help="Find what causes an outcome, and choose the next experiment.",
@@ -53,8 +61,7 @@ def suggest(
     if minimize == maximize:
         raise InputError("give one of --minimize and --maximize")
     limits = dict(map(_bounds, bounds or ()))
-    from proctor.apps.causal.api import plot as plots
-    from proctor.apps.causal.api import suggest as suggesting
+    from proctor.apps.causal.api import plot as plots, suggest as suggesting
     from proctor.runs.io import table_writer
 
     for path, kinds in ((out, table_writer.KINDS), (plot, plots.KINDS)):

@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from proctor.core.lazy import exports
+from proctor.extend import lazy_exports
 
 if TYPE_CHECKING:
-    from proctor.apps.database.optimizer import ArangoDBOptimizer, PostgreSQLOptimizer
+    from proctor.apps.database.optimizer import (
+        ArangoDBOptimizer as ArangoDBOptimizer,
+        PostgreSQLOptimizer as PostgreSQLOptimizer,
+    )
 
-__all__ = ["ArangoDBOptimizer", "PostgreSQLOptimizer"]
-__getattr__ = exports(__name__, dict.fromkeys(__all__, "apps.database.optimizer"))
+__getattr__, __all__ = lazy_exports(__name__)

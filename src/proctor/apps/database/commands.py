@@ -7,11 +7,9 @@ from typing import Annotated
 
 import typer
 
-from proctor.core.errors import InputError
+from proctor import InputError
 from proctor.core.secrets import is_key_value_address
-from proctor.runs.atomic import check_new, write_atomically
-from proctor.runs.ui.cli_options import AsJson, pairs
-from proctor.runs.ui.terminal import say, say_json
+from proctor.extend import AsJson, check_new, pairs, say, say_json, write_atomically
 
 app = typer.Typer(help="Tune a database for a workload.", no_args_is_help=True, rich_markup_mode=None)
 

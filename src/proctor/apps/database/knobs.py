@@ -9,7 +9,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.core.errors import InputError, did_you_mean
+from proctor import InputError
+from proctor.extend import did_you_mean
 
 Setting: TypeAlias = Mapping[str, float]
 """Each knob's value, in its own unit."""

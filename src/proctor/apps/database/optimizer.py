@@ -6,15 +6,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import ClassVar
 
+from proctor import InputError
 from proctor.apps.database.ablation import FEWEST_ROUNDS, needed
 from proctor.apps.database.backends.interface import Server
 from proctor.apps.database.knobs import Knob, named, narrowed
 from proctor.apps.database.report import Tuning, is_gain
 from proctor.apps.database.trials import Bench
 from proctor.apps.database.workload import AQL, SQL, Dialect, read_workload
-from proctor.core.errors import InputError
-from proctor.core.lazy import require
-from proctor.runs.ui.terminal import progress
+from proctor.extend import progress, require
 
 MAX_CLIENTS = 1000
 MIN_TRIALS = 20

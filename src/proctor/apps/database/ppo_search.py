@@ -12,8 +12,7 @@ import proctor
 from proctor.apps.database.gp_model import Array, Response
 from proctor.apps.database.knobs import Point, Setting, point_of, setting_at
 from proctor.apps.database.trials import Bench, Trial
-from proctor.core.nets.device import one_blas_thread
-from proctor.core.splits import generator
+from proctor.extend import generator, one_blas_thread
 
 _TURNS = 4
 _REACH = 0.6

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 import proctor
+from proctor import InputError
 from proctor.apps.database.knobs import Knob, Setting
 from proctor.apps.database.trials import Trial
-from proctor.core.errors import InputError
-from proctor.exam.statistics import Estimate, estimate
+from proctor.extend import Estimate, estimate
 
 FORMAT = 1
 LEAST_GAIN = 1.05

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from proctor.core.errors import InputError
+from proctor import InputError
 
 
 class Token(NamedTuple):
@@ -34,7 +34,7 @@ def unclosed(text: str, place: int) -> InputError:
 
 
 def _split_sql(text: str) -> Iterator[Sequence[Token]]:
-    from proctor.core.lazy import require
+    from proctor.extend import require
 
     require("postgres", "reading SQL", "sqlglot")
     from proctor.apps.database.sql import split

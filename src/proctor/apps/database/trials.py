@@ -9,11 +9,11 @@ from itertools import islice
 
 import numpy as np
 
+from proctor import InputError
 from proctor.apps.database.backends.interface import QueryFailed, Server
 from proctor.apps.database.knobs import Setting, point_of
 from proctor.apps.database.workload import Query, dealt
-from proctor.core.errors import InputError
-from proctor.core.splits import generator
+from proctor.extend import generator
 
 FAILED_SECONDS = 30.0
 """The least latency that a failed query counts as: the longest timeout."""

@@ -7,11 +7,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from proctor.core.errors import InputError
-from proctor.core.splits import digest
-from proctor.runs.atomic import write_atomically
-from proctor.runs.io.yaml_json import read_document
-from proctor.runs.serialization import check_format
+from proctor import InputError
+from proctor.extend import check_format, digest, read_document, write_atomically
 
 FORMAT = 1
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from proctor import InputError
 from proctor.apps.database.statements import AQL, SQL, Dialect, Token, opening
-from proctor.core.errors import InputError
-from proctor.runs.io.text import read_text
+from proctor.extend import read_text
 
 __all__ = ["AQL", "SQL", "Dialect", "Query", "dealt", "read_workload"]
 MAX_BYTES = 50 * 10**6

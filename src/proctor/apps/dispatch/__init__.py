@@ -2,13 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from proctor.core.lazy import exports
+from proctor.extend import lazy_exports
 
 if TYPE_CHECKING:
-    from proctor.apps.dispatch.dispatcher import Dispatcher
-    from proctor.apps.dispatch.trace_replay import replay
+    from proctor.apps.dispatch.dispatcher import Dispatcher as Dispatcher
+    from proctor.apps.dispatch.trace_replay import replay as replay
 
-__all__ = ["Dispatcher", "replay"]
-__getattr__ = exports(
-    __name__, {"Dispatcher": "apps.dispatch.dispatcher", "replay": "apps.dispatch.trace_replay"}
-)
+__getattr__, __all__ = lazy_exports(__name__)

@@ -10,11 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from proctor import InputError
 from proctor.apps.dispatch.event_loop import Floor, Job, Node, Terms
 from proctor.apps.dispatch.heuristics import Rule
 from proctor.apps.dispatch.node_stats import Work
 from proctor.apps.dispatch.placement import LEARNED, Placement
-from proctor.core.errors import InputError, did_you_mean
+from proctor.extend import did_you_mean
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -11,16 +11,13 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
-from proctor.agents.evaluation import split_of_seed
+from proctor import InputError
 from proctor.apps.dispatch.heuristics import RULES, Rule, shortest_expected_delay
 from proctor.apps.dispatch.node_stats import FEATURES, Features
 from proctor.apps.dispatch.scenarios import Arrival, World, draw_trace, draw_world
 from proctor.apps.dispatch.simulator import Simulation, completion_times
 from proctor.apps.dispatch.traces import read_trace
-from proctor.core.errors import InputError
-from proctor.core.settings import Settings
-from proctor.core.task import Split
-from proctor.runs.recipes import validate
+from proctor.extend import Settings, Split, split_of_seed, validate
 
 _SHARES = {"train": (0.0, 0.6), "validation": (0.6, 0.75), "exam": (0.75, 1.0)}
 _SHORTEST_TRACE = 100

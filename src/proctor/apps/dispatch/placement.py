@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 import proctor
+from proctor import InputError
 from proctor.apps.dispatch.heuristics import RULES, Rule, shortest_expected_delay
 from proctor.apps.dispatch.node_stats import Features
-from proctor.core.errors import InputError, did_you_mean
+from proctor.extend import did_you_mean
 
 LEARNED = "learned"
 _FADING = 0.99

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
 
+from proctor import InputError
 from proctor.apps.dispatch.heuristics import RULES
 from proctor.apps.dispatch.placement import LEARNED, rule_for
 from proctor.apps.dispatch.scenarios import Machine, World
 from proctor.apps.dispatch.simulator import completion_times
 from proctor.apps.dispatch.traces import read_trace
-from proctor.core.errors import InputError
 
 
 def replay(

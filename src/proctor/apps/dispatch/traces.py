@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from proctor import InputError
 from proctor.apps.dispatch.scenarios import Arrival
-from proctor.core.errors import InputError, did_you_mean
-from proctor.runs.io.table_cells import find_name, numbers
-from proctor.runs.io.table_reader import Table, read_table
-from proctor.runs.ui.terminal import note
+from proctor.extend import Table, did_you_mean, find_name, note, numbers, read_table
 
 MAX_JOBS = 2_000_000
 _SPELLINGS = {

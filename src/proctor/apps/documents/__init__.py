@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from proctor.core.lazy import exports
+from proctor.extend import lazy_exports
 
 if TYPE_CHECKING:
-    from proctor.apps.documents.converter import Converter
-    from proctor.apps.documents.readers.strategies import Page, Reading, Strategy
+    from proctor.apps.documents.converter import Converter as Converter
+    from proctor.apps.documents.readers.strategies import (
+        Page as Page,
+        Reading as Reading,
+        Strategy as Strategy,
+    )
 
-__all__ = ["Converter", "Page", "Reading", "Strategy"]
-__getattr__ = exports(
-    __name__,
-    dict.fromkeys(__all__, "apps.documents.readers.strategies") | {"Converter": "apps.documents.converter"},
-)
+__getattr__, __all__ = lazy_exports(__name__)

@@ -8,10 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from proctor.core.errors import InputError
-from proctor.runs.atomic import check_new, unused_path, write_atomically
-from proctor.runs.ui.cli_options import AsJson, pairs
-from proctor.runs.ui.terminal import each_input, note, progress, say, say_json
+from proctor import InputError
+from proctor.extend import (
+    AsJson,
+    check_new,
+    each_input,
+    note,
+    pairs,
+    progress,
+    say,
+    say_json,
+    unused_path,
+    write_atomically,
+)
 
 if TYPE_CHECKING:
     from proctor.apps.documents.results import Conversion

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
+from proctor import InputError
 from proctor.apps.documents.page_ranges import pages_in, parse_spans
 from proctor.apps.documents.policy.loading import find_policy
 from proctor.apps.documents.policy.page_episode import QUALITY, Attempt, Constraint, Progress
 from proctor.apps.documents.readers.strategies import Page, Strategy, require_extra, tesseract_language
 from proctor.apps.documents.results import Conversion, ConvertedPage, Step
-from proctor.core.errors import InputError
 
 MAX_PAGES = 100_000
 _UNSURE = 0.7

@@ -10,7 +10,6 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.agents.evaluation import split_of_seed
 from proctor.apps.documents.data.recorded_results import SHIPPED, Surveyed, read_survey
 from proctor.apps.documents.policy.page_episode import (
     ACTIONS,
@@ -22,7 +21,7 @@ from proctor.apps.documents.policy.page_episode import (
     worth,
 )
 from proctor.apps.documents.readers.page_features import Look
-from proctor.core.task import Split
+from proctor.extend import Split, split_of_seed
 
 Observation = NDArray[np.float32]
 _QUALITIES = (0.8, 0.9, 0.95, 0.95, 0.98, 0.99)

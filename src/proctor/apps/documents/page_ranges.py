@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from proctor.core.errors import InputError
+from proctor import InputError
 
 Span = tuple[int, float]
 _SPAN = re.compile(r"(\d{1,9})?(-)?(\d{1,9}|end|last)?")

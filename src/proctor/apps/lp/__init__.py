@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from proctor.core.lazy import exports
+from proctor.extend import lazy_exports
 
 if TYPE_CHECKING:
-    from proctor.apps.lp.api.explain import explain
-    from proctor.apps.lp.api.repair import repair
+    from proctor.apps.lp.api.explain import explain as explain
+    from proctor.apps.lp.api.repair import repair as repair
 
-__all__ = ["explain", "repair"]
-__getattr__ = exports(__name__, {"explain": "apps.lp.api.explain", "repair": "apps.lp.api.repair"})
+__getattr__, __all__ = lazy_exports(__name__)

@@ -8,9 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from proctor.runs.atomic import unused_path, write_atomically
-from proctor.runs.ui.cli_options import AsJson, cores
-from proctor.runs.ui.terminal import each_input, note, say, say_json
+from proctor.extend import AsJson, cores, each_input, note, say, say_json, unused_path, write_atomically
 
 app = typer.Typer(
     help="Explain and repair infeasible LP and MPS models.", no_args_is_help=True, rich_markup_mode=None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from proctor import Stage, Task, TextView
 from proctor.apps.lp.env.env import RepairEnv
 from proctor.apps.lp.env.verifier import WEIGHTS, Preset, Problem
 from proctor.apps.lp.policies import baselines, labels
@@ -17,8 +18,7 @@ from proctor.apps.lp.policies.suspect_ranker import SuspectHead
 from proctor.apps.lp.problems.levels import GRADES, LEVELS, draw_problem
 from proctor.apps.lp.problems.user_models import ModelLibrary
 from proctor.apps.lp.text_view import VIEW
-from proctor.core.task import ScriptedPolicy, Split, Stage, Task
-from proctor.core.text import TextView
+from proctor.extend import ScriptedPolicy, Split
 
 
 class RepairTask(Task[Problem]):

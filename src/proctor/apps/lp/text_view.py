@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
+from proctor import TextView
 from proctor.apps.lp.env.env import RepairEnv, spell_move
 from proctor.apps.lp.policies.baselines import promises
 from proctor.apps.lp.reports.text_json import algebra
-from proctor.core.text import TextView
 
 _INSTRUCTIONS = """\
 A linear model is infeasible because some rows or bounds are wrong. Correct them. Reply with one move:

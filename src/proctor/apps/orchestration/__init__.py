@@ -2,13 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from proctor.core.lazy import exports
+from proctor.extend import lazy_exports
 
 if TYPE_CHECKING:
-    from proctor.apps.orchestration.modules import Request
-    from proctor.apps.orchestration.orchestrator import Orchestrator
+    from proctor.apps.orchestration.modules import Request as Request
+    from proctor.apps.orchestration.orchestrator import Orchestrator as Orchestrator
 
-__all__ = ["Orchestrator", "Request"]
-__getattr__ = exports(
-    __name__, {"Orchestrator": "apps.orchestration.orchestrator", "Request": "apps.orchestration.modules"}
-)
+__getattr__, __all__ = lazy_exports(__name__)

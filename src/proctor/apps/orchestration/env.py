@@ -8,15 +8,12 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.agents.evaluation import split_of_seed
+from proctor import InputError
 from proctor.apps.orchestration.call_cache import Tape, to_completion
 from proctor.apps.orchestration.execution import run_route
 from proctor.apps.orchestration.modules import Request, identity_of
 from proctor.apps.orchestration.routes import LOUDEST, PATTERNS, Action, Draft, action_space
-from proctor.core.errors import InputError, did_you_mean
-from proctor.core.imports import import_named
-from proctor.core.splits import split_of
-from proctor.core.task import Split
+from proctor.extend import Split, did_you_mean, import_named, split_of, split_of_seed
 
 Observation = NDArray[np.float32]
 _OUTAGES = 0.1

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from proctor.core.errors import InputError, did_you_mean
+from proctor import InputError
+from proctor.extend import did_you_mean
 
 MAX_MODULES = 256
 MAX_NEEDS = 16

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import proctor
+from proctor import InputError
 from proctor.apps.orchestration.call_cache import Tape, to_completion
 from proctor.apps.orchestration.execution import Outcome, run_route
 from proctor.apps.orchestration.modules import MAX_MODULES, Alarms, Module, Registry, Request, names, size_of
 from proctor.apps.orchestration.routes import ADAPTIVE, LOUDEST, Draft, Route, action_space
-from proctor.core.errors import InputError
 from proctor.graphs.effects import mark_of
 from proctor.runs.recipes import read_recipe
 
 if TYPE_CHECKING:
-    from proctor.agents.agent import Agent
+    from proctor import Agent
 
 Call = TypeVar("Call", bound=Callable[..., Any])
 _RECIPE = Path(__file__).parent / "recipes" / "orchestration.yaml"

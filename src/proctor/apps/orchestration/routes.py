@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from proctor import InputError
 from proctor.apps.orchestration.modules import Alarms, Registry, Request
-from proctor.core.errors import InputError
 
 PATTERNS = DIRECT, SEQUENTIAL, PARALLEL, HIERARCHICAL, ADAPTIVE = (
     "direct",

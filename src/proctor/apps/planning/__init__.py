@@ -2,37 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from proctor.core.lazy import exports
+from proctor.extend import lazy_exports
 
 if TYPE_CHECKING:
-    from proctor.apps.planning.planner import HTDAGPlanner
-    from proctor.graphs.effects import NoEffect, idempotent, read_only, writes
-    from proctor.graphs.execution import run_plan
-    from proctor.graphs.plan import Plan, PlanTask
-    from proctor.graphs.scheduling import schedule
+    from proctor.apps.planning.planner import HTDAGPlanner as HTDAGPlanner
+    from proctor.graphs.effects import (
+        NoEffect as NoEffect,
+        idempotent as idempotent,
+        read_only as read_only,
+        writes as writes,
+    )
+    from proctor.graphs.execution import run_plan as run_plan
+    from proctor.graphs.plan import Plan as Plan, PlanTask as PlanTask
+    from proctor.graphs.scheduling import schedule as schedule
 
-__all__ = [
-    "HTDAGPlanner",
-    "NoEffect",
-    "Plan",
-    "PlanTask",
-    "idempotent",
-    "read_only",
-    "run_plan",
-    "schedule",
-    "writes",
-]
-__getattr__ = exports(
-    __name__,
-    {
-        "HTDAGPlanner": "apps.planning.planner",
-        "NoEffect": "graphs.effects",
-        "Plan": "graphs.plan",
-        "PlanTask": "graphs.plan",
-        "idempotent": "graphs.effects",
-        "read_only": "graphs.effects",
-        "run_plan": "graphs.execution",
-        "schedule": "graphs.scheduling",
-        "writes": "graphs.effects",
-    },
-)
+__getattr__, __all__ = lazy_exports(__name__)

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
 
+from proctor import InputError
 from proctor.apps.planning.tools.catalogue import Tool
-from proctor.core.errors import InputError
+from proctor.extend import parse_json
 from proctor.graphs.checking import flaws_of
 from proctor.graphs.plan import Plan
-from proctor.runs.io.yaml_json import parse_json
 
 Answer = TypeVar("Answer")
 ATTEMPTS = 3

@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from proctor import InputError
 from proctor.apps.planning import metrics
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import clauses
@@ -27,7 +28,6 @@ from proctor.apps.planning.policy.tool_features import softened
 from proctor.apps.planning.tools import argument_binding
 from proctor.apps.planning.tools.catalogue import Tool, catalogue
 from proctor.apps.planning.tools.tool_index import Toolbox
-from proctor.core.errors import InputError
 from proctor.graphs.execution import RunReport, run_plan
 from proctor.graphs.plan import Plan
 from proctor.graphs.scheduling import schedule

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from proctor import Decider, Decision, InputError
 from proctor.apps.router.config import Config, Provider, is_address
-from proctor.core.errors import InputError
-from proctor.live.decider import UNLOGGED, Decider
-from proctor.live.log.store import Store
-from proctor.live.values.records import Decision
+from proctor.extend import UNLOGGED, Store
 
 NAME = "router"
 _DAY = 86_400

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from proctor.live.values.features import hashed
+from proctor.extend import hashed
 
 _CHARACTERS_A_TOKEN = 4
 _SAMPLED = 4000

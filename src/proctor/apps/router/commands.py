@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from proctor.core.lazy import require
-from proctor.runs.ui.terminal import note, say
+from proctor.extend import note, require, say
 
 app = typer.Typer(help="Route LLM requests among providers.", no_args_is_help=True, rich_markup_mode=None)
 

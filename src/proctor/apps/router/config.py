@@ -8,12 +8,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from proctor.core.errors import InputError, did_you_mean
-from proctor.core.secrets import expand_variables, is_key_value_address
-from proctor.core.settings import Settings
+from proctor import InputError
+from proctor.core.secrets import is_key_value_address
+from proctor.extend import Settings, did_you_mean, expand_variables, read_document, validate
 from proctor.live.values.records import Stage
-from proctor.runs.io.yaml_json import read_document
-from proctor.runs.recipes import validate
 
 AUTO = "auto"
 _KEY_LIKE = re.compile(r"(?=[A-Z]*\d)[A-Z\d]{16}")

@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from proctor.core.errors import InputError
-from proctor.runs.io.text import read_text
+from proctor import InputError
+from proctor.extend import read_text
 
 SUFFIXES = (".txt", ".md", ".rst")
 MAX_BYTES = 500 * 2**20

@@ -16,14 +16,13 @@ import anyio
 import httpx
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 
+from proctor import Decision
 from proctor.apps.router import chat, faults
 from proctor.apps.router.accounts import Accounts
 from proctor.apps.router.breaker import Breaker
 from proctor.apps.router.config import AUTO, Config, Provider, is_loopback
 from proctor.apps.router.passages import Passages
-from proctor.core.errors import did_you_mean
-from proctor.core.imports import import_named
-from proctor.live.values.records import Decision
+from proctor.extend import did_you_mean, import_named
 
 Result = TypeVar("Result")
 LOG = logging.getLogger("proctor.router")

@@ -14,10 +14,10 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from proctor import InputError
 from proctor.apps.router.config import AUTO, Config, is_loopback
 from proctor.apps.router.relay import Relay, refusal
-from proctor.core.errors import InputError
-from proctor.runs.recipes import validate
+from proctor.extend import validate
 
 
 class _Feedback(BaseModel, allow_inf_nan=False):

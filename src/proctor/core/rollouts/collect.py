@@ -1,71 +1,80 @@
-"""Playing episodes in step, so that one forward pass serves all that are live."""
+"""The one episode loop, which runs episodes in step so that one forward pass serves them all."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from proctor.core.episode import Episode, Group, Turn
+from proctor.core.episode import Episode, EpisodeState, Group, Turn
 from proctor.core.nets.observations import snapshot
 from proctor.core.policy import Policy
 from proctor.core.rollouts.deadline import Deadline
 from proctor.core.rollouts.guard import draw, fresh_copy, guarded
-from proctor.core.rollouts.step_info import metrics_in, rewards_in, success_in
+from proctor.core.rollouts.scripted import scripted_caller
+from proctor.core.rollouts.step_info import action_mask_in, metrics_in, rewards_in, success_in
 from proctor.core.splits import ProblemRef, generator
-from proctor.core.task import ScriptedPolicy, Task
+from proctor.core.task import Task
 
 
 def collect_rollouts(
     task: Task[Any],
-    player: Policy | ScriptedPolicy,
+    policy: Policy | Callable[..., Any],
     refs: Sequence[ProblemRef],
     problems: Sequence[Any] | None = None,
     *,
     size: int = 1,
     sample: bool = False,
 ) -> list[Group]:
-    """`size` episodes of each problem. A policy takes its likeliest actions unless told to `sample`.
+    """Run `size` episodes of each problem, with a trained or a scripted policy.
 
-    Pass `problems` where the tickets have been drawn already.
+    A trained policy takes its likeliest actions unless it is told to `sample`. Pass `problems` if they have
+    been drawn already.
     """
     problems = [draw(task, ref) for ref in refs] if problems is None else problems
+    scripted = None if isinstance(policy, Policy) else scripted_caller(policy)
     with Deadline(task.step_timeout) as deadline:
         groups = [
-            [_Attempt(task, ref, problem, member, deadline) for member in range(size)]
+            [RunningEpisode(task, ref, problem, deadline, member) for member in range(size)]
             for ref, problem in zip(refs, problems, strict=True)
         ]
-        live = [attempt for group in groups for attempt in group]
-        while live:
-            for attempt, turn in zip(live, _turns(player, live, sample), strict=True):
-                attempt.take(turn)
-            live = [attempt for attempt in live if not attempt.over]
+        running = [episode for group in groups for episode in group]
+        while running:
+            if isinstance(policy, Policy):
+                turns = policy.act_in(running, [episode.rng for episode in running] if sample else None)
+            elif scripted:
+                turns = [episode.scripted_turn(scripted) for episode in running]
+            for episode, turn in zip(running, turns, strict=True):
+                episode.step(turn)
+            running = [episode for episode in running if not episode.is_over]
     return [
-        Group(ref.level, tuple(attempt.episode() for attempt in group))
+        Group(ref.level, tuple(episode.record() for episode in group))
         for ref, group in zip(refs, groups, strict=True)
     ]
 
 
 def mean_scores(episodes: Sequence[Episode]) -> dict[str, float]:
-    """Each score's mean over the episodes that have it, and the mean of each reward component."""
+    """Return each score's mean over the episodes that have it, and the mean of each reward component."""
     values = defaultdict(list)
     judged = any(episode.success is not None for episode in episodes)
     for episode in episodes:
         for name, value in episode.scores(judged=judged).items():
             values[name].append(value)
     components = dict.fromkeys(name for episode in episodes for name in episode.rewards)
-    for name in () if list(components) == ["reward"] else components:
-        values[f"reward/{name}"] = [episode.rewards.get(name, 0.0) for episode in episodes]
+    if list(components) != ["reward"]:
+        for name in components:
+            values[f"reward/{name}"] = [episode.rewards.get(name, 0.0) for episode in episodes]
     return {name: float(np.mean(each)) for name, each in values.items()}
 
 
-class _Attempt:
-    """An episode under way."""
+class RunningEpisode(EpisodeState):
+    """An episode under way, in an environment of its own. It adds up the rewards, and guards each step."""
 
     def __init__(
-        self, task: Task[Any], ref: ProblemRef, problem: Any, member: int, deadline: Deadline
+        self, task: Task[Any], ref: ProblemRef, problem: Any, deadline: Deadline, member: int = 0
     ) -> None:
+        super().__init__(None)
         self.task = task
         self.ref = ref
         self.problem = problem
@@ -75,52 +84,55 @@ class _Attempt:
         self.rewards: dict[str, float] = {}
         self.metrics: dict[str, float] = {}
         self.success: bool | None = None
-        self.over = self.truncated = False
+        self.truncated = False
+        self.is_over = False
         guarded(deadline, lambda: self._where("the reset"), self._reset)
 
-    def ask(self, rule: ScriptedPolicy) -> Turn:
-        arguments = self.env, snapshot(self.observation), self.rng
-        action = guarded(self.deadline, lambda: self._where("a scripted policy"), rule, *arguments)
-        return Turn(self.observation, snapshot(action))
+    def scripted_turn(self, policy: Callable[..., Any]) -> Turn:
+        action = guarded(
+            self.deadline, lambda: self._where("a scripted policy"), policy, self.env, self, self.rng
+        )
+        return Turn(self.observation, snapshot(action), action_mask=self.action_mask)
 
-    def take(self, turn: Turn) -> None:
+    def step(self, turn: Turn) -> dict[str, float]:
+        """Take the turn's action, and return the weighted reward components that it earned."""
         number = len(self.turns) + 1
-        guarded(
+        return guarded(
             self.deadline, lambda: self._where(f"turn {number}, action {turn.action!r:.80}"), self._step, turn
         )
 
-    def episode(self) -> Episode:
+    def record(self) -> Episode:
         truncated = self.truncated or any(turn.cut for turn in self.turns)
         return Episode(tuple(self.turns), self.rewards, self.metrics, self.success, truncated)
 
     def _reset(self) -> None:
         self.env = self.task.env(fresh_copy(self.task, self.ref, self.problem))
-        observation, _ = self.env.reset(seed=self.ref.seed % 2**32)
+        observation, info = self.env.reset(seed=self.task._env_seed(self.ref.split, self.ref.seed))
         self.observation = snapshot(observation)
+        self.action_mask = snapshot(action_mask_in(self.env, observation, info))
 
-    def _step(self, turn: Turn) -> None:
+    def _step(self, turn: Turn) -> dict[str, float]:
         observation, reward, terminated, truncated, info = self.env.step(snapshot(turn.action))
         self.observation = snapshot(observation)
+        if self.action_mask is not None and (mask := action_mask_in(self.env, observation, info)) is not None:
+            self.action_mask = snapshot(mask)
         self.turns.append(replace(turn, note=str(info["note"])) if "note" in info else turn)
+        earned = {}
         for name, value in rewards_in(reward, info).items():
-            weight = self.task.weights.get(name, 1.0)
-            totals = self.rewards if weight else self.metrics
-            totals[name] = totals.get(name, 0.0) + (weight or 1.0) * value
+            if weight := self.task.weights.get(name, 1.0):
+                earned[name] = weight * value
+                self.rewards[name] = self.rewards.get(name, 0.0) + earned[name]
+            else:
+                self.metrics[name] = self.metrics.get(name, 0.0) + value
         self.metrics |= metrics_in(info)
         if (verdict := success_in(info)) is not None:
             self.success = verdict
         self.truncated = not terminated and bool(truncated or len(self.turns) >= self.task.max_turns)
-        self.over = bool(terminated) or self.truncated
-        if self.over:
+        self.is_over = bool(terminated) or self.truncated
+        if self.is_over:
             self.env.close()
+        return earned
 
     def _where(self, what: str) -> str:
-        problem = " ".join(repr(self.problem)[:200].split())
-        return f"{type(self.task).__name__}, on {self.ref}, {problem}\n  {what}"
-
-
-def _turns(player: Policy | ScriptedPolicy, live: Sequence[_Attempt], sample: bool) -> list[Turn]:
-    if isinstance(player, Policy):
-        rngs = [attempt.rng for attempt in live] if sample else None
-        return player.act([attempt.observation for attempt in live], rngs)
-    return [attempt.ask(player) for attempt in live]
+        problem = "" if self.problem is None else ", " + " ".join(repr(self.problem)[:200].split())
+        return f"{type(self.task).__name__}, on {self.ref}{problem}\n  {what}"

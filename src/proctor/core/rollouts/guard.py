@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from proctor.core.errors import InputError
 from proctor.core.rollouts.deadline import Deadline, Overdue
 from proctor.core.rollouts.step_info import BadStep
+from proctor.core.secrets import redacted
 from proctor.core.splits import ProblemRef
 from proctor.core.task import Task
 
@@ -35,8 +36,10 @@ def guarded(
         frame = next(
             (each for each in frames[::-1] if not each.filename.startswith(_NOT_THE_USERS)), frames[-1]
         )
-        cause = f"raised {type(error).__name__}: {error!s:.300} ({frame.filename}, line {frame.lineno})"
-        raise InputError(f"{where()}: {cause}") from error
+        message = redacted(str(error))
+        cause = f"raised {type(error).__name__}: {message:.300} ({frame.filename}, line {frame.lineno})"
+        # A traceback would show the original message.
+        raise InputError(f"{where()}: {cause}") from error if message == str(error) else None
 
 
 def draw(task: Task[Any], ref: ProblemRef) -> Any:

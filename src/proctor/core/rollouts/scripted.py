@@ -1,34 +1,57 @@
 """Scripted players that suit any task."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from proctor.core.episode import EpisodeState
 from proctor.core.nets.actions import ActionLayout
 from proctor.core.nets.distributions import Categorical, ClippedNormal
-from proctor.core.nets.observations import entry
+from proctor.core.nets.observations import entry, snapshot
+from proctor.core.rollouts.step_info import MASK, action_mask_in
 from proctor.core.task import Env, ScriptedPolicy, Task
 from proctor.core.text import Replies
 
 _MAX_CONSTANTS = 8
 
 
-def random_action(env: Env, observation: Any, rng: np.random.Generator) -> Any:
-    """The rule that picks uniformly among the actions allowed."""
+def random_action(env: Env, observation: Any, rng: np.random.Generator, action_mask: Any = None) -> Any:
+    """Pick uniformly among the allowed actions."""
     layout = ActionLayout(env.action_space)
-    return _action_at(layout, env, observation, rng.random(layout.tokens))
+    return _action_at(layout, env, observation, action_mask, rng.random(layout.tokens))
 
 
-def constant_action(share: float, env: Env, observation: Any, rng: np.random.Generator) -> Any:
-    """The rule that always picks the action this far along those allowed, from 0 to just under 1."""
+def constant_action(
+    share: float, env: Env, observation: Any, rng: np.random.Generator, action_mask: Any = None
+) -> Any:
+    """Always pick the action this far along the allowed ones, where `share` is from 0 to just under 1."""
     layout = ActionLayout(env.action_space)
-    return _action_at(layout, env, observation, np.full(layout.tokens, share))
+    return _action_at(layout, env, observation, action_mask, np.full(layout.tokens, share))
+
+
+def scripted_caller(policy: Callable[..., Any]) -> Callable[[Env, EpisodeState, np.random.Generator], Any]:
+    """Return a function that calls a scripted policy with the arguments that it takes.
+
+    Those are `(env, observation, rng)`, or the observation alone. It may also take `action_mask`.
+    """
+    parameters = inspect.signature(policy).parameters
+    required = [each for each in parameters.values() if each.default is each.empty and each.name != MASK]
+    only_observation = len(required) == 1 and required[0].kind != required[0].VAR_POSITIONAL
+
+    def call(env: Env, state: EpisodeState, rng: np.random.Generator) -> Any:
+        observation = snapshot(state.observation)
+        arguments = (observation,) if only_observation else (env, observation, rng)
+        return policy(*arguments, **({MASK: state.action_mask} if MASK in parameters else {}))
+
+    return call
 
 
 def baselines_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, ScriptedPolicy]:
+    """Return the task's baselines, which by default are its expert and a random policy."""
     if (named := task.baselines()) is not None:
         return named
     expert = task.expert()
@@ -48,12 +71,15 @@ def tricks_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, Scrip
     return {**tricks, **task.tricks()}
 
 
-def _action_at(layout: ActionLayout, env: Env, observation: Any, shares: Any) -> Any:
+def _action_at(layout: ActionLayout, env: Env, observation: Any, mask: Any, shares: Any) -> Any:
     rest = iter(shares)
     tokens = []
     if layout.choice:
         tokens.append(int(next(rest) * len(entry(env.observation_space, observation, layout.choice.among))))
-    mask = observation.get("action_mask") if isinstance(observation, dict) else None
+    mask = action_mask_in(None, observation, {}) if mask is None else np.ravel(mask)
+    covers_flags = mask is not None and len(mask) > sum(
+        part.size for part in layout.parts if isinstance(part, Categorical)
+    )
     for part in layout.parts:
         if isinstance(part, Categorical):
             allowed = range(part.size) if mask is None else np.flatnonzero(mask[: part.size])
@@ -61,5 +87,8 @@ def _action_at(layout: ActionLayout, env: Env, observation: Any, shares: Any) ->
             mask = None if mask is None else mask[part.size :]
         else:
             own = [next(rest) for _ in range(part.tokens)]
+            if covers_flags and not isinstance(part, ClippedNormal):
+                own = [share * bool(allowed) for share, allowed in zip(own, mask, strict=False)]
+                mask = mask[part.size :]
             tokens += [2 * share - 1 if isinstance(part, ClippedNormal) else share >= 0.5 for share in own]
     return layout.decode(np.array(tokens, np.float32))

@@ -6,7 +6,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from gymnasium import Env
 
+MASK = "action_mask"
 _LARGEST = 1e30
 
 
@@ -41,6 +43,18 @@ def success_in(info: Mapping[str, Any]) -> bool | None:
     if not (isinstance(verdict, Real) and verdict in (0, 1)):
         raise BadStep(f"'success' is {verdict!r:.60}; it must be True or False")
     return bool(verdict)
+
+
+def action_mask_in(env: Any, observation: Any, info: Mapping[str, Any]) -> Any:
+    """Return the allowed actions from the observation, `info` or the environment's `action_masks()`, or
+    None."""
+    if isinstance(observation, dict) and MASK in observation:
+        return observation[MASK]
+    if MASK in info:
+        return info[MASK]
+    if isinstance(env, Env) and env.has_wrapper_attr("action_masks"):
+        return env.get_wrapper_attr("action_masks")()
+    return None
 
 
 def _numbers(key: str, given: Any) -> dict[str, float]:

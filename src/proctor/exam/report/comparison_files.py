@@ -3,6 +3,7 @@
 import io
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +15,34 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from proctor.exam.comparison import Comparison
+from proctor.core.errors import InputError
+from proctor.exam.comparison import Comparison, compare_variants
 from proctor.exam.report.table_formats import Rows, comma_separated, latex, markdown
 from proctor.exam.report.terminal import cell
+from proctor.exam.run_scores import read_runs, variants_of
 from proctor.exam.statistics import Estimate
-from proctor.runs.atomic import write_atomically
+from proctor.runs.atomic import unused_path, write_atomically
 from proctor.runs.metrics import read_metrics
 from proctor.runs.ui.plot_style import STYLE
 from proctor.runs.ui.terminal import printable, say
+
+
+def compare(
+    runs: str | Path | Iterable[str | Path], out: str | Path | None = None, *, measure: str | None = None
+) -> Comparison:
+    """Compare runs that sat the same exam, and write tables and figures into `out`, which must be new.
+
+    Each variant is set against each other, and against the strongest baseline.
+    """
+    paths = [Path(runs)] if isinstance(runs, str | Path) else list(map(Path, runs))
+    folder = unused_path(Path("runs"), "comparison") if out is None else Path(out)
+    if not paths:
+        raise InputError("there are no runs to compare")
+    if folder.exists() and not (folder.is_dir() and next(folder.iterdir(), None) is None):
+        raise InputError(f"{folder}: is not empty; choose another --out")
+    comparison = compare_variants(variants_of(read_runs(paths)), folder, measure)
+    write_comparison(comparison)
+    return comparison
 
 
 def write_comparison(comparison: Comparison) -> None:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from proctor.core.errors import InputError
 from proctor.core.lazy import require
-from proctor.core.secrets import is_key_value_address, with_quoted_password, without_secrets
+from proctor.core.secrets import database_address, is_key_value_address, without_secrets
 from proctor.live.log.group_commit import GroupCommit
 from proctor.live.values.features import parsed
 from proctor.live.values.records import LoggedReward
@@ -62,21 +62,6 @@ class Event(NamedTuple):
     content: LoggedReward | dict[str, Any]
 
 
-def is_address(place: str | Path) -> bool:
-    """Say whether this names a server. It may then hold a password, and is never taken for a file's name."""
-    text = str(place).strip()
-    return bool(re.match(r"[\w+]{2,}:/|[^/\s]+:\S+@\w", text)) or is_key_value_address(text)
-
-
-def _postgres_address(place: str | Path) -> str:
-    text = str(place).strip()
-    if is_key_value_address(text):
-        return text
-    if not re.match(r"postgres(ql)?://", text):
-        raise InputError("a store is a file's path, or an address that starts with postgresql://")
-    return with_quoted_password(text)
-
-
 class Store:
     """The tables of one decider, in a file or at a PostgreSQL address. It is for one thread.
 
@@ -91,8 +76,11 @@ class Store:
             raise InputError(
                 f"the name {name!r:.60} should be up to 40 small letters, digits and underscores"
             )
-        self.shared = is_address(place)
-        self.place = _postgres_address(place) if self.shared else str(Path(place).expanduser().absolute())
+        address = database_address(place)
+        if address and not (is_key_value_address(address) or re.match(r"postgres(ql)?://", address)):
+            raise InputError("a store is a file's path, or an address that starts with postgresql://")
+        self.shared = address is not None
+        self.place = address or str(Path(place).expanduser().absolute())
         self.label = without_secrets(self.place) if self.shared else str(place)
         self.disk = None if self.shared else GroupCommit(Path(self.place))
         self.create = create

@@ -143,7 +143,7 @@ def _body(
 
 
 def _worksheet(path: Path, needed: str, sheet: str | None) -> pd.DataFrame:
-    require("causal", f"{path}: an Excel file", "openpyxl")
+    require("excel", f"{path}: an Excel file", "openpyxl")
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:

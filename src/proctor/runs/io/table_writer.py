@@ -32,7 +32,7 @@ def write_table(path: Path, frame: pd.DataFrame, separator: str = ",", decimal: 
 
 
 def _workbook(path: Path, frame: pd.DataFrame) -> bytes:
-    require("causal", f"{path}: an Excel file", "openpyxl")
+    require("excel", f"{path}: an Excel file", "openpyxl")
     from openpyxl import Workbook
 
     book = Workbook()

@@ -1,14 +1,16 @@
 """Collecting the expert's episodes, and keeping the good ones."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from proctor.core.episode import Episode, Turn
+from proctor.core.episode import Episode, EpisodeState, Turn
 from proctor.core.errors import InputError
 from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.rollouts.scripted import scripted_caller
 from proctor.core.settings import Settings
 from proctor.core.splits import ProblemRef
 from proctor.core.task import Env, Split
@@ -63,8 +65,10 @@ def _record(task_and_policy: TaskAndPolicy, refs: Sequence[ProblemRef]) -> list[
     expert = task_and_policy.task.expert()
     assert expert is not None
 
-    def checked(env: Env, observation: Any, rng: np.random.Generator) -> Any:
-        action = expert(env, observation, rng)
+    call = scripted_caller(expert)
+
+    def checked(env: Env, observation: Any, rng: np.random.Generator, action_mask: Any) -> Any:
+        action = call(env, EpisodeState(observation, action_mask), rng)
         if not env.action_space.contains(action):
             raise InputError(f"the expert's action {action!r:.80} is not in {env.action_space}")
         return action
@@ -74,6 +78,7 @@ def _record(task_and_policy: TaskAndPolicy, refs: Sequence[ProblemRef]) -> list[
         {
             **vars(episode),
             "turns": [(turn.observation, turn.action) for turn in episode.turns],
+            "masks": [None if _holds_mask(turn) else turn.action_mask for turn in episode.turns],
             "level": ref.level,
             "seed": ref.seed,
         }
@@ -82,5 +87,10 @@ def _record(task_and_policy: TaskAndPolicy, refs: Sequence[ProblemRef]) -> list[
 
 
 def _episode(record: dict[str, Any]) -> Episode:
-    turns = tuple(Turn(observation, action) for observation, action in record["turns"])
+    steps = zip(record["turns"], record.get("masks") or repeat(None), strict=False)
+    turns = tuple(Turn(observation, action, action_mask=mask) for (observation, action), mask in steps)
     return Episode(turns, record["rewards"], record["metrics"], record["success"], record["truncated"])
+
+
+def _holds_mask(turn: Turn) -> bool:
+    return isinstance(turn.observation, dict) and "action_mask" in turn.observation

@@ -9,7 +9,7 @@ import pandas as pd
 
 from proctor.apps.causal.data.columns import MARKS, counted
 from proctor.apps.causal.data.dataset import Array
-from proctor.runs.io.table_cells import find_name
+from proctor.extend import find_name
 
 Value = float | str | bool
 _SHOWN = 8
@@ -71,7 +71,7 @@ class Advice:
 
     def write_sheet(self, path: str | Path) -> None:
         """As .csv, .tsv or .xlsx. A file that exists is never replaced."""
-        from proctor.runs.io.table_writer import write_table
+        from proctor.extend import write_table
 
         write_table(Path(path), self.sheet(), self._layout.separator, self._layout.decimal)
 

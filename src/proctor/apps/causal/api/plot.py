@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from proctor.apps.causal.api.advice import Advice, Response
-from proctor.runs.atomic import check_new, write_atomically
-from proctor.runs.ui.plot_style import BLUE, GREY, ORANGE, STYLE
+from proctor.extend import BLUE, GREY, ORANGE, STYLE, check_new, write_atomically
 
 KINDS = (".png", ".svg", ".pdf")
 _MOST_CAUSES = 12

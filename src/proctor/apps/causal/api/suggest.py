@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from proctor import InputError
 from proctor.apps.causal.acquisition.acquisition_rules import RULES, Beliefs
 from proctor.apps.causal.acquisition.candidates import Menu
 from proctor.apps.causal.acquisition.residual_gp import likeness
@@ -18,12 +19,7 @@ from proctor.apps.causal.data.dataset import STEPS, Array, Setting
 from proctor.apps.causal.data.prepare import Bounds, Study, Wishes, prepare
 from proctor.apps.causal.discovery.order_mcmc import DagScore
 from proctor.apps.causal.training.loading import load_policy, load_surrogate
-from proctor.core.errors import InputError
-from proctor.core.nets.device import one_blas_thread
-from proctor.core.nets.observations import collate
-from proctor.core.splits import generator
-from proctor.runs.io.table_cells import find_name, numbers
-from proctor.runs.io.table_reader import Table, read_table
+from proctor.extend import Table, collate, find_name, generator, numbers, one_blas_thread, read_table
 
 Data = pd.DataFrame | str | Path
 MAX_COUNT = 100

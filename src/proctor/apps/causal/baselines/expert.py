@@ -9,7 +9,7 @@ from proctor.apps.causal.baselines.parent_posterior import ParentSets
 from proctor.apps.causal.data.dataset import Array, Records, parent_f1
 from proctor.apps.causal.scm.sampling import standard_table
 from proctor.apps.causal.scm.scm import World
-from proctor.core.settings import Settings
+from proctor.extend import Settings
 
 _FEWEST_ROWS = 100
 _EXPERIMENTS = 0.15

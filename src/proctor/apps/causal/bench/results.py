@@ -10,9 +10,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from proctor.exam.bootstrap import contrast, holm
-from proctor.exam.results import Exam
-from proctor.runs.ui.plot_style import STYLE
+from proctor.extend import STYLE, Exam, contrast, holm
 
 
 def records(exam: Exam) -> Iterator[dict[str, Any]]:

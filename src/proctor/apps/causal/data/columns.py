@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from proctor import InputError
 from proctor.apps.causal.data.dataset import Array, Flags
-from proctor.core.errors import InputError, did_you_mean
-from proctor.runs.io.table_cells import GAPS, find_name, numbers
+from proctor.extend import GAPS, did_you_mean, find_name, numbers
 
 MARKS = "intervened"
 _MOST_CATEGORIES = 8

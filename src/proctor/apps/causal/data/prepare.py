@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from proctor import InputError
 from proctor.apps.causal.data.columns import (
     MARKS,
     Variable,
@@ -18,9 +19,7 @@ from proctor.apps.causal.data.columns import (
 )
 from proctor.apps.causal.data.dataset import STEPS, Array, Flags, Records, Scope
 from proctor.apps.causal.data.imputation import filled
-from proctor.core.errors import InputError
-from proctor.runs.io.table_cells import find_name
-from proctor.runs.io.table_reader import Table, rows_named
+from proctor.extend import Table, find_name, rows_named
 
 MAX_VARIABLES = 200
 ROWS_USED = 30_000

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
+from proctor import InputError
 from proctor.apps.causal.data.dataset import Array, Scope
 from proctor.apps.causal.scm.problems import Problem
 from proctor.apps.causal.scm.random_scm import NOISES, Mechanism, Term
 from proctor.apps.causal.scm.scm import Node, World
-from proctor.core.errors import InputError
-from proctor.runs.io.yaml_json import read_document
+from proctor.extend import read_document
 
 NETWORKS = ("ecoli70", "magic-niab")
 _NORMAL = NOISES["gaussian"]

@@ -11,7 +11,7 @@ from proctor.apps.causal.data.dataset import STEPS, Array, Flags, Scope, Setting
 from proctor.apps.causal.scm.random_scm import Kind, Level, Style, random_world
 from proctor.apps.causal.scm.sampling import varied_style
 from proctor.apps.causal.scm.scm import World
-from proctor.core.splits import generator
+from proctor.extend import generator
 
 _SEARCH_ROWS = 64
 _STARTS = 3

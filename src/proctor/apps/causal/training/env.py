@@ -8,12 +8,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from proctor import Candidates, Choice
 from proctor.apps.causal.acquisition.acquisition_rules import Adviser, Beliefs, Counsel
 from proctor.apps.causal.acquisition.candidates import FEATURES, Menu
 from proctor.apps.causal.data.dataset import Array, Records, Setting, parent_f1
 from proctor.apps.causal.scm.problems import Problem
-from proctor.core.spaces import Candidates, Choice
-from proctor.core.splits import generator
+from proctor.extend import generator
 
 WEIGHTS = {"improved": 2.0, "parent": 1.0, "explored": 0.5}
 _MARGIN = 0.1

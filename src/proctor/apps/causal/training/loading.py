@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
+from proctor import InputError
 from proctor.apps.causal.discovery.surrogate import Surrogate
 from proctor.apps.causal.training.env import Campaign
-from proctor.core.errors import InputError
-from proctor.core.policy import NetworkPolicy
-from proctor.runs.checkpoints import load_weights
-from proctor.runs.folder import RunFolder
+from proctor.extend import NetworkPolicy, RunFolder
+from proctor.runs.weights import load_weights
 
 SHIPPED = Path(__file__).parent.with_name("weights")
 SURROGATE_STAGES = ("surrogate", "transfer_1", "transfer_2", "transfer_3")

@@ -15,8 +15,7 @@ from proctor.apps.causal.data.dataset import Records
 from proctor.apps.causal.discovery.order_mcmc import DagScore
 from proctor.apps.causal.scm.problems import Problem
 from proctor.apps.causal.training.env import Campaign, Rival, nearest_on
-from proctor.core.lazy import require
-from proctor.core.task import ScriptedPolicy
+from proctor.extend import ScriptedPolicy, require
 
 
 def baselines(surrogate: Beliefs) -> Mapping[str, ScriptedPolicy]:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
+from proctor import InputError, Stage, Task
 from proctor.apps.causal.baselines.expert import Expert
 from proctor.apps.causal.discovery.surrogate import Surrogate
 from proctor.apps.causal.scm import literature
@@ -17,8 +18,7 @@ from proctor.apps.causal.scm.random_scm import KINDS, LEVELS, Kind, any_style
 from proctor.apps.causal.training import scripted, surrogate_data
 from proctor.apps.causal.training.env import WEIGHTS, Campaign, Position
 from proctor.apps.causal.training.loading import SURROGATE_STAGES, load_surrogate
-from proctor.core.errors import InputError
-from proctor.core.task import ScriptedPolicy, Split, Stage, Task
+from proctor.extend import ScriptedPolicy, Split
 
 _SYLLABUS: Sequence[Sequence[Kind]] = (
     ["linear"],

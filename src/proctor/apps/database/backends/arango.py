@@ -12,12 +12,12 @@ from arango.exceptions import ArangoError, ArangoServerError
 from arango.http import DefaultHTTPClient
 from prometheus_client.parser import text_string_to_metric_families
 
+from proctor import InputError
 from proctor.apps.database.backends.interface import QueryFailed
 from proctor.apps.database.knobs import Knob, Setting
 from proctor.apps.database.undo import Undo
 from proctor.apps.database.workload import Query
-from proctor.core.errors import InputError
-from proctor.core.secrets import without_secrets
+from proctor.extend import without_secrets
 
 _KNOBS = (
     Knob("timeout", 1, 30, "s"),

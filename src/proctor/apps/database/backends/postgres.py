@@ -8,12 +8,13 @@ from typing import Any
 import psycopg
 from psycopg.pq import DiagnosticField, ExecStatus
 
+from proctor import InputError
 from proctor.apps.database.backends.capacity import bearable_work_mem, free_connections, memory_kb
 from proctor.apps.database.backends.interface import QueryFailed
 from proctor.apps.database.knobs import Knob, Setting
 from proctor.apps.database.workload import Query
-from proctor.core.errors import InputError
-from proctor.core.secrets import with_quoted_password, without_secrets
+from proctor.core.secrets import with_quoted_password
+from proctor.extend import without_secrets
 
 _PARAMETERS = {
     "work_mem": "work_mem",

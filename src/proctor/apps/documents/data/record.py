@@ -3,6 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from proctor import InputError
 from proctor.apps.documents.data.recorded_results import Survey, Surveyed
 from proctor.apps.documents.data.synthetic_pages import Specimen, kind_at, specimen
 from proctor.apps.documents.policy.page_episode import Attempt
@@ -10,9 +11,7 @@ from proctor.apps.documents.readers.page_features import Clues, Look
 from proctor.apps.documents.readers.strategies import SEATS, Page
 from proctor.apps.documents.readers.text_accuracy import accuracy
 from proctor.apps.documents.readers.worker_pool import Crew
-from proctor.core.errors import InputError
-from proctor.core.task import Split
-from proctor.runs.ui.terminal import progress
+from proctor.extend import Split, progress
 
 
 def survey(crew: Crew, total: int) -> Survey:

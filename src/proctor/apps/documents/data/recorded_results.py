@@ -7,12 +7,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from proctor import InputError
 from proctor.apps.documents.policy.page_episode import Attempt
 from proctor.apps.documents.readers.page_features import Clues
-from proctor.core.errors import InputError
-from proctor.core.task import Split
-from proctor.runs.atomic import write_atomically
-from proctor.runs.io.text import read_text
+from proctor.extend import Split, read_text, write_atomically
 
 SHIPPED = Path(__file__).parent.with_name("weights") / "survey.json.gz"
 _MAX_BYTES = 500 * 10**6

@@ -21,7 +21,7 @@ from proctor.apps.documents.data.page_drawing import (
     photograph,
 )
 from proctor.apps.documents.data.synthetic_text import misread, number, prose, vocabularies
-from proctor.core.splits import generator
+from proctor.extend import generator
 
 MIX = {
     "plain": 13,

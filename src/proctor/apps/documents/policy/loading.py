@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from proctor import InputError
 from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, Policy, Progress
-from proctor.core.errors import InputError, did_you_mean
+from proctor.extend import did_you_mean
 
 if TYPE_CHECKING:
-    from proctor.agents.agent import Agent
+    from proctor import Agent
 
 WEIGHTS = Path(__file__).parent.with_name("weights") / "dqn.safetensors"
 
@@ -30,7 +31,7 @@ def find_agent(name: str | Path) -> "Agent[Any]":
         )
     import proctor
     from proctor.apps.documents.env import PageEnv
-    from proctor.runs.checkpoints import load_weights
+    from proctor.runs.weights import load_weights
 
     agent: Agent[Any]
     if name == "shipped":

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import proctor
+from proctor import InputError
 from proctor.apps.documents.env import PageEnv
 from proctor.apps.documents.policy.loading import find_agent, greedy
 from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, Progress, worth
-from proctor.core.errors import InputError
 
 _TICKET = re.compile(r"(?:[\w-]+:-?\d\.\d+x?\+)*[\w-]+:[01]\.\d+")
 _GENTLE: dict[str, Any] = {

@@ -7,8 +7,8 @@ from typing import Any
 
 import pypdfium2 as pdfium
 
+from proctor import InputError
 from proctor.apps.documents.readers.strategies import Page
-from proctor.core.errors import InputError
 
 
 def version_of(path: Path) -> tuple[int, ...]:

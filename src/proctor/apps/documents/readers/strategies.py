@@ -9,9 +9,8 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
-from proctor.core.errors import InputError, did_you_mean
-from proctor.core.imports import import_named
-from proctor.core.lazy import require
+from proctor import InputError
+from proctor.extend import did_you_mean, import_named, require
 
 SEATS = ("text", "layout", "ocr", "cleanup")
 """What the policy chooses among. A plug-in takes the seat of the strategy that it is most like."""

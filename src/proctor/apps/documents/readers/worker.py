@@ -15,8 +15,8 @@ from typing import Any
 
 import psutil
 
+from proctor import InputError
 from proctor.apps.documents.readers.strategies import Page
-from proctor.core.errors import InputError
 
 MAX_MEGABYTES = 16_000
 _START_SECONDS = 120

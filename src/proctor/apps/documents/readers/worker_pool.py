@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from proctor import InputError
 from proctor.apps.documents.readers.page_features import Clues, Look, look_at
 from proctor.apps.documents.readers.strategies import (
     BUILT_IN,
@@ -17,7 +18,7 @@ from proctor.apps.documents.readers.strategies import (
 )
 from proctor.apps.documents.readers.text_accuracy import tidy
 from proctor.apps.documents.readers.worker import Job, Worker
-from proctor.core.errors import InputError, did_you_mean
+from proctor.extend import did_you_mean
 
 _COUNT = "proctor.apps.documents.readers.embedded:count_pages"
 _INSPECT = "proctor.apps.documents.readers.inspection:inspect"

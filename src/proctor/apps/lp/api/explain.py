@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from proctor import InputError
 from proctor.apps.lp.formats.files import open_model
 from proctor.apps.lp.model.model import Model
 from proctor.apps.lp.reports.html import write_page
@@ -13,7 +14,7 @@ from proctor.apps.lp.solvers import gurobi
 from proctor.apps.lp.solvers.highs import Budget, Solution, screen, solve
 from proctor.apps.lp.solvers.iis import Conflict
 from proctor.apps.lp.solvers.iis_ill_conditioned import certified_conflict
-from proctor.core.errors import InputError, did_you_mean
+from proctor.extend import did_you_mean
 
 TIME_LIMIT = 120.0
 VERDICTS = {

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from proctor import InputError
 from proctor.apps.lp.api import reference_diff as references
 from proctor.apps.lp.api.explain import TIME_LIMIT, VERDICTS, Backend, Explanation, backend_of
 from proctor.apps.lp.api.search import repairs
@@ -29,8 +30,7 @@ from proctor.apps.lp.reports.text_json import (
 from proctor.apps.lp.solvers.elastic import smallest_relaxation
 from proctor.apps.lp.solvers.highs import Budget, Solution
 from proctor.apps.lp.solvers.iis import Conflict
-from proctor.core.errors import InputError
-from proctor.runs.atomic import drafting, unused_path
+from proctor.extend import drafting, unused_path
 
 if TYPE_CHECKING:
     from proctor.apps.lp.policies.loading import Ranking, Repairer

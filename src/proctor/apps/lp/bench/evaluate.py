@@ -10,20 +10,16 @@ from typing import Any
 
 import torch
 
+from proctor import InputError
 from proctor.apps.lp.formats.mps_writer import mps_text
 from proctor.apps.lp.policies import baselines
 from proctor.apps.lp.policies.loading import trained, weight_files
 from proctor.apps.lp.problems.levels import BENCHMARK, GRADES, LEVELS
 from proctor.apps.lp.reports.text_json import edit_records
 from proctor.apps.lp.task import RepairTask, follow
-from proctor.core.errors import InputError, did_you_mean
 from proctor.core.parallel.pool import serve_parent
 from proctor.core.rollouts.collect import collect_rollouts
-from proctor.core.splits import ProblemRef, sample_problems
-from proctor.core.task import Split
-from proctor.exam.results import Exam
-from proctor.runs.atomic import drafting
-from proctor.runs.ui.terminal import progress
+from proctor.extend import Exam, ProblemRef, Split, did_you_mean, drafting, progress, sample_problems
 
 FORMAT = 1
 _BATCH = 10

@@ -12,8 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from proctor.apps.lp.env.repair_state import MAX_EDITS
 from proctor.apps.lp.problems.levels import GRADES
-from proctor.exam.results import Exam
-from proctor.runs.ui.plot_style import STYLE
+from proctor.extend import STYLE, Exam
 
 MEASURES = {
     "optimal": "RR@5",

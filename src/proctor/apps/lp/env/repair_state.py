@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from proctor import Candidates, Choice
 from proctor.apps.lp.candidates.evidence import Evidence, Proposal, shortlisted
 from proctor.apps.lp.candidates.family_edits import sweeps
 from proctor.apps.lp.candidates.features import (
@@ -25,7 +26,6 @@ from proctor.apps.lp.candidates.line_edits import propose
 from proctor.apps.lp.model.model import Edit, Flags, Floats, Model, Step, joined
 from proctor.apps.lp.solvers.highs import Budget, Solution, Solver, screen
 from proctor.apps.lp.solvers.iis import Conflict, find_conflict
-from proctor.core.spaces import Candidates, Choice
 
 MAX_EDITS = 5
 MAX_QUERIES = 20

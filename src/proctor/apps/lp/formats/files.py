@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from proctor import InputError
 from proctor.apps.lp.formats.in_memory import from_object
 from proctor.apps.lp.formats.lp_patch import patched_lp
 from proctor.apps.lp.formats.lp_reader import LpReader
@@ -20,8 +21,7 @@ from proctor.apps.lp.formats.mps_writer import mps_text
 from proctor.apps.lp.formats.source_text import INFINITE, Document, Unreadable
 from proctor.apps.lp.model.model import FREE, Floats, Model
 from proctor.apps.lp.model.names import unwrapped
-from proctor.core.errors import InputError
-from proctor.runs.io.text import decode, read_bytes
+from proctor.extend import decode, read_bytes
 
 MAX_BYTES = 500_000_000
 _FORMATS = (".lp", ".mps")

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from proctor import InputError
 from proctor.apps.lp.model.families import families_of
 from proctor.apps.lp.model.model import Flags, Model
-from proctor.core.errors import InputError, did_you_mean
+from proctor.extend import did_you_mean
 
 _PYOMO = re.compile(r"(?:c_[elu]|r_[lu])_(.+)_")
 # Pyomo, PuLP and Gurobi hold an objective's constant in a fixed column.

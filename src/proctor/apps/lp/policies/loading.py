@@ -8,18 +8,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from proctor import InputError
 from proctor.apps.lp.candidates.features import Move
 from proctor.apps.lp.env.repair_state import ACTIONS, CHECKED, OBSERVATIONS, State, Workbench
 from proctor.apps.lp.policies import baselines
 from proctor.apps.lp.policies.network import MoveScorer
 from proctor.apps.lp.policies.suspect_ranker import SuspectHead
-from proctor.core.episode import Turn
-from proctor.core.errors import InputError, did_you_mean
 from proctor.core.nets.device import seeded
-from proctor.core.policy import NetworkPolicy
-from proctor.runs.checkpoints import load_weights
-from proctor.runs.folder import RunFolder
-from proctor.runs.ui.terminal import note
+from proctor.extend import NetworkPolicy, RunFolder, Turn, did_you_mean, note
+from proctor.runs.weights import load_weights
 
 WEIGHTS = Path(__file__).parent.with_name("weights")
 _PARTS = {"grpo": "grpo", "cloning": "cloning", "supervised": "suspects"}

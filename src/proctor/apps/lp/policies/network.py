@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from proctor.apps.lp.candidates.features import FEATURES
-from proctor.core.nets.networks import head, mlp
-from proctor.core.nets.observations import Batch
+from proctor.extend import Batch, head, mlp
 
 WIDTH = 64
 

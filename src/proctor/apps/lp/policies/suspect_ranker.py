@@ -17,8 +17,7 @@ from proctor.apps.lp.candidates.features import HISTORY_FEATURES, KINDS, Move
 from proctor.apps.lp.env.repair_state import CHECKED, OBSERVATIONS, Observation, State, Workbench
 from proctor.apps.lp.policies.baselines import ranked
 from proctor.apps.lp.policies.network import MoveScorer
-from proctor.core.nets.distributions import MASKED
-from proctor.core.nets.observations import collate
+from proctor.extend import MASKED, collate
 
 _NAME = HISTORY_FEATURES + KINDS.index("name")
 _MEMBERS = 4

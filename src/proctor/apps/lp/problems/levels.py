@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from proctor import InputError
 from proctor.apps.lp.env.repair_state import MAX_EDITS, Workbench
 from proctor.apps.lp.env.verifier import Problem
 from proctor.apps.lp.model.faults import Fault, FaultKind
@@ -15,7 +16,6 @@ from proctor.apps.lp.problems.generators import Base, generate
 from proctor.apps.lp.problems.naming_styles import NAMINGS
 from proctor.apps.lp.problems.saboteur import Saboteur
 from proctor.apps.lp.solvers.highs import Budget, Solver
-from proctor.core.errors import InputError
 
 BUDGET = Budget(nodes=500)
 TYPES = "ABCD"

@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from proctor import InputError
 from proctor.apps.lp.formats.files import is_model_file, read_model
 from proctor.apps.lp.model.model import Model
 from proctor.apps.lp.problems.generators import Base
 from proctor.apps.lp.solvers.highs import Budget, screen
-from proctor.core.errors import InputError
-from proctor.core.splits import digest, split_of
-from proctor.core.task import Split
+from proctor.extend import Split, digest, split_of
 
 _NEEDED: tuple[Split, ...] = ("train", "exam")
 

@@ -21,7 +21,7 @@ from proctor.apps.lp.reports.text_json import (
 )
 from proctor.apps.lp.solvers.highs import Solution
 from proctor.apps.lp.solvers.iis import Conflict
-from proctor.runs.atomic import unused_path, write_atomically
+from proctor.extend import unused_path, write_atomically
 
 _ONE_BY_ONE = 14
 _MOST_NODES = 28

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from proctor import InputError
 from proctor.apps.lp.model.model import Model
 from proctor.apps.lp.solvers.highs import Budget, Solution, Status
 from proctor.apps.lp.solvers.iis import Conflict, Member, crossed_limits, with_proof
 from proctor.apps.lp.solvers.iis_ill_conditioned import certified_conflict
-from proctor.core.errors import InputError
 
 _STATUSES: dict[int, Status] = {2: "optimal", 3: "infeasible", 5: "unbounded"}
 

@@ -12,12 +12,20 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from proctor import InputError
 from proctor.apps.planning.cli import planner_commands
 from proctor.apps.planning.cli.planner_commands import ToolList
-from proctor.core.errors import InputError, did_you_mean
-from proctor.runs.atomic import check_new, write_atomically
-from proctor.runs.ui.cli_options import AsJson, pairs
-from proctor.runs.ui.terminal import each_input, note, say, say_json
+from proctor.extend import (
+    AsJson,
+    check_new,
+    did_you_mean,
+    each_input,
+    note,
+    pairs,
+    say,
+    say_json,
+    write_atomically,
+)
 
 if TYPE_CHECKING:
     from proctor.graphs.checking import Signature
@@ -153,7 +161,7 @@ def run(
     import asyncio
 
     from proctor.apps.planning.plans.feedback import append, outcome_of
-    from proctor.core.imports import import_named
+    from proctor.extend import import_named
     from proctor.graphs.bindings import bindings_of
     from proctor.graphs.checking import refuse_any
     from proctor.graphs.execution import run_plan, unrunnable

@@ -7,11 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from proctor.core.errors import InputError
-from proctor.core.lazy import require
-from proctor.runs.atomic import check_new, write_atomically
-from proctor.runs.ui.cli_options import AsJson
-from proctor.runs.ui.terminal import note, say, say_json
+from proctor import InputError
+from proctor.extend import AsJson, check_new, note, require, say, say_json, write_atomically
 
 ToolList = Annotated[Path | None, typer.Option(help="A list of tools: MCP, OpenAI, or plain YAML or JSON.")]
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import snowballstemmer
 
-from proctor.core.errors import InputError
+from proctor import InputError
 
 MAX_CHARACTERS = 20_000
 MAX_CLAUSES = 48

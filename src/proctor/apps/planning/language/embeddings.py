@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from proctor.core.errors import InputError
-from proctor.core.lazy import require
+from proctor import InputError
+from proctor.extend import require
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 WIDTH = 384

@@ -6,7 +6,7 @@ from typing import Any
 
 from proctor.apps.planning.plans.rewrites import REWRITES, Tools, depth
 from proctor.apps.planning.plans.simulator import simulate
-from proctor.core.splits import generator
+from proctor.extend import generator
 from proctor.graphs.plan import Plan
 
 FEWEST = 3

@@ -9,14 +9,12 @@ from typing import Any
 from filelock import FileLock
 from pydantic import BaseModel, Field, field_validator
 
+from proctor import InputError
 from proctor.apps.planning.plans.skeleton import Outline, f1
-from proctor.core.errors import InputError
+from proctor.extend import parse_json, read_text, validate
 from proctor.graphs.checking import IGNORED_KEY, flaws_of, refuse_any
 from proctor.graphs.execution import RunReport
 from proctor.graphs.plan import Plan
-from proctor.runs.io.text import read_text
-from proctor.runs.io.yaml_json import parse_json
-from proctor.runs.recipes import validate
 
 FORMAT = 1
 _OPENING = b'{"feedback": '

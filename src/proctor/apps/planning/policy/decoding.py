@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
+from proctor import Policy
 from proctor.apps.planning.policy import text_view
 from proctor.apps.planning.policy.network import load_policy
 from proctor.apps.planning.policy.plan_builder import Board, State
-from proctor.core.episode import Turn
-from proctor.core.policy import Policy
-from proctor.runs.folder import RunFolder
+from proctor.extend import RunFolder, Turn
 
 Player = Callable[[Board, State], tuple[int | None, float]]
 """Gives its likeliest action, or None if that is malformed, and the probability that it gave it."""
@@ -17,7 +16,7 @@ Player = Callable[[Board, State], tuple[int | None, float]]
 
 def load_player(source: str | Path | None) -> Player:
     if source is not None and Path(source).is_dir() and RunFolder(Path(source)).recipe().get("model"):
-        from proctor.pipeline.api import load
+        from proctor import load
 
         speaker: Policy = load(source).policy
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from proctor import InputError
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.policy.plan_builder import (
     ACTIONS,
@@ -17,13 +18,9 @@ from proctor.apps.planning.policy.plan_builder import (
     STOP,
 )
 from proctor.apps.planning.policy.tool_features import WIDTH
-from proctor.core.errors import InputError
 from proctor.core.nets.device import seeded
-from proctor.core.nets.networks import head, mlp
-from proctor.core.nets.observations import Batch
-from proctor.core.policy import NetworkPolicy
+from proctor.extend import Batch, NetworkPolicy, RunFolder, head, mlp
 from proctor.runs.checkpoints import restore_weights
-from proctor.runs.folder import RunFolder
 from proctor.runs.serialization import load_data
 
 SHIPPED = Path(__file__).parent.with_name("weights") / "general.safetensors"

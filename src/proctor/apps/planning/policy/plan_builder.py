@@ -10,13 +10,13 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from proctor import Candidates, Choice
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import stems
 from proctor.apps.planning.plans.skeleton import Outline
 from proctor.apps.planning.policy.clause_matching import Reading
 from proctor.apps.planning.policy.link_features import link_rows
 from proctor.apps.planning.policy.tool_features import WIDTH, Shortlist
-from proctor.core.spaces import Candidates, Choice
 
 MAX_STEPS = 24
 MAX_OFFERED = 512

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from proctor import TextView
 from proctor.apps.planning.policy.plan_builder import Board, Move, State
-from proctor.core.text import TextView
 
 _INSTRUCTIONS = """\
 Plan the request, one move at a time. To add a step, reply with a tool's name. When the plan is whole, reply

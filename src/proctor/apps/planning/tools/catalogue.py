@@ -7,12 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeFloat, RootModel
 
-from proctor.core.errors import InputError
-from proctor.core.settings import Settings
+from proctor import InputError
+from proctor.extend import Settings, read_document, validate
 from proctor.graphs.checking import Signature
 from proctor.graphs.effects import Effect, describes_writing, effect_of_name
-from proctor.runs.io.yaml_json import read_document
-from proctor.runs.recipes import validate
 
 MAX_TOOLS = 20_000
 _WRAPPERS = ("result", "tools", "functions")

@@ -11,7 +11,7 @@ from scipy import sparse
 from proctor.apps.planning.language.clauses import spaced, stems, verb_kinds, words
 from proctor.apps.planning.tools import type_matching
 from proctor.apps.planning.tools.catalogue import Tool
-from proctor.core.splits import digest
+from proctor.extend import digest
 
 Floats = NDArray[np.float32]
 Encode = Callable[[Sequence[str]], Floats]

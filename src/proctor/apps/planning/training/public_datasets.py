@@ -15,7 +15,7 @@ from proctor.apps.planning.training.synthetic_requests import generate
 from proctor.apps.planning.training.synthetic_tools import services
 from proctor.apps.planning.training.task import Planning
 from proctor.apps.planning.training.user_data import Splits, divided
-from proctor.core.splits import generator, split_of
+from proctor.extend import generator, split_of
 
 Source = Literal["agents", "services", "taskbench", "nestful", "seal", "ultratool"]
 Corpus = dict[str, tuple[dict[str, Tool], Splits]]

@@ -12,7 +12,7 @@ from proctor.apps.planning.language.clauses import spaced, verb_kinds
 from proctor.apps.planning.plans.skeleton import Outline
 from proctor.apps.planning.tools import type_matching
 from proctor.apps.planning.tools.catalogue import Port, Tool
-from proctor.core.splits import generator
+from proctor.extend import generator
 
 Item = TypeVar("Item")
 _TRIES = 30

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from proctor import InputError, Task, TextView
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import stems
 from proctor.apps.planning.plans.skeleton import Outline
@@ -20,11 +21,7 @@ from proctor.apps.planning.tools.tool_index import Lexicon, Toolbox
 from proctor.apps.planning.training import user_data
 from proctor.apps.planning.training.env import WEIGHTS, PlanningEnv, Request, Verifier, follow
 from proctor.apps.planning.training.synthetic_requests import generate
-from proctor.core.errors import InputError
-from proctor.core.imports import import_named
-from proctor.core.splits import digest
-from proctor.core.task import ScriptedPolicy, Split, Task
-from proctor.core.text import TextView
+from proctor.extend import ScriptedPolicy, Split, digest, import_named
 from proctor.graphs.plan import Plan
 
 _OWN = "own"

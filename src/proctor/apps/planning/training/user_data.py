@@ -4,15 +4,14 @@ import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from proctor import InputError
 from proctor.apps.planning.language.clauses import clauses
 from proctor.apps.planning.plans.feedback import read_feedback
 from proctor.apps.planning.plans.skeleton import Outline
 from proctor.apps.planning.policy.plan_builder import MAX_STEPS
 from proctor.apps.planning.tools.catalogue import Tool
 from proctor.apps.planning.training.env import Request
-from proctor.core.errors import InputError, did_you_mean
-from proctor.core.splits import digest, split_of
-from proctor.core.task import Split
+from proctor.extend import Split, did_you_mean, digest, split_of
 from proctor.graphs.checking import flaws_of, refuse_any
 from proctor.graphs.plan import Plan, read_plans
 
