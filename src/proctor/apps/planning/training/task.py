@@ -72,7 +72,7 @@ class Planning(Task[Request]):
         copying = {"nearest": partial(follow, self._nearest)} if self._taught else {}
         return {"heuristic": partial(follow, lambda env: heuristic(env.board.reading)), **copying}
 
-    def text_view(self) -> TextView:
+    def text(self) -> TextView:
         return text_view.VIEW
 
     def network(self) -> PlanningNetwork:
