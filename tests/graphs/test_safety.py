@@ -1,10 +1,14 @@
 """Approval, calls that must not be repeated, and keys that must not be ignored."""
 
 import datetime
+import itertools
 import json
 import threading
+from dataclasses import dataclass
 from decimal import Decimal
+from typing import Annotated
 
+import numpy as np
 import pytest
 
 from proctor.core.errors import InputError
@@ -28,26 +32,22 @@ def counting(calls, error=None):
     return tool
 
 
-@pytest.mark.parametrize("name", ["get_commit", "listOrders", "github.search_issues", "customer-lookup"])
+LOOK_UPS = """get_commit listOrders github.search_issues customer-lookup jira_get_issue get_refund_status
+count_votes check_balance list_directory mcp__slack__list_channels get_user_by_token web_search"""
+NOT_PLAIN = """get_or_make_user list_add find_replace check_in query query_sql mark_read shuffle_list
+list_item_for_sale list_items_on_ebay list_property get_refund getRefundForOrder get_new_api_key fetch_token
+get_next_job get_paid count_vote show_notification check_box rebuild_search_index record_search git_fetch"""
+
+
+@pytest.mark.parametrize("name", LOOK_UPS.split())
 def test_plain_look_ups(name):
     assert effect_of_name(name) == "read_only"
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "get_or_make_user",
-        "list_add",
-        "find_replace",
-        "check_in",
-        "query",
-        "query_sql",
-        "mark_read",
-        "shuffle_list",
-    ],
-)
+@pytest.mark.parametrize("name", NOT_PLAIN.split())
 def test_names_that_only_look_like_look_ups(name):
-    assert effect_of_name(name) != "read_only"
+    with pytest.raises(InputError, match="needs approval"):
+        run(made(a={"tool": name}), {name: lambda: pytest.fail("it ran unasked")})
 
 
 def test_a_made_plan_runs_nothing_without_approval_unless_it_only_reads():
@@ -105,7 +105,8 @@ def test_a_slow_payment_is_made_once_whatever_tries_to_repeat_it(tmp_path):
         ("step", ConnectionResetError(), 1, 1),
         ("step", RuntimeError("HTTP 502"), 1, 1),
         ("step", ValueError("no"), 1, 2),
-        ("charge", ConnectionRefusedError(), 3, 6),
+        ("charge", ConnectionRefusedError(), 1, 1),
+        ("step", ConnectionRefusedError(), 1, 1),
         ("charge", NoEffect("busy"), 3, 6),
         ("get_a", TimeoutError(), 3, 6),
     ],
@@ -115,6 +116,98 @@ def test_which_failures_are_tried_again(tmp_path, name, error, in_one_run, after
     for expected in (in_one_run, after_resuming):
         run(plan_of(**{name: {}}), {name: counting(calls, error)}, retries=2, journal=tmp_path / "j")
         assert len(calls) == expected
+
+
+@pytest.mark.parametrize("cause", [ConnectionRefusedError(), NoEffect()])
+def test_a_second_step_that_had_no_effect_does_not_undo_the_first(cause):
+    calls = []
+
+    def charge():
+        calls.append(1)
+        raise RuntimeError("the receipt was not sent") from cause
+
+    report = run(plan_of(t={"fallbacks": "spare"}), {"t": writes(charge), "spare": charge}, retries=2)
+    assert calls == [1] and report.tasks["t"].in_doubt
+
+
+@pytest.mark.parametrize(
+    ("annotation", "given", "received"),
+    [
+        (bool, "no", False),
+        (bool, "${get_a}", False),
+        (bool, " Yes", True),
+        ("bool | None", "off", False),
+        (Annotated[bool, "whether to, or not"], "FALSE", False),
+        (list[bool], ["no", "true"], [False, True]),
+        (dict[str, bool], {"mail": "no"}, {"mail": False}),
+        (bool | str, "no", "no"),
+        (None, "no", False),
+    ],
+)
+def test_text_for_a_bool_parameter_becomes_a_bool(annotation, given, received):
+    def tool(flag=True):
+        return flag
+
+    tool.__annotations__ = {"flag": annotation} if annotation else {}
+    plan = plan_of(get_a={}, tool={"depends_on": "get_a", "arguments": {"flag": given}})
+    assert run(plan, {"get_a": lambda: "false", "tool": tool}).results["tool"] == received
+
+
+def test_text_that_is_no_bool_is_refused_before_the_call():
+    def wipe(confirm: bool):
+        pytest.fail("it was called")
+
+    report = run(plan_of(wipe={"arguments": {"confirm": "never"}}), [wipe])
+    assert "'confirm' should be true or false" in report.tasks["wipe"].error
+
+
+def test_no_task_attempt_or_approver_changes_what_another_receives():
+    @dataclass
+    class Basket:
+        items: list
+        prices: np.ndarray
+        connection: object
+
+    own, seen = Basket([3, 1], np.ones(1), threading.Lock()), []
+
+    def spoil(x, results):
+        seen.append((list(x.items), x.prices[0], list(results["get_a"].items), x.connection))
+        x.items.clear(), x.prices.fill(0), results["get_a"].items.clear(), own.items.clear()
+        if len(seen) == 1:
+            raise NoEffect
+
+    use = {"tool": "spoil", "arguments": {"x": "${get_a}"}}
+    plan = plan_of(get_a={}, b={"depends_on": "get_a", **use}, c={"depends_on": ["get_a", "b"], **use})
+    tools = {"get_a": lambda: own, "spoil": spoil}
+    report = run(plan, tools, retries=1, approve=lambda task: task.arguments["x"].items.pop() == 1)
+    assert seen == [([3, 1], 1, [3, 1], own.connection)] * 3 and report.results["get_a"].items == [3, 1]
+
+
+def test_a_tool_that_yields_is_run_to_its_end(monkeypatch):
+    def plain():
+        yield from (1, 2)
+
+    async def awaited():
+        for each in plain():
+            yield each
+
+    async def returned():
+        return plain()
+
+    def broken():
+        yield 1
+        raise ValueError("halfway")
+
+    def endless():
+        yield from itertools.count()
+
+    monkeypatch.setattr("proctor.graphs.bindings.MAX_YIELDED", 5)
+    good = {"plain": writes(plain), "awaited": writes(awaited), "returned": returned}
+    good["mapped"] = lambda: map(abs, (-1, -2))
+    tools = good | {"broken": broken, "endless": endless}
+    report = run(plan_of(**{name: {} for name in tools}), tools)
+    assert report.results == {name: [1, 2] for name in good}
+    assert "halfway" in report.tasks["broken"].error and report.tasks["endless"].in_doubt
 
 
 def test_an_idempotent_tool_is_retried():

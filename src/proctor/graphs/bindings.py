@@ -6,17 +6,20 @@ import hashlib
 import inspect
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property, partial
-from types import CodeType
+from types import CodeType, GeneratorType
 from typing import Any
 
 from proctor.core.errors import InputError
 from proctor.graphs.checking import Signature
 from proctor.graphs.effects import mark_of
 
+MAX_YIELDED = 1_000_000
+_BOOLS = dict.fromkeys(("true", "yes", "y", "on", "1"), True)
+_BOOLS |= dict.fromkeys(("false", "no", "n", "off", "0"), False)
 RESULTS = "results"
 """A callable with a parameter of this name gets its task's dependencies' results in it, by id."""
 
@@ -64,30 +67,39 @@ class Binding:
         digest = hashlib.blake2b(content, digest_size=4).hexdigest()
         return f"{named.__module__}:{named.__qualname__} ({digest})"
 
-    def literal(self, name: str, value: Any) -> Any:
-        """A plan keeps 10.50 as it was typed. A parameter that is annotated as a number gets the number."""
-        parameter = (self._parameters or {}).get(name)
-        if parameter is None or not isinstance(value, str):
+    def converted(self, name: str, value: Any) -> Any:
+        """Turn text into the number or the bool that a parameter is declared to take.
+
+        A plan keeps `10.50` and `no` as they were typed, and the text "no" would count as true.
+        """
+        if (parameter := (self._parameters or {}).get(name)) is None:
             return value
-        annotation = parameter.annotation
-        spelled = annotation.__name__ if isinstance(annotation, type) else str(annotation)
-        kinds = set(re.findall(r"\w+", spelled)) - {"None", "Optional", "typing"}
-        if kinds <= {"int", "float"}:
-            for kind in (int, float):
-                if kind.__name__ in kinds:
-                    with suppress(ValueError):
-                        return kind(value)
-        return value
+        if parameter.annotation is parameter.empty:
+            is_switch = isinstance(parameter.default, bool) and isinstance(value, str)
+            return _BOOLS.get(value.strip().lower(), value) if is_switch else value
+        kinds = _value_types(parameter.annotation)
+        return _converted(value, kinds, name) if kinds and kinds <= {"int", "float", "bool"} else value
 
     @property
     def wants_results(self) -> bool:
         return RESULTS in (self._parameters or ())
 
     async def __call__(self, arguments: Mapping[str, Any]) -> Any:
+        """Call the tool. What it yields is gathered into a list, since until then it has done nothing."""
         if inspect.iscoroutinefunction(self.call):
-            return await self.call(**arguments)
-        result = await asyncio.wrap_future(_in_thread(lambda: self.call(**arguments)))
-        return await result if inspect.isawaitable(result) else result
+            result = self.call(**arguments)
+        else:
+            result = await _in_thread(lambda: self.call(**arguments))
+        while inspect.isawaitable(result):
+            result = await result
+        if inspect.isasyncgen(result):
+            items: list[Any] = []
+            async for item in result:
+                _append_within_limit(items, item)
+            return items
+        if isinstance(result, GeneratorType | map | filter | zip):
+            return await _in_thread(lambda: _listed(result))
+        return result
 
 
 def bindings_of(tools: Any) -> dict[str, Binding]:
@@ -106,6 +118,45 @@ def bindings_of(tools: Any) -> dict[str, Binding]:
     return {str(name): Binding(each) for name, each in tools.items()}
 
 
+def _value_types(annotation: object) -> set[str]:
+    """Name the types in an annotation, which may be a string. For a container, name those of its values."""
+    spelled = annotation.__name__ if isinstance(annotation, type) else str(annotation)
+    spelled = re.sub(r"Annotated\[([^,]+),.*", r"\1", spelled)
+    spelled = re.sub(r"\w+\.|(?:[dD]ict|Mapping)\[\w+,", " ", spelled)
+    return set(re.findall(r"\b\w+\b(?!\[)", spelled)) - {"None", "NoneType"}
+
+
+def _converted(value: Any, kinds: set[str], name: str) -> Any:
+    if type(value) is list:
+        return [_converted(item, kinds, name) for item in value]
+    if type(value) is dict:
+        return {key: _converted(item, kinds, name) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    for kind in (int, float):
+        if kind.__name__ in kinds:
+            with suppress(ValueError):
+                return kind(value)
+    if "bool" not in kinds:
+        return value
+    if (word := value.strip().lower()) not in _BOOLS:
+        raise ValueError(f"the argument '{name}' should be true or false, and is {value!r:.60}")
+    return _BOOLS[word]
+
+
+def _listed(lazy: Iterable[Any]) -> list[Any]:
+    items: list[Any] = []
+    for item in lazy:
+        _append_within_limit(items, item)
+    return items
+
+
+def _append_within_limit(items: list[Any], item: Any) -> None:
+    if len(items) == MAX_YIELDED:
+        raise ValueError(f"the tool was aborted, because it yielded more than {MAX_YIELDED:,} items")
+    items.append(item)
+
+
 def _instructions(code: object, docstring: str | None) -> object:
     """What a function does, without its comments, its docstring or its place in its file."""
     if isinstance(code, CodeType):
@@ -114,7 +165,7 @@ def _instructions(code: object, docstring: str | None) -> object:
     return sorted(map(repr, code)) if isinstance(code, frozenset) else code
 
 
-def _in_thread(work: Callable[[], Any]) -> Future[Any]:
+def _in_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:
     """A daemon thread of its own: a call that never returns then holds up neither a pool nor the exit."""
     future: Future[Any] = Future()
 
@@ -128,4 +179,4 @@ def _in_thread(work: Callable[[], Any]) -> Future[Any]:
                 future.set_exception(error)
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return future
+    return asyncio.wrap_future(future)

@@ -1,10 +1,10 @@
 """Whether a tool may write, and whether a call that failed may still have taken effect."""
 
-import asyncio
 import functools
 import inspect
 import re
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any, Literal, TypeVar, cast
 
 Effect = Literal["read_only", "idempotent", "writes"]
@@ -19,11 +19,26 @@ def _set_of(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_LOOK_UPS = _set_of("get search find lookup fetch retrieve describe")
-_LEADING_LOOK_UPS = _set_of(
-    "list read show view look count check query inspect browse preview forecast is has"
+_LOOK_UP_VERBS = _set_of(
+    "get find describe retrieve search lookup look fetch read view inspect browse preview forecast is has"
 )
-"""At the end of a name these can be nouns, as in `shuffle_list`."""
+_AFTER_A_PREFIX = _set_of("get find describe retrieve")
+"""These are never nouns, so a word before one is a namespace, as in `jira_get_issue`."""
+_LISTING_VERBS = _set_of("list count query")
+"""These look up only a plural: compare `list_orders` with `list_item`, and `count_votes` with
+`count_vote`."""
+_INFORMATION = _set_of(
+    "all availability balance children count data detail details dir directory health history info "
+    "information inventory list people policy price status stock summary weather"
+)
+"""A name that ends in one of these asks about something, as `check_status` and `get_refund_status` do."""
+_GRANTED = _set_of(
+    "access allocation appointment approval booking cab certificate charge claim code consent coupon "
+    "credential credentials credit debit discount invitation invite key keys lease license licence loan lock "
+    "nonce otp password payment payout permission permit purchase reimbursement refund refunds replacement "
+    "reservation reward ride session signature slot subscription taxi token tokens transfer upgrade voucher"
+)
+"""To get one of these may be to have it issued."""
 _WRITES = _set_of(
     "activate add append apply approve assign buy cancel clear create deactivate delete destroy disable "
     "drop edit enable erase execute grant increment insert kill modify move overwrite pay pop prune publish "
@@ -36,17 +51,16 @@ _LEADING_WRITES = _set_of(
     "debit make migrate process provision register"
 )
 """After a verb that looks things up these are nouns, as in `get_commit`."""
-_NOT_PLAIN = _set_of("and or then sql mutation exec")
-"""The name of a tool that does a second thing, or that runs whatever it is given, holds one of these."""
-_NOT_PLAIN_PHRASE = re.compile(r"\bcheck (in|out|off)\b|\bquery( db| database|$)")
-
-_NEVER_SENT = _set_of(
-    "NoEffect ConnectionRefusedError gaierror ConnectError ConnectTimeout ConnectTimeoutError PoolTimeout "
-    "NewConnectionError ClientConnectorError"
+_NOT_PLAIN = re.compile(
+    r"\b(and|or|then|as|sql|mutation|exec|new|next|fresh|another|unique|rid|aloud|back|sale)\b"
+    r"|\bcheck (in|out|off)\b|^query$|^list .* (on|to)\b|\bget (\w+ )?(\w{3,}ed|paid|sent|done)$"
 )
+"""This matches the name of a tool that does a second thing, runs what it is given, or has something made."""
+_PREPOSITIONS = _set_of("about at by for from in of on per to with")
 _INTERRUPTED = re.compile(
-    r"time.?out|timed out|deadline|reset|abort|broken.?pipe|disconnect|closed|lost|dropped|incomplete"
-    r"|cancel|protocol|decode|ReadError|WriteError|KeyError|IndexError|AttributeError|\b5\d\d\b",
+    r"time.?out|timed out|deadline|reset|abort|broken.?pipe|closed|lost|dropped|incomplete"
+    r"|connect|refused|unreachable|gaierror|cancel|protocol|decode|ReadError|WriteError|KeyError|IndexError"
+    r"|AttributeError|\b5\d\d\b",
     re.IGNORECASE,
 )
 
@@ -88,18 +102,29 @@ def words_of(name: str) -> list[str]:
 
 
 def effect_of_name(name: str) -> Effect | None:
-    """What a tool's name plainly says that it does, or None if that is not plain."""
+    """Return the effect that a tool's name plainly states, or None if the name leaves room for doubt."""
     words = words_of(name)
-    if _WRITES.intersection(words):
+    verbs = _LOOK_UP_VERBS | _LISTING_VERBS | {"check", "show"}
+    if _WRITES.intersection(words) or _LEADING_WRITES.intersection(
+        takewhile(lambda word: word not in verbs, words)
+    ):
         return "writes"
-    for place, word in enumerate(words):
-        if word in _LEADING_WRITES:
-            return "writes"
-        is_verb = place == 0 or place < len(words) - 1
-        if word in _LOOK_UPS or (word in _LEADING_LOOK_UPS and is_verb):
-            doubtful = _NOT_PLAIN.intersection(words) or _NOT_PLAIN_PHRASE.search(" ".join(words))
-            return None if doubtful else "read_only"
-    return None
+    unqualified = words_of(re.split(r"[./:]|__", name)[-1])
+    return "read_only" if _is_look_up(unqualified) and not _NOT_PLAIN.search(" ".join(unqualified)) else None
+
+
+def _is_look_up(words: list[str]) -> bool:
+    if len(words) == 2 and (words[1] == "lookup" or words == ["web", "search"]):
+        return True
+    start = next((place for place, word in enumerate(words[:-1]) if word in _AFTER_A_PREFIX), 0)
+    verb, *rest = words[start:] or [""]
+    nouns = list(takewhile(lambda word: word not in _PREPOSITIONS, rest))
+    noun = next((word for word in reversed(nouns) if not word.isdigit()), "")
+    if verb in ("check", "show"):
+        return noun in _INFORMATION
+    if verb in _LISTING_VERBS:
+        return not rest or noun in _INFORMATION or (noun.endswith("s") and not noun.endswith("ss"))
+    return verb in _LOOK_UP_VERBS and not (verb in ("get", "fetch", "retrieve") and noun in _GRANTED)
 
 
 def describes_writing(description: str) -> bool:
@@ -110,17 +135,6 @@ def describes_writing(description: str) -> bool:
         return True
     on_its_object = re.findall(r"\b([a-z]+?)s? (?:it|them)\b", description.lower())
     return bool(_LEADING_WRITES.intersection(on_its_object))
-
-
-def had_no_effect(error: BaseException) -> bool:
-    """Whether the error shows that the call changed nothing: the tool says so, or it never connected."""
-    if isinstance(error, NoEffect):
-        return True
-    # Clients wrap the socket's own error. Only they know whether a timeout came while connecting.
-    *_, first = _with_causes(error)
-    if isinstance(first, TimeoutError | asyncio.CancelledError):
-        first = error
-    return any(kind.__name__ in _NEVER_SENT for kind in type(first).__mro__)
 
 
 def was_interrupted(error: BaseException) -> bool:

@@ -21,7 +21,7 @@ from proctor.graphs.effects import REPEATABLE, Effect
 from proctor.graphs.order import precedence, tails, waits_for
 from proctor.graphs.plan import Plan, PlanTask
 from proctor.graphs.references import resolved, whole_result
-from proctor.graphs.results import unstored_in
+from proctor.graphs.results import copied, unstored_in
 
 MAX_REPLANS = 10
 _LONGEST_PAUSE = 30.0
@@ -339,19 +339,19 @@ class _Run:
                     await self.journal.started(task)
                 try:
                     async with asyncio.timeout(limit) as deadline:
-                        result = await self.bound[tool](arguments)
+                        result = await self.bound[tool](copied(arguments))
                 except (Exception, asyncio.CancelledError, SystemExit) as raised:
                     if (current := asyncio.current_task()) and current.cancelling():
                         raise
                     failure = raised
                 else:
-                    return replace(report, status="done", result=result, error=None)
+                    return replace(report, status="done", result=copied(result), error=None)
             timed_out = deadline.expired()
             error = f"timed out after {limit:g} s" if timed_out else f"{type(failure).__name__}: {failure}"
             report = replace(report, error=error)
             if repeatable:
                 continue
-            harmless = not timed_out and effects.had_no_effect(failure)
+            harmless = not timed_out and isinstance(failure, effects.NoEffect)
             # Only a tool that is not known to write is taken at its word that the call failed.
             known_to_write = effect_of(self.plan, tool, self.bound) == "writes"
             if not harmless and (timed_out or known_to_write or effects.was_interrupted(failure)):
@@ -380,7 +380,7 @@ class _Run:
             return not self.plan.planner
         # One question at a time, as a person may be answering.
         async with self.approving:
-            call = task.model_copy(update={"tool": tool, "arguments": dict(arguments)})
+            call = task.model_copy(update={"tool": tool, "arguments": copied(arguments)})
             answer = await _answer_of(self.rules.approve, call)
         # The text "no" is true, so nothing but True will do.
         return answer is True or answer is np.True_
@@ -390,8 +390,8 @@ class _Run:
         if binding.wants_results:
             earlier = {name: self._result_of(name) for name in waits_for(self.plan, task.id)}
             given[RESULTS] = whole_result(earlier, RESULTS)
-        written = {name: binding.literal(name, value) for name, value in task.arguments.items()}
-        return given | dict(resolved(written, self.plan.by_id, self._result_of))
+        values = resolved(task.arguments, self.plan.by_id, self._result_of)
+        return given | {name: binding.converted(name, value) for name, value in values.items()}
 
     def _result_of(self, name: str) -> Any:
         """A group's result is its tasks', by id."""
@@ -407,7 +407,7 @@ class _Run:
         assert self.rules.replan is not None
         results = {name: each.result for name, each in self.reports.items() if self._has_result(name)}
         try:
-            answer = await _answer_of(self.rules.replan, self.plan, failure, results)
+            answer = await _answer_of(self.rules.replan, self.plan, failure, copied(results))
         except Exception as error:
             answer = error
         self.ended.put_nowait((failure, answer))

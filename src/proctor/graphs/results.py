@@ -2,14 +2,22 @@
 
 import base64
 import datetime
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import gc
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, is_dataclass
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
+import numpy as np
+from pydantic import BaseModel
+
 _TYPE = "$type"
+_CONTAINERS = dict | list | tuple | set | frozenset | deque | bytearray
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 # A datetime is also a date, so it comes first.
 _SCALARS: Mapping[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -72,14 +80,37 @@ def decoded(value: Any) -> Any:
 
 
 def unstored_in(value: Any) -> Unstored | None:
-    """The first part of a restored result that the journal could not keep."""
+    """Return the first part of a restored result that the journal could not keep, if there is one."""
+    return next((part for part in _parts(value) if isinstance(part, Unstored)), None)
+
+
+def copied(value: Any) -> Any:
+    """Return a deep copy of the data in a value, so that one task cannot change what another receives.
+
+    Any other object, such as a connection or a client, is shared, because a copy would not be the same thing.
+    """
+    shared = {id(part): part for part in _parts(value) if not _is_data(part)}
+    return deepcopy(value, shared)
+
+
+def _is_data(value: Any) -> bool:
+    is_table = isinstance(value, np.ndarray) or hasattr(type(value), "to_numpy")
+    return is_table or _has_parts(value)
+
+
+def _has_parts(value: Any) -> bool:
+    return isinstance(value, _CONTAINERS | BaseModel | SimpleNamespace) or is_dataclass(type(value))
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """Yield a value, and everything inside its containers and records."""
     pending = [value]
     seen = set()
     while pending:
         part = pending.pop()
-        if isinstance(part, Unstored):
-            return part
-        if isinstance(part, dict | list | tuple | set | frozenset) and id(part) not in seen:
-            seen.add(id(part))
-            pending += [*part, *part.values()] if isinstance(part, dict) else part
-    return None
+        if id(part) in seen:
+            continue
+        seen.add(id(part))
+        yield part
+        if _has_parts(part):
+            pending += gc.get_referents(part)

@@ -29,6 +29,13 @@ class Outcome:
     error: str | None = None
 
 
+class _Shared:
+    """A module's result, in a wrapper that the executor does not copy. Modules do not change their input."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
 def steps_of(route: Route, needs: Sequence[str]) -> list[tuple[str, ...]]:
     return [tuple(needs)] if route.pattern == DIRECT else [(need,) for need in needs]
 
@@ -104,25 +111,25 @@ async def run_route(
                 if module.name in down:
                     raise ConnectionError("down")
                 asked = tuple(request.needs[place] for place in needs)
-                result = await call(module, next(iter(results.values()), start), asked)
+                result = await call(module, next((each.value for each in results.values()), start), asked)
             except Exception:
                 entry[1] = True
                 raise
             entry[1] = False
-            return result
+            return _Shared(result)
 
         return work
 
     async def merge(order: list[str], results: dict[str, Any]) -> Any:
         assert registry.merge is not None
-        return registry.merge([results[name] for name in order])
+        return _Shared(registry.merge([results[name].value for name in order]))
 
     def hear(report: TaskReport) -> None:
         if report.error:
             causes.append(f"{report.tool}: {report.error}")
         elif report.id in ends and not answer.done():
-            if registry.accepts(request, report.result):
-                answer.set_result(report.result)
+            if registry.accepts(request, report.result.value):
+                answer.set_result(report.result.value)
             else:
                 causes.append("the result failed the check")
 
