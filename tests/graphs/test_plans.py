@@ -7,11 +7,11 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from proctor.apps.planning.plans import drawing
+from proctor.apps.planning.plans.scheduling import schedule
 from proctor.core.errors import InputError
-from proctor.graphs import drawing
 from proctor.graphs.checking import Signature, flaws_of
 from proctor.graphs.plan import Plan
-from proctor.graphs.scheduling import schedule
 
 
 def plan_of(**tasks):

@@ -127,8 +127,10 @@ def _is_look_up(words: list[str]) -> bool:
     return verb in _LOOK_UP_VERBS and not (verb in ("get", "fetch", "retrieve") and noun in _GRANTED)
 
 
-def describes_writing(description: str) -> bool:
+def description_belies_name(name: str, description: str) -> bool:
     """Whether a clause of a tool's description begins with a verb that writes, as in "and deletes it"."""
+    if effect_of_name(name) != "read_only":
+        return False
     verbs = re.findall(r"(?:^|[.;]|\b(?:and|then|also|will))\s*\b([a-z]+)\b", description.lower())
     stems = {verb.removesuffix(ending) for verb in verbs for ending in ("", "s", "es")}
     if stems & _WRITES:

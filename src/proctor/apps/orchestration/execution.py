@@ -9,9 +9,7 @@ from typing import Any
 
 from proctor.apps.orchestration.modules import Module, Registry, Request
 from proctor.apps.orchestration.routes import ADAPTIVE, DIRECT, HIERARCHICAL, PARALLEL, Route
-from proctor.graphs.bindings import Binding
-from proctor.graphs.execution import TaskReport, run_plan
-from proctor.graphs.plan import Plan
+from proctor.extend.plans import Binding, Plan, TaskReport, run_plan
 
 _MERGE = "merge the parts"
 

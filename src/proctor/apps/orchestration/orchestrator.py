@@ -15,8 +15,8 @@ from proctor.apps.orchestration.call_cache import Tape, to_completion
 from proctor.apps.orchestration.execution import Outcome, run_route
 from proctor.apps.orchestration.modules import MAX_MODULES, Alarms, Module, Registry, Request, names, size_of
 from proctor.apps.orchestration.routes import ADAPTIVE, LOUDEST, Draft, Route, action_space
-from proctor.graphs.effects import mark_of
-from proctor.runs.recipes import read_recipe
+from proctor.extend import read_document
+from proctor.extend.plans import mark_of
 
 if TYPE_CHECKING:
     from proctor import Agent
@@ -92,7 +92,7 @@ class Orchestrator:
         for request in requests:
             self._registry.admit(request)
         known = proctor.Options.schema.model_fields
-        usual = {key: value for key, value in read_recipe(_RECIPE).items() if key in known}
+        usual = {key: value for key, value in read_document(_RECIPE).items() if key in known}
         env = partial(Rehearsal, self._tape, {"train": requests})
         # A short run needs smaller rollouts, to get as many updates.
         usual |= {"n_envs": 32, "batch_size": 128} if steps < _LONG else {}

@@ -6,14 +6,15 @@ from proctor.extend import lazy_exports
 
 if TYPE_CHECKING:
     from proctor.apps.planning.planner import HTDAGPlanner as HTDAGPlanner
-    from proctor.graphs.effects import (
+    from proctor.apps.planning.plans.scheduling import schedule as schedule
+    from proctor.extend.plans import (
         NoEffect as NoEffect,
+        Plan as Plan,
+        PlanTask as PlanTask,
         idempotent as idempotent,
         read_only as read_only,
+        run_plan as run_plan,
         writes as writes,
     )
-    from proctor.graphs.execution import run_plan as run_plan
-    from proctor.graphs.plan import Plan as Plan, PlanTask as PlanTask
-    from proctor.graphs.scheduling import schedule as schedule
 
 __getattr__, __all__ = lazy_exports(__name__)

@@ -12,8 +12,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_vali
 from proctor import InputError
 from proctor.apps.planning.tools.catalogue import Tool
 from proctor.extend import parse_json
-from proctor.graphs.checking import flaws_of
-from proctor.graphs.plan import Plan
+from proctor.extend.plans import Plan, flaws_of
 
 Answer = TypeVar("Answer")
 ATTEMPTS = 3

@@ -20,6 +20,7 @@ from proctor.apps.planning.language.clauses import clauses
 from proctor.apps.planning.llm_decomposer import Drafter
 from proctor.apps.planning.plans.feedback import Feedback, append, feedback_on, outcome_of, read_feedback
 from proctor.apps.planning.plans.rewrites import REWRITES
+from proctor.apps.planning.plans.scheduling import schedule
 from proctor.apps.planning.plans.skeleton import Outline
 from proctor.apps.planning.policy.clause_matching import Reading, heuristic
 from proctor.apps.planning.policy.decoding import Player, load_player, played
@@ -28,9 +29,7 @@ from proctor.apps.planning.policy.tool_features import softened
 from proctor.apps.planning.tools import argument_binding
 from proctor.apps.planning.tools.catalogue import Tool, catalogue
 from proctor.apps.planning.tools.tool_index import Toolbox
-from proctor.graphs.execution import RunReport, run_plan
-from proctor.graphs.plan import Plan
-from proctor.graphs.scheduling import schedule
+from proctor.extend.plans import Plan, RunReport, run_plan
 
 _OFF = ("false", "0", "no", "off")
 _STATES_A_VALUE = re.compile(r"[\d@#\"\u201c\u2018]|(?<!\w)'")

@@ -20,6 +20,7 @@ from proctor.extend import (
     check_new,
     did_you_mean,
     each_input,
+    import_named,
     note,
     pairs,
     say,
@@ -28,9 +29,7 @@ from proctor.extend import (
 )
 
 if TYPE_CHECKING:
-    from proctor.graphs.checking import Signature
-    from proctor.graphs.execution import TaskReport
-    from proctor.graphs.plan import Plan, PlanTask
+    from proctor.extend.plans import Plan, PlanTask, Signature, TaskReport
 
 app = typer.Typer(
     help="Make, check, show, schedule and run plans.", no_args_is_help=True, rich_markup_mode=None
@@ -56,8 +55,7 @@ def check(
 ) -> None:
     """Name cycles, missing dependencies and, given the tools, unknown tools and missing arguments."""
     from proctor.apps.planning.tools.catalogue import catalogue
-    from proctor.graphs.checking import flaws_of
-    from proctor.graphs.plan import Plan
+    from proctor.extend.plans import Plan, flaws_of
 
     listed = None if tools is None else catalogue(tools)
     signatures = None if listed is None else {name: tool.signature for name, tool in listed.items()}
@@ -88,8 +86,8 @@ def show(
     ] = False,
 ) -> None:
     """Print a plan as a tree, or write Mermaid, DOT, node-link JSON or a Gantt chart."""
-    from proctor.graphs import drawing, scheduling
-    from proctor.graphs.plan import Plan
+    from proctor.apps.planning.plans import drawing, scheduling
+    from proctor.extend.plans import Plan
 
     chosen: str | None = "json" if as_json else form
     if out:
@@ -109,8 +107,8 @@ def show(
 @app.command()
 def schedule(plans: Plans, workers: Workers = None, as_json: AsJson = False) -> None:
     """Give each plan's makespan, critical path and parallelism."""
-    from proctor.graphs import drawing, scheduling
-    from proctor.graphs.plan import Plan
+    from proctor.apps.planning.plans import drawing, scheduling
+    from proctor.extend.plans import Plan
 
     def one(path: Path) -> bool:
         times = scheduling.schedule(plan := Plan.read(path), workers, str(path))
@@ -161,11 +159,7 @@ def run(
     import asyncio
 
     from proctor.apps.planning.plans.feedback import append, outcome_of
-    from proctor.extend import import_named
-    from proctor.graphs.bindings import bindings_of
-    from proctor.graphs.checking import refuse_any
-    from proctor.graphs.execution import run_plan, unrunnable
-    from proctor.graphs.plan import Plan
+    from proctor.extend.plans import Plan, bindings_of, refuse_any, run_plan, unrunnable
 
     limits = dict(_assignments("--limit", limit))
     if not all(isinstance(each, int) for each in limits.values()):
@@ -254,7 +248,7 @@ def _assignments(flag: str, given: list[str] | None) -> Iterator[tuple[str, Any]
 
 
 def _supplied(plan: "Plan", values: dict[str, Any], signatures: Mapping[str, "Signature"]) -> "Plan":
-    from proctor.graphs.references import references
+    from proctor.extend.plans import references
 
     def lacks(task: "PlanTask", name: str) -> bool:
         """The caller's value also takes the place of a look-up that a planner chose."""

@@ -36,9 +36,9 @@ def make(
     listed = catalogue(tools)
     _ = clauses(request)
     from proctor.apps.planning.planner import HTDAGPlanner
+    from proctor.apps.planning.plans.drawing import TEXTS
+    from proctor.apps.planning.plans.scheduling import schedule
     from proctor.apps.planning.tools.argument_binding import lacking
-    from proctor.graphs.drawing import TEXTS
-    from proctor.graphs.scheduling import schedule
 
     plan = HTDAGPlanner(
         llm_url and _client(llm_url), policy, list(listed.values()), llm_model=llm_model
@@ -73,8 +73,7 @@ def augment(
     from proctor.apps.planning.tools.argument_binding import wired
     from proctor.apps.planning.tools.catalogue import catalogue
     from proctor.apps.planning.training import synthetic_requests
-    from proctor.graphs.checking import flaws_of, refuse_any
-    from proctor.graphs.plan import read_plans
+    from proctor.extend.plans import flaws_of, read_plans, refuse_any
 
     check_new(out, [".jsonl"])
     listed = catalogue(tools)
@@ -116,7 +115,7 @@ def feedback(
 ) -> None:
     """Record a rating or a correction, for task.feedback in training."""
     from proctor.apps.planning.plans.feedback import append, feedback_on
-    from proctor.graphs.plan import Plan
+    from proctor.extend.plans import Plan
 
     entry = feedback_on(Plan.read(plan), Plan.read(correction) if correction else None, rating=rating)
     append(out, entry)

@@ -7,7 +7,7 @@ from typing import Any
 from proctor.apps.planning.plans.rewrites import REWRITES, Tools, depth
 from proctor.apps.planning.plans.simulator import simulate
 from proctor.extend import generator
-from proctor.graphs.plan import Plan
+from proctor.extend.plans import Plan
 
 FEWEST = 3
 MOST = 5

@@ -12,9 +12,7 @@ from pydantic import BaseModel, Field, field_validator
 from proctor import InputError
 from proctor.apps.planning.plans.skeleton import Outline, f1
 from proctor.extend import parse_json, read_text, validate
-from proctor.graphs.checking import IGNORED_KEY, flaws_of, refuse_any
-from proctor.graphs.execution import RunReport
-from proctor.graphs.plan import Plan
+from proctor.extend.plans import IGNORED_KEY, Plan, RunReport, flaws_of, refuse_any
 
 FORMAT = 1
 _OPENING = b'{"feedback": '

@@ -11,11 +11,18 @@ import networkx as nx
 from proctor.apps.planning.plans.simulator import chance, skill
 from proctor.apps.planning.tools import type_matching
 from proctor.apps.planning.tools.catalogue import Tool
-from proctor.graphs.bindings import RESULTS
-from proctor.graphs.checking import flaws_of
-from proctor.graphs.order import among_leaves, lineage, seconds_of
-from proctor.graphs.plan import MAX_DEPTH, MAX_TASKS, Plan, PlanTask
-from proctor.graphs.references import references
+from proctor.extend.plans import (
+    MAX_DEPTH,
+    MAX_TASKS,
+    RESULTS,
+    Plan,
+    PlanTask,
+    among_leaves,
+    flaws_of,
+    lineage,
+    references,
+    seconds_of,
+)
 
 Tools = Mapping[str, Tool]
 Pairs = set[tuple[str, str]]

@@ -9,8 +9,7 @@ import numpy as np
 
 from proctor.apps.planning.language.clauses import stems
 from proctor.apps.planning.tools.catalogue import Tool
-from proctor.graphs.order import precedence, seconds_of
-from proctor.graphs.plan import Plan, PlanTask
+from proctor.extend.plans import Plan, PlanTask, precedence, seconds_of
 
 TRIALS = 400
 _RELIABILITY = 0.95

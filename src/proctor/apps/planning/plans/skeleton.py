@@ -10,8 +10,7 @@ from typing import Any, Self
 import networkx as nx
 
 from proctor.apps.planning.tools.catalogue import Tool
-from proctor.graphs.order import among_leaves, lineage
-from proctor.graphs.plan import Plan
+from proctor.extend.plans import Plan, among_leaves, lineage
 
 
 @dataclass(frozen=True)

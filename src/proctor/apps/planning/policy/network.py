@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from proctor import InputError
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.policy.plan_builder import (
     ACTIONS,
@@ -18,10 +17,7 @@ from proctor.apps.planning.policy.plan_builder import (
     STOP,
 )
 from proctor.apps.planning.policy.tool_features import WIDTH
-from proctor.core.nets.device import seeded
-from proctor.extend import Batch, NetworkPolicy, RunFolder, head, mlp
-from proctor.runs.checkpoints import restore_weights
-from proctor.runs.serialization import load_data
+from proctor.extend import Batch, NetworkPolicy, find_weights, head, load_network, mlp, read_weights
 
 SHIPPED = Path(__file__).parent.with_name("weights") / "general.safetensors"
 _HIDDEN = 64
@@ -120,15 +116,7 @@ class PlanningNetwork(nn.Module):
 
 def load_policy(source: str | Path | None) -> NetworkPolicy:
     """From a run or a checkpoint. None gives the general policy that ships."""
-    path = SHIPPED if source is None else Path(source)
-    path = RunFolder(path).best_policy() if path.is_dir() else path
-    content = load_data(path)
-    if not isinstance(content, dict) or not isinstance(content.get("weights"), dict):
-        raise InputError(f"{path}: holds no policy's weights")
-    known = content["weights"].get("network.memory.known")
-    with seeded("loading"):
-        policy = NetworkPolicy(
-            OBSERVATIONS, ACTIONS, PlanningNetwork(None if known is None else known.tolist())
-        )
-    restore_weights(path, content, policy)
-    return policy.eval()
+    path = find_weights(source, SHIPPED)
+    known = read_weights(path).get("network.memory.known")
+    ids = None if known is None else known.tolist()
+    return load_network(lambda: NetworkPolicy(OBSERVATIONS, ACTIONS, PlanningNetwork(ids)), path)

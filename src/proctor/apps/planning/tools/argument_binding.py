@@ -7,10 +7,7 @@ import networkx as nx
 
 from proctor.apps.planning.tools import type_matching
 from proctor.apps.planning.tools.catalogue import Port, Tool
-from proctor.graphs.effects import most_cautious, words_of
-from proctor.graphs.order import among_leaves
-from proctor.graphs.plan import Plan
-from proctor.graphs.references import escaped
+from proctor.extend.plans import Plan, among_leaves, escaped, most_cautious, words_of
 
 SURE = 0.7
 """A fit from which two ports are taken to mean the same thing."""

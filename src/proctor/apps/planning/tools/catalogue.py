@@ -9,8 +9,7 @@ from pydantic import BaseModel, Field, NonNegativeFloat, RootModel
 
 from proctor import InputError
 from proctor.extend import Settings, read_document, validate
-from proctor.graphs.checking import Signature
-from proctor.graphs.effects import Effect, describes_writing, effect_of_name
+from proctor.extend.plans import Effect, Signature, description_belies_name
 
 MAX_TOOLS = 20_000
 _WRAPPERS = ("result", "tools", "functions")
@@ -140,7 +139,7 @@ def _effect(own: Mapping[str, Any], name: str, where: str) -> Effect | None:
         return "read_only"
     if any(given.get(key) for key in _IDEMPOTENT_MARKS):
         return "idempotent"
-    belied = effect_of_name(name) == "read_only" and describes_writing(str(own.get("description") or ""))
+    belied = description_belies_name(name, str(own.get("description") or ""))
     return "writes" if marked_writing or belied else None
 
 

@@ -12,7 +12,7 @@ from proctor.apps.planning.plans.skeleton import Outline, companions, f1, measur
 from proctor.apps.planning.policy.plan_builder import ACTIONS, OBSERVATIONS, Board, Move, Observation, State
 from proctor.apps.planning.tools.argument_binding import wired
 from proctor.extend import generator
-from proctor.graphs.plan import Plan
+from proctor.extend.plans import Plan
 
 WEIGHTS = {"tools": 0.5, "links": 0.5, "groups": 0.05}
 

@@ -22,7 +22,7 @@ from proctor.apps.planning.training import user_data
 from proctor.apps.planning.training.env import WEIGHTS, PlanningEnv, Request, Verifier, follow
 from proctor.apps.planning.training.synthetic_requests import generate
 from proctor.extend import ScriptedPolicy, Split, digest, import_named
-from proctor.graphs.plan import Plan
+from proctor.extend.plans import Plan
 
 _OWN = "own"
 _BOARDS_KEPT = 6000
@@ -79,7 +79,7 @@ class Planning(Task[Request]):
         ids = [digest(name) for tools in self.catalogues.values() for name in tools]
         network = PlanningNetwork(ids if self.memory else None)
         if self.start is not None:
-            earlier = load_policy(None if self.start == "shipped" else self.start).network.state_dict()
+            earlier = load_policy(self.start).network.state_dict()
             same = self.memory and "memory.known" in earlier
             same = same and earlier["memory.known"].equal(network.state_dict()["memory.known"])
             kept = {name: value for name, value in earlier.items() if same or not name.startswith("memory.")}

@@ -12,8 +12,7 @@ from proctor.apps.planning.policy.plan_builder import MAX_STEPS
 from proctor.apps.planning.tools.catalogue import Tool
 from proctor.apps.planning.training.env import Request
 from proctor.extend import Split, did_you_mean, digest, split_of
-from proctor.graphs.checking import flaws_of, refuse_any
-from proctor.graphs.plan import Plan, read_plans
+from proctor.extend.plans import Plan, flaws_of, read_plans, refuse_any
 
 Splits = Mapping[Split, list[Request]]
 Answers = dict[str, Outline | None]

@@ -7,9 +7,7 @@ from typing import Any
 
 import networkx as nx
 
-from proctor.graphs.checking import flaws_of, refuse_any
-from proctor.graphs.order import precedence, seconds_of, tails
-from proctor.graphs.plan import Plan
+from proctor.extend.plans import Plan, flaws_of, precedence, refuse_any, seconds_of, tails
 
 _SEARCHED_TASKS = 40
 _SEARCH_STEPS = 30_000

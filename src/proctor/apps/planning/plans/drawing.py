@@ -5,8 +5,8 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from proctor.graphs.plan import Plan, PlanTask
-from proctor.graphs.scheduling import Schedule
+from proctor.apps.planning.plans.scheduling import Schedule
+from proctor.extend.plans import Plan, PlanTask
 
 _UNITS = (("days", 86400), ("h", 3600), ("min", 60), ("s", 1))
 _MOST_LABELS = 80
@@ -118,7 +118,7 @@ def gantt(plan: Plan, times: Schedule, kind: str) -> bytes:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    from proctor.runs.ui.plot_style import BLUE, ORANGE, STYLE
+    from proctor.extend import BLUE, ORANGE, STYLE
 
     tasks = sorted(plan.leaves, key=lambda task: times.slots[task.id].start)
     unit, size = _unit(times.makespan)
