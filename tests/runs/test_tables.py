@@ -65,7 +65,7 @@ def test_a_doubtful_mark_can_be_given(tmp_path):
 
 
 def test_a_cell_in_another_unit_is_not_read():
-    found = numbers(pd.Series(["5 mg", "7mg", "2 g", "n/a", "<1"]))
+    found = numbers(pd.Series(["5 mg", "7mg", "2 ml", "n/a", "<1"]))
     assert np.array_equal(found.values, [5, 7, np.nan, np.nan, np.nan], equal_nan=True)
     assert (found.unit, found.unread.tolist()) == ("mg", [2, 4])
 
@@ -168,3 +168,77 @@ def test_labels_stay_as_typed(tmp_path):
     (tmp_path / "t.csv").write_text("Version,y\n1.1,1\n1.10,2\n007,5\nNA,4\n")
     table = read_table(tmp_path / "t.csv", "y", labels=["version"])
     assert table.frame["Version"].tolist() == ["1.1", "1.10", "007", "NA"]
+
+
+def batches():
+    rng = np.random.default_rng(0)
+    columns = {
+        "site": np.repeat(["North", "South"], 12),
+        "heat": rng.uniform(20, 40, 24),
+        "y": rng.gamma(9, size=24),
+    }
+    return pd.DataFrame(columns).round(1)
+
+
+def summary(label, rows, statistic="sum"):
+    return pd.DataFrame([{"site": label, **rows[["heat", "y"]].agg(statistic).round(1)}])
+
+
+@pytest.mark.parametrize(
+    ("parts", "row"),
+    [
+        (lambda rows: [rows[1:], summary("Total", rows)], 25),
+        (lambda rows: [rows, summary("Total", rows[:18])], 26),
+        (lambda rows: [rows, summary("Total", rows[:4])], 26),
+        (lambda rows: [rows[:6], summary("Gesamt", rows)], 8),
+        (lambda rows: [rows[1:], summary(None, rows)], 25),
+        (lambda rows: [summary("Total", rows), rows[1:]], 2),
+        (lambda rows: [rows[1:12], summary("North total", rows[:12]), rows[12:]], 13),
+        (lambda rows: [rows[1:], summary("Average", rows, "mean")], 25),
+    ],
+)
+def test_a_summary_that_is_out_of_date_is_refused_by_its_row(tmp_path, parts, row):
+    with pytest.raises(InputError, match=f"row {row}: looks like a total"):
+        read(tmp_path, pd.concat(parts(batches())).to_csv(index=False))
+
+
+def test_an_ordinary_row_called_total_is_data(tmp_path):
+    rows = batches()
+    assert len(read(tmp_path, pd.concat([rows, summary("Total", rows[:1])]).to_csv(index=False))["y"]) == 25
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("dose (mg)", ["900", "1.495 g", "20 µg"], [900, 1495, 0.02]),
+        ("dose [g]", ["900 mg", "800 mg"], [0.9, 0.8]),
+        ("dose", ["900 mg", "800mg", "1.2 Grams"], [900, 800, 1200]),
+        ("wait (min)", ["45", "1.5 hrs", "30 s"], [45, 90, 0.5]),
+        ("salt (g/L)", ["2", "500 mg/l"], [2, 0.5]),
+        ("salt (mM)", ["2", "500 µM", "3 mm"], [2, 0.5, np.nan]),
+        ("heat (°C)", ["20", "70 °F"], [20, np.nan]),
+        ("dose", ["900", "1.495 g"], [900, np.nan]),
+        ("dose", ["900 mg", "800"], [900, 800]),
+    ],
+)
+def test_units_are_converted_to_the_columns_or_else_not_read(name, cells, values):
+    found = numbers(pd.Series(cells, name=name))
+    assert np.array_equal(found.values, values, equal_nan=True)
+    assert list(found.unconverted) == np.flatnonzero(np.isnan(values)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("темп", "cp1251"), ("вес", "koi8_r"), ("πίεση", "cp1253"), ("温度", "gbk")]
+)
+def test_another_scripts_encoding_is_refused(tmp_path, name, encoding):
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        read(tmp_path, f"{name},y\n1,2\n".encode(encoding))
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_a_column_with_a_leading_zero_stays_as_typed(tmp_path, name):
+    frame = pd.DataFrame({"zip": ["10001"] * 400 + ["02134"], "y": 0.05})
+    (frame.to_csv if name == "t.csv" else frame.to_excel)(tmp_path / name, index=False)
+    table = read_table(tmp_path / name, "y")
+    assert table.frame.iloc[-2:].to_numpy().tolist() == [["10001", 0.05], ["02134", 0.05]]
+    assert numbers(table.frame["zip"]).values[-1] == 2134

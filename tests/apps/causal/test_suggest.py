@@ -235,3 +235,20 @@ def test_names_stay_text_in_sheets_and_plots(frame, tmp_path):
 def test_the_command_refuses_in_one_line(proctor_command, flags, message):
     result = proctor_command("causal", "suggest", EXAMPLE, *flags)
     assert result.returncode == 2 and message in result.stderr and not result.stdout
+
+
+def test_a_frames_total_is_skipped_and_a_stale_one_refused(frame):
+    frame = frame.abs().assign(site="North")
+    table = pd.concat([frame, pd.DataFrame([{**frame.sum(numeric_only=True), "site": "Total"}])])
+    assert suggest(table).rows == 200
+    with pytest.raises(InputError, match="row 195: looks like a total"):
+        suggest(table[5:])
+
+
+def test_doses_in_two_units_are_converted_or_else_the_row_is_named(frame):
+    frame["a"] = (1000 + 100 * frame.a).round()
+    mixed = frame.assign(a=[f"{each / 1000:g} g" if each > 1200 else f"{each:g}" for each in frame.a])
+    named = [suggest(each.rename(columns={"a": "a (mg)"})) for each in (frame, mixed)]
+    assert named[0].best == named[1].best
+    with pytest.raises(InputError, match=r"row \d+: '1\.\d+ g' is not in the unit"):
+        suggest(mixed)

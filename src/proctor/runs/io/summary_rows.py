@@ -19,6 +19,8 @@ from proctor.runs.io.table_cells import numbers
 Values = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
+STALE = "stale"
+"""The kind of a row that seems to be a total or a mean, though its arithmetic is not exact."""
 _TOTAL = re.compile(r"\b(sub)?(total[se]?|sum|summe|somme|suma|totaal|gesamt\w*)\b|Σ|合計|合计|итого", re.I)
 _MEAN = re.compile(r"\b(mean|average|avg|mittelwert|moyenne|promedio)\b", re.I)
 _OTHER_STATISTICS: dict[str, Callable[[Values], list[Values]]] = {
@@ -71,7 +73,50 @@ def summary_rows(frame: pd.DataFrame, decimal: str) -> dict[int, str]:
         # A pivot table may put its total straight under the header.
         if is_data[0] and (kind := _statistic(rows, 0, rows.values[is_data][1:], footer=False)):
             found[0] = kind
-    return found
+            is_data[0] = False
+        return found | dict.fromkeys(_stale_summaries(rows, is_data), STALE)
+
+
+def _stale_summaries(rows: _Rows, is_data: Flags) -> list[int]:
+    """Find the summaries whose rows have changed since they were worked out, or whose range misses some."""
+    places = np.arange(len(is_data))
+    at_an_end = (places == 0) | (places >= len(places) - _FOOTER_ROWS)
+    suspect = is_data & (rows.named | (rows.odd & at_an_end))
+    plain = is_data & ~suspect
+    if not suspect.any() or plain.sum() < 3:
+        return []
+    terms = np.nan_to_num(rows.values) * plain[:, None]
+    running = terms.cumsum(axis=0)
+    largest = np.abs(terms).max(axis=0)
+    can_add_up = (terms != 0).sum(axis=0) > 2
+    means = np.nanmean(rows.values[plain], axis=0)
+    spreads = np.nanstd(rows.values[plain], axis=0)
+    breaks = np.flatnonzero(~is_data | rows.named)
+    verdicts: dict[tuple[str, ...], dict[int, bool]] = {}
+    for row in np.flatnonzero(suspect)[-_CHUNK_ROWS:].tolist():
+        own = rows.values[row]
+        words = rows.words(row)
+        earlier = breaks[breaks < row]
+        group = running[row] - (running[earlier[-1]] if len(earlier) else 0)
+        shares = own / np.array([group, running[row], running[-1]])
+        outsized = can_add_up & (np.abs(own) > 2 * largest)
+        near_sum = can_add_up & (np.abs(own) > largest) & (np.abs(shares - 1) < 0.25).any(axis=0)
+        mostly = max(1, np.isfinite(own).sum() / 2)
+        bare_label = any(map(_ANY_STATISTIC.fullmatch, words))
+        if rows.named[row] and any(map(_TOTAL.search, words)):
+            substantial = (bare_label and at_an_end[row]) | (np.isfinite(shares) & (shares > 0.25)).any(
+                axis=0
+            )
+            stale = (outsized & substantial).any() or near_sum.sum() > mostly
+        elif rows.named[row]:
+            central = np.abs(own - means) < 0.15 * spreads
+            stale = bare_label and at_an_end[row] and central.sum() >= max(2, np.isfinite(own).sum())
+        else:
+            stale = (outsized & near_sum).sum() > mostly
+        label = tuple(word for word in words if _TOTAL.search(word) or _MEAN.search(word)) or (str(row),)
+        verdicts.setdefault(label, {})[row] = bool(stale)
+    # A label that ordinary rows also carry is a category.
+    return [row for own in verdicts.values() if all(own.values()) for row in own]
 
 
 def _describe(frame: pd.DataFrame, decimal: str) -> _Rows:
@@ -79,6 +124,8 @@ def _describe(frame: pd.DataFrame, decimal: str) -> _Rows:
     labels = {}
     misplaced, odd, named = np.zeros((3, len(frame)), bool)
     for place, (_, column) in enumerate(frame.items()):
+        if column.dtype == object:
+            column = column.map(lambda cell: cell if pd.api.types.is_scalar(cell) else str(cell))
         blank = column.isna().to_numpy()
         odd |= blank & (blank.mean() <= 1 / 3)
         sample = numbers(column.dropna().head(50), decimal)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from proctor.core.errors import InputError
+from proctor.runs.io.units import find_unit
 
 GAPS = frozenset({"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "nan", "null", "missing", "#n/a"})
 _AMOUNT = re.compile(
@@ -32,6 +34,8 @@ class Numbers:
     values: NDArray[np.float64]
     unread: NDArray[np.intp]
     unit: str = ""
+    unconverted: tuple[int, ...] = ()
+    """The unread places that hold a number in a unit which could not be converted to the column's."""
 
 
 def find_name(wanted: str, names: Iterable[str]) -> str | None:
@@ -62,39 +66,65 @@ def decimal_mark(source: str, rows: Sequence[Sequence[Any]], separator: str) -> 
 
 
 def numbers(column: pd.Series, decimal: str = ".") -> Numbers:
-    """Read a column of numbers. Thousands may be grouped or written as 1.5k, and all may carry one unit.
+    """Read a column of numbers. Thousands may be grouped or written as 1.5k, and cells may carry units.
 
-    A cell in another unit is unread, and so is one such as 2M or 5% whose scale is unclear beside the others.
+    Usual units are converted to the one in brackets in the column's name, or else to the commonest. A cell in
+    any other unit is unread, and so is one such as 2M or 5% whose scale is unclear beside the others.
     """
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(np.float64, na_value=np.nan)
         return Numbers(np.where(np.isfinite(values), values, np.nan), np.flatnonzero(np.isinf(values)))
     codes, distinct = pd.factorize(column)
+    declared = _declared_unit(str(column.name))
     read = [_amount(cell, decimal) for cell in distinct]
     units_seen = {unit for value, unit in read if not np.isnan(value)}
-    if "k" in units_seen or {"K", "M"} <= units_seen:
-        read = [_multiplied(value, unit, _MULTIPLES | _MULTIPLES_OR_UNITS) for value, unit in read]
-    else:
-        read = [_multiplied(value, unit, _MULTIPLES) for value, unit in read]
-    units = pd.Series(_clear_units(read), dtype=object)
-    unit = str(next(iter(units[units.astype(bool)].mode()), ""))
-    known = np.array([*(own in (unit, "") for own in units), True])[codes]
+    abbreviates = not declared and ("k" in units_seen or {"K", "M"} <= units_seen)
+    multiples = _MULTIPLES | _MULTIPLES_OR_UNITS if abbreviates else _MULTIPLES
+    read = [_multiplied(value, unit, multiples) for value, unit in read]
+    counts = Counter(unit for _, unit in read if unit)
+    unit = (declared or max(sorted(counts), key=counts.__getitem__)) if counts else ""
+    read = [_converted(value, own, unit) for value, own in read]
+    if not declared and not _bare_numbers_share(unit, read):
+        unit = ""
+    known = np.array([*(own in (unit, "") for _, own in read), True])[codes]
     values = np.array([*(value for value, _ in read), np.nan])[codes]
-    return Numbers(np.where(known, values, np.nan), np.flatnonzero(~known), unit)
+    foreign = np.array([*(bool(own and (declared or _is_unit(own))) for _, own in read), False])[codes]
+    unconverted = tuple(np.flatnonzero(foreign & ~known).tolist())
+    return Numbers(np.where(known, values, np.nan), np.flatnonzero(~known), unit, unconverted)
+
+
+def _declared_unit(name: str) -> str:
+    """Return the usual unit that a name such as "dose (mg)" ends with, or an empty string."""
+    found = re.search(r"[(\[]([^(\[]+)[)\]]$", unicodedata.normalize("NFKC", name).strip())
+    return found[1].strip() if found and find_unit(found[1]) else ""
+
+
+def _is_unit(text: str) -> bool:
+    return text in (*_MULTIPLES_OR_UNITS, *_CURRENCIES, "%") or find_unit(text) is not None
+
+
+def _converted(value: float, own: str | None, wanted: str) -> tuple[float, str | None]:
+    if own and own != wanted:
+        source = find_unit(own)
+        target = find_unit(wanted)
+        if source and target and source.dimension == target.dimension:
+            return float(f"{value * source.size / target.size:.15g}"), wanted
+    return value, own
 
 
 def _multiplied(value: float, unit: str | None, multiples: dict[str, float]) -> tuple[float, str | None]:
     return (value * multiples[unit], "") if unit in multiples else (value, unit)
 
 
-def _clear_units(read: Sequence[tuple[float, str | None]]) -> list[str | None]:
-    """Return each cell's unit, or None where it cannot be told whether a bare number shares that unit."""
-    units = [unit for _, unit in read]
-    bare = [abs(value) for value, unit in read if unit == "" and abs(value) > 0]
-    if not bare:
-        return units
-    unclear = set(_MULTIPLES_OR_UNITS) | ({"%"} if max(bare) < 1 else set())
-    return [None if unit in unclear else unit for unit in units]
+def _bare_numbers_share(unit: str, read: Sequence[tuple[float, str | None]]) -> bool:
+    """Say whether the numbers that have no unit can be taken to be in this one, as 900 and 1.4 g cannot."""
+    bare = [abs(value) for value, own in read if own == "" and abs(value) > 0]
+    marked = [abs(value) for value, own in read if own == unit]
+    if not bare or not unit:
+        return True
+    if unit in _MULTIPLES_OR_UNITS or (unit == "%" and max(bare) < 1):
+        return False
+    return find_unit(unit) is None or (min(bare) <= 2 * max(marked) and min(marked) <= 2 * max(bare))
 
 
 def _amount(cell: Any, decimal: str) -> tuple[float, str | None]:

@@ -8,6 +8,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ import pandas as pd
 
 from proctor.core.errors import InputError, did_you_mean
 from proctor.core.lazy import require
-from proctor.runs.io.summary_rows import summary_rows
+from proctor.runs.io.summary_rows import STALE, summary_rows
 from proctor.runs.io.table_cells import GAPS, decimal_mark, find_name
 from proctor.runs.io.text import read_text
 
@@ -25,6 +26,7 @@ MAX_COLUMNS = 2000
 WORKBOOKS = (".xlsx", ".xlsm")
 _SEPARATORS = ",;\t|"
 _HEAD = 300
+_CHUNK_ROWS = 50_000
 _ROWS_NAMED = 200
 
 
@@ -41,6 +43,13 @@ class Table:
     decimal: str = "."
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, decimal: str = ".") -> "Table":
+        """Take a user's DataFrame as a table. Its totals are skipped, as those of a file are."""
+        frame = frame.rename(columns=str).reset_index(drop=True)
+        frame, notes = _without_summaries("the table", frame, decimal)
+        return cls(frame, "the table", decimal=decimal, notes=notes)
+
 
 def read_table(
     path: Path,
@@ -55,7 +64,7 @@ def read_table(
 
     In a workbook, that is in the first sheet that has such a row. Rows may have one cell more than the header
     if `spare` is given, as the name of that column. The columns named in `labels` are kept as typed, so that
-    1.1 and 1.10 differ.
+    1.1 and 1.10 differ. So is any column in which a number has a leading zero, such as 02134.
     """
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: is over the limit of {MAX_BYTES // 10**6} MB")
@@ -77,8 +86,9 @@ def read_table(
         others = [[cell for at, cell in enumerate(row) if at not in as_typed] for row in head[first + 1 :]]
         decimal = decimal or decimal_mark(str(path), others, separator)
         body = _body(path, content, first, len(names), separator, decimal, as_typed)
-    frame, notes = _without_summaries(path, head[first], body, decimal)
-    return Table(_named(path, head[first], frame, spare), str(path), separator, decimal, notes)
+    body, repeats = _without_repeated_headers(path, head[first], body.dropna(how="all"))
+    frame, notes = _without_summaries(str(path), body, decimal)
+    return Table(_named(path, head[first], frame, spare), str(path), separator, decimal, repeats + notes)
 
 
 def rows_named(numbers: Sequence[Any]) -> str:
@@ -120,23 +130,27 @@ def _body(
     if width > MAX_COLUMNS:
         raise InputError(f"{path}: has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
     gaps: Any = {place: [""] if place in as_typed else ["", "NA", "NaN", "nan"] for place in range(width + 2)}
+    parse = partial(
+        pd.read_csv,
+        sep=separator,
+        decimal=decimal,
+        skiprows=first + 1,
+        names=range(width + 2),
+        index_col=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        keep_default_na=False,
+        na_values=gaps,
+    )
     try:
-        # The warning is of a column with both numbers and words, which `cells.numbers` sorts out.
+        # The warning is of a column with both numbers and words, which `numbers` sorts out.
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             warnings.simplefilter("error", pd.errors.ParserWarning)
-            body = pd.read_csv(
-                io.BytesIO(content),
-                sep=separator,
-                decimal=decimal,
-                dtype=dict.fromkeys(as_typed, str),
-                skiprows=first + 1,
-                names=range(width + 2),
-                index_col=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                na_values=gaps,
-            )
+            texts = set(as_typed)
+            if re.search(rb'[%b\r\n][ "]*0\d' % separator.encode(), content):
+                for chunk in parse(io.BytesIO(content), dtype=str, chunksize=_CHUNK_ROWS):
+                    texts |= {place for place in chunk if chunk[place].str.match(r"0\d", na=False).any()}
+            body: pd.DataFrame = parse(io.BytesIO(content), dtype=dict.fromkeys(texts, str))
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise _unreadable(path, error) from None
     return body.set_axis(body.index + first + 2)
@@ -178,24 +192,34 @@ def _header(path: Path, head: Sequence[Sequence[Any]], needed: str) -> int:
     raise InputError(f"{path}: has no column '{needed}'; {did_you_mean(needed, _filled(head[full[0]]))}")
 
 
-def _without_summaries(
-    path: Path, header: Sequence[Any], body: pd.DataFrame, decimal: str
+def _without_repeated_headers(
+    path: Path, header: Sequence[Any], body: pd.DataFrame
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    """Drop the rows that hold no data, and name those that are not simply empty."""
+    """Drop the header where it comes again, because one file was pasted under another, and say so."""
     names = _names(header)
-    body = body.dropna(how="all")
     words = body.select_dtypes(exclude="number")
-    # A header comes again where one file was pasted under another.
     repeated = pd.Series(0, body.index)
     for place in set(map(int, words.columns)).intersection(range(len(names))):
         repeated += words[place].map(_text, na_action="ignore").eq(names[place])
-    is_header = repeated > len(names) // 2
-    skipped = {"repeat of the header": list(body.index[is_header])}
-    body = body[~is_header]
+    rows = list(body.index[repeated > len(names) // 2])
+    notes = (f"{path}: skipped {rows_named(rows)}, as a repeat of the header.",) if rows else ()
+    return body.drop(rows), notes
+
+
+def _without_summaries(source: str, body: pd.DataFrame, decimal: str) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Drop the rows that summarise others, and say so. One that only seems to is an error."""
     summaries = summary_rows(body.dropna(axis=1, how="all"), decimal)
+    skipped: dict[str, list[Any]] = {}
     for position, kind in sorted(summaries.items()):
-        skipped.setdefault(f"{kind} of other rows", []).append(body.index[position])
-    notes = [f"{path}: skipped {rows_named(rows)}, as a {kind}." for kind, rows in skipped.items() if rows]
+        skipped.setdefault(kind, []).append(body.index[position])
+    if STALE in skipped:
+        raise InputError(
+            f"{source}, {rows_named(skipped[STALE])}: looks like a total or a mean, and does not match the "
+            "other rows; delete it, or give it another label if it is real data"
+        )
+    notes = [
+        f"{source}: skipped {rows_named(rows)}, as a {kind} of other rows." for kind, rows in skipped.items()
+    ]
     return body.drop(body.index[list(summaries)]), tuple(notes)
 
 

@@ -1,6 +1,7 @@
 """Reading a user's text file, in any encoding that Excel or an editor saves."""
 
 import gzip
+import re
 import zlib
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from charset_normalizer import from_bytes
 from proctor.core.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Almost any bytes are valid Windows-1252. No western language has such runs of accented letters and signs.
+_OTHER_SCRIPT = re.compile(r"(?<!\w)(?!×{3})[À-ÿ]{3}|([¡-ÿ])(?!\1)[¡-ÿ]{3}")
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
-    """Return a file's text. A name that ends in .gz is unpacked, and the limit holds for what it unpacks
-    to."""
-    return decode(read_bytes(path, limit_bytes), str(path))
+    """Return a file's text. A .gz file is unpacked, and the limit holds for what it unpacks to."""
+    return decode(read_bytes(path, limit_bytes), str(path), western_only=True)
 
 
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
@@ -32,10 +34,14 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
     return content
 
 
-def decode(content: bytes, source: str) -> str:
-    """Turn UTF-8, UTF-16 or Windows-1252 bytes into text. `source` names them in an error."""
+def decode(content: bytes, source: str, *, western_only: bool = False) -> str:
+    """Turn UTF-8, UTF-16 or Windows-1252 bytes into text. `source` names them in an error.
+
+    With `western_only`, another script's code page is refused. Without it, such bytes survive a round trip.
+    """
     # A table is mostly digits and symbols, which the library's score for prose would reject or misrank.
     matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
-    if not matches:
+    best = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+    if best is None or (western_only and best.encoding == "cp1252" and _OTHER_SCRIPT.search(str(best))):
         raise InputError(f"{source}: is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return str(min(matches, key=lambda match: match.encoding == "cp1252"))
+    return str(best)

@@ -123,7 +123,7 @@ def _checked(bounds: Bounds) -> Bounds:
 
 def _table(data: Data, target: str, sheet: str | None, decimal: str | None) -> Table:
     if isinstance(data, pd.DataFrame):
-        return Table(data.rename(columns=str).reset_index(drop=True), "the table", decimal=decimal or ".")
+        return Table.from_frame(data, decimal or ".")
     if not isinstance(data, str | Path):
         raise InputError(f"the data must be a DataFrame or the path of a file, not {type(data).__name__}")
     return read_table(Path(data), target, sheet=sheet, decimal=decimal, spare=MARKS)
@@ -145,7 +145,8 @@ def _joined(tables: Sequence[Table]) -> Table:
             )
         for name in frame.columns if table.decimal != first.decimal else ():
             read = numbers(frame[name], table.decimal)
-            frame[name] = frame[name].astype(object).where(np.isnan(read.values), read.values)
+            respelled = [f"{value} ".replace(".", first.decimal) + read.unit for value in read.values]
+            frame[name] = frame[name].astype(object).where(np.isnan(read.values), respelled)
         frames.append(frame.set_axis([f"{row} of {table.source}" for row in frame.index]))
     notes = tuple(note for table in tables for note in table.notes)
     return Table(pd.concat(frames), first.source, first.separator, first.decimal, notes)

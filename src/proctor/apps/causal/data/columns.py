@@ -49,8 +49,14 @@ def variables_of(column: pd.Series, decimal: str, notes: list[str], *, named: bo
         return _aside(name, "holds dates or times", notes)
     else:
         read = numbers(column, decimal)
-        if len(read.unread) > np.isfinite(read.values).sum():
+        mostly_unread = len(read.unread) > np.isfinite(read.values).sum()
+        if mostly_unread and len(read.unread) > len(read.unconverted):
             return _from_text(column, notes)
+        for place in read.unconverted:
+            raise InputError(
+                f"row {column.index[place]}: '{column.iloc[place]!s:.40}' is not in the unit of the rest of "
+                f"'{name}'; write the column in one unit, or name its unit as in 'dose (mg)'"
+            )
         if len(read.unread):
             first = f"'{column.iloc[read.unread[0]]!s:.40}' in row {column.index[read.unread[0]]}"
             notes.append(
