@@ -236,3 +236,24 @@ def test_a_new_store_is_its_owners_alone(tmp_path):
     _, accounts = played(tmp_path, {}, requests=2)
     assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("router.db*")} == {0o600}
     accounts.close()
+
+
+STOP = b'data: {"choices": [{"delta": {}, "finish_reason": "stop"}]}\n\n'
+
+
+@pytest.mark.parametrize(
+    ("ending", "choices", "whole"),
+    [
+        ([], 1, False),
+        ([STOP[:-9]], 1, False),
+        ([chunk('"finish_reason": "stop" [DONE]')], 1, False),
+        ([STOP], 2, False),
+        ([STOP], 1, True),
+        ([DONE.strip()], 1, True),
+    ],
+)
+def test_a_stream_that_closes_unfinished_ends_with_an_error(routed, tmp_path, ending, choices, whole):
+    client, _ = routed({"one": lambda request: [chunk("half"), *ending]})
+    assert ("broke off" not in ask(client, stream=True, n=choices).text) == whole
+    client.__exit__(None, None, None)
+    assert any(each.error for each in read_log(tmp_path / "router.db")) != whole

@@ -9,6 +9,7 @@ Blame = Literal["provider", "limit", "request"]
 """A `limit` is of a provider that works, but cannot take this request, as when its context is too short."""
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_ENDING = re.compile(rb'error|\[DONE\]|"finish_reason"\s*:\s*"')
 # Several providers send these under status 400, which should be for a malformed request.
 _PROVIDER = re.compile(
     r"api.?key|authenticat|unauthori[sz]ed|credential|permission|credit|balance|billing|payment|quota|budget"
@@ -52,18 +53,24 @@ class Events:
     It has `begun` once a choice has said something or finished. Comments, pings and a bare role do not count.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, choices: Any = 1) -> None:
+        self._unfinished = choices if isinstance(choices, int) else 1
         self.begun = False
         self.done = False
         self.failed = False
         self._rest = b""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the stream has sent [DONE], or a finish reason for every choice that was asked for."""
+        return self.done or self._unfinished <= 0
 
     def feed(self, chunk: bytes) -> None:
         """Take in the next bytes. An empty chunk is the end of the stream."""
         *events, self._rest = _EVENT_END.split(self._rest + (chunk or b"\n\n"))
         for event in events:
             # Most events need not be parsed.
-            if not self.begun or b"error" in event or b"[DONE]" in event:
+            if not self.begun or _ENDING.search(event):
                 self._read(event)
 
     def _read(self, event: bytes) -> None:
@@ -74,6 +81,7 @@ class Events:
             self.done |= content == b"[DONE]"
             if record := _record(content):
                 self.failed |= _is_error(record)
+                self._unfinished -= sum(bool(each.get("finish_reason")) for each in _choices(record))
                 self.begun |= not self.failed and any(map(_says_something, _choices(record)))
 
 

@@ -177,7 +177,7 @@ class Relay:
     ) -> Response | _Failure:
         """A stream is held back until it says something, because until then it can still fail over."""
         chunks = upstream.aiter_bytes()
-        events = faults.Events()
+        events = faults.Events(call.request.get("n"))
         opening = bytearray()
         try:
             while not (events.begun or events.failed or events.done) and len(opening) < _KEPT_BYTES:
@@ -208,7 +208,9 @@ class Relay:
                 yield self._without_key(call, chunk) if events.failed else chunk
                 chunk = await anext(rest, b"")
                 events.feed(chunk)
-        except httpx.HTTPError as error:
+            if not (events.is_whole or events.failed):
+                raise EOFError
+        except (httpx.HTTPError, EOFError) as error:
             if not settled:
                 settled = True
                 self._failed(call, _Failure(type(error).__name__))
