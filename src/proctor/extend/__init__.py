@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from proctor.live.decider import UNLOGGED as UNLOGGED
     from proctor.live.log.store import Store as Store
     from proctor.live.values.features import hashed as hashed
+    from proctor.ops.gaussian_process import GaussianProcess as GaussianProcess, Kernel as Kernel
     from proctor.runs.atomic import (
         check_new as check_new,
         drafting as drafting,
