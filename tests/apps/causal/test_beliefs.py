@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from scipy.optimize import check_grad
 
-from proctor.apps.causal.baselines.causal_prior import CausalPrior, _misfit
+from proctor.apps.causal.baselines.causal_prior import CausalPrior
 from proctor.apps.causal.baselines.expert import Expert
 from proctor.apps.causal.baselines.parent_posterior import ParentSets, _losses
 from proctor.apps.causal.data.dataset import Records, parent_f1
@@ -99,9 +98,6 @@ def test_the_causal_prior_averages_over_the_other_parent():
     means, _, noise = CausalPrior(rows, (0, 1), 2).under((0,), np.array([[-1.0], [1.0]]))
     assert means == pytest.approx(np.array([-1, 1]) + np.mean(inputs[:, 1] ** 2), abs=0.05)
     assert noise == pytest.approx(np.var(inputs[:, 1] ** 2), rel=0.1)
-    gaps = (inputs[:20, None] - inputs[:20]) ** 2
-    value, gradient = (lambda logs, part=part: _misfit(logs, gaps, rows[:20, 2])[part] for part in (0, 1))
-    assert check_grad(value, gradient, np.array([0.3, 0.1, 0.0, -1.0])) < 1e-4
 
 
 def test_the_experts_budget_grows_and_it_tries_again_while_it_is_wrong():

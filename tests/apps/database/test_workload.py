@@ -6,7 +6,8 @@ import pytest
 
 from proctor import InputError
 from proctor.apps.database.knobs import Knob
-from proctor.apps.database.workload import AQL, SQL, dealt, read_workload
+from proctor.apps.database.statements import AQL
+from proctor.apps.database.workload import SQL, dealt, read_workload
 
 
 def read(tmp_path, text, dialect=SQL):

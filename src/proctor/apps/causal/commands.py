@@ -62,9 +62,8 @@ def suggest(
         raise InputError("give one of --minimize and --maximize")
     limits = dict(map(_bounds, bounds or ()))
     from proctor.apps.causal.api import plot as plots, suggest as suggesting
-    from proctor.runs.io import table_writer
 
-    for path, kinds in ((out, table_writer.KINDS), (plot, plots.KINDS)):
+    for path, kinds in ((out, (".csv", ".tsv", ".txt", ".xlsx")), (plot, plots.KINDS)):
         if path:
             check_new(path, kinds)
     advice = suggesting.suggest(

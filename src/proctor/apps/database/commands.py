@@ -1,6 +1,7 @@
 """`proctor database`."""
 
 import json
+import re
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +9,7 @@ from typing import Annotated
 import typer
 
 from proctor import InputError
-from proctor.core.secrets import is_key_value_address
-from proctor.extend import AsJson, check_new, pairs, say, say_json, write_atomically
+from proctor.extend import AsJson, check_new, database_address, pairs, say, say_json, write_atomically
 
 app = typer.Typer(help="Tune a database for a workload.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -43,7 +43,7 @@ def tune(
     kind: type[Optimizer]
     if url.startswith(("http://", "https://", "arangodb://")):
         kind = ArangoDBOptimizer
-    elif url.startswith(("postgresql://", "postgres://")) or is_key_value_address(url):
+    elif database_address(url) and re.match(r"postgres(ql)?://|\s*\w+\s*=", url):
         kind = PostgreSQLOptimizer
     else:
         raise InputError("the address should start with postgresql://, or with http:// for ArangoDB")

@@ -11,8 +11,9 @@ from proctor.apps.database.ablation import FEWEST_ROUNDS, needed
 from proctor.apps.database.backends.interface import Server
 from proctor.apps.database.knobs import Knob, named, narrowed
 from proctor.apps.database.report import Tuning, is_gain
+from proctor.apps.database.statements import AQL, Dialect
 from proctor.apps.database.trials import Bench
-from proctor.apps.database.workload import AQL, SQL, Dialect, read_workload
+from proctor.apps.database.workload import SQL, read_workload
 from proctor.extend import progress, require
 
 MAX_CLIENTS = 1000
@@ -64,9 +65,8 @@ class Optimizer(ABC):
     def measure(self) -> Tuning:
         """The starting settings' latency and throughput. It changes nothing, and so runs no writes."""
         with self._bench(dry_run=True) as bench:
-            return Tuning(
-                bench.server.label, bench.server.knobs, bench.start, None, bench.trials, [], bench.trials, []
-            )
+            server = bench.server
+            return Tuning(server.label, server.knobs, bench.start, None, bench.trials, [], bench.trials, [])
 
     def tune(self, trials: int = 100) -> Tuning:
         """`trials` counts all of them, those that measure the start and confirm the result too."""

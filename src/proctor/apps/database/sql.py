@@ -11,10 +11,10 @@ from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.postgres import PostgresParser
 from sqlglot.tokenizer_core import TokenType
 
-from proctor.apps.database.statements import SQL, Token, opening, unclosed
+from proctor.apps.database.statements import SQL_VERBS, Token, opening, unclosed
 
 Tokens = Sequence[tokenizer_core.Token]
-_OPENING = opening(SQL.verbs)
+_OPENING = opening(SQL_VERBS)
 # A line may be a remark that starts with #, unless that is one of the JSON operators.
 _REMARK = re.compile(r"""^([ \t]*)#([^-\n>'"$\\]|$)""", re.MULTILINE)
 _VERBS = {
@@ -112,7 +112,7 @@ def _query(text: str, tokens: Tokens) -> list[tokenizer_core.Token]:
     query = [token for token in tokens if not weight or token.start >= weight.end()]
     verb = query[0].text.lower() if query else ""
     if verb == "explain":
-        inner = (place for place, token in enumerate(query) if place and token.text.lower() in SQL.verbs)
+        inner = (place for place, token in enumerate(query) if place and token.text.lower() in SQL_VERBS)
         return query[next(inner, 0) :]
     if verb in ("show", "call"):
         return [tokenizer_core.Token(TokenType.SELECT, "SELECT"), *query[1:]]

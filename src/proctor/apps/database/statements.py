@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from proctor import InputError
 
+SQL_VERBS = frozenset("select with values table explain show call insert update delete merge".split())  # noqa: SIM905
+
 
 class Token(NamedTuple):
     """A token's place in the text. Only spaces and comments lie between two tokens."""
@@ -31,15 +33,6 @@ def opening(verbs: frozenset[str]) -> re.Pattern[str]:
 def unclosed(text: str, place: int) -> InputError:
     line = text.count("\n", 0, place) + 1
     return InputError(f"line {line}: a quotation is not closed")
-
-
-def _split_sql(text: str) -> Iterator[Sequence[Token]]:
-    from proctor.extend import require
-
-    require("postgres", "reading SQL", "sqlglot")
-    from proctor.apps.database.sql import split
-
-    return split(text)
 
 
 def _split_aql(text: str) -> Iterator[Sequence[Token]]:
@@ -72,24 +65,4 @@ _AQL_TOKEN = re.compile(
     r"""|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|`[^`]*+`|\.?[\w$]+|\S""",
     re.DOTALL | re.MULTILINE,
 )
-SQL = Dialect(
-    frozenset(
-        {
-            "select",
-            "with",
-            "values",
-            "table",
-            "explain",
-            "show",
-            "call",
-            "insert",
-            "update",
-            "delete",
-            "merge",
-        }
-    ),
-    _split_sql,
-)
-AQL = Dialect(
-    frozenset({"for", "let", "return", "with", "insert", "update", "remove", "replace", "upsert"}), _split_aql
-)
+AQL = Dialect(frozenset("for let return with insert update remove replace upsert".split()), _split_aql)  # noqa: SIM905

@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from proctor import InputError
-from proctor.apps.database.statements import AQL, SQL, Dialect, Token, opening
-from proctor.extend import read_text
+from proctor.apps.database.statements import SQL_VERBS, Dialect, Token, opening
+from proctor.extend import read_text, require
 
-__all__ = ["AQL", "SQL", "Dialect", "Query", "dealt", "read_workload"]
 MAX_BYTES = 50 * 10**6
 MAX_QUERIES = 100_000
 _WEIGHT = re.compile(r"(?im)(?:--|//|#|/\*)[^\w\n]*weight[ \t]*[:= ][ \t]*(\S*?)[ \t]*(?:\*/|\r?$)")
@@ -34,6 +33,16 @@ class Query(NamedTuple):
 class _Statement:
     tokens: Sequence[Token]
     weight: str
+
+
+def _split_sql(text: str) -> Iterator[Sequence[Token]]:
+    require("postgres", "reading SQL", "sqlglot")
+    from proctor.apps.database.sql import split
+
+    return split(text)
+
+
+SQL = Dialect(SQL_VERBS, _split_sql)
 
 
 def read_workload(path: Path, dialect: Dialect) -> list[Query]:

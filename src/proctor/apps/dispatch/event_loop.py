@@ -201,7 +201,7 @@ class Floor:
             self._bury(index, error)
             return
         del node.running[job]
-        node.done = node.done + 1
+        node.done += 1
         node.pause = FIRST_PAUSE
         node.failed_restarts = 0
         node.failed += error is not None
@@ -221,7 +221,7 @@ class Floor:
         node = self.nodes[index]
         now = time.perf_counter()
         self._ledger.died(index)
-        node.deaths = node.deaths + 1
+        node.deaths += 1
         node.error = error
         node.failed_restarts += not node.running
         self._rest(node, for_good=for_good)
@@ -250,7 +250,7 @@ class Floor:
                     node.executor = node.factory()
             except Exception as error:
                 node.error = error
-                node.failed_restarts = node.failed_restarts + 1
+                node.failed_restarts += 1
                 self._rest(node)
             else:
                 node.back_at = None

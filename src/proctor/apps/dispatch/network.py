@@ -7,9 +7,7 @@ from torch import Tensor, nn
 
 from proctor.apps.dispatch.heuristics import Rule
 from proctor.apps.dispatch.node_stats import DELAY, FEATURES, Features
-from proctor.core.nets.device import seeded
-from proctor.runs.checkpoints import restore_weights
-from proctor.runs.serialization import load_data
+from proctor.extend import find_weights, load_network
 
 SHIPPED = Path(__file__).parent / "weights" / "policy.safetensors"
 _WIDTH = 32
@@ -43,12 +41,7 @@ class NodeScorer(nn.Module):
 
 def learned_rule(run: Path | None = None) -> Rule:
     """The best policy of a run of the `dispatch` recipe, or else the shipped one."""
-    path = SHIPPED if run is None else run / "checkpoints" / "agent" / "best.safetensors"
-    stored = load_data(path).get("weights", {})
-    weights = {name.removeprefix(_PREFIX): each for name, each in stored.items() if name.startswith(_PREFIX)}
-    with seeded(0, "weights"):
-        scorer = NodeScorer()
-    restore_weights(path, {"weights": weights}, scorer)
+    scorer = load_network(NodeScorer, find_weights(run, SHIPPED, "agent"), _PREFIX)
 
     def rule(features: Features) -> int:
         with torch.inference_mode():

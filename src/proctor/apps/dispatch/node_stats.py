@@ -98,7 +98,7 @@ class Ledger:
     def placed(self, index: int, work: Work) -> None:
         node = self.nodes[index]
         self._placements += 1
-        node.queued = node.queued + 1
+        node.queued += 1
         node.last_placed = self._placements
         node.queued_size[work.kind] += work.size
 
@@ -131,7 +131,7 @@ class Ledger:
         node = self.nodes[index]
         node.up = False
         node.queued = 0
-        node.deaths = node.deaths + 1
+        node.deaths += 1
         node.queued_size.clear()
         node.running.clear()
 

@@ -9,11 +9,16 @@ from proctor import InputError
 from proctor.apps.documents.page_ranges import pages_in, parse_spans
 from proctor.apps.documents.policy.loading import find_policy
 from proctor.apps.documents.policy.page_episode import QUALITY, Attempt, Constraint, Progress
-from proctor.apps.documents.readers.strategies import Page, Strategy, require_extra, tesseract_language
+from proctor.apps.documents.readers.strategies import (
+    LOW_CONFIDENCE,
+    Page,
+    Strategy,
+    require_extra,
+    tesseract_language,
+)
 from proctor.apps.documents.results import Conversion, ConvertedPage, Step
 
 MAX_PAGES = 100_000
-_UNSURE = 0.7
 
 
 class Converter:
@@ -76,12 +81,8 @@ class Converter:
         path.open("rb").close()
         counted = self._crew.count_pages(Page(path.resolve(), 1, password=password))
         if counted.error:
-            cause = (
-                counted.error
-                if counted.error.startswith("is ")
-                else f"is damaged: opening it {counted.error}"
-            )
-            raise InputError(f"{path}: {cause}")
+            prefix = "" if counted.error.startswith("is ") else "is damaged: opening it "
+            raise InputError(f"{path}: {prefix}{counted.error}")
         numbers = pages_in(spans, counted.value)
         if not numbers:
             raise InputError(f"{path}: ends at page {counted.value}, so '{pages}' selects nothing")
@@ -133,7 +134,9 @@ class Converter:
             strategies[seat].name,
             tuple(steps),
             unread=self._unread(progress, seat),
-            doubt="OCR is unsure of the text; check the language" if 0 < confidence < _UNSURE else None,
+            doubt="OCR is unsure of the text; check the language"
+            if 0 < confidence < LOW_CONFIDENCE
+            else None,
             ticket=self._learner.ticket(progress) if self._learner else None,
         )
 
@@ -146,9 +149,6 @@ class Converter:
             return "; ".join(failures)
         if not progress.needs_ocr(seat):
             return None
-        limit = (
-            "it would not fit in the time"
-            if self._constraint.seconds < math.inf
-            else "this policy does not use it"
-        )
+        hurried = self._constraint.seconds < math.inf
+        limit = "it would not fit in the time" if hurried else "this policy does not use it"
         return f"needs OCR, and {self.lack or '; '.join(failures) or limit}"

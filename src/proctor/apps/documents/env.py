@@ -54,7 +54,8 @@ class PageEnv(gym.Env[Observation, int]):
         seconds = math.exp(rng.uniform(-2.5, 2.5)) if rng.random() < _HURRIED else math.inf
         drawn = Constraint(_QUALITIES[rng.integers(len(_QUALITIES))], seconds)
         self.progress = Progress(self._page.clues, options.get("constraint", drawn))
-        self._scale, self._shift = np.ones((2, OBSERVED), np.float32) * [[1], [0]]
+        self._scale = np.ones(OBSERVED)
+        self._shift = np.zeros(OBSERVED)
         if self._split == "train" and not options:
             # A few hundred pages would be learned by heart from their exact measurements.
             self._scale[:MEASURED] += _JITTER * rng.standard_normal(MEASURED)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from proctor import Decider, Decision, InputError
-from proctor.apps.router.config import Config, Provider, is_address
-from proctor.extend import UNLOGGED, Store
+from proctor.apps.router.config import Config, Provider
+from proctor.extend import UNLOGGED, Store, database_address
 
 NAME = "router"
 _DAY = 86_400
@@ -49,7 +49,7 @@ class Accounts:
             for provider in config.providers
             for count in counts
         }
-        if not is_address(config.store):
+        if not database_address(config.store):
             # The hashes of a prompt's words can be guessed, so a new store is for its owner alone.
             with suppress(OSError):
                 Path(config.store).expanduser().touch(0o600, exist_ok=False)
@@ -120,13 +120,11 @@ class Accounts:
         if time.monotonic() > self._read_at + _REREAD_SECONDS:
             self._read_ratings()
         waiting = "SELECT id, route, price FROM {0}_answers WHERE waiting = 1 AND time < ? ORDER BY time"
-        for id, route, price in self.store.run(
-            f"{waiting} LIMIT 200", time.time() - self.config.feedback_wait
-        ):
+        due = time.time() - self.config.feedback_wait
+        for id, route, price in self.store.run(f"{waiting} LIMIT 200", due):
             quality = (self._sums.get(route, 0.0) + _UNKNOWN_QUALITY) / (self._counts[route] + 1)
-            self.decider.reward(
-                id, self.config.reward.quality * quality - price, estimated=self._needs_ratings
-            )
+            reward = self.config.reward.quality * quality - price
+            self.decider.reward(id, reward, estimated=self._needs_ratings)
             self.store.run("UPDATE {0}_answers SET waiting = 2 WHERE id = ? AND waiting = 1", id)
         oldest = time.time() - self.config.retention_days * _DAY
         self.store.run("DELETE FROM {0}_answers WHERE waiting IN (0, 2) AND time < ?", oldest)

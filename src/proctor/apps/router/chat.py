@@ -42,12 +42,8 @@ def with_passages(request: Mapping[str, Any], passages: Sequence[tuple[str, str]
         quoted = "".join(f"[{source}] {text}\n\n" for source, text in passages)
         opening = f"Passages that may help:\n\n{quoted}Request:\n"
         content = messages[at].get("content")
-        joined = (
-            [{"type": "text", "text": opening}, *content]
-            if isinstance(content, list)
-            else f"{opening}{content}"
-        )
-        messages[at] = messages[at] | {"content": joined}
+        parts = [{"type": "text", "text": opening}, *content] if isinstance(content, list) else None
+        messages[at] = messages[at] | {"content": parts or f"{opening}{content}"}
     return messages
 
 

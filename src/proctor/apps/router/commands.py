@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from proctor.extend import note, require, say
+from proctor.extend import database_address, note, require, say
 
 app = typer.Typer(help="Route LLM requests among providers.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -28,7 +28,7 @@ def serve(
 
     import uvicorn
 
-    from proctor.apps.router.config import is_address, read_config
+    from proctor.apps.router.config import read_config
     from proctor.apps.router.server import application
 
     settings = read_config(config, host=host, port=port)
@@ -37,7 +37,7 @@ def serve(
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     with socket.create_server((settings.host, settings.port), family=family, backlog=2048) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        store = "PostgreSQL" if is_address(settings.store) else settings.store
+        store = "PostgreSQL" if database_address(settings.store) else settings.store
         note(f"Routing at http://{settings.host}:{settings.port}/v1, with decisions in {store}")
         options = uvicorn.Config(served, log_level="warning", limit_concurrency=settings.max_concurrent)
         uvicorn.Server(options).run([listener])

@@ -4,14 +4,12 @@ import ipaddress
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from proctor import InputError
-from proctor.core.secrets import is_key_value_address
-from proctor.extend import Settings, did_you_mean, expand_variables, read_document, validate
-from proctor.live.values.records import Stage
+from proctor.extend import Settings, database_address, did_you_mean, expand_variables, read_document, validate
 
 AUTO = "auto"
 _KEY_LIKE = re.compile(r"(?=[A-Z]*\d)[A-Z\d]{16}")
@@ -70,7 +68,7 @@ class Config(_Keyed):
     store: str = "router.db"
     providers: list[Provider] = Field(min_length=1, max_length=200)
     default: str | None = None
-    rollout: Stage | None = None
+    rollout: Literal["off", "shadow", "canary", "full"] | None = None
     learner: str = "linucb"
     seed: int | None = None
     reward: Reward = Reward()
@@ -109,21 +107,12 @@ class Config(_Keyed):
             return named
         return [each.name for each in self.providers if wanted in (AUTO, each.model.casefold())]
 
-    @property
-    def is_local(self) -> bool:
-        return is_loopback(self.host)
-
 
 def is_loopback(host: str) -> bool:
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
-
-
-def is_address(store: str) -> bool:
-    """Say whether a store is a database server's address, which may hold a password, and not a file."""
-    return "://" in store or is_key_value_address(store)
 
 
 def read_config(path: Path, **overrides: Any) -> Config:
@@ -133,14 +122,13 @@ def read_config(path: Path, **overrides: Any) -> Config:
         raise InputError(f"{path}: is not a set of 'key: value' lines; `proctor router starter` prints one")
     content = _expanded(content, str(path))
     config = validate(Config, content | {key: value for key, value in overrides.items() if value}, str(path))
-    if not (config.is_local or config.key_env):
+    if not (is_loopback(config.host) or config.key_env):
         raise InputError(f"{path}: serving on {config.host} needs a key; name its variable under key_env")
-    store = config.store
-    places = {"store": store if is_address(store) else str(path.parent / Path(store).expanduser())}
-    return config.model_copy(
-        update=places
-        | ({"documents": path.parent / config.documents.expanduser()} if config.documents else {})
+    store = (
+        config.store if database_address(config.store) else str(path.parent / Path(config.store).expanduser())
     )
+    documents = config.documents and path.parent / config.documents.expanduser()
+    return config.model_copy(update={"store": store, "documents": documents})
 
 
 def _expanded(content: Any, source: str, key: Any = None) -> Any:

@@ -43,7 +43,7 @@ class Passages:
         )
         query = " OR ".join(f'"{term}"' for term in terms[:_TERMS])
         sql = "SELECT source, text FROM passages WHERE passages MATCH ? ORDER BY rank LIMIT ?"
-        return self.index.execute(sql, (query, count)).fetchall() if query else []
+        return self.index.execute(sql, (query, count)).fetchall() if query and count else []
 
 
 def _cut(text: str) -> Iterator[str]:

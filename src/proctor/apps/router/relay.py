@@ -98,9 +98,10 @@ class Relay:
         refusals: list[Response] = []
         deadline = time.monotonic() + _LONGEST_WAIT
         key = request.get("user")
-        while left and (soonest := min(map(self.resting.__getitem__, left))) <= max(
-            deadline, time.monotonic()
-        ):
+        while left:
+            soonest = min(self.resting[name] for name in left)
+            if soonest > max(deadline, time.monotonic()):
+                break
             if (pause := soonest - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
             ready = [name for name in left if self.resting[name] <= max(soonest, time.monotonic())]
@@ -129,11 +130,7 @@ class Relay:
         decision = self.accounts.choose(context, key, ready)
         start = time.monotonic()
         route = self.accounts.routes[decision.action]
-        found = (
-            self.passages.find(chat.question(request), route.passages)
-            if self.passages and route.passages
-            else []
-        )
+        found = self.passages.find(chat.question(request), route.passages) if self.passages else []
         body = request | {"model": route.provider.model, "messages": chat.with_passages(request, found)}
         return _Call(request, decision, route.provider, json.dumps(body).encode(), start)
 
@@ -142,12 +139,9 @@ class Relay:
         provider = call.provider
         key = self.keys[call.provider.name]
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        url = f"{provider.url}/chat/completions"
         outgoing = self.client.build_request(
-            "POST",
-            f"{provider.url}/chat/completions",
-            content=call.content,
-            headers=headers,
-            timeout=provider.timeout,
+            "POST", url, content=call.content, headers=headers, timeout=provider.timeout
         )
         try:
             upstream = await self.client.send(outgoing, stream=True)
@@ -235,11 +229,9 @@ class Relay:
     def _answered(self, call: _Call, content: bytes, *, streamed: bool, whole: bool = True) -> None:
         reply = chat.reply_in(content, len(call.content), streamed=streamed)
         provider = call.provider
-        dollars = (
-            reply.input_tokens * provider.input_price + reply.output_tokens * provider.output_price
-        ) / 1e6
+        cost = reply.input_tokens * provider.input_price + reply.output_tokens * provider.output_price
         self.breakers[provider.name].answered()
-        self.tell(self.accounts.answered, call.decision, call.seconds, dollars)
+        self.tell(self.accounts.answered, call.decision, call.seconds, cost / 1e6)
         if self.checker and whole:
             self.checks.add(check := asyncio.create_task(self._check(call, reply.text)))
             check.add_done_callback(self.checks.discard)
@@ -287,13 +279,11 @@ def _client(config: Config) -> httpx.AsyncClient:
 def _pause(retry_after: str) -> float:
     """In seconds, from seconds or a date."""
     try:
-        numeric = retry_after.replace(".", "").isdecimal()
-        seconds = (
-            float(retry_after) if numeric else parsedate_to_datetime(retry_after).timestamp() - time.time()
-        )
+        if retry_after.replace(".", "").isdecimal():
+            return min(_LONGEST_REST, float(retry_after))
+        return min(_LONGEST_REST, parsedate_to_datetime(retry_after).timestamp() - time.time())
     except ValueError:
         return 0.0
-    return min(_LONGEST_REST, seconds)
 
 
 def _log_failure(done: Future[Any]) -> None:

@@ -67,10 +67,8 @@ def application(config: Config) -> FastAPI:
 
     async def models(request: Request) -> Response:
         admit(request)
-        listed = [
-            {"id": name, "object": "model", "created": 0, "owned_by": "proctor"}
-            for name in (AUTO, *relay.keys)
-        ]
+        common = {"object": "model", "created": 0, "owned_by": "proctor"}
+        listed = [{"id": name, **common} for name in (AUTO, *relay.keys)]
         return JSONResponse({"object": "list", "data": listed})
 
     async def metrics(request: Request) -> Response:

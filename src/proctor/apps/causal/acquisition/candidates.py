@@ -133,22 +133,18 @@ class Menu:
             means = self.typical.means(singles)
             self.tolls *= max(self.usual - means.min(), 1e-3 * self.unit)
             direct = moves.among(np.flatnonzero(self.parents > 0.5))
-            starts = np.vstack(
-                [nothing, descend(self.typical.means, nothing, direct, scope.at_most, self.tolls)]
-            )
+            by_parents = descend(self.typical.means, nothing, direct, scope.at_most, self.tolls)
+            starts = np.vstack([nothing, by_parents])
             starts = descend(self.typical.means, starts, moves, scope.at_most, self.tolls)
             near = fine.among(np.flatnonzero(~np.isnan(starts).all(axis=0)))
             optima = descend(self.typical.means, starts, near, scope.at_most, self.tolls)
             rivals = effects.possible(_SEARCHED_DRAWS, self.rng).outcomes
-            starts = np.where(
-                np.arange(_SEARCHED_DRAWS)[:, None] % 2 & (scope.at_most > 1), optima[1], np.nan
-            )
+            warm = np.arange(_SEARCHED_DRAWS)[:, None] % 2 & (scope.at_most > 1)
+            starts = np.where(warm, optima[1], np.nan)
             doubts = self.possible.outcomes(singles[None]).std(axis=0)
             found += [
                 optima,
                 descend(rivals, starts, moves, scope.at_most, np.full_like(self.tolls, self.tolls.min())),
-            ]
-            found += [
                 singles[_firsts(means, moves)[:_SINGLES]],
                 singles[_firsts(means - 2 * doubts, moves)[:_DOUBTFUL]],
             ]

@@ -7,6 +7,7 @@ Gaussian process on its errors lets the experiments have the last word near wher
 import numpy as np
 
 from proctor.apps.causal.data.dataset import Array, Scope, Setting
+from proctor.extend import GaussianProcess, Kernel
 
 _SIZES = np.array([0.0, 0.2, 0.6, 2.0])
 """Deviations of the model's error, in those of the outcome."""
@@ -21,10 +22,7 @@ def likeness(first: Setting, second: Setting, scope: Scope) -> Array:
         shares = scope.shares(settings) - 0.5
         return np.hstack([np.nan_to_num(shares) / _LENGTH, 1.5 * np.isnan(shares)])
 
-    ours = points(first)
-    theirs = points(second)
-    distances = (ours**2).sum(axis=1)[:, None] + (theirs**2).sum(axis=1) - 2 * ours @ theirs.T
-    return np.asarray(np.exp(-distances.clip(min=0) / 2))
+    return Kernel()(points(first), points(second))
 
 
 class Surprises:
@@ -36,14 +34,10 @@ class Surprises:
         kernel = likeness(tried, tried, scope)
         squares = (unit * _SIZES) ** 2
         covariances = squares[:, None, None] * kernel + np.diag(noise + 1e-6 * unit**2)
-        inverses = np.linalg.inv(covariances)
-        best = (_PRIOR - (errors @ inverses @ errors + np.linalg.slogdet(covariances)[1]) / 2).argmax()
+        best = (_PRIOR + GaussianProcess(covariances, errors).log_evidence()).argmax()
         self.variance = squares[best]
-        self.inverse = inverses[best]
-        self.errors = errors
+        self.process = GaussianProcess(covariances[best], errors)
 
     def at(self, settings: Setting) -> tuple[Array, Array]:
         """The mean and the variance of the model's error."""
-        shared = self.variance * likeness(settings, self.tried, self.scope)
-        weights = shared @ self.inverse
-        return weights @ self.errors, (self.variance - (weights * shared).sum(axis=1)).clip(min=0)
+        return self.process.predict(self.variance * likeness(settings, self.tried, self.scope), self.variance)

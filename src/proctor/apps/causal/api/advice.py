@@ -8,8 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from proctor.apps.causal.data.columns import MARKS, counted
-from proctor.apps.causal.data.dataset import Array
-from proctor.extend import find_name
+from proctor.extend import find_name, write_table
 
 Value = float | str | bool
 _SHOWN = 8
@@ -24,17 +23,6 @@ class Experiment:
     expected: float
     low: float
     high: float
-
-
-@dataclass(frozen=True)
-class Response:
-    """The expected outcome as one variable moves, with the rest at the best setting, and its 95% band."""
-
-    column: str
-    values: Array
-    expected: Array
-    low: Array
-    high: Array
 
 
 @dataclass(frozen=True)
@@ -61,7 +49,7 @@ class Advice:
     experiments: int
     notes: Sequence[str]
     _layout: Layout = field(repr=False)
-    _responses: Callable[[], Sequence[Response]] = field(repr=False, compare=False)
+    _write_plot: Callable[[Path, "Advice"], object] = field(repr=False, compare=False)
 
     def sheet(self) -> pd.DataFrame:
         """The suggestions as rows of the table, with what is to be measured left empty."""
@@ -71,18 +59,15 @@ class Advice:
 
     def write_sheet(self, path: str | Path) -> None:
         """As .csv, .tsv or .xlsx. A file that exists is never replaced."""
-        from proctor.extend import write_table
-
         write_table(Path(path), self.sheet(), self._layout.separator, self._layout.decimal)
 
     def plot(self, path: str | Path) -> None:
         """As .png, .svg or .pdf. A file that exists is never replaced."""
-        from proctor.apps.causal.api.plot import write_plot
-
-        write_plot(Path(path), self, self._responses())
+        self._write_plot(Path(path), self)
 
     def record(self) -> dict[str, Any]:
-        shown = asdict(replace(self, _responses=list))
+        # `asdict` copies every field, and the plotting function holds the whole fitted model.
+        shown = asdict(replace(self, _write_plot=print))
         return {name: value for name, value in shown.items() if not name.startswith("_")}
 
     def describe(self, experiment: Experiment) -> str:
@@ -102,25 +87,20 @@ class Advice:
         lines += [f"  {_percent(chance):>4}  {name}" for name, chance in shown]
         if rest := [name for name in self.parents if name not in dict(shown)]:
             lines.append(f"   <5%  {', '.join(rest) if len(rest) <= _SHOWN else f'the other {len(rest)}'}")
-        lines += [
-            "",
-            f"Try next, to {'lower' if self.goal == 'min' else 'raise'} it (with 95% intervals of one run):",
-        ]
+        verb = "lower" if self.goal == "min" else "raise"
+        lines += ["", f"Try next, to {verb} it (with 95% intervals of one run):"]
         for number, each in enumerate(self.suggestions, start=1):
             lines += [f"  {number}. {self.describe(each)}", f"     {self._outcome(each)}"]
         lines += ["", f"Best so far: {self.describe(self.best)}", f"     {self._outcome(self.best)}"]
         lines += ["Left alone:", f"     {self._outcome(self.usual)}"] if self.best.values else []
-        return "\n".join(
-            lines + (["", "Notes:", *(f"  {note}" for note in self.notes)] if self.notes else [])
-        )
+        lines += ["", "Notes:", *(f"  {note}" for note in self.notes)] if self.notes else []
+        return "\n".join(lines)
 
     def _outcome(self, experiment: Experiment) -> str:
-        digits = max(
-            0, 2 - int(f"{max(experiment.high - experiment.low, 1e-5 * abs(experiment.expected)):e}"[9:])
-        )
-        expected, low, high = (
-            f"{each:.{digits}f}" for each in (experiment.expected, experiment.low, experiment.high)
-        )
+        width = max(experiment.high - experiment.low, 1e-5 * abs(experiment.expected))
+        digits = max(0, 2 - int(f"{width:e}".partition("e")[2]))
+        outcomes = experiment.expected, experiment.low, experiment.high
+        expected, low, high = (f"{each:.{digits}f}" for each in outcomes)
         return f"expect {expected} [{low}, {high}] {self._layout.units.get(self.target, '')}".rstrip()
 
 

@@ -2,29 +2,43 @@
 
 import io
 import textwrap
-from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from proctor.apps.causal.api.advice import Advice, Response
+from proctor.apps.causal.acquisition.candidates import Menu
+from proctor.apps.causal.api.advice import Advice
+from proctor.apps.causal.data.dataset import Array
+from proctor.apps.causal.data.prepare import Study
 from proctor.extend import BLUE, GREY, ORANGE, STYLE, check_new, write_atomically
 
 KINDS = (".png", ".svg", ".pdf")
 _MOST_CAUSES = 12
 _MOST_EXPERIMENTS = 6
+_MOST_RESPONSES = 4
 
 
-def write_plot(path: Path, advice: Advice, responses: Sequence[Response]) -> None:
+class _Response(NamedTuple):
+    """The expected outcome and its 95% band as one variable moves, with the others at their best."""
+
+    column: str
+    values: Array
+    expected: Array
+    band: Array
+
+
+def write_plot(path: Path, advice: Advice, study: Study, menu: Menu) -> None:
     check_new(path, KINDS)
+    responses = _responses(study, menu)
     with rc_context(STYLE):
         figure = Figure(figsize=(10, 5.8 if responses else 3.4), layout="constrained")
-        rows = figure.subfigures(
-            1 + bool(responses), squeeze=False, height_ratios=[4, 3][: 1 + bool(responses)]
-        )
+        heights = [4, 3] if responses else [4]
+        rows = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)
         causes, experiments = rows[0, 0].subplots(1, 2, width_ratios=[2, 3])
         _causes(causes, advice)
         _experiments(experiments, advice)
@@ -36,6 +50,18 @@ def write_plot(path: Path, advice: Advice, responses: Sequence[Response]) -> Non
             rows[1, 0].suptitle("Expected outcome and its 95% band, around the best setting", fontsize=10)
         figure.savefig(buffer := io.BytesIO(), format=path.suffix[1:].lower(), dpi=150)
     write_atomically(path, buffer.getvalue())
+
+
+def _responses(study: Study, menu: Menu) -> list[_Response]:
+    responses = []
+    best = menu.best
+    sign = study.wishes.sign
+    for place in np.flatnonzero(~np.isnan(best)).tolist():
+        values = np.unique(study.scope.choices[place])
+        forecast = menu.foretell(np.where(np.arange(len(best)) == place, values[:, None], best))
+        band = np.quantile(sign * forecast.draws, [0.025, 0.975], axis=0)
+        responses.append(_Response(study.variables[place].column, values, sign * forecast.mean, band))
+    return sorted(responses, key=lambda each: -np.ptp(each.expected))[:_MOST_RESPONSES]
 
 
 def _causes(axes: Axes, advice: Advice) -> None:
@@ -63,8 +89,8 @@ def _experiments(axes: Axes, advice: Advice) -> None:
     axes.grid(axis="x", alpha=0.3)
 
 
-def _response(axes: Axes, response: Response, advice: Advice) -> None:
-    axes.fill_between(response.values, response.low, response.high, color=BLUE, alpha=0.15, lw=0)
+def _response(axes: Axes, response: _Response, advice: Advice) -> None:
+    axes.fill_between(response.values, response.band[0], response.band[1], color=BLUE, alpha=0.15, lw=0)
     axes.plot(response.values, response.expected, color=BLUE, marker="o" if len(response.values) < 8 else "")
     if isinstance(best := advice.best.values[response.column], float):
         axes.plot(best, advice.best.expected, "o", color=ORANGE)

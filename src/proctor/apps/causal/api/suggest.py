@@ -13,7 +13,7 @@ from proctor import InputError
 from proctor.apps.causal.acquisition.acquisition_rules import RULES, Beliefs
 from proctor.apps.causal.acquisition.candidates import Menu
 from proctor.apps.causal.acquisition.residual_gp import likeness
-from proctor.apps.causal.api.advice import Advice, Experiment, Layout, Response, Value
+from proctor.apps.causal.api.advice import Advice, Experiment, Layout, Value
 from proctor.apps.causal.data.columns import MARKS
 from proctor.apps.causal.data.dataset import STEPS, Array, Setting
 from proctor.apps.causal.data.prepare import Bounds, Study, Wishes, prepare
@@ -25,7 +25,6 @@ Data = pd.DataFrame | str | Path
 MAX_COUNT = 100
 _GOALS = {"min": 1, "minimize": 1, "minimise": 1, "max": -1, "maximize": -1, "maximise": -1}
 _RUNS = 400
-_RESPONSES = 4
 _ALIKE = 0.5
 _TWINS = 0.995
 _shipped_surrogate = cache(lambda: load_surrogate("shipped"))
@@ -63,6 +62,7 @@ def suggest(
     wishes = Wishes(target, sign, _checked(bounds or {}), lists[0], lists[1], lists[2], at_most)
     sources = [data] if isinstance(data, pd.DataFrame | str | Path) else data
     table = _joined([_table(each, str(target), sheet, decimal) for each in sources])
+    columns = list(table.frame.columns)
     rng = generator("suggest", seed)
     rank = _ranker(policy)
     beliefs = _beliefs(surrogate or ("shipped" if policy in RULES else policy), rng)
@@ -70,24 +70,21 @@ def suggest(
         study = prepare(table, wishes, rng)
         menu = Menu(study.records, beliefs.edges(study.records, study.known), study.scope, rng)
         batch = _varied(menu, rank(menu), count)
-        best, usual, *suggestions = _experiments(
-            study, menu, np.vstack([menu.best, study.scope.nothing(), batch])
-        )
-    columns = list(table.frame.columns)
-    parents = _parents(study, menu)
+        settings = np.vstack([menu.best, study.scope.nothing(), batch])
+        best, usual, *suggestions = _experiments(study, menu, settings, columns)
     units = {each.column: each.unit for each in study.variables}
     return Advice(
         target=study.wishes.target,
         goal="min" if sign == 1 else "max",
-        parents=parents,
-        suggestions=[_in_order(each, columns) for each in suggestions],
-        best=_in_order(best, columns),
+        parents=_parents(study, menu),
+        suggestions=suggestions,
+        best=best,
         usual=usual,
         rows=len(study.records.values),
         experiments=len(study.records.settings),
         notes=study.notes + _cautions(study, menu, len(batch) < count),
         _layout=Layout(columns, table.separator, table.decimal, units),
-        _responses=partial(_responses, study, menu),
+        _write_plot=partial(_write_plot, study, menu),
     )
 
 
@@ -177,40 +174,29 @@ def _varied(menu: Menu, appeal: Array, count: int) -> Setting:
     return options[picked]
 
 
-def _experiments(study: Study, menu: Menu, settings: Setting) -> list[Experiment]:
+def _experiments(study: Study, menu: Menu, settings: Setting, columns: list[str]) -> list[Experiment]:
     runs = menu.effects.possible(_RUNS, menu.rng, noisy=True).outcomes(settings[None])
     runs = runs + np.sqrt(menu.surprises.at(settings)[1]) * menu.rng.standard_normal(runs.shape)
     expected = study.wishes.sign * menu.foretell(settings).mean
     low, high = expected + np.quantile(study.wishes.sign * (runs - runs.mean(axis=0)), [0.025, 0.975], axis=0)
 
     def values(setting: Setting) -> dict[str, Value]:
-        pairs = [
-            (each, value) for each, value in zip(study.variables, setting, strict=True) if not np.isnan(value)
-        ]
-        return {
-            each.column: each.labels[int(value)] if each.labels else float(value) for each, value in pairs
-        }
+        found: dict[str, Value] = {}
+        for place in np.flatnonzero(~np.isnan(setting)):
+            variable = study.variables[place]
+            value = float(setting[place])
+            found[variable.column] = variable.labels[int(value)] if variable.labels else value
+        return {name: found[name] for name in columns if name in found}
 
     rows = zip(settings, expected.tolist(), low.tolist(), high.tolist(), strict=True)
     return [Experiment(values(setting), *outcome) for setting, *outcome in rows]
 
 
-def _in_order(experiment: Experiment, columns: Sequence[str]) -> Experiment:
-    values = {name: experiment.values[name] for name in columns if name in experiment.values}
-    return Experiment(values, experiment.expected, experiment.low, experiment.high)
+def _write_plot(study: Study, menu: Menu, path: Path, advice: Advice) -> None:
+    # Matplotlib is slow to import, and most callers draw nothing.
+    from proctor.apps.causal.api.plot import write_plot
 
-
-def _responses(study: Study, menu: Menu) -> list[Response]:
-    responses = []
-    best = menu.best
-    for place in np.flatnonzero(~np.isnan(best)).tolist():
-        values = np.unique(study.scope.choices[place])
-        forecast = menu.foretell(np.where(np.arange(len(best)) == place, values[:, None], best))
-        low, high = np.quantile(study.wishes.sign * forecast.draws, [0.025, 0.975], axis=0)
-        responses.append(
-            Response(study.variables[place].column, values, study.wishes.sign * forecast.mean, low, high)
-        )
-    return sorted(responses, key=lambda each: -np.ptp(each.expected))[:_RESPONSES]
+    write_plot(path, advice, study, menu)
 
 
 def _parents(study: Study, menu: Menu) -> dict[str, float]:

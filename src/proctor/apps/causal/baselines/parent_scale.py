@@ -12,6 +12,7 @@ from proctor.apps.causal.acquisition.acquisition_rules import Counsel
 from proctor.apps.causal.baselines.causal_prior import CausalPrior
 from proctor.apps.causal.baselines.parent_posterior import ParentSets
 from proctor.apps.causal.data.dataset import STEPS, Array, Records, Scope, Setting
+from proctor.extend import GaussianProcess
 
 Variables = tuple[int, ...]
 _MOST_JOINT_SETS = 20
@@ -92,13 +93,10 @@ class ParentScale:
         at = gaps.argmin(axis=0)
         squares = _SIZES[:, None, None] ** 2
         shared = squares * np.exp(-gaps / (2 * _LENGTH**2)) + np.outer(doubt, doubt[at])
-        covariance = shared[:, at] + np.diag(noise[at])
-        errors = outcomes[own] - mean[at]
-        inverse = np.linalg.inv(covariance)
-        evidence = -(errors @ inverse @ errors + np.linalg.slogdet(covariance)[1]) / 2
-        means = mean + shared @ inverse @ errors
-        variances = squares[:, 0] + doubt**2 - ((shared @ inverse) * shared).sum(axis=2)
-        return evidence, means, np.sqrt(variances.clip(min=1e-12)), means[:, at]
+        process = GaussianProcess(shared[:, at] + np.diag(noise[at]), outcomes[own] - mean[at])
+        shifts, variances = process.predict(shared, squares[:, 0] + doubt**2)
+        means = mean + shifts
+        return process.log_evidence(), means, np.sqrt(variances.clip(min=1e-12)), means[:, at]
 
     def _draw_points(self, chosen: Variables) -> Array:
         """Every choice of one variable. For several, the corners and a sample of the rest."""

@@ -28,12 +28,8 @@ def examine(
                 f"--family {name}: {'needs --networks' if name in NETWORKS else did_you_mean(name, offered)}"
             )
     policies = {stage: load_policy(policy, stage) for stage in stages}
-    section = {
-        "name": "causal",
-        "surrogate": policy,
-        "marks": list(range(task.get("experiments", 20))),
-        **task,
-    }
+    marks = list(range(task.get("experiments", 20)))
+    section = {"name": "causal", "surrogate": policy, "marks": marks, **task}
     refs = [
         ref
         for name in dict.fromkeys(families or offered)

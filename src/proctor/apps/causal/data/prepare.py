@@ -177,12 +177,10 @@ def _independent(
             reasons[each] = f"is collinear with the target, {names[target]}; name it as a cause if it is one"
     others = [each for each in others if each not in reasons]
     if len(others) > 1:
-        for place, partners in collinear(
-            [variables[each] for each in others], values[:, others], named
-        ).items():
-            reasons[others[place]] = (
-                f"is collinear with {', '.join(names[others[each]] for each in partners)}"
-            )
+        candidates = [variables[each] for each in others]
+        for place, partners in collinear(candidates, values[:, others], named).items():
+            listed = ", ".join(candidates[each].column for each in partners)
+            reasons[others[place]] = f"is collinear with {listed}"
     notes += [f"{names[each]}: {reason}. Left out." for each, reason in reasons.items()]
     return [each for each in range(len(names)) if each not in reasons]
 

@@ -104,9 +104,8 @@ def problem_in(worlds: Callable[[], World], rng: np.random.Generator) -> Problem
             spread * rng.uniform(1, 3, len(spread)) if rng.random() < 0.5 else 2 * np.quantile(spread, 0.25)
         )
         middle = np.where(np.arange(len(spread)) == target, np.nan, usual.mean(axis=0))
-        if (
-            problem := Problem(world, target, Scope.between(middle - reach, middle + reach, at_most))
-        ).worthwhile:
+        problem = Problem(world, target, Scope.between(middle - reach, middle + reach, at_most))
+        if problem.worthwhile:
             return problem
 
 

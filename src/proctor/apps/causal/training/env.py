@@ -112,7 +112,7 @@ class Campaign(gym.Env[Any, Any]):
             expected = float(position.truths[action])
         rewards = self._rewards(setting, expected)
         self.record = min(self.record, expected)
-        self.turn = self.turn + 1
+        self.turn += 1
         self.spent += problem.regret(expected)
         self.metrics |= {
             "tried_regret": problem.regret(self.record),

@@ -7,8 +7,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from proctor.apps.causal.acquisition import acquisition_rules
-from proctor.apps.causal.acquisition.acquisition_rules import Adviser, Beliefs, Counsel
+from proctor.apps.causal.acquisition.acquisition_rules import (
+    Adviser,
+    Beliefs,
+    Counsel,
+    greedy,
+    haphazard,
+    hopeful,
+)
 from proctor.apps.causal.baselines.expert import Expert
 from proctor.apps.causal.baselines.parent_scale import ParentScale
 from proctor.apps.causal.data.dataset import Records
@@ -19,16 +25,17 @@ from proctor.extend import ScriptedPolicy, require
 
 
 def baselines(surrogate: Beliefs) -> Mapping[str, ScriptedPolicy]:
+    def by_rule(rule: Callable[..., Counsel]) -> Rival:
+        return lambda problem, records, rng: partial(rule, surrogate, problem.scope, rng)
+
     rivals: dict[str, Rival] = {
         "parent-scale": _parent_scale,
-        "dag-greedy": lambda problem, records, rng: partial(
-            acquisition_rules.greedy, DagScore(rng), problem.scope, rng
-        ),
+        "dag-greedy": lambda problem, records, rng: partial(greedy, DagScore(rng), problem.scope, rng),
         "botorch": partial(_botorch, True),
         "botorch-set": partial(_botorch, False),
-        "random": partial(_on, surrogate, acquisition_rules.haphazard),
-        "greedy": partial(_on, surrogate, acquisition_rules.greedy),
-        "improvement": partial(_on, surrogate, acquisition_rules.hopeful),
+        "random": by_rule(haphazard),
+        "greedy": by_rule(greedy),
+        "improvement": by_rule(hopeful),
     }
     return {name: partial(_hand_over, rival) for name, rival in rivals.items()}
 
@@ -55,16 +62,6 @@ class Demonstrator:
 
 def _hand_over(rival: Rival, env: Campaign, observation: Any, rng: np.random.Generator) -> Rival:
     return rival
-
-
-def _on(
-    beliefs: Beliefs,
-    rule: Callable[..., Counsel],
-    problem: Problem,
-    records: Records,
-    rng: np.random.Generator,
-) -> Adviser:
-    return partial(rule, beliefs, problem.scope, rng)
 
 
 def _parent_scale(problem: Problem, records: Records, rng: np.random.Generator) -> Adviser:

@@ -13,8 +13,7 @@ from proctor.apps.database.backends.capacity import bearable_work_mem, free_conn
 from proctor.apps.database.backends.interface import QueryFailed
 from proctor.apps.database.knobs import Knob, Setting
 from proctor.apps.database.workload import Query
-from proctor.core.secrets import with_quoted_password
-from proctor.extend import without_secrets
+from proctor.extend import database_address, without_secrets
 
 _PARAMETERS = {
     "work_mem": "work_mem",
@@ -37,7 +36,7 @@ class Postgres:
 
     def __init__(self, url: str, clients: int, memory: float | None = None, *, allow_writes: bool) -> None:
         self.label = without_secrets(url)
-        self._url = with_quoted_password(url)
+        self._url = database_address(url) or url
         self._writes = allow_writes
         self._clients = clients
         # The first connection also asks the tuner's own questions, between trials.

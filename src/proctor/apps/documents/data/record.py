@@ -17,11 +17,8 @@ from proctor.extend import Split, progress
 def survey(crew: Crew, total: int) -> Survey:
     if crew.lack:
         raise InputError(crew.lack)
-    sizes: dict[Split, int] = {
-        "train": total - total // 6 - total // 3,
-        "validation": total // 6,
-        "exam": total // 3,
-    }
+    sizes: dict[Split, int] = {"validation": total // 6, "exam": total // 3}
+    sizes = {"train": total - sum(sizes.values()), **sizes}
     pages: dict[Split, list[Surveyed]] = {split: [] for split in sizes}
     with TemporaryDirectory() as folder, progress("survey", total) as advance:
         for split, count in sizes.items():

@@ -191,13 +191,8 @@ class _Maker:
         letters = np.arange(97, 123)
         scrambled = codes.copy()
         scrambled[letters] = self.rng.permutation(letters)
-        faults = [
-            abs(codes - 29),
-            codes + 0xF000,
-            codes + 0x80,
-            self.rng.permutation(256) % 90 + 1,
-            scrambled,
-        ]
+        controls = self.rng.permutation(256) % 90 + 1
+        faults = [abs(codes - 29), codes + 0xF000, codes + 0x80, controls, scrambled]
         wrong = faults[self.rng.integers(len(faults))]
 
         def remap(entry: re.Match[bytes]) -> bytes:
@@ -225,13 +220,10 @@ class _Maker:
         gutter = self.rng.uniform(18, 36)
         each = max(self.count, 100) // count
         pitch = (self.width + gutter) / count
-        return [
-            line
-            for at in range(count)
-            for line in self.sheet.flow(
-                self._words(each), MARGIN + at * pitch, pitch - gutter, self.top, MARGIN
-            )
-        ]
+        lines = []
+        for at in range(count):
+            lines += self.sheet.flow(self._words(each), MARGIN + at * pitch, pitch - gutter, self.top, MARGIN)
+        return lines
 
     def _either(self) -> list[Line]:
         return self._columns() if self.rng.random() < 0.2 else self._body()

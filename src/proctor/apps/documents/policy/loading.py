@@ -1,14 +1,12 @@
 """The shipped DQN, one from a run, or a rule."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import proctor
 from proctor import InputError
 from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, Policy, Progress
 from proctor.extend import did_you_mean
-
-if TYPE_CHECKING:
-    from proctor import Agent
 
 WEIGHTS = Path(__file__).parent.with_name("weights") / "dqn.safetensors"
 
@@ -17,26 +15,24 @@ def find_policy(name: str | Path) -> Policy:
     return RULES[str(name)] if name in RULES else greedy(find_agent(name))
 
 
-def greedy(agent: "Agent[Any]") -> Policy:
+def greedy(agent: "proctor.Agent[Any]") -> Policy:
     def choose(progress: Progress) -> str:
         return ACTIONS[int(agent.act(progress.observation(), action_mask=progress.mask()))]
 
     return choose
 
 
-def find_agent(name: str | Path) -> "Agent[Any]":
+def find_agent(name: str | Path) -> "proctor.Agent[Any]":
     if name != "shipped" and not Path(name).is_dir():
         raise InputError(
             f"there is no policy or run '{name}'; {did_you_mean(str(name), ['shipped', *RULES])}"
         )
-    import proctor
+    # These import torch, which the rules do without.
     from proctor.apps.documents.env import PageEnv
-    from proctor.runs.weights import load_weights
+    from proctor.extend import load_network
 
-    agent: Agent[Any]
-    if name == "shipped":
-        agent = proctor.DQN(PageEnv, seed=0, device="cpu", buffer_size=1)
-        load_weights(WEIGHTS, agent.networks)
-    else:
-        agent = proctor.load(name, PageEnv, device="cpu")
+    if name != "shipped":
+        return proctor.load(name, PageEnv, device="cpu")
+    agent = proctor.DQN(PageEnv, seed=0, device="cpu", buffer_size=1)
+    load_network(lambda: agent.networks, WEIGHTS).train()
     return agent

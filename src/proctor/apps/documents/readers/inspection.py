@@ -66,9 +66,8 @@ def _objects(sheet: Any) -> _Objects:
             area += (box.right - box.left) * (box.top - box.bottom)
         elif each.type == raw.FPDF_PAGEOBJ_PATH:
             segments += raw.FPDFPath_CountSegments(each)
-    return _Objects(
-        hidden / max(1, texts), area, area > 0 or segments > _MANY_SEGMENTS or seen == _MAX_OBJECTS
-    )
+    may_hold_print = area > 0 or segments > _MANY_SEGMENTS or seen == _MAX_OBJECTS
+    return _Objects(hidden / max(1, texts), area, may_hold_print)
 
 
 def _level(first: _Box, second: _Box) -> bool:
@@ -117,12 +116,10 @@ def _ink(sheet: Any, frame: _Box, boxes: list[_Box], characters: int) -> dict[st
     paper = paper.reshape(len(paper), -1, _TILE).max(axis=2)
     ink = pixels < (0.78 * paper).astype(np.uint8).repeat(_TILE, axis=0).repeat(_TILE, axis=1)
     for box in boxes:
-        top, bottom = (
-            max(0, round(scale * (frame.top - y)) + pad) for y, pad in ((box.top, -2), (box.bottom, 2))
-        )
-        left, right = (
-            max(0, round(scale * (x - frame.left)) + pad) for x, pad in ((box.left, -2), (box.right, 2))
-        )
+        top = max(0, round(scale * (frame.top - box.top)) - 2)
+        bottom = max(0, round(scale * (frame.top - box.bottom)) + 2)
+        left = max(0, round(scale * (box.left - frame.left)) - 2)
+        right = max(0, round(scale * (box.right - frame.left)) + 2)
         ink[top:bottom, left:right] = False
     # Print has many edges both ways, on paper. A rule has them one way, and a photograph has few.
     edges = [_tiled(ink ^ np.roll(ink, 1, axis)) for axis in (0, 1)]

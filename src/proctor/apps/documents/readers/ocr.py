@@ -8,12 +8,11 @@ import pytesseract
 from PIL import Image, ImageFilter
 
 from proctor.apps.documents.readers.embedded import opened
-from proctor.apps.documents.readers.strategies import Page, Reading
+from proctor.apps.documents.readers.strategies import LOW_CONFIDENCE, Page, Reading
 
 _DPI = 250
 _MAX_PIXELS = 25e6
 _MAX_SIDE = 30_000
-_UNSURE = 0.7
 
 
 def ocr(page: Page) -> Reading:
@@ -24,7 +23,7 @@ def cleanup(page: Page) -> Reading:
     """Even out the light and straighten the lines. If that reads badly, try it the right way up."""
     image = straightened(levelled(_render(page)))
     first = _recognise(image, page.language)
-    if first.confidence is None or first.confidence >= _UNSURE or not (turn := _turn(image)):
+    if first.confidence is None or first.confidence >= LOW_CONFIDENCE or not (turn := _turn(image)):
         return first
     second = _recognise(image.rotate(-turn, expand=True), page.language)
     return second if (second.confidence or 0) > first.confidence else first
@@ -91,9 +90,8 @@ def _turn(image: Image.Image) -> int:
     """Degrees clockwise to upright."""
     try:
         options = f"--dpi {_DPI} -c min_characters_to_try=10"
-        return int(
-            pytesseract.image_to_osd(_uncompressed(image), config=options, output_type="dict")["rotate"]
-        )
+        found = pytesseract.image_to_osd(_uncompressed(image), config=options, output_type="dict")
+        return int(found["rotate"])
     except pytesseract.TesseractError:
         # There are too few letters to tell.
         return 0

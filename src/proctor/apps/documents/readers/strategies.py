@@ -14,6 +14,7 @@ from proctor.extend import did_you_mean, import_named, require
 
 SEATS = ("text", "layout", "ocr", "cleanup")
 """What the policy chooses among. A plug-in takes the seat of the strategy that it is most like."""
+LOW_CONFIDENCE = 0.7
 _READERS = "proctor.apps.documents.readers"
 _TWO_LETTERS = {
     "ar": "ara", "cs": "ces", "de": "deu", "en": "eng", "es": "spa", "fr": "fra", "hi": "hin", "it": "ita",

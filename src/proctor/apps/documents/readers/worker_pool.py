@@ -56,11 +56,8 @@ class Crew:
         job = self._workers[seat].run(strategy.read, page, min(seconds, strategy.deadline))
         reading = job.value if isinstance(job.value, Reading) else Reading(job.value)
         if not isinstance(reading.text, str):
-            return (
-                "",
-                Look(),
-                replace(job, error=job.error or f"gave {type(reading.text).__name__}, not text"),
-            )
+            error = job.error or f"gave {type(reading.text).__name__}, not text"
+            return "", Look(), replace(job, error=error)
         text = tidy(reading.text)
         return text, look_at(text, reading.confidence), job
 
