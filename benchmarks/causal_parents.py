@@ -12,35 +12,35 @@ import pandas as pd
 from benchmarks.causal_runs import full_runs, trained
 from benchmarks.figures import Figure, Measurement, in_parallel, interval
 from benchmarks.runs import SEEDS
-from proctor.apps.causal.acquisition.acquisition_rules import Beliefs
-from proctor.apps.causal.data.dataset import Array, Flags, Records, parent_f1
+from proctor.apps.causal.acquisition.acquisition_rules import GraphPosterior
+from proctor.apps.causal.data.dataset import Array, Dataset, Flags, parent_f1
 from proctor.apps.causal.discovery.order_mcmc import DagScore
-from proctor.apps.causal.scm.random_scm import LEVELS, Kind, Style, random_world
+from proctor.apps.causal.scm.random_scm import LEVELS, Kind, Style, random_scm
 from proctor.apps.causal.scm.sampling import standard_table
 from proctor.apps.causal.training.loading import load_surrogate
 from proctor.core.splits import generator
 from proctor.exam.bootstrap import contrast, mean_of
 
-SIZES, WORLDS, DAG_WORLDS = (5, 10, 20, 30), 300, 50
+SIZES, SCMS, DAG_SCMS = (5, 10, 20, 30), 300, 50
 _REAGENTS = {"aktinhib": "akt", "g0076": "pkc", "psitect": "pip2", "u0126": "mek", "ly": "pip3"}
 _REAGENTS |= {"pma": "pkc", "b2camp": "pka"}
 _SMALL = {"validation_problems": 10, "epochs": 1, "batch_size": 2, "optimiser": "muon", "anneal": 0.5}
 
 
 @cache
-def _cases(size: int, kind: Kind, count: int) -> list[tuple[Records, Flags]]:
+def _cases(size: int, kind: Kind, count: int) -> list[tuple[Dataset, Flags]]:
     """Random graphs. Every second target has children, and the others are any variable with a cause."""
-    cases, rng = list[tuple[Records, Flags]](), generator("exam", "parents", size, kind)
+    cases, rng = list[tuple[Dataset, Flags]](), generator("exam", "parents", size, kind)
     while len(cases) < count:
-        world = random_world(size, Style(kind=kind), rng)
-        edges = world.edges()
+        scm = random_scm(size, Style(kind=kind), rng)
+        edges = scm.edges()
         if len(targets := np.flatnonzero(edges.any(axis=0) & (edges.any(axis=1) | bool(len(cases) % 2)))):
             target = int(rng.choice(targets))
-            cases.append((standard_table(world, target, 100, 50, rng), edges[:, target]))
+            cases.append((standard_table(scm, target, 100, 50, rng), edges[:, target]))
     return cases
 
 
-def _beliefs(source: str | Path) -> Beliefs:
+def _graph_posterior(source: str | Path) -> GraphPosterior:
     return DagScore(generator("dag")) if source == "dag" else _loaded(source)
 
 
@@ -49,15 +49,17 @@ _loaded = cache(load_surrogate)
 
 def _scores(sizes: Sequence[int], kind: Kind, count: int, source: str | Path) -> Array:
     cases = [case for size in sizes for case in _cases(size, kind, count)]
-    return np.array([parent_f1(_beliefs(source).edges(rows)[:, rows.target], true) for rows, true in cases])
+    return np.array(
+        [parent_f1(_graph_posterior(source).edges(rows)[:, rows.target], true) for rows, true in cases]
+    )
 
 
-def _table(sources: Sequence[str | Path], sizes: Sequence[int], kind: Kind, count: int = WORLDS) -> Array:
+def _table(sources: Sequence[str | Path], sizes: Sequence[int], kind: Kind, count: int = SCMS) -> Array:
     return np.array(in_parallel(partial(_scores, sizes, kind, count), sources))
 
 
 def parents(kind: Kind, least: float, data: Path) -> Iterator[Figure]:
-    table, slow = _table(full_runs(), SIZES, kind), _table(["dag"], SIZES, kind, DAG_WORLDS)
+    table, slow = _table(full_runs(), SIZES, kind), _table(["dag"], SIZES, kind, DAG_SCMS)
     for size, part, dag in zip(
         SIZES, *(np.split(each, len(SIZES), axis=1) for each in (table, slow)), strict=True
     ):
@@ -65,7 +67,7 @@ def parents(kind: Kind, least: float, data: Path) -> Iterator[Figure]:
         details = {
             "interval": interval(ours),
             "with_children": interval(children),
-            "lead": interval(contrast(part[:, :DAG_WORLDS], dag).difference),
+            "lead": interval(contrast(part[:, :DAG_SCMS], dag).difference),
         }
         met = min(ours.mean, children.mean) > least
         yield Figure(_name(kind, size), ours.mean, dag.mean(), f"> {least}", met, details)
@@ -86,7 +88,7 @@ def teachers(data: Path) -> Iterator[Figure]:
 
 
 def transfer(data: Path) -> Iterator[Figure]:
-    """Equal small budgets of non-linear worlds, from the linear surrogate and from nothing."""
+    """Equal small budgets of non-linear SCMs, from the linear surrogate and from nothing."""
     linear = [run / "checkpoints" / "surrogate" / "best.safetensors" for run in full_runs()]
     recipes = {}
     for name, frozen, rate in (
@@ -115,9 +117,9 @@ def sachs(data: Path) -> Iterator[Figure]:
     was_set = np.zeros((len(frame), 11), bool)
     for reagent, protein in _REAGENTS.items():
         was_set[:, names.index(protein)] |= frame[reagent].to_numpy() > 0
-    records = Records(frame[names].to_numpy(), was_set, names.index("erk"))
+    dataset = Dataset(frame[names].to_numpy(), was_set, names.index("erk"))
     dag, *ours = (
-        parent_f1(_beliefs(source).edges(records), true) for source in ["dag", *map(str, full_runs())]
+        parent_f1(_graph_posterior(source).edges(dataset), true) for source in ["dag", *map(str, full_runs())]
     )
     yield Figure("sachs_edge_f1", float(np.mean(ours)), dag, "runs, as a check", True, {"seeds": ours})
 

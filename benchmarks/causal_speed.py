@@ -15,9 +15,9 @@ from sklearn.neural_network import MLPRegressor
 from benchmarks.figures import Figure, Measurement, in_parallel
 from proctor.apps.causal import suggest
 from proctor.apps.causal.baselines.parent_scale import ParentScale
-from proctor.apps.causal.data.dataset import Array, Records, parent_f1
+from proctor.apps.causal.data.dataset import Array, Dataset, parent_f1
 from proctor.apps.causal.scm.problems import Problem, random_problem
-from proctor.apps.causal.scm.random_scm import Style, random_world
+from proctor.apps.causal.scm.random_scm import Style, random_scm
 from proctor.apps.causal.scm.sampling import standard_table
 from proctor.core.nets.device import threads
 from proctor.core.splits import generator
@@ -32,11 +32,11 @@ def suggestion(data: Path) -> Iterator[Figure]:
     with threads(1):
         for number in range(21):
             problem = random_problem(30, Style(kind="periodic" if number % 2 else "linear"), rng)
-            records = standard_table(problem.world, problem.target, 100, 20, rng)
-            times.append(_both(problem, records, rng))
-        inputs = np.delete(records.values[:100], problem.target, axis=1) / records.values.std()
+            dataset = standard_table(problem.scm, problem.target, 100, 20, rng)
+            times.append(_both(problem, dataset, rng))
+        inputs = np.delete(dataset.values[:100], problem.target, axis=1) / dataset.values.std()
         networks = _FOLD_FITS * _seconds(
-            lambda: _networks(inputs, records.values[:100, problem.target], np.arange(20))
+            lambda: _networks(inputs, dataset.values[:100, problem.target], np.arange(20))
         )
     ours, theirs = np.median(times[1:], axis=0).tolist()
     yield Figure("suggestion_seconds", ours, theirs, "< 0.5", ours < 0.5, {"slowest": max(times[1:])[0]})
@@ -47,26 +47,26 @@ def suggestion(data: Path) -> Iterator[Figure]:
 def large_table(data: Path) -> Iterator[Figure]:
     """From a CSV file, in a new process, whose whole memory counts."""
     rng = generator("exam", "large")
-    world = random_world(100, Style(kind="periodic", density=4), rng)
-    target = int(world.edges().sum(axis=0).argmax())
+    scm = random_scm(100, Style(kind="periodic", density=4), rng)
+    target = int(scm.edges().sum(axis=0).argmax())
     with TemporaryDirectory() as folder:
-        _frame(standard_table(world, target, 99_500, 500, rng)).to_csv(
+        _frame(standard_table(scm, target, 99_500, 500, rng)).to_csv(
             path := Path(folder, "large.csv"), index=False
         )
         ((seconds, gigabytes, parents),) = in_parallel(_from_file, [(path, f"x{target}")], fresh=True)
-    f1 = parent_f1(np.array([parents.get(f"x{each}", 0) for each in range(100)]), world.edges()[:, target])
+    f1 = parent_f1(np.array([parents.get(f"x{each}", 0) for each in range(100)]), scm.edges()[:, target])
     met = seconds < 30 and gigabytes < 2
     yield Figure(
         "large_table_seconds", seconds, None, "< 30, in < 2 GB", met, {"gigabytes": gigabytes, "f1": f1}
     )
 
 
-def _both(problem: Problem, records: Records, rng: np.random.Generator) -> tuple[float, float]:
-    frame, scope = _frame(records), problem.scope
-    bounds = {f"x{each}": (scope.low[each], scope.high[each]) for each in scope.settable}
+def _both(problem: Problem, dataset: Dataset, rng: np.random.Generator) -> tuple[float, float]:
+    frame, space = _frame(dataset), problem.space
+    bounds = {f"x{each}": (space.low[each], space.high[each]) for each in space.settable}
     return (
-        _seconds(lambda: suggest(frame, f"x{problem.target}", "min", bounds=bounds, at_most=scope.at_most)),
-        _seconds(lambda: ParentScale.of(records, scope, rng, linear=problem.world.linear)(records)),
+        _seconds(lambda: suggest(frame, f"x{problem.target}", "min", bounds=bounds, at_most=space.at_most)),
+        _seconds(lambda: ParentScale.of(dataset, space, rng, linear=problem.scm.linear)(dataset)),
     )
 
 
@@ -89,10 +89,10 @@ def _peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def _frame(records: Records) -> pd.DataFrame:
-    names = np.array([f"x{each}" for each in range(records.size)])
-    return pd.DataFrame(records.values, columns=names).assign(
-        intervened=["+".join(names[row]) for row in records.was_set]
+def _frame(dataset: Dataset) -> pd.DataFrame:
+    names = np.array([f"x{each}" for each in range(dataset.size)])
+    return pd.DataFrame(dataset.values, columns=names).assign(
+        intervened=["+".join(names[row]) for row in dataset.was_set]
     )
 
 

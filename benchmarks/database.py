@@ -13,7 +13,7 @@ from benchmarks.figures import Figure, main
 from benchmarks.runs import SEEDS
 from proctor.apps.database import PostgreSQLOptimizer
 from proctor.apps.database.knobs import Setting, setting_at
-from proctor.apps.database.trials import Bench, Trial
+from proctor.apps.database.trials import Trial, TrialRunner
 from proctor.exam.bootstrap import Scores, contrast
 from tests import servers
 
@@ -39,21 +39,21 @@ def shop() -> Iterator[str]:
         yield url
 
 
-def _searched(bench: Bench, sampler: Any) -> Setting:
+def _searched(runner: TrialRunner, sampler: Any) -> Setting:
     """The same knobs, trials and reward as the tuner's. Nothing is spent on confirming."""
 
     def reward(trial: optuna.Trial) -> float:
-        point = np.array([trial.suggest_float(knob.name, 0, 1) for knob in bench.server.knobs])
-        return bench.reward(bench.trial(setting_at(bench.server.knobs, point)))
+        point = np.array([trial.suggest_float(knob.name, 0, 1) for knob in runner.server.knobs])
+        return runner.reward(runner.trial(setting_at(runner.server.knobs, point)))
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    study.optimize(reward, _TRIALS - bench.spent)
-    return setting_at(bench.server.knobs, np.array(list(study.best_params.values())))
+    study.optimize(reward, _TRIALS - runner.spent)
+    return setting_at(runner.server.knobs, np.array(list(study.best_params.values())))
 
 
 def _examined(start: Mapping[str, float | str], *, peers: bool) -> tuple[dict[str, Any], list[Any]]:
-    """By player, [seeds][rounds] of new trials, which no search has seen; and what each seed chose."""
+    """By method, [seeds][rounds] of new trials, which no search has seen; and what each seed chose."""
     found: dict[str, list[list[Trial]]] = {}
     chosen = []
     with shop() as url:
@@ -63,11 +63,11 @@ def _examined(start: Mapping[str, float | str], *, peers: bool) -> tuple[dict[st
             settings = {"start": tuning.start, "ours": tuning.keep}
             samplers = {"tpe": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}
             for name, sampler in samplers.items() if peers else ():
-                with optimizer._bench(dry_run=False) as bench:
-                    settings[name] = _searched(bench, sampler(seed=seed))
-            with optimizer._bench(dry_run=False) as bench:
+                with optimizer._runner(dry_run=False) as runner:
+                    settings[name] = _searched(runner, sampler(seed=seed))
+            with optimizer._runner(dry_run=False) as runner:
                 for name, own in zip(
-                    settings, bench.interleaved(list(settings.values()), _ROUNDS, "exam"), strict=True
+                    settings, runner.interleaved(list(settings.values()), _ROUNDS, "exam"), strict=True
                 ):
                     found.setdefault(name, []).append(own)
             chosen.append({name: list(setting.values()) for name, setting in settings.items()})
@@ -82,14 +82,14 @@ def _ratio(ours: Sequence[Sequence[Trial]], theirs: Sequence[Sequence[Trial]], m
     return [float(np.exp(each or 0)) for each in (lead.mean, lead.low, lead.high)]
 
 
-def _beside(name: str, found: Mapping[str, Any], rival: str, most: float | None, chosen: Any) -> Figure:
+def _beside(name: str, found: Mapping[str, Any], baseline: str, most: float | None, chosen: Any) -> Figure:
     """With no bound on p95, it is only to be no worse: neither interval lies wholly on the wrong side."""
-    p95, throughput = (_ratio(found["ours"], found[rival], each) for each in ("p95", "throughput"))
+    p95, throughput = (_ratio(found["ours"], found[baseline], each) for each in ("p95", "throughput"))
     met = p95[1] <= 1 <= throughput[2] if most is None else p95[0] <= most and throughput[0] >= 1
     details = {
         "p95": p95,
         "throughput": throughput,
-        "settings": [(each["ours"], each[rival]) for each in chosen],
+        "settings": [(each["ours"], each[baseline]) for each in chosen],
     }
     return Figure(
         name, p95[0], 1, "no worse" if most is None else f"≤ {most} at no less throughput", met, details
@@ -98,8 +98,8 @@ def _beside(name: str, found: Mapping[str, Any], rival: str, most: float | None,
 
 def from_poor(data: Path) -> Iterator[Figure]:
     found, chosen = _examined(POOR, peers=True)
-    for rival, most in (("start", 0.7), ("tpe", None), ("random", None)):
-        yield _beside(f"p95_over_{rival}", found, rival, most, chosen)
+    for baseline, most in (("start", 0.7), ("tpe", None), ("random", None)):
+        yield _beside(f"p95_over_{baseline}", found, baseline, most, chosen)
 
 
 def from_defaults(data: Path) -> Iterator[Figure]:

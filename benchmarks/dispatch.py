@@ -19,10 +19,10 @@ import proctor
 from benchmarks.figures import Figure, interval, main
 from benchmarks.runs import SEEDS
 from proctor.apps.dispatch import Dispatcher
-from proctor.apps.dispatch.heuristics import RULES, Rule
-from proctor.apps.dispatch.network import learned_rule
+from proctor.apps.dispatch.heuristics import RULES, Policy
+from proctor.apps.dispatch.network import load_policy
 from proctor.apps.dispatch.node_stats import DELAY, Features
-from proctor.apps.dispatch.scenarios import World, draw_trace, draw_world
+from proctor.apps.dispatch.scenarios import Scenario, draw_scenario, draw_trace
 from proctor.apps.dispatch.simulator import completion_times
 from proctor.core.splits import generator
 from proctor.exam.bootstrap import Scores, bootstrap
@@ -31,21 +31,21 @@ FOLDER = Path("runs/bench-dispatch")
 _TICK = 0.1
 """Real seconds for one of the simulator's."""
 _CONTEXT = multiprocessing.get_context("forkserver")
-_HOME: list[tuple[World, int, c_double]] = []
+_HOME: list[tuple[Scenario, int, c_double]] = []
 
 
 @cache
-def policies() -> dict[str, Rule]:
+def policies() -> dict[str, Policy]:
     runs = [FOLDER / f"seed-{seed}" for seed in SEEDS]
     for seed, run in enumerate(runs):
         if not (run / "exam.json").exists():
             proctor.train("dispatch", run, overrides={"seed": seed}, resume=run.exists())
-    return {run.name: learned_rule(run) for run in runs}
+    return {run.name: load_policy(run) for run in runs}
 
 
-def worlds(name: str, count: int, fewest: int, most: int, jobs: int = 300) -> list[World]:
+def scenarios(name: str, count: int, fewest: int, most: int, jobs: int = 300) -> list[Scenario]:
     streams = [generator("dispatch benchmark", name, index) for index in range(count)]
-    return [draw_world(rng, draw_trace(rng, jobs), int(rng.integers(fewest, most + 1))) for rng in streams]
+    return [draw_scenario(rng, draw_trace(rng, jobs), int(rng.integers(fewest, most + 1))) for rng in streams]
 
 
 def untrained(features: Features) -> int:
@@ -53,7 +53,7 @@ def untrained(features: Features) -> int:
     return int(features[:, DELAY].argmin())
 
 
-BASELINES: Mapping[str, Rule] = {**RULES, "untrained": untrained}
+BASELINES: Mapping[str, Policy] = {**RULES, "untrained": untrained}
 
 
 def figure(name: str, condition: str, times: Mapping[str, list[float]]) -> Figure:
@@ -71,16 +71,16 @@ def figure(name: str, condition: str, times: Mapping[str, list[float]]) -> Figur
         "strongest_baseline": strongest,
         "condition": condition,
         "savings": savings,
-        "seconds": {player: fmean(own) for player, own in times.items()},
+        "seconds": {name: fmean(own) for name, own in times.items()},
     }
     return Figure(name, saving or 0.0, 0.0, "above 0 by its interval", (low or 0) > 0, details)
 
 
 def simulated(name: str, stream: str, count: int, nodes: tuple[int, int], jobs: int) -> Iterator[Figure]:
-    problems = worlds(stream, count, *nodes, jobs)
-    players = {**policies(), **BASELINES}
+    problems = scenarios(stream, count, *nodes, jobs)
+    compared = {**policies(), **BASELINES}
     times = {
-        player: [fmean(completion_times(each, rule)) for each in problems] for player, rule in players.items()
+        name: [fmean(completion_times(each, rule)) for each in problems] for name, rule in compared.items()
     }
     condition = (
         f"simulated: {count} unseen traces of {jobs:,} jobs on {nodes[0]} to {nodes[1]} nodes, "
@@ -90,17 +90,17 @@ def simulated(name: str, stream: str, count: int, nodes: tuple[int, int], jobs: 
 
 
 def on_pools(_: Path) -> Iterator[Figure]:
-    players = {**policies(), **BASELINES}
-    rows = [race(world, players) for world in worlds("pools", 12, 3, 6)]
+    compared = {**policies(), **BASELINES}
+    rows = [race(scenario, compared) for scenario in scenarios("pools", 12, 3, 6)]
     condition = "real process pools whose jobs sleep: 12 generated traces of 300 jobs on 3 to 6 nodes"
-    yield figure("pools_saving", condition, {name: [row[name] for row in rows] for name in players})
+    yield figure("pools_saving", condition, {name: [row[name] for row in rows] for name in compared})
 
 
-def race(world: World, players: Mapping[str, Rule]) -> dict[str, float]:
-    """Every player gets each job at the same moment, on pools of its own, so all meet the same load."""
+def race(scenario: Scenario, compared: Mapping[str, Policy]) -> dict[str, float]:
+    """Every policy gets each job at the same moment, on pools of its own, so all meet the same load."""
     _CONTEXT.set_forkserver_preload(["benchmarks.dispatch"])
-    zero, times = _CONTEXT.RawValue(c_double, math.inf), {name: list[float]() for name in players}
-    nodes = {str(index): partial(_pool, world, index, zero) for index in range(len(world.machines))}
+    zero, times = _CONTEXT.RawValue(c_double, math.inf), {name: list[float]() for name in compared}
+    nodes = {str(index): partial(_pool, scenario, index, zero) for index in range(len(scenario.machines))}
     futures: list[Future[None]] = []
 
     def note(name: str, since: float, _: Future[None]) -> None:
@@ -109,10 +109,10 @@ def race(world: World, players: Mapping[str, Rule]) -> dict[str, float]:
     with ExitStack() as stack:
         racers = [
             (name, stack.enter_context(Dispatcher(nodes, policy=rule, attempts=50)))
-            for name, rule in players.items()
+            for name, rule in compared.items()
         ]
         zero.value = time.time()
-        for index, job in enumerate(world.jobs):
+        for index, job in enumerate(scenario.jobs):
             time.sleep(max(0.0, zero.value + job.time * _TICK - time.time()))
             now, turn = time.time(), index % len(racers)
             for name, dispatcher in racers[turn:] + racers[:turn]:
@@ -123,27 +123,27 @@ def race(world: World, players: Mapping[str, Rule]) -> dict[str, float]:
     return {name: fmean(own) for name, own in times.items()}
 
 
-def _pool(world: World, node: int, zero: c_double) -> ProcessPoolExecutor:
+def _pool(scenario: Scenario, node: int, zero: c_double) -> ProcessPoolExecutor:
     """`zero` is the time of the trace's start, which waits for every worker to be ready."""
-    machine = world.machines[node]
+    machine = scenario.machines[node]
     if any(death <= (time.time() - zero.value) / _TICK < back for death, back in machine.outages):
         raise ConnectionError("the node is still down")
-    pool = ProcessPoolExecutor(machine.slots, _CONTEXT, _move_in, (world, node, zero))
+    pool = ProcessPoolExecutor(machine.slots, _CONTEXT, _move_in, (scenario, node, zero))
     greetings = [pool.submit(time.sleep, 0.01) for _ in range(machine.slots)]
     wait(greetings if zero.value == math.inf else [])
     return pool
 
 
-def _move_in(world: World, node: int, zero: c_double) -> None:
-    _HOME.append((world, node, zero))
+def _move_in(scenario: Scenario, node: int, zero: c_double) -> None:
+    _HOME.append((scenario, node, zero))
 
 
 def _download(job: int) -> None:
     """Waits as long as this node needs just now. If the node dies in that time, the worker is killed."""
-    world, node, zero = _HOME[0]
+    scenario, node, zero = _HOME[0]
     start = max(0.0, (time.time() - zero.value) / _TICK)
-    end = start + world.seconds(job, node, start)
-    deaths = [death for death, back in world.machines[node].outages if start < back and death <= end]
+    end = start + scenario.seconds(job, node, start)
+    deaths = [death for death, back in scenario.machines[node].outages if start < back and death <= end]
     time.sleep(max(0.0, min([end, *deaths]) - start) * _TICK)
     if deaths:
         os.kill(os.getpid(), signal.SIGKILL)

@@ -14,21 +14,30 @@ import proctor
 from benchmarks.figures import Figure, Measurements, interval
 from benchmarks.runs import SEEDS
 from proctor.apps.documents import Converter, Page
-from proctor.apps.documents.data.recorded_results import Surveyed, read_survey
-from proctor.apps.documents.data.synthetic_pages import kind_at, specimen
+from proctor.apps.documents.data.recorded_results import RecordedPage, read_survey
+from proctor.apps.documents.data.synthetic_pages import kind_at, synthetic_page
 from proctor.apps.documents.env import PageEnv
 from proctor.apps.documents.policy.loading import find_policy
-from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, Attempt, Constraint, Policy, Progress
+from proctor.apps.documents.policy.page_episode import (
+    ACTIONS,
+    RULES,
+    Attempt,
+    Constraint,
+    PageEpisode,
+    Policy,
+)
 from proctor.apps.documents.readers import embedded, inspection
-from proctor.apps.documents.readers.page_features import look_at
-from proctor.apps.documents.readers.strategies import SEATS
-from proctor.apps.documents.readers.text_accuracy import accuracy, tidy
+from proctor.apps.documents.readers.page_features import text_features
+from proctor.apps.documents.readers.strategies import SLOTS
+from proctor.apps.documents.readers.text_accuracy import accuracy, normalise
 from proctor.exam.bootstrap import Scores, bootstrap, contrast, mean_of
 
 _USUAL = Constraint()
 
 
-def replay(policies: Sequence[Policy], pages: Sequence[Surveyed], constraint: Constraint = _USUAL) -> Scores:
+def replay(
+    policies: Sequence[Policy], pages: Sequence[RecordedPage], constraint: Constraint = _USUAL
+) -> Scores:
     """[accuracy | CPU seconds | success, policies, pages]. Only a learner pays to inspect and choose."""
     env, scores = PageEnv(), np.zeros((3, len(policies), len(pages)))
     for row, policy in enumerate(policies):
@@ -36,7 +45,7 @@ def replay(policies: Sequence[Policy], pages: Sequence[Surveyed], constraint: Co
             env.reset(options={"page": page, "constraint": constraint})
             start, done = time.thread_time(), False
             while not done:
-                _, _, done, _, info = env.step(ACTIONS.index(policy(env.progress)))
+                _, _, done, _, info = env.step(ACTIONS.index(policy(env.episode)))
             own = 0 if policy in RULES.values() else page.inspection_seconds + time.thread_time() - start
             metrics = info["metrics"]
             scores[:, row, column] = metrics["accuracy"], metrics["seconds"] + own, info["success"]
@@ -60,9 +69,9 @@ def held_out(data: Path) -> Iterator[Figure]:
     yield from compare(policies, read_survey().pages["exam"])
 
 
-def compare(policies: Sequence[Policy], pages: Sequence[Surveyed]) -> Iterator[Figure]:
+def compare(policies: Sequence[Policy], pages: Sequence[RecordedPage]) -> Iterator[Figure]:
     scores = {"dqn": replay(policies, pages)} | {name: replay([rule], pages) for name, rule in RULES.items()}
-    best = max(SEATS, key=lambda seat: scores[seat][0].mean())
+    best = max(SLOTS, key=lambda slot: scores[slot][0].mean())
     english = np.array([page.language == "english" for page in pages])
     for index, (name, target) in enumerate((("accuracy", "≥ 0.98"), ("time", "≤ 0.5"))):
         ours, theirs = scores["dqn"][index], scores[best][index]
@@ -72,16 +81,16 @@ def compare(policies: Sequence[Policy], pages: Sequence[Surveyed]) -> Iterator[F
             "best_single": best,
             "interval": whole,
             "english_pages": part,
-            "means": {player: interval(mean_of(own[index])) for player, own in scores.items()},
+            "means": {policy: interval(mean_of(own[index])) for policy, own in scores.items()},
             "minus_rule_cleanup": interval(contrast(ours, scores["rule-cleanup"][index]).difference),
         }
         rule = float(scores["rule"][index].mean() / theirs.mean())
         yield Figure(f"documents_{name}_ratio", whole[0], rule, target, met, details)
-    hurried = Constraint(seconds=1)
-    means = {player: interval(mean_of(own[2])) for player, own in scores.items()}
+    time_limited = Constraint(seconds=1)
+    means = {policy: interval(mean_of(own[2])) for policy, own in scores.items()}
     in_a_second = {
-        player: replay(own, pages, hurried).mean(axis=(1, 2)).tolist()
-        for player, own in {"dqn": policies, **{name: [rule] for name, rule in RULES.items()}}.items()
+        policy: replay(own, pages, time_limited).mean(axis=(1, 2)).tolist()
+        for policy, own in {"dqn": policies, **{name: [rule] for name, rule in RULES.items()}}.items()
     }
     ours, theirs = scores["dqn"][2], scores["rule-cleanup"][2]
     details = {"means": means, "accuracy_seconds_success_within_a_second": in_a_second}
@@ -91,7 +100,7 @@ def compare(policies: Sequence[Policy], pages: Sequence[Surveyed]) -> Iterator[F
 
 def _exam_pages(folder: Path, count: int) -> Iterator[tuple[Path, str]]:
     for index in range(count):
-        made, path = specimen(kind_at("exam", index), "exam", index), folder / f"{index}.pdf"
+        made, path = synthetic_page(kind_at("exam", index), "exam", index), folder / f"{index}.pdf"
         path.write_bytes(made.pdf)
         yield path, made.text
 
@@ -103,14 +112,14 @@ def choice(data: Path) -> Iterator[Figure]:
         for path, truth in _exam_pages(Path(folder), 100):
             embedded.count_pages(Page(path, 1))
             start = time.thread_time()
-            progress = Progress(inspection.inspect(Page(path, 1)), _USUAL)
-            policy(progress)
+            episode = PageEpisode(inspection.inspect(Page(path, 1)), _USUAL)
+            policy(episode)
             middle = time.thread_time()
-            progress.add("text", Attempt(look_at(tidy(truth)), 0.003, 30))
-            policy(progress)
+            episode.add("text", Attempt(text_features(normalise(truth)), 0.003, 30))
+            policy(episode)
             first.append(1000 * (middle - start))
             later.append(1000 * (time.thread_time() - middle))
-            scans += first[-1:] if progress.clues.pictures > 0.9 else []
+            scans += first[-1:] if episode.clues.pictures > 0.9 else []
     details = {"first": fmean(first), "first_on_a_scan": fmean(scans), "later": fmean(later)}
     mean = fmean(first + later)
     yield Figure("documents_choice_ms", mean, None, "< 14", mean < 14, details)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import proctor
-from proctor.apps.causal.acquisition.acquisition_rules import Counsel
+from proctor.apps.causal.acquisition.acquisition_rules import Recommendation
 from proctor.apps.causal.scm import literature
 from proctor.apps.causal.training.loading import load_policy
 from proctor.apps.causal.training.task import CausalTask
@@ -17,8 +17,8 @@ from proctor.runs.metrics import read_metrics
 from proctor.runs.serialization import load_data
 
 
-def scores(task, player, problems):
-    return mean_scores([group.episodes[0] for group in collect_rollouts(task, player, problems)])
+def scores(task, policy, problems):
+    return mean_scores([group.episodes[0] for group in collect_rollouts(task, policy, problems)])
 
 
 def test_rewards_by_hand():
@@ -28,7 +28,9 @@ def test_rewards_by_hand():
     )
     env.reset(seed=0)
     for _ in range(6):
-        info = env.step(lambda *_: lambda records: Counsel(setting := np.array(next(script)), setting))[4]
+        info = env.step(
+            lambda *_: lambda dataset: Recommendation(setting := np.array(next(script)), setting)
+        )[4]
         paid.append(list(info["rewards"].values()))
     assert paid == [[1, 1, 1], [0, 1, 1], [0, 1, 1], [0, 1, 0], [1, 1, 0], [0, 0, 1]]
     assert info["metrics"]["tried_regret"] == pytest.approx(0, abs=1e-3)
@@ -37,9 +39,9 @@ def test_rewards_by_hand():
 def test_the_observation_is_made_without_the_world():
     task = CausalTask("shipped")
     env = task.env(sample_problems("exam", ["medium"], 1)[0].draw(task))
-    seen, position = env.reset(seed=3)[0], env.position
-    blind = replace(position, problem=replace(position.problem, world=None))
-    assert (blind.menu.features == seen).all()
+    seen, state = env.reset(seed=3)[0], env.state
+    blind = replace(state, problem=replace(state.problem, scm=None))
+    assert (blind.candidates.features == seen).all()
 
 
 def test_the_shipped_policy_has_less_regret_than_parent_scale():
@@ -89,7 +91,7 @@ def test_stages_run_one_at_a_time_and_the_run_gives_advice(proctor_command, tmp_
     assert "regret" in json.loads(result.stdout)["differences"]["parent-scale"]
     shown = load_data(tmp_path / "run/data/demonstrations/train-00000.safetensors")[0]
     assert {"expert_f1", "expert_attempts", "expert_rows"} <= shown["metrics"].keys()
-    frame = literature.psa().world.observe(50, 5, np.random.default_rng(0)).values
+    frame = literature.psa().scm.observe(50, 5, np.random.default_rng(0)).values
     np.savetxt("t.csv", frame, delimiter=",", header="a,b,c,d,e,y", comments="")
     ours, shipped = (
         proctor_command("causal", "suggest", "t.csv", "--target", "y", "--minimize", "--policy", each)
@@ -113,10 +115,12 @@ def test_the_surrogate_learns_from_the_experts_accurate_studies(tmp_path):
         {"task": {"name": "causal", "teacher": "expert"}, "levels": ["tiny"], "stages": stages}, tmp_path
     ).run
     losses = [row.values["loss"] for row in read_metrics(run)]
-    lessons = [
-        lesson for each in load_data(run / "data/surrogate/train-00000.safetensors") for lesson in each
+    labelled_tables = [
+        tables for each in load_data(run / "data/surrogate/train-00000.safetensors") for tables in each
     ]
-    assert losses[-1] < 0.85 * losses[0] and min(lesson["accuracy"].min() for lesson in lessons) >= 0.7
+    assert (
+        losses[-1] < 0.85 * losses[0] and min(tables["accuracy"].min() for tables in labelled_tables) >= 0.7
+    )
 
 
 def test_the_benchmarks_families_are_not_for_training():
@@ -128,10 +132,10 @@ def test_the_benchmarks_families_are_not_for_training():
 def test_every_baseline_sits_the_benchmark(proctor_command, tmp_path, data):
     flags = ("--problems", 2, "--experiments", 2, "--workers", 1, "--networks", data / "causal", "--out", ".")
     result = proctor_command("causal", "bench", "--family", "psa", "--family", "ecoli70", *flags, "--json")
-    records = [json.loads(line) for line in result.stdout.splitlines()]
-    assert len(records) == 3 * 9 and (tmp_path / "regret.png").exists()
-    assert {"grpo", "parent-scale", "dag-greedy", "botorch", "random"} <= {each["player"] for each in records}
-    assert all(0 <= each["p"] <= 1 for each in records if each["player"] != "grpo")
+    dataset = [json.loads(line) for line in result.stdout.splitlines()]
+    assert len(dataset) == 3 * 9 and (tmp_path / "regret.png").exists()
+    assert {"grpo", "parent-scale", "dag-greedy", "botorch", "random"} <= {each["player"] for each in dataset}
+    assert all(0 <= each["p"] <= 1 for each in dataset if each["player"] != "grpo")
 
 
 @pytest.mark.parametrize("level", ["toygraph", "psa", "epidemiology", "ecoli70", "magic-niab"])

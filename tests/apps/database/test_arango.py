@@ -139,7 +139,7 @@ def test_the_first_settings_come_back_on_ctrl_c_and_after_a_crash(arango, stop):
         process.send_signal(stop)
     assert (contract.cache == contract.first) == (stop == signal.SIGINT)
     if stop == signal.SIGKILL:
-        with pytest.warns(UserWarning, match="put back"), optimizer._bench(dry_run=False):
+        with pytest.warns(UserWarning, match="put back"), optimizer._runner(dry_run=False):
             assert contract.cache == contract.first
             with pytest.raises(InputError, match="another process"):
                 optimizer.measure()

@@ -7,8 +7,8 @@ import pytest
 
 from proctor import InputError
 from proctor.apps.database import PostgreSQLOptimizer
-from proctor.apps.database.ablation import needed
-from proctor.apps.database.backends.capacity import bearable_work_mem
+from proctor.apps.database.ablation import ablate
+from proctor.apps.database.backends.capacity import safe_work_mem
 from tests import servers
 
 
@@ -45,18 +45,18 @@ def test_it_finds_what_the_workload_needs_and_leaves_the_server_as_it_was(
 
 def test_a_timeout_is_a_failure_that_ends_the_trial_at_once(postgres, workload):
     optimizer = PostgreSQLOptimizer(postgres, workload("SELECT pg_sleep(0.02)"), seconds=0.1)
-    with optimizer._bench(dry_run=False) as bench:
-        hasty = bench.trial({**bench.start, "timeout": 0.002})
-        assert hasty.cut_short and hasty.errors == 1 and hasty.p95 == 30 and bench.reward(hasty) < -1
-        narrow = bench.interleaved([{**bench.start, "pool_size": 1}], 1)[0][0]
+    with optimizer._runner(dry_run=False) as runner:
+        hasty = runner.trial({**runner.start, "timeout": 0.002})
+        assert hasty.cut_short and hasty.errors == 1 and hasty.p95 == 30 and runner.reward(hasty) < -1
+        narrow = runner.interleaved([{**runner.start, "pool_size": 1}], 1)[0][0]
     assert narrow.p95 >= 8 * 0.02 * 0.9, "the wait for a connection counts"
 
 
 def test_a_slow_setting_is_cut_short_and_its_queries_cancelled(postgres, workload):
     path = workload("SELECT pg_sleep(CASE WHEN current_setting('jit') = 'on' THEN 0.001 ELSE 600 END)")
-    with PostgreSQLOptimizer(postgres, path, seconds=0.1)._bench(dry_run=False) as bench:
-        trial = bench.trial({**bench.start, "jit": 0})
-        assert trial.cut_short and bench.reward(trial) < 0 and not bench.trial(bench.start).errors
+    with PostgreSQLOptimizer(postgres, path, seconds=0.1)._runner(dry_run=False) as runner:
+        trial = runner.trial({**runner.start, "jit": 0})
+        assert trial.cut_short and runner.reward(trial) < 0 and not runner.trial(runner.start).errors
 
 
 def test_nothing_is_written_unless_that_is_allowed(postgres, workload):
@@ -69,7 +69,9 @@ def test_nothing_is_written_unless_that_is_allowed(postgres, workload):
     with pytest.raises(InputError, match="--allow-writes"):
         PostgreSQLOptimizer(postgres, workload(text), allow_writes=True).measure()
     assert asked(postgres, "SELECT count(*) FROM visits") == 0
-    with PostgreSQLOptimizer(postgres, workload(text), seconds=0.01, allow_writes=True)._bench(dry_run=False):
+    with PostgreSQLOptimizer(postgres, workload(text), seconds=0.01, allow_writes=True)._runner(
+        dry_run=False
+    ):
         assert asked(postgres, "SELECT count(*) FROM visits") >= 160
 
 
@@ -133,10 +135,12 @@ def test_behind_a_pooler_settings_reach_every_query_and_no_other_client(postgres
     with servers.pgbouncer(postgres) as pooled:
         before = asked(pooled, state)
         optimizer = PostgreSQLOptimizer(pooled, path, seconds=0.05, start=start, allow_writes=allow_writes)
-        with optimizer._bench(dry_run=False) as bench:
-            assert bench.reference.errors == 0 and bench.trial({**bench.start, "work_mem": 128}).errors == 1
+        with optimizer._runner(dry_run=False) as runner:
+            assert (
+                runner.reference.errors == 0 and runner.trial({**runner.start, "work_mem": 128}).errors == 1
+            )
             assert asked(pooled, state) == before
-            assert bench.server.advice({"jit": 0})[0] == "SET LOCAL jit = 'off';"
+            assert runner.server.advice({"jit": 0})[0] == "SET LOCAL jit = 'off';"
         assert asked(pooled, state) == before
         assert asked(pooled, "SELECT count(*) FROM pg_prepared_statements") == 0
 
@@ -155,7 +159,7 @@ def test_work_mem_stays_within_what_the_memory_bears_at_every_connection(postgre
     settings = {"shared_buffers": 16384, "block_size": 8192, "hash_mem_multiplier": 2}
     settings |= {"max_connections": 100, "max_parallel_workers": 8}
     # 1 GB less 128 MB, for 108 processes with two hash tables of twice work_mem.
-    assert bearable_work_mem(settings, 2**20) == 2123
+    assert safe_work_mem(settings, 2**20) == 2123
 
     def highest(**options):
         tuning = PostgreSQLOptimizer(postgres, workload("SELECT 1"), seconds=0.01, **options).measure()
@@ -169,5 +173,5 @@ def test_work_mem_stays_within_what_the_memory_bears_at_every_connection(postgre
 
 def test_a_change_that_gains_nothing_is_dropped_from_beside_one_that_does(postgres, workload):
     path = workload("SELECT pg_sleep(CASE WHEN current_setting('jit') = 'on' THEN 0.1 ELSE 0.02 END)")
-    with PostgreSQLOptimizer(postgres, path, seconds=0.1)._bench(dry_run=False) as bench:
-        assert needed(bench, {"work_mem": 8192, "jit": 0, "parallel_workers": 4}, 12) == {"jit": 0}
+    with PostgreSQLOptimizer(postgres, path, seconds=0.1)._runner(dry_run=False) as runner:
+        assert ablate(runner, {"work_mem": 8192, "jit": 0, "parallel_workers": 4}, 12) == {"jit": 0}

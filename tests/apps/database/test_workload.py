@@ -7,7 +7,7 @@ import pytest
 from proctor import InputError
 from proctor.apps.database.knobs import Knob
 from proctor.apps.database.statements import AQL
-from proctor.apps.database.workload import SQL, dealt, read_workload
+from proctor.apps.database.workload import SQL, read_workload, sample_queries
 
 
 def read(tmp_path, text, dialect=SQL):
@@ -119,15 +119,15 @@ def test_a_bad_workload_is_named(tmp_path, text, message):
 
 def test_a_hand_follows_the_weights(tmp_path):
     read(tmp_path, "3 SELECT 1\nSELECT 2")
-    hand = dealt(read_workload(tmp_path / "queries", SQL), 40)
-    assert Counter(each.text for each in hand) == {"SELECT 1": 30, "SELECT 2": 10}
+    sample = sample_queries(read_workload(tmp_path / "queries", SQL), 40)
+    assert Counter(each.text for each in sample) == {"SELECT 1": 30, "SELECT 2": 10}
 
 
 @pytest.mark.parametrize("knob", [Knob("a", 0, 1), Knob("b", 64, 2**17), Knob("c", 3, 3), Knob("d", 0, 8)])
 def test_a_knob_covers_its_range_and_never_leaves_it(knob):
-    values = [knob.value(place) for place in np.linspace(-1, 2, 601)]
+    values = [knob.from_unit(place) for place in np.linspace(-1, 2, 601)]
     assert (min(values), max(values)) == (knob.low, knob.high)
-    assert all(knob.value(knob.place(value)) == value for value in values)
+    assert all(knob.from_unit(knob.to_unit(value)) == value for value in values)
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])

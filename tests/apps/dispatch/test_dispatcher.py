@@ -149,9 +149,9 @@ def test_a_node_that_fails_one_kind_keeps_the_others():
     with Dispatcher(threads("a", "b"), policy="least-loaded") as dispatcher:
         hard = [dispatcher.submit_job(1, "hard", picky) for _ in range(60)]
         wait(hard)
-        rest = [dispatcher.submit_job(1, "easy", easy) for _ in range(40)]
+        back_off = [dispatcher.submit_job(1, "easy", easy) for _ in range(40)]
     assert sum(future.exception() is not None for future in hard) <= 12
-    assert [future.result() for future in rest].count("a") >= 10
+    assert [future.result() for future in back_off].count("a") >= 10
 
 
 def test_in_a_rollout_a_failed_job_is_an_error_and_worse_than_any_that_finished(tmp_path):
@@ -167,11 +167,11 @@ def test_waiting_jobs_can_be_cancelled():
     began, go, ran = threading.Event(), threading.Event(), []
     dispatcher = Dispatcher(threads("a"), policy=RULE)
     first = dispatcher.submit(lambda: began.set() or go.wait(30))
-    rest = [dispatcher.submit(ran.append, number) for number in range(3)]
-    assert began.wait(30) and not first.cancel() and rest[0].cancel()
+    back_off = [dispatcher.submit(ran.append, number) for number in range(3)]
+    assert began.wait(30) and not first.cancel() and back_off[0].cancel()
     dispatcher.shutdown(wait=False, cancel_futures=True)
     go.set()
-    assert not wait([first, *rest], 30).not_done
+    assert not wait([first, *back_off], 30).not_done
     assert first.result() and not ran
 
 

@@ -9,9 +9,9 @@ from proctor.agents.evaluation import seeds_for
 from proctor.apps.dispatch import replay
 from proctor.apps.dispatch.env import Cluster
 from proctor.apps.dispatch.heuristics import RULES
-from proctor.apps.dispatch.network import NodeScorer, learned_rule
+from proctor.apps.dispatch.network import NodeScorer, load_policy
 from proctor.apps.dispatch.node_stats import FEATURES
-from proctor.apps.dispatch.scenarios import Arrival, Machine, World, draw_trace, draw_world
+from proctor.apps.dispatch.scenarios import Arrival, Machine, Scenario, draw_scenario, draw_trace
 from proctor.apps.dispatch.simulator import Simulation, completion_times
 from proctor.apps.dispatch.traces import read_trace
 from proctor.core.errors import InputError
@@ -19,17 +19,17 @@ from tests.conftest import ROOT
 
 
 def world_of(jobs, *machines):
-    return World([Arrival(time, size, "") for time, size in jobs], [size for _, size in jobs], machines)
+    return Scenario([Arrival(time, size, "") for time, size in jobs], [size for _, size in jobs], machines)
 
 
 def drawn(seed, nodes, jobs=150):
     rng = np.random.default_rng(seed)
-    return draw_world(rng, draw_trace(rng, jobs), nodes)
+    return draw_scenario(rng, draw_trace(rng, jobs), nodes)
 
 
 def test_jobs_queue_for_slots():
-    world = world_of([(0, 4), (0, 8), (1, 2)], Machine(2, {"": 2.0}))
-    assert completion_times(world, lambda features: 0) == [2, 4, 2]
+    scenario = world_of([(0, 4), (0, 8), (1, 2)], Machine(2, {"": 2.0}))
+    assert completion_times(scenario, lambda features: 0) == [2, 4, 2]
 
 
 def test_a_dead_nodes_jobs_begin_again_elsewhere_or_wait_for_it():
@@ -54,8 +54,8 @@ def test_the_units_of_time_and_size_change_no_choice():
 
     def times(second, byte):
         machines = [Machine(1, {"": speed * byte / second}) for speed in (0.5, 1.0, 2.0)]
-        world = world_of([(time * second, size * byte) for time, size in jobs], *machines)
-        return np.array(completion_times(world, learned_rule())) / second
+        scenario = world_of([(time * second, size * byte) for time, size in jobs], *machines)
+        return np.array(completion_times(scenario, load_policy())) / second
 
     assert times(2**-10, 2**20) == pytest.approx(times(1, 1))
 
@@ -68,10 +68,10 @@ def test_a_score_depends_neither_on_the_order_of_nodes_nor_on_padding():
 
 
 def test_the_shipped_policy_beats_each_rule():
-    worlds = [drawn(seed, 2 + seed % 14, 300) for seed in range(24)]
+    scenarios = [drawn(seed, 2 + seed % 14, 300) for seed in range(24)]
     means = {
-        name: fmean(fmean(completion_times(world, rule)) for world in worlds)
-        for name, rule in {"learned": learned_rule(), **RULES}.items()
+        name: fmean(fmean(completion_times(scenario, rule)) for scenario in scenarios)
+        for name, rule in {"learned": load_policy(), **RULES}.items()
     }
     assert min(means, key=means.get) == "learned"
     assert means["learned"] < 0.8 * means["least-loaded"]
@@ -83,8 +83,8 @@ def test_an_episodes_reward_is_the_share_of_time_saved():
     while not over:
         observation, reward, over, _, info = env.step(env.baselines()["least-loaded"](observation))
         total += reward
-    par = fmean(completion_times(env.world, RULES["shortest-delay"]))
-    assert total == pytest.approx(1 - info["metrics"]["completion_time"] / par)
+    baseline = fmean(completion_times(env.scenario, RULES["shortest-delay"]))
+    assert total == pytest.approx(1 - info["metrics"]["completion_time"] / baseline)
 
 
 def test_the_exam_has_the_end_of_a_trace_to_itself(tmp_path):
@@ -94,7 +94,7 @@ def test_the_exam_has_the_end_of_a_trace_to_itself(tmp_path):
     env = Cluster(str(path), jobs=20)
 
     def seen(seeds):
-        return {int(job.kind) for seed in seeds if env.reset(seed=seed) for job in env.world.jobs}
+        return {int(job.kind) for seed in seeds if env.reset(seed=seed) for job in env.scenario.jobs}
 
     assert max(seen(range(20))) < 120 <= min(seen(seeds_for("validation", 9)))
     assert max(seen(seeds_for("validation", 9))) < 150 <= min(seen(seeds_for("exam", 9)))

@@ -10,15 +10,22 @@ from benchmarks.documents import replay
 from proctor.agents.evaluation import seeds_for
 from proctor.apps.documents import Page
 from proctor.apps.documents.data.recorded_results import SHIPPED, read_survey
-from proctor.apps.documents.data.synthetic_pages import MIX, kind_at, specimen
+from proctor.apps.documents.data.synthetic_pages import MIX, kind_at, synthetic_page
 from proctor.apps.documents.env import PageEnv
 from proctor.apps.documents.page_ranges import pages_in, parse_spans
 from proctor.apps.documents.policy.loading import find_policy, greedy
-from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, Attempt, Constraint, Progress, worth
+from proctor.apps.documents.policy.page_episode import (
+    ACTIONS,
+    RULES,
+    Attempt,
+    Constraint,
+    PageEpisode,
+    accuracy_reward,
+)
 from proctor.apps.documents.readers import embedded
 from proctor.apps.documents.readers.inspection import inspect
-from proctor.apps.documents.readers.page_features import Clues, Look, look_at
-from proctor.apps.documents.readers.text_accuracy import accuracy, tidy
+from proctor.apps.documents.readers.page_features import PageFeatures, TextFeatures, text_features
+from proctor.apps.documents.readers.text_accuracy import accuracy, normalise
 from proctor.core.errors import InputError
 
 
@@ -30,7 +37,7 @@ def test_accuracy_counts_words_in_order():
 
 def test_tidying_joins_broken_words_and_keeps_form_feeds_out():
     assert (
-        tidy("\nof\ufb01ce re-\r\npairs, Anglo-\nSaxon \n\n\n\x03\f")
+        normalise("\nof\ufb01ce re-\r\npairs, Anglo-\nSaxon \n\n\n\x03\f")
         == "office repairs, Anglo-\nSaxon\n\n\ufffd"
     )
 
@@ -57,18 +64,22 @@ def test_what_is_not_a_range_is_refused(typed):
 
 
 def test_rewards_by_hand():
-    progress = Progress(Clues(), Constraint(seconds=1))
-    assert progress.add("layout", Attempt(Look(), 0.09, 100)) == pytest.approx(-0.04 * math.log(10) - 0.005)
-    assert progress.add("ocr", Attempt(Look(), 0.99, 0, "late")) == pytest.approx(
+    episode = PageEpisode(PageFeatures(), Constraint(seconds=1))
+    assert episode.add("layout", Attempt(TextFeatures(), 0.09, 100)) == pytest.approx(
+        -0.04 * math.log(10) - 0.005
+    )
+    assert episode.add("ocr", Attempt(TextFeatures(), 0.99, 0, "late")) == pytest.approx(
         -0.04 * math.log(100) - 0.25
     )
-    assert progress.allowed() == ["try text", "keep layout"]
-    assert (worth(0.9, 0.95), worth(0.9, 0.9)) == (0.45, 0.95)
+    assert episode.allowed() == ["try text", "keep layout"]
+    assert (accuracy_reward(0.9, 0.95), accuracy_reward(0.9, 0.9)) == (0.45, 0.95)
 
 
 def test_a_learner_cannot_keep_nothing_from_a_scan_while_ocr_is_left():
-    progress = Progress(Clues(unread=0.9), Constraint(), attempts={"text": Attempt(Look(), 0, 0)})
-    assert progress.allowed() == ["try layout", "try ocr", "try cleanup"]
+    episode = PageEpisode(
+        PageFeatures(unread=0.9), Constraint(), attempts={"text": Attempt(TextFeatures(), 0, 0)}
+    )
+    assert episode.allowed() == ["try layout", "try ocr", "try cleanup"]
 
 
 @pytest.mark.parametrize(
@@ -81,9 +92,11 @@ def test_a_learner_cannot_keep_nothing_from_a_scan_while_ocr_is_left():
     ],
 )
 def test_good_text_in_a_language_never_trained_on_is_kept(text):
-    look = look_at(f"{text}\n" * 20)
-    progress = Progress(Clues(characters=look.length), Constraint(), attempts={"text": Attempt(look, 0, 0)})
-    assert find_policy("shipped")(progress) == "keep text"
+    look = text_features(f"{text}\n" * 20)
+    episode = PageEpisode(
+        PageFeatures(characters=look.length), Constraint(), attempts={"text": Attempt(look, 0, 0)}
+    )
+    assert find_policy("shipped")(episode) == "keep text"
 
 
 def test_the_survey_is_what_the_generator_and_the_readers_give(tmp_path):
@@ -91,11 +104,11 @@ def test_the_survey_is_what_the_generator_and_the_readers_give(tmp_path):
     pages = read_survey().pages["validation"]
     assert Counter(page.kind for page in pages) == MIX
     for index in {kind_at("validation", index): index for index in range(100)}.values():
-        page, made = pages[index], specimen(pages[index].kind, "validation", index)
+        page, made = pages[index], synthetic_page(pages[index].kind, "validation", index)
         (path := tmp_path / f"{index}.pdf").write_bytes(made.pdf)
-        text = tidy(embedded.text(Page(path, 1)))
+        text = normalise(embedded.text(Page(path, 1)))
         assert inspect(Page(path, 1)) == pytest.approx(page.clues, abs=0.03), page.kind
-        assert look_at(text) == pytest.approx(page.attempts["text"].look, abs=0.01), page.kind
+        assert text_features(text) == pytest.approx(page.attempts["text"].look, abs=0.01), page.kind
         assert accuracy(text, made.text) == pytest.approx(page.accuracies["text"], abs=0.01), page.kind
 
 
@@ -111,7 +124,7 @@ def test_the_truth_does_not_reach_an_observation():
     page, seen = read_survey().pages["train"][0], []
     for each in (page, page.model_copy(update={"kind": "", "accuracies": {}})):
         (env := PageEnv()).reset(options={"page": each, "constraint": Constraint()})
-        seen.append([env.step(ACTIONS.index(f"try {seat}"))[0] for seat in page.attempts])
+        seen.append([env.step(ACTIONS.index(f"try {slot}"))[0] for slot in page.attempts])
     assert np.array_equal(*seen)
 
 
@@ -142,6 +155,6 @@ def test_the_recipe_gives_a_run_that_converts(proctor_command, tmp_path):
     trained = proctor_command("train", "documents", "--debug", "--out", "run", "--json")
     assert trained.returncode == 0
     assert "rule-cleanup" in trained.stdout
-    (tmp_path / "a.pdf").write_bytes(specimen("blank", "test", 1).pdf)
+    (tmp_path / "a.pdf").write_bytes(synthetic_page("blank", "test", 1).pdf)
     result = proctor_command("documents", "convert", "a.pdf", "--policy", "run", "--seconds", 0.01, "--json")
     assert json.loads(result.stdout)["output"] == "a.txt"

@@ -4,7 +4,7 @@ import pytest
 
 from proctor.apps.documents.data.recorded_results import read_survey
 from proctor.apps.documents.env import PageEnv
-from proctor.apps.documents.policy.online import Learner
+from proctor.apps.documents.policy.online import OnlineLearner
 from proctor.apps.documents.policy.page_episode import ACTIONS, Constraint
 from proctor.core.errors import InputError
 from tests.conftest import ROOT
@@ -22,12 +22,12 @@ def test_a_page_is_rated_once_by_its_ticket_from_another_command(proctor_command
 
 def test_a_rule_cannot_learn(tmp_path):
     with pytest.raises(InputError, match="cannot learn"):
-        Learner(tmp_path / "store.db", "rule")
+        OnlineLearner(tmp_path / "store.db", "rule")
 
 
 def test_ratings_teach_it_that_text_which_looks_right_is_wrong(tmp_path):
     """As on an archive whose embedded text is plausible and stale. The lesson survives a restart."""
-    env, learner = PageEnv(), Learner(tmp_path / "store.db", "shipped")
+    env, learner = PageEnv(), OnlineLearner(tmp_path / "store.db", "shipped")
     plain = [
         page for page in read_survey().pages["train"] if (page.kind, page.language) == ("plain", "english")
     ]
@@ -37,15 +37,15 @@ def test_ratings_teach_it_that_text_which_looks_right_is_wrong(tmp_path):
         accuracies = []
         for index in range(count):
             env.reset(options={"page": stale[index % len(stale)], "constraint": Constraint()})
-            while (action := learner(env.progress)).startswith("try"):
+            while (action := learner(env.episode)).startswith("try"):
                 learner.tried(env.step(ACTIONS.index(action))[1], failed=False)
             accuracies.append(env.step(ACTIONS.index(action))[4]["metrics"]["accuracy"])
-            learner.rate(learner.ticket(env.progress), accuracies[-1])
+            learner.rate(learner.ticket(env.episode), accuracies[-1])
         return sum(accuracies) / count
 
     assert play(50) < 0.5
     play(700)
     learner.close()
-    learner = Learner(tmp_path / "store.db", "shipped")
+    learner = OnlineLearner(tmp_path / "store.db", "shipped")
     assert play(50) > 0.8
     learner.close()

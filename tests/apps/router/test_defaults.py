@@ -10,8 +10,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from proctor import InputError
-from proctor.apps.router.accounts import Accounts
 from proctor.apps.router.config import Config, read_config
+from proctor.apps.router.rewards import RewardTracker
 from proctor.apps.router.server import application
 from proctor.live.log_reader import read_log
 from tests import servers
@@ -129,44 +129,44 @@ def played(tmp_path, ratings, requests=1000, **options):
     config = Config(
         store=str(tmp_path / "router.db"), seed=0, providers=providers, feedback_wait=0, **options
     )
-    accounts = Accounts(config)
+    tracker = RewardTracker(config)
     routes = []
     for _ in range(requests):
-        decision = accounts.choose({"length": 1}, None, ["free", "paid"])
-        accounts.answered(decision, 1, 0.02 * (decision.action == "paid"))
+        decision = tracker.choose({"length": 1}, None, ["free", "paid"])
+        tracker.answered(decision, 1, 0.02 * (decision.action == "paid"))
         if decision.action in ratings:
-            accounts.rated(decision.id, ratings[decision.action])
-        accounts.settle()
+            tracker.rated(decision.id, ratings[decision.action])
+        tracker.settle()
         routes.append(decision.action)
-    return Counter(routes[requests // 2 :]), accounts
+    return Counter(routes[requests // 2 :]), tracker
 
 
 @pytest.mark.parametrize("options", [{}, {"default": "paid"}, {"default": "paid", "rollout": "full"}])
 @pytest.mark.parametrize("ratings", [{}, {"free": 0}], ids=["none", "only complaints"])
 def test_without_evidence_of_quality_the_cheap_provider_gets_a_tenth_at_most(tmp_path, options, ratings):
-    routes, accounts = played(tmp_path, ratings, **options)
+    routes, tracker = played(tmp_path, ratings, **options)
     assert routes["free"] <= 55
     if options == {"default": "paid"}:
-        assert accounts.decider.status()["stage"] != "full"
-    accounts.close()
+        assert tracker.decider.status()["stage"] != "full"
+    tracker.close()
 
 
 @pytest.mark.parametrize("options", [{}, {"default": "paid"}])
 def test_a_cheap_provider_that_is_rated_as_well_takes_over(tmp_path, options):
-    routes, accounts = played(tmp_path, {"free": 0.9, "paid": 0.9}, **options)
+    routes, tracker = played(tmp_path, {"free": 0.9, "paid": 0.9}, **options)
     assert routes["free"] > 400
-    accounts.close()
+    tracker.close()
 
 
 def test_a_rating_after_the_wait_is_kept_once_and_counts(tmp_path):
-    _, accounts = played(tmp_path, {}, requests=0)
-    decision = accounts.choose({}, None, ["free"])
-    accounts.answered(decision, 0, 0)
-    accounts.settle()
-    assert accounts.rated(decision.id, 1) and not accounts.rated(decision.id, 0)
-    accounts.answered(accounts.choose({}, None, ["free"]), 0, 0)
-    accounts.settle()
-    accounts.close()
+    _, tracker = played(tmp_path, {}, requests=0)
+    decision = tracker.choose({}, None, ["free"])
+    tracker.answered(decision, 0, 0)
+    tracker.settle()
+    assert tracker.rated(decision.id, 1) and not tracker.rated(decision.id, 0)
+    tracker.answered(tracker.choose({}, None, ["free"]), 0, 0)
+    tracker.settle()
+    tracker.close()
     # The next unrated answer counts as the mean of that rating and of the 0.5 that is assumed at first.
     assert read_log(tmp_path / "router.db")[-1].reward == pytest.approx(0.75)
 
@@ -226,16 +226,16 @@ def test_a_checkers_number_outside_the_scale_is_no_rating(routed, tmp_path, capl
 
 
 def test_where_quality_has_no_weight_cost_alone_wins_the_traffic(tmp_path):
-    routes, accounts = played(tmp_path, {}, default="paid", reward={"quality": 0})
-    accounts.close()
+    routes, tracker = played(tmp_path, {}, default="paid", reward={"quality": 0})
+    tracker.close()
     assert routes["free"] > 400
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 def test_a_new_store_is_its_owners_alone(tmp_path):
-    _, accounts = played(tmp_path, {}, requests=2)
+    _, tracker = played(tmp_path, {}, requests=2)
     assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("router.db*")} == {0o600}
-    accounts.close()
+    tracker.close()
 
 
 STOP = b'data: {"choices": [{"delta": {}, "finish_reason": "stop"}]}\n\n'

@@ -1,4 +1,4 @@
-"""Finding the causes of an outcome in a table of results, and choosing the next experiment."""
+"""This application finds the causes of an outcome in a table, and chooses the next experiment."""
 
 from typing import TYPE_CHECKING
 

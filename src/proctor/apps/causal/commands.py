@@ -1,4 +1,4 @@
-"""`proctor causal`."""
+"""The commands `proctor causal suggest` and `proctor causal bench` are defined here."""
 
 from pathlib import Path
 from typing import Annotated
@@ -110,13 +110,13 @@ def bench(
     workers: Annotated[int, typer.Option(min=1, help="Processes.")] = cores(),
     as_json: AsJson = False,
 ) -> None:
-    """Set the policy and the baselines the same unseen campaigns, and compare their regrets."""
+    """Compare the regret of the policy and the baselines on the same unseen problems."""
     from proctor.apps.causal.bench import results
     from proctor.apps.causal.bench.evaluate import examine
 
     exam = examine(policy, family, baseline, problems, workers, experiments=experiments, networks=networks)
     if as_json:
-        for record in results.records(exam):
+        for record in results.regret_records(exam):
             say_json(record)
     else:
         say("\n".join(results.table(exam)))

@@ -1,4 +1,4 @@
-"""Tuning a database's settings for a workload, by PPO on a model of the trials so far."""
+"""This application tunes a database's settings for a workload, by PPO on a model of the trials so far."""
 
 from typing import TYPE_CHECKING
 

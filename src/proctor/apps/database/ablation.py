@@ -1,4 +1,4 @@
-"""Which of a setting's changes earn their place, by trials that undo one at a time."""
+"""The ablation finds which changes matter, by trials that undo one at a time."""
 
 import math
 from collections.abc import Sequence
@@ -8,27 +8,27 @@ from scipy.stats import t as student
 
 from proctor.apps.database.knobs import Setting
 from proctor.apps.database.report import LEAST_GAIN
-from proctor.apps.database.trials import Bench, Trial
+from proctor.apps.database.trials import Trial, TrialRunner
 
 FEWEST_ROUNDS = 2
 _MOST_ROUNDS = 8
 _CONFIDENCE = 0.99
 
 
-def needed(bench: Bench, changes: Setting, trials: int) -> Setting:
-    """The changes without which the workload is shown to be slower, in at most this many trials.
+def ablate(runner: TrialRunner, changes: Setting, trials: int) -> Setting:
+    """Return the changes without which the workload is shown to be slower, in at most this many trials.
 
     One change is always left, the likeliest if none is shown. The confirmation then tests it by itself.
     """
     if len(changes) < 2:
         return changes
-    best = {**bench.start, **changes}
-    settings = [best, *({**best, name: bench.start[name]} for name in changes)]
-    found = bench.interleaved(settings, min(_MOST_ROUNDS, trials // len(settings)), "ablation")
+    best = {**runner.start, **changes}
+    settings = [best, *({**best, name: runner.start[name]} for name in changes)]
+    found = runner.interleaved(settings, min(_MOST_ROUNDS, trials // len(settings)), "ablation")
     scores = [_scores(own) for own in found]
     losses = {name: scores[0].mean() - own.mean() for name, own in zip(changes, scores[1:], strict=True)}
     # There are few rounds, so the noise is pooled over the settings and the trials of the start.
-    groups = [*scores, _scores(bench.references)]
+    groups = [*scores, _scores(runner.references)]
     freedom = sum(len(own) - 1 for own in groups)
     variance = sum(len(own) * own.var() for own in groups) / freedom
     margin = student.ppf(_CONFIDENCE, freedom) * math.sqrt(2 * variance / len(scores[0]))
@@ -37,5 +37,5 @@ def needed(bench: Bench, changes: Setting, trials: int) -> Setting:
 
 
 def _scores(trials: Sequence[Trial]) -> np.ndarray:
-    """The logarithm of throughput over p95 latency."""
+    """Return the logarithm of throughput over p95 latency."""
     return np.log([max(each.throughput, 1e-9) / each.p95 for each in trials])

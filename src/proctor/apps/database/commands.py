@@ -1,4 +1,4 @@
-"""`proctor database`."""
+"""The command `proctor database tune` is defined here."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""What trials would show at settings that have not been tried: a Gaussian process on the unit cube."""
+"""A Gaussian process on the unit cube predicts what trials would show at untried settings."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,8 @@ Array = NDArray[np.float64]
 _PRIOR = Kernel(lengths=0.7, noise=0.3**2, matern=True)
 
 
-class Response:
-    """`outcomes` is [trials, outputs]. A length scale for each knob, and the noise, are fitted to the
-    first."""
+class GPSurrogate:
+    """`outcomes` is [trials, outputs]. The length scales and the noise are fitted to the first output."""
 
     def __init__(self, points: Array, outcomes: Array) -> None:
         self.points = points

@@ -1,4 +1,4 @@
-"""The settings that may be tuned, and their places in the unit cube where the search runs."""
+"""A knob is a setting that may be tuned. The search sees the knobs as coordinates of the unit cube."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from proctor import InputError
 from proctor.extend import did_you_mean
 
 Setting: TypeAlias = Mapping[str, float]
-"""Each knob's value, in its own unit."""
+"""A setting holds each knob's value, in its own unit."""
 Point: TypeAlias = NDArray[np.float64]
 _UNITS: Mapping[str, Mapping[str, float]] = {
     "kB": {"kb": 1, "mb": 2**10, "gb": 2**20, "tb": 2**30},
@@ -25,7 +25,7 @@ _SWITCH = {"on": 1, "true": 1, "off": 0, "false": 0}
 
 @dataclass(frozen=True)
 class Knob:
-    """Whole numbers, spread by ratio. `price` is the reward that it costs to go from `low` to `high`.
+    """A knob takes whole numbers on a log scale. Going from `low` to `high` costs `price` in reward.
 
     No value above `ceiling` is tried or advised, whatever the bounds.
     """
@@ -37,12 +37,12 @@ class Knob:
     price: float = 0.0
     ceiling: float = math.inf
 
-    def value(self, place: float) -> float:
+    def from_unit(self, place: float) -> float:
         first, last = self._ends
         return min(self.high, max(self.low, round(math.exp(first + (last - first) * place) - 1)))
 
-    def place(self, value: float) -> float:
-        """A timeout of zero is none, and so lies beyond the longest."""
+    def to_unit(self, value: float) -> float:
+        """Map a value to [0, 1]. A timeout of zero means none, and so counts as the longest."""
         first, last = self._ends
         value = self.high if self.unit == "s" and not value else min(self.high, max(self.low, value))
         return (math.log1p(value) - first) / (last - first)
@@ -92,8 +92,8 @@ def named(knobs: Sequence[Knob], name: str) -> Knob:
 
 
 def setting_at(knobs: Sequence[Knob], point: Point) -> dict[str, float]:
-    return {knob.name: knob.value(place) for knob, place in zip(knobs, point.tolist(), strict=True)}
+    return {knob.name: knob.from_unit(place) for knob, place in zip(knobs, point.tolist(), strict=True)}
 
 
 def point_of(knobs: Sequence[Knob], setting: Setting) -> Point:
-    return np.array([knob.place(setting[knob.name]) for knob in knobs])
+    return np.array([knob.to_unit(setting[knob.name]) for knob in knobs])

@@ -1,4 +1,4 @@
-"""A whole tuning: measure the start, search, and confirm on the server."""
+"""An optimizer measures the starting settings, searches for better ones, and confirms them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from proctor import InputError
-from proctor.apps.database.ablation import FEWEST_ROUNDS, needed
+from proctor.apps.database.ablation import FEWEST_ROUNDS, ablate
 from proctor.apps.database.backends.interface import Server
 from proctor.apps.database.knobs import Knob, named, narrowed
-from proctor.apps.database.report import Tuning, is_gain
+from proctor.apps.database.report import TuningResult, is_gain
 from proctor.apps.database.statements import AQL, Dialect
-from proctor.apps.database.trials import Bench
+from proctor.apps.database.trials import TrialRunner
 from proctor.apps.database.workload import SQL, read_workload
 from proctor.extend import progress, require
 
@@ -25,7 +25,7 @@ _MEMORY = Knob("memory", 0, 16 * 2**20, "kB")
 
 
 class Optimizer(ABC):
-    """`clients` callers run the `workload`, for about `seconds` a trial.
+    """An optimizer has `clients` callers run the `workload`, for about `seconds` a trial.
 
     `start` gives the knobs whose present values the server cannot tell, or should not be taken from it, and
     `bounds` narrows them. `memory`, such as "16GB", is that of the server's machine.
@@ -62,42 +62,44 @@ class Optimizer(ABC):
             raise InputError("memory needs a unit, as in 16GB")
         self._memory = None if memory is None else _MEMORY.parsed(memory)
 
-    def measure(self) -> Tuning:
-        """The starting settings' latency and throughput. It changes nothing, and so runs no writes."""
-        with self._bench(dry_run=True) as bench:
-            server = bench.server
-            return Tuning(server.label, server.knobs, bench.start, None, bench.trials, [], bench.trials, [])
+    def measure(self) -> TuningResult:
+        """Measure the starting latency and throughput. This changes nothing, and runs no writes."""
+        with self._runner(dry_run=True) as runner:
+            server = runner.server
+            return TuningResult(
+                server.label, server.knobs, runner.start, None, runner.trials, [], runner.trials, []
+            )
 
-    def tune(self, trials: int = 100) -> Tuning:
-        """`trials` counts all of them, those that measure the start and confirm the result too."""
-        from proctor.apps.database.ppo_search import Search
+    def tune(self, trials: int = 100) -> TuningResult:
+        """Tune the knobs. `trials` includes those that measure the start and confirm the result."""
+        from proctor.apps.database.ppo_search import PPOSearch
 
         if not MIN_TRIALS <= trials <= MAX_TRIALS:
             raise InputError(f"trials must be from {MIN_TRIALS} to {MAX_TRIALS:,}")
         pairs = min(_MOST_PAIRS, max(_FEWEST_PAIRS, trials // 8))
         for_ablation = trials // 4 if trials // 4 >= 3 * FEWEST_ROUNDS else 0
-        with self._bench(dry_run=False) as bench, progress("trials", trials, bench.spent) as advance:
-            start = bench.start
-            server = bench.server
-            search = Search(bench)
+        with self._runner(dry_run=False) as runner, progress("trials", trials, runner.spent) as advance:
+            start = runner.start
+            server = runner.server
+            search = PPOSearch(runner)
             searched = trials - 2 * pairs - for_ablation
             found = search.run(searched, lambda each: advance(1, f"p95 {1000 * each.p95:,.0f} ms"))
             advance(0, "confirming")
             # No more changes are put forward than there are trials to test one by one.
             changes = search.changes(found, max(1, for_ablation // FEWEST_ROUNDS - 1))
-            changes = needed(bench, changes, for_ablation)
+            changes = ablate(runner, changes, for_ablation)
             best = {**start, **changes}
-            pairs = min(_MOST_PAIRS, (trials - bench.spent) // 2)
-            before, after = bench.interleaved([start, best], pairs) if changes else (bench.references, [])
+            pairs = min(_MOST_PAIRS, (trials - runner.spent) // 2)
+            before, after = runner.interleaved([start, best], pairs) if changes else (runner.references, [])
             advance(trials - searched, "")
             advice = server.advice(changes if is_gain(after, before) else {})
-            return Tuning(server.label, server.knobs, start, best, before, after, bench.trials, advice)
+            return TuningResult(server.label, server.knobs, start, best, before, after, runner.trials, advice)
 
     @abstractmethod
     def _open(self, *, dry_run: bool) -> Server: ...
 
     @contextmanager
-    def _bench(self, *, dry_run: bool) -> Iterator[Bench]:
+    def _runner(self, *, dry_run: bool) -> Iterator[TrialRunner]:
         with closing(self._open(dry_run=dry_run)) as server:
             start = dict(server.first)
             for name, given in self._start.items():
@@ -106,11 +108,11 @@ class Optimizer(ABC):
                 if not value and knob.low and knob.unit not in ("s", "MB"):
                     raise InputError(f"{knob.name} cannot start at zero")
             server.knobs = narrowed(server.knobs, self._bounds)
-            yield Bench(server, self._queries, start, self._clients, self._seconds, self._seed)
+            yield TrialRunner(server, self._queries, start, self._clients, self._seconds, self._seed)
 
 
 class PostgreSQLOptimizer(Optimizer):
-    """Tunes `work_mem`, `jit`, `parallel_workers`, `timeout` and `pool_size`."""
+    """This optimizer tunes `work_mem`, `jit`, `parallel_workers`, `timeout` and `pool_size`."""
 
     dialect = SQL
 
@@ -122,7 +124,7 @@ class PostgreSQLOptimizer(Optimizer):
 
 
 class ArangoDBOptimizer(Optimizer):
-    """Tunes `cache`, `timeout`, `threads` and `connections`."""
+    """This optimizer tunes `cache`, `timeout`, `threads` and `connections`."""
 
     dialect = AQL
 

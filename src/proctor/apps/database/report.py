@@ -1,4 +1,4 @@
-"""Before and after, from interleaved trials, and whether the difference is worth keeping."""
+"""The report compares interleaved trials before and after, and says whether the change is worth keeping."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -28,13 +28,13 @@ def geometric_mean(values: Sequence[float] | np.ndarray) -> Estimate:
 
 
 def ratio(after: Sequence[Trial], before: Sequence[Trial], measure: str) -> Estimate:
-    """Round by round."""
+    """Return the geometric mean of a measure's ratio, after over before, paired by round."""
     ours, theirs = (np.array([getattr(each, measure) for each in own]) for own in (after, before))
     return geometric_mean(ours / np.maximum(theirs, 1e-9))
 
 
 def is_gain(after: Sequence[Trial], before: Sequence[Trial]) -> bool:
-    """One of latency and throughput is shown to be better, the other is no worse, and no more fails."""
+    """Say whether latency or throughput is shown to be better, with the other and the errors no worse."""
     if len(after) < 2 or any(each.cut_short for each in after):
         return False
     latency = ratio(after, before, "p95")
@@ -46,8 +46,8 @@ def is_gain(after: Sequence[Trial], before: Sequence[Trial]) -> bool:
 
 
 @dataclass(frozen=True)
-class Tuning:
-    """`after` is of the `candidate`, and is empty if none was worth confirming. `trials` are all of them."""
+class TuningResult:
+    """The result of tuning. `after` holds the `candidate`'s trials, if it was worth confirming."""
 
     server: str
     knobs: Sequence[Knob]
@@ -67,7 +67,7 @@ class Tuning:
         return self.candidate if self.candidate and self.gain else self.start
 
     def roll_out(self, store: str | Path, rollout: Any = "canary", **options: Any) -> Any:
-        """A `proctor.Decider` whose actions are settings: those to keep, with the start as the control."""
+        """Return a `proctor.Decider` that tests the settings to keep, with the start as its control."""
         if not self.gain:
             raise InputError("no gain was found, so there is nothing to roll out")
         tuned = dict(self.keep)

@@ -1,4 +1,4 @@
-"""SQL split into statements by sqlglot, whether or not they end with semicolons."""
+"""SQL is split into statements with sqlglot, whether or not they end with semicolons."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -54,7 +54,7 @@ def split(text: str) -> Iterator[Sequence[Token]]:
 
 
 def _statements(text: str, tokens: Tokens) -> Iterator[Tokens]:
-    """The parser is shown twice as many lines each time, so that a long file takes linear time."""
+    """Split tokens that hold no semicolon. The parser's window doubles, so the time is linear."""
     edges = [0, *_openings(text, tokens), len(tokens)]
     first = 0
     span = 2
@@ -72,7 +72,7 @@ def _statements(text: str, tokens: Tokens) -> Iterator[Tokens]:
 
 
 def _openings(text: str, tokens: Tokens) -> Iterator[int]:
-    """The tokens, outside all brackets, with which a line seems to open a query."""
+    """Yield the tokens, outside all brackets, with which a line seems to open a query."""
     depth = 0
     for place, token in enumerate(tokens):
         starts_line = place > 0 and "\n" in text[tokens[place - 1].end : token.start]
@@ -82,7 +82,7 @@ def _openings(text: str, tokens: Tokens) -> Iterator[int]:
 
 
 def _end_among(text: str, tokens: Tokens, edges: Sequence[int]) -> int | None:
-    """Which of the edges ends the statement that starts at the first, or None if it goes on."""
+    """Return which of the edges ends the statement that starts at the first, or None if it goes on."""
     stop = _stop(text, tokens[edges[0] : edges[-1]])
     if stop is None:
         return None
@@ -95,7 +95,7 @@ def _end_among(text: str, tokens: Tokens, edges: Sequence[int]) -> int | None:
 
 
 def _stop(text: str, tokens: Tokens) -> int | None:
-    """The place of the token at which the parser stops, or None if they are one statement."""
+    """Return the place of the token at which the parser stops, or None if they are one statement."""
     try:
         _Workload().parser().parse(_query(text, tokens), text)
     except ParseError as error:
@@ -107,7 +107,7 @@ def _stop(text: str, tokens: Tokens) -> int | None:
 
 
 def _query(text: str, tokens: Tokens) -> list[tokenizer_core.Token]:
-    """A statement in a form that sqlglot parses: without its weight or EXPLAIN, and with SELECT for SHOW."""
+    """Rewrite a statement for sqlglot: without its weight or EXPLAIN, and with SELECT for SHOW."""
     weight = _OPENING.match(text, tokens[0].start)
     query = [token for token in tokens if not weight or token.start >= weight.end()]
     verb = query[0].text.lower() if query else ""

@@ -1,4 +1,4 @@
-"""Where each statement of a workload begins and ends, in SQL and in AQL."""
+"""This module has the tokens that SQL and AQL share, and splits AQL into statements."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ SQL_VERBS = frozenset("select with values table explain show call insert update 
 
 
 class Token(NamedTuple):
-    """A token's place in the text. Only spaces and comments lie between two tokens."""
+    """A token is a span of the text. Only spaces and comments lie between two tokens."""
 
     start: int
     end: int
@@ -26,7 +26,7 @@ class Dialect:
 
 
 def opening(verbs: frozenset[str]) -> re.Pattern[str]:
-    """The pattern of a query's start: perhaps a weight, and then one of the verbs, which it leaves out."""
+    """Return the pattern of a query's start: perhaps a weight, and then a look-ahead for a verb."""
     return re.compile(rf"(?:(?P<weight>[\d.,]*\d)[ \t:,;|x*]+)?(?=(?:{'|'.join(verbs)})\b)", re.IGNORECASE)
 
 
@@ -36,7 +36,7 @@ def unclosed(text: str, place: int) -> InputError:
 
 
 def _split_aql(text: str) -> Iterator[Sequence[Token]]:
-    """Nothing can follow a query's outermost RETURN and its value, so a line that opens a query ends it."""
+    """Split AQL at semicolons, and at a line that opens a query after an outermost RETURN."""
     starts = opening(AQL.verbs)
     tokens: list[Token] = []
     depth = 0

@@ -1,4 +1,4 @@
-"""One trial: a fixed number of callers work through a hand of queries under one setting."""
+"""In a trial, a fixed number of callers work through a sample of queries under one setting."""
 
 import math
 import time
@@ -12,11 +12,11 @@ import numpy as np
 from proctor import InputError
 from proctor.apps.database.backends.interface import QueryFailed, Server
 from proctor.apps.database.knobs import Setting, point_of
-from proctor.apps.database.workload import Query, dealt
+from proctor.apps.database.workload import Query, sample_queries
 from proctor.extend import generator
 
 FAILED_SECONDS = 30.0
-"""The least latency that a failed query counts as: the longest timeout."""
+"""A failed query counts as taking at least this long, which is the longest timeout."""
 _FEWEST = 40
 _MOST = 20_000
 _OVERRUN = 1.5
@@ -37,10 +37,10 @@ class Trial:
     cut_short: bool = False
 
 
-class Bench:
-    """Latency includes the wait for a connection, first come first served, so a small pool hides nothing.
+class TrialRunner:
+    """This runs the trials. Latency includes the wait for a connection, so a small pool hides nothing.
 
-    Making one measures the `start`, and sizes the hand so that a trial there takes about `seconds`.
+    Making a runner measures the `start`, and sizes the sample so that a trial there takes about `seconds`.
     """
 
     def __init__(
@@ -58,11 +58,11 @@ class Bench:
         self.seed = seed
         self.trials: list[Trial] = []
         fewest = max(_FEWEST, 3 * clients)
-        self._deal(queries, fewest, set())
-        warm_up = self._play(start, "warm-up")
-        known = set(self.hand)
-        self._deal(queries, max(fewest, min(_MOST, round(fewest * seconds / warm_up.seconds))), known)
-        self.references = [self._play(start, number) for number in range(_REFERENCES)]
+        self._draw_sample(queries, fewest, set())
+        warm_up = self._run(start, "warm-up")
+        known = set(self.sample)
+        self._draw_sample(queries, max(fewest, min(_MOST, round(fewest * seconds / warm_up.seconds))), known)
+        self.references = [self._run(start, number) for number in range(_REFERENCES)]
         self.trials += self.references
         self.reference = replace(
             sorted(self.trials, key=lambda each: each.seconds)[1],
@@ -76,21 +76,19 @@ class Bench:
 
     @property
     def spent(self) -> int:
-        """Trials so far, with the warm-up."""
+        """Return the number of trials so far, including the warm-up."""
         return len(self.trials) + 1
 
     def trial(self, setting: Setting) -> Trial:
-        """It ends the moment that it has failed more queries than the start, or taken half as long again."""
-        trial = self._play(
-            setting, len(self.trials), _OVERRUN * self.reference.seconds, self.reference.errors
-        )
+        """Run a trial. It stops once it has more failures than the start, or takes half as long again."""
+        trial = self._run(setting, len(self.trials), _OVERRUN * self.reference.seconds, self.reference.errors)
         self.trials.append(
             replace(trial, p95=max(trial.p95, self.reference.p95)) if trial.cut_short else trial
         )
         return self.trials[-1]
 
     def interleaved(self, settings: Sequence[Setting], rounds: int, *stream: object) -> list[list[Trial]]:
-        """Whole trials of each setting, which take turns to go first and share each round's order of queries.
+        """Run rounds of whole trials. The settings take turns to go first, and share the query order.
 
         They end early if one fails more queries than the start did.
         """
@@ -98,35 +96,35 @@ class Bench:
         for number in range(rounds):
             for at in np.roll(range(len(settings)), number):
                 limit = 1.0 if settings[at] == self.start else self.reference.errors
-                found[at].append(self._play(settings[at], ("round", *stream, number), errors=limit))
+                found[at].append(self._run(settings[at], ("round", *stream, number), errors=limit))
                 self.trials.append(found[at][-1])
             if any(own[-1].cut_short for own in found):
                 break
         return found
 
     def gains(self, trial: Trial) -> tuple[float, float, float]:
-        """Against the start: the logarithms of how many times better p95 and throughput are, and errors."""
+        """Return the log improvements in p95 and throughput over the start, and the rise in errors."""
         faster = math.log(self.reference.p95 / trial.p95)
         busier = math.log(max(trial.throughput / self.reference.throughput, 1e-3))
         return faster, busier, trial.errors - self.reference.errors
 
     def reward(self, trial: Trial) -> float:
-        """0 at the start. It is cut off below, because how bad a bad setting is matters little."""
+        """Return a reward that is 0 at the start. It has a floor, as all bad settings are alike."""
         faster, busier, errors = self.gains(trial)
         knobs = self.server.knobs
         used = (point_of(knobs, trial.setting) - point_of(knobs, self.start)) @ [knob.price for knob in knobs]
         return max(-1.5, faster + busier - _ERROR_PRICE * errors - float(used))
 
-    def _deal(self, queries: Sequence[Query], count: int, admitted: set[Query]) -> None:
-        self.hand = dealt(queries, count)
-        for query in dict.fromkeys(self.hand):
-            if query not in admitted:
-                self.server.admit(query)
+    def _draw_sample(self, queries: Sequence[Query], count: int, checked: set[Query]) -> None:
+        self.sample = sample_queries(queries, count)
+        for query in dict.fromkeys(self.sample):
+            if query not in checked:
+                self.server.check_query(query)
 
-    def _play(
-        self, setting: Setting, order: object, deadline: float = math.inf, errors: float = 1.0
-    ) -> Trial:
-        waiting = (self.hand[at] for at in generator("order", self.seed, order).permutation(len(self.hand)))
+    def _run(self, setting: Setting, order: object, deadline: float = math.inf, errors: float = 1.0) -> Trial:
+        waiting = (
+            self.sample[at] for at in generator("order", self.seed, order).permutation(len(self.sample))
+        )
         latencies = list[float]()
         failures = 0
         with self.server.configured(setting) as width:
@@ -135,7 +133,7 @@ class Bench:
                 began = time.perf_counter()
                 running = set[Future[tuple[float, bool]]]()
                 try:
-                    while failures <= errors * len(self.hand) and time.perf_counter() < began + deadline:
+                    while failures <= errors * len(self.sample) and time.perf_counter() < began + deadline:
                         for query in islice(waiting, self.clients - len(running)):
                             running.add(pool.submit(self._answer, query, time.perf_counter()))
                         if not running:
@@ -156,14 +154,14 @@ class Bench:
             failures / max(1, len(latencies)),
             seconds,
             self.server.metrics(),
-            len(latencies) < len(self.hand),
+            len(latencies) < len(self.sample),
         )
 
     def _answer(self, query: Query, asked: float) -> tuple[float, bool]:
         try:
             self.server.run(query)
         except QueryFailed as error:
-            if not error.passing and not self.trials:
+            if not error.transient and not self.trials:
                 raise InputError(f"{query.place}: {error}") from None
             return time.perf_counter() - asked, True
         return time.perf_counter() - asked, False

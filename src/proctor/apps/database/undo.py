@@ -1,4 +1,4 @@
-"""A note on disk of a server's first settings, which outlives a crash."""
+"""The undo log keeps a server's original settings on disk, so that they can be restored after a crash."""
 
 import json
 import os
@@ -13,8 +13,8 @@ from proctor.extend import check_format, digest, read_document, write_atomically
 FORMAT = 1
 
 
-class Undo:
-    """Held by one tuner of a server at a time, or the second would take a trial's settings for the first."""
+class UndoLog:
+    """One tuner of a server holds the log at a time, or another would record a trial's settings."""
 
     def __init__(self, server: str) -> None:
         home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")

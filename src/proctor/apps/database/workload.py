@@ -1,4 +1,4 @@
-"""A file of queries, and the sample of them that each trial runs."""
+"""A workload is a file of weighted queries, from which each trial runs the same sample."""
 
 import re
 from bisect import bisect
@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"\d+(?:\.\d*)?|\.\d+|\d+,\d{1,2}")
 
 
 class Query(NamedTuple):
-    """`place` names its file and line, and `verb` is its first word."""
+    """A query's `place` names its file and line, and its `verb` is its first word."""
 
     text: str
     weight: float
@@ -78,8 +78,8 @@ def read_workload(path: Path, dialect: Dialect) -> list[Query]:
     return queries
 
 
-def dealt(queries: Sequence[Query], count: int) -> list[Query]:
-    """`count` queries in proportion to their weights, with no luck in it."""
+def sample_queries(queries: Sequence[Query], count: int) -> list[Query]:
+    """Return `count` queries in proportion to their weights, by systematic sampling."""
     edges = np.cumsum([each.weight for each in queries])
     return [queries[at] for at in edges.searchsorted((np.arange(count) + 0.5) / count * edges[-1])]
 

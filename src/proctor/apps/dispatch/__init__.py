@@ -1,4 +1,4 @@
-"""Placing jobs on unequal nodes whose speed drifts, and which sometimes die."""
+"""This application places jobs on unequal nodes whose speed drifts, and which sometimes die."""
 
 from typing import TYPE_CHECKING
 

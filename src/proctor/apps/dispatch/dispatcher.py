@@ -1,4 +1,4 @@
-"""An executor over other executors."""
+"""`Dispatcher` is an executor that places jobs on other executors."""
 
 import math
 import threading
@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from proctor import InputError
-from proctor.apps.dispatch.event_loop import Floor, Job, Node, Terms
-from proctor.apps.dispatch.heuristics import Rule
+from proctor.apps.dispatch.event_loop import DispatchLoop, DispatchSettings, Job, Node
+from proctor.apps.dispatch.heuristics import Policy
 from proctor.apps.dispatch.node_stats import Work
 from proctor.apps.dispatch.placement import LEARNED, Placement
 from proctor.extend import did_you_mean
@@ -30,11 +30,11 @@ class NodeStatus:
     done: int
     deaths: int
     failed: int
-    """How many of the jobs that are done raised an exception."""
+    """This many of the jobs that are done raised an exception."""
 
 
 class Dispatcher(Executor):
-    """Places each job on one of the named `nodes`, and again on another if that one dies.
+    """A dispatcher places each job on one of the named `nodes`, and again on another if that one dies.
 
     A node is an executor, or a function that makes one and so can replace it. It dies when it raises
     `BrokenExecutor` or one of `node_errors`, or keeps a job for `timeout` seconds. A job that was running at
@@ -46,7 +46,7 @@ class Dispatcher(Executor):
         self,
         nodes: Mapping[str, Executor | Callable[[], Executor]],
         *,
-        policy: str | Path | Rule = LEARNED,
+        policy: str | Path | Policy = LEARNED,
         slots: Mapping[str, int] | None = None,
         attempts: int = 5,
         timeout: float | None = None,
@@ -62,24 +62,26 @@ class Dispatcher(Executor):
         if min([attempts, *slots.values()]) < 1 or not (timeout is None or 0 < timeout < 1e9):
             raise InputError("attempts and slots must be at least 1, and a timeout above 0")
         made = [_node(name, given, slots.get(name)) for name, given in nodes.items()]
-        self._floor = Floor(made, Placement(policy, store, rollout), Terms(attempts, timeout, node_errors))
+        self._loop = DispatchLoop(
+            made, Placement(policy, store, rollout), DispatchSettings(attempts, timeout, node_errors)
+        )
         self._lock = threading.Lock()
         self._closed = False
-        self._thread = threading.Thread(target=self._floor.run, name="dispatcher")
+        self._thread = threading.Thread(target=self._loop.run, name="dispatcher")
         self._thread.start()
         # Like the standard pools, one that is dropped, or still open at exit, finishes its jobs first.
-        weakref.finalize(self, self._floor.events.put, partial(self._floor.close, False))
-        _OPEN[self._thread] = weakref.ref(self._floor)
+        weakref.finalize(self, self._loop.events.put, partial(self._loop.close, False))
+        _OPEN[self._thread] = weakref.ref(self._loop)
 
     @property
     def decider(self) -> Any:
-        """The `proctor.Decider` of the staged rollout, or None without a store."""
-        return self._floor.placement.decider
+        """Return the `proctor.Decider` of the staged rollout, or None without a store."""
+        return self._loop.placement.decider
 
     def submit(
         self, fn: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Result]:
-        """A job of unknown size, whose kind is its function."""
+        """Submit a job of unknown size, whose kind is its function."""
         kind = getattr(getattr(fn, "func", fn), "__qualname__", type(fn).__qualname__)
         return self.submit_job(1.0, kind, fn, *args, **kwargs)
 
@@ -92,14 +94,14 @@ class Dispatcher(Executor):
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Future[Result]:
-        """`size` is what its time grows with, such as bytes or rows, in one unit for each kind."""
+        """Submit a job whose time grows with `size`, such as bytes or rows, in one unit for each kind."""
         if not (math.isfinite(size) and size >= 0):
             raise InputError(f"a job's size must be zero or more, not {size}")
         job = Job(lambda executor: executor.submit(fn, *args, **kwargs), Work(float(size), str(kind)))
         with self._lock:
             if self._closed or not self._thread.is_alive():
                 raise RuntimeError("cannot schedule new futures after shutdown")
-            self._floor.events.put(partial(self._floor.admit, job))
+            self._loop.events.put(partial(self._loop.admit, job))
         return job.future
 
     def status(self) -> dict[str, NodeStatus]:
@@ -107,14 +109,14 @@ class Dispatcher(Executor):
             node.name: NodeStatus(
                 node.back_at is None, len(node.queue), len(node.running), node.done, node.deaths, node.failed
             )
-            for node in self._floor.nodes
+            for node in self._loop.nodes
         }
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Once the jobs have ended, the nodes are shut down too."""
+        """Stop taking jobs, and shut the nodes down once the jobs have ended."""
         with self._lock:
             self._closed = True
-            self._floor.events.put(partial(self._floor.close, cancel_futures))
+            self._loop.events.put(partial(self._loop.close, cancel_futures))
         if wait:
             self._thread.join()
 
@@ -130,11 +132,11 @@ def _node(name: str, given: Executor | Callable[[], Executor], slots: int | None
 
 def _finish_open() -> None:
     for thread, reference in list(_OPEN.items()):
-        if floor := reference():
-            floor.events.put(partial(floor.close, False))
+        if loop := reference():
+            loop.events.put(partial(loop.close, False))
             thread.join()
 
 
-_OPEN = weakref.WeakKeyDictionary[threading.Thread, weakref.ref[Floor]]()
+_OPEN = weakref.WeakKeyDictionary[threading.Thread, weakref.ref[DispatchLoop]]()
 # The standard pools' own hook. Theirs are registered first, so this runs while they still take jobs.
 threading._register_atexit(_finish_open)  # type: ignore[attr-defined]

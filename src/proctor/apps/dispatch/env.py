@@ -1,4 +1,4 @@
-"""The simulator as a Gymnasium environment: an episode is a trace, and a step places a job."""
+"""This Gymnasium environment wraps the simulator. An episode is a trace, and a step places a job."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,9 +12,9 @@ from gymnasium import spaces
 from pydantic import Field
 
 from proctor import InputError
-from proctor.apps.dispatch.heuristics import RULES, Rule, shortest_expected_delay
+from proctor.apps.dispatch.heuristics import RULES, Policy, shortest_expected_delay
 from proctor.apps.dispatch.node_stats import FEATURES, Features
-from proctor.apps.dispatch.scenarios import Arrival, World, draw_trace, draw_world
+from proctor.apps.dispatch.scenarios import Arrival, Scenario, draw_scenario, draw_trace
 from proctor.apps.dispatch.simulator import Simulation, completion_times
 from proctor.apps.dispatch.traces import read_trace
 from proctor.extend import Settings, Split, split_of_seed, validate
@@ -32,7 +32,7 @@ class Cluster(gym.Env[Features, Any]):
     """Each episode has `jobs` jobs and 2 to `nodes` nodes. With a `trace`, the jobs are a stretch of it.
 
     An episode's reward is the share of completion time saved against shortest expected delay on the same
-    world. That rule's times do not depend on the actions, so subtracting them only takes out luck.
+    scenario. That rule's times do not depend on the actions, so subtracting them only takes out luck.
     """
 
     def __init__(
@@ -49,19 +49,19 @@ class Cluster(gym.Env[Features, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Features, dict[str, Any]]:
         super().reset(seed=seed)
         self._split = self._split if seed is None else split_of_seed(seed)
-        self.world = self._draw()
-        self._simulation = Simulation(self.world)
-        self._par = completion_times(self.world, shortest_expected_delay)
-        self._total = sum(self._par)
+        self.scenario = self._draw()
+        self._simulation = Simulation(self.scenario)
+        self._baseline_times = completion_times(self.scenario, shortest_expected_delay)
+        self._total = sum(self._baseline_times)
         return self._observe()
 
     def step(self, action: int) -> tuple[Features, float, bool, bool, dict[str, Any]]:
         simulation = self._simulation
         job = self._simulation.job
         assert job is not None
-        par = self._par[job]
-        self._par[job] = 0.0
-        reward = (par - simulation.place(int(action))) / self._total
+        baseline = self._baseline_times[job]
+        self._baseline_times[job] = 0.0
+        reward = (baseline - simulation.place(int(action))) / self._total
         observation, info = self._observe()
         if simulation.job is None:
             slowest = float(np.quantile(simulation.times, 0.95))
@@ -71,11 +71,11 @@ class Cluster(gym.Env[Features, Any]):
     def baselines(self) -> dict[str, Callable[[Features], int]]:
         return {name: partial(_among_present, rule) for name, rule in RULES.items()}
 
-    def _draw(self) -> World:
+    def _draw(self) -> Scenario:
         rng = self.np_random
         count = self._options.jobs
         jobs = draw_trace(rng, count) if self._trace is None else self._stretch(self._trace, count)
-        return draw_world(rng, jobs, int(rng.integers(2, self._options.nodes + 1)))
+        return draw_scenario(rng, jobs, int(rng.integers(2, self._options.nodes + 1)))
 
     def _stretch(self, trace: list[Arrival], count: int) -> list[Arrival]:
         first, last = (round(share * len(trace)) for share in _SHARES[self._split])
@@ -90,5 +90,5 @@ class Cluster(gym.Env[Features, Any]):
         return padded, {"action_mask": padded[:, 0] > 0}
 
 
-def _among_present(rule: Rule, observation: Features) -> int:
+def _among_present(rule: Policy, observation: Features) -> int:
     return rule(observation[observation[:, 0] > 0])

@@ -1,4 +1,4 @@
-"""The dispatcher's own thread. It alone touches the nodes and the ledger, one event at a time.
+"""The dispatcher's event loop runs in one thread, which alone touches the nodes and their statistics.
 
 A node is handed only as many jobs as it has slots. The rest wait here, where its death cannot take them.
 """
@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from proctor.apps.dispatch.health import FIRST_PAUSE, LONGEST_PAUSE, Health
-from proctor.apps.dispatch.node_stats import Ledger, Work
+from proctor.apps.dispatch.node_stats import NodeStats, Work
 from proctor.apps.dispatch.placement import Placement
 
 _MAX_FAILED_RESTARTS = 10
@@ -28,10 +28,10 @@ class Job:
     submitted: float = field(default_factory=time.perf_counter)
     deaths: int = 0
     claimed: bool = False
-    """Its future has been set running, or was found cancelled."""
+    """This is true once its future has been set running, or was found cancelled."""
     decision: Any = None
     probe: bool = False
-    """It was given to an avoided node, to see whether that has recovered."""
+    """This is true if it was given to an avoided node, to see whether that has recovered."""
 
 
 @dataclass(eq=False)
@@ -42,33 +42,33 @@ class Node:
     slots: int
     queue: deque[Job] = field(default_factory=deque)
     running: dict[Job, float] = field(default_factory=dict)
-    """Each job, and when it was handed over."""
+    """This maps each running job to the time at which it was handed over."""
     back_at: float | None = None
-    """None while it is up, and infinity once it is gone for good."""
+    """This is when to restart the node: None while it is up, and infinity once it is gone for good."""
     pause: float = FIRST_PAUSE
     done: int = 0
     failed: int = 0
     owed: int = 0
-    """Waiting jobs that were taken from it while it was avoided, and which it may take back."""
+    """This many waiting jobs were taken from it while it was avoided, and it may take them back."""
     deaths: int = 0
     failed_restarts: int = 0
     error: BaseException | None = None
 
 
 @dataclass(frozen=True)
-class Terms:
+class DispatchSettings:
     attempts: int
     timeout: float | None
     node_errors: tuple[type[BaseException], ...]
 
 
-class Floor:
-    def __init__(self, nodes: Sequence[Node], placement: Placement, terms: Terms) -> None:
+class DispatchLoop:
+    def __init__(self, nodes: Sequence[Node], placement: Placement, settings: DispatchSettings) -> None:
         self.nodes = nodes
         self.placement = placement
-        self.terms = terms
+        self.settings = settings
         self.events = SimpleQueue[Callable[[], object]]()
-        self._ledger = Ledger([node.slots for node in nodes])
+        self._stats = NodeStats([node.slots for node in nodes])
         self._health = Health(len(nodes))
         self._unplaced = deque[Job]()
         self._closing = False
@@ -82,10 +82,10 @@ class Floor:
             else:
                 event()
                 # A result that is waiting to be heard of is not overdue.
-                if self.terms.timeout and self.events.empty():
+                if self.settings.timeout and self.events.empty():
                     self._abandon_overdue()
             self._revive_due()
-            self._take_back()
+            self._steal_work()
             self._place_waiting()
         for node in self.nodes:
             node.executor.shutdown(wait=not node.deaths)
@@ -93,7 +93,7 @@ class Floor:
             self.placement.decider.close()
 
     def admit(self, job: Job) -> None:
-        job.work = self._ledger.work(*job.work)
+        job.work = self._stats.work(*job.work)
         self._unplaced.append(job)
 
     def close(self, cancel: bool) -> None:
@@ -103,8 +103,8 @@ class Floor:
 
     def _until_due(self) -> float | None:
         due = [node.back_at for node in self.nodes if node.back_at not in (None, float("inf"))]
-        if self.terms.timeout:
-            due += [start + self.terms.timeout for node in self.nodes for start in node.running.values()]
+        if self.settings.timeout:
+            due += [start + self.settings.timeout for node in self.nodes for start in node.running.values()]
         return max(0.0, min(filter(None, due)) - time.perf_counter()) if due else None
 
     def _place_waiting(self) -> None:
@@ -116,7 +116,7 @@ class Floor:
             avoided = sorted(set(up) - set(trusted))
             due = next((each for each in avoided if self._health.take_probe(each, job.work.kind, now)), None)
             job.probe = due is not None
-            places, features = self._ledger.consider(job.work, now, trusted if due is None else [due])
+            places, features = self._stats.candidates(job.work, now, trusted if due is None else [due])
             try:
                 row, job.decision = self.placement.choose(
                     [self.nodes[each].name for each in places], features
@@ -137,11 +137,11 @@ class Floor:
         return self._health.is_suspect(index, kind) and index not in self._health.trusted(self._up(), kind)
 
     def _enqueue(self, index: int, job: Job) -> None:
-        self._ledger.placed(index, job.work)
+        self._stats.placed(index, job.work)
         self.nodes[index].queue.append(job)
-        self._feed(index)
+        self._start_queued(index)
 
-    def _take_back(self) -> None:
+    def _steal_work(self) -> None:
         """Give idle nodes back the waiting jobs that they lost, or a backlog would leave them idle."""
         for index, node in enumerate(self.nodes):
             while node.owed and node.back_at is None and len(node.running) < node.slots:
@@ -156,21 +156,21 @@ class Floor:
                 job = queue.pop()
                 job.probe = avoided
                 node.owed -= not avoided
-                self._ledger.withdrawn(source, job.work)
+                self._stats.withdrawn(source, job.work)
                 self._enqueue(index, job)
 
-    def _feed(self, index: int) -> None:
+    def _start_queued(self, index: int) -> None:
         node = self.nodes[index]
         while node.queue and len(node.running) < node.slots:
             job = node.queue.popleft()
             if not job.probe and self._is_avoided(index, job.work.kind):
-                self._ledger.withdrawn(index, job.work)
-                self._settle(job, time.perf_counter(), finished=False, error=False)
+                self._stats.withdrawn(index, job.work)
+                self._log_reward(job, time.perf_counter(), finished=False, error=False)
                 self._unplaced.append(job)
                 node.owed += 1
                 continue
             if not self._claim(job):
-                self._ledger.withdrawn(index, job.work)
+                self._stats.withdrawn(index, job.work)
                 continue
             start = time.perf_counter()
             try:
@@ -182,23 +182,23 @@ class Floor:
                     node.queue.appendleft(job)
                 else:
                     node.running[job] = start
-                self._bury(index, error, for_good=final and node.factory is None)
+                self._mark_dead(index, error, for_good=final and node.factory is None)
                 return
             node.running[job] = start
-            self._ledger.started(index, id(job), job.work, start)
-            inner.add_done_callback(partial(self._hear, index, node.deaths, job))
+            self._stats.started(index, id(job), job.work, start)
+            inner.add_done_callback(partial(self._on_done, index, node.deaths, job))
 
-    def _hear(self, index: int, life: int, job: Job, inner: Future[Any]) -> None:
-        """In the node's thread."""
-        self.events.put(partial(self._finish, index, life, job, inner, time.perf_counter()))
+    def _on_done(self, index: int, generation: int, job: Job, inner: Future[Any]) -> None:
+        """Pass a job's end from the node's thread to the event loop."""
+        self.events.put(partial(self._finish, index, generation, job, inner, time.perf_counter()))
 
-    def _finish(self, index: int, life: int, job: Job, inner: Future[Any], now: float) -> None:
+    def _finish(self, index: int, generation: int, job: Job, inner: Future[Any], now: float) -> None:
         node = self.nodes[index]
-        if life != node.deaths:
+        if generation != node.deaths:
             return
         error = BrokenExecutor("it cancelled a job") if inner.cancelled() else inner.exception()
-        if error is not None and isinstance(error, (BrokenExecutor, *self.terms.node_errors)):
-            self._bury(index, error)
+        if error is not None and isinstance(error, (BrokenExecutor, *self.settings.node_errors)):
+            self._mark_dead(index, error)
             return
         del node.running[job]
         node.done += 1
@@ -206,36 +206,38 @@ class Floor:
         node.failed_restarts = 0
         node.failed += error is not None
         self._health.record(index, job.work.kind, now, failed=error is not None)
-        self._ledger.finished(index, id(job), now, timed=error is None)
-        self._feed(index)
+        self._stats.finished(index, id(job), now, timed=error is None)
+        self._start_queued(index)
         self._end(job, None if error is not None else inner.result(), error)
 
     def _abandon_overdue(self) -> None:
-        for index, node in enumerate(self.nodes if self.terms.timeout else ()):
+        for index, node in enumerate(self.nodes if self.settings.timeout else ()):
             waited = time.perf_counter() - min(node.running.values(), default=float("inf"))
-            if self.terms.timeout and waited >= self.terms.timeout:
-                self._bury(index, TimeoutError(f"{node.name} gave no answer in {self.terms.timeout:g} s"))
+            if self.settings.timeout and waited >= self.settings.timeout:
+                self._mark_dead(
+                    index, TimeoutError(f"{node.name} gave no answer in {self.settings.timeout:g} s")
+                )
 
-    def _bury(self, index: int, error: BaseException, *, for_good: bool = False) -> None:
-        """Its jobs go to the front of the line. Only those that were running are held to blame."""
+    def _mark_dead(self, index: int, error: BaseException, *, for_good: bool = False) -> None:
+        """Take a node down, and requeue its jobs first. Only running jobs use up an attempt."""
         node = self.nodes[index]
         now = time.perf_counter()
-        self._ledger.died(index)
+        self._stats.died(index)
         node.deaths += 1
         node.error = error
         node.failed_restarts += not node.running
-        self._rest(node, for_good=for_good)
+        self._schedule_restart(node, for_good=for_good)
         for job in reversed([*node.running, *node.queue]):
             job.deaths += job in node.running
-            self._settle(job, now, finished=False, error=job in node.running)
-            if job.deaths >= self.terms.attempts:
+            self._log_reward(job, now, finished=False, error=job in node.running)
+            if job.deaths >= self.settings.attempts:
                 self._end(job, error=error)
             else:
                 self._unplaced.appendleft(job)
         node.running.clear()
         node.queue.clear()
 
-    def _rest(self, node: Node, *, for_good: bool = False) -> None:
+    def _schedule_restart(self, node: Node, *, for_good: bool = False) -> None:
         hopeless = for_good or node.failed_restarts >= _MAX_FAILED_RESTARTS
         node.back_at = float("inf") if hopeless else time.perf_counter() + node.pause
         node.pause = min(LONGEST_PAUSE, 2 * node.pause)
@@ -251,10 +253,10 @@ class Floor:
             except Exception as error:
                 node.error = error
                 node.failed_restarts += 1
-                self._rest(node)
+                self._schedule_restart(node)
             else:
                 node.back_at = None
-                self._ledger.revived(index)
+                self._stats.revived(index)
 
     def _claim(self, job: Job) -> bool:
         if not job.claimed:
@@ -263,15 +265,15 @@ class Floor:
         return not job.future.done()
 
     def _end(self, job: Job, result: Any = None, error: BaseException | None = None) -> None:
-        self._settle(job, time.perf_counter(), finished=error is None, error=error is not None)
+        self._log_reward(job, time.perf_counter(), finished=error is None, error=error is not None)
         if self._claim(job):
             job.future.set_result(result) if error is None else job.future.set_exception(error)
 
-    def _settle(self, job: Job, now: float, *, finished: bool, error: bool) -> None:
+    def _log_reward(self, job: Job, now: float, *, finished: bool, error: bool) -> None:
         decision = job.decision
         job.decision = None
         try:
-            self.placement.settle(decision, now - job.submitted, finished=finished, error=error)
+            self.placement.log_reward(decision, now - job.submitted, finished=finished, error=error)
         except Exception as failure:
             # A full disk must not cost a job its result.
             warnings.warn(f"a placement's reward was not logged: {failure}", RuntimeWarning, stacklevel=1)

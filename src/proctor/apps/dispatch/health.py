@@ -1,4 +1,4 @@
-"""Which nodes fail jobs that other nodes finish: a circuit breaker for each node and kind of job.
+"""A circuit breaker for each node and kind of job finds nodes that fail jobs which others finish.
 
 An exception may be the job's own, so it counts against a node only as far as the other nodes do better.
 """
@@ -12,8 +12,8 @@ FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 30.0
 _THRESHOLD = 5.0
 _SUCCESS_RATIO = 4.0
-"""How many times rarer a success is taken to be on a faulty node than on the best of the others."""
-_KEEP = 0.98
+"""A success is taken to be this many times rarer on a faulty node than on the best of the others."""
+_DECAY = 0.98
 _PRIOR_FAILURES = 0.3
 _PRIOR_JOBS = 1.5
 _STREAK = 3
@@ -39,7 +39,7 @@ class _Breaker:
         return (self.failures + _PRIOR_FAILURES) / (self.jobs + _PRIOR_JOBS)
 
     def succeeded(self) -> None:
-        """This closes the breaker. Until more successes follow, one failure opens it again for longer."""
+        """Close the breaker. Until more successes follow, one failure opens it again for longer."""
         self._count(0)
         self.streak = 0
         self.evidence = max(0.0, self.evidence - log(_SUCCESS_RATIO))
@@ -52,19 +52,19 @@ class _Breaker:
         self.streak += 1
         self.evidence = min(_THRESHOLD, self.evidence + evidence)
         if self.is_open and not was_open:
-            self.rest(now)
+            self.back_off(now)
 
-    def rest(self, now: float) -> None:
+    def back_off(self, now: float) -> None:
         self.probe_at = now + self.pause
         self.pause = min(LONGEST_PAUSE, 2 * self.pause)
 
     def _count(self, failures: int) -> None:
-        self.failures = _KEEP * self.failures + failures
-        self.jobs = _KEEP * self.jobs + 1
+        self.failures = _DECAY * self.failures + failures
+        self.jobs = _DECAY * self.jobs + 1
 
 
 class Health:
-    """Nodes go by their index. One that fails several kinds in a row is avoided for every kind."""
+    """This holds every node's breakers. A node that fails several kinds in a row is avoided for all."""
 
     def __init__(self, nodes: int) -> None:
         self._by_kind = defaultdict[str, list[_Breaker]](lambda: [_Breaker() for _ in range(nodes)])
@@ -72,7 +72,7 @@ class Health:
         self._failing_kinds = [set[str]() for _ in range(nodes)]
 
     def record(self, index: int, kind: str, now: float, *, failed: bool) -> None:
-        """Take in how a job ended."""
+        """Record whether a job failed on a node."""
         breakers = self._by_kind[kind]
         if not failed:
             breakers[index].succeeded()
@@ -91,7 +91,7 @@ class Health:
         return bool(self._open(index, kind))
 
     def trusted(self, up: Sequence[int], kind: str) -> Sequence[int]:
-        """Those of the nodes that should get this kind of job: all of them, if it is failing on every one."""
+        """Return the nodes that should get this kind of job, or all if it is failing on every one."""
         breakers = self._by_kind[kind]
         closed = [index for index in up if not self.is_suspect(index, kind)]
         return closed if any(breakers[index].streak < _STREAK for index in closed) else up
@@ -102,7 +102,7 @@ class Health:
         if not breakers or any(now < each.probe_at for each in breakers):
             return False
         for each in breakers:
-            each.rest(now)
+            each.back_off(now)
         return True
 
     def _open(self, index: int, kind: str) -> list[_Breaker]:

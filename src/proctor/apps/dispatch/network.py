@@ -1,11 +1,11 @@
-"""The policy: one small network that scores every node alike, so that it serves any number of them."""
+"""The policy is one small network that scores every node alike, so it serves any number of nodes."""
 
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from proctor.apps.dispatch.heuristics import Rule
+from proctor.apps.dispatch.heuristics import Policy
 from proctor.apps.dispatch.node_stats import DELAY, FEATURES, Features
 from proctor.extend import find_weights, load_network
 
@@ -16,7 +16,7 @@ _PREFIX = "policy.encoder.own."
 
 
 class NodeScorer(nn.Module):
-    """[batch, nodes, FEATURES] -> logits [batch, nodes], and what the critic reads.
+    """The network maps [batch, nodes, FEATURES] to logits [batch, nodes] and the critic's input.
 
     It corrects the expected delay, so untrained it is the rule of shortest expected delay.
     """
@@ -39,8 +39,8 @@ class NodeScorer(nn.Module):
         return _SHARPNESS * (correction - nodes[..., DELAY]), (self.survey(nodes).relu() * shares).sum(dim=1)
 
 
-def learned_rule(run: Path | None = None) -> Rule:
-    """The best policy of a run of the `dispatch` recipe, or else the shipped one."""
+def load_policy(run: Path | None = None) -> Policy:
+    """Load the best policy of a run of the `dispatch` recipe, or else the shipped one."""
     scorer = load_network(NodeScorer, find_weights(run, SHIPPED, "agent"), _PREFIX)
 
     def rule(features: Features) -> int:

@@ -1,4 +1,4 @@
-"""What can be known of the nodes from placing jobs on them. The simulator and `Dispatcher` keep the same.
+"""The policy's features are statistics of the nodes, which the simulator and `Dispatcher` keep alike.
 
 A pace is seconds for each unit of size. No feature has a unit, so one policy serves jobs of any duration.
 """
@@ -17,7 +17,7 @@ FEATURES = (
     "present",
     "delay",  # The expected wait and service, against the best node's.
     "load",  # Jobs for each slot.
-    "neglect",  # Placements since the node was last given a job.
+    "idleness",  # Placements since the node was last given a job.
     "service",  # Against the quickest node's.
     "slowness",  # The same for the usual job, of whatever kind.
     "extra_delay",  # This and the next two are in units of the usual job.
@@ -25,17 +25,17 @@ FEATURES = (
     "duration",
     "slots",
     "free",
-    "doubt",  # How little is known of this kind of job on this node.
+    "uncertainty",  # How little is known of this kind of job on this node.
     "overdue",
     "risk",  # Deaths to be expected while the job runs.
     "job_size",  # From here on, the same for every node.
     "busy",
     "nodes",
 )
-DELAY, LOAD, NEGLECT, SERVICE = map(FEATURES.index, ("delay", "load", "neglect", "service"))
+DELAY, LOAD, IDLENESS, SERVICE = map(FEATURES.index, ("delay", "load", "idleness", "service"))
 MAX_KINDS = 64
-"""Further kinds are taken as one."""
-_KEEP = 0.6
+"""Any kinds of job beyond this many are taken as one."""
+_DECAY = 0.6
 _STALE_AFTER = 100.0
 _SLOW_AVERAGE = 0.03
 _TINY = 1e-9
@@ -48,7 +48,7 @@ class Work(NamedTuple):
 
 @dataclass
 class _Timing:
-    """Fading sums, whose ratio a small job's fixed costs cannot swing."""
+    """These are exponentially decayed sums, whose ratio a small job's fixed costs cannot swing."""
 
     seconds: float = 0.0
     size: float = 0.0
@@ -56,9 +56,9 @@ class _Timing:
     placements: int = 0
 
     def add(self, seconds: float, size: float, placements: int) -> None:
-        self.seconds = _KEEP * self.seconds + seconds
-        self.size = _KEEP * self.size + size
-        self.jobs = _KEEP * self.jobs + 1
+        self.seconds = _DECAY * self.seconds + seconds
+        self.size = _DECAY * self.size + size
+        self.jobs = _DECAY * self.jobs + 1
         self.placements = placements
 
 
@@ -76,8 +76,8 @@ class _Node:
     exposure: float = 0.0
 
 
-class Ledger:
-    """Nodes go by their place in `slots`, and running jobs by a number of the caller's choice."""
+class NodeStats:
+    """Nodes are known by their index in `slots`, and running jobs by a number of the caller's choice."""
 
     def __init__(self, slots: Sequence[int]) -> None:
         self.nodes = [_Node(count) for count in slots]
@@ -88,7 +88,7 @@ class Ledger:
         self._best_pace: dict[str, float] = {}
         self._typical_size: dict[str, float] = {}
         self._typical_seconds = 0.0
-        """Of the kind that was timed last. Zero until then, while the clock says nothing."""
+        """This is of the kind that was timed last. It is zero until some job has been timed."""
 
     def work(self, size: float, kind: str) -> Work:
         if len(self._kinds) < MAX_KINDS:
@@ -114,7 +114,7 @@ class Ledger:
         self.nodes[index].running[job] = work, now
 
     def finished(self, index: int, job: int, now: float, *, timed: bool = True) -> None:
-        """A job that raised is not `timed`: a node that fails quickly is not a quick node."""
+        """Record a job's end. One that raised is not `timed`, or quick failures would look like speed."""
         node = self.nodes[index]
         work, start = node.running.pop(job)
         seconds = max(now - start, _TINY)
@@ -127,7 +127,7 @@ class Ledger:
             self._typical_seconds = self._best_pace[work.kind] * self._typical_size[work.kind]
 
     def died(self, index: int) -> None:
-        """Its jobs are no longer its own."""
+        """Mark a node as down, and forget its jobs."""
         node = self.nodes[index]
         node.up = False
         node.queued = 0
@@ -138,8 +138,8 @@ class Ledger:
     def revived(self, index: int) -> None:
         self.nodes[index].up = True
 
-    def consider(self, work: Work, now: float, among: Sequence[int] = ()) -> tuple[list[int], Features]:
-        """The candidates, and their features for this job: [nodes, FEATURES]. Call it once a job.
+    def candidates(self, work: Work, now: float, among: Sequence[int] = ()) -> tuple[list[int], Features]:
+        """Return the candidate nodes and their features, [nodes, FEATURES]. Call it once for each job.
 
         The candidates are those `among`, or by default all the nodes that are up.
         """
@@ -151,7 +151,7 @@ class Ledger:
         waits = [self._wait(node, now) for node in nodes]
         quickest = min(services)
         soonest = min(wait + service for (wait, _), service in zip(waits, services, strict=True))
-        usual = self._take_in(nodes, quickest)
+        usual = self._update_averages(nodes, quickest)
         shared = (0.5 * log(quickest / usual), 2 * self._busy - 1, 0.5 * log(len(nodes) / 4))
         rows = []
         for node, service, (wait, overdue) in zip(nodes, services, waits, strict=True):
@@ -179,7 +179,7 @@ class Ledger:
             )
         return places, np.array(rows, np.float32)
 
-    def _take_in(self, nodes: Sequence[_Node], quickest: float) -> float:
+    def _update_averages(self, nodes: Sequence[_Node], quickest: float) -> float:
         """Update the slow averages, and return the seconds that a job usually takes at best."""
         busy = sum(len(node.running) for node in nodes) / sum(node.slots for node in nodes)
         self._busy += _SLOW_AVERAGE * (busy - self._busy)
@@ -204,7 +204,7 @@ class Ledger:
         return pace
 
     def _wait(self, node: _Node, now: float) -> tuple[float, float]:
-        """The expected seconds until a slot is free, and how far the running jobs have overrun."""
+        """Return the expected seconds until a slot is free, and how far the running jobs have overrun."""
         first = float("inf")
         overdue = 0.0
         for work, start in node.running.values():

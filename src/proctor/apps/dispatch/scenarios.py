@@ -1,4 +1,4 @@
-"""What the simulator knows and no policy sees: the jobs to come, and the nodes' true speeds and deaths."""
+"""A scenario holds what no policy sees: the jobs to come, and the nodes' true speeds and outages."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_SPELLS = 60
+_PERIODS = 60
 
 
 class Arrival(NamedTuple):
@@ -17,18 +17,18 @@ class Arrival(NamedTuple):
 
 @dataclass(frozen=True)
 class Machine:
-    """`speeds` is each slot's effort a second, by kind. `drift` multiplies it, spell by spell."""
+    """`speeds` is each slot's effort a second, by kind. `drift` multiplies it in each period."""
 
     slots: int
     speeds: Mapping[str, float]
     drift: Sequence[float] = (1.0,)
     outages: Sequence[tuple[float, float]] = ()
-    """When it dies and when it is back, in order."""
+    """These are the times at which it dies and comes back, in order."""
 
 
 @dataclass(frozen=True)
-class World:
-    """A job's effort is what its size only estimates."""
+class Scenario:
+    """A scenario has jobs, machines, and each job's true effort, which its size only estimates."""
 
     jobs: Sequence[Arrival]
     efforts: Sequence[float]
@@ -36,12 +36,12 @@ class World:
 
     def seconds(self, job: int, machine: int, start: float) -> float:
         own = self.machines[machine]
-        spell = int(len(own.drift) * start / (self.jobs[-1].time or 1.0)) % len(own.drift)
-        return self.efforts[job] / (own.speeds[self.jobs[job].kind] * own.drift[spell])
+        period = int(len(own.drift) * start / (self.jobs[-1].time or 1.0)) % len(own.drift)
+        return self.efforts[job] / (own.speeds[self.jobs[job].kind] * own.drift[period])
 
 
 def draw_trace(rng: np.random.Generator, count: int) -> list[Arrival]:
-    """Up to three kinds of job with log-normal sizes, about one a second, in calm spells and bursts."""
+    """Draw up to three kinds of job with log-normal sizes, about one a second, with bursts."""
     number = int(rng.integers(1, 4))
     kinds = rng.choice(number, count, p=rng.dirichlet(np.full(number, 3.0)))
     sizes = rng.lognormal(rng.normal(0, 0.5, number)[kinds], rng.uniform(0.4, 1.2, number)[kinds])
@@ -51,8 +51,8 @@ def draw_trace(rng: np.random.Generator, count: int) -> list[Arrival]:
     return list(map(Arrival, (gaps.cumsum() / gaps.mean()).tolist(), sizes.tolist(), names))
 
 
-def draw_world(rng: np.random.Generator, jobs: Sequence[Arrival], nodes: int) -> World:
-    """Unequal nodes that these jobs keep 40% to 85% busy. In one world of ten, no job gives its size."""
+def draw_scenario(rng: np.random.Generator, jobs: Sequence[Arrival], nodes: int) -> Scenario:
+    """Draw unequal nodes that these jobs keep 40% to 85% busy. One time in ten, no job gives its size."""
     sizes = np.array([job.size for job in jobs])
     span = jobs[-1].time or 1.0
     efforts = (sizes + rng.uniform(0, 0.1) * sizes.mean()) * rng.lognormal(
@@ -72,23 +72,23 @@ def draw_world(rng: np.random.Generator, jobs: Sequence[Arrival], nodes: int) ->
         for count, own, drift, down in zip(slots, speeds, drifts, outages, strict=True)
     ]
     told = [job._replace(size=1.0) for job in jobs] if rng.random() < 0.1 else jobs
-    return World(told, efforts.tolist(), machines)
+    return Scenario(told, efforts.tolist(), machines)
 
 
 def _drifts(rng: np.random.Generator, nodes: int) -> np.ndarray:
-    """A wandering speed for each node, [nodes, spells], and for some a stretch at a third of it."""
-    steps = rng.normal(0, rng.uniform(0.03, 0.15), (nodes, _SPELLS))
-    lags = np.subtract.outer(np.arange(_SPELLS), np.arange(_SPELLS))
+    """Draw a wandering speed for each node, [nodes, periods]. Some have a stretch at a third of it."""
+    steps = rng.normal(0, rng.uniform(0.03, 0.15), (nodes, _PERIODS))
+    lags = np.subtract.outer(np.arange(_PERIODS), np.arange(_PERIODS))
     drifts: np.ndarray = np.exp(steps @ np.tril(0.95 ** np.abs(lags)).T)
     for own in drifts:
         if rng.random() < 0.25:
-            start = rng.integers(_SPELLS)
+            start = rng.integers(_PERIODS)
             own[start : start + rng.integers(5, 20)] /= 3
     return drifts
 
 
 def _outages(rng: np.random.Generator, span: float) -> list[tuple[float, float]]:
-    """One node in five is flaky, and dies about four times in a trace."""
+    """Draw a node's outages. One node in five is flaky, and dies about four times in a trace."""
     deaths = np.sort(rng.uniform(0, span, rng.poisson(4 if rng.random() < 0.2 else 0.2)))
     outages: list[tuple[float, float]] = []
     for death in deaths.tolist():

@@ -1,4 +1,4 @@
-"""What each policy would have made of a user's trace."""
+"""`replay` simulates each policy on a user's trace."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -6,8 +6,8 @@ from statistics import fmean
 
 from proctor import InputError
 from proctor.apps.dispatch.heuristics import RULES
-from proctor.apps.dispatch.placement import LEARNED, rule_for
-from proctor.apps.dispatch.scenarios import Machine, World
+from proctor.apps.dispatch.placement import LEARNED, find_policy
+from proctor.apps.dispatch.scenarios import Machine, Scenario
 from proctor.apps.dispatch.simulator import completion_times
 from proctor.apps.dispatch.traces import read_trace
 
@@ -20,15 +20,15 @@ def replay(
     policies: Iterable[str | Path] = (LEARNED, *RULES),
     decimal: str | None = None,
 ) -> dict[str, float]:
-    """Each policy's mean completion time. A node's speed is size a second for each slot, or that by kind."""
+    """Return each policy's mean completion time. A speed is size a second for each slot, or that by kind."""
     jobs = read_trace(Path(trace), decimal)
     slots = slots or {}
     if not speeds or slots.keys() - speeds.keys() or min(slots.values(), default=1) < 1:
         raise InputError("give a speed for each node, and slots, of at least 1, for those nodes only")
     kinds = {job.kind for job in jobs}
     machines = [Machine(slots.get(name, 1), _by_kind(name, speed, kinds)) for name, speed in speeds.items()]
-    world = World(jobs, [job.size for job in jobs], machines)
-    return {str(policy): fmean(completion_times(world, rule_for(policy))) for policy in policies}
+    scenario = Scenario(jobs, [job.size for job in jobs], machines)
+    return {str(policy): fmean(completion_times(scenario, find_policy(policy))) for policy in policies}
 
 
 def _by_kind(name: str, speed: float | Mapping[str, float], kinds: set[str]) -> dict[str, float]:

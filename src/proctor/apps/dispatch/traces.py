@@ -1,4 +1,4 @@
-"""A user's trace: a table of jobs, each with its arrival, size and kind."""
+"""A trace is a user's table of jobs, each with its arrival, size and kind."""
 
 import re
 from functools import lru_cache
@@ -30,7 +30,7 @@ _SERIALS = (36_526, 54_789)
 
 
 def read_trace(path: Path, decimal: str | None = None) -> list[Arrival]:
-    """The jobs in order of arrival, the first at zero. Skipped rows are named on standard error."""
+    """Return the jobs in order of arrival, the first at zero. Skipped rows are named on standard error."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     return _read(path, path.stat().st_mtime_ns, decimal)
@@ -38,7 +38,7 @@ def read_trace(path: Path, decimal: str | None = None) -> list[Arrival]:
 
 @lru_cache(2)
 def _read(path: Path, _changed: int, decimal: str | None) -> list[Arrival]:
-    """Cached, because each of an agent's environments asks."""
+    """Read a trace. It is cached, because each of an agent's environments asks for it."""
     table = read_table(path, "arrival", decimal=decimal, labels=["kind"])
     for skipped in table.notes:
         note(skipped)
@@ -83,7 +83,7 @@ def _times(table: Table, column: pd.Series) -> NDArray[np.float64]:
 
 
 def _counted(table: Table, column: pd.Series, values: NDArray[np.float64], unit: str) -> NDArray[np.float64]:
-    """Seconds from numbers. A time since 1970 shows its unit by its size."""
+    """Convert numbers to seconds. A time since 1970 shows its unit by its size."""
     middle = np.nanquantile(values, 0.5, method="higher")
     epoch_unit = next((each for each in (1, 1e-3, 1e-6, 1e-9) if _EPOCH[0] < middle * each < _EPOCH[1]), None)
     scale = _UNITS[unit] if unit else epoch_unit or 1

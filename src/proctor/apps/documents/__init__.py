@@ -1,4 +1,4 @@
-"""PDF to text, with a learned choice of how to read each page."""
+"""This application converts PDFs to text, and learns which strategy should read each page."""
 
 from typing import TYPE_CHECKING
 

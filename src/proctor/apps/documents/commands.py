@@ -1,4 +1,4 @@
-"""`proctor documents`."""
+"""The commands `proctor documents convert`, `rate` and `survey` are defined here."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -29,7 +29,7 @@ app = typer.Typer(help="Convert PDFs to text.", no_args_is_help=True, rich_marku
 
 Plugs = Annotated[
     list[str] | None,
-    typer.Option("--plug", metavar="SEAT=STRATEGY", help="Seat another strategy, as in cleanup=marker."),
+    typer.Option("--plug", metavar="SLOT=STRATEGY", help="Plug in another strategy, as in cleanup=marker."),
 ]
 _LONG = 5
 
@@ -63,7 +63,7 @@ def convert(
         seconds=seconds,
         language=language,
         policy=policy,
-        plugs=pairs("--plug", plugs, "SEAT=STRATEGY, as in cleanup=marker"),
+        plugs=pairs("--plug", plugs, "SLOT=STRATEGY, as in cleanup=marker"),
         deadline=deadline,
         learn=learn,
     )
@@ -103,11 +103,11 @@ def rate(
     as_json: AsJson = False,
 ) -> None:
     """Tell the learner how well a page was read."""
-    from proctor.apps.documents.policy.online import Learner
+    from proctor.apps.documents.policy.online import OnlineLearner
 
     if not store.is_file():
         raise InputError(f"{store}: no such store; `proctor documents convert --learn STORE` makes one")
-    with closing(Learner(store, policy)) as learner:
+    with closing(OnlineLearner(store, policy)) as learner:
         stored = learner.rate(ticket, accuracy)
     if as_json:
         say_json({"ticket": ticket, "stored": stored})
@@ -129,11 +129,11 @@ def survey(
 
     require_extra("reportlab")
     from proctor.apps.documents.data import record
-    from proctor.apps.documents.readers.worker_pool import Crew
+    from proctor.apps.documents.readers.worker_pool import ReaderPool
 
     check_new(out, [".gz"])
-    with closing(Crew(pairs("--plug", plugs, "SEAT=STRATEGY, as in cleanup=marker"))) as crew:
-        record.survey(crew, count).write(out)
+    with closing(ReaderPool(pairs("--plug", plugs, "SLOT=STRATEGY, as in cleanup=marker"))) as pool:
+        record.survey(pool, count).write(out)
     if as_json:
         say_json({"pages": count, "output": str(out)})
     else:
@@ -142,7 +142,7 @@ def survey(
 
 @contextmanager
 def _bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Shown once the number of pages is known, if there are more than a few."""
+    """Yield a callback that shows a progress bar, if the document has more than a few pages."""
     with ExitStack() as stack:
         bars: list[Callable[[int, str], None]] = []
 

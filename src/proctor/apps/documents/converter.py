@@ -1,4 +1,4 @@
-"""Converting a user's files."""
+"""`Converter` turns a user's PDFs into text, page by page."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -8,7 +8,7 @@ from typing import Self
 from proctor import InputError
 from proctor.apps.documents.page_ranges import pages_in, parse_spans
 from proctor.apps.documents.policy.loading import find_policy
-from proctor.apps.documents.policy.page_episode import QUALITY, Attempt, Constraint, Progress
+from proctor.apps.documents.policy.page_episode import QUALITY, Attempt, Constraint, PageEpisode
 from proctor.apps.documents.readers.strategies import (
     LOW_CONFIDENCE,
     Page,
@@ -22,10 +22,10 @@ MAX_PAGES = 100_000
 
 
 class Converter:
-    """Reads each page in the cheapest way that it expects to reach `quality`, within `seconds` a page.
+    """A converter reads each page in the cheapest way that it expects to reach `quality` in `seconds`.
 
-    `plugs` seats strategies of your own, and `deadline` replaces every strategy's. With `learn`, the
-    path of a store, a `Decider` chooses and goes on learning. Use one converter in one thread.
+    `plugs` fills slots with strategies of your own, and `deadline` replaces every strategy's. With `learn`,
+    the path of a store, a `Decider` chooses and goes on learning. Use one converter in one thread.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Converter:
         learn: str | Path | None = None,
     ) -> None:
         require_extra()
-        from proctor.apps.documents.readers.worker_pool import Crew
+        from proctor.apps.documents.readers.worker_pool import ReaderPool
 
         if not 0 <= quality <= 1:
             raise InputError(
@@ -51,19 +51,19 @@ class Converter:
                 raise InputError(f"{name} is {value:g}, and must be more than 0")
         self._constraint = Constraint(quality, seconds or math.inf)
         self._language = tesseract_language(language)
-        self._crew = Crew(plugs or {}, self._language, deadline)
+        self._pool = ReaderPool(plugs or {}, self._language, deadline)
         self._learner = None
         if learn is None:
             self._policy = find_policy(policy)
         else:
-            from proctor.apps.documents.policy.online import Learner
+            from proctor.apps.documents.policy.online import OnlineLearner
 
-            self._policy = self._learner = Learner(learn, policy)
+            self._policy = self._learner = OnlineLearner(learn, policy)
 
     @property
     def lack(self) -> str | None:
-        """What has to be installed before scans can be read."""
-        return self._crew.lack
+        """Say what has to be installed before scans can be read, or return None."""
+        return self._pool.lack
 
     def convert(
         self,
@@ -73,13 +73,13 @@ class Converter:
         password: str = "",
         on_page: Callable[[int, int], object] | None = None,
     ) -> Conversion:
-        """`pages` is a range such as "1-4,7". `on_page` is told how many are done, and of how many."""
+        """Convert `pages`, such as "1-4,7". `on_page` is told how many are done, and of how many."""
         path = Path(path)
         spans = parse_spans(pages)
         if not path.is_file():
             raise InputError(f"{path}: {'is not a file; name the PDFs' if path.exists() else 'no such file'}")
         path.open("rb").close()
-        counted = self._crew.count_pages(Page(path.resolve(), 1, password=password))
+        counted = self._pool.count_pages(Page(path.resolve(), 1, password=password))
         if counted.error:
             prefix = "" if counted.error.startswith("is ") else "is damaged: opening it "
             raise InputError(f"{path}: {prefix}{counted.error}")
@@ -96,13 +96,13 @@ class Converter:
         return Conversion(path, tuple(done))
 
     def rate(self, ticket: str, accuracy: float) -> bool:
-        """Tell the learner what share of a page's words was right. False if it has been told already."""
+        """Tell the learner what share of a page's words was right. Return False if it knew already."""
         if self._learner is None:
             raise InputError("this converter does not learn; give it learn=STORE")
         return self._learner.rate(ticket, accuracy)
 
     def close(self) -> None:
-        self._crew.close()
+        self._pool.close()
         if self._learner is not None:
             self._learner.close()
 
@@ -113,42 +113,42 @@ class Converter:
         self.close()
 
     def _page(self, page: Page) -> ConvertedPage:
-        strategies = self._crew.strategies
+        strategies = self._pool.strategies
         texts = {}
-        progress = Progress(self._crew.inspect(page)[0], self._constraint, list(strategies))
-        while (action := self._policy(progress)).startswith("try"):
-            seat = action.removeprefix("try ")
-            texts[seat], look, job = self._crew.read(seat, page, progress.time_for(seat))
-            reward = progress.add(seat, Attempt(look, job.seconds, job.megabytes, job.error))
+        episode = PageEpisode(self._pool.inspect(page)[0], self._constraint, list(strategies))
+        while (action := self._policy(episode)).startswith("try"):
+            slot = action.removeprefix("try ")
+            texts[slot], look, job = self._pool.read(slot, page, episode.time_for(slot))
+            reward = episode.add(slot, Attempt(look, job.seconds, job.megabytes, job.error))
             if self._learner is not None:
                 self._learner.tried(reward, failed=bool(job.error))
-        seat = action.removeprefix("keep ")
+        slot = action.removeprefix("keep ")
         steps = [
             Step(strategies[each].name, round(attempt.seconds, 4), attempt.error)
-            for each, attempt in progress.attempts.items()
+            for each, attempt in episode.attempts.items()
         ]
-        confidence = progress.attempts[seat].look.confidence
+        confidence = episode.attempts[slot].look.confidence
         return ConvertedPage(
             page.number,
-            texts[seat],
-            strategies[seat].name,
+            texts[slot],
+            strategies[slot].name,
             tuple(steps),
-            unread=self._unread(progress, seat),
+            unread=self._unread(episode, slot),
             doubt="OCR is unsure of the text; check the language"
             if 0 < confidence < LOW_CONFIDENCE
             else None,
-            ticket=self._learner.ticket(progress) if self._learner else None,
+            ticket=self._learner.ticket(episode) if self._learner else None,
         )
 
-    def _unread(self, progress: Progress, seat: str) -> str | None:
-        """A page that only OCR could have read must not pass for converted without it."""
-        kept = progress.attempts[seat]
-        names = self._crew.strategies
-        failures = [f"{names[each].name} {own.error}" for each, own in progress.attempts.items() if own.error]
+    def _unread(self, episode: PageEpisode, slot: str) -> str | None:
+        """Say why the kept text is incomplete, as when a scan was not given to OCR, or return None."""
+        kept = episode.attempts[slot]
+        names = self._pool.strategies
+        failures = [f"{names[each].name} {own.error}" for each, own in episode.attempts.items() if own.error]
         if kept.error:
             return "; ".join(failures)
-        if not progress.needs_ocr(seat):
+        if not episode.needs_ocr(slot):
             return None
-        hurried = self._constraint.seconds < math.inf
-        limit = "it would not fit in the time" if hurried else "this policy does not use it"
+        time_limited = self._constraint.seconds < math.inf
+        limit = "it would not fit in the time" if time_limited else "this policy does not use it"
         return f"needs OCR, and {self.lack or '; '.join(failures) or limit}"

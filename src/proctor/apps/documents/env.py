@@ -1,4 +1,4 @@
-"""Surveyed pages as a Gymnasium environment."""
+"""This Gymnasium environment replays the recorded results of a survey."""
 
 import math
 from collections.abc import Callable
@@ -10,22 +10,22 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.apps.documents.data.recorded_results import SHIPPED, Surveyed, read_survey
+from proctor.apps.documents.data.recorded_results import SHIPPED, RecordedPage, read_survey
 from proctor.apps.documents.policy.page_episode import (
     ACTIONS,
     MEASURED,
     OBSERVED,
     RULES,
     Constraint,
-    Progress,
-    worth,
+    PageEpisode,
+    accuracy_reward,
 )
-from proctor.apps.documents.readers.page_features import Look
+from proctor.apps.documents.readers.page_features import TextFeatures
 from proctor.extend import Split, split_of_seed
 
 Observation = NDArray[np.float32]
 _QUALITIES = (0.8, 0.9, 0.95, 0.95, 0.98, 0.99)
-_HURRIED = 0.3
+_TIME_LIMITED = 0.3
 _JITTER = 0.1
 
 
@@ -50,41 +50,41 @@ class PageEnv(gym.Env[Observation, int]):
         if seed is not None:
             self._split = split_of_seed(seed)
         pages = self._pages[self._split]
-        self._page: Surveyed = options.get("page") or pages[rng.integers(len(pages))]
-        seconds = math.exp(rng.uniform(-2.5, 2.5)) if rng.random() < _HURRIED else math.inf
+        self._page: RecordedPage = options.get("page") or pages[rng.integers(len(pages))]
+        seconds = math.exp(rng.uniform(-2.5, 2.5)) if rng.random() < _TIME_LIMITED else math.inf
         drawn = Constraint(_QUALITIES[rng.integers(len(_QUALITIES))], seconds)
-        self.progress = Progress(self._page.clues, options.get("constraint", drawn))
+        self.episode = PageEpisode(self._page.clues, options.get("constraint", drawn))
         self._scale = np.ones(OBSERVED)
         self._shift = np.zeros(OBSERVED)
         if self._split == "train" and not options:
             # A few hundred pages would be learned by heart from their exact measurements.
             self._scale[:MEASURED] += _JITTER * rng.standard_normal(MEASURED)
             self._shift[:MEASURED] = _JITTER / 5 * rng.standard_normal(MEASURED)
-        return self._observation(), {"action_mask": self.progress.mask()}
+        return self._observation(), {"action_mask": self.episode.mask()}
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        progress = self.progress
-        verb, seat = ACTIONS[action].split()
+        episode = self.episode
+        verb, slot = ACTIONS[action].split()
         if verb == "try":
-            attempt = self._page.attempts[seat]
-            seconds = progress.time_for(seat)
+            attempt = self._page.attempts[slot]
+            seconds = episode.time_for(slot)
             if attempt.seconds >= seconds:
-                attempt = replace(attempt, look=Look(), seconds=seconds, error="ran out of time")
-            reward = progress.add(seat, attempt)
-            return self._observation(), reward, False, False, {"action_mask": progress.mask()}
-        accuracy = 0.0 if progress.attempts[seat].error else self._page.accuracies[seat]
+                attempt = replace(attempt, look=TextFeatures(), seconds=seconds, error="ran out of time")
+            reward = episode.add(slot, attempt)
+            return self._observation(), reward, False, False, {"action_mask": episode.mask()}
+        accuracy = 0.0 if episode.attempts[slot].error else self._page.accuracies[slot]
         info = {
-            "action_mask": progress.mask(),
-            "success": accuracy >= progress.constraint.quality,
-            "metrics": {"accuracy": accuracy, "seconds": progress.seconds},
+            "action_mask": episode.mask(),
+            "success": accuracy >= episode.constraint.quality,
+            "metrics": {"accuracy": accuracy, "seconds": episode.seconds},
         }
-        return self._observation(), worth(accuracy, progress.constraint.quality), True, False, info
+        return self._observation(), accuracy_reward(accuracy, episode.constraint.quality), True, False, info
 
     def baselines(self) -> dict[str, Callable[[Observation], int]]:
-        def player(name: str) -> Callable[[Observation], int]:
-            return lambda observation: ACTIONS.index(RULES[name](self.progress))
+        def policy(name: str) -> Callable[[Observation], int]:
+            return lambda observation: ACTIONS.index(RULES[name](self.episode))
 
-        return {name: player(name) for name in RULES}
+        return {name: policy(name) for name in RULES}
 
     def _observation(self) -> Observation:
-        return np.asarray((self.progress.observation() * self._scale + self._shift).clip(0, 1), np.float32)
+        return np.asarray((self.episode.observation() * self._scale + self._shift).clip(0, 1), np.float32)

@@ -1,4 +1,4 @@
-"""Page ranges, as people type them into a print dialogue."""
+"""Page ranges are parsed as people type them into a print dialogue."""
 
 import math
 import re
@@ -30,5 +30,5 @@ def _span(part: str) -> Span | None:
 
 
 def pages_in(spans: Sequence[Span], count: int) -> list[int]:
-    """In the document's order, each once, without those past its end."""
+    """Return the pages in the document's order, each once, without those past its end."""
     return sorted({number for first, last in spans for number in range(first, int(min(last, count)) + 1)})

@@ -1,4 +1,4 @@
-"""What a conversion gives."""
+"""A conversion returns the text of each page, and a record of how it was read."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass
@@ -20,14 +20,14 @@ class ConvertedPage:
     number: int
     text: str
     strategy: str
-    """Whose text was kept."""
+    """This is the strategy whose text was kept."""
     tried: tuple[Step, ...]
     unread: str | None = None
-    """Why some or all of the page's text is missing."""
+    """This says why some or all of the page's text is missing."""
     doubt: str | None = None
-    """Why the text is worth checking."""
+    """This says why the text is worth checking."""
     ticket: str | None = None
-    """Names the decision to `rate`, when learning."""
+    """When the converter is learning, this identifies the page's decisions to `rate`."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Conversion:
 
     @property
     def text(self) -> str:
-        """A form feed stands between pages."""
+        """Return the whole text, with a form feed between pages."""
         return PAGE_BREAK.join(f"{page.text}\n" for page in self.pages)
 
     @property

@@ -1,1 +1,1 @@
-"""An OpenAI-compatible proxy that learns which provider should answer."""
+"""The router is an OpenAI-compatible proxy that learns which provider should answer."""

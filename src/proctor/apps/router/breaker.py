@@ -1,4 +1,4 @@
-"""A circuit breaker, which keeps requests from a provider that is failing."""
+"""A circuit breaker keeps requests away from a provider that is failing."""
 
 import time
 
@@ -23,7 +23,7 @@ class Breaker:
         return self._score >= _THRESHOLD and time.monotonic() < self._until
 
     def asked(self) -> None:
-        """While a request tests a paused provider, the others stay away."""
+        """Record a request. While one tests a paused provider, the others stay away."""
         if self._score >= _THRESHOLD and not self.is_open:
             self._pause = min(_LONGEST_PAUSE, 2 * self._pause)
             self._until = time.monotonic() + self._pause

@@ -1,4 +1,4 @@
-"""What the router reads of a chat request and of its reply. All else passes through."""
+"""The router reads these few parts of a chat request and of its reply. All else passes through."""
 
 import json
 import math
@@ -15,7 +15,7 @@ _SAMPLED = 4000
 
 
 def question(request: Mapping[str, Any]) -> str:
-    """The text of the user's last message."""
+    """Return the text of the user's last message."""
     return next((_text(each) for each in reversed(request["messages"]) if each.get("role") == "user"), "")
 
 
@@ -35,7 +35,7 @@ def context_of(request: Mapping[str, Any], *, with_text: bool = False) -> dict[s
 
 
 def with_passages(request: Mapping[str, Any], passages: Sequence[tuple[str, str]]) -> list[Any]:
-    """The messages, with the passages before the user's last words. They get no more authority than those."""
+    """Return the messages with the passages inside the user's last one, so that they gain no authority."""
     messages = list(request["messages"])
     at = max((at for at, each in enumerate(messages) if each.get("role") == "user"), default=None)
     if at is not None and passages:
@@ -55,7 +55,7 @@ class Reply:
 
 
 def reply_in(content: bytes, sent: int, *, streamed: bool) -> Reply:
-    """Where the provider counts no tokens, they are taken as a quarter of the characters."""
+    """Return a reply's text and tokens. If the provider counts none, a token is four characters."""
     records = re.findall(rb"^data: ?(\{.*)", content, re.MULTILINE) if streamed else [content]
     text = []
     calls = 0

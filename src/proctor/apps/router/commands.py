@@ -1,4 +1,4 @@
-"""`proctor router`."""
+"""The commands `proctor router serve` and `proctor router starter` are defined here."""
 
 from pathlib import Path
 from typing import Annotated

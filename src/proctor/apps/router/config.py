@@ -1,4 +1,4 @@
-"""The router's file of settings."""
+"""The router's configuration file is read and checked here."""
 
 import ipaddress
 import os
@@ -18,7 +18,7 @@ _BARE_VARIABLE = re.compile(r"\$([A-Z_][A-Z_\d]*)(?=/|$)")
 
 class _Keyed(Settings):
     key_env: str | None = None
-    """The environment variable that holds the key."""
+    """This names the environment variable that holds the key."""
 
     @field_validator("key_env")
     @classmethod
@@ -54,7 +54,7 @@ class Provider(_Keyed):
 
 
 class Reward(Settings):
-    """quality × the rating from 0 to 1 − latency × seconds − cost × dollars."""
+    """The reward is quality × the rating from 0 to 1 − latency × seconds − cost × dollars."""
 
     quality: NonNegativeFloat = 1.0
     latency: NonNegativeFloat = 0.02
@@ -73,9 +73,9 @@ class Config(_Keyed):
     seed: int | None = None
     reward: Reward = Reward()
     checker: str | None = None
-    """`module:function` of the request and the reply's text, which gives the quality."""
+    """This names a `module:function` that rates a request and its reply's text from 0 to 1."""
     feedback_wait: NonNegativeFloat = 600.0
-    """Seconds after which an unrated answer counts as its provider's mean rating."""
+    """After this many seconds, an unrated answer counts as its provider's mean rating."""
     documents: Path | None = None
     passages: list[Annotated[int, Field(ge=0, le=20)]] = Field(default=[0, 2, 5], min_length=1, max_length=5)
     log_prompts: bool = False
@@ -95,7 +95,7 @@ class Config(_Keyed):
         return self
 
     def providers_for(self, model: Any) -> list[str]:
-        """The providers that may answer a request for this model. There are none for an unknown one.
+        """Return the providers that may answer a request for this model, or none if it is unknown.
 
         A provider's name comes first, then `auto`, and then the providers' own models, in any letter case.
         """
@@ -116,7 +116,7 @@ def is_loopback(host: str) -> bool:
 
 
 def read_config(path: Path, **overrides: Any) -> Config:
-    """The store and the documents are found from the file's folder."""
+    """Read a configuration. Its store and documents are relative to the file's folder."""
     content = read_document(path)
     if not isinstance(content, dict):
         raise InputError(f"{path}: is not a set of 'key: value' lines; `proctor router starter` prints one")

@@ -1,12 +1,12 @@
-"""Whether a provider's reply is an answer, and if it is not, whose fault that is."""
+"""These functions tell whether a provider's reply is an answer and, if not, whose fault that is."""
 
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-Blame = Literal["provider", "limit", "request"]
-"""A `limit` is of a provider that works, but cannot take this request, as when its context is too short."""
+FaultSource = Literal["provider", "limit", "request"]
+"""A `limit` means that the provider works but cannot take this request, as with a short context."""
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _ENDING = re.compile(rb'error|\[DONE\]|"finish_reason"\s*:\s*"')
@@ -27,7 +27,7 @@ _LIMIT = re.compile(
 )
 
 
-def blame(status: int, content: bytes) -> Blame:
+def fault_source(status: int, content: bytes) -> FaultSource:
     """Say whose fault a status other than 2xx is. Only 400 and 422 can be the request's."""
     if status not in (400, 422):
         return "limit" if status == 413 else "provider"
@@ -48,7 +48,7 @@ def fault_in(content: bytes) -> str | None:
 
 
 class Events:
-    """Follows a stream of server-sent events, in whatever pieces it arrives.
+    """This parser follows a stream of server-sent events, in whatever pieces it arrives.
 
     It has `begun` once a choice has said something or finished. Comments, pings and a bare role do not count.
     """
@@ -62,7 +62,7 @@ class Events:
 
     @property
     def is_whole(self) -> bool:
-        """Whether the stream has sent [DONE], or a finish reason for every choice that was asked for."""
+        """Say whether the stream has sent [DONE], or a finish reason for every choice."""
         return self.done or self._unfinished <= 0
 
     def feed(self, chunk: bytes) -> None:

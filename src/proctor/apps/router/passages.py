@@ -1,4 +1,4 @@
-"""Passages of a folder's text files, found by BM25."""
+"""Passages of a folder's text files are retrieved by BM25."""
 
 import re
 import sqlite3
@@ -37,7 +37,7 @@ class Passages:
             self.index.executemany("INSERT INTO passages VALUES (?, ?)", rows)
 
     def find(self, question: str, count: int) -> list[tuple[str, str]]:
-        """The best first, each with its file. The longest words stand for a long question."""
+        """Return the best passages first, each with its file. The query is the longest words."""
         terms = sorted(
             set(re.findall(r"\w{2,40}", question[-4000:].lower())), key=lambda word: (-len(word), word)
         )
@@ -47,7 +47,7 @@ class Passages:
 
 
 def _cut(text: str) -> Iterator[str]:
-    """Paragraphs, with headings and other short ones joined to the next."""
+    """Yield a text's paragraphs, with headings and other short ones joined to the next."""
     held = ""
     for paragraph in re.split(r"\n\s*\n", text):
         held = f"{held} {' '.join(paragraph.split())}".strip()

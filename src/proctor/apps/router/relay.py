@@ -1,4 +1,4 @@
-"""Passing a request to one provider after another, until one answers."""
+"""The relay passes a request to one provider after another, until one answers."""
 
 import asyncio
 import inspect
@@ -18,15 +18,15 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 
 from proctor import Decision
 from proctor.apps.router import chat, faults
-from proctor.apps.router.accounts import Accounts
 from proctor.apps.router.breaker import Breaker
 from proctor.apps.router.config import AUTO, Config, Provider, is_loopback
 from proctor.apps.router.passages import Passages
+from proctor.apps.router.rewards import RewardTracker
 from proctor.extend import did_you_mean, import_named
 
 Result = TypeVar("Result")
 LOG = logging.getLogger("proctor.router")
-_LONGEST_REST = 3600.0
+_LONGEST_PAUSE = 3600.0
 _LONGEST_WAIT = 5.0
 _KEPT_BYTES = 16 * 2**20
 _ROUNDING = 1e-6
@@ -52,42 +52,41 @@ class _Call:
 
 @dataclass(frozen=True)
 class _Failure:
-    """`refusal` is set if the provider works but cannot take this request. It is for the client."""
+    """`refusal` is the response for the client, if the provider works but cannot take this request."""
 
     cause: str
     refusal: Response | None = None
 
 
 class Relay:
-    """The accounts have a thread of their own. Its work is done in order, so feedback never overtakes its
-    answer."""
+    """The reward tracker has one thread that works in order, so feedback never overtakes its answer."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
         self.keys = {provider.name: provider.key() for provider in config.providers}
         self.passages = config.documents and Passages(config.documents)
         self.checker: Any = config.checker and import_named(config.checker, "the checker")
-        self.accounts = Accounts(config)
-        self.clerk = ThreadPoolExecutor(1)
+        self.tracker = RewardTracker(config)
+        self.tracker_thread = ThreadPoolExecutor(1)
         self.client = _client(config)
-        self.resting = dict.fromkeys(self.keys, 0.0)
-        """Until when each provider has asked to be left alone."""
+        self.retry_at = dict.fromkeys(self.keys, 0.0)
+        """This is the time until which each provider has asked to be left alone."""
         self.breakers = {name: Breaker() for name in self.keys}
         self.checks: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
         await asyncio.gather(*self.checks)
         await self.client.aclose()
-        await self.ask(self.accounts.close)
+        await self.run_in_thread(self.tracker.close)
 
-    async def ask(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.wrap_future(self.clerk.submit(work, *arguments))
+    async def run_in_thread(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.wrap_future(self.tracker_thread.submit(work, *arguments))
 
-    def tell(self, work: Callable[..., object], *arguments: Any) -> None:
-        self.clerk.submit(work, *arguments).add_done_callback(_log_failure)
+    def run_later(self, work: Callable[..., object], *arguments: Any) -> None:
+        self.tracker_thread.submit(work, *arguments).add_done_callback(_log_failure)
 
     async def complete(self, request: dict[str, Any]) -> Response:
-        """A request for a provider's name, or for its own model, goes to that one alone."""
+        """Answer a chat request, failing over among the providers that may serve its model."""
         left = set(self.config.providers_for(request.get("model")))
         if not left:
             known = {AUTO, *self.keys, *(provider.model for provider in self.config.providers)}
@@ -99,16 +98,16 @@ class Relay:
         deadline = time.monotonic() + _LONGEST_WAIT
         key = request.get("user")
         while left:
-            soonest = min(self.resting[name] for name in left)
+            soonest = min(self.retry_at[name] for name in left)
             if soonest > max(deadline, time.monotonic()):
                 break
             if (pause := soonest - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
-            ready = [name for name in left if self.resting[name] <= max(soonest, time.monotonic())]
+            ready = [name for name in left if self.retry_at[name] <= max(soonest, time.monotonic())]
             if not ready:
                 continue
             working = [name for name in ready if not self.breakers[name].is_open]
-            call = await self.ask(self._prepared, request, context, key, working or ready)
+            call = await self.run_in_thread(self._prepared, request, context, key, working or ready)
             name = call.provider.name
             self.breakers[name].asked()
             if isinstance(outcome := await self._send(call), Response):
@@ -117,7 +116,7 @@ class Relay:
             causes.append(f"{name}: {outcome.cause}")
             refusals += filter(None, [outcome.refusal])
             # One that named a time may be asked once more when that has come.
-            if self.resting[name] <= time.monotonic() or causes.count(causes[-1]) > 1:
+            if self.retry_at[name] <= time.monotonic() or causes.count(causes[-1]) > 1:
                 left.remove(name)
         if not left and len(refusals) == len(causes):
             return refusals[0]
@@ -127,9 +126,9 @@ class Relay:
         return refusal(502, message)
 
     def _prepared(self, request: dict[str, Any], context: Any, key: Any, ready: list[str]) -> _Call:
-        decision = self.accounts.choose(context, key, ready)
+        decision = self.tracker.choose(context, key, ready)
         start = time.monotonic()
-        route = self.accounts.routes[decision.action]
+        route = self.tracker.routes[decision.action]
         found = self.passages.find(chat.question(request), route.passages) if self.passages else []
         body = request | {"model": route.provider.model, "messages": chat.with_passages(request, found)}
         return _Call(request, decision, route.provider, json.dumps(body).encode(), start)
@@ -147,27 +146,27 @@ class Relay:
             upstream = await self.client.send(outgoing, stream=True)
             status = upstream.status_code
             kind = upstream.headers.get("Content-Type", "application/json")
-            marks = {"X-Proctor-Decision": call.decision.id, "X-Proctor-Route": call.decision.action}
+            route_headers = {"X-Proctor-Decision": call.decision.id, "X-Proctor-Route": call.decision.action}
             if status == 200 and kind.lower().startswith("text/event-stream"):
-                return await self._begin_stream(call, upstream, marks, kind)
+                return await self._begin_stream(call, upstream, route_headers, kind)
             content = await upstream.aread()
         except httpx.HTTPError as error:
             return _Failure(type(error).__name__)
         if status >= 300:
-            blame = faults.blame(status, content)
-            passed_back = Response(self._without_key(call, content), status, marks, kind)
-            if blame == "request":
-                self.tell(self.accounts.failed, call.decision, call.seconds, False)
+            fault_source = faults.fault_source(status, content)
+            passed_back = Response(self._without_key(call, content), status, route_headers, kind)
+            if fault_source == "request":
+                self.run_later(self.tracker.failed, call.decision, call.seconds, False)
                 return passed_back
-            self.resting[provider.name] = time.monotonic() + _pause(upstream.headers.get("Retry-After", ""))
-            return _Failure(f"status {status}", passed_back if blame == "limit" else None)
+            self.retry_at[provider.name] = time.monotonic() + _pause(upstream.headers.get("Retry-After", ""))
+            return _Failure(f"status {status}", passed_back if fault_source == "limit" else None)
         if fault := faults.fault_in(content):
             return _Failure(fault)
         self._answered(call, content, streamed=False)
-        return Response(content, status, marks, kind)
+        return Response(content, status, route_headers, kind)
 
     async def _begin_stream(
-        self, call: _Call, upstream: httpx.Response, marks: dict[str, str], kind: str
+        self, call: _Call, upstream: httpx.Response, route_headers: dict[str, str], kind: str
     ) -> Response | _Failure:
         """A stream is held back until it says something, because until then it can still fail over."""
         chunks = upstream.aiter_bytes()
@@ -185,7 +184,7 @@ class Relay:
                 await upstream.aclose()
         if not events.begun:
             return _Failure("an error at the start of its stream" if events.failed else "an empty stream")
-        return _Stream(self._stream(call, events, bytes(opening), chunks), upstream, marks, kind)
+        return _Stream(self._stream(call, events, bytes(opening), chunks), upstream, route_headers, kind)
 
     async def _stream(
         self, call: _Call, events: faults.Events, chunk: bytes, rest: AsyncIterator[bytes]
@@ -222,7 +221,7 @@ class Relay:
 
     def _failed(self, call: _Call, failure: _Failure) -> None:
         LOG.warning("%s: %s", call.provider.name, failure.cause)
-        self.tell(self.accounts.failed, call.decision, call.seconds, True)
+        self.run_later(self.tracker.failed, call.decision, call.seconds, True)
         if failure.refusal is None:
             self.breakers[call.provider.name].failed()
 
@@ -231,7 +230,7 @@ class Relay:
         provider = call.provider
         cost = reply.input_tokens * provider.input_price + reply.output_tokens * provider.output_price
         self.breakers[provider.name].answered()
-        self.tell(self.accounts.answered, call.decision, call.seconds, cost / 1e6)
+        self.run_later(self.tracker.answered, call.decision, call.seconds, cost / 1e6)
         if self.checker and whole:
             self.checks.add(check := asyncio.create_task(self._check(call, reply.text)))
             check.add_done_callback(self.checks.discard)
@@ -244,7 +243,7 @@ class Relay:
                 return
             # Clipped, the worst mark on a scale of 1 to 5 would be a perfect one.
             if -_ROUNDING <= float(quality) <= 1 + _ROUNDING:
-                self.tell(self.accounts.rated, call.decision.id, min(1.0, max(0.0, float(quality))))
+                self.run_later(self.tracker.rated, call.decision.id, min(1.0, max(0.0, float(quality))))
             else:
                 LOG.warning("the checker gave %g, which is no quality from 0 to 1", float(quality))
         except Exception as error:
@@ -253,7 +252,7 @@ class Relay:
 
 
 class _Stream(StreamingResponse):
-    """Lets go of the provider however it ends, and at once if the client leaves."""
+    """This response closes the provider's stream however it ends, and at once if the client leaves."""
 
     def __init__(self, chunks: Any, upstream: httpx.Response, headers: dict[str, str], kind: str) -> None:
         super().__init__(chunks, headers=headers | {"Cache-Control": "no-cache"}, media_type=kind)
@@ -269,7 +268,7 @@ class _Stream(StreamingResponse):
 
 
 def _client(config: Config) -> httpx.AsyncClient:
-    """A prompt for a provider on this machine never goes through the proxy that the environment names."""
+    """Make an HTTP client that reaches providers on this machine directly, never through a proxy."""
     hosts = {httpx.URL(provider.url).host for provider in config.providers}
     direct = [f"all://[{host}]" if ":" in host else f"all://{host}" for host in hosts if is_loopback(host)]
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=32)
@@ -277,15 +276,15 @@ def _client(config: Config) -> httpx.AsyncClient:
 
 
 def _pause(retry_after: str) -> float:
-    """In seconds, from seconds or a date."""
+    """Return the seconds that a Retry-After header asks for, as a number or as a date."""
     try:
         if retry_after.replace(".", "").isdecimal():
-            return min(_LONGEST_REST, float(retry_after))
-        return min(_LONGEST_REST, parsedate_to_datetime(retry_after).timestamp() - time.time())
+            return min(_LONGEST_PAUSE, float(retry_after))
+        return min(_LONGEST_PAUSE, parsedate_to_datetime(retry_after).timestamp() - time.time())
     except ValueError:
         return 0.0
 
 
 def _log_failure(done: Future[Any]) -> None:
     if error := done.exception():
-        LOG.warning("the accounts could not be kept: %s", error)
+        LOG.warning("a reward could not be recorded: %s", error)

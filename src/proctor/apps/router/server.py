@@ -1,4 +1,4 @@
-"""The router's routes, and who may use them."""
+"""This module defines the router's HTTP endpoints, and who may use them."""
 
 import asyncio
 import json
@@ -36,7 +36,7 @@ def application(config: Config) -> FastAPI:
         settling.cancel()
         await relay.close()
 
-    def admit(request: Request) -> None:
+    def authorise(request: Request) -> None:
         if key is None:
             # A web page can reach loopback too, under its own name.
             if "origin" in request.headers or not is_loopback(request.url.hostname or ""):
@@ -47,7 +47,7 @@ def application(config: Config) -> FastAPI:
             raise HTTPException(401, "the key is missing or wrong")
 
     async def complete(request: Request) -> Response:
-        admit(request)
+        authorise(request)
         body = await _body(request, config.max_request_bytes)
         messages = body.get("messages")
         if not (isinstance(messages, list) and messages and all(isinstance(each, dict) for each in messages)):
@@ -55,24 +55,26 @@ def application(config: Config) -> FastAPI:
         return await relay.complete(body)
 
     async def feedback(request: Request) -> Response:
-        admit(request)
+        authorise(request)
         try:
             given = validate(_Feedback, await _body(request, 10_000), "feedback")
         except InputError as error:
             raise HTTPException(400, str(error)) from None
         try:
-            return JSONResponse({"recorded": await relay.ask(relay.accounts.rated, given.id, given.quality)})
+            return JSONResponse(
+                {"recorded": await relay.run_in_thread(relay.tracker.rated, given.id, given.quality)}
+            )
         except (InputError, OSError) as error:
             raise HTTPException(404 if isinstance(error, InputError) else 503, str(error)) from None
 
     async def models(request: Request) -> Response:
-        admit(request)
+        authorise(request)
         common = {"object": "model", "created": 0, "owned_by": "proctor"}
         listed = [{"id": name, **common} for name in (AUTO, *relay.keys)]
         return JSONResponse({"object": "list", "data": listed})
 
     async def metrics(request: Request) -> Response:
-        admit(request)
+        authorise(request)
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
     async def refused(request: Request, error: Any) -> Response:
@@ -106,4 +108,4 @@ async def _body(request: Request, most: int) -> dict[str, Any]:
 async def _settle(relay: Relay) -> None:
     while True:
         await asyncio.sleep(1)
-        relay.tell(relay.accounts.settle)
+        relay.run_later(relay.tracker.settle)

@@ -1,1 +1,1 @@
-"""Reading and writing users' text, YAML, JSON and tables."""
+"""This package reads and writes users' text, YAML, JSON and tables."""

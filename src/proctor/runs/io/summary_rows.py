@@ -1,4 +1,4 @@
-"""Finding the rows of a table that summarise other rows: totals, subtotals, means and the like.
+"""Some rows of a table summarise other rows: totals, subtotals, means and the like.
 
 A row is known by its arithmetic. A label such as "Total", or a cell that is blank where other rows have a
 value, only lowers how much arithmetic is needed, since a real row can be called "max" and a total can be
@@ -20,7 +20,7 @@ Values = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 STALE = "stale"
-"""The kind of a row that seems to be a total or a mean, though its arithmetic is not exact."""
+"""This is the kind of a row that seems to be a total or a mean, though its arithmetic is not exact."""
 _TOTAL = re.compile(r"\b(sub)?(total[se]?|sum|summe|somme|suma|totaal|gesamt\w*)\b|Σ|合計|合计|итого", re.I)
 _MEAN = re.compile(r"\b(mean|average|avg|mittelwert|moyenne|promedio)\b", re.I)
 _OTHER_STATISTICS: dict[str, Callable[[Values], list[Values]]] = {
@@ -41,17 +41,17 @@ _NESTED_GROUPS = 50
 
 @dataclass(frozen=True)
 class _Rows:
-    """A table's numbers as [rows, numeric columns], and what sets each row apart from the others."""
+    """These are a table's numbers, [rows, numeric columns], and what sets each row apart."""
 
     values: Values
     labels: pd.DataFrame
-    """The cells that hold words."""
+    """These are the cells that hold words."""
     misplaced: Flags
-    """Whether the row has words in a column of numbers."""
+    """This flags the rows that have words in a column of numbers."""
     odd: Flags
-    """Whether it has that, a blank where nearly all rows have a value, or a category that is rare."""
+    """This also flags those with a blank where nearly all have a value, or with a rare category."""
     named: Flags
-    """Whether it has a word for a total or a mean."""
+    """This flags the rows that have a word for a total or a mean."""
 
     def words(self, row: int) -> list[str]:
         return [str(cell).strip() for cell in self.labels.iloc[row].dropna()]

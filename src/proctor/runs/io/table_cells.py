@@ -1,4 +1,4 @@
-"""Names and numbers as people type them into a table."""
+"""Names and numbers are read as people type them into a table."""
 
 import re
 import unicodedata
@@ -29,17 +29,17 @@ _MULTIPLES_OR_UNITS = {"K": 1e3, "m": 1e6, "M": 1e6, "B": 1e9, "G": 1e9}
 
 @dataclass(frozen=True)
 class Numbers:
-    """A column's values, with NaN for gaps and at the `unread` places. `unit` stood beside the numbers."""
+    """A column's values have NaN for gaps and at the `unread` places. `unit` is that of the values."""
 
     values: NDArray[np.float64]
     unread: NDArray[np.intp]
     unit: str = ""
     unconverted: tuple[int, ...] = ()
-    """The unread places that hold a number in a unit which could not be converted to the column's."""
+    """These unread places hold a number whose unit could not be converted to the column's."""
 
 
 def find_name(wanted: str, names: Iterable[str]) -> str | None:
-    """The one name that is the same, or is but for case and spacing, or but for its unit in brackets."""
+    """Find the one name that matches exactly, or but for case and spacing, or but for a unit in brackets."""
     if wanted in (names := list(names)):
         return wanted
     for plain in (_loose, lambda name: re.sub(r"[(\[].*[)\]]$", "", _loose(name))):
@@ -49,7 +49,7 @@ def find_name(wanted: str, names: Iterable[str]) -> str | None:
 
 
 def decimal_mark(source: str, rows: Sequence[Sequence[Any]], separator: str) -> str:
-    """The mark that the numbers in these rows show. 1,234 alone shows none."""
+    """Return the decimal mark that the numbers in these rows show. 1,234 alone shows none."""
     amounts = [
         found["digits"] for row in rows for cell in row if isinstance(cell, str) and (found := _match(cell))
     ]
@@ -128,7 +128,7 @@ def _bare_numbers_share(unit: str, read: Sequence[tuple[float, str | None]]) -> 
 
 
 def _amount(cell: Any, decimal: str) -> tuple[float, str | None]:
-    """The value and its unit, which is None for a cell that is neither a number nor a gap."""
+    """Return the value and its unit, which is None for a cell that is neither a number nor a gap."""
     if isinstance(cell, int | float | np.number):
         return (float(cell), "") if np.isfinite(cell) else (np.nan, None)
     if str(cell).strip().casefold() in GAPS:

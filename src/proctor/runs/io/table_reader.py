@@ -1,4 +1,4 @@
-"""Reading a table as people save it: CSV, TSV or Excel, with a title above, totals below and gaps between."""
+"""Tables are read as people save them: CSV, TSV or Excel, with titles, totals and empty rows."""
 
 import csv
 import io
@@ -130,7 +130,7 @@ def _body(
     if width > MAX_COLUMNS:
         raise InputError(f"{path}: has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
     gaps: Any = {place: [""] if place in as_typed else ["", "NA", "NaN", "nan"] for place in range(width + 2)}
-    parse = partial(
+    parse: Any = partial(
         pd.read_csv,
         sep=separator,
         decimal=decimal,
@@ -260,7 +260,7 @@ def _filled(row: Any) -> list[str]:
 
 
 def _text(cell: Any) -> str:
-    """An apostrophe is how a spreadsheet is told that a name is no formula."""
+    """Return a cell's text, without the apostrophe that tells a spreadsheet that it is no formula."""
     return "" if pd.isna(cell) else re.sub(r"^'(?=[-=+@])", "", " ".join(str(cell).split()))
 
 

@@ -1,4 +1,4 @@
-"""Writing a table for people to open in a spreadsheet."""
+"""Tables are written for people to open in a spreadsheet."""
 
 import io
 from pathlib import Path
@@ -14,7 +14,7 @@ KINDS = (".csv", ".tsv", ".txt", ".xlsx")
 
 
 def write_table(path: Path, frame: pd.DataFrame, separator: str = ",", decimal: str = ".") -> None:
-    """To a new file. Text that starts like a formula stays text."""
+    """Write a table to a new file. Text that starts like a formula stays text."""
     check_new(path, KINDS)
     if path.suffix.lower() == ".xlsx":
         write_atomically(path, _workbook(path, frame))

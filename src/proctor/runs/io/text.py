@@ -1,4 +1,4 @@
-"""Reading a user's text file, in any encoding that Excel or an editor saves."""
+"""A user's text file is read in any encoding that Excel or an editor saves in western languages."""
 
 import gzip
 import re

@@ -1,4 +1,4 @@
-"""The usual units of measurement, as people spell them in a table."""
+"""The usual units of measurement are recognised here, as people spell them in a table."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""YAML and JSON from users, within limits of size and depth."""
+"""Users' YAML and JSON is parsed here, within limits of size and depth."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _SWITCHES |= {word.title(): value for word, value in _SWITCHES.items()}
 
 
 class _Constructor(SafeConstructor):
-    """Builds values by YAML 1.2, except that dates and numbers with leading zeros stay text."""
+    """This builds values by YAML 1.2, except that dates and numbers with leading zeros stay text."""
 
     def construct_mapping(self, node: MappingNode, deep: bool = False) -> Any:
         # The library's own message for a repeated key quotes both values, which may be secrets.
@@ -48,7 +48,7 @@ class _Constructor(SafeConstructor):
 
 
 class _AsTypedConstructor(_Constructor):
-    """Also keeps as text a number that would print differently, such as 1.10, +4930123 or 12e3."""
+    """This also keeps as text a number that would print differently, such as 1.10, +4930123 or 12e3."""
 
     def number(self, node: ScalarNode) -> Any:
         number = super().number(node)
@@ -56,7 +56,7 @@ class _AsTypedConstructor(_Constructor):
 
 
 class _SwitchConstructor(_Constructor):
-    """Also reads an unquoted yes, no, on or off as true or false."""
+    """This also reads an unquoted yes, no, on or off as true or false."""
 
     def text(self, node: ScalarNode) -> Any:
         text = super().text(node)
@@ -131,7 +131,7 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _measured(data: Any, source: str, most: int) -> Any:
-    """Aliases let a short file stand for an endless one, so measure what it expands to."""
+    """Refuse data that is too large or deep. Aliases let a short file expand to an endless one."""
     level = [data]
     values = 0
     for _ in range(MAX_DEPTH + 1):

@@ -1,1 +1,1 @@
-"""The acquisition package."""
+"""Acquisition fits a causal model to the data, proposes candidate experiments and scores them."""

@@ -1,4 +1,4 @@
-"""What any method of choosing experiments gives, and the simple ones."""
+"""This module defines what an acquisition strategy returns, and the strategies that learn nothing."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,45 +7,49 @@ from typing import Protocol
 
 import numpy as np
 
-from proctor.apps.causal.acquisition.candidates import Menu
-from proctor.apps.causal.data.dataset import Array, Records, Scope, Setting
+from proctor.apps.causal.acquisition.candidates import CandidateSet
+from proctor.apps.causal.data.dataset import Array, Dataset, InterventionSpace, Setting
 
 
 @dataclass(frozen=True)
-class Counsel:
-    """The next experiment, the setting believed best, and any probabilities of being the target's parents."""
+class Recommendation:
+    """A strategy gives the next experiment, its best setting, and perhaps each parent's probability."""
 
     experiment: Setting
     best: Setting
     parents: Array | None = None
 
 
-Adviser = Callable[[Records], Counsel]
-"""It is asked once a turn, with records that have grown by a row."""
+AcquisitionStrategy = Callable[[Dataset], Recommendation]
+"""A strategy is called once for each experiment, with a dataset that has grown by one row."""
 
 
-class Beliefs(Protocol):
-    def edges(self, records: Records, known: Array | None = None) -> Array: ...
+class GraphPosterior(Protocol):
+    def edges(self, dataset: Dataset, known: Array | None = None) -> Array: ...
 
 
-RULES: dict[object, Callable[[Menu], Array]] = {
-    "greedy": lambda menu: -menu.forecast.mean,
-    "improvement": Menu.improvements,
+RULES: dict[object, Callable[[CandidateSet], Array]] = {
+    "greedy": lambda candidates: -candidates.forecast.mean,
+    "improvement": CandidateSet.improvements,
 }
-"""Each experiment's appeal: how good it looks, or its expected improvement."""
+"""Each rule scores the candidates, by their predicted outcome or by their expected improvement."""
 
 
-def by_rule(name: str, beliefs: Beliefs, scope: Scope, rng: np.random.Generator, records: Records) -> Counsel:
-    menu = Menu(records, beliefs.edges(records), scope, rng)
-    first = np.lexsort([menu.forecast.mean, -RULES[name](menu)])[0]
-    return Counsel(menu.settings[first], menu.best, menu.parents)
+def by_rule(
+    name: str, posterior: GraphPosterior, space: InterventionSpace, rng: np.random.Generator, dataset: Dataset
+) -> Recommendation:
+    candidates = CandidateSet(dataset, posterior.edges(dataset), space, rng)
+    first = np.lexsort([candidates.forecast.mean, -RULES[name](candidates)])[0]
+    return Recommendation(candidates.settings[first], candidates.best, candidates.parents)
 
 
 greedy = partial(by_rule, "greedy")
-hopeful = partial(by_rule, "improvement")
+expected_improvement = partial(by_rule, "improvement")
 
 
-def haphazard(beliefs: Beliefs, scope: Scope, rng: np.random.Generator, records: Records) -> Counsel:
-    """Try anything, and conclude as the others do."""
-    menu = Menu(records, beliefs.edges(records), scope, rng)
-    return Counsel(scope.random(rng), menu.best, menu.parents)
+def random_design(
+    posterior: GraphPosterior, space: InterventionSpace, rng: np.random.Generator, dataset: Dataset
+) -> Recommendation:
+    """Choose a random experiment, and estimate the best setting as the other strategies do."""
+    candidates = CandidateSet(dataset, posterior.edges(dataset), space, rng)
+    return Recommendation(space.random(rng), candidates.best, candidates.parents)

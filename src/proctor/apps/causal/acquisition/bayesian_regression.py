@@ -1,4 +1,4 @@
-"""Fitting one variable to its likely parents: a Bayesian regression on lines, curves and products.
+"""A Bayesian regression fits one variable to lines, curves and products of its likely parents.
 
 A curve is a Gaussian process, tabulated on knots. It enters only if the marginal likelihood favours it. All
 values here are standard scores.
@@ -17,20 +17,20 @@ from proctor.apps.causal.data.dataset import Array
 
 KNOTS = 65
 _LENGTHS = (0.5, 0.2, 0.1, 0.05)
-"""Of a curve's bends, as shares of its span."""
+"""These are the length scales that a curve may have, as shares of its span."""
 _AMPLITUDES = 2.0 ** np.arange(-0.5, 10)
-"""In deviations of the noise."""
+"""These are the amplitudes that a curve or a product may have, in deviations of the noise."""
 _SLOPE_VARIANCE = 4.0
-_DOUBT = 2.5
+_LOG_ODDS_AGAINST = 2.5
 _KEPT = 0.25
-"""The prior log-odds against a curve or a product, and the least probability at which one is kept."""
+"""These are the prior log-odds against a curve or a product, and the least probability of keeping one."""
 _MOST_INTERACTING = 6
 _CHOOSING_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class Block:
-    """Columns of a design, with weights of prior deviation `amplitude`, in deviations of the noise.
+    """A block is some columns of the design. `amplitude` is their weights' prior deviation over the noise's.
 
     With two parents it is their product. With one it is a line or, with a `basis` [KNOTS, columns], a curve.
     """
@@ -51,30 +51,31 @@ class Fit:
     """
 
     blocks: Sequence[Block]
-    unmixing: Array
-    """L⁻¹."""
+    inverse_factor: Array
+    """This is L⁻¹."""
     scores: Array
-    """z."""
+    """This is z."""
     probabilities: Array
-    """Of each column."""
+    """Each column is in the model with this probability."""
     total: float
-    """The sum of the squared values."""
+    """This is the sum of the squared outcomes."""
     residuals: Array
 
     def mean(self) -> Array:
-        return np.asarray((self.probabilities * self.scores) @ self.unmixing)
+        return np.asarray((self.probabilities * self.scores) @ self.inverse_factor)
 
     def draws(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Weights [count, columns], and each one's noise as a multiple of the residuals'."""
+        """Draw weights [count, columns], and each draw's noise as a multiple of the residuals'."""
         kept = self.probabilities >= (rng.permutation(count)[:, None] + 0.5) / count
         left = np.maximum(self.total - kept @ self.scores**2, 1e-12)
         noise = np.sqrt(left / rng.chisquare(max(2, len(self.residuals) - 1), count))
-        weights = (kept * (self.scores + noise[:, None] * rng.standard_normal(kept.shape))) @ self.unmixing
+        scores = self.scores + noise[:, None] * rng.standard_normal(kept.shape)
+        weights = (kept * scores) @ self.inverse_factor
         return weights, noise / max(1e-9, float(np.sqrt(np.mean(self.residuals**2))))
 
 
 def fit(outcome: Array, values: Array, places: Array, chances: Array) -> Fit:
-    """`values` and their `places` among the knots are [rows, variables]; `chances` are of being a parent."""
+    """Fit the outcome. `values` and knot `places` are [rows, variables]; `chances` are of being a parent."""
     parents = np.flatnonzero(chances)
     lines = [Block((int(each),), values[:, [each]], 10.0, float(chances[each])) for each in parents]
     noise = _factored(outcome, [line for line in lines if line.probability > 0.5]).residuals.std()
@@ -83,7 +84,7 @@ def fit(outcome: Array, values: Array, places: Array, chances: Array) -> Fit:
     # A sample is enough to choose the forms, and all the rows then fit them.
     sample = slice(None, None, -(-len(outcome) // _CHOOSING_ROWS))
     likely = [replace(line, columns=line.columns[sample]) for line in lines if line.probability > 0.5]
-    bends = _bends(outcome[sample], values[sample], places[sample], chances, likely) if likely else []
+    bends = _curves(outcome[sample], values[sample], places[sample], chances, likely) if likely else []
     bends = [replace(bend, columns=_columns(bend.parents, bend.basis, values, places)) for bend in bends]
     return _factored(outcome, sorted([*lines, *bends], key=lambda block: -block.probability))
 
@@ -96,38 +97,38 @@ def _columns(parents: tuple[int, ...], basis: Array | None, values: Array, place
     return np.asarray(basis[below] + (own - below)[:, None] * np.diff(basis, axis=0)[below])
 
 
-def _bends(outcome: Array, values: Array, places: Array, chances: Array, lines: list[Block]) -> list[Block]:
-    """Coordinate ascent: each curve or product in turn takes its best form given the others, or leaves."""
+def _curves(outcome: Array, values: Array, places: Array, chances: Array, lines: list[Block]) -> list[Block]:
+    """Choose curves and products by coordinate ascent: each in turn takes its best form, or leaves."""
     strongest = sorted(lines, key=lambda line: -abs(line.columns[:, 0] @ outcome))[:_MOST_INTERACTING]
     options = [line.parents for line in lines]
     options += combinations([line.parents[0] for line in strongest], 2)
     chosen: dict[tuple[int, ...], Block] = {}
-    rest = _Rest(outcome, lines)
+    rest = _Residual(outcome, lines)
     for _ in range(3):
         before = {key: block.amplitude for key, block in chosen.items()}
         for parents in options:
             if chosen.pop(parents, None):
-                rest = _Rest(outcome, [*lines, *chosen.values()])
+                rest = _Residual(outcome, [*lines, *chosen.values()])
             block = _best_form(rest, parents, values, places, float(chances[list(parents)].min()))
             if block.probability > _KEPT:
                 chosen[parents] = block
-                rest = _Rest(outcome, [*lines, *chosen.values()])
+                rest = _Residual(outcome, [*lines, *chosen.values()])
         if before == {key: block.amplitude for key, block in chosen.items()} or len(options) == 1:
             break
     return list(chosen.values())
 
 
-class _Rest:
-    """What some blocks leave unexplained, to judge another by."""
+class _Residual:
+    """The residuals that some blocks leave, against which a further block is judged."""
 
     def __init__(self, outcome: Array, blocks: Sequence[Block]) -> None:
-        design, unmixing = _whitened(len(outcome), blocks)
-        self.directions = unmixing @ design.T
+        design, inverse_factor = _whitened(len(outcome), blocks)
+        self.directions = inverse_factor @ design.T
         self.residuals = outcome - (self.directions @ outcome) @ self.directions
         self.total = max(float(self.residuals @ outcome), 1e-12)
 
     def gain(self, columns: Array) -> tuple[float, float]:
-        """The most that the columns add to the log marginal likelihood, and at which amplitude."""
+        """Return the most that the columns add to the log marginal likelihood, and the amplitude for it."""
         overlap = self.directions @ columns
         sizes, axes = np.linalg.eigh(columns.T @ columns - overlap.T @ overlap)
         sizes = sizes.clip(min=0)
@@ -138,11 +139,13 @@ class _Rest:
         return float(gains.max()), float(_AMPLITUDES[gains.argmax()])
 
 
-def _best_form(rest: _Rest, parents: tuple[int, ...], values: Array, places: Array, chance: float) -> Block:
+def _best_form(
+    rest: _Residual, parents: tuple[int, ...], values: Array, places: Array, chance: float
+) -> Block:
     if len(parents) == 2:
         product = _columns(parents, None, values, places)
         gain, amplitude = rest.gain(product)
-        return Block(parents, product, amplitude, min(chance, float(expit(gain - _DOUBT))))
+        return Block(parents, product, amplitude, min(chance, float(expit(gain - _LOG_ODDS_AGAINST))))
     best = None
     most = -np.inf
     # The third length goes first: where it finds nothing at all, nor will the others.
@@ -150,7 +153,7 @@ def _best_form(rest: _Rest, parents: tuple[int, ...], values: Array, places: Arr
         columns = _columns(parents, _basis(length), values, places)
         gain, amplitude = rest.gain(columns)
         if gain > most:
-            probability = min(chance, float(expit(gain - _DOUBT)))
+            probability = min(chance, float(expit(gain - _LOG_ODDS_AGAINST)))
             best = Block(parents, columns, amplitude, probability, _basis(length))
             most = gain
         if most < -0.5 and len(columns) > 60:
@@ -161,7 +164,7 @@ def _best_form(rest: _Rest, parents: tuple[int, ...], values: Array, places: Arr
 
 @cache
 def _basis(length: float) -> Array:
-    """Columns whose outer product is a squared-exponential kernel on the knots, less its straight part."""
+    """Return columns whose outer product is an RBF kernel on the knots, less its linear part."""
     knots = np.linspace(0, 1, KNOTS)
     straight = np.linalg.qr(np.vander(knots, 2)).Q
     bend = np.eye(KNOTS) - straight @ straight.T
@@ -177,10 +180,10 @@ def _whitened(rows: int, blocks: Sequence[Block]) -> tuple[Array, Array]:
 
 
 def _factored(outcome: Array, blocks: Sequence[Block]) -> Fit:
-    design, unmixing = _whitened(len(outcome), blocks)
-    scores = unmixing @ (outcome @ design)
+    design, inverse_factor = _whitened(len(outcome), blocks)
+    scores = inverse_factor @ (outcome @ design)
     chances = np.array([1.0, *(block.probability for block in blocks for _ in range(block.columns.shape[1]))])
-    residuals = outcome - design @ ((chances * scores) @ unmixing)
+    residuals = outcome - design @ ((chances * scores) @ inverse_factor)
     # A long table's columns are large, and only their number is wanted again.
     blocks = [replace(block, columns=block.columns[:0].copy()) for block in blocks]
-    return Fit(blocks, unmixing, scores, chances, float(outcome @ outcome), residuals)
+    return Fit(blocks, inverse_factor, scores, chances, float(outcome @ outcome), residuals)

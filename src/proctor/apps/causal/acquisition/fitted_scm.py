@@ -1,4 +1,4 @@
-"""A fitted causal model, which foretells the outcome of any setting by running it down the graph."""
+"""A fitted structural causal model predicts an intervention's outcome by propagating it down the graph."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,25 +8,25 @@ import numpy as np
 
 from proctor.apps.causal.acquisition import bayesian_regression
 from proctor.apps.causal.acquisition.bayesian_regression import KNOTS, Fit
-from proctor.apps.causal.data.dataset import Array, Records, Scope, Setting
+from proctor.apps.causal.data.dataset import Array, Dataset, InterventionSpace, Setting
 
 _WORTH_FITTING = 0.04
 _WORTH_FITTING_UPSTREAM = 0.2
 _FEWEST_ROWS = 4
 
 
-class Effects:
-    """Fits the target and each of its likely ancestors. `edges` are probabilities, [causes, effects]."""
+class FittedSCM:
+    """A regression for the target and each likely ancestor. `edges` are probabilities, [causes, effects]."""
 
-    def __init__(self, records: Records, edges: Array, scope: Scope) -> None:
-        self.target = records.target
-        chances, self.bearing = _lineage(edges, self.target)
-        self.centre = records.values.mean(axis=0)
-        self.unit = records.values.std(axis=0).clip(min=1e-150)
-        values = (records.values - self.centre) / self.unit
+    def __init__(self, dataset: Dataset, edges: Array, space: InterventionSpace) -> None:
+        self.target = dataset.target
+        chances, self.relevance = _ancestor_graph(edges, self.target)
+        self.centre = dataset.values.mean(axis=0)
+        self.unit = dataset.values.std(axis=0).clip(min=1e-150)
+        values = (dataset.values - self.centre) / self.unit
         # Curves span the bounds and the bulk of the data. Past that they are level, and only lines go on.
         ends = np.quantile(values, [0.02, 0.98], axis=0)
-        low, high = ((each - self.centre) / self.unit for each in (scope.low, scope.high))
+        low, high = ((each - self.centre) / self.unit for each in (space.low, space.high))
         low = np.fmin(ends[0], low)
         high = np.fmax(ends[1], high)
         margin = 0.1 * (high - low) + 1e-6
@@ -35,29 +35,29 @@ class Effects:
         places = ((values - self.first) / self.step).clip(0, KNOTS - 1)
         self.fits: dict[int, Fit] = {}
         graph = {
-            node: np.flatnonzero(chances[:, node]).tolist() for node in np.flatnonzero(self.bearing).tolist()
+            node: np.flatnonzero(chances[:, node]).tolist()
+            for node in np.flatnonzero(self.relevance).tolist()
         }
         for node in TopologicalSorter(graph).static_order():
-            rows = ~records.was_set[:, node]
+            rows = ~dataset.was_set[:, node]
             if rows.sum() < _FEWEST_ROWS:
                 rows[:] = True
                 chances[:, node] = 0
-            self.fits[node] = bayesian_regression.fit(
-                values[rows, node], values[rows], places[rows], chances[:, node]
-            )
-        self.bent = np.zeros(records.size, bool)
-        """Whether the outcome may turn as the variable rises."""
+            own = values[rows]
+            self.fits[node] = bayesian_regression.fit(values[rows, node], own, places[rows], chances[:, node])
+        self.nonlinear = np.zeros(dataset.size, bool)
+        """This says of each variable whether the outcome may be non-linear in it."""
         for node, fit in reversed(self.fits.items()):
             for block in fit.blocks:
-                self.bent[list(block.parents)] |= self.bent[node] or block.basis is not None
+                self.nonlinear[list(block.parents)] |= self.nonlinear[node] or block.basis is not None
 
-    def typical(self, count: int, rng: np.random.Generator) -> "Ensemble":
-        """The mean mechanisms, under `count` draws of noise. With one draw there is none."""
+    def mean_model(self, count: int, rng: np.random.Generator) -> "Ensemble":
+        """Return the mean mechanisms under `count` draws of noise. With one draw there is no noise."""
         members = {node: (np.tile(fit.mean(), (count, 1)), np.ones(count)) for node, fit in self.fits.items()}
         return self._ensemble(members, rng if count > 1 else None)
 
-    def possible(self, count: int, rng: np.random.Generator, *, noisy: bool = False) -> "Ensemble":
-        """Graphs and mechanisms drawn from the posterior."""
+    def posterior_draws(self, count: int, rng: np.random.Generator, *, noisy: bool = False) -> "Ensemble":
+        """Return `count` graphs and mechanisms that are drawn from the posterior."""
         members = {node: fit.draws(count, rng) for node, fit in self.fits.items()}
         return self._ensemble(members, rng if noisy else None)
 
@@ -82,19 +82,19 @@ class _Equation:
     node: int
     level: Array
     terms: list[tuple[tuple[int, ...], Array]]
-    """Parents, and either a factor on their product, [members, 1], or a curve, [members, KNOTS]."""
+    """Each has parents, and a factor on their product, [members, 1], or a curve, [members, KNOTS]."""
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    effects: Effects
+    fitted: FittedSCM
     equations: list[_Equation]
 
     def outcomes(self, settings: Setting) -> Array:
-        """[members or 1, settings, variables] -> [members, settings], in the target's units."""
-        effects = self.effects
-        nodes = list(self.effects.fits)
-        scores = (settings[..., nodes] - effects.centre[nodes]) / effects.unit[nodes]
+        """Predict the target in its own unit. [members or 1, settings, variables] -> [members, settings]."""
+        fitted = self.fitted
+        nodes = list(self.fitted.fits)
+        scores = (settings[..., nodes] - fitted.centre[nodes]) / fitted.unit[nodes]
         given = np.ascontiguousarray(scores.transpose(2, 0, 1), np.float32)
         left = np.isnan(given)
         untouched = np.asarray(left.all(axis=(1, 2)))
@@ -104,11 +104,11 @@ class Ensemble:
             for parents, numbers in equation.terms:
                 value = value + self._term(parents, numbers, values)
             values[equation.node] = value if untouched[place] else np.where(left[place], value, given[place])
-        outcomes = values[effects.target] * effects.unit[effects.target] + effects.centre[effects.target]
+        outcomes = values[fitted.target] * fitted.unit[fitted.target] + fitted.centre[fitted.target]
         return np.broadcast_to(outcomes, (len(outcomes), settings.shape[1]))
 
     def means(self, settings: Setting) -> Array:
-        """Over the members, for settings of any leading shape."""
+        """Return the mean outcome over the members, for settings of any leading shape."""
         flat = settings.reshape(1, -1, settings.shape[-1])
         return np.asarray(self.outcomes(flat).mean(axis=0).reshape(settings.shape[:-1]))
 
@@ -116,8 +116,8 @@ class Ensemble:
         first = values[parents[0]]
         if numbers.shape[1] == 1:
             return numbers * (first if len(parents) == 1 else first * values[parents[1]])
-        origin = float(self.effects.first[parents[0]])
-        step = float(self.effects.step[parents[0]])
+        origin = float(self.fitted.first[parents[0]])
+        step = float(self.fitted.step[parents[0]])
         places = ((first - origin) / step).clip(0, KNOTS - 1.001)
         below = np.floor(places)
         flat = below.astype(np.intp) + KNOTS * np.arange(len(numbers))[:, None]
@@ -133,22 +133,22 @@ def _terms(fit: Fit, weights: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
         first += own.shape[1]
 
 
-def _lineage(edges: Array, target: int) -> tuple[Array, Array]:
-    """The edges worth fitting, and the chance of each variable's likeliest path to the target.
+def _ancestor_graph(edges: Array, target: int) -> tuple[Array, Array]:
+    """Return the edges worth fitting, and the probability of each variable's best path to the target.
 
-    The graph grows back from the target, likeliest edge first, and closes no cycle. So of two directions
-    that the data cannot tell apart, the one that could move the target is kept, at its own probability.
+    The graph grows back from the target, likeliest edge first, and closes no cycle. So of two directions that
+    the data cannot tell apart, the one that could move the target is kept, at its own probability.
     """
     floors = np.where(np.arange(len(edges)) == target, _WORTH_FITTING, _WORTH_FITTING_UPSTREAM)
     waiting = np.where(edges > floors, edges, 0)
     kept = np.zeros_like(edges)
     reaches = np.eye(len(edges), dtype=bool)
-    bearing = reaches[target].astype(float)
+    relevance = reaches[target].astype(float)
     while (open_ := waiting * reaches[:, target]).any():
         cause, effect = divmod(int(open_.argmax()), len(edges))
         if not reaches[effect, cause]:
             kept[cause, effect] = edges[cause, effect]
             reaches[reaches[:, cause]] |= reaches[effect]
-            bearing[cause] = max(bearing[cause], edges[cause, effect] * bearing[effect])
+            relevance[cause] = max(relevance[cause], edges[cause, effect] * relevance[effect])
         waiting[cause, effect] = 0
-    return kept, bearing
+    return kept, relevance

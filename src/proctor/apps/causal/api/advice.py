@@ -1,4 +1,4 @@
-"""What `suggest` returns."""
+"""`Advice` is the result of `suggest`. It can be printed, plotted or written as a sheet to fill in."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from proctor.apps.causal.data.columns import MARKS, counted
+from proctor.apps.causal.data.columns import INTERVENED, counted
 from proctor.extend import find_name, write_table
 
 Value = float | str | bool
@@ -27,7 +27,7 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Layout:
-    """How the user's table is written."""
+    """The layout of the user's table, which the sheet of suggestions follows."""
 
     columns: Sequence[str]
     separator: str
@@ -52,17 +52,17 @@ class Advice:
     _write_plot: Callable[[Path, "Advice"], object] = field(repr=False, compare=False)
 
     def sheet(self) -> pd.DataFrame:
-        """The suggestions as rows of the table, with what is to be measured left empty."""
-        marks = find_name(MARKS, self._layout.columns) or MARKS
-        rows = [{**each.values, marks: "+".join(each.values)} for each in self.suggestions]
-        return pd.DataFrame(rows, columns=list(dict.fromkeys([*self._layout.columns, marks])))
+        """Return the suggestions as rows of the table, with what is to be measured left empty."""
+        intervened = find_name(INTERVENED, self._layout.columns) or INTERVENED
+        rows = [{**each.values, intervened: "+".join(each.values)} for each in self.suggestions]
+        return pd.DataFrame(rows, columns=list(dict.fromkeys([*self._layout.columns, intervened])))
 
     def write_sheet(self, path: str | Path) -> None:
-        """As .csv, .tsv or .xlsx. A file that exists is never replaced."""
+        """Write the suggestions as .csv, .tsv or .xlsx. A file that exists is never replaced."""
         write_table(Path(path), self.sheet(), self._layout.separator, self._layout.decimal)
 
     def plot(self, path: str | Path) -> None:
-        """As .png, .svg or .pdf. A file that exists is never replaced."""
+        """Draw the advice as .png, .svg or .pdf. A file that exists is never replaced."""
         self._write_plot(Path(path), self)
 
     def record(self) -> dict[str, Any]:

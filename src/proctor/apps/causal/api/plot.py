@@ -1,4 +1,4 @@
-"""One picture of the advice: the causes, the experiments, and how the outcome responds."""
+"""The advice is drawn as one figure of the causes, the experiments and the outcome's response."""
 
 import io
 import textwrap
@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from proctor.apps.causal.acquisition.candidates import Menu
+from proctor.apps.causal.acquisition.candidates import CandidateSet
 from proctor.apps.causal.api.advice import Advice
 from proctor.apps.causal.data.dataset import Array
-from proctor.apps.causal.data.prepare import Study
+from proctor.apps.causal.data.prepare import PreparedData
 from proctor.extend import BLUE, GREY, ORANGE, STYLE, check_new, write_atomically
 
 KINDS = (".png", ".svg", ".pdf")
@@ -32,9 +32,9 @@ class _Response(NamedTuple):
     band: Array
 
 
-def write_plot(path: Path, advice: Advice, study: Study, menu: Menu) -> None:
+def write_plot(path: Path, advice: Advice, prepared: PreparedData, candidates: CandidateSet) -> None:
     check_new(path, KINDS)
-    responses = _responses(study, menu)
+    responses = _responses(prepared, candidates)
     with rc_context(STYLE):
         figure = Figure(figsize=(10, 5.8 if responses else 3.4), layout="constrained")
         heights = [4, 3] if responses else [4]
@@ -52,15 +52,15 @@ def write_plot(path: Path, advice: Advice, study: Study, menu: Menu) -> None:
     write_atomically(path, buffer.getvalue())
 
 
-def _responses(study: Study, menu: Menu) -> list[_Response]:
+def _responses(prepared: PreparedData, candidates: CandidateSet) -> list[_Response]:
     responses = []
-    best = menu.best
-    sign = study.wishes.sign
+    best = candidates.best
+    sign = prepared.options.sign
     for place in np.flatnonzero(~np.isnan(best)).tolist():
-        values = np.unique(study.scope.choices[place])
-        forecast = menu.foretell(np.where(np.arange(len(best)) == place, values[:, None], best))
+        values = np.unique(prepared.space.choices[place])
+        forecast = candidates.predict(np.where(np.arange(len(best)) == place, values[:, None], best))
         band = np.quantile(sign * forecast.draws, [0.025, 0.975], axis=0)
-        responses.append(_Response(study.variables[place].column, values, sign * forecast.mean, band))
+        responses.append(_Response(prepared.variables[place].column, values, sign * forecast.mean, band))
     return sorted(responses, key=lambda each: -np.ptp(each.expected))[:_MOST_RESPONSES]
 
 

@@ -1,4 +1,4 @@
-"""From a table of results to the next experiment."""
+"""`suggest` goes from a table of results to the next experiments."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
@@ -10,13 +10,13 @@ import pandas as pd
 import torch
 
 from proctor import InputError
-from proctor.apps.causal.acquisition.acquisition_rules import RULES, Beliefs
-from proctor.apps.causal.acquisition.candidates import Menu
-from proctor.apps.causal.acquisition.residual_gp import likeness
+from proctor.apps.causal.acquisition.acquisition_rules import RULES, GraphPosterior
+from proctor.apps.causal.acquisition.candidates import CandidateSet
+from proctor.apps.causal.acquisition.residual_gp import similarity
 from proctor.apps.causal.api.advice import Advice, Experiment, Layout, Value
-from proctor.apps.causal.data.columns import MARKS
+from proctor.apps.causal.data.columns import INTERVENED
 from proctor.apps.causal.data.dataset import STEPS, Array, Setting
-from proctor.apps.causal.data.prepare import Bounds, Study, Wishes, prepare
+from proctor.apps.causal.data.prepare import Bounds, PreparedData, SuggestOptions, prepare
 from proctor.apps.causal.discovery.order_mcmc import DagScore
 from proctor.apps.causal.training.loading import load_policy, load_surrogate
 from proctor.extend import Table, collate, find_name, generator, numbers, one_blas_thread, read_table
@@ -26,7 +26,7 @@ MAX_COUNT = 100
 _GOALS = {"min": 1, "minimize": 1, "minimise": 1, "max": -1, "maximize": -1, "maximise": -1}
 _RUNS = 400
 _ALIKE = 0.5
-_TWINS = 0.995
+_COLLINEAR = 0.995
 _shipped_surrogate = cache(lambda: load_surrogate("shipped"))
 _shipped_policy = cache(lambda: load_policy("shipped"))
 
@@ -48,7 +48,7 @@ def suggest(
     sheet: str | None = None,
     decimal: Literal[".", ","] | None = None,
 ) -> Advice:
-    """Which columns cause the target, and `count` experiments to try next, each setting `at_most` columns.
+    """Find the causes of the target, and `count` experiments that each set `at_most` columns.
 
     `data` is a DataFrame, a CSV, TSV or Excel file, or several of them. Its optional column `intervened`
     names what was set in each row, joined by +. `fixed` columns cannot be set, and the others stay within
@@ -59,49 +59,50 @@ def suggest(
     if not 1 <= count <= MAX_COUNT or (at_most is not None and at_most < 1):
         raise InputError(f"count must be from 1 to {MAX_COUNT}, and at_most at least 1")
     lists = [[each] if isinstance(each, str) else list(each) for each in (fixed, causes, not_causes)]
-    wishes = Wishes(target, sign, _checked(bounds or {}), lists[0], lists[1], lists[2], at_most)
+    options = SuggestOptions(target, sign, _checked(bounds or {}), lists[0], lists[1], lists[2], at_most)
     sources = [data] if isinstance(data, pd.DataFrame | str | Path) else data
     table = _joined([_table(each, str(target), sheet, decimal) for each in sources])
     columns = list(table.frame.columns)
     rng = generator("suggest", seed)
     rank = _ranker(policy)
-    beliefs = _beliefs(surrogate or ("shipped" if policy in RULES else policy), rng)
+    posterior = _graph_posterior(surrogate or ("shipped" if policy in RULES else policy), rng)
     with one_blas_thread():
-        study = prepare(table, wishes, rng)
-        menu = Menu(study.records, beliefs.edges(study.records, study.known), study.scope, rng)
-        batch = _varied(menu, rank(menu), count)
-        settings = np.vstack([menu.best, study.scope.nothing(), batch])
-        best, usual, *suggestions = _experiments(study, menu, settings, columns)
-    units = {each.column: each.unit for each in study.variables}
+        prepared = prepare(table, options, rng)
+        edges = posterior.edges(prepared.dataset, prepared.known)
+        candidates = CandidateSet(prepared.dataset, edges, prepared.space, rng)
+        batch = _diverse_batch(candidates, rank(candidates), count)
+        settings = np.vstack([candidates.best, prepared.space.nothing(), batch])
+        best, usual, *suggestions = _experiments(prepared, candidates, settings, columns)
+    units = {each.column: each.unit for each in prepared.variables}
     return Advice(
-        target=study.wishes.target,
+        target=prepared.options.target,
         goal="min" if sign == 1 else "max",
-        parents=_parents(study, menu),
+        parents=_parents(prepared, candidates),
         suggestions=suggestions,
         best=best,
         usual=usual,
-        rows=len(study.records.values),
-        experiments=len(study.records.settings),
-        notes=study.notes + _cautions(study, menu, len(batch) < count),
+        rows=len(prepared.dataset.values),
+        experiments=len(prepared.dataset.settings),
+        notes=prepared.notes + _warnings(prepared, candidates, len(batch) < count),
         _layout=Layout(columns, table.separator, table.decimal, units),
-        _write_plot=partial(_write_plot, study, menu),
+        _write_plot=partial(_write_plot, prepared, candidates),
     )
 
 
-def _ranker(policy: str | Path) -> Callable[[Menu], Array]:
+def _ranker(policy: str | Path) -> Callable[[CandidateSet], Array]:
     if policy in RULES:
         return RULES[policy]
     trained = _shipped_policy() if policy == "shipped" else load_policy(policy)
 
     @torch.inference_mode()
-    def logits(menu: Menu) -> Array:
-        batch = collate(trained.observation_space, [menu.features], trained.device)
+    def logits(candidates: CandidateSet) -> Array:
+        batch = collate(trained.observation_space, [candidates.features], trained.device)
         return np.array(trained.network(batch)[0, :, 0].numpy())
 
     return logits
 
 
-def _beliefs(surrogate: str | Path, rng: np.random.Generator) -> Beliefs:
+def _graph_posterior(surrogate: str | Path, rng: np.random.Generator) -> GraphPosterior:
     if surrogate == "dag":
         return DagScore(rng)
     return _shipped_surrogate() if surrogate == "shipped" else load_surrogate(surrogate)
@@ -123,19 +124,18 @@ def _table(data: Data, target: str, sheet: str | None, decimal: str | None) -> T
         return Table.from_frame(data, decimal or ".")
     if not isinstance(data, str | Path):
         raise InputError(f"the data must be a DataFrame or the path of a file, not {type(data).__name__}")
-    return read_table(Path(data), target, sheet=sheet, decimal=decimal, spare=MARKS)
+    return read_table(Path(data), target, sheet=sheet, decimal=decimal, spare=INTERVENED)
 
 
 def _joined(tables: Sequence[Table]) -> Table:
-    """Later tables are matched to the first by their columns' names."""
+    """Join tables into one. Later tables are matched to the first by their columns' names."""
     if len(tables) == 1:
         return tables[0]
     first = tables[0]
+    names = [*first.frame.columns, INTERVENED]
     frames = []
     for table in tables:
-        frame = table.frame.rename(
-            columns=lambda name: find_name(name, [*first.frame.columns, MARKS]) or name
-        )
+        frame = table.frame.rename(columns=lambda name: find_name(name, names) or name)
         if frame.columns.has_duplicates:
             raise InputError(
                 f"{table.source}: two columns are called '{frame.columns[frame.columns.duplicated()][0]}'"
@@ -149,41 +149,44 @@ def _joined(tables: Sequence[Table]) -> Table:
     return Table(pd.concat(frames), first.source, first.separator, first.decimal, notes)
 
 
-def _varied(menu: Menu, appeal: Array, count: int) -> Setting:
-    """The most appealing experiments that are unlike one another. Past the menu, others around the first."""
-    scope = menu.scope
-    ranked = menu.settings[np.lexsort([menu.forecast.mean, -appeal])]
+def _diverse_batch(candidates: CandidateSet, preference: Array, count: int) -> Setting:
+    """Return the best candidates that are unlike each other, and variants of the first if those run out."""
+    space = candidates.space
+    ranked = candidates.settings[np.lexsort([candidates.forecast.mean, -preference])]
     if count == 1:
         return ranked[:1]
-    useful = menu.foretell(ranked).mean < menu.usual
-    models = ranked[menu.rng.integers(min(3, len(ranked)), size=20 * count)]
+    useful = candidates.predict(ranked).mean < candidates.usual
+    models = ranked[candidates.rng.integers(min(3, len(ranked)), size=20 * count)]
     others = np.where(
         np.isnan(models),
         np.nan,
-        scope.choices[np.arange(models.shape[1]), menu.rng.integers(STEPS, size=models.shape)],
+        space.choices[np.arange(models.shape[1]), candidates.rng.integers(STEPS, size=models.shape)],
     )
-    others = others[menu.foretell(others).mean.argsort()]
-    options = np.vstack(
-        [ranked[:1], ranked[useful], others, ranked[~useful], [scope.random(menu.rng) for _ in others]]
-    )
+    others = others[candidates.predict(others).mean.argsort()]
+    at_random = [space.random(candidates.rng) for _ in others]
+    options = np.vstack([ranked[:1], ranked[useful], others, ranked[~useful], at_random])
     picked = list[int]()
     nearness = np.zeros(len(options))
     while len(picked) < count and nearness.min() < 1 - 1e-9:
         picked.append(int((nearness < _ALIKE).argmax() if nearness.min() < _ALIKE else nearness.argmin()))
-        nearness = np.maximum(nearness, likeness(options, options[picked[-1:]], scope)[:, 0])
+        nearness = np.maximum(nearness, similarity(options, options[picked[-1:]], space)[:, 0])
     return options[picked]
 
 
-def _experiments(study: Study, menu: Menu, settings: Setting, columns: list[str]) -> list[Experiment]:
-    runs = menu.effects.possible(_RUNS, menu.rng, noisy=True).outcomes(settings[None])
-    runs = runs + np.sqrt(menu.surprises.at(settings)[1]) * menu.rng.standard_normal(runs.shape)
-    expected = study.wishes.sign * menu.foretell(settings).mean
-    low, high = expected + np.quantile(study.wishes.sign * (runs - runs.mean(axis=0)), [0.025, 0.975], axis=0)
+def _experiments(
+    prepared: PreparedData, candidates: CandidateSet, settings: Setting, columns: list[str]
+) -> list[Experiment]:
+    runs = candidates.fitted.posterior_draws(_RUNS, candidates.rng, noisy=True).outcomes(settings[None])
+    model_error = np.sqrt(candidates.residual_gp.predict(settings)[1])
+    runs = runs + model_error * candidates.rng.standard_normal(runs.shape)
+    expected = prepared.options.sign * candidates.predict(settings).mean
+    deviations = prepared.options.sign * (runs - runs.mean(axis=0))
+    low, high = expected + np.quantile(deviations, [0.025, 0.975], axis=0)
 
     def values(setting: Setting) -> dict[str, Value]:
         found: dict[str, Value] = {}
-        for place in np.flatnonzero(~np.isnan(setting)):
-            variable = study.variables[place]
+        for place in np.flatnonzero(~np.isnan(setting)).tolist():
+            variable = prepared.variables[place]
             value = float(setting[place])
             found[variable.column] = variable.labels[int(value)] if variable.labels else value
         return {name: found[name] for name in columns if name in found}
@@ -192,36 +195,36 @@ def _experiments(study: Study, menu: Menu, settings: Setting, columns: list[str]
     return [Experiment(values(setting), *outcome) for setting, *outcome in rows]
 
 
-def _write_plot(study: Study, menu: Menu, path: Path, advice: Advice) -> None:
+def _write_plot(prepared: PreparedData, candidates: CandidateSet, path: Path, advice: Advice) -> None:
     # Matplotlib is slow to import, and most callers draw nothing.
     from proctor.apps.causal.api.plot import write_plot
 
-    write_plot(path, advice, study, menu)
+    write_plot(path, advice, prepared, candidates)
 
 
-def _parents(study: Study, menu: Menu) -> dict[str, float]:
-    """A column of categories is as likely a cause as its likeliest category."""
+def _parents(prepared: PreparedData, candidates: CandidateSet) -> dict[str, float]:
+    """Return each column's probability of being a parent. For categories, it is the highest of theirs."""
     parents: dict[str, float] = {}
-    for place in np.argsort(-menu.parents.round(6), kind="stable"):
-        if place != study.records.target:
-            parents.setdefault(study.variables[place].column, round(float(menu.parents[place]), 6))
+    for place in np.argsort(-candidates.parents.round(6), kind="stable"):
+        if place != prepared.dataset.target:
+            parents.setdefault(prepared.variables[place].column, round(float(candidates.parents[place]), 6))
     return parents
 
 
-def _cautions(study: Study, menu: Menu, exhausted: bool) -> list[str]:
-    records = study.records
-    names = [each.column for each in study.variables]
+def _warnings(prepared: PreparedData, candidates: CandidateSet, exhausted: bool) -> list[str]:
+    dataset = prepared.dataset
+    names = [each.column for each in prepared.variables]
     cautions = []
-    correlations = np.triu(np.abs(np.corrcoef(records.values.T)), 1)
-    for first, second in np.argwhere(correlations > _TWINS):
-        if records.target not in (first, second) and menu.parents[[first, second]].max() > 0.3:
+    correlations = np.triu(np.abs(np.corrcoef(dataset.values.T)), 1)
+    for first, second in np.argwhere(correlations > _COLLINEAR):
+        if dataset.target not in (first, second) and candidates.parents[[first, second]].max() > 0.3:
             cautions.append(
                 f"{names[first]} and {names[second]}: are nearly collinear. Set one alone to tell them apart."
             )
-    if menu.surprises.variance:
+    if candidates.residual_gp.variance:
         cautions.append(
             "The experiments disagree with the fitted model: a common cause may be missing from the table."
         )
-    if np.isnan(menu.best).all():
+    if np.isnan(candidates.best).all():
         cautions.append("No setting is yet believed to help, so the suggestions are for learning.")
     return cautions + ["The bounds allow no more different experiments."] * exhausted

@@ -1,1 +1,1 @@
-"""The baselines package."""
+"""The learned policy is compared with these methods: PARENT_SCALE and plain Bayesian optimisation."""

@@ -1,4 +1,4 @@
-"""PARENT_SCALE's causal prior: a Gaussian process of the target on one parent set, averaged over rows."""
+"""PARENT_SCALE's causal prior is a Gaussian process of the target on one parent set, averaged over rows."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _MOST_ROWS = 1000
 
 
 class CausalPrior:
-    """Of standardised rows, with a squared-exponential kernel that has a length for each parent."""
+    """The process is fitted to standardised rows, with an RBF kernel that has a length for each parent."""
 
     def __init__(self, rows: Array, parents: Sequence[int], target: int) -> None:
         self.parents = list(parents)
@@ -24,9 +24,11 @@ class CausalPrior:
         self.inverse = self.kernel.posterior(self.inputs, outcome).inverse
         self.weights = self.inverse @ outcome
 
-    def under(self, variables: Sequence[int], values: Array) -> tuple[Array, Array, Array]:
-        """With those variables at each row of values, and the other parents as observed: the mean of the
-        target, the mean variance of the process, and the variance of one outcome about that mean."""
+    def predict(self, variables: Sequence[int], values: Array) -> tuple[Array, Array, Array]:
+        """Return the target's mean, the process's mean variance, and the variance of one outcome.
+
+        The `variables` are set to each row of `values`, and the other parents are as observed.
+        """
         inside = [place for place, each in enumerate(self.parents) if each in variables]
         outside = [place for place in range(len(self.parents)) if place not in inside]
         columns = [variables.index(self.parents[place]) for place in inside]

@@ -1,4 +1,4 @@
-"""PARENT_SCALE as a teacher: with far more data than its pupil, and another try where it goes wrong."""
+"""The expert is PARENT_SCALE with far more data than the learner, and further attempts if it fails."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from proctor.apps.causal.baselines.parent_posterior import ParentSets
-from proctor.apps.causal.data.dataset import Array, Records, parent_f1
+from proctor.apps.causal.data.dataset import Array, Dataset, parent_f1
 from proctor.apps.causal.scm.sampling import standard_table
-from proctor.apps.causal.scm.scm import World
+from proctor.apps.causal.scm.scm import SCM
 from proctor.extend import Settings
 
 _FEWEST_ROWS = 100
@@ -16,10 +16,10 @@ _EXPERIMENTS = 0.15
 
 
 @dataclass(frozen=True)
-class Study:
-    """What the expert found. `accuracy` is its parent F1."""
+class ExpertResult:
+    """The expert's posterior over parent sets, with its data. `accuracy` is its parent F1."""
 
-    observed: Records
+    observed: Dataset
     sets: ParentSets
     accuracy: float
     attempts: int
@@ -35,23 +35,24 @@ class Expert(Settings):
     rows: PositiveFloat = 1.2
     growth: float = Field(default=2.5, ge=0, le=4)
     accuracy: float = Field(default=0.7, ge=0, le=1)
-    """The parent F1 below which a study has failed."""
+    """An attempt has failed if its parent F1 is below this."""
     attempts: PositiveInt = 3
 
     def budget(self, size: int) -> int:
         return max(_FEWEST_ROWS, round(self.rows * size**self.growth))
 
-    def study(self, world: World, target: int, rng: np.random.Generator) -> Study:
-        """The first attempt that is accurate enough, or else the last. Each has fresh data."""
-        rows = self.budget(len(world.nodes))
+    def find_parents(self, scm: SCM, target: int, rng: np.random.Generator) -> ExpertResult:
+        """Return the first attempt that is accurate enough, or else the last. Each has fresh data."""
+        rows = self.budget(len(scm.nodes))
         for attempt in range(1, self.attempts + 1):
-            records = standard_table(world, target, rows, round(_EXPERIMENTS * rows), rng)
-            observed = records.rows(~records.is_experiment)
-            scores = (records.values - observed.values.mean(axis=0)) / observed.values.std(axis=0)
-            sets = ParentSets(scores[:rows], target, rng, linear=world.linear)
+            dataset = standard_table(scm, target, rows, round(_EXPERIMENTS * rows), rng)
+            observed = dataset.rows(~dataset.is_experiment)
+            scores = (dataset.values - observed.values.mean(axis=0)) / observed.values.std(axis=0)
+            sets = ParentSets(scores[:rows], target, rng, linear=scm.linear)
             for row in scores[rows:]:
                 sets.update(row)
-            study = Study(observed, sets, parent_f1(sets.marginals(), world.edges()[:, target]), attempt)
-            if study.accuracy >= self.accuracy:
+            accuracy = parent_f1(sets.marginals(), scm.edges()[:, target])
+            result = ExpertResult(observed, sets, accuracy, attempt)
+            if result.accuracy >= self.accuracy:
                 break
-        return study
+        return result

@@ -1,7 +1,7 @@
-"""PARENT_SCALE's posterior over the target's parent sets (Durand et al., arXiv 2503.19554).
+"""PARENT_SCALE keeps a posterior over the target's parent sets (Durand et al., arXiv 2503.19554).
 
-The paper's doubly robust test regresses with networks of three layers of 200. This one uses least squares,
-on a few waves of each column as well where it is told that the world is not linear.
+The paper's doubly robust test regresses with networks of three layers of 200. This one uses least squares, on
+a few waves of each column as well where it is told that the SCM is not linear.
 """
 
 from collections import Counter
@@ -23,7 +23,7 @@ _NEGLIGIBLE = 1e-4
 
 
 class ParentSets:
-    """Of standardised rows [rows, variables]. `observed` proposes the sets, and each `update` weighs them."""
+    """The standardised `observed` rows propose the parent sets, and each `update` reweighs them."""
 
     def __init__(self, observed: Array, target: int, rng: np.random.Generator, *, linear: bool) -> None:
         self.target = target
@@ -31,7 +31,7 @@ class ParentSets:
         others = np.delete(np.arange(self.size), target)
         width = 1 if linear else 4 if len(observed) > 8 * len(others) else 2
         found = Counter(
-            tuple(others[_needed(rows[:, others], rows[:, target], width, rng)].tolist())
+            tuple(others[_significant_inputs(rows[:, others], rows[:, target], width, rng)].tolist())
             for rows in (rng.choice(observed, len(observed)) for _ in range(_BOOTSTRAPS))
         )
         del found[()]
@@ -60,8 +60,8 @@ class ParentSets:
         self.log_chances = {own: value - total for own, value in kept.items()}
 
 
-def _needed(inputs: Array, outcome: Array, width: int, rng: np.random.Generator) -> Flags:
-    """The inputs without which cross-fitted predictions are significantly worse.
+def _significant_inputs(inputs: Array, outcome: Array, width: int, rng: np.random.Generator) -> Flags:
+    """Flag the inputs without which cross-fitted predictions are significantly worse.
 
     With one regressor r in both roles, z = y·r + r·(y − r) = y² − (y − r)², so the paired test is of squared
     errors.
@@ -76,7 +76,7 @@ def _needed(inputs: Array, outcome: Array, width: int, rng: np.random.Generator)
 
 
 def _losses(inputs: Array, outcome: Array, fold: NDArray[np.intp], width: int) -> tuple[Array, Array]:
-    """A fold's squared errors by least squares on `width` shapes of each input, and without each input."""
+    """Return a fold's squared errors with `width` shapes of every input, and with each input left out."""
     shapes = [inputs, *(wave(rate * inputs) for wave, rate in _WAVES[: width - 1])]
     design = np.column_stack([np.stack(shapes, axis=2).reshape(len(inputs), -1), np.ones(len(inputs))])
     blocks = np.arange(design.shape[1] - 1).reshape(-1, width)
@@ -90,7 +90,7 @@ def _losses(inputs: Array, outcome: Array, fold: NDArray[np.intp], width: int) -
 
 @dataclass
 class _Regression:
-    """y = θᵀφ(x) + N(0, 1) with θ ~ N(0, I), where φ is the identity or random Fourier features."""
+    """The model is y = θᵀφ(x) + N(0, 1) with θ ~ N(0, I). φ is the identity or random Fourier features."""
 
     waves: tuple[Array, Array] | None
     mean: Array
@@ -101,9 +101,9 @@ class _Regression:
         cls, rows: Array, own: tuple[int, ...], target: int, rng: np.random.Generator | None
     ) -> "_Regression":
         count = _FOURIER_FEATURES
-        waves = (
-            None if rng is None else (rng.normal(size=(len(own), count)), rng.uniform(0, 2 * np.pi, count))
-        )
+        waves = None
+        if rng is not None:
+            waves = rng.normal(size=(len(own), count)), rng.uniform(0, 2 * np.pi, count)
         design = _features(rows[:, list(own)], waves)
         covariance = np.asarray(np.linalg.inv(design.T @ design + np.eye(design.shape[1])), float)
         return cls(waves, covariance @ (rows[:, target] @ design), covariance)

@@ -1,1 +1,1 @@
-"""The bench package."""
+"""The benchmark evaluates the policy and the baselines, and reports their regret."""

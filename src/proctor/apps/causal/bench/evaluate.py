@@ -1,4 +1,4 @@
-"""The benchmark: campaigns in unseen random worlds, and in those of the literature."""
+"""The benchmark runs campaigns in unseen random SCMs, and in those of the literature."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ def examine(
     stages: Sequence[str] = ("grpo", "cloning"),
     **task: Any,
 ) -> Exam:
-    """`task` holds arguments of the task. A family's problems are the same whatever else is asked for."""
+    """Evaluate on a task with these arguments. A family's problems do not depend on the other families."""
     offered = [name for name in FAMILIES if task.get("networks") or name not in NETWORKS]
     for name in families or ():
         if name not in offered:

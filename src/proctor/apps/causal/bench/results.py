@@ -1,4 +1,4 @@
-"""The benchmark's regrets as records, a table and curves."""
+"""The benchmark's regrets are reported as JSON records, as a table and as curves."""
 
 import io
 from collections.abc import Iterator
@@ -13,41 +13,41 @@ from matplotlib.ticker import MaxNLocator
 from proctor.extend import STYLE, Exam, contrast, holm
 
 
-def records(exam: Exam) -> Iterator[dict[str, Any]]:
-    """For each family and player: its regret, and its paired excess over the first player's.
+def regret_records(exam: Exam) -> Iterator[dict[str, Any]]:
+    """Yield each policy's regret in each family, and its paired excess over the first policy's.
 
-    P-values are corrected by Holm's method for the players in one family.
+    P-values are corrected by Holm's method for the policies in one family.
     """
     for family, part in (exam.by_level | ({"all": exam} if len(exam.by_level) > 1 else {})).items():
         regrets = {
-            player: np.array([[row["regret"] for row in rows]]) for player, rows in part.scores.items()
+            policy: np.array([[row["regret"] for row in rows]]) for policy, rows in part.scores.items()
         }
-        gaps = {player: contrast(own, regrets[part.candidate]) for player, own in list(regrets.items())[1:]}
+        gaps = {policy: contrast(own, regrets[part.candidate]) for policy, own in list(regrets.items())[1:]}
         corrected = dict(zip(gaps, holm([gap.p for gap in gaps.values()]), strict=True))
-        for player, results in part.results.items():
+        for policy, results in part.results.items():
             yield {
                 "family": family,
-                "player": player,
+                "player": policy,
                 "regret": asdict(results["regret"]),
-                "excess": asdict(gaps[player].difference) if player in gaps else None,
-                "p": corrected.get(player),
+                "excess": asdict(gaps[policy].difference) if policy in gaps else None,
+                "p": corrected.get(policy),
             }
 
 
 def table(exam: Exam) -> list[str]:
     cells: dict[str, list[str]] = {"": list(exam.scores)}
-    for record in records(exam):
+    for record in regret_records(exam):
         sure = record["p"] is not None and record["p"] < 0.05
         mark = " " if not sure else "+" if record["excess"]["mean"] > 0 else "-"
         cells.setdefault(record["family"], []).append(f"{record['regret']['mean']:.3f}{mark}")
-    widths = [max(7, len(player)) + 2 for player in exam.scores]
+    widths = [max(7, len(policy)) + 2 for policy in exam.scores]
     lines = [f"{name:<14}" + "".join(map(str.rjust, row, widths)) for name, row in cells.items()]
     legend = f"+ is significantly more regret than {exam.candidate}, and - less (paired, Holm's p < 0.05)."
     return ["Regret of the best setting: 0 is the optimum, and 1 is doing nothing.", *lines, legend]
 
 
 def curves(exam: Exam) -> bytes:
-    """Mean regret against the number of experiments, a panel for each family, as a PNG."""
+    """Return a PNG of mean regret against the number of experiments, with a panel for each family."""
     names = [*(name for name in exam.measures if name.startswith("regret_at_")), "regret"]
     across = min(4, len(exam.by_level))
     down = -(-len(exam.by_level) // across)
@@ -55,10 +55,10 @@ def curves(exam: Exam) -> bytes:
         figure = Figure(figsize=(max(6, 2.7 * across), 0.6 + 2.1 * down), layout="constrained")
         for place, (family, part) in enumerate(exam.by_level.items(), start=1):
             axes = figure.add_subplot(down, across, place)
-            for player, results in part.results.items():
-                first = player == exam.candidate
+            for policy, results in part.results.items():
+                first = policy == exam.candidate
                 means = [results[name].mean for name in names]
-                axes.plot(means, label=player, linewidth=2.2 if first else 1, zorder=2 + first)
+                axes.plot(means, label=policy, linewidth=2.2 if first else 1, zorder=2 + first)
             axes.set_title(family, loc="left", fontsize=10)
             axes.set_ylim(-0.02, min(1.3, axes.get_ylim()[1]))
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))

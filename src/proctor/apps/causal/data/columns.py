@@ -1,4 +1,4 @@
-"""What each column of a user's table is: a variable to learn from, or something to set aside and report."""
+"""Each column of a user's table becomes variables to learn from, or is left out with a note."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -11,7 +11,7 @@ from proctor import InputError
 from proctor.apps.causal.data.dataset import Array, Flags
 from proctor.extend import GAPS, did_you_mean, find_name, numbers
 
-MARKS = "intervened"
+INTERVENED = "intervened"
 _MOST_CATEGORIES = 8
 _ROWS_A_CATEGORY = 4
 _ID = re.compile(r"(^|[\W_])id$|^(id[\W_]|unnamed|column 1$)")
@@ -21,7 +21,7 @@ _HIGH_WORDS = ("yes", "y", "true", "on", "high", "pass", "success")
 
 @dataclass(frozen=True)
 class Variable:
-    """A number; a choice of two `labels`, as 0 and 1; or whether a column of text has one `category`."""
+    """A variable is a number, one of two `labels` as 0 and 1, or whether a text is one `category`."""
 
     column: str
     values: Array
@@ -31,7 +31,7 @@ class Variable:
 
 
 def resolve(names: Iterable[str], columns: Sequence[str], where: str) -> list[str]:
-    """The table's own spelling of each name."""
+    """Return the table's own spelling of each name."""
     found = []
     for name in names:
         if (own := find_name(str(name), columns)) is None:
@@ -41,12 +41,12 @@ def resolve(names: Iterable[str], columns: Sequence[str], where: str) -> list[st
 
 
 def variables_of(column: pd.Series, decimal: str, notes: list[str], *, named: bool) -> list[Variable]:
-    """None, with a note, for a column that is of no use. One that the user has `named` is never an id."""
+    """Return a column's variables, or none with a note. A column that the user `named` is never an id."""
     name = str(column.name)
     if pd.api.types.is_bool_dtype(column):
         found = [Variable(name, column.to_numpy(np.float64, na_value=np.nan), labels=(False, True))]
     elif column.dtype.kind in "mM":
-        return _aside(name, "holds dates or times", notes)
+        return _left_out(name, "holds dates or times", notes)
     else:
         read = numbers(column, decimal)
         mostly_unread = len(read.unread) > np.isfinite(read.values).sum()
@@ -65,27 +65,27 @@ def variables_of(column: pd.Series, decimal: str, notes: list[str], *, named: bo
         found = [Variable(name, read.values, read.unit)]
     present = found[0].values[~np.isnan(found[0].values)]
     if not len(present) or (len(present) < len(column) / 2 and not named):
-        return _aside(name, "is mostly empty" if len(present) else "is empty", notes)
+        return _left_out(name, "is mostly empty" if len(present) else "is empty", notes)
     if np.abs(present).max() > 1e100:
         raise InputError(f"'{name}' holds {np.abs(present).max():g}, and the limit is 1e100")
     if np.ptp(present) <= 1e-12 * np.abs(present).max():
-        return _aside(name, f"is constant at {present[0]:g}, so its effect is unknown", notes)
-    return _aside(name, "looks like an id", notes) if not named and _is_id(name, present) else found
+        return _left_out(name, f"is constant at {present[0]:g}, so its effect is unknown", notes)
+    return _left_out(name, "looks like an id", notes) if not named and _is_id(name, present) else found
 
 
-def interventions(marks: pd.Series, columns: Sequence[str], source: str) -> dict[str, Flags]:
-    """The rows in which each column was set."""
-    codes, distinct = pd.factorize(marks.map(_joined, na_action="ignore"))
+def interventions(intervened: pd.Series, columns: Sequence[str], source: str) -> dict[str, Flags]:
+    """Return the rows in which each column was set."""
+    codes, distinct = pd.factorize(intervened.map(_joined, na_action="ignore"))
     rows: dict[str, Flags] = {}
     for code, cell in enumerate(distinct):
         own = codes == code
-        for name in _names_in(cell, columns, f"{source}, row {marks.index[own.argmax()]}"):
+        for name in _names_in(cell, columns, f"{source}, row {intervened.index[own.argmax()]}"):
             rows[name] = rows.get(name, own) | own
     return rows
 
 
 def collinear(variables: Sequence[Variable], values: Array, keep: Collection[str]) -> dict[int, list[int]]:
-    """Each variable that others give exactly, with those others. The ones to `keep` are tried first."""
+    """Find each variable that others determine exactly, with those others. Those to `keep` come first."""
     correlations = np.atleast_2d(np.corrcoef(values.T))
     basis = list[int]()
     found = {}
@@ -95,9 +95,7 @@ def collinear(variables: Sequence[Variable], values: Array, keep: Collection[str
         others = [basis[np.abs(correlations[place, basis]).argmax()]] if few and basis else basis
         weights = np.linalg.solve(correlations[np.ix_(others, others)], correlations[others, place])
         if 1 - weights @ correlations[others, place] < 1e-6:
-            found[place] = [
-                other for other, weight in zip(others, weights, strict=True) if abs(weight) > 0.01
-            ]
+            found[place] = [others[each] for each in np.flatnonzero(np.abs(weights) > 0.01)]
         else:
             basis.append(place)
     return found
@@ -114,7 +112,7 @@ def _joined(cell: object) -> str:
 
 
 def _names_in(cell: str, columns: Sequence[str], where: str) -> list[str]:
-    """A name may hold a + itself, so the longest run of parts that names a column is taken each time."""
+    """Return the columns that a cell names. A name may hold a +, so the longest match is taken."""
     if find_name(cell, columns) is None and cell.casefold() in GAPS | {"none", "observed", "obs"}:
         return []
     parts = re.split(r"([+,;&])", cell)
@@ -122,7 +120,7 @@ def _names_in(cell: str, columns: Sequence[str], where: str) -> list[str]:
     while parts:
         runs = ((end, find_name("".join(parts[:end]).strip(), columns)) for end in range(len(parts), 0, -2))
         end, name = next((run for run in runs if run[1]), (1, None))
-        names += [name] if name else resolve([parts[0].strip()], columns, f"{where}, '{MARKS}'")
+        names += [name] if name else resolve([parts[0].strip()], columns, f"{where}, '{INTERVENED}'")
         parts = parts[end + 1 :]
     return names
 
@@ -135,9 +133,10 @@ def _from_text(column: pd.Series, notes: list[str]) -> list[Variable]:
     keys = column.astype(str).str.strip().str.casefold().to_numpy()
     gaps = np.where(pd.Series(keys).isin(spelling.index), 0, np.nan)
     if len(spelling) == 1 or len(texts) < len(column) / 2:
-        return _aside(name, "is constant text" if len(texts) == len(column) else "is sparse text", notes)
+        return _left_out(name, "is constant text" if len(texts) == len(column) else "is sparse text", notes)
     if len(spelling) > min(_MOST_CATEGORIES, max(2, len(texts) // _ROWS_A_CATEGORY)):
-        return _aside(name, f"is text with {len(spelling):,} different values, like an id or a remark", notes)
+        reason = f"is text with {len(spelling):,} different values, like an id or a remark"
+        return _left_out(name, reason, notes)
     if len(spelling) == 2:
         low, high = sorted(spelling.index, key=lambda key: key in _HIGH_WORDS)
         notes.append(f"{name}: is text, read as {spelling[low]} = 0 and {spelling[high]} = 1.")
@@ -157,6 +156,6 @@ def _is_id(name: str, present: Array) -> bool:
     return bool(_ID.search(words) or (distinct and (_COUNTER.search(words) or counts_rows)))
 
 
-def _aside(name: str, reason: str, notes: list[str]) -> list[Variable]:
+def _left_out(name: str, reason: str, notes: list[str]) -> list[Variable]:
     notes.append(f"{name}: {reason}. Left out.")
     return []

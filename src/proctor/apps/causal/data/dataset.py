@@ -1,4 +1,4 @@
-"""What an experimenter has: rows of results, and the experiments that are allowed."""
+"""An experimenter has a dataset of results, and a space of interventions that are allowed."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[np.float64]
 Flags: TypeAlias = NDArray[np.bool_]
 Setting: TypeAlias = Array
-"""A value for each variable that is set, and NaN for the others. Several are [settings, variables]."""
+"""A setting has a value for each variable that is set, and NaN for the others."""
 
 STEPS = 41
 
 
 @dataclass(frozen=True, eq=False)
-class Records:
+class Dataset:
     """Both arrays are [rows, variables]. The column `target` is to be lowered, and is never set."""
 
     values: Array
@@ -33,20 +33,19 @@ class Records:
 
     @cached_property
     def settings(self) -> Setting:
-        """Those of the experiments, in their order."""
+        """Return what each experiment set, as [experiments, variables]."""
         return np.where(self.was_set, self.values, np.nan)[self.is_experiment]
 
-    def rows(self, chosen: NDArray[np.intp] | Flags) -> "Records":
-        return Records(self.values[chosen], self.was_set[chosen], self.target)
+    def rows(self, chosen: NDArray[np.intp] | Flags) -> "Dataset":
+        return Dataset(self.values[chosen], self.was_set[chosen], self.target)
 
-    def extended(self, other: "Records") -> "Records":
-        return Records(
-            np.vstack([self.values, other.values]), np.vstack([self.was_set, other.was_set]), self.target
-        )
+    def extended(self, other: "Dataset") -> "Dataset":
+        values = np.vstack([self.values, other.values])
+        return Dataset(values, np.vstack([self.was_set, other.was_set]), self.target)
 
 
 @dataclass(frozen=True, eq=False)
-class Scope:
+class InterventionSpace:
     """An experiment sets up to `at_most` variables, each to one of its `choices`.
 
     Those are [variables, STEPS], rising, and NaN for a variable that cannot be set.
@@ -56,7 +55,7 @@ class Scope:
     at_most: int
 
     @classmethod
-    def between(cls, low: Array, high: Array, at_most: int) -> "Scope":
+    def between(cls, low: Array, high: Array, at_most: int) -> "InterventionSpace":
         return cls(np.linspace(low, high, STEPS, axis=1), at_most)
 
     @property
@@ -72,7 +71,7 @@ class Scope:
         return np.flatnonzero(~np.isnan(self.low))
 
     def shares(self, settings: Setting) -> Array:
-        """How far along its range each value lies, from 0 to 1."""
+        """Return how far along its range each value lies, from 0 to 1."""
         return (settings - self.low) / np.where(self.high > self.low, self.high - self.low, 1)
 
     def nothing(self) -> Setting:
@@ -92,7 +91,7 @@ class Scope:
 
 
 def parent_f1(probabilities: Array, parents: Flags) -> float:
-    """Of the variables that are more likely parents than not."""
+    """Return the F1 score of the variables that are more likely to be parents than not."""
     named = probabilities > 0.5
     total = named.sum() + parents.sum()
     return float(2 * (named & parents).sum() / total) if total else 1.0

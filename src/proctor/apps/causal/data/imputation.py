@@ -1,22 +1,22 @@
-"""Rows with gaps: left out where they can be spared, and otherwise filled in."""
+"""Rows with gaps are left out where they can be spared, and are otherwise imputed."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from proctor.apps.causal.data.columns import Variable, counted
-from proctor.apps.causal.data.dataset import Array, Records
+from proctor.apps.causal.data.dataset import Array, Dataset
 
 _SPARED = 0.2
 _PASSES = 25
 
 
 def filled(
-    records: Records, variables: Sequence[Variable], rng: np.random.Generator, notes: list[str]
-) -> Records:
+    dataset: Dataset, variables: Sequence[Variable], rng: np.random.Generator, notes: list[str]
+) -> Dataset:
     """Observations with gaps are left out if they are at most a fifth of the rows. Experiments never are."""
-    gaps = np.isnan(records.values)
-    holed = gaps.any(axis=1) & ~records.is_experiment
+    gaps = np.isnan(dataset.values)
+    holed = gaps.any(axis=1) & ~dataset.is_experiment
     spared = holed & (holed.mean() <= _SPARED)
     for name, own in {each.column: gaps[:, place] for place, each in enumerate(variables)}.items():
         fates = {
@@ -25,20 +25,19 @@ def filled(
         }
         if told := [f"{counted(count, 'row')} {fate}" for fate, count in fates.items() if count]:
             notes.append(f"{name}: has gaps; {', and '.join(told)}.")
-    records = records.rows(~spared)
-    return Records(_imputed(records.values, rng), records.was_set, records.target) if gaps.any() else records
+    dataset = dataset.rows(~spared)
+    return Dataset(_imputed(dataset.values, rng), dataset.was_set, dataset.target) if gaps.any() else dataset
 
 
 def _imputed(values: Array, rng: np.random.Generator) -> Array:
-    """Gibbs draws from a joint normal. Unlike means, draws keep the columns' partial correlations."""
+    """Fill the gaps by Gibbs draws from a joint normal. Unlike means, draws keep partial correlations."""
     gaps = np.isnan(values)
     centre = np.nanmean(values, axis=0)
     unit = np.nanstd(values, axis=0).clip(min=1e-150)
     scores = np.nan_to_num((values - centre) / unit)
     for _ in range(_PASSES):
-        precision = np.linalg.inv(
-            scores.T @ scores / len(scores) + np.eye(len(unit)) * len(unit) / len(scores) ** 2
-        )
+        ridge = np.eye(len(unit)) * len(unit) / len(scores) ** 2
+        precision = np.linalg.inv(scores.T @ scores / len(scores) + ridge)
         for column in np.flatnonzero(gaps.any(axis=0)):
             rows = gaps[:, column]
             own = precision[column, column]

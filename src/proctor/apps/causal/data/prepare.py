@@ -1,4 +1,4 @@
-"""From a user's table and wishes to records and a scope."""
+"""A user's table and options are checked here, and turned into a dataset and an intervention space."""
 
 import math
 from collections import Counter
@@ -9,7 +9,7 @@ import numpy as np
 
 from proctor import InputError
 from proctor.apps.causal.data.columns import (
-    MARKS,
+    INTERVENED,
     Variable,
     collinear,
     counted,
@@ -17,7 +17,7 @@ from proctor.apps.causal.data.columns import (
     resolve,
     variables_of,
 )
-from proctor.apps.causal.data.dataset import STEPS, Array, Flags, Records, Scope
+from proctor.apps.causal.data.dataset import STEPS, Array, Dataset, Flags, InterventionSpace
 from proctor.apps.causal.data.imputation import filled
 from proctor.extend import Table, find_name, rows_named
 
@@ -28,8 +28,8 @@ Bounds = Mapping[str, tuple[float | None, float | None]]
 
 
 @dataclass(frozen=True)
-class Wishes:
-    """`sign` is 1 to lower the target, and −1 to raise it."""
+class SuggestOptions:
+    """The user's options for `suggest`. `sign` is 1 to lower the target, and −1 to raise it."""
 
     target: str
     sign: int
@@ -39,7 +39,7 @@ class Wishes:
     not_causes: Sequence[str]
     at_most: int | None
 
-    def spelled_as(self, columns: Sequence[str]) -> "Wishes":
+    def spelled_as(self, columns: Sequence[str]) -> "SuggestOptions":
         (target,) = resolve([self.target], columns, "target")
         bounds = dict(zip(resolve(self.bounds, columns, "bounds"), self.bounds.values(), strict=True))
         fixed = resolve(self.fixed, columns, "fixed")
@@ -52,65 +52,66 @@ class Wishes:
         ):
             if clash:
                 raise InputError(f"'{min(clash)}' {message}")
-        return Wishes(target, self.sign, bounds, fixed, causes, not_causes, self.at_most)
+        return SuggestOptions(target, self.sign, bounds, fixed, causes, not_causes, self.at_most)
 
 
 @dataclass(frozen=True)
-class Study:
-    """The records' target is turned so that lower is better. `known` is as a surrogate takes it."""
+class PreparedData:
+    """A table that is ready to analyse. Its target's sign is such that lower is better."""
 
-    wishes: Wishes
+    options: SuggestOptions
     variables: Sequence[Variable]
-    records: Records
-    scope: Scope
+    dataset: Dataset
+    space: InterventionSpace
     known: Array
     notes: list[str]
 
 
-def prepare(table: Table, wishes: Wishes, rng: np.random.Generator) -> Study:
-    """Rows and columns are put in an order of their own, so that the table's order changes nothing."""
+def prepare(table: Table, options: SuggestOptions, rng: np.random.Generator) -> PreparedData:
+    """Clean the table. Rows and columns are sorted, so that their order in the table changes nothing."""
     frame = table.frame
     notes = list(table.notes)
     if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
         raise InputError(f"{table.source}: two columns are called '{repeated[0]}'; rename one")
-    marks = find_name(MARKS, frame.columns)
-    columns = [name for name in frame.columns if name != marks]
-    wishes = wishes.spelled_as(columns)
-    set_in = interventions(frame[marks], columns, table.source) if marks else {}
-    usable = _usable_rows(table, wishes.target, set_in, notes)
+    intervened = find_name(INTERVENED, frame.columns)
+    columns = [name for name in frame.columns if name != intervened]
+    options = options.spelled_as(columns)
+    set_in = interventions(frame[intervened], columns, table.source) if intervened else {}
+    usable = _usable_rows(table, options.target, set_in, notes)
     frame = frame if usable.all() else frame[usable]
-    named = {wishes.target, *wishes.bounds, *wishes.causes, *set_in}
+    named = {options.target, *options.bounds, *options.causes, *set_in}
     variables = [
         variable
         for name in columns
         for variable in variables_of(
-            frame[name], table.decimal, [] if name == wishes.target else notes, named=name in named
+            frame[name], table.decimal, [] if name == options.target else notes, named=name in named
         )
     ]
-    _check_size(table.source, variables, wishes)
+    _check_size(table.source, variables, options)
     places = {name: place for place, name in enumerate(columns)}
     variables.sort(key=lambda each: (each.column.casefold(), each.category))
     values = np.column_stack([each.values for each in variables])
     was_set = np.column_stack([set_in.get(each.column, ~usable)[usable] for each in variables])
-    target = [each.column for each in variables].index(wishes.target)
-    values[:, target] *= wishes.sign
+    target = [each.column for each in variables].index(options.target)
+    values[:, target] *= options.sign
     ranges = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-    records = filled(_thinned(Records(values, was_set, target), rng, notes), variables, rng, notes)
-    kept = _independent(variables, records, named, places, notes)
-    choices = np.array([_choices(variables[at], ranges[0][at], ranges[1][at], wishes) for at in kept])
+    dataset = filled(_subsampled(Dataset(values, was_set, target), rng, notes), variables, rng, notes)
+    kept = _independent(variables, dataset, named, places, notes)
+    choices = np.array([_choices(variables[at], ranges[0][at], ranges[1][at], options) for at in kept])
     variables = [replace(variables[at], values=np.empty(0)) for at in kept]
     target = kept.index(target)
-    _check_size(table.source, variables, wishes)
+    _check_size(table.source, variables, options)
     if np.isnan(choices).all():
         raise InputError(f"{table.source}: no column is left that can be set")
-    records = Records(records.values[:, kept], records.was_set[:, kept], target)
-    if len(records.values) < (wanted := max(30, 3 * len(kept))):
+    dataset = Dataset(dataset.values[:, kept], dataset.was_set[:, kept], target)
+    if len(dataset.values) < (wanted := max(30, 3 * len(kept))):
         notes.append(
-            f"Too little data: {len(records.values)} rows for {len(kept)} variables, where {wanted} are "
+            f"Too little data: {len(dataset.values)} rows for {len(kept)} variables, where {wanted} are "
             "wanted. Take the causes as guesses, and the experiments as a way to learn."
         )
-    scope = Scope(choices, min(wishes.at_most or len(kept), int((~np.isnan(choices[:, 0])).sum())))
-    return Study(wishes, variables, records, scope, _known(variables, target, wishes), notes)
+    settable = int((~np.isnan(choices[:, 0])).sum())
+    space = InterventionSpace(choices, min(options.at_most or settable, settable))
+    return PreparedData(options, variables, dataset, space, _known(variables, target, options), notes)
 
 
 def _usable_rows(table: Table, target: str, set_in: Mapping[str, Flags], notes: list[str]) -> Flags:
@@ -135,40 +136,42 @@ def _usable_rows(table: Table, target: str, set_in: Mapping[str, Flags], notes: 
     return usable
 
 
-def _check_size(source: str, variables: Sequence[Variable], wishes: Wishes) -> None:
-    if wishes.target not in (each.column for each in variables):
-        raise InputError(f"{source}: the target '{wishes.target}' does not vary in the rows that can be used")
+def _check_size(source: str, variables: Sequence[Variable], options: SuggestOptions) -> None:
+    if options.target not in (each.column for each in variables):
+        raise InputError(
+            f"{source}: the target '{options.target}' does not vary in the rows that can be used"
+        )
     if len(variables) < 2:
         raise InputError(f"{source}: has no column of varying numbers beside the target")
     if len(variables) > MAX_VARIABLES:
         raise InputError(f"{source}: has {len(variables)} variables, and the limit is {MAX_VARIABLES}")
 
 
-def _thinned(records: Records, rng: np.random.Generator, notes: list[str]) -> Records:
-    """Experiments come first, and then the rows with the fewest gaps."""
-    values = np.delete(records.values, records.target, axis=1)
+def _subsampled(dataset: Dataset, rng: np.random.Generator, notes: list[str]) -> Dataset:
+    """Sort the rows, and sample them if they are too many: experiments first, then the fewest gaps."""
+    values = np.delete(dataset.values, dataset.target, axis=1)
     key = np.nan_to_num(values) @ (rng.random(values.shape[1]) / np.nanstd(values, axis=0))
-    order = np.lexsort([records.values[:, records.target], records.was_set.sum(axis=1), key.round(9)])
+    order = np.lexsort([dataset.values[:, dataset.target], dataset.was_set.sum(axis=1), key.round(9)])
     if len(order) > ROWS_USED:
         notes.append(
             f"Of {len(order):,} rows, a sample of {ROWS_USED:,} was used, with the experiments first."
         )
         order = rng.permutation(order)
-        order = order[np.lexsort([np.isnan(values).sum(axis=1)[order], ~records.is_experiment[order]])]
-    return records.rows(order[:ROWS_USED])
+        order = order[np.lexsort([np.isnan(values).sum(axis=1)[order], ~dataset.is_experiment[order]])]
+    return dataset.rows(order[:ROWS_USED])
 
 
 def _independent(
     variables: Sequence[Variable],
-    records: Records,
+    dataset: Dataset,
     named: set[str],
     places: Mapping[str, int],
     notes: list[str],
 ) -> list[int]:
-    """Of columns that say the same, the one that the user named stays, or else the first in the table."""
+    """Return the variables to keep. Of collinear ones, that is the one named, or else the first."""
     names = [each.column for each in variables]
-    values = records.values
-    target = records.target
+    values = dataset.values
+    target = dataset.target
     others = sorted(set(range(len(names))) - {target}, key=lambda each: places[names[each]])
     reasons = {each: "is constant in the rows used" for each in others if not np.ptp(values[:, each])}
     scores = (values - values.mean(axis=0)) / values.std(axis=0).clip(min=1e-300)
@@ -185,12 +188,12 @@ def _independent(
     return [each for each in range(len(names)) if each not in reasons]
 
 
-def _choices(variable: Variable, least: float, most: float, wishes: Wishes) -> Array:
-    """Round values between the bounds, which default to the range in the table. Whole numbers stay whole."""
+def _choices(variable: Variable, least: float, most: float, options: SuggestOptions) -> Array:
+    """Return round values between the bounds, or else in the table's range. Whole numbers stay whole."""
     name = variable.column
-    if name in (wishes.target, *wishes.fixed) or variable.category:
+    if name in (options.target, *options.fixed) or variable.category:
         return np.full(STEPS, np.nan)
-    given = wishes.bounds.get(name, (None, None))
+    given = options.bounds.get(name, (None, None))
     low = least if given[0] is None else given[0]
     high = most if given[1] is None else given[1]
     if not -math.inf < low <= high < math.inf:
@@ -204,12 +207,12 @@ def _choices(variable: Variable, least: float, most: float, wishes: Wishes) -> A
     return np.array([low, *np.linspace(low, high, STEPS)[1:-1].round(digits).clip(low, high) + 0.0, high])
 
 
-def _known(variables: Sequence[Variable], target: int, wishes: Wishes) -> Array:
+def _known(variables: Sequence[Variable], target: int, options: SuggestOptions) -> Array:
     known = np.full((len(variables),) * 2, np.nan)
     for place, variable in enumerate(variables):
-        if variable.column in wishes.causes:
+        if variable.column in options.causes:
             known[place, target] = 1
             known[target, place] = 0
-        elif variable.column in wishes.not_causes:
+        elif variable.column in options.not_causes:
             known[place, target] = 0
     return known

@@ -1,1 +1,1 @@
-"""The discovery package."""
+"""Causal discovery estimates the probability of each edge, by a neural network or by MCMC."""

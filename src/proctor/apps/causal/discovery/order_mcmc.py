@@ -1,4 +1,4 @@
-"""The whole-DAG score: a posterior over graphs by sampling orders of the variables. It learns nothing.
+"""Order MCMC estimates a posterior over graphs by sampling orders of the variables. It needs no training.
 
 Given an order, each variable takes the earlier ones that stepwise regression picks by extended BIC, on the
 rows in which it was not set. A Gibbs step lifts one variable out of the order and draws it a new place.
@@ -7,7 +7,7 @@ rows in which it was not set. A Gibbs step lifts one variable out of the order a
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.apps.causal.data.dataset import Array, Flags, Records
+from proctor.apps.causal.data.dataset import Array, Dataset, Flags
 
 _CHAINS = 3
 _SWEEPS = 6
@@ -22,11 +22,11 @@ class DagScore:
         self.rng = rng
         self.orders: list[NDArray[np.intp]] = []
 
-    def edges(self, records: Records, known: Array | None = None) -> Array:
-        """Probabilities, [causes, effects]. `known` is 1 or 0 for an edge that is sure, and otherwise NaN."""
-        size = records.size
+    def edges(self, dataset: Dataset, known: Array | None = None) -> Array:
+        """Return probabilities, [causes, effects]. `known` is 1 or 0 for a sure edge, and else NaN."""
+        size = dataset.size
         sweeps = max(1, 30 // size) * (_LATER_SWEEPS if self.orders else _SWEEPS)
-        scores = _Scores(records, np.full((size, size), np.nan) if known is None else known)
+        scores = _Scores(dataset, np.full((size, size), np.nan) if known is None else known)
         self.orders = self.orders or [self.rng.permutation(size) for _ in range(_CHAINS)]
         totals = []
         graphs = []
@@ -63,21 +63,20 @@ class DagScore:
 
 
 class _Scores:
-    def __init__(self, records: Records, known: Array) -> None:
-        values = records.values / records.values.std(axis=0).clip(min=1e-150)
-        free = ~records.was_set.T
-        size = records.size
+    def __init__(self, dataset: Dataset, known: Array) -> None:
+        values = dataset.values / dataset.values.std(axis=0).clip(min=1e-150)
+        free = ~dataset.was_set.T
+        size = dataset.size
         self.counts = free.sum(axis=1)
-        self.covariances = _RIDGE * np.eye(size) + np.array(
-            [np.cov(values[rows].T, bias=True) if rows.sum() > 1 else np.eye(size) for rows in free]
-        )
-        self.tolls = np.log(self.counts.clip(min=2)) / 2 + np.log(size)
+        by_node = [np.cov(values[rows].T, bias=True) if rows.sum() > 1 else np.eye(size) for rows in free]
+        self.covariances = _RIDGE * np.eye(size) + np.array(by_node)
+        self.penalties = np.log(self.counts.clip(min=2)) / 2 + np.log(size)
         self.forbidden = known.T == 0
         self.required = known.T == 1
         self.seen: dict[tuple[int, bytes], tuple[float, Flags]] = {}
 
     def best(self, nodes: NDArray[np.intp], allowed: Flags) -> tuple[Array, Flags]:
-        """Each node's score and parents, from among those that it is allowed."""
+        """Return each node's score and its best parents among those that it is allowed."""
         keys = [(int(node), row.tobytes()) for node, row in zip(nodes, allowed, strict=True)]
         if new := [index for index, key in enumerate(keys) if key not in self.seen]:
             found = zip(*self._stepwise(nodes[new], allowed[new] & ~self.forbidden[nodes[new]]), strict=True)
@@ -91,7 +90,7 @@ class _Scores:
         required = self.required[nodes]
         chosen = np.zeros_like(allowed)
         live = np.arange(len(nodes))
-        tolls = np.where(required, -1e6, self.tolls[nodes, None])
+        penalties = np.where(required, -1e6, self.penalties[nodes, None])
         for _ in range(3 * allowed.shape[1]):
             own = chosen[live]
             node = nodes[live]
@@ -99,7 +98,7 @@ class _Scores:
             change = swept[live, node] ** 2 / diagonal / swept[live, node, node][:, None]
             gains = -counts[live, None] / 2 * np.log(np.maximum(1 - change, 1e-12))
             room = own | (own.sum(axis=1) + 3 < counts[live])[:, None]
-            gains = np.where(allowed[live] & room, gains + np.where(own, 1, -1) * tolls[live], -1)
+            gains = np.where(allowed[live] & room, gains + np.where(own, 1, -1) * penalties[live], -1)
             going = gains.max(axis=1) > 1e-9
             if not len(live := live[going]):
                 break
@@ -112,4 +111,4 @@ class _Scores:
             chosen[live, pivots] ^= True
         noise = swept[np.arange(len(nodes)), nodes, nodes].clip(min=1e-12)
         missed = (required & ~chosen).sum(axis=1)
-        return -counts / 2 * np.log(noise) - chosen.sum(axis=1) * self.tolls[nodes] - 1e6 * missed, chosen
+        return -counts / 2 * np.log(noise) - chosen.sum(axis=1) * self.penalties[nodes] - 1e6 * missed, chosen

@@ -1,8 +1,8 @@
-"""Statistics of each pair of columns, given a guess at every column's parents.
+"""The surrogate reads these statistics of each pair of columns, given a guess at each column's parents.
 
 They are sums over rows, and even in the sign of each column, so they do not depend on the order of the rows
-or on a column's unit or direction. A column is regressed only on the rows in which it was not set.
-Pair tensors are [tables, effects, causes].
+or on a column's unit or direction. A column is regressed only on the rows in which it was not set. Pair
+tensors are [tables, effects, causes].
 """
 
 import math
@@ -18,8 +18,8 @@ _RIDGE = 1e-7
 _TINY = 1e-12
 
 
-class Evidence:
-    """Of a batch of tables. `values` and `was_set` are [tables, rows, variables]."""
+class PairStatistics:
+    """The statistics of a batch of tables. `values` and `was_set` are [tables, rows, variables]."""
 
     def __init__(self, values: Tensor, was_set: Tensor) -> None:
         values, self.size = values.double().mT, values.shape[2]
@@ -33,7 +33,7 @@ class Evidence:
         self.eye = torch.eye(self.size, dtype=torch.bool, device=values.device)
 
     def opening(self) -> Tensor:
-        """Of each pair given all other columns: [tables, effects, causes, OPENING_FEATURES]."""
+        """Describe each pair given all other columns, as [tables, effects, causes, OPENING_FEATURES]."""
         # The more columns for each row, the more the inverse needs holding down.
         shrink = (1e-2 * (self.size / self.counts) ** 8).clamp(max=0.1).unsqueeze(3)
         precision = torch.linalg.inv(self.covariances + shrink * self.eye)
@@ -46,7 +46,7 @@ class Evidence:
         return torch.stack([part.expand_as(share) for part in parts], dim=3)
 
     def given(self, parents: Tensor) -> Tensor:
-        """[tables, effects, causes] of flags -> [tables, effects, causes, FEATURES]."""
+        """Describe each pair given these parents. [tables, effects, causes] -> [..., FEATURES]."""
         weights, share, unexplained = self._regress(parents)
         number = parents.sum(2, keepdim=True)
         freedom = (self.counts - number - 1).clamp(min=1)
@@ -85,8 +85,9 @@ class Evidence:
         return torch.stack([part.expand_as(share) for part in parts], dim=3)
 
     def _regress(self, parents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each effect on its parents: their weights, each cause's squared partial correlation with the
-        effect given the other parents, and the share of each cause that the parents leave unexplained."""
+        """Regress each effect on its parents. Return the weights, each cause's squared partial correlation
+        given the other parents, and the share of each cause that they leave unexplained.
+        """
         real, places = parents.double().topk(max(1, int(parents.sum(2).max())), dim=2)
         real = real.unsqueeze(3)
         most = places.shape[2]
@@ -106,7 +107,7 @@ class Evidence:
         return weights.float(), share, torch.where(parents, apart, left).float().clamp(min=_RIDGE)
 
     def _bend(self, residuals: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
-        """The residuals less their parents' curves, by two steps of descent, and every cause's curve."""
+        """Return the residuals less the parents' curves (two descent steps), and each cause's curve."""
         chosen = parents.repeat_interleave(_WAVES, dim=2)
         fitted = torch.zeros_like(chosen, dtype=torch.float32)
         for _ in range(2):
@@ -120,7 +121,7 @@ class Evidence:
         return residuals, (fitted + residuals @ self.waves.mT).view(*parents.shape, _WAVES)
 
     def _dependence(self, residuals: Tensor) -> list[Tensor]:
-        """Noise is independent of the causes and of other noise. A wrong guess leaves traces of these."""
+        """Measure how the residuals depend on the causes and on each other, as true noise does not."""
         spread = self._scaled(residuals.abs())
         soft = self._scaled(residuals.mul(2).tanh())
         by_wave = ((spread @ self.waves.mT) ** 2).view(-1, self.size, self.size, _WAVES).sum(3)
@@ -131,7 +132,7 @@ class Evidence:
         return [each.log1p() / 2 for each in squares]
 
     def _invariance(self, residuals: Tensor) -> list[Tensor]:
-        """A true mechanism holds whatever else is set, so residuals stay as they were in those rows."""
+        """Measure how the residuals change when other columns are set, as a true mechanism's do not."""
         times = self.free @ self.was_set.mT
         level = ((residuals**2 @ self.was_set.mT + 0.5) / (times + 0.5)).log()
         pushes = self.was_set * self.values
@@ -151,7 +152,7 @@ class Evidence:
 
 
 def _covariances(values: Tensor, was_set: Tensor) -> Tensor:
-    """For each column, the covariance of all columns over its free rows: [tables, variables, ×, ×]."""
+    """Return, for each column, the covariance of all columns over the rows in which it was not set."""
     padded = torch.cat([values, torch.ones_like(values[:, :1])], dim=1)
     rows = was_set.any(dim=1).any(dim=0)
     tried = padded[:, :, rows]
@@ -166,8 +167,10 @@ def _covariances(values: Tensor, was_set: Tensor) -> Tensor:
 
 
 def _waves(values: Tensor) -> tuple[Tensor, Tensor]:
-    """Cosines of each column's ranks, orthonormal and clear of the column itself, as [tables, variables ×
-    waves, rows]; and the share of the waves that a column has enough distinct values to carry."""
+    """Return a basis for curves, [tables, variables × waves, rows], and the share that each column can use.
+
+    The waves are cosines of a column's ranks, orthonormal to each other and to the column itself.
+    """
     ordered = values.sort(dim=2).values
     rows = values.shape[2]
     ranks = torch.searchsorted(ordered, values) + torch.searchsorted(ordered, values, right=True)

@@ -1,24 +1,24 @@
-"""The network that gives each variable's probability of being a direct cause of each other."""
+"""The surrogate is a network that gives each variable's probability of directly causing each other."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from proctor.apps.causal.data.dataset import Array, Records
-from proctor.apps.causal.discovery.pair_statistics import FEATURES, OPENING_FEATURES, Evidence
+from proctor.apps.causal.data.dataset import Array, Dataset
+from proctor.apps.causal.discovery.pair_statistics import FEATURES, OPENING_FEATURES, PairStatistics
 
 LONGEST_TABLE = 3000
-_NEVER = -30.0
+_IMPOSSIBLE = -30.0
 _WORTH_TRYING = -0.4
-"""Logits: of an edge that cannot be, and above which the next round regresses on it."""
+"""These are the logit of an impossible edge, and that above which the next round regresses on an edge."""
 _MOST_PARENTS = 40
 
 
 class Surrogate(nn.Module):
-    """It keeps a state for each ordered pair of columns, and revises it in rounds.
+    """The network keeps a state for each ordered pair of columns, and revises it in rounds.
 
-    Each round regresses every column on the parents that the last round guessed, and reads the result. So
-    it searches as a score-based method does, in a few steps that were learned. No weight belongs to a column.
+    Each round regresses every column on the parents that the last round guessed, and reads the result. So it
+    searches as a score-based method does, in a few steps that were learned. No weight belongs to a column.
     """
 
     def __init__(self, width: int = 32, rounds: int = 6) -> None:
@@ -27,42 +27,43 @@ class Surrogate(nn.Module):
         self.rounds = nn.ModuleList(_Round(width) for _ in range(rounds))
 
     def forward(self, values: Tensor, was_set: Tensor, target: Tensor, known: Tensor | None = None) -> Tensor:
-        """Tables [tables, rows, variables] -> each round's logits, [rounds, tables, effects, causes].
+        """Return each round's logits. [tables, rows, variables] -> [rounds, tables, effects, causes].
 
         `known` is 1 or 0 for an edge that the user is sure of, and otherwise NaN.
         """
         with torch.no_grad():
-            evidence = Evidence(values, was_set)
-            opening = evidence.opening()
-        marked = nn.functional.one_hot(target, evidence.size)[:, :, None, None].expand_as(opening[..., :1])
+            statistics = PairStatistics(values, was_set)
+            opening = statistics.opening()
+        marked = nn.functional.one_hot(target, statistics.size)[:, :, None, None].expand_as(opening[..., :1])
         state = self.opening(_with_reverse(torch.cat([opening, marked], dim=3)))
-        logits = torch.full_like(opening[..., 0], _NEVER)
+        logits = torch.full_like(opening[..., 0], _IMPOSSIBLE)
         guesses = []
         for round_ in self.rounds:
             with torch.no_grad():
-                floor = logits.topk(min(_MOST_PARENTS, evidence.size), dim=2).values[..., -1:]
-                features = evidence.given((logits > _WORTH_TRYING) & (logits >= floor))
+                floor = logits.topk(min(_MOST_PARENTS, statistics.size), dim=2).values[..., -1:]
+                features = statistics.given((logits > _WORTH_TRYING) & (logits >= floor))
             state, logits = round_(state, features, logits.sigmoid())
-            logits = logits.masked_fill(evidence.eye, _NEVER)
-            logits = logits if known is None else torch.where(known.isnan(), logits, _NEVER * (1 - 2 * known))
+            logits = logits.masked_fill(statistics.eye, _IMPOSSIBLE)
+            if known is not None:
+                logits = torch.where(known.isnan(), logits, _IMPOSSIBLE * (1 - 2 * known))
             guesses.append(logits)
         return torch.stack(guesses)
 
-    def edges(self, records: Records, known: Array | None = None) -> Array:
-        """Probabilities, [causes, effects], and `known` likewise.
+    def edges(self, dataset: Dataset, known: Array | None = None) -> Array:
+        """Return the probability of each edge, [causes, effects]. `known` has the same shape.
 
         A table longer than any in training is read in parts, which share its experiments if those are few.
         """
-        count = -(-len(records.values) // LONGEST_TABLE)
-        rows = np.arange(len(records.values))
-        shared = records.is_experiment & (records.is_experiment.sum() < LONGEST_TABLE // 4)
-        parts = [self._edges(records.rows(shared | (rows % count == part)), known) for part in range(count)]
+        count = -(-len(dataset.values) // LONGEST_TABLE)
+        rows = np.arange(len(dataset.values))
+        shared = dataset.is_experiment & (dataset.is_experiment.sum() < LONGEST_TABLE // 4)
+        parts = [self._edges(dataset.rows(shared | (rows % count == part)), known) for part in range(count)]
         return np.asarray(np.mean(parts, axis=0))
 
     @torch.inference_mode()
-    def _edges(self, records: Records, known: Array | None) -> Array:
+    def _edges(self, dataset: Dataset, known: Array | None) -> Array:
         device = self.opening.weight.device
-        arrays = [records.values, records.was_set, np.array(records.target)]
+        arrays = [dataset.values, dataset.was_set, np.array(dataset.target)]
         arrays += [] if known is None else [known.T.astype(np.float32)]
         logits = self(*(torch.tensor(array[None], device=device) for array in arrays))
         return np.array(logits[-1, 0].double().sigmoid().T.cpu().numpy())

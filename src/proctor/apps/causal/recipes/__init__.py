@@ -1,1 +1,1 @@
-"""The recipes of the causal application."""
+"""This package holds the recipes that train the surrogate and the acquisition policy."""

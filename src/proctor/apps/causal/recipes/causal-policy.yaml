@@ -1,4 +1,4 @@
-# The causal acquisition policy alone, on the shipped surrogate.
+# Train only the causal acquisition policy, on top of the shipped surrogate.
 task: {name: causal, surrogate: shipped}
 levels: [tiny, small, medium, large, huge]
 batch: 8
@@ -27,7 +27,7 @@ curriculum:
   - {levels: small-choice, steps: 24, until: {metric: parent_f1, at_least: 0.7, window: 2}}
   - {levels: medium-choice, steps: 24, until: {metric: parent_f1, at_least: 0.6, window: 2}}
   - {levels: large-choice, steps: 32, until: {metric: parent_f1, at_least: 0.5, window: 3}}
-  # The smaller worlds come back, so that they are not forgotten.
+  # The smaller graphs come back, so that they are not forgotten.
   - levels: {huge-choice: 2, large-choice: 1, medium-choice: 1, small-choice: 1, tiny-choice: 1}
     until: {metric: parent_f1, at_least: 0.4, window: 4}
 monitor: {probe_problems: 10}

@@ -1,4 +1,4 @@
-# Causal experiment design: the recipe of the shipped surrogate and policy. About half an hour on one core.
+# Train the shipped surrogate and policy for causal experiment design, in half an hour on one core.
 task: causal
 levels: [tiny, small, medium, large, huge]
 batch: 8
@@ -11,7 +11,7 @@ stages:
     optimiser: muon
     learning_rate: 0.005
     anneal: 0.3
-  # How pairs talk to one another carries over. How each reads its statistics has to change.
+  # The message-passing layers are frozen, and the layers that read the statistics are fine-tuned.
   transfer_1: &transfer
     <<: *fitting
     problems: 1000
@@ -45,7 +45,7 @@ curriculum:
   - {levels: small-choice, steps: 24, until: {metric: parent_f1, at_least: 0.7, window: 2}}
   - {levels: medium-choice, steps: 24, until: {metric: parent_f1, at_least: 0.6, window: 2}}
   - {levels: large-choice, steps: 32, until: {metric: parent_f1, at_least: 0.5, window: 3}}
-  # The smaller worlds come back, so that they are not forgotten.
+  # The smaller graphs come back, so that they are not forgotten.
   - levels: {huge-choice: 2, large-choice: 1, medium-choice: 1, small-choice: 1, tiny-choice: 1}
     until: {metric: parent_f1, at_least: 0.4, window: 4}
 monitor: {probe_problems: 10}

@@ -1,1 +1,1 @@
-"""The scm package."""
+"""These structural causal models (SCMs) are the simulated ground truth for training and evaluation."""

@@ -1,4 +1,4 @@
-"""Worlds from the literature on causal Bayesian optimisation."""
+"""These benchmark SCMs come from the literature on causal Bayesian optimisation."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit
 
 from proctor import InputError
-from proctor.apps.causal.data.dataset import Array, Scope
+from proctor.apps.causal.data.dataset import Array, InterventionSpace
 from proctor.apps.causal.scm.problems import Problem
 from proctor.apps.causal.scm.random_scm import NOISES, Mechanism, Term
-from proctor.apps.causal.scm.scm import Node, World
+from proctor.apps.causal.scm.scm import SCM, Node
 from proctor.extend import read_document
 
 NETWORKS = ("ecoli70", "magic-niab")
@@ -23,17 +23,17 @@ def _share(rng: np.random.Generator, rows: int) -> Array:
 
 
 def toygraph() -> Problem:
-    """Aglietti et al., arXiv 2005.11741."""
+    """Return the chain of three variables from Aglietti et al., arXiv 2005.11741."""
     nodes = (
         Node("X", (), lambda e: e, _NORMAL),
         Node("Z", (0,), lambda x, e: np.exp(-x) + e, _NORMAL),
         Node("Y", (1,), lambda z, e: np.cos(z) - np.exp(-z / 20) + e, _NORMAL),
     )
-    return _last_by({"X": (-5, 5), "Z": (-5, 20)}, nodes)
+    return _minimise_last({"X": (-5, 5), "Z": (-5, 20)}, nodes)
 
 
 def psa() -> Problem:
-    """Prostate-specific antigen under aspirin and statin, from the same paper."""
+    """Return the model of prostate-specific antigen under aspirin and statin (Aglietti et al.)."""
 
     def cancer(age: Array, bmi: Array, aspirin: Array, statin: Array, e: Array) -> Array:
         return np.asarray(expit(2.2 - 0.05 * age + 0.01 * bmi - 0.04 * statin + 0.02 * aspirin))
@@ -49,11 +49,11 @@ def psa() -> Problem:
         Node("cancer", (0, 1, 2, 3), cancer, _NORMAL),
         Node("psa", (0, 1, 2, 3, 4), antigen, _NORMAL),
     )
-    return _last_by({"aspirin": (0, 1), "statin": (0, 1)}, nodes)
+    return _minimise_last({"aspirin": (0, 1), "statin": (0, 1)}, nodes)
 
 
 def epidemiology() -> Problem:
-    """Viral load under two treatments (Branchini et al., arXiv 2208.10981)."""
+    """Return the model of viral load under two treatments (Branchini et al., arXiv 2208.10981)."""
 
     def load(b: Array, t: Array, between: Array, r: Array, e: Array) -> Array:
         return np.asarray(0.5 + np.cos(4 * t) + np.sin(2 * r - between) + b + e)
@@ -65,7 +65,7 @@ def epidemiology() -> Problem:
         Node("R", (2, 1), lambda between, t, e: 4 + between * t, _NORMAL),
         Node("Y", (0, 1, 2, 3), load, _NORMAL),
     )
-    return _last_by({"T": (4, 8), "R": (5, 15)}, nodes)
+    return _minimise_last({"T": (4, 8), "R": (5, 15)}, nodes)
 
 
 CLASSICS: Mapping[str, Callable[[], Problem]] = {
@@ -75,8 +75,8 @@ CLASSICS: Mapping[str, Callable[[], Problem]] = {
 }
 
 
-def gaussian_network(path: Path) -> World:
-    """A linear Gaussian network, as pgmpy writes those of the bnlearn repository."""
+def gaussian_network(path: Path) -> SCM:
+    """Read a linear Gaussian network, as pgmpy writes those of the bnlearn repository."""
     content = read_document(path)
     try:
         names = content["nodes"]
@@ -90,14 +90,15 @@ def gaussian_network(path: Path) -> World:
             nodes.append(Node(name, tuple(map(names.index, own["parents"])), shifted, _NORMAL))
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: not a Gaussian network in pgmpy's JSON ({error!r})") from None
-    return World(tuple(nodes), linear=True)
+    return SCM(tuple(nodes), linear=True)
 
 
 def _shifted(mechanism: Mechanism, level: float, *inputs: Array) -> Array:
     return level + mechanism(*inputs)
 
 
-def _last_by(bounds: Mapping[str, tuple[float, float]], nodes: tuple[Node, ...]) -> Problem:
-    """Lower the last variable by setting any of those with bounds."""
+def _minimise_last(bounds: Mapping[str, tuple[float, float]], nodes: tuple[Node, ...]) -> Problem:
+    """Make the problem of lowering the last variable by setting any of those that have bounds."""
     low, high = np.array([bounds.get(node.name, (np.nan, np.nan)) for node in nodes]).T
-    return Problem(World(nodes), len(nodes) - 1, Scope.between(low, high, len(bounds)), truth_rows=4096)
+    space = InterventionSpace.between(low, high, len(bounds))
+    return Problem(SCM(nodes), len(nodes) - 1, space, truth_rows=4096)

@@ -1,4 +1,4 @@
-"""Families of random graphs. Each gives [causes, effects], with every edge from a lower index to a higher."""
+"""Random DAGs are drawn as matrices [causes, effects], with every edge from a lower index to a higher."""
 
 from collections.abc import Callable, Mapping
 
@@ -32,7 +32,7 @@ def _chain(size: int, count: int, rng: np.random.Generator) -> Flags:
 
 
 def _fork(size: int, count: int, rng: np.random.Generator) -> Flags:
-    """A tree that fans out from one cause."""
+    """Draw a tree that fans out from one cause."""
     edges = np.zeros((size, size), bool)
     first = 1
     for hub in range(size):
@@ -43,12 +43,12 @@ def _fork(size: int, count: int, rng: np.random.Generator) -> Flags:
 
 
 def _collider(size: int, count: int, rng: np.random.Generator) -> Flags:
-    """A tree that gathers into one effect."""
+    """Draw a tree that gathers into one effect."""
     return _fork(size, count, rng).T[::-1, ::-1]
 
 
 def _process(size: int, count: int, rng: np.random.Generator) -> Flags:
-    """Factors, readings that follow them, one outcome with most of the causes, and a few of its effects."""
+    """Draw factors, readings that follow them, an outcome with most of the causes, and its effects."""
     edges = np.zeros((size, size), bool)
     outcome = size - 1 - min(int(rng.integers(4)), size // 3)
     factors = max(1, round(outcome * rng.uniform(0.5, 1)))
@@ -69,4 +69,4 @@ GRAPHS: Mapping[str, Callable[[int, int, np.random.Generator], Flags]] = {
     "collider": _collider,
     "process": _process,
 }
-"""By (variables, edges, generator). Only the first two heed the number of edges."""
+"""Each takes the numbers of variables and of edges, and a generator. Only two heed that of edges."""

@@ -1,4 +1,4 @@
-"""Random worlds, in five levels of size and four kinds of mechanism."""
+"""Random SCMs come in five levels of size, with four kinds of mechanism."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ import numpy as np
 
 from proctor.apps.causal.data.dataset import Array
 from proctor.apps.causal.scm.random_dags import GRAPHS
-from proctor.apps.causal.scm.scm import Node, World
+from proctor.apps.causal.scm.scm import SCM, Node
 
 Kind: TypeAlias = Literal["linear", "saturating", "curved", "periodic"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-"""In rising complexity. A world of one kind also has mechanisms of the earlier kinds."""
+"""The kinds rise in complexity. An SCM of one kind also has mechanisms of the earlier kinds."""
 Item = TypeVar("Item")
 _PILOT_ROWS = 256
 
@@ -40,7 +40,7 @@ NOISES: Mapping[str, Callable[[np.random.Generator, int], Array]] = {
     "exponential": lambda rng, rows: rng.standard_exponential(rows) - 1,
     "two-valued": lambda rng, rows: rng.choice([-1.0, 1.0], rows),
 }
-"""Each has mean 0 and variance 1."""
+"""Each distribution has mean 0 and variance 1."""
 _SHAPES: Mapping[Kind, Sequence[Callable[[Array], Array]]] = {
     "linear": [np.positive],
     "saturating": [np.tanh, lambda z: np.maximum(z, 0), lambda z: np.exp(1.5 * np.tanh(z / 3))],
@@ -51,7 +51,7 @@ _SHAPES: Mapping[Kind, Sequence[Callable[[Array], Array]]] = {
 
 @dataclass(frozen=True)
 class Style:
-    """How a world is drawn, besides its level."""
+    """A style says how an SCM is drawn, apart from its size."""
 
     graph: str = "random"
     kind: Kind = "linear"
@@ -60,16 +60,16 @@ class Style:
     compounding: bool = True
     """Linear weights apply to raw values, so variance grows down the graph. Otherwise, to standard scores."""
     noise_spread: float = 0.0
-    """The deviation of the logarithm of a further factor on each variable's noise."""
+    """Each variable's noise gets a further log-normal factor, whose logarithm has this deviation."""
     density: float = 1.0
-    """A factor on the level's number of edges."""
+    """The level's number of edges is multiplied by this."""
     exact: float = 0.0
-    """The share of effects that are all but determined by their causes."""
+    """This share of the effects is all but determined by their causes."""
 
 
 @dataclass(frozen=True)
 class Term:
-    """weight · (shape(gain · x + shift) − centre), of the parent at this place."""
+    """A term is weight · (shape(gain · x + shift) − centre), where x is the parent at `place`."""
 
     place: int
     shape: Callable[[Array], Array]
@@ -84,7 +84,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Mechanism:
-    """A sum of terms, of products of two terms, and of scaled noise."""
+    """A mechanism is a sum of terms, of products of two terms, and of scaled noise."""
 
     terms: tuple[Term, ...]
     products: tuple[tuple[Term, Term], ...]
@@ -101,18 +101,18 @@ def pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
 
 
 def level_of(size: int) -> Level:
-    """The highest level that has worlds of this many variables, or else the nearest."""
+    """Return the highest level that has SCMs of this many variables, or else the nearest."""
     return next((level for level in reversed(LEVELS.values()) if level.variables[0] <= size), LEVELS["tiny"])
 
 
 def any_style(kind: Kind, rng: np.random.Generator) -> Style:
-    """Any family of graphs but `process`, half of them random, and any family of continuous noise."""
+    """Draw a family of graphs other than `process`, half the time `random`, and a continuous noise."""
     graph = "random" if rng.random() < 0.375 else pick(list(GRAPHS)[:-1], rng)
     return Style(graph, kind, ("gaussian" if rng.random() < 0.4 else pick(list(NOISES)[:-1], rng),))
 
 
-def random_world(size: int, style: Style, rng: np.random.Generator, level: Level | None = None) -> World:
-    """Variables are shuffled, so that their order says nothing of the graph."""
+def random_scm(size: int, style: Style, rng: np.random.Generator, level: Level | None = None) -> SCM:
+    """Draw an SCM. Its variables are shuffled, so that their order says nothing of the graph."""
     level = level or level_of(size)
     count = round(style.density * rng.integers(*level.edges, endpoint=True))
     edges = GRAPHS[style.graph](size, max(1, count), rng)
@@ -139,7 +139,7 @@ def random_world(size: int, style: Style, rng: np.random.Generator, level: Level
         mechanism = Mechanism(tuple(terms), tuple(products), deviation)
         pilot[index] = mechanism(*inputs, noise(rng, _PILOT_ROWS))
         nodes[place] = Node(f"x{place}", tuple(places[parents].tolist()), mechanism, noise)
-    return World(tuple(nodes[place] for place in range(size)), linear=style.kind == "linear")
+    return SCM(tuple(nodes[place] for place in range(size)), linear=style.kind == "linear")
 
 
 def _kind_up_to(highest: Kind, rng: np.random.Generator) -> Kind:
@@ -147,7 +147,7 @@ def _kind_up_to(highest: Kind, rng: np.random.Generator) -> Kind:
 
 
 def _term(inputs: Sequence[Array], rng: np.random.Generator, place: int, kind: Kind, size: float) -> Term:
-    """A term whose bend lies among the parent's usual values, and whose deviation there is `size`."""
+    """Draw a term that bends among the parent's usual values, and whose deviation there is `size`."""
     values = inputs[place]
     shape = pick(_SHAPES[kind], rng)
     gain = rng.uniform(0.8, 2.5) * rng.choice([-1, 1]) / values.std()

@@ -1,4 +1,4 @@
-"""A campaign of experiments as a Gymnasium environment. The menu never sees the world that judges it."""
+"""This Gymnasium environment runs a campaign of experiments. No observation depends on the true SCM."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -9,9 +9,13 @@ import gymnasium as gym
 import numpy as np
 
 from proctor import Candidates, Choice
-from proctor.apps.causal.acquisition.acquisition_rules import Adviser, Beliefs, Counsel
-from proctor.apps.causal.acquisition.candidates import FEATURES, Menu
-from proctor.apps.causal.data.dataset import Array, Records, Setting, parent_f1
+from proctor.apps.causal.acquisition.acquisition_rules import (
+    AcquisitionStrategy,
+    GraphPosterior,
+    Recommendation,
+)
+from proctor.apps.causal.acquisition.candidates import FEATURES, CandidateSet
+from proctor.apps.causal.data.dataset import Array, Dataset, Setting, parent_f1
 from proctor.apps.causal.scm.problems import Problem
 from proctor.extend import generator
 
@@ -19,113 +23,114 @@ WEIGHTS = {"improved": 2.0, "parent": 1.0, "explored": 0.5}
 _MARGIN = 0.1
 _USES = 3
 _NEAR = 0.05
-Rival = Callable[[Problem, Records, np.random.Generator], Adviser]
-"""Makes an adviser from the first records. Of the problem it uses the scope, and whether it is linear."""
+BaselineFactory = Callable[[Problem, Dataset, np.random.Generator], AcquisitionStrategy]
+"""This makes a strategy from the first data. It may use the problem's space, and whether it is linear."""
 
 
 @dataclass(frozen=True, eq=False)
-class Position:
-    """The records so far. Episodes that start alike share one, and with it the work of reading them."""
+class ExperimentState:
+    """The data so far. Episodes that start alike share one state, so that it is analysed only once."""
 
     problem: Problem
-    beliefs: Beliefs
+    posterior: GraphPosterior
     seed: int
-    records: Records
+    dataset: Dataset
 
     @classmethod
-    def opening(cls, problem: Problem, beliefs: Beliefs, seed: int) -> "Position":
-        """A head start is made in two batches, by an experimenter of any temper."""
+    def initial(cls, problem: Problem, posterior: GraphPosterior, seed: int) -> "ExperimentState":
+        """Draw the observations, and any earlier experiments in two batches of random greediness."""
         rng = generator("observations", seed)
-        position = cls(
-            problem, beliefs, seed, problem.world.observe(problem.observations, problem.target, rng)
-        )
+        state = cls(problem, posterior, seed, problem.scm.observe(problem.observations, problem.target, rng))
         for count in filter(None, (problem.head_start // 2, problem.head_start - problem.head_start // 2)):
-            menu = position.menu
-            heat = rng.uniform(0.2, 4)
-            appeal = np.exp(heat * (menu.features[:, 3] - menu.features[:, 0]).astype(float))
-            position = position.after(rng.choice(menu.settings, count, p=appeal / appeal.sum()))
-        return position
+            candidates = state.candidates
+            greediness = rng.uniform(0.2, 4)
+            promise = candidates.features[:, 3] - candidates.features[:, 0]
+            preference = np.exp(greediness * promise.astype(float))
+            state = state.after(rng.choice(candidates.settings, count, p=preference / preference.sum()))
+        return state
 
     @cached_property
-    def menu(self) -> Menu:
-        rng = generator("menu", self.seed, len(self.records.values))
-        return Menu(self.records, self.beliefs.edges(self.records), self.problem.scope, rng)
+    def candidates(self) -> CandidateSet:
+        rng = generator("menu", self.seed, len(self.dataset.values))
+        return CandidateSet(self.dataset, self.posterior.edges(self.dataset), self.problem.space, rng)
 
     @cached_property
-    def truths(self) -> Array:
-        """The true expected outcome of each experiment on the menu."""
-        return self.problem.expected(self.menu.settings)
+    def true_outcomes(self) -> Array:
+        """Return the true expected outcome of each candidate."""
+        return self.problem.expected(self.candidates.settings)
 
     @cached_property
-    def record(self) -> float:
-        """The lowest true expected outcome of the experiments so far, or of leaving things alone."""
-        return float(
-            self.problem.expected(np.vstack([self.problem.scope.nothing(), self.records.settings])).min()
-        )
+    def best_outcome(self) -> float:
+        """Return the lowest true expected outcome of the experiments so far, or of setting nothing."""
+        tried = np.vstack([self.problem.space.nothing(), self.dataset.settings])
+        return float(self.problem.expected(tried).min())
 
-    def after(self, settings: Setting) -> "Position":
-        """Whatever is set, the noise of a turn is the same, which pairs the players of an exam."""
+    def after(self, settings: Setting) -> "ExperimentState":
+        """Run the experiments. A turn's noise is the same whatever is set, so evaluations are paired."""
         problem = self.problem
-        rng = generator("results", self.seed, len(self.records.values))
-        records = self.records.extended(problem.world.sample(settings, problem.target, rng))
-        return Position(problem, self.beliefs, self.seed, records)
+        rng = generator("results", self.seed, len(self.dataset.values))
+        dataset = self.dataset.extended(problem.scm.sample(settings, problem.target, rng))
+        return ExperimentState(problem, self.posterior, self.seed, dataset)
 
 
-class Campaign(gym.Env[Any, Any]):
-    """An action is a place on the menu. A baseline passes its `Rival` instead, and needs no menu."""
+class ExperimentEnv(gym.Env[Any, Any]):
+    """An action is a candidate's index. A baseline passes its `BaselineFactory`, and needs no candidates."""
 
     observation_space = Candidates(FEATURES)
     action_space = Choice()
 
-    def __init__(self, problem: Problem, opening: Callable[[int], Position], marks: Collection[int]) -> None:
+    def __init__(
+        self, problem: Problem, initial: Callable[[int], ExperimentState], marks: Collection[int]
+    ) -> None:
         self.problem = problem
-        self.opening = opening
+        self.initial = initial
         self.marks = marks
-        size = len(problem.world.nodes)
-        self.leniency = 1.0 if size <= 5 else 0.7 if size <= 10 else 0.5
+        size = len(problem.scm.nodes)
+        self.threshold_scale = 1.0 if size <= 5 else 0.7 if size <= 10 else 0.5
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        self.position = self.opening(seed or 0)
+        self.state = self.initial(seed or 0)
         self.turn = 0
-        self.spent = 0.0
-        self.record = self.position.record
-        self.seen = self.position.menu.features
-        self.adviser: Adviser | None = None
+        self.total_regret = 0.0
+        self.best_outcome = self.state.best_outcome
+        self.seen = self.state.candidates.features
+        self.strategy: AcquisitionStrategy | None = None
         self.metrics: dict[str, float] = {}
         return self.seen, {}
 
-    def step(self, action: int | Rival) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int | BaselineFactory) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         problem = self.problem
-        position = self.position
+        state = self.state
         if callable(action) and not self.turn:
-            self.adviser = action(problem, position.records, generator("rival", position.seed))
-            self.counsel = self.adviser(position.records)
+            self.strategy = action(problem, state.dataset, generator("rival", state.seed))
+            self.recommendation = self.strategy(state.dataset)
         if not self.turn:
             self._measure()
-        setting = self.counsel.experiment if callable(action) else position.menu.settings[action]
-        assert problem.scope.allows(setting)
+        setting = self.recommendation.experiment if callable(action) else state.candidates.settings[action]
+        assert problem.space.allows(setting)
         if callable(action) or problem.experiments > 1:
             expected = float(problem.expected(setting[None])[0])
         else:
-            expected = float(position.truths[action])
+            expected = float(state.true_outcomes[action])
         rewards = self._rewards(setting, expected)
-        self.record = min(self.record, expected)
+        self.best_outcome = min(self.best_outcome, expected)
         self.turn += 1
-        self.spent += problem.regret(expected)
+        self.total_regret += problem.regret(expected)
         self.metrics |= {
-            "tried_regret": problem.regret(self.record),
-            "running_regret": self.spent / self.turn,
+            "tried_regret": problem.regret(self.best_outcome),
+            "running_regret": self.total_regret / self.turn,
         }
         info: dict[str, Any] = {"rewards": rewards, "metrics": self.metrics, "note": self._described(setting)}
-        # A lone choice is judged as it stands, which spares GRPO a new menu for each of a group's episodes.
+        # A lone choice is judged as it stands, which spares GRPO new candidates for each of a group's
+        # episodes.
         if problem.experiments > 1:
-            self.position = position.after(setting[None])
-            if self.adviser:
-                self.counsel = self.adviser(self.position.records)
+            self.state = state.after(setting[None])
+            if self.strategy:
+                self.recommendation = self.strategy(self.state.dataset)
             else:
-                self.seen = self.position.menu.features
+                self.seen = self.state.candidates.features
             self._measure()
             info |= {"success": self.metrics["regret"] < _NEAR} if self.turn == problem.experiments else {}
         reward = sum(WEIGHTS[name] * paid for name, paid in rewards.items())
@@ -133,32 +138,34 @@ class Campaign(gym.Env[Any, Any]):
 
     def _rewards(self, setting: Setting, expected: float) -> dict[str, float]:
         chosen = ~np.isnan(setting)
-        uses = (self.position.records.was_set == chosen).all(axis=1).sum()
+        uses = (self.state.dataset.was_set == chosen).all(axis=1).sum()
         return {
-            "improved": float(expected < self.record - _MARGIN * self.leniency * self.problem.deviation),
+            "improved": float(
+                expected < self.best_outcome - _MARGIN * self.threshold_scale * self.problem.deviation
+            ),
             "parent": float((chosen & self.problem.parents).any()),
-            "explored": float(uses < _USES * self.leniency),
+            "explored": float(uses < _USES * self.threshold_scale),
         }
 
     def _measure(self) -> None:
         problem = self.problem
-        menu = None if self.adviser else self.position.menu
-        parents = menu.parents if menu else self.counsel.parents
+        candidates = None if self.strategy else self.state.candidates
+        parents = candidates.parents if candidates else self.recommendation.parents
         if parents is not None:
             self.metrics["parent_f1"] = parent_f1(parents, problem.parents)
         if problem.experiments > 1 and (self.turn in self.marks or self.turn == problem.experiments):
-            best = menu.best if menu else self.counsel.best
+            best = candidates.best if candidates else self.recommendation.best
             regret = problem.regret(float(problem.expected(best[None])[0]))
             self.metrics["regret" if self.turn == problem.experiments else f"regret_at_{self.turn}"] = regret
 
     def _described(self, setting: Setting) -> str:
-        nodes = self.problem.world.nodes
+        nodes = self.problem.scm.nodes
         return ", ".join(f"{nodes[at].name}={setting[at]:.3g}" for at in np.flatnonzero(~np.isnan(setting)))
 
 
-def nearest_on(menu: Menu, counsel: Counsel) -> int:
-    """The experiment on the menu that is most like the one counselled."""
-    offered = menu.scope.shares(menu.settings)
-    wanted = menu.scope.shares(counsel.experiment)
+def nearest_candidate(candidates: CandidateSet, recommendation: Recommendation) -> int:
+    """Return the index of the candidate that is most like the recommended experiment."""
+    offered = candidates.space.shares(candidates.settings)
+    wanted = candidates.space.shares(recommendation.experiment)
     gaps = np.where(np.isnan(offered) == np.isnan(wanted), np.nan_to_num(np.abs(offered - wanted)), 0.6)
     return int(gaps.sum(axis=1).argmin())

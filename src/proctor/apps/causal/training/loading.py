@@ -1,11 +1,11 @@
-"""Finding trained weights: those that ship, or a run's."""
+"""The surrogate and the acquisition policy are loaded here, from the package or from a run."""
 
 from functools import partial
 from pathlib import Path
 
 from proctor import InputError
 from proctor.apps.causal.discovery.surrogate import Surrogate
-from proctor.apps.causal.training.env import Campaign
+from proctor.apps.causal.training.env import ExperimentEnv
 from proctor.extend import NetworkPolicy, RunFolder, find_weights, load_network
 
 SHIPPED = Path(__file__).parent.with_name("weights")
@@ -29,7 +29,8 @@ def load_policy(source: str | Path, stage: str = "grpo") -> NetworkPolicy:
     if source != "shipped":
         _recipe(source)
     path = find_weights(source, SHIPPED / f"{stage}.safetensors", None if stage == "grpo" else stage)
-    return load_network(partial(NetworkPolicy, Campaign.observation_space, Campaign.action_space), path)
+    spaces = ExperimentEnv.observation_space, ExperimentEnv.action_space
+    return load_network(partial(NetworkPolicy, *spaces), path)
 
 
 def _recipe(source: str | Path) -> dict[str, str]:

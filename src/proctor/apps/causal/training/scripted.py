@@ -1,4 +1,4 @@
-"""The baselines and the expert, as rules that play a campaign."""
+"""The baselines and the expert are wrapped here as scripted policies for the environment."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,68 +8,72 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from proctor.apps.causal.acquisition.acquisition_rules import (
-    Adviser,
-    Beliefs,
-    Counsel,
+    AcquisitionStrategy,
+    GraphPosterior,
+    Recommendation,
+    expected_improvement,
     greedy,
-    haphazard,
-    hopeful,
+    random_design,
 )
 from proctor.apps.causal.baselines.expert import Expert
 from proctor.apps.causal.baselines.parent_scale import ParentScale
-from proctor.apps.causal.data.dataset import Records
+from proctor.apps.causal.data.dataset import Dataset
 from proctor.apps.causal.discovery.order_mcmc import DagScore
 from proctor.apps.causal.scm.problems import Problem
-from proctor.apps.causal.training.env import Campaign, Rival, nearest_on
+from proctor.apps.causal.training.env import BaselineFactory, ExperimentEnv, nearest_candidate
 from proctor.extend import ScriptedPolicy, require
 
 
-def baselines(surrogate: Beliefs) -> Mapping[str, ScriptedPolicy]:
-    def by_rule(rule: Callable[..., Counsel]) -> Rival:
-        return lambda problem, records, rng: partial(rule, surrogate, problem.scope, rng)
+def baselines(surrogate: GraphPosterior) -> Mapping[str, ScriptedPolicy]:
+    def by_rule(rule: Callable[..., Recommendation]) -> BaselineFactory:
+        return lambda problem, dataset, rng: partial(rule, surrogate, problem.space, rng)
 
-    rivals: dict[str, Rival] = {
+    factories: dict[str, BaselineFactory] = {
         "parent-scale": _parent_scale,
-        "dag-greedy": lambda problem, records, rng: partial(greedy, DagScore(rng), problem.scope, rng),
+        "dag-greedy": lambda problem, dataset, rng: partial(greedy, DagScore(rng), problem.space, rng),
         "botorch": partial(_botorch, True),
         "botorch-set": partial(_botorch, False),
-        "random": by_rule(haphazard),
+        "random": by_rule(random_design),
         "greedy": by_rule(greedy),
-        "improvement": by_rule(hopeful),
+        "improvement": by_rule(expected_improvement),
     }
-    return {name: partial(_hand_over, rival) for name, rival in rivals.items()}
+    return {name: partial(_as_action, baseline) for name, baseline in factories.items()}
 
 
 class Demonstrator:
-    """PARENT_SCALE after its study of the world, held to the menu. It notes how accurate the study was."""
+    """The expert for behaviour cloning picks the candidate that is nearest to PARENT_SCALE's choice."""
 
     def __init__(self, expert: Expert) -> None:
         self.expert = expert
-        self.advisers = WeakKeyDictionary[Campaign, Adviser]()
+        self.strategies = WeakKeyDictionary[ExperimentEnv, AcquisitionStrategy]()
 
-    def __call__(self, env: Campaign, observation: Any, rng: np.random.Generator) -> int:
+    def __call__(self, env: ExperimentEnv, observation: Any, rng: np.random.Generator) -> int:
         if not env.turn:
-            study = self.expert.study(env.problem.world, env.problem.target, rng)
-            self.advisers[env] = ParentScale(study.observed, env.problem.scope, rng, study.sets)
+            result = self.expert.find_parents(env.problem.scm, env.problem.target, rng)
+            self.strategies[env] = ParentScale(result.observed, env.problem.space, rng, result.sets)
             env.metrics |= {
-                "expert_f1": study.accuracy,
-                "expert_passed": study.accuracy >= self.expert.accuracy,
-                "expert_attempts": study.attempts,
-                "expert_rows": len(study.observed.values),
+                "expert_f1": result.accuracy,
+                "expert_passed": result.accuracy >= self.expert.accuracy,
+                "expert_attempts": result.attempts,
+                "expert_rows": len(result.observed.values),
             }
-        return nearest_on(env.position.menu, self.advisers[env](env.position.records))
+        return nearest_candidate(env.state.candidates, self.strategies[env](env.state.dataset))
 
 
-def _hand_over(rival: Rival, env: Campaign, observation: Any, rng: np.random.Generator) -> Rival:
-    return rival
+def _as_action(
+    baseline: BaselineFactory, env: ExperimentEnv, observation: Any, rng: np.random.Generator
+) -> BaselineFactory:
+    return baseline
 
 
-def _parent_scale(problem: Problem, records: Records, rng: np.random.Generator) -> Adviser:
-    return ParentScale.of(records, problem.scope, rng, linear=problem.world.linear)
+def _parent_scale(problem: Problem, dataset: Dataset, rng: np.random.Generator) -> AcquisitionStrategy:
+    return ParentScale.of(dataset, problem.space, rng, linear=problem.scm.linear)
 
 
-def _botorch(sees_all: bool, problem: Problem, records: Records, rng: np.random.Generator) -> Adviser:
+def _botorch(
+    sees_all: bool, problem: Problem, dataset: Dataset, rng: np.random.Generator
+) -> AcquisitionStrategy:
     require("causal", "the BoTorch baseline", "botorch")
-    from proctor.apps.causal.baselines.botorch_nei import Bayesian
+    from proctor.apps.causal.baselines.botorch_nei import BoTorchNEI
 
-    return Bayesian(records, problem.scope, rng, sees_all=sees_all)
+    return BoTorchNEI(dataset, problem.space, rng, sees_all=sees_all)

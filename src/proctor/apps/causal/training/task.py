@@ -1,4 +1,4 @@
-"""The `causal` task: campaigns in random worlds, and the stages that train the surrogate."""
+"""The `causal` task runs campaigns of experiments in random SCMs, and has stages for the surrogate."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,28 +16,28 @@ from proctor.apps.causal.scm import literature
 from proctor.apps.causal.scm.problems import Problem, problem_in, random_problem, varied_problem
 from proctor.apps.causal.scm.random_scm import KINDS, LEVELS, Kind, any_style
 from proctor.apps.causal.training import scripted, surrogate_data
-from proctor.apps.causal.training.env import WEIGHTS, Campaign, Position
+from proctor.apps.causal.training.env import WEIGHTS, ExperimentEnv, ExperimentState
 from proctor.apps.causal.training.loading import SURROGATE_STAGES, load_surrogate
 from proctor.extend import ScriptedPolicy, Split
 
-_SYLLABUS: Sequence[Sequence[Kind]] = (
+_STAGE_KINDS: Sequence[Sequence[Kind]] = (
     ["linear"],
     ["linear", "saturating", "saturating"],
     ["linear", "saturating", "curved", "curved"],
     ["linear", "linear", "linear", "linear", "saturating", "curved", "periodic", "periodic"],
 )
-"""The worlds of each of the surrogate's stages. The earlier kinds stay, so that they are not forgotten."""
+"""Each stage of the surrogate trains on these kinds. Earlier kinds stay, so that none is forgotten."""
 _CHOICE = "-choice"
 _SIZED = {f"{kind}-{size}": size for kind in ("linear", "nonlinear") for size in (5, 10, 20, 30)}
 FAMILIES = (*_SIZED, *literature.CLASSICS, *literature.NETWORKS)
-"""The benchmark's levels."""
+"""These levels make up the benchmark."""
 
 
 class CausalTask(Task[Problem]):
     """A level such as `small` is whole campaigns, and `small-choice` is one choice from the middle of one.
 
     The `surrogate` starts from `shipped` or from a run, and its `teacher` is the true graph or the expert.
-    `nonlinear` is the share of such worlds, and regret is also measured after each of `marks` experiments.
+    `nonlinear` is the share of such SCMs, and regret is also measured after each of `marks` experiments.
     `networks` is the folder of the benchmark's Gaussian networks.
     """
 
@@ -61,13 +61,13 @@ class CausalTask(Task[Problem]):
     ) -> None:
         self.surrogate = load_surrogate(surrogate) if surrogate else Surrogate()
         self.teacher = teacher
-        self.tutor = expert
+        self.expert_settings = expert
         self.nonlinear = nonlinear
         self.observations = observations
         self.experiments = experiments
         self.marks = marks
         self.networks = networks
-        self._opening = lru_cache(1)(Position.opening)
+        self._initial_state = lru_cache(1)(ExperimentState.initial)
 
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
         if level in FAMILIES and split == "train":
@@ -83,23 +83,23 @@ class CausalTask(Task[Problem]):
         return replace(problem, observations=self.observations, experiments=self.experiments)
 
     def identity(self, problem: Problem) -> None:
-        """Weights are drawn from continuous ranges, so no world comes twice. Fixed worlds are the exam's."""
+        """Return nothing: weights are continuous, so no SCM comes twice. Fixed SCMs are the exam's."""
 
-    def env(self, problem: Problem) -> Campaign:
-        return Campaign(problem, partial(self._opening, problem, self.surrogate), self.marks)
+    def env(self, problem: Problem) -> ExperimentEnv:
+        return ExperimentEnv(problem, partial(self._initial_state, problem, self.surrogate), self.marks)
 
     def expert(self) -> ScriptedPolicy:
-        return scripted.Demonstrator(self.tutor)
+        return scripted.Demonstrator(self.expert_settings)
 
     def baselines(self) -> Mapping[str, ScriptedPolicy]:
         return scripted.baselines(self.surrogate)
 
     def stages(self) -> Sequence[Stage]:
-        tutor = self.tutor if self.teacher == "expert" else None
+        expert_settings = self.expert_settings if self.teacher == "expert" else None
         loss = partial(surrogate_data.loss, self.surrogate)
         return [
-            Stage(name, self.surrogate, partial(surrogate_data.lessons, kinds, tutor), loss)
-            for name, kinds in zip(SURROGATE_STAGES, _SYLLABUS, strict=True)
+            Stage(name, self.surrogate, partial(surrogate_data.labelled_tables, kinds, expert_settings), loss)
+            for name, kinds in zip(SURROGATE_STAGES, _STAGE_KINDS, strict=True)
         ]
 
     def _of_level(self, level: str, rng: np.random.Generator) -> Problem:
@@ -118,5 +118,5 @@ class CausalTask(Task[Problem]):
             return literature.CLASSICS[family]()
         if self.networks is None:
             raise InputError(f"the level '{family}' needs task.networks, the folder that holds {family}.json")
-        world = literature.gaussian_network(self.networks / f"{family}.json")
-        return problem_in(lambda: world, rng)
+        scm = literature.gaussian_network(self.networks / f"{family}.json")
+        return problem_in(lambda: scm, rng)

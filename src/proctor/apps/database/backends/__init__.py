@@ -1,1 +1,1 @@
-"""The backends package."""
+"""A backend runs queries on one kind of server, under the settings of a trial."""

@@ -1,4 +1,4 @@
-"""ArangoDB. The result cache belongs to the server, and is put back after every trial."""
+"""The ArangoDB backend changes the server's own result cache, and restores it after every trial."""
 
 import os
 import warnings
@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from proctor import InputError
 from proctor.apps.database.backends.interface import QueryFailed
 from proctor.apps.database.knobs import Knob, Setting
-from proctor.apps.database.undo import Undo
+from proctor.apps.database.undo import UndoLog
 from proctor.apps.database.workload import Query
 from proctor.extend import without_secrets
 
@@ -30,9 +30,9 @@ _GAUGES = {
     "queue": ("arangodb_scheduler_queue_length", 1),
 }
 # Too much memory, a write conflict, and a query that was killed.
-_PASSING = (32, 1200, 1500)
+_TRANSIENT = (32, 1200, 1500)
 _GRACE = 5
-_PATIENCE = 60
+_ADMIN_TIMEOUT = 60
 _SMALLEST_CACHE = 128
 _LARGEST_CACHE = 4096
 _CACHE_SHARE = 0.25
@@ -48,7 +48,7 @@ class Arango:
         self._writes = allow_writes
         self._dry = dry_run
         self._host, self._login = _parts(url)
-        self._client = self._connect(1, _PATIENCE)
+        self._client = self._connect(1, _ADMIN_TIMEOUT)
         self._own = self._trial = self._client.db(**self._login)
         self._options: dict[str, Any] = {}
         self._timed = 0.0, 0.0
@@ -56,7 +56,7 @@ class Arango:
             samples = self._samples()
         # A cluster has no result cache.
         cached = not any(each.labels.get("role", "SINGLE") != "SINGLE" for each in samples)
-        self._undo = Undo(self._host)
+        self._undo = UndoLog(self._host)
         try:
             self._cache: dict[str, Any] = self._recovered() if cached else {"mode": "off"}
         except BaseException:
@@ -67,7 +67,7 @@ class Arango:
         self.first: Setting = {"timeout": 30, "threads": min(64, max(4, clients)), "connections": 10}
         self.first = {"cache": size, **self.first} if cached else self.first
 
-    def admit(self, query: Query) -> None:
+    def check_query(self, query: Query) -> None:
         try:
             plan: Any = self._own.aql.explain(query.text)
         except (ArangoError, OSError) as error:
@@ -104,11 +104,11 @@ class Arango:
                 pass
         except (ArangoError, OSError) as error:
             lasting = isinstance(error, ArangoServerError) and (error.http_code or 500) < 500
-            passing = not lasting or getattr(error, "error_code", None) in _PASSING
-            raise QueryFailed(_cause(error), passing=passing) from None
+            transient = not lasting or getattr(error, "error_code", None) in _TRANSIENT
+            raise QueryFailed(_cause(error), transient=transient) from None
 
     def interrupt(self) -> None:
-        """Its queries end by their own `maxRuntime`."""
+        """Do nothing, because the queries end by their own `maxRuntime`."""
 
     def metrics(self) -> Mapping[str, float]:
         with self._asking():
@@ -189,7 +189,7 @@ def _cache_knob(samples: Sequence[Any], memory: float | None) -> Knob:
 
 
 def _parts(url: str) -> tuple[str, dict[str, Any]]:
-    """The server, and the database with its login."""
+    """Split an address into the server, and the database with its login."""
     try:
         parts = urlsplit(url)
         if not parts.hostname or "@" in parts.path + parts.query + parts.fragment:

@@ -1,12 +1,12 @@
-"""How many connections, and how much memory for each, a PostgreSQL server can spare."""
+"""These functions work out how many connections and how much memory a PostgreSQL server can spare."""
 
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-Ask: TypeAlias = Callable[..., list[Any]]
-"""Runs SQL with its parameters, and gives the rows."""
+Execute: TypeAlias = Callable[..., list[Any]]
+"""This function runs SQL with its parameters, and returns the rows."""
 _SPARE_CONNECTIONS = 5
 _OPERATIONS_A_QUERY = 2
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -19,8 +19,8 @@ UNION ALL SELECT datconnlimit, (SELECT count(*) FROM pg_stat_activity WHERE dati
   FROM pg_database AS own WHERE datname = current_database() AND datconnlimit >= 0"""
 
 
-def free_connections(ask: Ask, *, pooled: bool) -> int:
-    """The most connections that the tuner may hold, by the limits of the server, the role and the database.
+def free_connections(ask: Execute, *, pooled: bool) -> int:
+    """Return how many connections the tuner may hold, within the server's, role's and database's limits.
 
     Some are left for others. Behind a pooler, those that are open are mostly the pooler's, which it shares.
     """
@@ -28,8 +28,8 @@ def free_connections(ask: Ask, *, pooled: bool) -> int:
     return max(1, min(int(limit - spare - (0 if pooled else taken - 1)) for limit, taken, spare in limits))
 
 
-def memory_kb(ask: Ask) -> int | None:
-    """The memory of the server's machine or container, or None if the role may not read it."""
+def memory_kb(ask: Execute) -> int | None:
+    """Return the memory of the server's machine or container, or None if the role may not read it."""
     if not ask("SELECT current_setting('is_superuser') = 'on'")[0][0]:
         return None
     read = "SELECT coalesce(pg_read_file(%s, 0, 200, true), '')"
@@ -40,8 +40,8 @@ def memory_kb(ask: Ask) -> int | None:
     return None
 
 
-def bearable_work_mem(settings: Mapping[str, str], memory: float) -> int:
-    """The largest `work_mem` at which every connection and parallel worker can build two hash tables at once.
+def safe_work_mem(settings: Mapping[str, str], memory: float) -> int:
+    """Return the largest `work_mem` at which every process can build two hash tables at once.
 
     `settings` is the server's `pg_settings`. `memory` and the result are in kB.
     """

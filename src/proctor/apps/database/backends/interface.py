@@ -1,4 +1,4 @@
-"""What the tuner needs of a database."""
+"""Every database backend implements the `Server` protocol."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,35 +9,35 @@ from proctor.apps.database.workload import Query
 
 
 class QueryFailed(Exception):
-    """`passing` is for a timeout, a conflict or a lack of resources, which other settings may cure."""
+    """A query failed. It is `transient` if other settings may cure it, as with a timeout or a conflict."""
 
-    def __init__(self, cause: str, *, passing: bool) -> None:
+    def __init__(self, cause: str, *, transient: bool) -> None:
         super().__init__(cause)
-        self.passing = passing
+        self.transient = transient
 
 
 class Server(Protocol):
     label: str
     knobs: Sequence[Knob]
     first: Setting
-    """The settings that it was found with."""
+    """These are the settings that the server was found with."""
 
-    def admit(self, query: Query) -> None:
+    def check_query(self, query: Query) -> None:
         """Refuse, without running it, a query that is malformed or may not be run."""
 
     def configured(self, setting: Setting) -> AbstractContextManager[int]:
-        """Inside, `run` has these settings. Gives how many queries may run at once."""
+        """Apply the settings to `run` inside the context, and yield how many queries may run at once."""
 
     def run(self, query: Query) -> None:
-        """From any thread."""
+        """Run one query. Any thread may call this."""
 
     def interrupt(self) -> None:
         """Stop the running queries, where that can be done."""
 
     def metrics(self) -> Mapping[str, float]:
-        """The server's own view of the time since this was last called."""
+        """Return the server's own metrics for the time since this was last called."""
 
     def advice(self, changes: Setting) -> list[str]:
-        """How to keep these changes, and what would need a restart."""
+        """Say how to keep these changes, and what would need a restart."""
 
     def close(self) -> None: ...

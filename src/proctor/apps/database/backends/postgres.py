@@ -1,4 +1,4 @@
-"""PostgreSQL. Every setting lasts for one transaction, so none reaches a pooler's other clients."""
+"""The PostgreSQL backend sets each knob for one transaction, so none reaches a pooler's other clients."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -9,7 +9,7 @@ import psycopg
 from psycopg.pq import DiagnosticField, ExecStatus
 
 from proctor import InputError
-from proctor.apps.database.backends.capacity import bearable_work_mem, free_connections, memory_kb
+from proctor.apps.database.backends.capacity import free_connections, memory_kb, safe_work_mem
 from proctor.apps.database.backends.interface import QueryFailed
 from proctor.apps.database.knobs import Knob, Setting
 from proctor.apps.database.workload import Query
@@ -23,8 +23,8 @@ _PARAMETERS = {
 }
 _READING = ("select", "with", "values", "table", "explain", "show")
 # SQLSTATE classes: connections, conflicts, resources, locks and cancellations.
-_PASSING = (b"08", b"40", b"53", b"55", b"57")
-_CURES = {
+_TRANSIENT = (b"08", b"40", b"53", b"55", b"57")
+_HINTS = {
     b"25006": "; pass --allow-writes to run it many times",
     b"42601": "; if this is two queries, put a semicolon between them",
 }
@@ -52,7 +52,7 @@ class Postgres:
         except BaseException:
             self.close()
             raise
-        ceiling = int(listed["work_mem"]) if self._memory is None else bearable_work_mem(listed, self._memory)
+        ceiling = int(listed["work_mem"]) if self._memory is None else safe_work_mem(listed, self._memory)
         self.knobs: Sequence[Knob] = [
             Knob("work_mem", _LEAST_WORK_MEM, 128 * 1024, "kB", 0.08, max(_LEAST_WORK_MEM, ceiling)),
             Knob("jit", 0, 1, "switch"),
@@ -77,7 +77,7 @@ class Postgres:
             self._pool[0] = self._connect()
         return self._pool[0]
 
-    def admit(self, query: Query) -> None:
+    def check_query(self, query: Query) -> None:
         if query.verb not in _READING and not self._writes:
             raise InputError(f"{query.place}: this query writes; pass --allow-writes to run it many times")
         try:
@@ -106,7 +106,7 @@ class Postgres:
                 self._ask("SELECT pg_stat_force_next_flush()", on=connection)
 
     def run(self, query: Query) -> None:
-        """The extended protocol takes one statement only, so a query cannot leave its transaction."""
+        """Run a query by the extended protocol, whose one statement cannot leave its transaction."""
         connection = self._idle.get()
         try:
             with _transaction(connection, self._begin, b"COMMIT" if self._writes else b"ROLLBACK"):
@@ -165,10 +165,10 @@ class Postgres:
         except psycopg.Error as error:
             # The client quotes what it cannot read, and a stray @ or / puts a password's tail in the host.
             plain = isinstance(error, psycopg.OperationalError) and _well_formed(self._url)
-            cure = (
+            hint = (
                 "percent-encode the password" if "://" in self._url else "put the password in single quotes"
             )
-            cause = str(error).splitlines()[0] if plain else f"cannot connect; {cure}"
+            cause = str(error).splitlines()[0] if plain else f"cannot connect; {hint}"
             raise InputError(f"{self.label}: {cause}") from None
 
     def _ask(self, sql: str, *values: Any, on: psycopg.Connection[Any] | None = None) -> list[Any]:
@@ -180,7 +180,7 @@ class Postgres:
 
 @contextmanager
 def _transaction(connection: psycopg.Connection[Any], begin: bytes, end: bytes) -> Iterator[None]:
-    """It is ended even if a setting in `begin` is refused. A COMMIT after an error rolls back."""
+    """Open a transaction, and end it even if `begin` is refused. A COMMIT after an error rolls back."""
     try:
         try:
             _check(connection.pgconn.exec_(begin))
@@ -190,7 +190,7 @@ def _transaction(connection: psycopg.Connection[Any], begin: bytes, end: bytes) 
         if ended is not None:
             _check(ended)
     except psycopg.Error:
-        raise QueryFailed("the connection was lost", passing=True) from None
+        raise QueryFailed("the connection was lost", transient=True) from None
 
 
 def _well_formed(url: str) -> bool:
@@ -203,5 +203,5 @@ def _check(result: Any) -> None:
         return
     state = result.error_field(DiagnosticField.SQLSTATE) or b"08"
     cause = (result.error_field(DiagnosticField.MESSAGE_PRIMARY) or b"the connection was lost").decode()
-    cure = _CURES.get(state, "")
-    raise QueryFailed(f"{cause:.200}{cure}", passing=state.startswith(_PASSING))
+    hint = _HINTS.get(state, "")
+    raise QueryFailed(f"{cause:.200}{hint}", transient=state.startswith(_TRANSIENT))

@@ -1,4 +1,4 @@
-# Placing jobs on unequal nodes, by A3C: the recipe of the shipped policy. Five minutes on one core.
+# Train the shipped policy that places jobs on unequal nodes, by A3C, in five minutes on one core.
 agent: a3c
 env: proctor.apps.dispatch.env:Cluster
 network: proctor.apps.dispatch.network:NodeScorer

@@ -1,4 +1,4 @@
-"""Laying words out on a sheet, drawing it, and putting it through a made-up scanner."""
+"""These functions lay words out on a page, draw it, and simulate a scanner."""
 
 import io
 import textwrap
@@ -20,7 +20,7 @@ from reportlab.pdfgen.canvas import Canvas
 FONTS = ("DejaVuSans", "DejaVuSerif", "STIXGeneral")
 MARGIN = 54
 Box = tuple[float, float, float, float]
-"""Left, bottom, width and height, in points."""
+"""A box is its left, bottom, width and height, in points."""
 
 
 class Line(NamedTuple):
@@ -30,7 +30,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sheet:
+class PageCanvas:
     width: float
     height: float
     font: str
@@ -41,7 +41,7 @@ class Sheet:
         return 1.3 * self.points
 
     def flow(self, words: Sequence[str], left: float, width: float, top: float, bottom: float) -> list[Line]:
-        """As many of the words as fit in a column, in paragraphs of five to twelve lines."""
+        """Lay out as many of the words as fit in a column, in paragraphs of five to twelve lines."""
         text = " ".join(words)
         lines = []
         letter = pdfmetrics.stringWidth(text, _registered(self.font), self.points) / max(1, len(text))
@@ -70,7 +70,7 @@ class Sheet:
         return buffer.getvalue()
 
     def scan(self, rng: np.random.Generator, lines: Sequence[Line], roughness: float) -> Image.Image:
-        """At a roughness of 1 the page is up to 6° askew, blurred, speckled and deeply shaded."""
+        """Simulate a scan. At a roughness of 1 it is up to 6° askew, blurred, speckled and shaded."""
         document = pdfium.PdfDocument(self.pdf(lambda canvas: self.write(canvas, lines)))
         image = document[0].render(rng.choice([150, 200, 200, 300]) / 72, grayscale=True).to_pil()
         skew, blur, shade, noise = (roughness * rng.random(4) ** 0.7).tolist()
@@ -104,7 +104,7 @@ def paste(canvas: Canvas, image: Image.Image, box: Box) -> None:
 
 
 def photograph(rng: np.random.Generator, darkest: int = 0) -> Image.Image:
-    """Blotches of several sizes."""
+    """Return a picture of blotches of several sizes, which stands in for a photograph."""
     layers = [
         Image.fromarray(rng.random((side, side), np.float32)).resize((500, 400), Image.Resampling.BICUBIC)
         for side in (4, int(rng.integers(6, 30)), int(rng.integers(30, 150)))
@@ -125,7 +125,7 @@ def diagram(rng: np.random.Generator, canvas: Canvas, box: Box) -> None:
     canvas.restoreState()
 
 
-def outline(canvas: Canvas, sheet: Sheet, lines: Sequence[Line]) -> None:
+def outline(canvas: Canvas, sheet: PageCanvas, lines: Sequence[Line]) -> None:
     """Draw the letters as shapes, as print shops and some drivers do."""
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import TextPath

@@ -1,4 +1,4 @@
-"""What each strategy really did on each generated page. Training replays this, and so needs no Tesseract."""
+"""A survey records what each strategy did on each page. Training replays it, and needs no Tesseract."""
 
 import gzip
 from functools import cache
@@ -9,19 +9,19 @@ from pydantic import BaseModel, ValidationError
 
 from proctor import InputError
 from proctor.apps.documents.policy.page_episode import Attempt
-from proctor.apps.documents.readers.page_features import Clues
+from proctor.apps.documents.readers.page_features import PageFeatures
 from proctor.extend import Split, read_text, write_atomically
 
 SHIPPED = Path(__file__).parent.with_name("weights") / "survey.json.gz"
 _MAX_BYTES = 500 * 10**6
 
 
-class Surveyed(BaseModel):
-    """One page. Its times are CPU seconds, which a busy machine changes least."""
+class RecordedPage(BaseModel):
+    """The results on one page. Its times are CPU seconds, which a busy machine changes least."""
 
     kind: str
     language: str
-    clues: Clues
+    clues: PageFeatures
     inspection_seconds: float
     attempts: dict[str, Attempt]
     accuracies: dict[str, float]
@@ -29,7 +29,7 @@ class Surveyed(BaseModel):
 
 class Survey(BaseModel):
     version: Literal[1] = 1
-    pages: dict[Split, list[Surveyed]]
+    pages: dict[Split, list[RecordedPage]]
 
     def write(self, path: Path) -> None:
         write_atomically(path, gzip.compress(self.model_dump_json().encode(), mtime=0))

@@ -1,4 +1,4 @@
-"""Made-up text for generated pages: real words, in no meaningful order."""
+"""The text of synthetic pages is real words in no meaningful order."""
 
 from functools import cache
 from pathlib import Path
@@ -12,13 +12,13 @@ _SMUDGES = "~^;',.|"
 
 @cache
 def vocabularies() -> dict[str, list[str]]:
-    """Each language's words, the commonest first."""
+    """Return each language's words, the commonest first."""
     rows = map(str.split, Path(__file__).with_name("words.txt").read_text("utf-8").splitlines())
     return {language: words for language, *words in rows}
 
 
 def prose(rng: np.random.Generator, count: int, language: str, formulas: float = 0.0) -> list[str]:
-    """So many words in sentences. `formulas` is the share of them that are mathematical symbols."""
+    """Return `count` words in sentences. `formulas` is the share of them that are mathematical symbols."""
     known = vocabularies()[language]
     weights = 1 / (np.arange(len(known)) + 12)
     words: list[str] = []
@@ -42,7 +42,7 @@ def number(rng: np.random.Generator) -> str:
 
 
 def misread(rng: np.random.Generator, text: str, rate: float) -> str:
-    """The text as a poor OCR engine would give it, with this share of letters at risk."""
+    """Return the text as a poor OCR engine would give it, with this share of letters at risk."""
     return "".join(
         _MISREADINGS.get(letter, _SMUDGES[rng.integers(len(_SMUDGES))]) if rng.random() < rate else letter
         for letter in text

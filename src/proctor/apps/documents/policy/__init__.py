@@ -1,1 +1,1 @@
-"""The policy package."""
+"""The policy decides which strategy to try next on a page, and which result to keep."""

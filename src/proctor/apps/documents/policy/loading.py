@@ -1,11 +1,11 @@
-"""The shipped DQN, one from a run, or a rule."""
+"""A policy is loaded by name: the shipped DQN, a run's DQN, or a baseline."""
 
 from pathlib import Path
 from typing import Any
 
 import proctor
 from proctor import InputError
-from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, Policy, Progress
+from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, PageEpisode, Policy
 from proctor.extend import did_you_mean
 
 WEIGHTS = Path(__file__).parent.with_name("weights") / "dqn.safetensors"
@@ -16,8 +16,8 @@ def find_policy(name: str | Path) -> Policy:
 
 
 def greedy(agent: "proctor.Agent[Any]") -> Policy:
-    def choose(progress: Progress) -> str:
-        return ACTIONS[int(agent.act(progress.observation(), action_mask=progress.mask()))]
+    def choose(episode: PageEpisode) -> str:
+        return ACTIONS[int(agent.act(episode.observation(), action_mask=episode.mask()))]
 
     return choose
 
@@ -32,7 +32,8 @@ def find_agent(name: str | Path) -> "proctor.Agent[Any]":
     from proctor.extend import load_network
 
     if name != "shipped":
-        return proctor.load(name, PageEnv, device="cpu")
+        trained: proctor.Agent[Any] = proctor.load(name, PageEnv, device="cpu")
+        return trained
     agent = proctor.DQN(PageEnv, seed=0, device="cpu", buffer_size=1)
     load_network(lambda: agent.networks, WEIGHTS).train()
     return agent

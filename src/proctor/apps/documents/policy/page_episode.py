@@ -1,4 +1,4 @@
-"""One page as a sequence of decisions. Training and converting share it, so the policy sees the same."""
+"""Reading one page is an episode of decisions. Training and conversion share this code."""
 
 import math
 from collections.abc import Callable, Collection
@@ -7,25 +7,25 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.apps.documents.readers.page_features import Clues, Look
-from proctor.apps.documents.readers.strategies import SEATS
+from proctor.apps.documents.readers.page_features import PageFeatures, TextFeatures
+from proctor.apps.documents.readers.strategies import SLOTS
 
-ACTIONS = tuple(f"{verb} {seat}" for verb in ("try", "keep") for seat in SEATS)
+ACTIONS = tuple(f"{verb} {slot}" for verb in ("try", "keep") for slot in SLOTS)
 QUALITY = 0.95
-MEASURED = len(Clues._fields) + len(SEATS) * len(Look._fields)
+MEASURED = len(PageFeatures._fields) + len(SLOTS) * len(TextFeatures._fields)
 """An observation starts with this many measurements. Flags and the constraint follow."""
-OBSERVED = MEASURED + len(SEATS) + 3
+OBSERVED = MEASURED + len(SLOTS) + 3
 _TIME_PRICE = 0.04
 _PRICE_A_GIGABYTE = 0.05
 _OVERRUN = 0.25
-_SEEING = ("ocr", "cleanup")
+_OCR_SLOTS = ("ocr", "cleanup")
 _GARBLED = 0.25
 _MOSTLY = 0.7
 
 
 @dataclass(frozen=True)
 class Constraint:
-    """The accuracy that a page should reach, and the seconds that it may take."""
+    """A page should reach this accuracy, within this many seconds."""
 
     quality: float = QUALITY
     seconds: float = math.inf
@@ -33,51 +33,51 @@ class Constraint:
 
 @dataclass(frozen=True)
 class Attempt:
-    look: Look
+    look: TextFeatures
     seconds: float
     megabytes: float
     error: str | None = None
 
 
 @dataclass
-class Progress:
-    """What has been tried on a page so far, by seat."""
+class PageEpisode:
+    """An episode holds the attempts that have been made on one page, by slot."""
 
-    clues: Clues
+    clues: PageFeatures
     constraint: Constraint
-    seats: Collection[str] = SEATS
+    slots: Collection[str] = SLOTS
     attempts: dict[str, Attempt] = field(default_factory=dict)
 
     @property
     def seconds(self) -> float:
         return sum(attempt.seconds for attempt in self.attempts.values())
 
-    def time_for(self, seat: str) -> float:
-        """Embedded text takes milliseconds, and is read even when the time is up."""
-        return math.inf if seat == "text" else self.constraint.seconds - self.seconds
+    def time_for(self, slot: str) -> float:
+        """Return the seconds that are left. Embedded text is so quick that it is always read."""
+        return math.inf if slot == "text" else self.constraint.seconds - self.seconds
 
-    def needs_ocr(self, seat: str) -> bool:
-        """Whether this attempt plainly missed the page's text, and no OCR has finished."""
-        if any(each in _SEEING and not attempt.error for each, attempt in self.attempts.items()):
+    def needs_ocr(self, slot: str) -> bool:
+        """Say whether this attempt plainly missed the page's text, and no OCR has finished."""
+        if any(each in _OCR_SLOTS and not attempt.error for each, attempt in self.attempts.items()):
             return False
-        look = self.attempts[seat].look
+        look = self.attempts[slot].look
         is_scan = self.clues.unread > _MOSTLY and (self.clues.pictures > _MOSTLY or not look.length)
         return is_scan or look.unprintable > _GARBLED
 
     def possible(self) -> list[str]:
-        """A failed attempt can be kept only when there is nothing else to do."""
-        tries = [seat for seat in self.seats if seat not in self.attempts and self.time_for(seat) > 1e-6]
-        keeps = [seat for seat, attempt in self.attempts.items() if not attempt.error]
+        """Return the possible actions. A failed attempt can be kept only if nothing else is left."""
+        tries = [slot for slot in self.slots if slot not in self.attempts and self.time_for(slot) > 1e-6]
+        keeps = [slot for slot, attempt in self.attempts.items() if not attempt.error]
         if not tries and not keeps:
             keeps = list(self.attempts)
-        return [f"try {seat}" for seat in tries] + [f"keep {seat}" for seat in keeps]
+        return [f"try {slot}" for slot in tries] + [f"keep {slot}" for slot in keeps]
 
     def allowed(self) -> list[str]:
-        """For a learner. Unless time is limited, it may not give up a page that OCR could still read."""
+        """Return a learner's actions. Without a time limit, it may not give up a page that needs OCR."""
         possible = self.possible()
-        if self.constraint.seconds < math.inf or not any(f"try {seat}" in possible for seat in _SEEING):
+        if self.constraint.seconds < math.inf or not any(f"try {slot}" in possible for slot in _OCR_SLOTS):
             return possible
-        barred = {f"keep {seat}" for seat in self.attempts if self.needs_ocr(seat)}
+        barred = {f"keep {slot}" for slot in self.attempts if self.needs_ocr(slot)}
         return [action for action in possible if action not in barred]
 
     def mask(self) -> NDArray[np.int8]:
@@ -85,49 +85,55 @@ class Progress:
         return np.array([action in allowed for action in ACTIONS], np.int8)
 
     def observation(self) -> NDArray[np.float32]:
-        looks = [self.attempts[seat].look if seat in self.attempts else Look() for seat in SEATS]
-        tried = [seat in self.attempts for seat in SEATS]
+        looks = [self.attempts[slot].look if slot in self.attempts else TextFeatures() for slot in SLOTS]
+        tried = [slot in self.attempts for slot in SLOTS]
         left = max(0.0, self.constraint.seconds - self.seconds)
         strictness = np.interp(self.constraint.quality, (0.8, 0.95, 0.99), (0, 0.5, 1))
-        haste = [math.exp(-left / 0.7), math.exp(-left / 3)]
-        values = [*self.clues, *(value for look in looks for value in look), *tried, strictness, *haste]
+        time_pressure = [math.exp(-left / 0.7), math.exp(-left / 3)]
+        values = [
+            *self.clues,
+            *(value for look in looks for value in look),
+            *tried,
+            strictness,
+            *time_pressure,
+        ]
         return np.array(values, np.float32)
 
-    def add(self, seat: str, attempt: Attempt) -> float:
-        """Record an attempt, and give its reward. Time costs less and less, so a slow page is still read."""
-        overran = attempt.seconds >= self.time_for(seat)
-        self.attempts[seat] = attempt
+    def add(self, slot: str, attempt: Attempt) -> float:
+        """Record an attempt, and return its reward. The cost is logarithmic, so slow pages are read."""
+        overran = attempt.seconds >= self.time_for(slot)
+        self.attempts[slot] = attempt
         cost = _TIME_PRICE * math.log1p(100 * attempt.seconds) + _PRICE_A_GIGABYTE * attempt.megabytes / 1000
         return -cost - _OVERRUN * overran
 
 
-def worth(accuracy: float, quality: float) -> float:
-    """The reward for keeping a text."""
+def accuracy_reward(accuracy: float, quality: float) -> float:
+    """Return the reward for keeping a text."""
     return (accuracy + (accuracy >= quality)) / 2
 
 
-Policy = Callable[[Progress], str]
-"""Gives one of the possible actions."""
+Policy = Callable[[PageEpisode], str]
+"""A policy returns one of the episode's possible actions."""
 
 
-def in_order(*seats: str) -> Policy:
-    """Keep the first of these that gives any text."""
+def in_order(*slots: str) -> Policy:
+    """Return a policy that tries these slots in turn, and keeps the first that gives any text."""
 
-    def choose(progress: Progress) -> str:
-        allowed = progress.possible()
-        for seat in seats:
-            if f"try {seat}" in allowed:
-                return f"try {seat}"
-            if f"keep {seat}" in allowed and progress.attempts[seat].look.length:
-                return f"keep {seat}"
+    def choose(episode: PageEpisode) -> str:
+        allowed = episode.possible()
+        for slot in slots:
+            if f"try {slot}" in allowed:
+                return f"try {slot}"
+            if f"keep {slot}" in allowed and episode.attempts[slot].look.length:
+                return f"keep {slot}"
         return next((action for action in allowed if action.startswith("keep")), allowed[0])
 
     return choose
 
 
 RULES = {
-    **{seat: in_order(seat) for seat in SEATS},
+    **{slot: in_order(slot) for slot in SLOTS},
     "rule": in_order("text", "ocr"),
     "rule-cleanup": in_order("text", "cleanup"),
 }
-"""Each strategy alone, and "OCR when there is no text" without and with clean-up."""
+"""The baselines are each strategy alone, and "OCR when there is no text" without and with clean-up."""

@@ -1,1 +1,1 @@
-"""The built-in strategies. They run in worker processes, and each imports only its own library."""
+"""The strategies that read a page run in worker processes, and each imports only its own library."""

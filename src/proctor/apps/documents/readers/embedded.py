@@ -1,4 +1,4 @@
-"""PDFium: opening a file, its embedded text, and pictures of its pages."""
+"""PDFium opens the files, and the `text` strategy reads their embedded text with it."""
 
 import atexit
 from functools import lru_cache
@@ -12,7 +12,7 @@ from proctor.apps.documents.readers.strategies import Page
 
 
 def version_of(path: Path) -> tuple[int, ...]:
-    """What tells a cache that a file has changed."""
+    """Return a key that changes when the file does, for use in a cache."""
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
 
@@ -23,8 +23,8 @@ def _document(path: Path, password: str, version: tuple[int, ...]) -> Any:
         return pdfium.PdfDocument(path, password or None)
     except pdfium.PdfiumError as error:
         if error.err_code == pdfium.raw.FPDF_ERR_PASSWORD:
-            cure = "the password is wrong" if password else "give its password with --password"
-            raise InputError(f"is encrypted; {cure}") from None
+            hint = "the password is wrong" if password else "give its password with --password"
+            raise InputError(f"is encrypted; {hint}") from None
         if error.err_code == pdfium.raw.FPDF_ERR_SECURITY:
             raise InputError("is encrypted by a scheme that PDFium lacks; save a copy without it") from None
         raise InputError("is damaged, has no pages, or is not a PDF") from None
@@ -43,7 +43,7 @@ def opened(page: Page) -> Any:
 
 
 def text(page: Page) -> str:
-    """The characters in the order in which they are drawn."""
+    """Return the characters in the order in which they are drawn."""
     found: str = opened(page).get_textpage().get_text_range()
     # PDFium marks a hyphen at the end of a line in this way, and has already joined the two halves.
     return found.replace("\ufffe", "")

@@ -1,4 +1,4 @@
-"""Finding a page's clues, from its objects and, if it has pictures or many shapes, a thumbnail."""
+"""A page's features are measured from its objects and, if it has pictures or many shapes, a thumbnail."""
 
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ import pypdfium2.raw as raw
 from numpy.typing import NDArray
 
 from proctor.apps.documents.readers.embedded import opened
-from proctor.apps.documents.readers.page_features import Clues, scaled
+from proctor.apps.documents.readers.page_features import PageFeatures, scaled
 from proctor.apps.documents.readers.strategies import Page
 
 _MAX_OBJECTS = 1500
@@ -32,31 +32,31 @@ class _Objects(NamedTuple):
     may_hold_print: bool
 
 
-def inspect(page: Page) -> Clues:
-    sheet = opened(page)
-    frame = _Box(*sheet.get_bbox())
-    text = sheet.get_textpage()
+def inspect(page: Page) -> PageFeatures:
+    pdf_page = opened(page)
+    frame = _Box(*pdf_page.get_bbox())
+    text = pdf_page.get_textpage()
     width = frame.right - frame.left
     height = frame.top - frame.bottom
     characters = text.count_chars()
-    objects = _objects(sheet)
+    objects = _objects(pdf_page)
     boxes = [_Box(*text.get_rect(index)) for index in range(min(text.count_rects(), _MAX_BOXES))]
-    clues = Clues(
+    clues = PageFeatures(
         characters=scaled(characters, 2000),
         hidden=objects.hidden,
         pictures=min(1.0, objects.picture_area / (width * height)),
-        turned=float(sheet.get_rotation() != 0),
+        turned=float(pdf_page.get_rotation() != 0),
         **_order(_runs(boxes), width),
     )
     if characters and not objects.may_hold_print:
         return clues
-    return clues._replace(**_ink(sheet, frame, boxes, characters))
+    return clues._replace(**_ink(pdf_page, frame, boxes, characters))
 
 
-def _objects(sheet: Any) -> _Objects:
+def _objects(pdf_page: Any) -> _Objects:
     texts = hidden = segments = seen = 0
     area = 0.0
-    for each in islice(sheet.get_objects(), _MAX_OBJECTS):
+    for each in islice(pdf_page.get_objects(), _MAX_OBJECTS):
         seen += 1
         if each.type == raw.FPDF_PAGEOBJ_TEXT:
             texts += 1
@@ -75,7 +75,7 @@ def _level(first: _Box, second: _Box) -> bool:
 
 
 def _runs(boxes: list[_Box]) -> list[_Box]:
-    """Words that are drawn one after another along a line, joined."""
+    """Join the words that are drawn one after another along a line."""
     runs: list[_Box] = []
     for box in boxes:
         if runs and _level(last := runs[-1], box):
@@ -104,12 +104,12 @@ def _order(runs: list[_Box], width: float) -> dict[str, float]:
     }
 
 
-def _ink(sheet: Any, frame: _Box, boxes: list[_Box], characters: int) -> dict[str, float]:
+def _ink(pdf_page: Any, frame: _Box, boxes: list[_Box], characters: int) -> dict[str, float]:
     width = frame.right - frame.left
     height = frame.top - frame.bottom
     scale = min((_THUMBNAIL_AREA / (width * height)) ** 0.5, 10_000 / max(width, height))
     # Unturned, because the boxes are.
-    bitmap = sheet.render(scale, rotation=-sheet.get_rotation() % 360, grayscale=True)
+    bitmap = pdf_page.render(scale, rotation=-pdf_page.get_rotation() % 360, grayscale=True)
     pixels = bitmap.to_numpy().reshape(bitmap.height, bitmap.width)
     pixels = np.pad(pixels, [(0, -side % _TILE) for side in pixels.shape], mode="edge")
     paper = pixels.reshape(-1, _TILE, pixels.shape[1]).max(axis=1)
@@ -125,7 +125,7 @@ def _ink(sheet: Any, frame: _Box, boxes: list[_Box], characters: int) -> dict[st
     edges = [_tiled(ink ^ np.roll(ink, 1, axis)) for axis in (0, 1)]
     dim, bright = np.percentile(paper, (5, 95)).tolist()
     lettering = int(((np.minimum(*edges) > 0.09) & (_tiled(ink) < 0.7)).sum())
-    profile = ink.sum(axis=1 - sheet.get_rotation() // 90 % 2).astype(float)
+    profile = ink.sum(axis=1 - pdf_page.get_rotation() // 90 % 2).astype(float)
     return {
         "ink": scaled(float(ink.sum()) / 30, 3000),
         "lettering": scaled(lettering, 500),
@@ -136,6 +136,6 @@ def _ink(sheet: Any, frame: _Box, boxes: list[_Box], characters: int) -> dict[st
 
 
 def _tiled(marks: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """The share of each tile that is marked."""
+    """Return the share of each tile that is marked."""
     bands = marks.reshape(-1, _TILE, marks.shape[1]).sum(axis=1, dtype=np.uint8)
     return np.asarray(bands.reshape(len(bands), -1, _TILE).sum(axis=2) / _TILE**2)

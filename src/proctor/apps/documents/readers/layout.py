@@ -1,4 +1,4 @@
-"""pdfminer.six: embedded text in the order in which it is laid out."""
+"""The `layout` strategy reads embedded text in the order of the page's layout, with pdfminer.six."""
 
 import io
 import logging
@@ -21,7 +21,7 @@ from proctor.apps.documents.readers.strategies import Page
 def _document(
     path: Path, password: str, version: tuple[int, ...]
 ) -> tuple[list[PDFPage], PDFResourceManager]:
-    """Kept, because finding a page means walking through all before it."""
+    """Open a file and list its pages. This is cached, as finding a page walks through all before it."""
     logging.getLogger("pdfminer").setLevel(logging.ERROR)
     document = PDFDocument(PDFParser(path.open("rb")), password, caching=False)
     return list(PDFPage.create_pages(document)), PDFResourceManager()

@@ -1,4 +1,4 @@
-"""Marker, which is optional: it downloads large weights that have a licence of their own."""
+"""The `marker` strategy is optional, as it downloads large weights that have a licence of their own."""
 
 from functools import cache
 from tempfile import NamedTemporaryFile

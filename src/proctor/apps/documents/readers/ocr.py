@@ -1,4 +1,4 @@
-"""Tesseract, on a page as it is or after clean-up."""
+"""The OCR strategies run Tesseract on a page, as it is or after clean-up."""
 
 import math
 from itertools import groupby
@@ -21,7 +21,7 @@ def ocr(page: Page) -> Reading:
 
 def cleanup(page: Page) -> Reading:
     """Even out the light and straighten the lines. If that reads badly, try it the right way up."""
-    image = straightened(levelled(_render(page)))
+    image = deskewed(levelled(_render(page)))
     first = _recognise(image, page.language)
     if first.confidence is None or first.confidence >= LOW_CONFIDENCE or not (turn := _turn(image)):
         return first
@@ -30,15 +30,15 @@ def cleanup(page: Page) -> Reading:
 
 
 def levelled(image: Image.Image) -> Image.Image:
-    """Divided by the paper's brightness, which is the brightest that is near."""
+    """Even out the light, by dividing each pixel by the brightest that is near it."""
     paper = image.reduce(12).filter(ImageFilter.MaxFilter(7)).filter(ImageFilter.BoxBlur(3))
     light = np.asarray(paper.resize(image.size, Image.Resampling.BILINEAR), np.float32)
     ratio = np.asarray(image, np.float32) / np.maximum(light, 1)
     return Image.fromarray((ratio * (255 / 0.9)).clip(0, 255).astype(np.uint8))
 
 
-def straightened(image: Image.Image) -> Image.Image:
-    """Turned by up to 15°, to where the ink falls most sharply into rows or columns."""
+def deskewed(image: Image.Image) -> Image.Image:
+    """Deskew the image by up to 15°, to where the ink falls most sharply into rows or columns."""
     down, across = np.nonzero(np.asarray(image.reduce(3)) < 170)
     if len(down) < 100:
         return image
@@ -61,15 +61,15 @@ def straightened(image: Image.Image) -> Image.Image:
 
 
 def _render(page: Page) -> Image.Image:
-    sheet = opened(page)
-    width, height = sheet.get_size()
+    pdf_page = opened(page)
+    width, height = pdf_page.get_size()
     scale = min(_DPI / 72, math.sqrt(_MAX_PIXELS / (width * height)), _MAX_SIDE / max(width, height))
-    image: Image.Image = sheet.render(scale, grayscale=True).to_pil().convert("L")
+    image: Image.Image = pdf_page.render(scale, grayscale=True).to_pil().convert("L")
     return image
 
 
 def _uncompressed(image: Image.Image) -> Image.Image:
-    """Otherwise pytesseract writes a PNG, which can take as long as reading it does."""
+    """Stop pytesseract from writing a PNG, which can take as long as reading it does."""
     image.format = "PPM"
     return image
 
@@ -87,7 +87,7 @@ def _recognise(image: Image.Image, language: str) -> Reading:
 
 
 def _turn(image: Image.Image) -> int:
-    """Degrees clockwise to upright."""
+    """Return the clockwise rotation, in degrees, that makes the page upright."""
     try:
         options = f"--dpi {_DPI} -c min_characters_to_try=10"
         found = pytesseract.image_to_osd(_uncompressed(image), config=options, output_type="dict")

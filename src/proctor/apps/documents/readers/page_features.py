@@ -1,4 +1,4 @@
-"""All that the policy sees: cheap facts about a page, and how a text looks. Neither needs the truth."""
+"""The policy sees only these cheap features of a page and of a text. Neither needs the true text."""
 
 import math
 import re
@@ -16,31 +16,31 @@ _NO_VOWEL = re.compile(r"[b-df-hj-np-tv-xz]{4,}", re.IGNORECASE)
 _ENDS = ".,;:!?\"'()[]«»"
 
 
-class Clues(NamedTuple):
-    """About a page, each between 0 and 1. Ink counts only where no embedded text accounts for it."""
+class PageFeatures(NamedTuple):
+    """A page's features each lie between 0 and 1. Ink counts only where no embedded text accounts for it."""
 
     characters: float = 0.0
     hidden: float = 0.0
-    """The share of the text that is invisible, as an earlier OCR's is."""
+    """This share of the text is invisible, as an earlier OCR's is."""
     pictures: float = 0.0
     turned: float = 0.0
     interleaved: float = 0.0
-    """Long lines that are drawn side by side."""
+    """This measures long lines that are drawn side by side."""
     cells: float = 0.0
     backwards: float = 0.0
-    """Jumps up the page within a column."""
+    """This measures jumps up the page within a column."""
     ink: float = 0.0
     lettering: float = 0.0
-    """How much of the ink has the texture of print."""
+    """This much of the ink has the texture of print."""
     unread: float = 0.0
-    """The share of all the page's print that is only ink."""
+    """This share of the page's print is only ink, with no embedded text."""
     rows: float = 0.0
-    """How sharply the ink falls into level rows."""
+    """This measures how sharply the ink falls into level rows."""
     shade: float = 0.0
 
 
-class Look(NamedTuple):
-    """About a text in any script, and 0 for none. All but the first and the last are faults."""
+class TextFeatures(NamedTuple):
+    """These describe a text in any script, and are 0 for none. All but the first and the last are faults."""
 
     length: float = 0.0
     unprintable: float = 0.0
@@ -56,18 +56,18 @@ def scaled(count: float, most: float) -> float:
     return min(1.0, math.log1p(count) / math.log1p(most))
 
 
-def look_at(text: str, confidence: float | None = None) -> Look:
+def text_features(text: str, confidence: float | None = None) -> TextFeatures:
     words = text[:_SAMPLE].split()
     counts = Counter("".join(words))
     if not (total := counts.total()):
-        return Look()
+        return TextFeatures()
     classes: Counter[str] = Counter()
     for character, count in counts.items():
         classes[_class_of(character)] += count
     latin = [word.strip(_ENDS) for word in words if _LATIN.fullmatch(word)]
     letters = [(_USUAL[each.lower()], count) for each, count in counts.items() if each.lower() in _USUAL]
     usual = sum(score * count for score, count in letters) / (20 + total)
-    return Look(
+    return TextFeatures(
         length=scaled(total, 2000),
         unprintable=classes["unprintable"] / total,
         symbols=classes["symbol"] / total,
@@ -89,7 +89,7 @@ def _class_of(character: str) -> str:
 
 
 def _is_odd(word: str) -> bool:
-    """Letters mixed with digits or marks, capitals in the wrong place, or no vowel."""
+    """Say whether a word mixes letters with digits or marks, has misplaced capitals, or has no vowel."""
     return any(
         not (part.isdigit() or (part.isalpha() and (part.isupper() or part[1:].islower())))
         or bool(_NO_VOWEL.fullmatch(part))

@@ -1,4 +1,4 @@
-"""What a strategy is, and which there are."""
+"""A strategy is one way to read a page. This module finds the built-in ones and users' plug-ins."""
 
 import os
 import re
@@ -12,8 +12,8 @@ from pathlib import Path
 from proctor import InputError
 from proctor.extend import did_you_mean, import_named, require
 
-SEATS = ("text", "layout", "ocr", "cleanup")
-"""What the policy chooses among. A plug-in takes the seat of the strategy that it is most like."""
+SLOTS = ("text", "layout", "ocr", "cleanup")
+"""The policy chooses among these slots. A plug-in takes that of the strategy that it is most like."""
 LOW_CONFIDENCE = 0.7
 _READERS = "proctor.apps.documents.readers"
 _TWO_LETTERS = {
@@ -25,7 +25,7 @@ _TWO_LETTERS = {
 
 @dataclass(frozen=True)
 class Page:
-    """What a strategy is asked to read. `number` starts at 1."""
+    """A strategy is asked to read one page of a file. `number` starts at 1."""
 
     path: Path
     number: int
@@ -35,7 +35,7 @@ class Page:
 
 @dataclass(frozen=True)
 class Reading:
-    """What a strategy may return in place of plain text, if it has a confidence between 0 and 1."""
+    """A strategy may return this in place of plain text, if it has a confidence between 0 and 1."""
 
     text: str
     confidence: float | None = None
@@ -60,7 +60,7 @@ BUILT_IN = {
 
 
 def find_strategy(given: str | Strategy) -> Strategy:
-    """A built-in one, one in the entry point group `proctor.strategies`, or a `module:name`."""
+    """Find a built-in strategy, one in the entry point group `proctor.strategies`, or a `module:name`."""
     if isinstance(given, Strategy):
         import_named(given.read, "strategy")
         return given
@@ -82,7 +82,7 @@ def needs_tesseract(strategy: Strategy) -> bool:
 
 
 def tesseract_language(code: str) -> str:
-    """Tesseract's name for languages such as `de`, `en-GB` or `deu+eng`."""
+    """Return Tesseract's name for languages such as `de`, `en-GB` or `deu+eng`."""
     parts = [part for part in re.split(r"[+,\s]+", code) if part]
     if not parts or not all(re.fullmatch(r"[A-Za-z][\w/-]*", part) for part in parts):
         raise InputError(f"'{code}' is not a language code; write one as in eng, de or deu+eng")
@@ -93,7 +93,7 @@ def tesseract_language(code: str) -> str:
 
 
 def missing_for_ocr(language: str) -> str | None:
-    """What has to be installed before Tesseract can read this language."""
+    """Say what has to be installed before Tesseract can read this language, or return None."""
     if not shutil.which("tesseract"):
         return "Tesseract is not installed (on Debian: apt install tesseract-ocr)"
     listed = subprocess.run(["tesseract", "--list-langs"], capture_output=True, check=False, timeout=60)

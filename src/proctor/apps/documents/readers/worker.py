@@ -1,4 +1,4 @@
-"""A process that runs one kind of job, so that a hang or a crash in a PDF library costs one attempt."""
+"""Each strategy runs in a worker process, so that a PDF library's hang or crash costs only one attempt."""
 
 import os
 import signal
@@ -25,7 +25,7 @@ _TICK = 0.1
 
 @dataclass(frozen=True)
 class Job:
-    """How a call went. The memory is the most that the worker and its children were seen to hold."""
+    """The result of one call. The memory is the most that the worker and its children were seen to hold."""
 
     value: Any
     error: str | None
@@ -35,7 +35,7 @@ class Job:
 
 
 class Worker:
-    """Starts on first use, and again after it has been killed.
+    """A worker process starts on first use, and again after it has been killed.
 
     Starting, which imports the module of `function`, does not count against a deadline.
     """
@@ -129,7 +129,7 @@ def _described(error: Exception) -> str:
 
 
 def _leave_with_parent() -> None:
-    """Standard input closes when the parent ends, even if it was killed."""
+    """Kill this worker when standard input closes, which it does however the parent ends."""
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
 

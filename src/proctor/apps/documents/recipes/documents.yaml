@@ -1,4 +1,4 @@
-# Choose how to read each page of a PDF, with a DQN
+# Train a DQN that chooses how to read each page of a PDF.
 agent: dqn
 env: proctor.apps.documents.env:PageEnv
 steps: 120000

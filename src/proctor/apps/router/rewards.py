@@ -1,4 +1,4 @@
-"""Routes chosen, what their answers cost, and the rewards that follow. It is all for one thread."""
+"""The bandit's choices of route, their costs and their rewards are tracked here, in a single thread."""
 
 import time
 from collections import Counter
@@ -34,7 +34,7 @@ class Route:
     passages: int
 
 
-class Accounts:
+class RewardTracker:
     """An answer's price in time and money waits in the store until its quality is known.
 
     Without ratings the cheapest provider would look best. So, at any stage of the rollout, providers that
@@ -72,12 +72,12 @@ class Accounts:
             key=lambda each: (each.name != config.default, -each.input_price - each.output_price),
         )
         self._allowance = _FIRST_ALLOWANCE
-        self._dearest = 0.0
+        self._highest_price = 0.0
         self._needs_ratings = config.reward.quality > 0
         self._read_ratings()
 
     def choose(self, context: Mapping[str, Any], key: str | None, providers: Collection[str]) -> Decision:
-        """Of these providers, the default, or else the dearest, needs no proof."""
+        """Choose a route among these providers. The default, or else the dearest, needs no proof."""
         first = next(each.name for each in self._by_trust if each.name in providers)
         trusted = {first, *filter(self._is_proven, providers)}
         offered = providers if self._allowance >= 1 else trusted
@@ -88,19 +88,19 @@ class Accounts:
         return decision
 
     def failed(self, decision: Decision, seconds: float, error: bool) -> None:
-        """A failure is worse than the dearest of recent answers would be with a rating of 0."""
-        price = self.config.reward.latency * seconds + self._dearest
+        """Reward a failure as worse than the dearest recent answer would be with a rating of 0."""
+        price = self.config.reward.latency * seconds + self._highest_price
         self.decider.reward(decision.id, -price, error=error, estimated=self._needs_ratings)
 
     def answered(self, decision: Decision, seconds: float, dollars: float) -> None:
         price = self.config.reward.latency * seconds + self.config.reward.cost * dollars
-        self._dearest = max(price, 0.99 * self._dearest)
+        self._highest_price = max(price, 0.99 * self._highest_price)
         if decision.id != UNLOGGED:
             row = decision.id, time.time(), decision.action, price
             self.store.run("INSERT INTO {0}_answers VALUES (?, ?, ?, ?, NULL, 1)", *row)
 
     def rated(self, id: str, quality: float) -> bool:
-        """Take an answer's rating, however late. False if it has had one already."""
+        """Record an answer's rating, however late. Return False if it has had one already."""
         if id == UNLOGGED:
             return False
         if not (found := self.store.run("SELECT route, price, quality FROM {0}_answers WHERE id = ?", id)):
@@ -141,7 +141,7 @@ class Accounts:
         self._allowance = min(_LARGEST_ALLOWANCE, self._allowance + requests)
 
     def _read_ratings(self) -> None:
-        """Other routers on the same store may have been given some too."""
+        """Read the ratings from the store, which other routers may have added to."""
         rows = self.store.run(_RATINGS)
         self._counts = Counter({route: count for route, count, _ in rows})
         self._sums: dict[str, float] = {route: total for route, _, total in rows}

@@ -6,7 +6,7 @@ import pytest
 from proctor.apps.causal.scm import literature
 from proctor.apps.causal.scm.problems import random_problem
 from proctor.apps.causal.scm.random_dags import GRAPHS
-from proctor.apps.causal.scm.random_scm import KINDS, LEVELS, NOISES, Style, random_world
+from proctor.apps.causal.scm.random_scm import KINDS, LEVELS, NOISES, Style, random_scm
 
 NAN = np.nan
 
@@ -14,8 +14,8 @@ NAN = np.nan
 @pytest.mark.parametrize("graph", GRAPHS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_world_is_acyclic_finite_and_the_same_for_a_seed(graph, kind):
-    first, second = (random_world(20, Style(graph, kind), np.random.default_rng(1)) for _ in range(2))
-    rows = [world.observe(50, 0, np.random.default_rng(2)).values for world in (first, second)]
+    first, second = (random_scm(20, Style(graph, kind), np.random.default_rng(1)) for _ in range(2))
+    rows = [scm.observe(50, 0, np.random.default_rng(2)).values for scm in (first, second)]
     assert np.isfinite(rows[0]).all() and (rows[0] == rows[1]).all()
     assert not np.tril(first.edges()[np.ix_(first.order, first.order)]).any()
     with pytest.raises(FrozenInstanceError):
@@ -38,9 +38,9 @@ def test_noise_is_standard(name):
 
 
 def test_setting_a_variable_cuts_it_from_its_causes_and_moves_only_its_effects():
-    world = literature.toygraph().world
+    scm = literature.toygraph().scm
     seen, pushed = (
-        world.sample(np.tile(setting, (4000, 1)), 2, np.random.default_rng(0))
+        scm.sample(np.tile(setting, (4000, 1)), 2, np.random.default_rng(0))
         for setting in ([NAN, NAN, NAN], [NAN, 0.0, NAN])
     )
     assert (pushed.values[:, 0] == seen.values[:, 0]).all() and not pushed.values[:, 1].any()
@@ -60,14 +60,14 @@ def test_psa_has_its_published_means():
 
 @pytest.mark.parametrize(("name", "size", "edges"), [("ecoli70", 46, 70), ("magic-niab", 44, 66)])
 def test_gaussian_networks_are_read_whole(data, name, size, edges):
-    world = literature.gaussian_network(data / "causal" / f"{name}.json")
-    assert (len(world.nodes), world.edges().sum()) == (size, edges)
+    scm = literature.gaussian_network(data / "causal" / f"{name}.json")
+    assert (len(scm.nodes), scm.edges().sum()) == (size, edges)
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_no_random_setting_beats_the_optimum(seed):
     rng = np.random.default_rng(seed)
     problem = random_problem(6, Style(kind=KINDS[seed % 4]), rng)
-    best = problem.expected(np.array([problem.scope.random(rng) for _ in range(500)])).min()
+    best = problem.expected(np.array([problem.space.random(rng) for _ in range(500)])).min()
     assert problem.regret(best) > -0.02
     assert (problem.regret(problem.optimum), problem.regret(problem.usual)) == (0, 1)
