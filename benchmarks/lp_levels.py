@@ -1,8 +1,7 @@
 """LP repair on generated problems: the benchmark's table, and what reinforcement learning adds to cloning."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -13,11 +12,11 @@ from benchmarks.figures import Figure, in_parallel, interval
 from benchmarks.lp_real import calibration_error
 from proctor.apps.lp.bench.evaluate import examine, problems_of
 from proctor.apps.lp.bench.results import MEASURES, by_grade
-from proctor.apps.lp.policies.loading import find_repairer, likeliest, load_policy
-from proctor.apps.lp.task import RepairTask, follow
-from proctor.core.rollouts.collect import collect_rollouts
+from proctor.apps.lp.policies.loading import find_repairer, load_policy
+from proctor.apps.lp.task import RepairTask
 from proctor.core.splits import ProblemRef, sample_problems
 from proctor.exam.bootstrap import contrast
+from proctor.exam.evaluator import evaluate_task
 from proctor.exam.results import Exam
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Journal
@@ -33,8 +32,7 @@ TARGETS = {
     "hard": (0.85, 0.75, 0.15),
     "expert": (0.7, 0.5, 0.2),
 }
-Recoveries = Mapping[str, Sequence[Sequence[bool]]]
-"""For each of the policy's stages, [seeds, problems]."""
+STAGES = ("grpo", "cloning")
 
 
 def table(data: Path) -> Iterator[Figure]:
@@ -52,12 +50,12 @@ def table_figures(exam: Exam) -> Iterator[Figure]:
 
 def leads(data: Path) -> Iterator[Figure]:
     in_parallel(_train, range(len(RUNS)))
-    batches = [PROBLEMS[start : start + 10] for start in range(0, len(PROBLEMS), 10)]
-    yield from lead_figures(in_parallel(recoveries, batches))
-
-
-def lead_figures(sheets: Sequence[Recoveries]) -> Iterator[Figure]:
-    trained, cloned = (np.hstack([sheet[stage] for sheet in sheets]) * 1.0 for stage in ("grpo", "cloning"))
+    policies = {
+        f"{stage}-{run.name}": load_policy(RunFolder(run).best(stage)) for stage in STAGES for run in RUNS
+    }
+    exam = evaluate_task({"name": "lp-repair"}, policies, PROBLEMS, baselines=[], workers=os.cpu_count() or 1)
+    recovered = np.array([[row["success"] for row in exam.scores[name]] for name in policies], float)
+    trained, cloned = recovered.reshape(len(STAGES), len(RUNS), -1)
     for grade, (_, _, aim) in TARGETS.items():
         own = [ticket.level.endswith(grade) for ticket in PROBLEMS]
         lead = contrast(trained[:, own], cloned[:, own], same_seeds=True).difference
@@ -73,17 +71,6 @@ def lead_figures(sheets: Sequence[Recoveries]) -> Iterator[Figure]:
     gates = [[str(each) for span in Journal.read(run).curriculum for each in span.results] for run in RUNS]
     details = {"by_seed": spreads, "gates": gates}
     yield Figure("group_variance", min(spreads), None, "above 0.5", min(spreads) > 0.5, details)
-
-
-def recoveries(batch: Sequence[ProblemRef]) -> Recoveries:
-    task = RepairTask()
-    problems = [ticket.draw(task) for ticket in batch]
-
-    def recovered(path: Path) -> list[bool]:
-        rule = partial(follow, partial(likeliest, load_policy(path)))
-        return [bool(group.episodes[0].success) for group in collect_rollouts(task, rule, batch, problems)]
-
-    return {stage: [recovered(RunFolder(run).best(stage)) for run in RUNS] for stage in ("grpo", "cloning")}
 
 
 def calibration(data: Path) -> Iterator[Figure]:

@@ -10,7 +10,6 @@ from benchmarks.lp_real import calibration_error
 from proctor.apps.lp import repair
 from proctor.apps.lp.formats.files import read_model
 from proctor.apps.lp.formats.mps_writer import mps_text
-from proctor.apps.lp.policies import loading
 from proctor.apps.lp.policies.loading import find_repairer
 from proctor.apps.lp.solvers.highs import is_large
 from proctor.apps.lp.task import RepairTask, follow
@@ -112,7 +111,7 @@ def test_the_shipped_weights_beat_the_heuristic_and_random_weights_do_not(monkey
 
     scripted = recovery("heuristic")
     assert min(recovery("shipped"), recovery("grpo")) > max(scripted, recovery("cloning")) + 0.04
-    monkeypatch.setattr(loading, "load_weights", lambda path, network: None)
+    monkeypatch.setattr("proctor.runs.weights.set_weights", lambda network, weights, path: None)
     assert max(recovery("shipped", 60), recovery("grpo", 60)) < recovery("heuristic", 60) - 0.1
 
 

@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from proctor.apps.lp.model.model import Edit, Flags, Model, Step, joined
+from proctor.apps.lp.solvers.deletion_filter import deletion_filter
 from proctor.apps.lp.solvers.highs import Budget, screen
 
 _RIVALS = 5
@@ -62,7 +63,7 @@ def differences(model: Model, good: Model) -> list[Difference]:
 def blames(model: Model, found: Sequence[Difference], protected: Flags, budget: Budget) -> Iterator[Step]:
     """Sets of differences whose undoing is enough, and of which none can be spared. Large ones first."""
 
-    def works(reverts: Sequence[Step]) -> bool:
+    def works(reverts: Iterable[Step]) -> bool:
         return screen(model.edited(joined(reverts)), budget).status in ("optimal", "unbounded")
 
     allowed = [
@@ -82,24 +83,13 @@ def blames(model: Model, found: Sequence[Difference], protected: Flags, budget: 
             yield joined(reversed(_pared(others, works, budget)))
 
 
-def _pared(reverts: list[Step], works: Callable[[Sequence[Step]], bool], budget: Budget) -> list[Step]:
+def _pared(reverts: list[Step], works: Callable[[Iterable[Step]], bool], budget: Budget) -> list[Step]:
     """Spare blocks of reverts, halving the block wherever that brings the conflict back."""
-    needed: list[Step] = []
-    pending = reverts
-    size = len(reverts) // 2 + 1
-    while pending and budget.seconds:
-        if works(needed + pending[size:]):
-            pending = pending[size:]
-            size = 2 * size
-        elif size == 1:
-            needed = [*needed, pending[0]]
-            pending = pending[1:]
-        else:
-            size = max(1, min(size, len(pending)) // 2)
-    # Undoing a change can tighten a model, so sparing one may have made an earlier one needless.
-    return (
-        _pared(needed, works, budget) if 1 < len(needed) < len(reverts) and not pending else needed + pending
-    )
+    needed, _, untried = deletion_filter(reverts, lambda _, rest: works(rest), budget, len(reverts) // 2 + 1)
+    # Undoing a change can tighten a model, so a later deletion may have made an earlier revert needless.
+    if 1 < len(needed) < len(reverts) and not untried:
+        return _pared(needed, works, budget)
+    return needed + untried
 
 
 def _rows(model: Model) -> list[_Row]:

@@ -1,14 +1,10 @@
 """The benchmark: four types of fault at three grades, and an expert level, on unseen base models."""
 
 import json
-import multiprocessing
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import torch
 
 from proctor import InputError
 from proctor.apps.lp.formats.mps_writer import mps_text
@@ -17,12 +13,19 @@ from proctor.apps.lp.policies.loading import trained, weight_files
 from proctor.apps.lp.problems.levels import BENCHMARK, GRADES, LEVELS
 from proctor.apps.lp.reports.text_json import edit_records
 from proctor.apps.lp.task import RepairTask, follow
-from proctor.core.parallel.pool import serve_parent
-from proctor.core.rollouts.collect import collect_rollouts
-from proctor.extend import Exam, ProblemRef, Split, did_you_mean, drafting, progress, sample_problems
+from proctor.extend import (
+    Exam,
+    ProblemRef,
+    ScriptedPolicy,
+    Split,
+    did_you_mean,
+    drafting,
+    evaluate_task,
+    progress,
+    sample_problems,
+)
 
 FORMAT = 1
-_BATCH = 10
 
 
 def problems_of(levels: Sequence[str], count: int, seed: int, split: Split = "exam") -> list[ProblemRef]:
@@ -69,48 +72,21 @@ def generate(problems: Sequence[ProblemRef], folder: Path) -> None:
         draft.replace(folder.resolve())
 
 
+class BenchmarkTask(RepairTask):
+    """The repair task, with the trained policies in these weight files ahead of the scripted baselines."""
+
+    def __init__(self, files: dict[str, Path]) -> None:
+        super().__init__()
+        own = {name: repairer.strategy for name, repairer in trained(files).items()}
+        self.strategies = own | baselines.STRATEGIES
+
+    def baselines(self) -> Mapping[str, ScriptedPolicy]:
+        return {name: partial(follow, strategy) for name, strategy in self.strategies.items() if strategy}
+
+
 def examine(policy: str, problems: Sequence[ProblemRef], workers: int) -> Exam:
-    """`policy` is 'shipped' or a run folder."""
-    batches = [problems[start : start + _BATCH] for start in range(0, len(problems), _BATCH)]
-    files = weight_files(policy)
-    scores: dict[str, list[dict[str, float]]] = {name: [] for name in _players(files)}
-    with progress("bench", len(problems)) as advance:
-        for batch, sheet in zip(batches, _mapped(partial(_answer, files), batches, workers), strict=True):
-            for name, rows in sheet.items():
-                scores[name] += rows
-            advance(len(batch), "")
-    return Exam("lp-repair", scores, [ticket.level for ticket in problems], RepairTask.success_name)
-
-
-def _mapped(job: Any, batches: Sequence[Sequence[ProblemRef]], workers: int) -> Iterator[Any]:
-    if workers == 1 or len(batches) < 4:
-        yield from map(job, batches)
-        return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start)
-    try:
-        yield from pool.map(job, batches)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _start() -> None:
-    serve_parent()
-    torch.set_num_threads(1)
-
-
-def _answer(files: Mapping[str, Path], batch: Sequence[ProblemRef]) -> dict[str, list[dict[str, float]]]:
-    task = RepairTask()
-    problems = [ticket.draw(task) for ticket in batch]
-    played = {
-        name: collect_rollouts(task, partial(follow, strategy), batch, problems)
-        for name, strategy in _players(files).items()
-    }
-    return {
-        name: [group.episodes[0].scores(judged=True) for group in groups] for name, groups in played.items()
-    }
-
-
-def _players(files: Mapping[str, Path]) -> dict[str, baselines.Strategy]:
-    """What `lp repair` would use, then its parts, then the scripted baselines."""
-    own = {name: repairer.strategy for name, repairer in trained(files).items()}
-    return {name: strategy for name, strategy in (own | baselines.STRATEGIES).items() if strategy}
+    """Evaluate the shipped policies, or those of a run folder, beside the baselines."""
+    task = {"name": BenchmarkTask, "files": weight_files(policy)}
+    # Starting a process takes longer than a few problems do.
+    exam = evaluate_task(task, {}, problems, workers=workers if len(problems) > 30 else 1, batch=10)
+    return replace(exam, task="lp-repair")

@@ -14,9 +14,7 @@ from proctor.apps.lp.env.repair_state import ACTIONS, CHECKED, OBSERVATIONS, Sta
 from proctor.apps.lp.policies import baselines
 from proctor.apps.lp.policies.network import MoveScorer
 from proctor.apps.lp.policies.suspect_ranker import SuspectHead
-from proctor.core.nets.device import seeded
-from proctor.extend import NetworkPolicy, RunFolder, Turn, did_you_mean, note
-from proctor.runs.weights import load_weights
+from proctor.extend import NetworkPolicy, RunFolder, Turn, did_you_mean, find_weights, load_network, note
 
 WEIGHTS = Path(__file__).parent.with_name("weights")
 _PARTS = {"grpo": "grpo", "cloning": "cloning", "supervised": "suspects"}
@@ -48,9 +46,7 @@ def find_repairer(policy: str | Path) -> Repairer:
 
 def trained(files: Mapping[str, Path]) -> dict[str, Repairer]:
     """The two networks 'combined', and each of _PARTS that has a file. The head ranks for them all."""
-    with seeded("replaced by the file's weights"):
-        head = SuspectHead()
-    load_weights(files["supervised"], head)
+    head = load_network(SuspectHead, files["supervised"])
     networks = {name: load_policy(files[name]) for name in ("grpo", "cloning") if name in files}
     both = partial(jointly, networks["grpo"], head)
     return {
@@ -74,17 +70,15 @@ def weight_files(policy: str | Path) -> dict[str, Path]:
             f"--policy {policy}: neither a run folder nor a name; {did_you_mean(str(policy), NAMES)}"
         )
     run.manifest()
-    own = {name: run.best(stage) for name, stage in _PARTS.items() if run.checkpoints(stage).exists()}
+    stages = {name: stage for name, stage in _PARTS.items() if run.checkpoints(stage).exists()}
+    own = {name: find_weights(policy, shipped[name], stage) for name, stage in stages.items()}
     if "supervised" not in own:
         note(f"warning: {policy} has no 'suspects' stage, so the shipped head stands in")
-    return {"supervised": shipped["supervised"], **own, "grpo": run.best_policy()}
+    return {"supervised": shipped["supervised"], **own, "grpo": find_weights(policy, shipped["grpo"])}
 
 
 def load_policy(path: Path) -> NetworkPolicy:
-    with seeded("replaced by the file's weights"):
-        network = NetworkPolicy(OBSERVATIONS, ACTIONS, MoveScorer())
-    load_weights(path, network)
-    return network
+    return load_network(lambda: NetworkPolicy(OBSERVATIONS, ACTIONS, MoveScorer()), path)
 
 
 def likeliest(policy: NetworkPolicy, bench: Workbench, state: State, rng: np.random.Generator) -> Move:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from proctor.apps.lp.model.model import Flags, Floats, Model
+from proctor.apps.lp.solvers.deletion_filter import deletion_filter
 from proctor.apps.lp.solvers.highs import Budget, Solver
 
 _NEGLIGIBLE = 1e-11
@@ -156,27 +157,13 @@ class _Subsystem:
 
     def filter(self, block: int) -> Conflict:
         """Take out blocks of members, halving the block wherever that loses the conflict."""
-        pending = self.members
-        certain = True
-        size = block
-        while pending and self.budget.seconds:
-            trial = pending[:size]
-            self._switch(trial, on=False)
-            status = self.solver.run()
-            if status == "infeasible":
-                pending = pending[size:]
-                size = 2 * size if block > 1 else 1
-                continue
-            self._switch(trial, on=True)
-            if size == 1:
-                pending = pending[1:]
-                certain = certain and status != "unknown"
-            size = max(1, len(trial) // 2)
+        left = deletion_filter(self.members, self._delete, self.budget, block, grow=block > 1)
+        certain = not (left.undecided or left.untried)
         members = sorted(Member(self.lines[line], part) for line, part in self.on)
         if (multipliers := self.multipliers()) is not None:
             # On a badly scaled model the solver's verdicts can disagree with its own proof.
             certain = certain and all(multipliers[line] for line, part in members if part == "row")
-        return Conflict(tuple(members), certain and not pending, multipliers)
+        return Conflict(tuple(members), certain, multipliers)
 
     def multipliers(self) -> Floats | None:
         if self.solver.is_integer or self.solver.run() != "infeasible" or (ray := self.solver.ray()) is None:
@@ -184,6 +171,13 @@ class _Subsystem:
         multipliers = np.zeros(self.whole.rows)
         multipliers[self.rows] = ray
         return multipliers
+
+    def _delete(self, block: list[Member], rest: object) -> bool | None:
+        """Switch these members off, and leave them off if the others are still infeasible."""
+        self._switch(block, on=False)
+        if (status := self.solver.run()) != "infeasible":
+            self._switch(block, on=True)
+        return None if status == "unknown" else status == "infeasible"
 
     def _switch(self, members: list[Member], *, on: bool) -> None:
         if on:

@@ -4,13 +4,14 @@ In such a model most conflicts miss feasibility by about the solver's tolerance,
 noise. So the deletion filter is led towards the deepest conflict, and solves each trial afresh.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from proctor.apps.lp.model.model import Floats, Model
+from proctor.apps.lp.solvers.deletion_filter import deletion_filter
 from proctor.apps.lp.solvers.highs import Budget, Solver, Status
 from proctor.apps.lp.solvers.iis import Conflict, Member, all_members, find_conflict, with_proof
 
@@ -64,26 +65,20 @@ def _deepest(model: Model, budget: Budget) -> Floats | None:
 def _needed(model: Model, members: list[Member], methods: Sequence[Method], budget: Budget) -> list[Member]:
     """Members without each of which a point was found; or none, if that stays in doubt for any."""
     needed: list[Member] = []
-    pending = members
-    size = len(members) // 8 + 1
-    while pending:
-        doubtful: list[Member] = []
-        before = len(pending)
-        while pending and budget.seconds:
-            status = _verdict(model, [*needed, *doubtful, *pending[size:]], methods, budget)
-            if status == "infeasible":
-                pending = pending[size:]
-                size = 2 * size
-            elif size == 1:
-                (needed if status == "optimal" else doubtful).append(pending[0])
-                pending = pending[1:]
-            else:
-                size = max(1, min(size, len(pending)) // 2)
-        if pending or len(doubtful) == before:
+
+    def can_delete(block: list[Member], rest: Iterator[Member]) -> bool | None:
+        status = _verdict(model, [*needed, *rest], methods, budget)
+        return {"infeasible": True, "optimal": False}.get(status)
+
+    block = len(members) // 8 + 1
+    while members:
+        left = deletion_filter(members, can_delete, budget, block)
+        if left.untried or len(left.undecided) == len(members):
             return []
+        needed += left.needed
         # With the others gone, these are easier to decide.
-        pending = doubtful
-        size = 1
+        members = left.undecided
+        block = 1
     return needed
 
 
