@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import torch
 
-from proctor.agents.evaluation import seeds_for
 from proctor.apps.dispatch import replay
 from proctor.apps.dispatch.env import Cluster
 from proctor.apps.dispatch.heuristics import RULES
@@ -15,6 +14,7 @@ from proctor.apps.dispatch.scenarios import Arrival, Machine, Scenario, draw_sce
 from proctor.apps.dispatch.simulator import Simulation, completion_times
 from proctor.apps.dispatch.traces import read_trace
 from proctor.core.errors import InputError
+from proctor.core.splits import seeds_for
 from tests.conftest import ROOT
 
 

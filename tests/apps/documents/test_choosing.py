@@ -7,7 +7,6 @@ import pytest
 
 import proctor
 from benchmarks.documents import replay
-from proctor.agents.evaluation import seeds_for
 from proctor.apps.documents import Page
 from proctor.apps.documents.data.recorded_results import SHIPPED, read_survey
 from proctor.apps.documents.data.synthetic_pages import MIX, kind_at, synthetic_page
@@ -27,6 +26,7 @@ from proctor.apps.documents.readers.inspection import inspect
 from proctor.apps.documents.readers.page_features import PageFeatures, TextFeatures, text_features
 from proctor.apps.documents.readers.text_accuracy import accuracy, normalise
 from proctor.core.errors import InputError
+from proctor.core.splits import seeds_for
 
 
 def test_accuracy_counts_words_in_order():
