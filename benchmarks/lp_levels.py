@@ -10,7 +10,7 @@ import numpy as np
 import proctor
 from benchmarks.figures import Figure, in_parallel, interval
 from benchmarks.lp_real import calibration_error
-from proctor.apps.lp.bench.evaluate import examine, problems_of
+from proctor.apps.lp.bench.evaluate import evaluate_policies, problems_of
 from proctor.apps.lp.bench.results import MEASURES, by_grade
 from proctor.apps.lp.policies.loading import find_repairer, load_policy
 from proctor.apps.lp.task import RepairTask
@@ -36,7 +36,7 @@ STAGES = ("grpo", "cloning")
 
 
 def table(data: Path) -> Iterator[Figure]:
-    yield from table_figures(examine("shipped", PROBLEMS, os.cpu_count() or 1))
+    yield from table_figures(evaluate_policies("shipped", PROBLEMS, os.cpu_count() or 1))
 
 
 def table_figures(exam: Exam) -> Iterator[Figure]:
@@ -57,7 +57,7 @@ def leads(data: Path) -> Iterator[Figure]:
     recovered = np.array([[row["success"] for row in exam.scores[name]] for name in policies], float)
     trained, cloned = recovered.reshape(len(STAGES), len(RUNS), -1)
     for grade, (_, _, aim) in TARGETS.items():
-        own = [ticket.level.endswith(grade) for ticket in PROBLEMS]
+        own = [ref.level.endswith(grade) for ref in PROBLEMS]
         lead = contrast(trained[:, own], cloned[:, own], same_seeds=True).difference
         details = {
             "lead": interval(lead),
@@ -85,8 +85,10 @@ def calibration(data: Path) -> Iterator[Figure]:
 
 def _forecasts(batch: Sequence[ProblemRef]) -> list[tuple[float, bool]]:
     task, rank = RepairTask(), find_repairer("shipped").rank
-    problems = (ticket.draw(task) for ticket in batch)
-    return [(chance or 0.0, line in each.lines) for each in problems for line, chance in rank(each.bench)[:3]]
+    problems = (ref.draw(task) for ref in batch)
+    return [
+        (chance or 0.0, line in each.lines) for each in problems for line, chance in rank(each.session)[:3]
+    ]
 
 
 def _train(seed: int) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.figures import Figure, in_parallel, interval
 from proctor.apps.lp import explain, repair
 from proctor.apps.lp.api.reference_diff import differences
-from proctor.apps.lp.env.repair_state import Workbench
+from proctor.apps.lp.env.repair_state import RepairSession
 from proctor.apps.lp.formats.files import read_model
 from proctor.apps.lp.model.faults import FaultKind, value_at
 from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, EQUAL, Change, Edit, Model, Step
@@ -119,8 +119,8 @@ def _trials(path: Path) -> list[Trial]:
     optimum.run()
     saboteur, trials = Saboteur(model, optimum, generator("benchmark", path.name)), []
     for (group, kind), step in _faults(saboteur):
-        bench, lines = Workbench(model.edited(step), BUDGET, by_size=True), {edit.line for edit in step}
-        rankings, conflict = [each.rank(bench) for each in repairers], bench.version(()).conflict.lines
+        session, lines = RepairSession(model.edited(step), BUDGET, by_size=True), {edit.line for edit in step}
+        rankings, conflict = [each.rank(session) for each in repairers], session.edited_model(()).iis.lines
         hits = [float(any(line in lines for line, _ in ranking[:1])) for ranking in rankings]
         forecasts = [(chance or 0.0, line in lines) for line, chance in rankings[0][:3]]
         trials.append(Trial(group, kind, [*hits, fmean(line in lines for line in conflict)], forecasts))

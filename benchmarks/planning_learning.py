@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks.figures import Figure, in_parallel, interval
 from benchmarks.runs import SEEDS, finished
 from proctor.apps.planning.plans.augmentation import variants
-from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.policy.network import load_policy
-from proctor.apps.planning.tools.argument_binding import wired
+from proctor.apps.planning.tools.argument_binding import bind_results
 from proctor.apps.planning.training.env import Request
 from proctor.apps.planning.training.public_datasets import PublicPlanning
 from proctor.core.rollouts.collect import collect_rollouts
@@ -136,8 +136,10 @@ def augmentation(data: Path) -> Iterator[Figure]:
     for style in ("chains", "true"):
         outlines = {each.text: each.reference for each in train[:100] if each.reference}
         plans = [
-            wired((Outline.chain(outline.tools) if style == "chains" else outline).plan(text, tools), tools)
-            for text, outline in outlines.items()
+            bind_results(
+                (Skeleton.chain(skeleton.tools) if style == "chains" else skeleton).plan(text, tools), tools
+            )
+            for text, skeleton in outlines.items()
         ]
         quality = []
         for name, lessons in (
@@ -179,13 +181,13 @@ def _task(data: Path, name: Any) -> PublicPlanning:
 
 
 def _scores(
-    task: PublicPlanning, requests: Sequence[Request], players: Sequence[Path | str]
+    task: PublicPlanning, requests: Sequence[Request], policies: Sequence[Path | str]
 ) -> dict[str, Scores]:
     """In points, [players, requests]. A player is a run, a checkpoint or a baseline's name."""
     rows = []
-    for each in players:
-        player = task.baselines()[each] if isinstance(each, str) else load_policy(each)
-        groups = collect_rollouts(task, player, [ProblemRef("exam", "", 0)] * len(requests), requests)
+    for each in policies:
+        policy = task.baselines()[each] if isinstance(each, str) else load_policy(each)
+        groups = collect_rollouts(task, policy, [ProblemRef("exam", "", 0)] * len(requests), requests)
         rows.append([group.episodes[0].metrics for group in groups])
     return {name: 100 * np.array([[each[name] for each in row] for row in rows]) for name in rows[0][0]}
 

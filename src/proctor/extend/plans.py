@@ -1,4 +1,4 @@
-"""What an application needs to read, check and run plans. Each name is imported when it is first used."""
+"""This part of the extension API reads, checks and runs plans. Each name is imported on first use."""
 
 from typing import TYPE_CHECKING
 
@@ -32,9 +32,9 @@ if TYPE_CHECKING:
     from proctor.graphs.order import (
         among_leaves as among_leaves,
         lineage as lineage,
+        longest_paths as longest_paths,
         precedence as precedence,
         seconds_of as seconds_of,
-        tails as tails,
     )
     from proctor.graphs.plan import (
         MAX_DEPTH as MAX_DEPTH,

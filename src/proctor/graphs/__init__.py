@@ -1,1 +1,1 @@
-"""Task graphs: the plan format, scheduling, and the executor."""
+"""This package defines the plan format, checks plans, and runs them."""

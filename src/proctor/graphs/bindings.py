@@ -1,4 +1,4 @@
-"""The user's callables, and calling one for a task."""
+"""This module wraps the user's callables as tools, and calls them with a task's arguments."""
 
 import asyncio
 import contextvars
@@ -52,7 +52,7 @@ class Binding:
 
     @cached_property
     def identity(self) -> str:
-        """The callable's name and a hash of its code, by which a journal knows the tools that wrote it."""
+        """Return the callable's name and a hash of its code, by which a journal recognises its tools."""
         function = inspect.unwrap(self.call)
         settings: list[Any] = []
         while isinstance(function, partial):
@@ -103,8 +103,10 @@ class Binding:
 
 
 def bindings_of(tools: Any) -> dict[str, Binding]:
-    """From a dict of callables, a list of functions, or an object's public methods. Of a module, only the
-    functions that it defines count, so that a plan cannot call what the module happens to import."""
+    """Bind a dict of callables, a list of functions, an object's public methods, or a module's functions.
+
+    Only functions that a module defines count, so that a plan cannot call what the module happens to import.
+    """
     if isinstance(tools, list | tuple | set):
         tools = {getattr(each, "__name__", repr(each)): each for each in tools}
     elif not isinstance(tools, Mapping):
@@ -158,7 +160,7 @@ def _append_within_limit(items: list[Any], item: Any) -> None:
 
 
 def _instructions(code: object, docstring: str | None) -> object:
-    """What a function does, without its comments, its docstring or its place in its file."""
+    """Return a function's bytecode, without its docstring or its position in its file."""
     if isinstance(code, CodeType):
         constants = [_instructions(each, None) for each in code.co_consts if each != docstring]
         return [code.co_code, code.co_names, constants]
@@ -166,7 +168,7 @@ def _instructions(code: object, docstring: str | None) -> object:
 
 
 def _in_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:
-    """A daemon thread of its own: a call that never returns then holds up neither a pool nor the exit."""
+    """Run work in its own daemon thread, so that a call that hangs blocks neither a pool nor the exit."""
     future: Future[Any] = Future()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""Everything that is wrong with a plan, found before anything runs."""
+"""This module finds everything that is wrong with a plan, before anything runs."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -22,8 +22,7 @@ _DESCRIPTIVE = frozenset(
 
 @dataclass(frozen=True)
 class Signature:
-    """What a tool needs, and what it takes. `takes` is None if that is anything, and `optional` are the
-    other arguments that it names."""
+    """A tool requires the arguments in `needs` and accepts those in `takes`, where None means any."""
 
     needs: Collection[str] = ()
     takes: Collection[str] | None = None
@@ -38,13 +37,13 @@ class Flaw:
 
 
 def flaws_of(plan: Plan, tools: Mapping[str, Signature] | None = None) -> list[Flaw]:
-    """Tools and their arguments are checked only if `tools` is given."""
+    """List a plan's flaws. Tools and their arguments are checked only if `tools` is given."""
     flaws = [*_of_names(plan), *_of_keys(plan)]
     graph = precedence(plan)
-    for tangle in nx.strongly_connected_components(graph):
-        if (part := graph.subgraph(tangle)).number_of_edges():
+    for component in nx.strongly_connected_components(graph):
+        if (part := graph.subgraph(component)).number_of_edges():
             # Against the edges, so that each waits for the next.
-            nodes = [later for _, later in reversed(nx.find_cycle(part, min(tangle, key=str)))]
+            nodes = [later for _, later in reversed(nx.find_cycle(part, min(component, key=str)))]
             names = [
                 name for name, _ in groupby(each if isinstance(each, str) else each[0] for each in nodes)
             ]
@@ -107,7 +106,7 @@ def _of_keys(plan: Plan) -> Iterator[Flaw]:
 
 
 def _of_value(plan: Plan, task: PlanTask, key: str, value: object) -> str | None:
-    """Whatever it is called, a key that uses a result or names other tasks was meant to have an effect."""
+    """Object to an unknown key that uses a result or names other tasks, as it was meant to have an effect."""
     if str(key).lower() in _DESCRIPTIVE:
         return None
     if any(name in plan.by_id for name in references(value, plan.by_id)):

@@ -1,4 +1,4 @@
-"""Whether a tool may write, and whether a call that failed may still have taken effect."""
+"""This module decides whether a tool may write, and whether a failed call may still have taken effect."""
 
 import functools
 import inspect
@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any, Literal, TypeVar, cast
 
 Effect = Literal["read_only", "idempotent", "writes"]
-"""A tool only looks things up; or it writes, and a repeated call does no more than one; or it writes."""
+"""A tool only reads, or writes so that a repeated call changes nothing more, or writes on every call."""
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 REPEATABLE = ("read_only", "idempotent")
@@ -25,8 +25,7 @@ _LOOK_UP_VERBS = _set_of(
 _AFTER_A_PREFIX = _set_of("get find describe retrieve")
 """These are never nouns, so a word before one is a namespace, as in `jira_get_issue`."""
 _LISTING_VERBS = _set_of("list count query")
-"""These look up only a plural: compare `list_orders` with `list_item`, and `count_votes` with
-`count_vote`."""
+"""These look up only a plural: compare `count_votes` with `count_vote`."""
 _INFORMATION = _set_of(
     "all availability balance children count data detail details dir directory health history info "
     "information inventory list people policy price status stock summary weather"
@@ -50,7 +49,7 @@ _LEADING_WRITES = _set_of(
     "post purchase push refund release schedule set ship start stop sync transfer "
     "debit make migrate process provision register"
 )
-"""After a verb that looks things up these are nouns, as in `get_commit`."""
+"""These write when they lead a name. After a look-up verb they are nouns, as in `get_commit`."""
 _NOT_PLAIN = re.compile(
     r"\b(and|or|then|as|sql|mutation|exec|new|next|fresh|another|unique|rid|aloud|back|sale)\b"
     r"|\bcheck (in|out|off)\b|^query$|^list .* (on|to)\b|\bget (\w+ )?(\w{3,}ed|paid|sent|done)$"
@@ -91,13 +90,13 @@ def mark_of(function: Callable[..., Any]) -> Effect | None:
 
 
 def most_cautious(*marks: object) -> Effect | None:
-    """Where marks disagree, the one that allows the least holds."""
+    """Return the mark that allows the least, or None if there are no marks."""
     order: tuple[Effect, ...] = ("writes", "idempotent", "read_only")
     return next((effect for effect in order if effect in marks), None)
 
 
 def words_of(name: str) -> list[str]:
-    """The words of a name in any spelling, such as `getUser`, `get-user` or `GET_USER`."""
+    """Split a name in any spelling, such as `getUser`, `get-user` or `GET_USER`, into lower-case words."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", name)]
 
 
@@ -128,7 +127,7 @@ def _is_look_up(words: list[str]) -> bool:
 
 
 def description_belies_name(name: str, description: str) -> bool:
-    """Whether a clause of a tool's description begins with a verb that writes, as in "and deletes it"."""
+    """Tell whether a tool is named as a look-up but described as writing, as in "and deletes it"."""
     if effect_of_name(name) != "read_only":
         return False
     verbs = re.findall(r"(?:^|[.;]|\b(?:and|then|also|will))\s*\b([a-z]+)\b", description.lower())
@@ -140,7 +139,7 @@ def description_belies_name(name: str, description: str) -> bool:
 
 
 def was_interrupted(error: BaseException) -> bool:
-    """Whether a call broke off or its reply could not be read, so that the tool itself cannot know."""
+    """Tell whether a connection failed or a reply was unreadable, so that the call's effect is unknown."""
     return any(_INTERRUPTED.search(f"{type(each).__name__} {each}") for each in _with_causes(error))
 
 
@@ -154,7 +153,7 @@ def _with_causes(error: BaseException) -> Iterator[BaseException]:
 
 
 def _marked(function: Function, effect: Effect) -> Function:
-    """The mark goes on a wrapper, because a bound method takes none and a function may be shared."""
+    """Put the mark on a wrapper, because a bound method cannot take one and a function may be shared."""
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         return await function(*args, **kwargs)

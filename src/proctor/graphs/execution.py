@@ -1,4 +1,4 @@
-"""Running a plan: each task starts the moment that all it waits for has ended."""
+"""This module runs a plan, starting each task as soon as all that it waits for has ended."""
 
 import asyncio
 import heapq
@@ -18,7 +18,7 @@ from proctor.graphs import effects, journal as journals
 from proctor.graphs.bindings import RESULTS, Binding, bindings_of
 from proctor.graphs.checking import Flaw, flaws_of, refuse_any
 from proctor.graphs.effects import REPEATABLE, Effect
-from proctor.graphs.order import precedence, tails, waits_for
+from proctor.graphs.order import longest_paths, precedence, waits_for
 from proctor.graphs.plan import Plan, PlanTask
 from proctor.graphs.references import resolved, whole_result
 from proctor.graphs.results import copied, unstored_in
@@ -30,7 +30,7 @@ _NOT_AGAIN = "it may have taken effect, so it is not tried again unless it is ma
 
 @dataclass(frozen=True)
 class TaskReport:
-    """`tool` is the last one tried. Times are in seconds from the start of the run.
+    """This is how one task ended. `tool` is the last one tried, and times are seconds into the run.
 
     A task is `skipped` if something that it waits for failed, and `restored` if the journal had its result.
     It is `declined` if it was not approved. One that failed is `in_doubt` if it may have taken effect.
@@ -49,7 +49,7 @@ class TaskReport:
 
 @dataclass(frozen=True)
 class RunReport:
-    """`plan` is the last that replanning made, and `rolled_back` says why any of its changes were refused."""
+    """This is how a run ended. `plan` is its last revision, and `rolled_back` says why any were refused."""
 
     plan: Plan
     tasks: Mapping[str, TaskReport]
@@ -67,13 +67,13 @@ class RunReport:
 
 
 Replanner = Callable[[Plan, TaskReport, Mapping[str, Any]], Plan | Awaitable[Plan | None] | None]
-"""(the plan, the task that failed, the results so far) -> a new plan, or None to let the failure stand."""
+"""A replanner gets the plan, the failed task and the results so far. It returns a new plan, or None."""
 Approver = Callable[[PlanTask], bool | Awaitable[bool]]
-"""Given a task with the tool and the very arguments of a call, it says whether that call may be made."""
+"""An approver gets a task with the tool and the actual arguments of a call, and may allow the call."""
 
 
 @dataclass(frozen=True)
-class _Rules:
+class _RunOptions:
     workers: int | None
     limits: Mapping[str, int]
     timeout: float | None
@@ -130,13 +130,13 @@ async def run_plan(
             )
         if approve is None and (objection := _lacks_approval(plan, bound, record)):
             raise InputError(objection)
-        _check_owner(record, bound, str(journal), same_tools)
-        rules = _Rules(workers, limits, timeout, retries, pause, replan, on_task, approve, rerun)
-        return await _Run(plan, bound, rules, record).run()
+        _check_tools(record, bound, str(journal), same_tools)
+        options = _RunOptions(workers, limits, timeout, retries, pause, replan, on_task, approve, rerun)
+        return await _Run(plan, bound, options, record).run()
 
 
 def effect_of(plan: Plan, tool: str, bound: Mapping[str, Binding]) -> Effect | None:
-    """A tool's marks hold, and without any its name decides. None is a tool that may write."""
+    """Return a tool's effect by its marks, or else by its name. None means that it may write."""
     marked = effects.most_cautious(bound[tool].mark, plan.tool_effects.get(tool))
     return marked or effects.effect_of_name(tool)
 
@@ -144,8 +144,8 @@ def effect_of(plan: Plan, tool: str, bound: Mapping[str, Binding]) -> Effect | N
 def _lacks_approval(plan: Plan, bound: Mapping[str, Binding], journal: journals.RunJournal) -> str | None:
     if not plan.planner:
         return None
-    prints = journals.fingerprints(plan)
-    waiting = [task for task in plan.leaves if prints[task.id] not in journal.results]
+    fingerprints = journals.fingerprints(plan)
+    waiting = [task for task in plan.leaves if fingerprints[task.id] not in journal.results]
     tools = dict.fromkeys(name for task in waiting for name in (task.tool or "", *task.fallbacks))
     writing = [name for name in tools if effect_of(plan, name, bound) != "read_only"]
     if not writing:
@@ -156,8 +156,8 @@ def _lacks_approval(plan: Plan, bound: Mapping[str, Binding], journal: journals.
     )
 
 
-def _check_owner(journal: journals.RunJournal, bound: Mapping[str, Binding], path: str, same: bool) -> None:
-    """Otherwise a rehearsal on stand-ins would pass for the real work."""
+def _check_tools(journal: journals.RunJournal, bound: Mapping[str, Binding], path: str, same: bool) -> None:
+    """Refuse a journal that other tools wrote, so that a run on mocks cannot pass for the real work."""
     current = {name: bound[name].identity for name in journal.identities if name in bound}
     changed = [name for name, identity in current.items() if identity != journal.identities[name]]
     if changed and not same:
@@ -172,7 +172,7 @@ def _check_owner(journal: journals.RunJournal, bound: Mapping[str, Binding], pat
 
 
 def _successor(plan: Plan, revision: Plan) -> Plan:
-    """A revision needs approval if the plan did, and can make no tool look safer than the plan said."""
+    """Return a revision that needs approval if the plan did, and marks no tool as safer than the plan did."""
     marks = {
         name: effects.most_cautious(plan.tool_effects.get(name), revision.tool_effects.get(name))
         for name in plan.tool_effects | revision.tool_effects
@@ -180,8 +180,8 @@ def _successor(plan: Plan, revision: Plan) -> Plan:
     return revision.model_copy(update={"planner": revision.planner or plan.planner, "tool_effects": marks})
 
 
-async def _answer_of(function: Callable[..., Any], *given: Any) -> Any:
-    """A plain function runs in a thread, so that other branches go on meanwhile."""
+async def _call_back(function: Callable[..., Any], *given: Any) -> Any:
+    """Call a user's callback. A plain function runs in a thread, so that other branches go on."""
     if inspect.iscoroutinefunction(function):
         return await function(*given)
     return await Binding(lambda: function(*given))({})
@@ -196,25 +196,25 @@ def unrunnable(plan: Plan, bound: Mapping[str, Binding]) -> list[Flaw]:
 
 @dataclass
 class _Run:
-    """All changes of state happen in `run`, one ended task at a time, so a join is started exactly once."""
+    """This is one run. Its state changes only in `run`, one ended task at a time, so no task starts twice."""
 
     plan: Plan
     bound: Mapping[str, Binding]
-    rules: _Rules
+    options: _RunOptions
     journal: journals.RunJournal
     reports: dict[str, TaskReport] = field(default_factory=dict)
     running: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     rolled_back: list[str] = field(default_factory=list)
     called: set[tuple[str, str]] = field(default_factory=set)
-    """The tool and the arguments of each failed call that this run must not make again."""
+    """This holds the tool and the arguments of each failed call that this run must not make again."""
     revised: set[str] = field(default_factory=set)
-    """The tasks that replanning has added, changed or given another go."""
+    """These are the tasks that replanning has added, changed or retried."""
     approving: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def run(self) -> RunReport:
         self.began = time.perf_counter()
         self.ended = asyncio.Queue[TaskReport | tuple[TaskReport, Any]]()
-        self.turns = {name: asyncio.Semaphore(limit) for name, limit in self.rules.limits.items()}
+        self.semaphores = {name: asyncio.Semaphore(limit) for name, limit in self.options.limits.items()}
         self.replanning: asyncio.Task[None] | None = None
         self.failures = list[TaskReport]()
         self.asked = len(self.journal.revisions)
@@ -236,30 +236,30 @@ class _Run:
     def _adopt(self, plan: Plan) -> None:
         self.plan = plan
         self.graph = precedence(plan)
-        self.prints = journals.fingerprints(plan)
-        self.urgency = tails(plan, self.graph)
+        self.fingerprints = journals.fingerprints(plan)
+        self.priority = longest_paths(plan, self.graph)
         self.waiting = dict(self.graph.in_degree)
         self.ready = list[tuple[float, int, str]]()
         self.arrivals = count()
         self._release([node for node, number in self.waiting.items() if not number])
 
     def _release(self, nodes: list[Any]) -> None:
-        """These wait for nothing more. Gates and finished work are passed straight through."""
+        """Queue nodes that wait for nothing more. Group boundaries and finished tasks are passed through."""
         for node in nodes:
             if isinstance(node, str) and node not in self.reports and self._is_restorable(node):
-                self._note(TaskReport(node, "restored", self.journal.results[self.prints[node]]))
+                self._note(TaskReport(node, "restored", self.journal.results[self.fingerprints[node]]))
             if not isinstance(node, str) or self._has_result(node):
                 nodes += self._freed_by(node)
             elif node not in self.reports and node not in self.running:
-                heapq.heappush(self.ready, (-self.urgency[node], next(self.arrivals), node))
+                heapq.heappush(self.ready, (-self.priority[node], next(self.arrivals), node))
 
     def _is_restorable(self, name: str) -> bool:
-        """A result that the journal could not keep whole is fetched again, where that is safe."""
-        if self.prints[name] not in self.journal.results or name in self.rules.rerun:
+        """Tell whether to reuse a journal's result. An incomplete one is fetched again if that is safe."""
+        if self.fingerprints[name] not in self.journal.results or name in self.options.rerun:
             return False
         task = self.plan.by_id[name]
         repeatable = all(self._is_repeatable(task, tool) for tool in (task.tool or "", *task.fallbacks))
-        return not (repeatable and unstored_in(self.journal.results[self.prints[name]]))
+        return not (repeatable and unstored_in(self.journal.results[self.fingerprints[name]]))
 
     def _is_repeatable(self, task: PlanTask, tool: str) -> bool:
         return task.idempotent or effect_of(self.plan, tool, self.bound) in REPEATABLE
@@ -270,13 +270,13 @@ class _Run:
         return [later for later in self.graph.succ[node] if not self.waiting[later]]
 
     def _start_ready(self) -> bool:
-        """Those with the longest path ahead go first. Says whether anything is under way."""
-        busy = Counter(self.plan.by_id[name].tool for name in self.running if self.turns)
+        """Start ready tasks, longest remaining path first, and return whether anything is under way."""
+        busy = Counter(self.plan.by_id[name].tool for name in self.running if self.semaphores)
         held = []
-        while self.ready and len(self.running) != self.rules.workers:
+        while self.ready and len(self.running) != self.options.workers:
             task = self.plan.by_id[(entry := heapq.heappop(self.ready))[-1]]
             # A task that would only queue for its tool must not take a worker from one that can run.
-            if busy[task.tool] == self.rules.limits.get(task.tool or ""):
+            if busy[task.tool] == self.options.limits.get(task.tool or ""):
                 held.append(entry)
             else:
                 busy[task.tool] += 1
@@ -292,13 +292,13 @@ class _Run:
         self._note(report)
         if report.status == "done":
             self._release(self._freed_by(report.id))
-        elif self.rules.replan and report.status == "failed" and not report.in_doubt:
+        elif self.options.replan and report.status == "failed" and not report.in_doubt:
             self.failures.append(report)
 
     def _note(self, report: TaskReport) -> None:
         self.reports[report.id] = report
-        if self.rules.on_task:
-            self.rules.on_task(report)
+        if self.options.on_task:
+            self.options.on_task(report)
 
     async def _work(self, task: PlanTask) -> None:
         report = TaskReport(task.id, "failed", tool=task.tool, start=self._now())
@@ -309,13 +309,13 @@ class _Run:
                     break
             if report.status == "done" and self.journal.file is not None:
                 tools = {tool: self.bound[tool].identity}
-                self.journal.finished(task, self.prints[task.id], report.result, tools)
+                self.journal.finished(task, self.fingerprints[task.id], report.result, tools)
         except Exception as error:
             report = replace(report, status="failed", error=f"{type(error).__name__}: {error}", in_doubt=True)
         self.ended.put_nowait(replace(report, end=self._now()))
 
     async def _try_tool(self, task: PlanTask, tool: str, report: TaskReport) -> TaskReport:
-        """The report after this tool has had its attempts at the task."""
+        """Make one tool's attempts at a task, and return the updated report."""
         repeatable = self._is_repeatable(task, tool)
         if not repeatable and (objection := self._repeats_earlier_run(task)):
             return replace(report, error=objection, in_doubt=True)
@@ -328,13 +328,13 @@ class _Run:
             return replace(report, error=f"{tool} has failed with these arguments; {_NOT_AGAIN}")
         if not await self._is_approved(task, tool, arguments):
             return replace(report, status="declined", error=f"{tool} was not approved")
-        retries = self.rules.retries if task.retries is None else task.retries
-        limit = task.timeout or self.rules.timeout
+        retries = self.options.retries if task.retries is None else task.retries
+        limit = task.timeout or self.options.timeout
         for attempt in range(retries + 1):
             if attempt:
-                await asyncio.sleep(min(_LONGEST_PAUSE, self.rules.pause * 2 ** (attempt - 1)))
+                await asyncio.sleep(min(_LONGEST_PAUSE, self.options.pause * 2 ** (attempt - 1)))
             report = replace(report, attempts=report.attempts + 1)
-            async with self.turns.get(tool, asyncio.Semaphore()):
+            async with self.semaphores.get(tool, asyncio.Semaphore()):
                 if not repeatable:
                     await self.journal.started(task)
                 try:
@@ -355,7 +355,7 @@ class _Run:
             # Only a tool that is not known to write is taken at its word that the call failed.
             known_to_write = effect_of(self.plan, tool, self.bound) == "writes"
             if not harmless and (timed_out or known_to_write or effects.was_interrupted(failure)):
-                held_back = attempt < retries or task.fallbacks or self.rules.replan
+                held_back = attempt < retries or task.fallbacks or self.options.replan
                 return replace(report, error=f"{error}; {_NOT_AGAIN}" if held_back else error, in_doubt=True)
             self.journal.cleared(task.id)
             if not harmless:
@@ -364,7 +364,7 @@ class _Run:
         return report
 
     def _repeats_earlier_run(self, task: PlanTask) -> str | None:
-        earlier = None if task.id in self.rules.rerun else self.journal.earlier_call(task, self.plan.by_id)
+        earlier = None if task.id in self.options.rerun else self.journal.earlier_call(task, self.plan.by_id)
         if earlier is None:
             return None
         fate = "finished, though the plan has changed since" if earlier.finished else "may have taken effect"
@@ -376,12 +376,12 @@ class _Run:
     async def _is_approved(self, task: PlanTask, tool: str, arguments: Mapping[str, Any]) -> bool:
         if effect_of(self.plan, tool, self.bound) == "read_only":
             return True
-        if self.rules.approve is None:
+        if self.options.approve is None:
             return not self.plan.planner
         # One question at a time, as a person may be answering.
         async with self.approving:
             call = task.model_copy(update={"tool": tool, "arguments": copied(arguments)})
-            answer = await _answer_of(self.rules.approve, call)
+            answer = await _call_back(self.options.approve, call)
         # The text "no" is true, so nothing but True will do.
         return answer is True or answer is np.True_
 
@@ -394,7 +394,7 @@ class _Run:
         return given | {name: binding.converted(name, value) for name, value in values.items()}
 
     def _result_of(self, name: str) -> Any:
-        """A group's result is its tasks', by id."""
+        """Return a task's result. A group's result is a dict of its tasks' results, by id."""
         if name in self.plan.children:
             return {task.id: self._result_of(task.id) for task in self.plan.children[name]}
         return self.reports[name].result
@@ -403,11 +403,11 @@ class _Run:
         return name in self.reports and self.reports[name].status in ("done", "restored")
 
     async def _ask(self, failure: TaskReport) -> None:
-        """Other branches go on while the replanner thinks."""
-        assert self.rules.replan is not None
+        """Ask the replanner about a failure, while other branches go on."""
+        assert self.options.replan is not None
         results = {name: each.result for name, each in self.reports.items() if self._has_result(name)}
         try:
-            answer = await _answer_of(self.rules.replan, self.plan, failure, copied(results))
+            answer = await _call_back(self.options.replan, self.plan, failure, copied(results))
         except Exception as error:
             answer = error
         self.ended.put_nowait((failure, answer))
@@ -422,7 +422,7 @@ class _Run:
             self.rolled_back.append(f"after task '{failure.id}': {objection}")
             self.failures.insert(0, failure)
             return
-        before = self.prints
+        before = self.fingerprints
         after = journals.fingerprints(answer)
         self.revised |= {failure.id, *(name for name in after if after[name] != before.get(name))}
         # The task that was asked about gets another go. Any other failure stands while its task is the same.
@@ -437,17 +437,17 @@ class _Run:
             return f"the replanner gave {answer!r:.200}, and not a plan"
         if flaws := unrunnable(answer, self.bound):
             return flaws[0].message
-        if self.rules.approve is None and (objection := _lacks_approval(answer, self.bound, self.journal)):
+        if self.options.approve is None and (objection := _lacks_approval(answer, self.bound, self.journal)):
             return objection
         after = journals.fingerprints(answer)
         settled = [name for name, each in self.reports.items() if each.status != "failed" or each.in_doubt]
         begun = [*settled, *self.running]
-        if changed := [name for name in begun if after.get(name) != self.prints[name]]:
+        if changed := [name for name in begun if after.get(name) != self.fingerprints[name]]:
             return f"task '{changed[0]}' has finished or begun, and the new plan changes or drops it"
         return self._repeated_write(answer, begun)
 
     def _repeated_write(self, answer: Plan, begun: Collection[str]) -> str | None:
-        """A new plan may not bring back, as another task, a call that may have taken effect."""
+        """Object to a new plan that repeats, as another task, a call that may have taken effect."""
         made = {journals.call_of(self.plan.by_id[name]) for name in begun}
         doubtful = {report.tool for report in self.reports.values() if report.in_doubt}
         for task in answer.leaves:

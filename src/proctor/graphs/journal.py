@@ -1,4 +1,4 @@
-"""A run's finished work on disk, a JSON line at a time, so that a killed run does none of it again."""
+"""This module records a run's finished tasks as JSON lines, so that a resumed run repeats none of them."""
 
 import asyncio
 import hashlib
@@ -23,7 +23,7 @@ _HEADERS = [json.dumps({"journal": version}).encode() + b"\n" for version in ran
 
 
 def fingerprints(plan: Plan) -> dict[str, str]:
-    """A hash of each task's call and of all that comes before it. A result holds while that is the same."""
+    """Hash each task's call with all that comes before it. A result is valid while its hash is unchanged."""
     graph = precedence(plan)
     found = dict[Any, str]()
     for node in nx.topological_sort(graph):
@@ -33,13 +33,13 @@ def fingerprints(plan: Plan) -> dict[str, str]:
 
 
 def call_of(task: PlanTask) -> str:
-    """A hash of a task's own tool and arguments, as they are written."""
+    """Hash a task's own tool and arguments, as they are written."""
     return _digest([task.tool, task.arguments])
 
 
 @dataclass(frozen=True)
 class Call:
-    """A call that may have taken effect. Format 1 did not record the `digest` of what was called."""
+    """This is a call that may have taken effect. Journals of format 1 have no `digest` of what was called."""
 
     task: str
     digest: str | None
@@ -47,9 +47,9 @@ class Call:
 
 
 class RunJournal:
-    """`results` are by fingerprint. `revisions` are the plans that replanning made of this one, in order.
+    """A journal holds `results` by fingerprint, and the `revisions` that replanning made, in order.
 
-    `identities` are those of the tools that have results here, by name.
+    `identities` maps the name of each tool that has a result here to a hash of its code.
     """
 
     def __init__(self, plan: Plan, file: BinaryIO | None = None, lines: list[Any] | None = None) -> None:
@@ -64,7 +64,7 @@ class RunJournal:
             self._read(line)
 
     def earlier_call(self, task: PlanTask, ids: Container[str]) -> Call | None:
-        """A call of an earlier run that this task would repeat, under its own id or one that has gone."""
+        """Return an earlier run's call that this task would repeat, under its own id or a lost one."""
         digest = call_of(task)
         for call in (*self._open.values(), *self._finished):
             if call.task == task.id and (not call.finished or call.digest in (digest, None)):
@@ -74,17 +74,17 @@ class RunJournal:
         return None
 
     async def started(self, task: PlanTask) -> None:
-        """This is on the disk before a tool that may write is called, so not even a power cut hides it."""
+        """Record that a call which may write is starting, and sync it so that it survives a power cut."""
         if self.file is not None:
             self._append({"started": task.id, "call": call_of(task)})
             await asyncio.to_thread(os.fsync, self.file.fileno())
 
     def cleared(self, name: str) -> None:
-        """The call that the task started has failed, and may be made again."""
+        """Record that the call which a task started has failed, and may be made again."""
         self._append({"cleared": name})
 
     def finished(self, task: PlanTask, fingerprint: str, result: Any, tools: Mapping[str, str]) -> None:
-        """`tools` holds the identity of the tool that gave the result."""
+        """Record a task's result. `tools` holds the identity of the tool that gave it."""
         line = {"task": task.id, "fingerprint": fingerprint, "call": call_of(task), "tools": tools}
         try:
             self._append(line | {"value": encoded(result)})
@@ -92,7 +92,7 @@ class RunJournal:
             self._append(line | {"value": encoded(Unstored(type(result).__name__))})
 
     def handed_over(self, tools: Mapping[str, str]) -> None:
-        """From now on the results belong to the tools with these identities."""
+        """Record that the results now belong to the tools with these identities."""
         self._append({"tools": tools})
 
     def revised(self, plan: Plan) -> None:
@@ -120,7 +120,7 @@ class RunJournal:
 
 @contextmanager
 def opened(path: Path | None, plan: Plan) -> Iterator[RunJournal]:
-    """Held against other runs. A last line that a kill cut short is dropped."""
+    """Open a journal and lock it against other runs. A last line that a kill cut short is dropped."""
     if path is None:
         yield RunJournal(plan)
         return
@@ -149,7 +149,7 @@ def opened(path: Path | None, plan: Plan) -> Iterator[RunJournal]:
 
 
 def _origin(plan: Plan) -> str:
-    """Marking a tool does not make the plan another plan."""
+    """Hash a plan without its marks, so that marking a tool does not make it another plan."""
     record = plan.record()
     record.pop("tool_effects", None)
     for task in record["tasks"]:

@@ -1,4 +1,4 @@
-"""Keys that a plan's author would expect to have an effect, and that Proctor would ignore."""
+"""This module recognises keys that a plan's author would expect to act, and that Proctor would ignore."""
 
 from collections.abc import Collection
 from difflib import get_close_matches
@@ -44,7 +44,7 @@ _AT_A_TIME = frozenset({"concurrency", "limits", "workers"})
 
 
 def objection_to(key: str, fields: Collection[str], task_fields: Collection[str]) -> str | None:
-    """Why a task or a plan, whose own keys are `fields`, may not have this key. None means that it may."""
+    """Say why a task or a plan with these `fields` may not have this key, or return None if it may."""
     words = words_of(key)
     spellings = ["".join(words), "".join(word for word in words if word not in _FILLERS)]
     if _CONDITION_WORDS.intersection(words) or _CONDITIONS.intersection(spellings):

@@ -1,4 +1,4 @@
-"""The plan format: a hierarchy of tasks, with an order among them."""
+"""This module defines the plan format, which is a hierarchy of tasks with dependencies among them."""
 
 import json
 import re
@@ -24,7 +24,7 @@ _NODE_LINK = {"directed", "multigraph", "graph", "nodes", "edges", "links", "sou
 
 
 class _Record(BaseModel):
-    """Keys match whatever their case. Others are kept, unless they look meant to have an effect."""
+    """A record's keys match in any letter case. Unknown keys are kept, unless they seem meant to act."""
 
     model_config = ConfigDict(extra="allow", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -47,7 +47,7 @@ class _Record(BaseModel):
 
     @classmethod
     def _is_stored(cls, record: Mapping[Any, Any]) -> bool:
-        """Whether a task or a plan has every key that `record` writes."""
+        """Tell whether a task or a plan has every key that `record` writes."""
         if "tasks" not in cls.model_fields:
             return record.keys() >= _ALWAYS_WRITTEN
         tasks = record.get("tasks")
@@ -59,9 +59,10 @@ class _Record(BaseModel):
 
 
 class PlanTask(_Record):
-    """`parent` is containment and `depends_on` is order. A task with children is a group, and does no work.
+    """A task is in the group `parent` and waits for `depends_on`. A task with children is a group.
 
-    To depend on a group is to wait for all of it, and a group's tasks wait for what it depends on.
+    A group does no work. To depend on one is to wait for all of it, and its tasks wait for what it depends
+    on.
     """
 
     id: str = Field(min_length=1)
@@ -75,9 +76,9 @@ class PlanTask(_Record):
     timeout: float | None = Field(default=None, gt=0)
     retries: int | None = Field(default=None, ge=0, le=100)
     fallbacks: tuple[str, ...] = ()
-    """Tools to try in turn, with the same arguments, when the task's own has failed."""
+    """These tools are tried in turn, with the same arguments, when the task's own has failed."""
     idempotent: bool = False
-    """Whether making this call twice does no more than making it once."""
+    """This is True if making the call twice does no more than making it once."""
 
     @field_validator("depends_on", "fallbacks", mode="before")
     @classmethod
@@ -99,14 +100,14 @@ class PlanTask(_Record):
 
 
 class Plan(_Record):
-    """It may be unsound: `proctor.graphs.checking` says."""
+    """A plan is a set of tasks for a request. Creating one checks its format, but not its dependencies."""
 
     version: int = FORMAT
     request: str = ""
     planner: str | None = None
-    """What made it. A plan that names a planner needs approval for each tool that may write."""
+    """This names what made the plan. If it is set, each tool that may write needs approval."""
     tool_effects: dict[str, Effect] = Field(default_factory=dict)
-    """What is known of the tools, by name."""
+    """This maps a tool's name to its known effect."""
     tasks: tuple[PlanTask, ...]
 
     @model_validator(mode="before")
@@ -128,7 +129,7 @@ class Plan(_Record):
 
     @classmethod
     def of(cls, content: Any, source: str = "the plan") -> Self:
-        """From a plan's record, a bare list of tasks, or networkx's node-link form."""
+        """Make a plan from its record, a bare list of tasks, or networkx's node-link form."""
         if content is None:
             raise InputError(f"{source}: is empty")
         if isinstance(content, Mapping) and "nodes" in content and "tasks" not in content:
@@ -137,11 +138,11 @@ class Plan(_Record):
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
-        """From JSON or YAML."""
+        """Read a plan from a JSON or YAML file."""
         return cls.of(read_document(Path(path), as_typed=True), str(path))
 
     def write(self, path: str | Path) -> None:
-        """As JSON. A file that exists is never replaced."""
+        """Write the plan as JSON. A file that exists is never replaced."""
         check_new(Path(path), (".json",))
         write_atomically(Path(path), json.dumps(self.record(), indent=1, ensure_ascii=False) + "\n")
 
@@ -156,7 +157,7 @@ class Plan(_Record):
 
     @cached_property
     def children(self) -> Mapping[str | None, list[PlanTask]]:
-        """Of each group, and under None those of no group."""
+        """Map each group's id to its tasks, and None to the tasks that are in no group."""
         children: dict[str | None, list[PlanTask]] = {None: []}
         for task in self.tasks:
             children.setdefault(task.parent, []).append(task)
@@ -164,7 +165,7 @@ class Plan(_Record):
 
     @cached_property
     def leaves(self) -> list[PlanTask]:
-        """The tasks that do the work."""
+        """Return the tasks that do the work, which are those that are not groups."""
         return [task for task in self.tasks if task.id not in self.children]
 
 
@@ -175,7 +176,7 @@ def key_objections(kind: type[BaseModel], keys: Iterable[Any]) -> list[str]:
 
 
 def read_plans(path: Path) -> list[Plan]:
-    """One plan, a list of them, or JSON lines. A request as bare text, or with no tasks, is an empty plan."""
+    """Read one plan, a list of plans, or JSON lines. A request with no tasks becomes an empty plan."""
     content = read_document(path, as_typed=True)
     listed = isinstance(content, list) and not any(
         isinstance(each, Mapping) and "id" in each and not {"request", "tasks"} & each.keys()

@@ -1,4 +1,4 @@
-"""References to earlier results: `${ID}`, or `${ID.key.0}` for a part of one. `$${` is a plain `${`."""
+"""This module resolves references to results, `${ID}` or `${ID.key.0}` for a part. `$${` is a plain `${`."""
 
 import json
 import re
@@ -11,7 +11,7 @@ _REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
 
 
 def references(value: Any, ids: Container[str]) -> Iterator[str]:
-    """The id that each reference names, or its whole text if it names none."""
+    """Yield the id that each reference in a value names, or the reference's whole text if it names none."""
     if isinstance(value, str):
         yield from (_split(text, ids)[0] for escaped, text in _REFERENCE.findall(value) if not escaped)
     elif isinstance(value, Mapping | list):
@@ -20,7 +20,7 @@ def references(value: Any, ids: Container[str]) -> Iterator[str]:
 
 
 def escaped(value: Any) -> Any:
-    """What `resolved` turns back into this very value."""
+    """Escape a value so that `resolved` gives it back unchanged."""
     if isinstance(value, Mapping):
         return {key: escaped(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -29,7 +29,7 @@ def escaped(value: Any) -> Any:
 
 
 def resolved(value: Any, ids: Container[str], result_of: Callable[[str], Any]) -> Any:
-    """A reference alone gives the result itself, and one within text gives its text."""
+    """Replace references by results. One that stands alone gives the result, and one in text gives text."""
 
     def looked_up(match: re.Match[str]) -> Any:
         name, path = _split(match[2], ids)
@@ -53,7 +53,7 @@ def resolved(value: Any, ids: Container[str], result_of: Callable[[str], Any]) -
 
 
 def whole_result(result: Any, reference: str) -> Any:
-    """The result itself, unless a journal restored it without a part."""
+    """Return a result, or raise an error if the journal restored it with a part missing."""
     if lost := unstored_in(result):
         raise LookupError(
             f"{reference}: the journal could not keep a result of the type {lost.type_name}, and its task "
@@ -63,14 +63,14 @@ def whole_result(result: Any, reference: str) -> Any:
 
 
 def _split(text: str, ids: Container[str]) -> tuple[str, list[str]]:
-    """An id may hold dots itself, so the longest is taken."""
+    """Split a reference into an id and a path. An id may contain dots, so the longest is taken."""
     parts = text.strip().split(".")
     end = next((end for end in range(len(parts), 0, -1) if ".".join(parts[:end]) in ids), len(parts))
     return ".".join(parts[:end]), parts[end:]
 
 
 def _part(whole: Any, key: str, reference: str) -> Any:
-    """By key or index only. A plan may come from a model, so it gets no way to an object's attributes."""
+    """Look up a key or an index. Attributes are out of reach, because a plan may come from a model."""
     if isinstance(whole, Unstored):
         return whole
     if isinstance(whole, Mapping) and key in whole:

@@ -1,4 +1,4 @@
-"""Tools' results as JSON and back, with the common types that JSON lacks. Nothing is unpickled."""
+"""This module copies tools' results, and converts them to JSON and back without pickle."""
 
 import base64
 import datetime
@@ -17,7 +17,7 @@ import numpy as np
 from pydantic import BaseModel
 
 _TYPE = "$type"
-_CONTAINERS = dict | list | tuple | set | frozenset | deque | bytearray
+_CONTAINERS = (dict, list, tuple, set, frozenset, deque, bytearray)
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 # A datetime is also a date, so it comes first.
 _SCALARS: Mapping[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -38,7 +38,7 @@ _SCALARS: Mapping[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] 
 
 @dataclass(frozen=True)
 class Unstored:
-    """Stands for a result, or a part of one, of a type that a journal cannot keep."""
+    """This stands for a result, or a part of one, of a type that a journal cannot keep."""
 
     type_name: str
 
@@ -99,7 +99,7 @@ def _is_data(value: Any) -> bool:
 
 
 def _has_parts(value: Any) -> bool:
-    return isinstance(value, _CONTAINERS | BaseModel | SimpleNamespace) or is_dataclass(type(value))
+    return isinstance(value, (*_CONTAINERS, BaseModel, SimpleNamespace)) or is_dataclass(type(value))
 
 
 def _parts(value: Any) -> Iterator[Any]:

@@ -54,7 +54,7 @@ def problems():
     """By level, a few problems of each."""
     task = RepairTask()
     return {
-        level: [ticket.draw(task) for ticket in sample_problems("train", [level], 10, level)]
+        level: [ref.draw(task) for ref in sample_problems("train", [level], 10, level)]
         for level in task.levels
         if level not in ("easy", "medium", "hard")
     }

@@ -5,11 +5,11 @@ from proctor.apps.lp.api.explain import backend_of
 from proctor.apps.lp.formats.files import read_model
 from proctor.apps.lp.model.index_ranges import grouped
 from proctor.apps.lp.model.model import Edit
-from proctor.apps.lp.reports.text_json import conflict_lines
+from proctor.apps.lp.reports.text_json import iis_lines
 from proctor.apps.lp.solvers.elastic import smallest_relaxation
 from proctor.apps.lp.solvers.highs import Budget
-from proctor.apps.lp.solvers.iis import find_conflict
-from proctor.apps.lp.solvers.ranging import Slack
+from proctor.apps.lp.solvers.iis import find_iis
+from proctor.apps.lp.solvers.ranging import SlackAnalysis
 from tests.apps.lp.conftest import unprotected
 from tests.apps.lp.oracle import can_hold, is_irreducible_conflict
 
@@ -40,8 +40,8 @@ def test_conflicts_worked_out_by_hand(lp_file, solver, rows, rest, names, bounds
 @solvers
 def test_conflicts_in_generated_problems_are_irreducible(problems, solver):
     for own in problems.values():
-        model = own[0].bench.model
-        assert is_irreducible_conflict(model, backend_of(solver).conflict(model, Budget.of(60)).members)
+        model = own[0].session.model
+        assert is_irreducible_conflict(model, backend_of(solver).iis(model, Budget.of(60)).members)
 
 
 @solvers
@@ -50,7 +50,7 @@ def test_every_real_infeasible_model_has_a_certified_conflict(data, solver):
     assert len(paths) == 25
     for path in paths:
         model = read_model(path)
-        conflict = backend_of(solver).conflict(model, Budget.of(120))
+        conflict = backend_of(solver).iis(model, Budget.of(120))
         assert conflict.members and conflict.irreducible, path.name
         assert not can_hold(model, conflict.members), path.name
         if len(conflict.members) < 100:
@@ -60,10 +60,10 @@ def test_every_real_infeasible_model_has_a_certified_conflict(data, solver):
 @solvers
 def test_out_of_time_the_conflict_is_still_one_and_is_not_certified(lp, solver):
     model = lp("a: 2 x + 2 y = 3; b: x <= 9", "general; x y")
-    conflict = backend_of(solver).conflict(model, Budget.of(0))
+    conflict = backend_of(solver).iis(model, Budget.of(0))
     assert not conflict.irreducible
     assert not can_hold(model, conflict.members)
-    assert "not certified" in conflict_lines(model, conflict)[0]
+    assert "not certified" in iis_lines(model, conflict)[0]
 
 
 def test_a_familys_rows_are_told_by_their_indices(weeks):
@@ -86,8 +86,8 @@ def test_groups_worked_out_by_hand(lp, names, told):
 
 
 def reaches(model):
-    conflict = find_conflict(model, Budget())
-    slack = Slack(model, conflict, conflict.members, unprotected(model), {}, Budget())
+    conflict = find_iis(model, Budget())
+    slack = SlackAnalysis(model, conflict, conflict.members, unprotected(model), {}, Budget())
     return {model.names[member.line]: ends for member, ends in slack.reach.items()}
 
 

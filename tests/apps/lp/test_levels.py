@@ -31,7 +31,7 @@ KINDS = {"A": {"sense", "stale"}, "B": {"bound"}, "C": {"coefficient", "missing"
 @pytest.fixture(scope="module")
 def singles():
     task = RepairTask()
-    return [ticket.draw(task) for ticket in sample_problems("train", ["easy", "unfamiliar"], 400)]
+    return [ref.draw(task) for ref in sample_problems("train", ["easy", "unfamiliar"], 400)]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -43,7 +43,7 @@ def test_most_generated_models_solve_and_their_names_are_unique(family):
 
 def test_every_problem_is_infeasible_and_truly_repaired_within_five_steps(problems):
     for problem in (problem for own in problems.values() for problem in own):
-        assert screen(problem.bench.model, Budget()).status == "infeasible"
+        assert screen(problem.session.model, Budget()).status == "infeasible"
         assert len(problem.faults) <= MAX_EDITS
         assert problem.is_recovered(tuple(fault.undo for fault in problem.faults))
 
@@ -54,7 +54,7 @@ def test_each_type_has_its_own_kinds_and_grows_with_the_grade(problems, letter):
         own = problems[f"{letter}-{grade}"]
         assert all(fewest <= len(problem.lines) <= most for problem in own)
         assert {fault.kind for problem in own for fault in problem.faults} <= KINDS[letter]
-    assert not any("(" in name for problem in problems["A-hard"] for name in problem.bench.model.names)
+    assert not any("(" in name for problem in problems["A-hard"] for name in problem.session.model.names)
 
 
 def test_the_expert_level_mixes_types_and_hides_a_pair_of_faults(problems):
@@ -68,7 +68,7 @@ def test_the_expert_level_mixes_types_and_hides_a_pair_of_faults(problems):
 
 def place_of(problem, key, rng):
     """Where the fault comes among the rows, or the columns, sorted by the key. From 0 to 1."""
-    model, (line,) = problem.bench.model, problem.lines
+    model, (line,) = problem.session.model, problem.lines
     peers = range(model.rows) if line < model.rows else range(model.rows, len(model.names))
     keys = [key(model, other) for other in peers]
     own = key(model, line)
@@ -124,7 +124,7 @@ def test_generate_writes_the_same_files_for_a_seed_and_other_models_for_another_
 
 
 def test_the_benchmark_has_two_hundred_problems_of_thirteen_levels():
-    assert Counter(ticket.level for ticket in problems_of((), 200, 0)) == dict.fromkeys(BENCHMARK, 200)
+    assert Counter(ref.level for ref in problems_of((), 200, 0)) == dict.fromkeys(BENCHMARK, 200)
     assert len(BENCHMARK) == 13
 
 

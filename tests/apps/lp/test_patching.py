@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from proctor.apps.lp.formats.files import open_model, write_edited
+from proctor.apps.lp.formats.files import is_model_file, open_model, write_edited
 from proctor.apps.lp.formats.mps_writer import mps_text
 from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, Edit
 from proctor.apps.lp.solvers.highs import Budget, solve
@@ -76,7 +76,7 @@ def random_edits(model, rng):
 
 
 def test_every_real_model_is_kept_to_the_byte_and_takes_every_kind_of_edit(data, tmp_path):
-    paths, rng = sorted((data / "lp").glob("*/*")), np.random.default_rng(0)
+    paths, rng = sorted(filter(is_model_file, (data / "lp").glob("*/*"))), np.random.default_rng(0)
     assert len(paths) > 70
     for path in paths:
         document, copy = open_model(path), tmp_path / path.name

@@ -101,7 +101,7 @@ def test_a_runs_own_weights_make_the_repair(proctor_command, bakery):
 
 def test_the_shipped_weights_beat_the_heuristic_and_random_weights_do_not(monkeypatch):
     task, chosen = RepairTask(), sample_problems("exam", ["unfamiliar", "medium"], 200, "tests")
-    problems = [ticket.draw(task) for ticket in chosen]
+    problems = [ref.draw(task) for ref in chosen]
 
     def recovery(name, count=None):
         groups = collect_rollouts(
@@ -118,10 +118,8 @@ def test_the_shipped_weights_beat_the_heuristic_and_random_weights_do_not(monkey
 @pytest.mark.slow
 def test_the_shipped_probabilities_are_calibrated():
     task, rank = RepairTask(), find_repairer("shipped").rank
-    problems = (
-        ticket.draw(task) for ticket in sample_problems("exam", ["easy", "family", "medium"], 300, "tests")
-    )
-    forecasts = [(chance, line in each.lines) for each in problems for line, chance in rank(each.bench)[:3]]
+    problems = (ref.draw(task) for ref in sample_problems("exam", ["easy", "family", "medium"], 300, "tests"))
+    forecasts = [(chance, line in each.lines) for each in problems for line, chance in rank(each.session)[:3]]
     assert calibration_error(forecasts) <= 0.05
     assert calibration_error([(0.9, True), (0.9, False), (0.2, False)]) == pytest.approx((0.8 + 0.2) / 3)
 

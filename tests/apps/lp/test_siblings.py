@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from proctor.apps.lp.candidates.outlier_scores import VIEWS, Siblings, oddness
+from proctor.apps.lp.candidates.outlier_scores import VIEWS, Siblings, outlier_score
 from proctor.apps.lp.model.model import Edit
 from proctor.apps.lp.problems.generators import generate
 
@@ -16,7 +16,7 @@ def test_a_right_hand_side_is_compared_with_the_rest_of_its_family(lp):
     assert own == pytest.approx([0, 3, 3 - 4 / 3, 1, 9, 1])
     assert usual[[0, 4]] == pytest.approx([2, 0])
     assert siblings.usual(slots)[0, 0] == 10
-    odd = oddness(siblings.groups(slots), siblings.compare(slots, np.array([1000.0, 10.0])))
+    odd = outlier_score(siblings.groups(slots), siblings.compare(slots, np.array([1000.0, 10.0])))
     assert odd[0] > odd[1]
 
 

@@ -7,7 +7,7 @@ import torch
 import proctor
 from proctor.apps.lp.candidates.features import FEATURES, KINDS
 from proctor.apps.lp.env.env import RepairEnv
-from proctor.apps.lp.env.repair_state import CHECKED, MAX_EDITS, OBSERVATIONS, State, Workbench
+from proctor.apps.lp.env.repair_state import CHECKED, MAX_EDITS, OBSERVATIONS, RepairSession, State
 from proctor.apps.lp.env.verifier import WEIGHTS, Problem, efficiency, judge
 from proctor.apps.lp.formats.files import read_model
 from proctor.apps.lp.formats.mps_writer import mps_text
@@ -28,19 +28,19 @@ WEDNESDAY, OVEN = 2, 7
 @pytest.fixture
 def mistyped(bakery):
     fault = Fault("rhs", (Edit("lower", WEDNESDAY, 3000),), (Edit("lower", WEDNESDAY, 300),))
-    return Problem(Workbench(read_model(bakery), Budget()), (fault,))
+    return Problem(RepairSession(read_model(bakery), Budget()), (fault,))
 
 
 def test_every_edit_offered_as_leaving_nothing_broken_does(problems):
     for problem in (problem for level in ("A-easy", "family", "D-medium") for problem in problems[level]):
-        bench = problem.bench
-        for move in bench.moves(CHECKED):
+        session = problem.session
+        for move in session.moves(CHECKED):
             if move.proposal and not move.proposal.left.broken:
-                assert screen(bench.model.edited(move.step).relaxation(), Budget()).status != "infeasible"
+                assert screen(session.model.edited(move.step).relaxation(), Budget()).status != "infeasible"
 
 
 def test_random_play_meets_every_move_and_stays_within_the_limits(problems, lp):
-    parity = Workbench(lp("a: 2 x + 2 y = 3", "general; x y"), Budget())
+    parity = RepairSession(lp("a: 2 x + 2 y = 3", "general; x y"), Budget())
     seen, rng = {move.kind for move in parity.moves(CHECKED)}, np.random.default_rng(0)
     for problem in (problem for own in problems.values() for problem in own[:3]):
         env = RepairEnv(problem)
@@ -51,16 +51,16 @@ def test_random_play_meets_every_move_and_stays_within_the_limits(problems, lp):
             seen |= {move.kind for move in env.moves}
             observation, _, done, _, info = env.step(random_action(env, observation, rng))
         assert info["metrics"]["steps"] <= MAX_EDITS
-        seen |= {move.kind for move in problem.bench.moves(CHECKED)}
+        seen |= {move.kind for move in problem.session.moves(CHECKED)}
     assert seen == set(KINDS)
 
 
 def test_observations_do_not_depend_on_what_the_verifier_knows(mistyped):
     fault = Fault("rhs", (Edit("upper", OVEN, 540),), (Edit("upper", OVEN, 5400),))
-    other = Problem(Workbench(mistyped.bench.model, Budget()), (fault,))
-    task, ticket = RepairTask(), sample_problems("train", ["familiar"], 1)
+    other = Problem(RepairSession(mistyped.session.model, Budget()), (fault,))
+    task, ref = RepairTask(), sample_problems("train", ["familiar"], 1)
     first, second = (
-        collect_rollouts(task, task.expert(), ticket, [each])[0].episodes[0] for each in (mistyped, other)
+        collect_rollouts(task, task.expert(), ref, [each])[0].episodes[0] for each in (mistyped, other)
     )
     np.testing.assert_equal(
         [turn.observation for turn in first.turns], [turn.observation for turn in second.turns]
@@ -100,7 +100,7 @@ def test_efficiency_falls_with_the_steps():
 
 
 def test_an_echo_has_all_the_published_diagnosis_and_little_f1(mistyped):
-    echoed = State(named=tuple(mistyped.bench.version(()).conflict.lines))
+    echoed = State(named=tuple(mistyped.session.edited_model(()).iis.lines))
     metrics = judge(mistyped, echoed)["metrics"]
     assert (metrics["conflict_named"], metrics["diagnosis_f1"]) == pytest.approx((1, 0.4))
 
@@ -125,7 +125,8 @@ def test_scores_follow_the_moves_whatever_their_order_or_padding(problems):
     torch.manual_seed(0)
     scorer = MoveScorer()
     small, large = sorted(
-        (each.bench.observe(CHECKED) for each in problems["family"][:2]), key=lambda seen: len(seen["lines"])
+        (each.session.observe(CHECKED) for each in problems["family"][:2]),
+        key=lambda seen: len(seen["lines"]),
     )
     order = np.random.default_rng(0).permutation(len(small["lines"]))
     shuffled = {"moves": small["moves"][order], "lines": small["lines"].max() - small["lines"][order]}
@@ -142,7 +143,7 @@ def test_a_users_models_are_split_by_file_and_train_through_every_stage(tmp_path
     (folder / "notes.txt").write_text("not a model")
     task = RepairTask(folder)
     bases = {
-        split: {ticket.draw(task).original.cost.tobytes() for ticket in sample_problems(split, ["easy"], 30)}
+        split: {ref.draw(task).original.cost.tobytes() for ref in sample_problems(split, ["easy"], 30)}
         for split in ("train", "validation", "exam")
     }
     assert sum(map(len, task.library.splits.values())) == 30

@@ -56,7 +56,10 @@ def sums():
 )
 def test_each_pattern_runs_as_it_replays(sums, route, error, calls):
     request = Request([1, 2, 3], BOTH)
-    real, replayed = asyncio.run(run_route(sums._registry, request, route)), sums._tape.replay(request, route)
+    real, replayed = (
+        asyncio.run(run_route(sums._registry, request, route)),
+        sums._cache.replay(request, route),
+    )
     assert (real.result, real.error) == (None if error else [3, 5, 7], error)
     for outcome in (real, replayed):
         assert outcome.success == (error is None)
@@ -151,7 +154,7 @@ def test_mistakes_are_named(learned, sums):
 
 def test_the_recipe_is_examined_beside_each_fixed_pattern(proctor_command):
     trained = json.loads(proctor_command("train", "orchestration", "--debug", "--steps", 64, "--json").stdout)
-    assert list(trained["results"])[:6] == ["options", *PATTERNS]
+    assert next(iter(trained["results"])) == "options" and trained["results"].keys() >= set(PATTERNS)
     assert sample.build().load(trained["run"]).route(sample.requests[0]).pattern in PATTERNS
 
 

@@ -8,8 +8,8 @@ from proctor.apps.planning import Plan, schedule
 from proctor.apps.planning.plans.augmentation import scored, variants
 from proctor.apps.planning.plans.rewrites import REWRITES, Rewrite, depth, ordered
 from proctor.apps.planning.plans.simulator import simulate
-from proctor.apps.planning.plans.skeleton import Outline
-from proctor.apps.planning.tools.argument_binding import wired
+from proctor.apps.planning.plans.skeleton import Skeleton
+from proctor.apps.planning.tools.argument_binding import bind_results
 from proctor.apps.planning.tools.catalogue import catalogue
 from proctor.apps.planning.training.synthetic_requests import generate
 from proctor.graphs.checking import flaws_of
@@ -17,7 +17,9 @@ from proctor.graphs.order import among_leaves
 from tests.conftest import ROOT
 
 AGENTS, SHOP = catalogue(None), catalogue(ROOT / "examples" / "shop-tools.yaml")
-CHAIN = wired(Outline.chain(["find_customer", "list_orders", "list_tickets"]).plan("Look", SHOP), SHOP)
+CHAIN = bind_results(
+    Skeleton.chain(["find_customer", "list_orders", "list_tickets"]).plan("Look", SHOP), SHOP
+)
 
 
 def score(plan, original=CHAIN, tools=SHOP):
@@ -80,8 +82,8 @@ def test_the_simulator_against_arithmetic():
 
 
 def test_generated_problems_branch_and_every_link_carries_data():
-    for _, outline in (made := generate(SHOP, 30)):
-        plan = wired(outline.plan("", SHOP), SHOP)
+    for _, skeleton in (made := generate(SHOP, 30)):
+        plan = bind_results(skeleton.plan("", SHOP), SHOP)
         assert schedule(plan).parallelism > 1 and not nx.is_empty(among_leaves(plan))
         assert all(f"${{{each}." in str(task.arguments) for task in plan.leaves for each in task.depends_on)
     assert len(made) == 30 and not generate(catalogue(["a", "b"]), 5)

@@ -10,7 +10,7 @@ from proctor import InputError
 from proctor.apps.planning import HTDAGPlanner, Plan, run_plan, schedule
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import clauses
-from proctor.apps.planning.plans.skeleton import Outline, measures
+from proctor.apps.planning.plans.skeleton import Skeleton, measures
 from proctor.apps.planning.tools.catalogue import catalogue
 from proctor.graphs.checking import flaws_of
 from tests import servers
@@ -22,7 +22,7 @@ REQUEST = "Find the customer 'Acme', list their orders and get their open ticket
 
 
 def links(plan):
-    return Outline.of_plan(plan).links
+    return Skeleton.of_plan(plan).links
 
 
 def test_requests_are_cut_at_verbs_and_not_inside_lists_or_quotes():
@@ -39,7 +39,7 @@ def test_requests_are_cut_at_verbs_and_not_inside_lists_or_quotes():
 
 
 def test_scores_worked_out_by_hand():
-    tools, truth = catalogue(list("abcd")), Outline.of("abc", [[], [0], [0]])
+    tools, truth = catalogue(list("abcd")), Skeleton.of("abc", [[], [0], [0]])
     assert measures(truth, truth, tools) == {
         "quality": 1,
         "node_f1": 1,
@@ -47,7 +47,7 @@ def test_scores_worked_out_by_hand():
         "sound": 1,
         "parallelism": 1.5,
     }
-    assert measures(Outline.chain("abc"), truth, tools) == {
+    assert measures(Skeleton.chain("abc"), truth, tools) == {
         "quality": 0.75,
         "node_f1": 1,
         "link_f1": 0.5,
@@ -55,8 +55,8 @@ def test_scores_worked_out_by_hand():
         "parallelism": 1,
     }
     # Neither a broken dependency nor work that nobody asked for earns parallelism.
-    assert measures(Outline.of("abc", [[], [], []]), truth, tools)["parallelism"] == 1
-    assert measures(Outline.of("abcd", [[], [0], [0], []]), truth, tools)["parallelism"] == 1.5
+    assert measures(Skeleton.of("abc", [[], [], []]), truth, tools)["parallelism"] == 1
+    assert measures(Skeleton.of("abcd", [[], [0], [0], []]), truth, tools)["parallelism"] == 1.5
 
 
 def test_the_shipped_policy_branches_on_a_new_catalogue_and_its_plan_runs():

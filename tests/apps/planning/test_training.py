@@ -7,12 +7,12 @@ import pytest
 import proctor
 from proctor.apps.planning import HTDAGPlanner, Plan
 from proctor.apps.planning.plans.feedback import read_feedback
-from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.tools.catalogue import catalogue
 from proctor.apps.planning.training.env import Request
 from proctor.apps.planning.training.public_datasets import PublicPlanning
 from proctor.apps.planning.training.task import TeamPlanning
-from proctor.apps.planning.training.user_data import divided
+from proctor.apps.planning.training.user_data import split_requests
 from proctor.core.rollouts.collect import collect_rollouts
 from proctor.core.splits import drop_repeats, sample_problems
 from proctor.runs.metrics import read_metrics
@@ -25,7 +25,7 @@ REQUESTS = [
     f"{verb} order {number}"
     for verb, number in product(["Refund", "Please refund", "Give a refund for"], range(20))
 ]
-HABIT = Outline.chain(["track_parcel", "refund_order"])
+HABIT = Skeleton.chain(["track_parcel", "refund_order"])
 """No description says that this team looks for the parcel first."""
 
 
@@ -40,7 +40,7 @@ def trained(tmp_path, **overrides):
 
 def test_corrections_teach_a_habit(proctor_command, tmp_path):
     for number, request in enumerate(REQUESTS):
-        Outline.chain(["refund_order"]).plan(request, SHOP).write(f"{number}.json")
+        Skeleton.chain(["refund_order"]).plan(request, SHOP).write(f"{number}.json")
         HABIT.plan("", SHOP).write(f"{number}-meant.json")
         assert (
             proctor_command(
@@ -110,7 +110,7 @@ def test_listed_problems_are_dealt_once_a_pass_and_the_splits_share_none(data):
     dealt = [
         each.draw(task)
         for step in range(size // 16)
-        for each in sample_problems("train", task.levels, 16, 0, step, dealt=16 * step)
+        for each in sample_problems("train", task.levels, 16, 0, step, offset=16 * step)
     ]
     exam = [each.draw(task) for each in drop_repeats(task, sample_problems("exam", task.levels, 2000, 0))]
     assert len(set(map(id, dealt))) == len(dealt) and len(set(map(id, exam))) == len(exam) == 500
@@ -158,8 +158,10 @@ def test_feedback_survives_a_torn_line_and_spares_other_files(proctor_command, t
 
 def test_no_request_is_moved_to_fill_a_split_and_a_correction_takes_its_twin_out_of_the_exam():
     given = dict.fromkeys(REQUESTS, HABIT)
-    splits = divided("own", given)
+    splits = split_requests("own", given)
     with pytest.raises(proctor.InputError, match="falls in the validation split"):
-        divided("own", {each.text: HABIT for each in splits["train"]})
+        split_requests("own", {each.text: HABIT for each in splits["train"]})
     examined = splits["exam"][0].text
-    assert examined not in [each.text for each in divided("own", given, {examined.upper(): HABIT})["exam"]]
+    assert examined not in [
+        each.text for each in split_requests("own", given, {examined.upper(): HABIT})["exam"]
+    ]

@@ -1,4 +1,4 @@
-"""Explaining and repairing infeasible linear and mixed-integer models."""
+"""This application explains and repairs infeasible linear and mixed-integer models."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""`proctor lp`."""
+"""This module defines the `proctor lp` commands."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,7 +19,7 @@ Out = Annotated[Path, typer.Option(help="The folder to write into.")]
 Policy = Annotated[
     str, typer.Option(help="shipped, grpo, cloning, supervised, heuristic, elastic, or a run.")
 ]
-Report = Annotated[bool, typer.Option("--report", help="Write NAME.report.html, with the conflict drawn.")]
+Report = Annotated[bool, typer.Option("--report", help="Write NAME.report.html, with the IIS drawn.")]
 Solver = Annotated[str, typer.Option(help="highs or gurobi.")]
 TimeLimit = Annotated[float, typer.Option(min=0.001, help="Seconds of solving for each model.")]
 Levels = Annotated[
@@ -38,7 +38,7 @@ def explain(
     time_limit: TimeLimit = 120,
     as_json: AsJson = False,
 ) -> None:
-    """Print an irreducible conflict: constraints that cannot all hold, though any one fewer can."""
+    """Print an IIS: constraints that cannot all hold, though they can without any one of them."""
     from proctor.apps.lp.api import explain as explanation
 
     one = partial(explanation.explain, out=out, report=report, solver=solver, time_limit=time_limit)
@@ -93,13 +93,13 @@ def generate(
     """Write the benchmark's problems as MPS files, with their originals and their faults."""
     from proctor.apps.lp.bench.evaluate import generate, problems_of
 
-    tickets = problems_of(levels or (), problems, seed, split)
-    generate(tickets, out)
+    refs = problems_of(levels or (), problems, seed, split)
+    generate(refs, out)
     index = out / "problems.jsonl"
     if as_json:
-        say_json({"problems": len(tickets), "index": str(index)})
+        say_json({"problems": len(refs), "index": str(index)})
     else:
-        say(f"Wrote {len(tickets):,} problems, listed in {index}")
+        say(f"Wrote {len(refs):,} problems, listed in {index}")
 
 
 @app.command()
@@ -112,14 +112,14 @@ def bench(
     workers: Annotated[int, typer.Option(min=1, help="Processes.")] = cores(),
     as_json: AsJson = False,
 ) -> None:
-    """Set the trained networks and the baselines the benchmark's exam problems."""
+    """Evaluate the trained policies and the baselines on the benchmark's problems."""
     from proctor.apps.lp.bench import results
-    from proctor.apps.lp.bench.evaluate import examine, problems_of
+    from proctor.apps.lp.bench.evaluate import evaluate_policies, problems_of
 
-    tickets = problems_of(levels or (), problems, seed)
+    refs = problems_of(levels or (), problems, seed)
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    exam = examine(policy, tickets, workers)
+    exam = evaluate_policies(policy, refs, workers)
     if as_json:
         for record in results.records(exam):
             say_json(record)

@@ -1,4 +1,4 @@
-"""The `lp-repair` task: feasible models, the faults planted in them, and the players."""
+"""This module defines the `lp-repair` task, which plants faults in feasible models for a policy to fix."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from proctor.apps.lp.env.env import RepairEnv
 from proctor.apps.lp.env.verifier import WEIGHTS, Preset, Problem
 from proctor.apps.lp.policies import baselines, labels
 from proctor.apps.lp.policies.network import MoveScorer
-from proctor.apps.lp.policies.suspect_ranker import SuspectHead
+from proctor.apps.lp.policies.suspect_ranker import SuspectRanker
 from proctor.apps.lp.problems.levels import GRADES, LEVELS, draw_problem
 from proctor.apps.lp.problems.user_models import ModelLibrary
 from proctor.apps.lp.text_view import VIEW
@@ -22,9 +22,8 @@ from proctor.extend import ScriptedPolicy, Split
 
 
 class RepairTask(Task[Problem]):
-    """`models` is a folder of feasible LP and MPS files to use in place of generated models.
-
-    `sudden_death` ends a training episode at its first edit to a sound line. Validation and the exam play on.
+    """A policy repairs models with planted faults. `models` is a folder of feasible LP and MPS files to use
+    in place of generated ones. `sudden_death` ends a training episode at its first edit to a correct line.
     """
 
     levels = (*GRADES, *LEVELS)
@@ -40,7 +39,7 @@ class RepairTask(Task[Problem]):
         self.library = None if models is None else ModelLibrary(models)
         self.preset = reward
         self.sudden_death = sudden_death
-        self.suspects = SuspectHead()
+        self.suspects = SuspectRanker()
 
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
         problem = draw_problem(level, rng, partial(self.library.draw, split, rng) if self.library else None)
@@ -80,5 +79,5 @@ class RepairTask(Task[Problem]):
 
 
 def follow(strategy: baselines.Strategy, env: RepairEnv, observation: Any, rng: np.random.Generator) -> int:
-    """A strategy's move as an action."""
-    return env.moves.index(strategy(env.bench, env.state, rng))
+    """Return the move that a strategy chooses, as an action of the environment."""
+    return env.moves.index(strategy(env.session, env.state, rng))

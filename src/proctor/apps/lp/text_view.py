@@ -1,11 +1,11 @@
-"""The repair game in words, for a language model. Like the network, it sees only the workbench."""
+"""This module presents LP repair as text, for a language model. It never reveals the planted faults."""
 
 import re
 from typing import Any
 
 from proctor import TextView
-from proctor.apps.lp.env.env import RepairEnv, spell_move
-from proctor.apps.lp.policies.baselines import promises
+from proctor.apps.lp.env.env import RepairEnv, format_move
+from proctor.apps.lp.policies.baselines import heuristic_scores
 from proctor.apps.lp.reports.text_json import algebra
 
 _INSTRUCTIONS = """\
@@ -17,36 +17,36 @@ _EDITS = 12
 
 
 def describe(env: RepairEnv, observation: Any) -> str:
-    """Of many edits, those that the heuristic likes best are listed, in the order of the model's lines."""
+    """Describe the state, with the edits that the heuristic scores highest in the order of the model."""
     state = env.state
-    version = env.bench.version(env.state.steps)
-    model = version.model
-    lines = [f"The model is {version.solution.status}. Edits made: {state.taken}."]
-    scores = promises(env.bench, state)
+    edited_model = env.session.edited_model(env.state.steps)
+    model = edited_model.model
+    lines = [f"The model is {edited_model.solution.status}. Edits made: {state.taken}."]
+    scores = heuristic_scores(env.session, state)
     edits = sorted(sorted(scores, key=scores.__getitem__)[-_EDITS:], key=lambda move: (move.line, move.step))
     if state.known != "nothing":
-        conflict = version.conflict.lines
+        iis = edited_model.iis.lines
         edited = {move.line for move in edits}
-        shown = sorted(conflict, key=lambda line: line not in edited)[:_LINES]
+        shown = sorted(iis, key=lambda line: line not in edited)[:_LINES]
         lines += ["Conflict:", *(algebra(model, line, brief=True) for line in sorted(shown))]
-        lines += [f"and {len(conflict) - _LINES} more"] if len(conflict) > _LINES else []
-    lines += ["Edits:", *(spell_move(model, move) for move in edits)] if edits else []
+        lines += [f"and {len(iis) - _LINES} more"] if len(iis) > _LINES else []
+    lines += ["Edits:", *(format_move(model, move) for move in edits)] if edits else []
     return "\n".join(lines)
 
 
 def parse(env: RepairEnv, reply: str) -> int | None:
-    """The move on the reply's last line. Names are told apart by case only where they have to be."""
+    """Return the action on a reply's last line. Letter case matters only where two names need it."""
     said = re.sub(r"\s+", " ", reply.strip().rpartition("\n")[2]).strip("`*. ")
-    moves = [spell(env, index) for index in range(len(env.moves))]
+    moves = [format_action(env, index) for index in range(len(env.moves))]
     exact = (index for index, move in enumerate(moves) if move.strip("`*. ") == said)
     return next(
         exact, next((index for index, move in enumerate(moves) if move.lower() == said.lower()), None)
     )
 
 
-def spell(env: RepairEnv, action: int) -> str:
-    return spell_move(env.bench.model, env.moves[action])
+def format_action(env: RepairEnv, action: int) -> str:
+    return format_move(env.session.model, env.moves[action])
 
 
 # A failed repair earns about −25, and a malformed reply must not be a way out of that.
-VIEW = TextView(describe, parse, spell, _INSTRUCTIONS, remember=False, forfeit=-30)
+VIEW = TextView(describe, parse, format_action, _INSTRUCTIONS, remember=False, forfeit=-30)

@@ -1,4 +1,4 @@
-"""Choosing a pattern for a request, and the modules within it."""
+"""This application learns which modules to call for a request, and in which pattern."""
 
 from typing import TYPE_CHECKING
 

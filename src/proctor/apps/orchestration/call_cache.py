@@ -1,4 +1,4 @@
-"""Real calls, recorded once and replayed, so that learning can try far more routes than it makes calls."""
+"""This module caches real calls and replays them, so that learning tries many routes with few calls."""
 
 import asyncio
 import hashlib
@@ -8,19 +8,19 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from proctor.apps.orchestration.execution import Outcome, call, overhead, steps_of
+from proctor.apps.orchestration.execution import RouteResult, call, overhead, steps_of
 from proctor.apps.orchestration.modules import Registry, Request
 from proctor.apps.orchestration.routes import ADAPTIVE, HIERARCHICAL, PARALLEL, Route
 
 
 class _Value(NamedTuple):
-    """Equal values have one `name`, so that modules which agree share the calls that follow them."""
+    """Equal values have the same `name`, so that modules which agree share the calls that follow them."""
 
     content: Any
     name: object
 
 
-class _Take(NamedTuple):
+class _Recording(NamedTuple):
     value: _Value | None
     seconds: float
     computing: float
@@ -31,21 +31,23 @@ class _Chain(NamedTuple):
     seconds: float
     computing: float
     calls: list[tuple[str, bool, float, float]]
-    """Each with whether it failed, its start and its end."""
+    """Each call has its module, whether it failed, its start and its end."""
 
 
-class Tape:
+class CallCache:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
-        self._takes: dict[object, _Take] = {}
+        self._recordings: dict[object, _Recording] = {}
         self._inputs: dict[int, tuple[Request, _Value, list[_Value]]] = {}
         self._overheads: dict[object, float] = {}
         self._verdicts: dict[object, bool] = {}
 
-    def replay(self, request: Request, route: Route, down: Collection[str] = (), turn: int = 0) -> Outcome:
-        """What `run_route` would give, but for the result itself.
+    def replay(
+        self, request: Request, route: Route, down: Collection[str] = (), turn: int = 0
+    ) -> RouteResult:
+        """Return what `run_route` would, without the result itself.
 
-        A call has two takes, because a second may fare differently. `turn` says which comes first.
+        Each call is recorded twice, because a second try may go differently. `turn` picks which comes first.
         """
         if id(request) not in self._inputs:
             parts = list(map(_named, self.registry.parts(request)))
@@ -60,8 +62,8 @@ class Tape:
         if route.pattern == PARALLEL:
             chains.append(self._chain(whole, steps, [[name] for name in route.spares], down, turn + 1))
         answers = [chains] if route.pattern == HIERARCHICAL else [[chain] for chain in chains]
-        accepted = [_span(answer) for answer in answers if self._accepted(request, answer)]
-        seconds = min(accepted, default=_span(chains))
+        right = [answer for answer in answers if self._accepted(request, answer)]
+        seconds = min(max(chain.seconds for chain in answer) for answer in right or [chains])
         # Python computes on one thread at a time, so chains overlap only while they wait.
         seconds = max(seconds, sum(min(chain.computing, seconds) for chain in chains))
         calls = [
@@ -71,10 +73,12 @@ class Tape:
             if start <= seconds
         ]
         if (shape := (route.pattern, len(steps), len(starts))) not in self._overheads:
-            self._overheads[shape] = to_completion(overhead(route, request.needs, len(starts)))
-        success = bool(accepted)
-        seconds = seconds + self._overheads[shape]
-        return Outcome(success, None, route, seconds, self.registry.reward(success, seconds, calls), calls)
+            self._overheads[shape] = run_sync(overhead(route, request.needs, len(starts)))
+        success = bool(right)
+        seconds += self._overheads[shape]
+        return RouteResult(
+            success, None, route, seconds, self.registry.reward(success, seconds, calls), calls
+        )
 
     def _chain(
         self,
@@ -82,7 +86,7 @@ class Tape:
         steps: Sequence[tuple[str, ...]],
         tries: Sequence[Sequence[str]],
         down: Collection[str],
-        lane: int,
+        first: int,
     ) -> _Chain:
         value = start
         seconds = 0.0
@@ -90,21 +94,21 @@ class Tape:
         calls = []
         for needs, modules in zip(steps, tries, strict=True):
             for attempt, name in enumerate(modules):
-                take = (
-                    _Take(None, 0.0, 0.0) if name in down else self._take(name, needs, value, lane + attempt)
-                )
-                calls.append((name, take.value is None, seconds, seconds + take.seconds))
-                seconds = seconds + take.seconds
-                computing = computing + take.computing
-                if take.value is not None:
-                    value = take.value
+                recording = _Recording(None, 0.0, 0.0)
+                if name not in down:
+                    recording = self._recording(name, needs, value, first + attempt)
+                calls.append((name, recording.value is None, seconds, seconds + recording.seconds))
+                seconds += recording.seconds
+                computing += recording.computing
+                if recording.value is not None:
+                    value = recording.value
                     break
             else:
                 return _Chain(None, seconds, computing, calls)
         return _Chain(value, seconds, computing, calls)
 
-    def _take(self, name: str, needs: tuple[str, ...], value: _Value, number: int) -> _Take:
-        async def record() -> _Take:
+    def _recording(self, name: str, needs: tuple[str, ...], value: _Value, number: int) -> _Recording:
+        async def record() -> _Recording:
             began = time.perf_counter()
             computed = time.process_time()
             try:
@@ -115,11 +119,11 @@ class Tape:
                 failed = True
             seconds = time.perf_counter() - began
             computing = time.process_time() - computed
-            return _Take(None if failed else _named(result), seconds, min(seconds, computing))
+            return _Recording(None if failed else _named(result), seconds, min(seconds, computing))
 
-        if (key := (name, needs, value.name, number % 2)) not in self._takes:
-            self._takes[key] = to_completion(record())
-        return self._takes[key]
+        if (key := (name, needs, value.name, number % 2)) not in self._recordings:
+            self._recordings[key] = run_sync(record())
+        return self._recordings[key]
 
     def _accepted(self, request: Request, chains: Sequence[_Chain]) -> bool:
         values = [chain.value for chain in chains if chain.value is not None]
@@ -137,8 +141,8 @@ class Tape:
         return self._verdicts[key]
 
 
-def to_completion(work: Any) -> Any:
-    """A coroutine's result, even where a loop is running already, as in a notebook."""
+def run_sync(work: Any) -> Any:
+    """Run a coroutine to its end, even where an event loop is running already, as in a notebook."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -147,12 +151,8 @@ def to_completion(work: Any) -> Any:
         return thread.submit(asyncio.run, work).result()
 
 
-def _span(chains: Sequence[_Chain]) -> float:
-    return max(chain.seconds for chain in chains)
-
-
 def _named(content: Any) -> _Value:
-    """The pickle is only hashed. What cannot be pickled equals nothing else."""
+    """Name a value by the hash of its pickle, which is never loaded. An unpicklable value is unique."""
     try:
         return _Value(content, hashlib.blake2b(pickle.dumps(content), digest_size=16).digest())
     except (pickle.PicklingError, TypeError, AttributeError):

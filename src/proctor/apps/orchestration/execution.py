@@ -1,4 +1,4 @@
-"""A route as a plan, run by the task-graph executor."""
+"""This module turns a route into a plan, and runs it on the plan executor."""
 
 import asyncio
 import time
@@ -15,8 +15,8 @@ _MERGE = "merge the parts"
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """`calls` are the modules called, each with whether it raised, or None if it lost a race."""
+class RouteResult:
+    """This is a request's result. `calls` pairs each module with whether it raised, or None if cancelled."""
 
     success: bool
     result: Any
@@ -28,7 +28,7 @@ class Outcome:
 
 
 class _Shared:
-    """A module's result, in a wrapper that the executor does not copy. Modules do not change their input."""
+    """This wraps a module's result so that the executor does not spend time on copying it."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -40,7 +40,7 @@ def steps_of(route: Route, needs: Sequence[str]) -> list[tuple[str, ...]]:
 
 @lru_cache(4096)
 def plan_of(route: Route, asked: tuple[str, ...], parts: int) -> tuple[Plan, list[str]]:
-    """The plan, and the tasks whose results answer the request. Each chain is a group."""
+    """Return a route's plan, with a group for each chain, and the tasks whose results answer the request."""
     chains = {PARALLEL: [route.modules, route.spares], HIERARCHICAL: [route.modules] * parts}
     tasks: list[dict[str, Any]] = []
     ends = []
@@ -48,17 +48,12 @@ def plan_of(route: Route, asked: tuple[str, ...], parts: int) -> tuple[Plan, lis
         tasks.append({"id": (group := f"chain-{number}")})
         for step, (name, needs) in enumerate(zip(chain, steps_of(route, asked), strict=True)):
             part = number if route.pattern == HIERARCHICAL else None
-            task = {"id": f"{group}-{step}", "parent": group, "tool": name}
-            tasks.append(
-                task
-                | {
-                    "depends_on": [tasks[-1]["id"]] if step else [],
-                    "arguments": {"needs": [asked.index(need) for need in needs], "part": part},
-                    "fallbacks": [route.spares[step]] if route.pattern == ADAPTIVE else [],
-                    # Modules must be safe to call again, so after any failure a spare may take over.
-                    "idempotent": True,
-                }
-            )
+            task: dict[str, Any] = {"id": f"{group}-{step}", "parent": group, "tool": name}
+            task["depends_on"] = [tasks[-1]["id"]] if step else []
+            task["arguments"] = {"needs": [asked.index(need) for need in needs], "part": part}
+            task["fallbacks"] = [route.spares[step]] if route.pattern == ADAPTIVE else []
+            # Modules must be safe to call again, so after any failure a spare may take over.
+            tasks.append(task | {"idempotent": True})
         ends.append(tasks[-1]["id"])
     if route.pattern == HIERARCHICAL:
         tasks.append({"id": "merge", "tool": _MERGE, "depends_on": ends, "arguments": {"order": ends}})
@@ -66,7 +61,7 @@ def plan_of(route: Route, asked: tuple[str, ...], parts: int) -> tuple[Plan, lis
 
 
 async def overhead(route: Route, needs: Sequence[str], parts: int) -> float:
-    """The executor's own seconds for a route of this shape: the least of a few runs with idle modules."""
+    """Measure the executor's own time for a route, as the fastest of a few runs with idle modules."""
 
     async def idle(**arguments: Any) -> None:
         pass
@@ -81,7 +76,7 @@ async def overhead(route: Route, needs: Sequence[str], parts: int) -> float:
 
 
 async def call(module: Module, value: Any, needs: tuple[str, ...]) -> Any:
-    """A plain module runs in a thread of its own, and an async one in this loop."""
+    """Call a module. A plain one runs in a thread of its own, and an async one in this event loop."""
     arguments = module.arguments(value, needs)
     async with asyncio.timeout(module.timeout):
         if asyncio.iscoroutinefunction(module.call):
@@ -91,10 +86,10 @@ async def call(module: Module, value: Any, needs: tuple[str, ...]) -> Any:
 
 async def run_route(
     registry: Registry, request: Request, route: Route, down: Collection[str] = ()
-) -> Outcome:
-    """It ends at the first result that passes the check. Modules that are `down` only raise."""
+) -> RouteResult:
+    """Run a route until a result passes the check. Modules that are `down` raise when they are called."""
     began = time.perf_counter()
-    calls = list[list[Any]]()
+    calls: list[tuple[str, bool | None]] = []
     parts = registry.parts(request) if route.pattern == HIERARCHICAL else ()
     plan, ends = plan_of(route, tuple(request.needs), len(parts))
     answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
@@ -103,17 +98,17 @@ async def run_route(
     def tool(module: Module) -> Callable[..., Any]:
         async def work(needs: list[int], part: int | None, results: dict[str, Any]) -> Any:
             start = request.payload if part is None else parts[part]
-            entry: list[Any] = [module.name, None]
-            calls.append(entry)
+            number = len(calls)
+            calls.append((module.name, None))
             try:
                 if module.name in down:
                     raise ConnectionError("down")
                 asked = tuple(request.needs[place] for place in needs)
                 result = await call(module, next((each.value for each in results.values()), start), asked)
             except Exception:
-                entry[1] = True
+                calls[number] = (module.name, True)
                 raise
-            entry[1] = False
+            calls[number] = (module.name, False)
             return _Shared(result)
 
         return work
@@ -122,7 +117,7 @@ async def run_route(
         assert registry.merge is not None
         return _Shared(registry.merge([results[name].value for name in order]))
 
-    def hear(report: TaskReport) -> None:
+    def on_task(report: TaskReport) -> None:
         if report.error:
             causes.append(f"{report.tool}: {report.error}")
         elif report.id in ends and not answer.done():
@@ -132,7 +127,7 @@ async def run_route(
                 causes.append("the result failed the check")
 
     tools = {name: tool(registry.modules[name]) for name in {*route.modules, *route.spares}} | {_MERGE: merge}
-    running = asyncio.create_task(run_plan(plan, tools, on_task=hear))
+    running = asyncio.create_task(run_plan(plan, tools, on_task=on_task))
     try:
         await asyncio.wait([running, answer], return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -142,7 +137,6 @@ async def run_route(
         running.result()
     success = answer.done()
     seconds = time.perf_counter() - began
-    made = [(name, failed) for name, failed in calls]
-    reward = registry.reward(success, seconds, made)
+    reward = registry.reward(success, seconds, calls)
     result = answer.result() if success else None
-    return Outcome(success, result, route, seconds, reward, made, None if success else causes[-1])
+    return RouteResult(success, result, route, seconds, reward, calls, None if success else causes[-1])

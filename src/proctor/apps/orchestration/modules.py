@@ -1,4 +1,4 @@
-"""Modules, requests, and what a user's orchestration is made of."""
+"""This module defines requests, the modules that serve them, and the registry that holds the modules."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence, Set, Sized
@@ -19,7 +19,7 @@ _DEEPEST = 12
 
 @dataclass(frozen=True)
 class Request:
-    """`needs` are capabilities, in the order in which the payload goes through them."""
+    """A request's `needs` are capabilities, in the order in which its payload goes through them."""
 
     payload: Any
     needs: Sequence[str]
@@ -32,7 +32,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Module:
-    """Called with a value. One with several capabilities also gets those that are asked of it."""
+    """A module is called with a value. One with several capabilities is also told which are wanted."""
 
     name: str
     call: Callable[..., Any]
@@ -49,7 +49,7 @@ def names(given: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def identity_of(payload: Any, depth: int = 0) -> str:
-    """Text that is the same for equal payloads, in every process and whatever the order of their keys."""
+    """Return text that is the same for equal payloads, in every process and for any order of keys."""
     if depth > _DEEPEST:
         return "..."
     inner = partial(identity_of, depth=depth + 1)
@@ -83,7 +83,7 @@ def size_of(request: Request) -> Sequence[float]:
 
 @dataclass
 class Registry:
-    """The modules, and how to judge, describe and divide a request."""
+    """The registry holds the modules, and the user's functions that check, describe and split a request."""
 
     check: Callable[[Request, Any], bool] | None
     features: Callable[[Request], Sequence[float]]
@@ -98,39 +98,39 @@ class Registry:
         return list(dict.fromkeys(name for module in self.modules.values() for name in module.capabilities))
 
     @property
-    def roster(self) -> str:
-        """The key of the action that picks a module. It is saved with an agent, and so ties it to these."""
+    def module_key(self) -> str:
+        """Return the action key for choosing a module. It is saved with an agent, and names the modules."""
         return f"module of {', '.join(sorted(self.modules))}"
 
-    def able(self, needs: Sequence[str]) -> list[str]:
-        """The modules that have all of these capabilities."""
+    def capable(self, needs: Sequence[str]) -> list[str]:
+        """Return the modules that have all of these capabilities."""
         return [name for name, module in self.modules.items() if set(needs) <= set(module.capabilities)]
 
-    def admit(self, request: Request) -> None:
+    def validate(self, request: Request) -> None:
         if not isinstance(request, Request):
             raise InputError(f"{request!r:.60} is not a Request(payload, needs)")
-        if lacking := [need for need in request.needs if not self.able([need])]:
+        if lacking := [need for need in request.needs if not self.capable([need])]:
             raise InputError(f"no module can '{lacking[0]}'; {did_you_mean(lacking[0], self.capabilities)}")
 
     def parts(self, request: Request) -> Sequence[Any]:
-        """Empty for a request that cannot be divided."""
+        """Split a request's payload into parts. The result is empty if it cannot be split."""
         parts = () if self.split is None else list(self.split(request.payload))
         if len(parts) > MAX_PARTS:
             raise InputError(f"split made {len(parts):,} parts, and the limit is {MAX_PARTS}")
         return parts if len(parts) > 1 else ()
 
     def accepts(self, request: Request, result: Any) -> bool:
-        """A result that the check cannot even read is a wrong one."""
+        """Tell whether a result passes the user's check. If the check raises, the result is wrong."""
         try:
             return self.check is None or bool(self.check(request, result))
         except Exception:
             return False
 
     def reward(self, success: bool, seconds: float, calls: Sequence[tuple[str, bool | None]]) -> float:
-        """`calls` are each module called, and whether it raised."""
+        """Return a route's reward. `calls` pairs each module that was called with whether it raised."""
         charges = sum(self.modules[name].cost + self.error_cost * bool(failed) for name, failed in calls)
         return success - seconds / (seconds + self.patience) - charges
 
 
 Alarms = Mapping[str, float]
-"""By module: its errors since it last answered, fading with each request."""
+"""An alarm counts a module's errors since it last answered, and decays with each request."""

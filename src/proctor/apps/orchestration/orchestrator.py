@@ -1,4 +1,4 @@
-"""Registering modules, learning to route among them, and answering requests."""
+"""This module defines the `Orchestrator`, which registers modules, learns to route, and answers requests."""
 
 import asyncio
 import threading
@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import proctor
 from proctor import InputError
-from proctor.apps.orchestration.call_cache import Tape, to_completion
-from proctor.apps.orchestration.execution import Outcome, run_route
+from proctor.apps.orchestration.call_cache import CallCache, run_sync
+from proctor.apps.orchestration.execution import RouteResult, run_route
 from proctor.apps.orchestration.modules import MAX_MODULES, Alarms, Module, Registry, Request, names, size_of
-from proctor.apps.orchestration.routes import ADAPTIVE, LOUDEST, Draft, Route, action_space
+from proctor.apps.orchestration.routes import ADAPTIVE, MAX_ALARM, Route, RouteBuilder, action_space
 from proctor.extend import read_document
 from proctor.extend.plans import mark_of
 
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 
 Call = TypeVar("Call", bound=Callable[..., Any])
 _RECIPE = Path(__file__).parent / "recipes" / "orchestration.yaml"
-_FADING = 0.99
+_ALARM_DECAY = 0.99
 _LONG = 200_000
 
 
 class Orchestrator:
-    """`check` judges a result, and `features` describes a request in a fixed number of numbers.
+    """An orchestrator routes requests. `check` judges a result, and `features` gives a request's vector.
 
-    With `split` and `merge`, a payload can be divided. A reward is 1 for a result that passes, less
-    t / (t + `patience`) for t seconds, `error_cost` for each error and each called module's cost.
+    With `split` and `merge`, a payload can be divided. A reward is 1 for a result that passes, less t / (t +
+    `patience`) for t seconds, `error_cost` for each error and each called module's cost.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Orchestrator:
         if not (patience > 0 and error_cost >= 0):
             raise InputError("patience must be above zero, and error_cost at least zero")
         self._registry = Registry(check, features, split, merge, patience, error_cost)
-        self._tape = Tape(self._registry)
+        self._cache = CallCache(self._registry)
         self._lock = threading.RLock()
         self._alarms: dict[str, float] = {}
         self.agent: Agent[Any] | None = None
@@ -64,7 +64,7 @@ class Orchestrator:
         timeout: float | None = None,
         cost: float = 0.01,
     ) -> Call:
-        """`call(value)` may be async. With several capabilities it is `call(value, needs)`."""
+        """Add a module, `call(value)`, plain or async. With several capabilities it also gets `needs`."""
         name = name or getattr(call, "__name__", type(call).__name__)
         modules = self._registry.modules
         if self.agent is not None:
@@ -85,15 +85,15 @@ class Orchestrator:
         self, requests: Sequence[Request], steps: int = 100_000, *, seed: int = 0, **settings: Any
     ) -> Self:
         """Learn afresh from sample requests, on which the modules are called. Settings go to `Options`."""
-        from proctor.apps.orchestration.env import Rehearsal
+        from proctor.apps.orchestration.env import RoutingEnv
 
         if not (requests := list(requests)):
             raise InputError("learning needs some requests")
         for request in requests:
-            self._registry.admit(request)
+            self._registry.validate(request)
         known = proctor.Options.schema.model_fields
         usual = {key: value for key, value in read_document(_RECIPE).items() if key in known}
-        env = partial(Rehearsal, self._tape, {"train": requests})
+        env = partial(RoutingEnv, self._cache, {"train": requests})
         # A short run needs smaller rollouts, to get as many updates.
         usual |= {"n_envs": 32, "batch_size": 128} if steps < _LONG else {}
         given: dict[str, Any] = usual | {"schedule_steps": max(1, steps)} | settings
@@ -108,10 +108,9 @@ class Orchestrator:
     def load(self, run: str | Path) -> Self:
         """Use what `save` or `proctor train orchestration` wrote for the same modules."""
         agent = proctor.load(run, device="cpu")
-        if not isinstance(agent, proctor.Options) or agent._source.action_space != action_space(
-            self._registry
-        ):
-            raise InputError(f"{run}: was not trained to pick a {self._registry.roster}")
+        actions = action_space(self._registry)
+        if not isinstance(agent, proctor.Options) or agent._source.action_space != actions:
+            raise InputError(f"{run}: was not trained to pick a {self._registry.module_key}")
         self.agent = agent
         return self
 
@@ -129,59 +128,53 @@ class Orchestrator:
 
     @property
     def alarms(self) -> Alarms:
-        """Each module's errors since it last answered, up to four, and fading with each request."""
+        """Return each module's errors since it last answered, up to four, decaying with each request."""
         with self._lock:
             return {name: self._alarms.get(name, 0.0) for name in self._registry.modules}
 
     def route(self, request: Request) -> Route:
-        """Before any learning, the adaptive pattern with modules in the order of their registration."""
+        """Choose a route. Before learning, it is adaptive, with modules in the order of registration."""
         return self._route(request, self.agent)
 
-    def run(self, request: Request, *, key: Any = None) -> Outcome:
-        """A module's error is never raised: see `success`. One `key` stays in one arm of a rollout."""
-        outcome: Outcome = to_completion(self.run_async(request, key=key))
+    def run(self, request: Request, *, key: Any = None) -> RouteResult:
+        """Answer a request, with any error in the result. One `key` stays in one arm of a rollout."""
+        outcome: RouteResult = run_sync(self.run_async(request, key=key))
         return outcome
 
-    async def run_async(self, request: Request, *, key: Any = None) -> Outcome:
+    async def run_async(self, request: Request, *, key: Any = None) -> RouteResult:
         route = self.route(request)
         decision = None
         if self.decider is not None:
-            context = {
-                "needs": request.needs,
-                "learned": asdict(route),
-                "rule": asdict(self._route(request, None)),
-            }
+            rule = self._route(request, None)
+            context = {"needs": request.needs, "learned": asdict(route), "rule": asdict(rule)}
             decision = await asyncio.to_thread(self.decider.choose, context, key=key)
-            route = Route(
-                decision.action["pattern"], *(tuple(decision.action[each]) for each in ("modules", "spares"))
-            )
+            chosen = decision.action
+            route = Route(chosen["pattern"], tuple(chosen["modules"]), tuple(chosen["spares"]))
         outcome = await run_route(self._registry, request, route)
-        self._take_note(outcome)
+        self._update_alarms(outcome)
         if decision is not None:
-            await asyncio.to_thread(
-                self.decider.reward, decision.id, outcome.reward, error=not outcome.success
-            )
+            failed = not outcome.success
+            await asyncio.to_thread(self.decider.reward, decision.id, outcome.reward, error=failed)
         return outcome
 
     def _route(self, request: Request, agent: "Agent[Any] | None") -> Route:
-        self._registry.admit(request)
-        draft = Draft(self._registry, request, self.alarms)
+        self._registry.validate(request)
+        builder = RouteBuilder(self._registry, request, self.alarms)
         with self._lock:
-            while (route := draft.route) is None:
+            while (route := builder.route) is None:
                 if agent is None:
-                    draft.take(draft.by_rule(ADAPTIVE))
+                    builder.take(builder.by_rule(ADAPTIVE))
                 else:
-                    first = draft.pattern is None
-                    draft.take(agent.predict(draft.observation(), None, first, True, draft.mask())[0])
+                    first = builder.pattern is None
+                    builder.take(agent.predict(builder.observation(), None, first, True, builder.mask())[0])
         return route
 
-    def _take_note(self, outcome: Outcome) -> None:
-        """A wrong result counts against each module that had a hand in it."""
+    def _update_alarms(self, outcome: RouteResult) -> None:
+        """Update the alarms. A wrong result counts against every module that was called for it."""
         wrong = not outcome.success and not any(failed for _, failed in outcome.calls)
         erred = {name for name, failed in outcome.calls if failed or wrong}
         answered = {name for name, failed in outcome.calls if failed is False and not wrong}
         with self._lock:
             for name, alarm in self.alarms.items():
-                self._alarms[name] = (
-                    0.0 if name in answered else min(LOUDEST, _FADING * alarm + (name in erred))
-                )
+                raised = min(MAX_ALARM, _ALARM_DECAY * alarm + (name in erred))
+                self._alarms[name] = 0.0 if name in answered else raised

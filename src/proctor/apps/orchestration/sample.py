@@ -1,6 +1,6 @@
-"""Sample modules, which parse batches of orders and price them.
+"""These sample modules parse batches of orders and price them.
 
-The parsers and the SQLite catalogue are real. The distance to a remote service is a sleep.
+The parsers and the SQLite catalogue are real. A sleep stands in for the latency of a remote service.
 """
 
 import ast
@@ -37,7 +37,7 @@ def read_json(lines: list[str]) -> Orders:
 
 
 def read_yaml(lines: list[str]) -> Orders:
-    """Slow, and reads every dialect."""
+    """Parse orders in any of the three dialects, slowly."""
     return [yaml.safe_load(line) for line in lines]
 
 
@@ -46,7 +46,7 @@ def read_python(lines: list[str]) -> Orders:
 
 
 def price_from_cache(orders: Orders) -> Orders:
-    """Knows only the popular items."""
+    """Price orders from a cache that holds only the popular items."""
     return [order | {"cents": _CACHE[order["item"]]} for order in orders]
 
 
@@ -56,13 +56,13 @@ def price_one_by_one(orders: Orders) -> Orders:
 
 
 def price_in_bulk(orders: Orders) -> Orders:
-    """One round trip, which now and then takes very long."""
+    """Price orders in one round trip, which is sometimes very slow."""
     time.sleep(0.1 if _JITTER.random() < 0.25 else 0.012)
     return _priced(orders)
 
 
 def order_service(value: list[Any], needs: Sequence[str]) -> Orders:
-    """Does either step or both, for short batches of JSON."""
+    """Parse a short batch of JSON, price it, or do both."""
     time.sleep(0.005)
     if len(value) > _SERVICE_LIMIT:
         raise ValueError(f"the service takes {_SERVICE_LIMIT} orders at most")
@@ -73,9 +73,8 @@ def order_service(value: list[Any], needs: Sequence[str]) -> Orders:
 def _priced(orders: Orders) -> Orders:
     query = "select cents from prices where item = ?"
     with _ONE_AT_A_TIME:
-        return [
-            order | {"cents": _CATALOGUE.execute(query, [order["item"]]).fetchone()[0]} for order in orders
-        ]
+        prices = [_CATALOGUE.execute(query, [order["item"]]).fetchone()[0] for order in orders]
+    return [order | {"cents": cents} for order, cents in zip(orders, prices, strict=True)]
 
 
 def _is_complete(request: Request, orders: Orders) -> bool:
@@ -84,7 +83,7 @@ def _is_complete(request: Request, orders: Orders) -> bool:
 
 
 def _features(request: Request) -> list[float]:
-    """What a glance shows: the length, and the look of the first line."""
+    """Describe a request by its length and by the look of its first line."""
     first = str(request.payload[0])
     item = int("".join(filter(str.isdigit, first.partition(",")[0])))
     return [math.log(len(request.payload)), '"' in first, "'" in first, item < _POPULAR]
@@ -105,7 +104,7 @@ def _breakable(module: Callable[..., Orders], broken: Collection[str]) -> Callab
 
 
 def build(broken: Collection[str] = ()) -> Orchestrator:
-    """A module raises for as long as its name is in `broken`."""
+    """Return an orchestrator of the sample modules. A module fails while its name is in `broken`."""
     made = Orchestrator(
         check=_is_complete,
         features=_features,
@@ -131,7 +130,7 @@ def _as_yaml(order: Any) -> str:
 
 
 def draw_requests(count: int, seed: int) -> list[Request]:
-    """Batches of 1 to 60 orders, in JSON, Python or YAML. One in ten mixes its dialects."""
+    """Draw batches of 1 to 60 orders, written in JSON, Python or YAML. One in ten mixes dialects."""
     rng = random.Random(seed)
     requests = []
     dialects: list[Callable[[Any], str]] = [json.dumps, json.dumps, repr, _as_yaml]

@@ -1,4 +1,4 @@
-"""Plans for a team of tools: making, checking, scheduling and running them."""
+"""This application makes, checks, schedules and runs plans for a set of tools."""
 
 from typing import TYPE_CHECKING
 

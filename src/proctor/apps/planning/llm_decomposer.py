@@ -1,4 +1,4 @@
-"""A language model's draft of a plan: subtasks in free text, each split again if the model says so."""
+"""This module has a language model decompose a request into subtasks, recursively."""
 
 import asyncio
 import inspect
@@ -28,8 +28,8 @@ _SUPPLY = """Give the arguments that are asked for, with values taken from the r
 does not state. Reply with JSON alone, in this form: {"TASK ID": {"ARGUMENT": "VALUE"}}"""
 
 
-class NoDraft(InputError):
-    """The model could not be reached, or gave nothing usable."""
+class DecompositionError(InputError):
+    """This error means that the language model could not be reached, or gave nothing usable."""
 
 
 class _Subtask(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
@@ -45,7 +45,7 @@ class _Subtask(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True)
         return {"title": given} if isinstance(given, str) else given
 
 
-class Drafter:
+class LLMDecomposer:
     """`client` has OpenAI's `chat.completions.create`, plain or async. `offer` finds tools for a text."""
 
     def __init__(
@@ -55,21 +55,23 @@ class Drafter:
         self.model = model
         self.offer = offer
         self.facts = facts
-        self.turns = asyncio.Semaphore(_AT_ONCE)
+        self.semaphore = asyncio.Semaphore(_AT_ONCE)
 
     async def draft(self, request: str) -> list[dict[str, Any]]:
-        """The records of a plan's tasks."""
+        """Decompose a request, and return the records of the plan's tasks."""
         if self.model is None:
             served = await self._call(lambda: self.client.models.list())
             if len(served.data) != 1:
-                raise NoDraft(f"the language model's server lists {len(served.data)} models; name one")
+                raise DecompositionError(
+                    f"the language model's server lists {len(served.data)} models; name one"
+                )
             self.model = served.data[0].id
         return await self._split(request, [], None)
 
     async def literals(
         self, request: str, wanted: Mapping[str, Mapping[str, Any]]
     ) -> dict[str, dict[str, Any]]:
-        """By task, values for the arguments under its `needs`. Anything else in the reply is ignored."""
+        """Ask for the value of each argument that a task `needs`. Anything else in the reply is ignored."""
 
         def checked(reply: str) -> dict[str, dict[str, Any]]:
             found = _json_in(reply)
@@ -90,12 +92,8 @@ class Drafter:
 
     async def _split(self, title: str, within: Sequence[str], parent: str | None) -> list[dict[str, Any]]:
         tools = "\n".join(f"- {tool.name}: {tool.description[:100]}" for tool in self.offer(title))
-        lines = [
-            f"Tools:\n{tools}",
-            self.facts,
-            *(f"As a part of: {each}" for each in within),
-            f"Task: {title}",
-        ]
+        ancestors = [f"As a part of: {each}" for each in within]
+        lines = [f"Tools:\n{tools}", self.facts, *ancestors, f"Task: {title}"]
         subtasks = await self._ask(_SPLIT, "\n".join(filter(None, lines)), _subtasks)
         ids = {each.id: f"{parent}.{at}" if parent else str(at) for at, each in enumerate(subtasks, start=1)}
 
@@ -110,43 +108,34 @@ class Drafter:
 
     async def _ask(self, instructions: str, question: str, read: Callable[[str], Answer]) -> Answer:
         chat = [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
+        options = {"model": self.model, "temperature": 0, "max_tokens": _MAX_TOKENS}
         for _ in range(ATTEMPTS):
-            options = {
-                "model": self.model,
-                "messages": list(chat),
-                "temperature": 0,
-                "max_tokens": _MAX_TOKENS,
-            }
-            response = await self._call(self.client.chat.completions.create, **options)
+            response = await self._call(self.client.chat.completions.create, messages=list(chat), **options)
             choices = getattr(response, "choices", None)
             reply = str((choices and choices[0].message and choices[0].message.content) or "")
             try:
                 return read(reply)
             except InputError as error:
                 fault = str(error)
-            chat[2:] = [
-                {"role": "assistant", "content": reply[:2000]},
-                {
-                    "role": "user",
-                    "content": f"That cannot be used: {fault}. Reply again, with the JSON alone.",
-                },
-            ]
-        raise NoDraft(f"{ATTEMPTS} replies of the language model were malformed; the last: {fault}")
+            again = f"That cannot be used: {fault}. Reply again, with the JSON alone."
+            chat[2:] = [{"role": "assistant", "content": reply[:2000]}, {"role": "user", "content": again}]
+        raise DecompositionError(
+            f"{ATTEMPTS} replies of the language model were malformed; the last: {fault}"
+        )
 
     async def _call(self, function: Callable[..., Any], **options: Any) -> Any:
         try:
-            async with self.turns:
+            async with self.semaphore:
                 answer = await asyncio.to_thread(function, **options)
                 return await answer if inspect.isawaitable(answer) else answer
         except Exception as error:
             # A server's own message can quote the key.
             cause = f"{type(error).__name__} {getattr(error, 'status_code', '')}".strip()
-            raise NoDraft(f"the call to the language model failed: {cause}") from None
+            raise DecompositionError(f"the call to the language model failed: {cause}") from None
 
 
 def _subtasks(reply: str) -> list[_Subtask]:
-    """From JSON or, as small models write it, a numbered list. One that does not say follows the one
-    before."""
+    """Parse subtasks from JSON or a numbered list. One with no stated dependencies follows the one before."""
     listed = "{" not in reply and re.findall(r"^\s*\d+[.)] +(.*\w.*)$", reply, re.MULTILINE)
     found = (
         list(dict.fromkeys(each.replace("*", "") for each in listed))[:WIDEST] if listed else _json_in(reply)
@@ -171,7 +160,7 @@ def _subtasks(reply: str) -> list[_Subtask]:
 
 
 def _json_in(reply: str) -> Any:
-    """Models wrap it in fences and talk."""
+    """Extract the JSON from a reply, which may wrap it in code fences and prose."""
     if not (span := re.search(r"[\[{].*[\]}]", reply[:100_000], re.DOTALL)):
         raise InputError("it holds no JSON")
     return parse_json(span[0], "the reply")

@@ -1,4 +1,4 @@
-"""The planner's Prometheus metrics, in the default registry. Each appears with its first value."""
+"""These are the planner's Prometheus metrics, in the default registry. Each appears with its first value."""
 
 from prometheus_client import Gauge, Histogram
 

@@ -1,4 +1,4 @@
-"""From a request to a plan."""
+"""This module defines `HTDAGPlanner`, which turns a request into a plan."""
 
 import asyncio
 import json
@@ -17,18 +17,18 @@ from proctor import InputError
 from proctor.apps.planning import metrics
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import clauses
-from proctor.apps.planning.llm_decomposer import Drafter
+from proctor.apps.planning.llm_decomposer import LLMDecomposer
 from proctor.apps.planning.plans.feedback import Feedback, append, feedback_on, outcome_of, read_feedback
 from proctor.apps.planning.plans.rewrites import REWRITES
 from proctor.apps.planning.plans.scheduling import schedule
-from proctor.apps.planning.plans.skeleton import Outline
-from proctor.apps.planning.policy.clause_matching import Reading, heuristic
-from proctor.apps.planning.policy.decoding import Player, load_player, played
-from proctor.apps.planning.policy.plan_builder import Board
-from proctor.apps.planning.policy.tool_features import softened
+from proctor.apps.planning.plans.skeleton import Skeleton
+from proctor.apps.planning.policy.clause_matching import ClauseMatches, heuristic
+from proctor.apps.planning.policy.decoding import GreedyPolicy, decode_plan, load_greedy_policy
+from proctor.apps.planning.policy.plan_builder import PlanBuilder
+from proctor.apps.planning.policy.tool_features import tool_probabilities
 from proctor.apps.planning.tools import argument_binding
 from proctor.apps.planning.tools.catalogue import Tool, catalogue
-from proctor.apps.planning.tools.tool_index import Toolbox
+from proctor.apps.planning.tools.tool_index import ToolIndex
 from proctor.extend.plans import Plan, RunReport, run_plan
 
 _OFF = ("false", "0", "no", "off")
@@ -39,7 +39,7 @@ _RECENT = 100
 
 
 class HTDAGPlanner:
-    """Plans with the shipped policy, or with the run or checkpoint at `rl_model_path`.
+    """The planner uses the shipped policy, or the run or checkpoint at `rl_model_path`.
 
     `tools` is a list of tools or a file of them, and None means the built-in agents. With `llm_client`, an
     OpenAI-compatible client, the model `llm_model` drafts the subtasks. `feedback` is a file in which
@@ -59,7 +59,7 @@ class HTDAGPlanner:
         self._client = llm_client
         self._llm_model = llm_model
         enabled = os.environ.get("HTDAG_RL_MODEL_ENABLED", "").strip().lower() not in _OFF
-        self._player: Player | None = None
+        self._policy: GreedyPolicy | None = None
         try:
             with metrics.LOAD.labels("encoder").time():
                 embeddings.model()
@@ -67,19 +67,20 @@ class HTDAGPlanner:
             if enabled and rl_model_path is not None:
                 raise
             warnings.warn(f"planning by the heuristic, on words alone: {error}", stacklevel=2)
-            self._toolbox = Toolbox(self._tools, None)
+            self._tool_index = ToolIndex(self._tools, None)
         else:
             with metrics.LOAD.labels("tools").time():
-                self._toolbox = Toolbox(self._tools, embeddings.remembered)
+                self._tool_index = ToolIndex(self._tools, embeddings.encode_cached)
             if enabled:
                 with metrics.LOAD.labels("weights").time():
-                    self._player = load_player(rl_model_path)
+                    self._policy = load_greedy_policy(rl_model_path)
         self._file = None if feedback is None else Path(feedback)
         self._qualities = defaultdict[str, deque[float]](lambda: deque(maxlen=_RECENT))
-        self._recall()
+        for entry in read_feedback(self._file) if self._file and self._file.exists() else ():
+            self._count(entry)
 
     def plan(self, request: str, context: Mapping[str, Any] | str | None = None) -> Plan:
-        """`context` gives values for arguments, by name. A language model also reads it."""
+        """Plan a request. `context` gives arguments by name, and any language model also reads it."""
         if self._client is not None:
             # In a thread of its own, because this one may be running a loop already.
             with ThreadPoolExecutor(1) as pool:
@@ -88,76 +89,79 @@ class HTDAGPlanner:
         return self._measured(self._planned(request, context), start)
 
     async def decompose_task(self, request: str, context: Mapping[str, Any] | str | None = None) -> Plan:
-        """The same as `plan`, without holding up the loop."""
+        """Plan a request as `plan` does, without blocking the event loop."""
         start = time.perf_counter()
         if self._client is None:
             return await asyncio.to_thread(self.plan, request, context)
         clauses(request)
         facts = f"Context: {json.dumps(context, default=str)}" if context else ""
-        drafter = Drafter(self._client, self._llm_model, self._offer, facts)
-        plan = await asyncio.to_thread(self._refined, request, await drafter.draft(request), context)
+        decomposer = LLMDecomposer(self._client, self._llm_model, self._offer, facts)
+        plan = await asyncio.to_thread(self._refined, request, await decomposer.draft(request), context)
         wanted = argument_binding.lacking(plan, self._tools)
-        unwired = argument_binding.lacking(argument_binding.wired(plan, self._tools), self._tools)
+        unbound = argument_binding.lacking(argument_binding.bind_results(plan, self._tools), self._tools)
         said = f"{request} {context if isinstance(context, str) else ''}"
-        if unwired or (wanted and _STATES_A_VALUE.search(said)):
-            values = await drafter.literals(request, wanted)
+        if unbound or (wanted and _STATES_A_VALUE.search(said)):
+            values = await decomposer.literals(request, wanted)
             # A value takes a look-up's place only if the caller really stated it.
             stated = {
                 name: {
                     key: value
                     for key, value in own.items()
-                    if (name in unwired and key in unwired[name]["needs"]) or _is_stated(value, said)
+                    if (name in unbound and key in unbound[name]["needs"]) or _is_stated(value, said)
                 }
                 for name, own in values.items()
             }
             plan = argument_binding.supplied(plan, stated)
-        return self._measured(self._wired(plan), start)
+        return self._measured(self._with_bindings(plan), start)
 
     async def run(self, plan: Plan, tools: Any, **options: Any) -> RunReport:
         """Run a plan with the catalogue's marks on its tools, and count the outcome in the quality gauge."""
         report = await run_plan(argument_binding.with_effects(plan, self._tools), tools, **options)
-        self._note(outcome_of(plan, report))
+        self._record_feedback(outcome_of(plan, report))
         return report
 
     def feedback(self, plan: Plan, *, rating: float | None = None, correction: Plan | None = None) -> None:
-        """A rating from 0 to 10, or the plan as it should have been."""
-        self._note(feedback_on(plan, correction, rating=rating))
+        """Record a rating from 0 to 10, or the plan as it should have been."""
+        self._record_feedback(feedback_on(plan, correction, rating=rating))
 
-    def _read(self, text: str) -> Reading:
-        return Reading(self._toolbox, text, None if self._toolbox.vectors is None else embeddings.encode)
+    def _match(self, text: str) -> ClauseMatches:
+        return ClauseMatches(
+            self._tool_index, text, None if self._tool_index.vectors is None else embeddings.encode
+        )
 
-    def _outline(self, reading: Reading) -> tuple[Outline, list[float], str]:
-        if self._player is not None:
-            state, confidences = played(self._player, board := Board(reading))
+    def _skeleton(self, matches: ClauseMatches) -> tuple[Skeleton, list[float], str]:
+        if self._policy is not None:
+            state, confidences = decode_plan(self._policy, builder := PlanBuilder(matches))
             if confidences:
-                return board.titled(state), confidences, "policy"
+                return builder.titled(state), confidences, "policy"
             warnings.warn("the policy made no plan of this, so the heuristic does", stacklevel=4)
-        outline = heuristic(reading)
-        shares = softened(reading.fit).max(axis=0)
-        return outline, [float(shares[self._toolbox.places[name]]) for name in outline.tools], "heuristic"
+        skeleton = heuristic(matches)
+        shares = tool_probabilities(matches.fit).max(axis=0)
+        return (
+            skeleton,
+            [float(shares[self._tool_index.places[name]]) for name in skeleton.tools],
+            "heuristic",
+        )
 
     def _planned(self, request: str, context: Any) -> Plan:
-        outline, confidences, planner = self._outline(reading := self._read(request))
-        if reading.best.max() < _POOR_FIT:
+        skeleton, confidences, planner = self._skeleton(matches := self._match(request))
+        if matches.best.max() < _POOR_FIT:
             warnings.warn("no tool's description is much like this request", stacklevel=3)
-        plan = outline.plan(request, self._tools, confidences, planner=planner)
-        return self._wired(self._filled(plan, context))
+        plan = skeleton.plan(request, self._tools, confidences, planner=planner)
+        return self._with_bindings(self._filled(plan, context))
 
     def _offer(self, text: str) -> list[Tool]:
-        return [
-            self._toolbox.tools[place]
-            for place in self._read(text).fit.max(axis=0).argsort()[::-1][:_OFFERED]
-        ]
+        ranked = self._match(text).fit.max(axis=0).argsort()[::-1]
+        return [self._tool_index.tools[place] for place in ranked[:_OFFERED]]
 
     def _refined(self, request: str, tasks: list[dict[str, Any]], context: Any) -> Plan:
-        """Each subtask gets a real tool and the results that it cannot do without, and repeats are
-        dropped."""
-        planner = "heuristic" if self._player is None else "policy"
+        """Give each drafted subtask a real tool and the dependencies that it needs, and drop repeats."""
+        planner = "heuristic" if self._policy is None else "policy"
         for task in (each for each in tasks if "tool" in each):
             if task["tool"] not in self._tools:
-                outline, confidences, _ = self._outline(self._read(task["title"]))
-                step = next((step for step, title in enumerate(outline.titles) if title), None)
-                task["tool"] = None if step is None else outline.tools[step]
+                skeleton, confidences, _ = self._skeleton(self._match(task["title"]))
+                step = next((step for step, title in enumerate(skeleton.titles) if title), None)
+                task["tool"] = None if step is None else skeleton.tools[step]
                 task["confidence"] = None if step is None else round(confidences[step], 3)
             task["seconds"] = task["tool"] and (self._tools[task["tool"]].seconds or 1)
         plan = argument_binding.connected(
@@ -166,26 +170,19 @@ class HTDAGPlanner:
         return self._filled(REWRITES["deduplicate"](plan, self._tools) or plan, context)
 
     def _filled(self, plan: Plan, context: Any) -> Plan:
-        """The caller's values go in before any wiring, so that no look-up can take their place."""
-        return (
-            argument_binding.from_context(plan, self._tools, context)
-            if isinstance(context, Mapping)
-            else plan
-        )
+        """Fill in the caller's values. This comes before binding, so that no look-up replaces them."""
+        values = context if isinstance(context, Mapping) else None
+        return plan if values is None else argument_binding.from_context(plan, self._tools, values)
 
-    def _wired(self, plan: Plan) -> Plan:
-        return argument_binding.with_effects(argument_binding.wired(plan, self._tools), self._tools)
+    def _with_bindings(self, plan: Plan) -> Plan:
+        return argument_binding.with_effects(argument_binding.bind_results(plan, self._tools), self._tools)
 
     def _measured(self, plan: Plan, start: float) -> Plan:
         metrics.PARALLELISM.labels(plan.planner).set(schedule(plan).parallelism)
         metrics.INFERENCE.labels(plan.planner).observe(time.perf_counter() - start)
         return plan
 
-    def _recall(self) -> None:
-        for entry in read_feedback(self._file) if self._file and self._file.exists() else ():
-            self._count(entry)
-
-    def _note(self, entry: Feedback) -> None:
+    def _record_feedback(self, entry: Feedback) -> None:
         if self._file:
             append(self._file, entry)
         self._count(entry)
@@ -197,7 +194,7 @@ class HTDAGPlanner:
 
 
 def _is_stated(value: Any, text: str) -> bool:
-    """Whether the text holds the value, and not as a word of the sentence such as "customer"."""
+    """Tell whether the text states the value, as opposed to using it as a word such as "customer"."""
     spelled = re.escape(str(value))
     if re.search(r"[\d@#]", str(value)):
         return bool(re.search(rf"(?<!\w){spelled}(?!\w)", text))

@@ -1,4 +1,4 @@
-"""Why a model has no solution."""
+"""This module explains why a model is infeasible."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,11 +9,11 @@ from proctor import InputError
 from proctor.apps.lp.formats.files import open_model
 from proctor.apps.lp.model.model import Model
 from proctor.apps.lp.reports.html import write_page
-from proctor.apps.lp.reports.text_json import conflict_lines, conflict_record
+from proctor.apps.lp.reports.text_json import iis_lines, iis_record
 from proctor.apps.lp.solvers import gurobi
 from proctor.apps.lp.solvers.highs import Budget, Solution, screen, solve
-from proctor.apps.lp.solvers.iis import Conflict
-from proctor.apps.lp.solvers.iis_ill_conditioned import certified_conflict
+from proctor.apps.lp.solvers.iis import IIS
+from proctor.apps.lp.solvers.iis_ill_conditioned import find_verified_iis
 from proctor.extend import did_you_mean
 
 TIME_LIMIT = 120.0
@@ -27,12 +27,12 @@ VERDICTS = {
 class Backend(NamedTuple):
     screen: Callable[[Model, Budget], Solution]
     solve: Callable[[Model, Budget], Solution]
-    conflict: Callable[[Model, Budget], Conflict]
+    iis: Callable[[Model, Budget], IIS]
 
 
 _BACKENDS = {
-    "highs": Backend(screen, solve, certified_conflict),
-    "gurobi": Backend(gurobi.screen, gurobi.solve, gurobi.conflict),
+    "highs": Backend(screen, solve, find_verified_iis),
+    "gurobi": Backend(gurobi.screen, gurobi.solve, gurobi.iis),
 }
 
 
@@ -43,7 +43,7 @@ class Explanation:
     path: str
     status: str
     conflict: dict[str, Any] | None = None
-    """The conflict's `rows`, `bounds` and `integer` columns, and whether it is `irreducible`."""
+    """This holds the IIS's `rows`, `bounds` and `integer` columns, and whether it is `irreducible`."""
     report: str | None = None
     _text: tuple[str, ...] = field(default=(), repr=False)
 
@@ -69,7 +69,7 @@ def explain(
     solver: str = "highs",
     time_limit: float = TIME_LIMIT,
 ) -> Explanation:
-    """If the model is infeasible, find an irreducible conflict. A `report` is written into the folder `out`.
+    """If the model is infeasible, find an IIS. With `report`, an HTML page is written into `out`.
 
     The model is an LP or MPS file, a `highspy.Highs`, a Pyomo model or a PuLP problem.
     """
@@ -81,7 +81,7 @@ def explain(
     if (status := backend.screen(read, budget).status) != "infeasible":
         status = "feasible" if status == "optimal" else status
         return Explanation(label, status, _text=(f"{label}: {VERDICTS[status]}",))
-    conflict = backend.conflict(read, budget)
-    page = str(write_page(Path(out), document, conflict)) if report else None
-    text = (f"{label}: infeasible", "", *conflict_lines(read, conflict))
-    return Explanation(label, status, conflict_record(read, conflict), page, text)
+    iis = backend.iis(read, budget)
+    page = str(write_page(Path(out), document, iis)) if report else None
+    text = (f"{label}: infeasible", "", *iis_lines(read, iis))
+    return Explanation(label, status, iis_record(read, iis), page, text)

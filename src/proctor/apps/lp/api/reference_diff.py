@@ -1,4 +1,4 @@
-"""Which of the differences from a model that worked are to blame."""
+"""This module finds which differences from a feasible reference model cause the infeasibility."""
 
 import math
 from collections import defaultdict
@@ -9,12 +9,12 @@ from proctor.apps.lp.model.model import Edit, Flags, Model, Step, joined
 from proctor.apps.lp.solvers.deletion_filter import deletion_filter
 from proctor.apps.lp.solvers.highs import Budget, screen
 
-_RIVALS = 5
+_ALTERNATIVES = 5
 
 
 class Difference(NamedTuple):
     size: float
-    """In decades. A change of sign or of kind counts as one."""
+    """The size is in powers of ten. A change of sign or of kind counts as one."""
     revert: Step
 
 
@@ -36,7 +36,7 @@ _KEYS: Sequence[Callable[[_Row], Hashable]] = (
 
 
 def differences(model: Model, good: Model) -> list[Difference]:
-    """The smallest first. A row or a column that has gone cannot be put back, and is not among them."""
+    """List the differences, smallest first. A deleted row or column cannot be restored, and is left out."""
     columns = {name: place for place, name in enumerate(model.names[model.rows :])}
     rows = _rows(model)
     found = []
@@ -54,14 +54,16 @@ def differences(model: Model, good: Model) -> list[Difference]:
     for place, name in enumerate(good.names[good.rows :]):
         if name in columns:
             line = model.rows + columns[name]
-            found += _limits(line, _limits_of(model, line), _limits_of(good, good.rows + place))
+            found += _limits(line, model.limits(line), good.limits(good.rows + place))
             if model.integer[columns[name]] != good.integer[place]:
                 found.append(Difference(1.0, (Edit("type", line, float(good.integer[place])),)))
     return sorted(found, key=lambda difference: difference.size)
 
 
-def blames(model: Model, found: Sequence[Difference], protected: Flags, budget: Budget) -> Iterator[Step]:
-    """Sets of differences whose undoing is enough, and of which none can be spared. Large ones first."""
+def minimal_reverts(
+    model: Model, found: Sequence[Difference], protected: Flags, budget: Budget
+) -> Iterator[Step]:
+    """Yield minimal sets of differences whose reversal makes the model feasible, preferring large changes."""
 
     def works(reverts: Iterable[Step]) -> bool:
         return screen(model.edited(joined(reverts)), budget).status in ("optimal", "unbounded")
@@ -76,30 +78,28 @@ def blames(model: Model, found: Sequence[Difference], protected: Flags, budget: 
     ]
     if not works(allowed):
         return
-    needed = _pared(allowed, works, budget)
+    needed = _minimal_subset(allowed, works, budget)
     yield joined(reversed(needed))
-    for spared in needed[::-1][:_RIVALS]:
+    for spared in needed[::-1][:_ALTERNATIVES]:
         if works(others := [revert for revert in allowed if revert != spared]):
-            yield joined(reversed(_pared(others, works, budget)))
+            yield joined(reversed(_minimal_subset(others, works, budget)))
 
 
-def _pared(reverts: list[Step], works: Callable[[Iterable[Step]], bool], budget: Budget) -> list[Step]:
-    """Spare blocks of reverts, halving the block wherever that brings the conflict back."""
+def _minimal_subset(
+    reverts: list[Step], works: Callable[[Iterable[Step]], bool], budget: Budget
+) -> list[Step]:
+    """Reduce the reverts to a subset that still works, and from which none can be removed."""
     needed, _, untried = deletion_filter(reverts, lambda _, rest: works(rest), budget, len(reverts) // 2 + 1)
     # Undoing a change can tighten a model, so a later deletion may have made an earlier revert needless.
     if 1 < len(needed) < len(reverts) and not untried:
-        return _pared(needed, works, budget)
+        return _minimal_subset(needed, works, budget)
     return needed + untried
 
 
 def _rows(model: Model) -> list[_Row]:
     columns = model.names[model.rows :]
     return [
-        _Row(
-            name,
-            _limits_of(model, line),
-            {columns[column]: value for column, value in model.terms(line).items()},
-        )
+        _Row(name, model.limits(line), {columns[at]: value for at, value in model.terms(line).items()})
         for line, name in enumerate(model.names[: model.rows])
     ]
 
@@ -115,10 +115,6 @@ def _paired(rows: Sequence[_Row], olds: Sequence[_Row]) -> dict[int, _Row]:
                 partners[line] = equals.pop()
         olds = [old for equals in waiting.values() for old in equals]
     return partners
-
-
-def _limits_of(model: Model, line: int) -> tuple[float, float]:
-    return float(model.lower[line]), float(model.upper[line])
 
 
 def _limits(line: int, now: tuple[float, float], was: tuple[float, float]) -> list[Difference]:

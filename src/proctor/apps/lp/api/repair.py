@@ -1,4 +1,4 @@
-"""Repairing a model: suspects, edits, and a written file that has been read back and solved."""
+"""This module repairs a model, writes the result, and verifies the file by reading it back and solving it."""
 
 from __future__ import annotations
 
@@ -12,24 +12,24 @@ from proctor import InputError
 from proctor.apps.lp.api import reference_diff as references
 from proctor.apps.lp.api.explain import TIME_LIMIT, VERDICTS, Backend, Explanation, backend_of
 from proctor.apps.lp.api.search import repairs
-from proctor.apps.lp.api.submodel import Focus
+from proctor.apps.lp.api.submodel import Submodel
 from proctor.apps.lp.formats.files import open_model, write_edited
 from proctor.apps.lp.formats.source_text import Document
 from proctor.apps.lp.model.model import Flags, Model, Step
 from proctor.apps.lp.model.names import protected_lines
-from proctor.apps.lp.reports.html import Remedy, write_page
+from proctor.apps.lp.reports.html import RepairOption, write_page
 from proctor.apps.lp.reports.text_json import (
     chance_text,
-    conflict_lines,
-    conflict_record,
     diff_lines,
     edit_records,
     identity,
+    iis_lines,
+    iis_record,
     objective_text,
 )
 from proctor.apps.lp.solvers.elastic import smallest_relaxation
 from proctor.apps.lp.solvers.highs import Budget, Solution
-from proctor.apps.lp.solvers.iis import Conflict
+from proctor.apps.lp.solvers.iis import IIS
 from proctor.extend import drafting, unused_path
 
 if TYPE_CHECKING:
@@ -54,13 +54,13 @@ class Repair(Explanation):
     suspects: list[dict[str, Any]] = field(default_factory=list)
     edits: list[dict[str, Any]] = field(default_factory=list)
     method: str | None = None
-    """Who made the edits: policy, supervised, heuristic, reference or elastic."""
+    """This says what made the edits: policy, supervised, heuristic, reference or elastic."""
     objective: float | None = None
     optimal: bool = False
-    """False if time ran out with a solution found, but not proved best."""
+    """This is False if time ran out after a solution was found but before it was proved optimal."""
     output: str | None = None
     alternatives: list[dict[str, Any]] = field(default_factory=list)
-    """Other repairs that solve, each with its `edits`, `objective` and `optimal`."""
+    """These are other feasible repairs, each with its `edits`, `objective` and `optimal`."""
 
 
 def repair(
@@ -101,40 +101,40 @@ def repair(
     if good and backend.screen(good.model, budget).status == "infeasible":
         raise InputError(f"--reference {good.label}: is infeasible too; give the last model that worked")
 
-    job = _Job(document, backend.conflict(broken, budget.share(0.3)), protected, backend, budget)
-    result = job.run(repairer, good.model if good else None, Path(out), alternatives)
+    search = _RepairSearch(document, backend.iis(broken, budget.share(0.3)), protected, backend, budget)
+    result = search.run(repairer, good.model if good else None, Path(out), alternatives)
     if report:
-        page = write_page(Path(out), document, job.conflict, job.ranking[:_PRINTED], job.remedies)
+        page = write_page(Path(out), document, search.iis, search.ranking[:_PRINTED], search.options)
         return replace(result, report=str(page))
     return result
 
 
-class _Job:
+class _RepairSearch:
     def __init__(
-        self, document: Document, conflict: Conflict, protected: Flags, backend: Backend, budget: Budget
+        self, document: Document, iis: IIS, protected: Flags, backend: Backend, budget: Budget
     ) -> None:
         self.document = document
         self.model = document.model
-        self.conflict = conflict
+        self.iis = iis
         self.protected = protected
         self.backend = backend
         self.budget = self._last_resort = budget
         self.ranking: Ranking = []
-        self.remedies: list[Remedy] = []
+        self.options: list[RepairOption] = []
         self._notes: list[str] = []
-        self._focus: Focus | None = None
+        self._submodel: Submodel | None = None
 
     def run(self, repairer: Repairer, good: Model | None, out: Path, alternatives: int) -> Repair:
         for method, attempts in self._methods(repairer, good):
             for edits in attempts:
                 repaired = self.model.edited(edits)
                 if written := self._write_verified(repaired, out):
-                    self.remedies = [Remedy(_METHODS[method], repaired, written[1])]
+                    self.options = [RepairOption(_METHODS[method], repaired, written[1])]
                     self._add_alternatives(attempts, alternatives)
                     return self._repaired(method, *written)
         if not self._last_resort.seconds:
             cause = "Raise --time-limit"
-        elif self.protected[self.conflict.lines].any():
+        elif self.protected[self.iis.lines].any():
             cause = "What is protected may leave no way out"
         else:
             cause = "The relaxed model has no optimum; it may be unbounded"
@@ -142,46 +142,46 @@ class _Job:
 
     def _methods(self, repairer: Repairer, good: Model | None) -> Iterator[tuple[str, Iterator[Step]]]:
         if good is not None:
-            yield "reference", self._blames(good)
+            yield "reference", self._reverts(good)
             self._notes.append(
                 "Undoing them does not help: a variable may have gone, or the cause be protected."
             )
-        self._focus = focus = Focus(self.model, self.conflict, self.protected, self.budget.share(0.5))
-        self.ranking = [(int(focus.lines[line]), chance) for line, chance in repairer.rank(focus.bench)]
+        self._submodel = submodel = Submodel(self.model, self.iis, self.protected, self.budget.share(0.5))
+        self.ranking = [
+            (int(submodel.lines[line]), chance) for line, chance in repairer.rank(submodel.session)
+        ]
         if repairer.strategy:
-            yield repairer.method, repairs(focus, repairer)
+            yield repairer.method, repairs(submodel, repairer)
             self._notes.append("Five edits found no repair that solves.")
         self._last_resort = self.budget.share(0.6)
         yield "elastic", filter(None, [smallest_relaxation(self.model, self._last_resort, self.protected)])
 
-    def _blames(self, good: Model) -> Iterator[Step]:
+    def _reverts(self, good: Model) -> Iterator[Step]:
         found = references.differences(self.model, good)
         self._notes.append(f"Differences from the reference: {len(found):,}.")
-        for edits in references.blames(self.model, found, self.protected, self.budget.share(0.6)):
+        for edits in references.minimal_reverts(self.model, found, self.protected, self.budget.share(0.6)):
             blamed = dict.fromkeys([*(line for line, _ in self.ranking), *(edit.line for edit in edits)])
             self.ranking = [(line, None) for line in blamed]
             yield edits
 
     def _add_alternatives(self, attempts: Iterator[Step], count: int) -> None:
-        """Each leaves alone some line that every earlier repair changes. They get a few seconds in all."""
+        """Look briefly for other repairs. None may change all the lines that an earlier one does."""
         budget = Budget(min(self.budget.deadline, time.monotonic() + _SECONDS_FOR_ALTERNATIVES))
-        if self._focus:
-            self._focus.bench.hurry(budget)
-        seen = [set(self.model.changed_lines(self.remedies[0].model))]
+        if self._submodel:
+            self._submodel.session.set_budget(budget)
+        seen = [set(self.model.changed_lines(self.options[0].model))]
         while len(seen) <= count and budget.seconds and (edits := next(attempts, None)):
             repaired = self.model.edited(edits)
             lines = set(self.model.changed_lines(repaired))
             if any(earlier <= lines for earlier in seen):
                 continue
-            if (solution := self.backend.solve(repaired, budget.share(0.5))).status in (
-                "optimal",
-                "feasible",
-            ):
-                self.remedies.append(Remedy(f"Alternative {len(seen)}", repaired, solution))
+            solution = self.backend.solve(repaired, budget.share(0.5))
+            if solution.status in ("optimal", "feasible"):
+                self.options.append(RepairOption(f"Alternative {len(seen)}", repaired, solution))
                 seen.append(lines)
 
     def _write_verified(self, repaired: Model, folder: Path) -> tuple[Path, Solution] | None:
-        """The file gets its name only once it has been read back as the same model, and has solved."""
+        """Write the model, and give the file its name only once it has been read back and solved."""
         stem = f"{self.document.stem}.repaired"
         suffix = self.document.suffix
         with drafting(folder / f"{stem}{suffix}") as draft:
@@ -194,19 +194,14 @@ class _Job:
 
     def _repaired(self, method: str, output: Path, solution: Solution) -> Repair:
         model = self.model
-        chosen, *others = self.remedies
+        chosen, *others = self.options
         text = [f"{chosen.title}:", *diff_lines(model, chosen.model), ""]
         for other in others:
-            text += [
-                f"{other.title} ({objective_text(other.solution)}):",
-                *diff_lines(model, other.model, 2),
-                "",
-            ]
+            text.append(f"{other.title} ({objective_text(other.solution)}):")
+            text += [*diff_lines(model, other.model, 2), ""]
+        text += [f"Repaired: {output}", f"Read back and solved: {objective_text(solution)}"]
         return replace(
-            self._result(
-                "repaired",
-                [*text, f"Repaired: {output}", f"Read back and solved: {objective_text(solution)}"],
-            ),
+            self._result("repaired", text),
             edits=edit_records(model, chosen.model),
             method=method,
             output=str(output),
@@ -222,16 +217,14 @@ class _Job:
         suspects = [
             {**identity(model, line), "probability": chance} for line, chance in self.ranking[:_LISTED]
         ]
-        text = [f"{label}: infeasible", "", *conflict_lines(model, self.conflict, brief=True), ""]
+        text = [f"{label}: infeasible", "", *iis_lines(model, self.iis, brief=True), ""]
         shown = [
             f"  {chance_text(chance, place):>4}  {identity(model, line)['kind']:<6}  {model.names[line]}"
             for place, (line, chance) in enumerate(self.ranking[:_PRINTED], start=1)
             if chance is None or chance >= 0.01 or place == 1
         ]
         text += [*(["Suspects:", *shown, ""] if shown else []), *self._notes, *ending]
-        return Repair(
-            label, status, conflict_record(model, self.conflict), _text=tuple(text), suspects=suspects
-        )
+        return Repair(label, status, iis_record(model, self.iis), _text=tuple(text), suspects=suspects)
 
 
 def _outcome(solution: Solution) -> dict[str, Any]:

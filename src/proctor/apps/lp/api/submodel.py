@@ -1,52 +1,51 @@
-"""The part of a large model that a player looks at: a conflict, the rows around it, and their siblings."""
+"""This module cuts a large model down to what a policy sees: an IIS, the rows near it and their siblings."""
 
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
-from proctor.apps.lp.env.repair_state import Workbench
+from proctor.apps.lp.env.repair_state import RepairSession
 from proctor.apps.lp.model.families import families_of
 from proctor.apps.lp.model.faults import value_at
 from proctor.apps.lp.model.model import Flags, Indices, Model, Step
 from proctor.apps.lp.model.shared_parameters import parameters_at
 from proctor.apps.lp.solvers.highs import Budget, is_large
-from proctor.apps.lp.solvers.iis import Conflict, Member
+from proctor.apps.lp.solvers.iis import IIS, Member
 
 _TERMS = 4000
 _SIBLINGS = 60
 
 
-class Focus:
-    """A relaxation of the model that still holds the conflict."""
+class Submodel:
+    """A submodel is a relaxation of the whole model that still contains the IIS."""
 
-    def __init__(self, model: Model, conflict: Conflict, protected: Flags, budget: Budget) -> None:
+    def __init__(self, model: Model, iis: IIS, protected: Flags, budget: Budget) -> None:
         self.whole = model
         self.protected = protected
         self.lines = np.arange(len(model.names))
         if is_large(model):
-            rows = _rows_around(model, conflict)
-            named = np.array(conflict.lines) - model.rows
+            rows = _rows_around(model, iis)
+            named = np.array(iis.lines) - model.rows
             columns = np.union1d(model.matrix[rows].indices, named[named >= 0] if len(rows) else [0])
             columns = np.setdiff1d(columns, _idle_columns(model, rows))
             self.lines = np.append(rows, model.rows + columns).astype(np.int64)
             # With rows left out, the objective could be unbounded.
             model = replace(model.select(rows, columns.astype(np.int64)), cost=np.zeros(len(columns)))
-            kept = np.isin([member.line for member in conflict.members], self.lines)
+            kept = np.isin([member.line for member in iis.members], self.lines)
             members = tuple(
-                Member(int(self.lines.searchsorted(line)), part)
-                for line, part in compress(conflict.members, kept)
+                Member(int(self.lines.searchsorted(line)), part) for line, part in compress(iis.members, kept)
             )
-            proof = None if conflict.multipliers is None else conflict.multipliers[rows]
-            conflict = Conflict(members, conflict.irreducible, proof)
-        self.bench = Workbench(model, budget, protected[self.lines], by_size=True)
-        self.bench.version(()).conflict = conflict
+            proof = None if iis.multipliers is None else iis.multipliers[rows]
+            iis = IIS(members, iis.irreducible, proof)
+        self.session = RepairSession(model, budget, protected[self.lines], by_size=True)
+        self.session.edited_model(()).iis = iis
 
     def lifted(self, step: Step) -> Step:
-        """A step as it applies to the whole model. One on a family reaches its members out of sight."""
+        """Translate a step to the whole model, where a family may have more members."""
         whole = self.whole
-        rows = self.bench.model.rows
-        if self.bench.model is whole:
+        rows = self.session.model.rows
+        if self.session.model is whole:
             return step
         step = tuple(
             edit._replace(
@@ -64,7 +63,7 @@ class Focus:
 
 
 def _idle_columns(model: Model, rows: Indices) -> Indices:
-    """Columns in just one of these rows, which can only gain by their being zero. Each row keeps a few."""
+    """Return columns that are in only one of these rows and are best at zero. Each row keeps a few."""
     part = model.matrix[rows].tocoo()
     is_alone = np.bincount(part.col, minlength=model.columns)[part.col] == 1
     is_harmful = model.senses()[rows][part.row] == -np.sign(part.data)
@@ -74,13 +73,13 @@ def _idle_columns(model: Model, rows: Indices) -> Indices:
     return columns
 
 
-def _rows_around(model: Model, conflict: Conflict) -> Indices:
-    """Outwards from the conflict by shared columns, the shortest first; and neighbours in each family."""
+def _rows_around(model: Model, iis: IIS) -> Indices:
+    """Return the IIS's rows, short rows linked to them by columns, and their neighbours in each family."""
     lengths = np.diff(model.matrix.indptr)
     owners = model.entry_rows()
     numbers = families_of(model).numbers
     inside = np.zeros(len(model.names), bool)
-    inside[conflict.lines] = True
+    inside[iis.lines] = True
     own = np.flatnonzero(inside[: model.rows])
     room = _TERMS
 

@@ -1,1 +1,1 @@
-"""The bench package."""
+"""This package implements `proctor lp generate` and `proctor lp bench`, the benchmark of generated faults."""

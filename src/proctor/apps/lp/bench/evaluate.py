@@ -1,4 +1,4 @@
-"""The benchmark: four types of fault at three grades, and an expert level, on unseen base models."""
+"""This module writes out the benchmark's problems, and evaluates policies on them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ FORMAT = 1
 
 
 def problems_of(levels: Sequence[str], count: int, seed: int, split: Split = "exam") -> list[ProblemRef]:
-    """`count` of each level. A grade or a type's letter stands for its levels, and none for all."""
+    """Draw `count` problems of each level. A grade or a letter selects its levels, and the default is all."""
     groups = {grade: [name for name in BENCHMARK if name.endswith(grade)] for grade in GRADES}
     groups |= {
         name[0].lower(): [other for other in BENCHMARK if other[0] == name[0]] for name in BENCHMARK[:4]
@@ -38,9 +38,7 @@ def problems_of(levels: Sequence[str], count: int, seed: int, split: Split = "ex
     if unknown := [level for level in levels if level.lower() not in groups]:
         raise InputError(f"--level {unknown[0]}: {did_you_mean(unknown[0], [*GRADES, *LEVELS])}")
     names = dict.fromkeys(name for level in levels for name in groups[level.lower()]) or BENCHMARK
-    return [
-        ticket for name in names for ticket in sample_problems(split, [name], count, "benchmark", seed, name)
-    ]
+    return [ref for name in names for ref in sample_problems(split, [name], count, "benchmark", seed, name)]
 
 
 def generate(problems: Sequence[ProblemRef], folder: Path) -> None:
@@ -51,11 +49,11 @@ def generate(problems: Sequence[ProblemRef], folder: Path) -> None:
     counts = dict.fromkeys(LEVELS, 0)
     with drafting(folder.resolve()) as draft, progress("problems", len(problems)) as advance:
         records = []
-        for ticket in problems:
-            problem = ticket.draw(task)
-            name = f"{ticket.level}/{counts[ticket.level]:04}.mps"
-            counts[ticket.level] += 1
-            broken = problem.bench.model
+        for ref in problems:
+            problem = ref.draw(task)
+            name = f"{ref.level}/{counts[ref.level]:04}.mps"
+            counts[ref.level] += 1
+            broken = problem.session.model
             for part, model in (("broken", broken), ("original", problem.original)):
                 (draft / part / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / part / name).write_text(mps_text(model), "utf-8")
@@ -65,7 +63,7 @@ def generate(problems: Sequence[ProblemRef], folder: Path) -> None:
             ]
             paths = {"model": f"broken/{name}", "original": f"original/{name}"}
             records.append(
-                {"format": FORMAT, "split": ticket.split, "level": ticket.level, **paths, "faults": faults}
+                {"format": FORMAT, "split": ref.split, "level": ref.level, **paths, "faults": faults}
             )
             advance(1, "")
         (draft / "problems.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
@@ -84,7 +82,7 @@ class BenchmarkTask(RepairTask):
         return {name: partial(follow, strategy) for name, strategy in self.strategies.items() if strategy}
 
 
-def examine(policy: str, problems: Sequence[ProblemRef], workers: int) -> Exam:
+def evaluate_policies(policy: str, problems: Sequence[ProblemRef], workers: int) -> Exam:
     """Evaluate the shipped policies, or those of a run folder, beside the baselines."""
     task = {"name": BenchmarkTask, "files": weight_files(policy)}
     # Starting a process takes longer than a few problems do.

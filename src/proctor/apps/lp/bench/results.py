@@ -1,4 +1,4 @@
-"""The benchmark's results by level and grade: records, a table, and curves over the number of steps."""
+"""This module presents the benchmark's results as JSON records, a table, and curves over steps."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,12 +31,12 @@ def by_grade(exam: Exam) -> dict[str, Exam]:
 
 
 def within(rows: Sequence[Mapping[str, float]], measure: str) -> list[float]:
-    """The share that has the measure within k steps, for each k."""
+    """Return for each k the share of episodes that achieve the measure within k steps."""
     return [fmean(bool(row[measure]) and row["steps"] <= most for row in rows) for most in _STEPS]
 
 
 def records(exam: Exam) -> Iterator[dict[str, Any]]:
-    """One for each level or grade, and player."""
+    """Yield a record for each policy at each level and grade."""
     for level, part in (exam.by_level | by_grade(exam)).items():
         for player, results in part.results.items():
             yield {
@@ -66,7 +66,7 @@ def table(exam: Exam) -> list[str]:
 
 
 def curves(exam: Exam, measure: str) -> bytes:
-    """A PNG of RR@k or TR@k, with a panel for each level."""
+    """Return a PNG of RR@k or TR@k, with a panel for each level."""
     levels = exam.by_level
     across = min(len(levels), len(GRADES) + 1)
     down = -(-len(levels) // across)

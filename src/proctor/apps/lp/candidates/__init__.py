@@ -1,1 +1,1 @@
-"""The candidates package."""
+"""This package proposes the edits that a policy chooses among, and computes their features."""

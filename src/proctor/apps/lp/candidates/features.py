@@ -1,4 +1,4 @@
-"""What the networks see of each move: numbers that mean the same in a model of any size, scale or order."""
+"""This module computes each move's features, which do not depend on a model's size, scale or order."""
 
 import math
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proctor.apps.lp.candidates.evidence import REASONS, Evidence, Proposal
-from proctor.apps.lp.candidates.outlier_scores import VIEWS, oddness
+from proctor.apps.lp.candidates.outlier_scores import VIEWS, outlier_score
 from proctor.apps.lp.model.families import families_of
 from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, EQUAL, RANGED, Edit, Floats, Indices, Model, Step
-from proctor.apps.lp.solvers.elastic import Outcome
-from proctor.apps.lp.solvers.iis import Conflict, proof_terms
-from proctor.apps.lp.solvers.ranging import Slack
+from proctor.apps.lp.solvers.elastic import Infeasibility
+from proctor.apps.lp.solvers.iis import IIS, proof_terms
+from proctor.apps.lp.solvers.ranging import SlackAnalysis
 
 Kind: TypeAlias = Literal[
     "conflict", "slack", "reset", "submit", "echo", "name", "drop",
@@ -23,39 +23,39 @@ Kind: TypeAlias = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 HISTORY_FEATURES = 9
 _CHECKED_FEATURES = 30
-_SWEEP_FEATURES = 13
+_FAMILY_FEATURES = 13
 LINE_FEATURES = 15 + _CHECKED_FEATURES
-_OWN_FEATURES = len(REASONS) + 15 + _SWEEP_FEATURES
+_OWN_FEATURES = len(REASONS) + 15 + _FAMILY_FEATURES
 EDIT_FEATURES = _OWN_FEATURES + 4 + 15 * VIEWS
 FEATURES = HISTORY_FEATURES + len(KINDS) + LINE_FEATURES + EDIT_FEATURES
 
 
 class Move(NamedTuple):
-    """Something that the player can do now. A step on several lines has the first as its `line`."""
+    """A move is an action that is available now. A step on several lines has the first as its `line`."""
 
     kind: Kind
     line: int = -1
     step: Step = ()
     gain: float = 0.0
-    """How much less odd among its siblings the edit makes the number."""
+    """This is how much the edit lowers the number's outlier score."""
     proposal: Proposal | None = None
 
 
-def line_features(model: Model, conflict: Conflict, evidence: Evidence | None) -> dict[int, list[float]]:
-    """For each line in the conflict or in the elastic relaxation: what it is, and how far it has to move."""
+def line_features(model: Model, iis: IIS, evidence: Evidence | None) -> dict[int, list[float]]:
+    """Describe each line that is in the IIS or is violated in the elastic relaxation."""
     senses = model.senses()
     families = families_of(model)
     degrees = np.append(
         np.diff(model.matrix.indptr), np.bincount(model.matrix.indices, minlength=model.columns)
     )
-    members = conflict.lines
-    pushes = _pushes(model, conflict)
+    members = iis.lines
+    proof_shares = _proof_shares(model, iis)
     gaps = np.zeros(0) if evidence is None else np.abs(evidence.slack.violations)
     worst = np.argsort(-gaps, kind="stable")[:20]
     lines = np.union1d(members, worst[gaps[worst] > 0]).astype(int)
     family = families.numbers[lines]
     sizes = families.sizes[family]
-    fellows = np.bincount(families.numbers[members], minlength=family.max() + 1)[family]
+    in_iis = np.bincount(families.numbers[members], minlength=family.max() + 1)[family]
     columns = [
         lines >= model.rows,
         np.append(np.zeros(model.rows), model.integer)[lines],
@@ -63,11 +63,11 @@ def line_features(model: Model, conflict: Conflict, evidence: Evidence | None) -
         _count(degrees[lines]),
         degrees[lines] == 1,
         np.isin(lines, members),
-        pushes[lines],
-        np.abs(pushes[lines]) < 1e-9,
+        proof_shares[lines],
+        np.abs(proof_shares[lines]) < 1e-9,
         np.full(len(lines), _count(len(members))),
         _count(sizes - 1),
-        fellows / sizes,
+        in_iis / sizes,
         _squash(
             3 * np.log((1 + degrees[lines]) / (1 + np.bincount(families.numbers, degrees)[family] / sizes))
         ),
@@ -90,12 +90,12 @@ def _checked_features(evidence: Evidence, lines: Indices) -> Floats:
     able = [member.line for member in slack.reach]
     rows_able = sum(line < model.rows for line in able)
     shared = [_count(rows_able), _count(len(able) - rows_able), _count(slack.before.broken)]
-    odd = evidence.oddness[lines] / 4
+    scores = evidence.outlier_score[lines] / 4
     own = [
         [
             line in able,
             line in slack.left,
-            *_outcome_features(slack, slack.left.get(line, slack.before)),
+            *_infeasibility_features(slack, slack.left.get(line, slack.before)),
             *shared,
             *_reach_features(model, line, reach.get(line)),
         ]
@@ -107,15 +107,15 @@ def _checked_features(evidence: Evidence, lines: Indices) -> Floats:
         broken / families.sizes[family],
         broken / slack.before.broken,
         _count(broken),
-        odd,
-        odd.max(axis=1) - odd.max(),
-        np.full(len(lines), odd.max()),
+        scores,
+        scores.max(axis=1) - scores.max(),
+        np.full(len(lines), scores.max()),
         own,
     ])  # fmt: skip
 
 
 def edit_features(evidence: Evidence, proposals: Sequence[Proposal]) -> tuple[Floats, Floats]:
-    """Each proposal's features, [proposals, EDIT_FEATURES], and its gain, [proposals]."""
+    """Return each proposal's features, [proposals, EDIT_FEATURES], and its gain, [proposals]."""
     siblings = evidence.siblings
     edits = [proposal.step[0] for proposal in proposals]
     slots = np.array([siblings.slot(edit) for edit in edits], np.int64)
@@ -125,9 +125,9 @@ def edit_features(evidence: Evidence, proposals: Sequence[Proposal]) -> tuple[Fl
     groups = siblings.groups(slots)
     before = siblings.compare(slots, old)
     after = siblings.compare(slots, new)
-    odd_before = oddness(groups, before)
-    odd_after = oddness(groups, after)
-    gains = odd_before - odd_after
+    score_before = outlier_score(groups, before)
+    score_after = outlier_score(groups, after)
+    gains = score_before - score_after
 
     others, distinct, spread = np.moveaxis(groups, -1, 0)
     views = [np.minimum(np.log1p(others) / 3, 1.6), distinct / np.maximum(others, 1), _squash(spread)]
@@ -146,18 +146,18 @@ def edit_features(evidence: Evidence, proposals: Sequence[Proposal]) -> tuple[Fl
         [
             *(reason in proposal.reasons for reason in REASONS),
             *_change_features(was, proposal.step[0], becomes),
-            *_room_features(evidence, proposal),
-            *_outcome_features(evidence.slack, proposal.left),
-            *_sweep_features(evidence, proposal),
+            *_margin_features(evidence, proposal),
+            *_infeasibility_features(evidence.slack, proposal.left),
+            *_family_features(evidence, proposal),
         ]
         for was, becomes, proposal in zip(old.tolist(), new.tolist(), proposals, strict=True)
     ]
-    summary = [odd_before / 4, odd_after / 4, gains / 3, _squash(gains.max(initial=0) - gains)]
+    summary = [score_before / 4, score_after / 4, gains / 3, _squash(gains.max(initial=0) - gains)]
     return np.hstack([np.reshape(own, (len(edits), _OWN_FEATURES)), np.column_stack(summary), *views]), gains
 
 
 def feature_rows(moves: Sequence[Move], lines: dict[int, list[float]], edits: Floats) -> NDArray[np.float32]:
-    """A row for each move, its history left blank. The moves with `edits` come last."""
+    """Return a row of features for each move, with the history blank. The moves with `edits` are last."""
     rows = np.zeros((len(moves), FEATURES), np.float32)
     rows[np.arange(len(moves)), [HISTORY_FEATURES + KINDS.index(move.kind) for move in moves]] = 1
     start = HISTORY_FEATURES + len(KINDS)
@@ -167,8 +167,8 @@ def feature_rows(moves: Sequence[Move], lines: dict[int, list[float]], edits: Fl
     return rows
 
 
-def _outcome_features(slack: Slack, left: Outcome) -> list[float]:
-    """A small fault hardly shows in a total with a huge one, so it is also set against the best line's."""
+def _infeasibility_features(slack: SlackAnalysis, left: Infeasibility) -> list[float]:
+    """Describe the remaining infeasibility, also relative to the best line's, so small faults show."""
     before = slack.before
     most = before.total - min((each.total for each in slack.left.values()), default=0.0)
     eased = before.total - left.total
@@ -181,10 +181,10 @@ def _outcome_features(slack: Slack, left: Outcome) -> list[float]:
     ]
 
 
-def _sweep_features(evidence: Evidence, proposal: Proposal) -> list[float]:
-    """A parameter's members vouch for each other, so they are set against the rest of their family."""
+def _family_features(evidence: Evidence, proposal: Proposal) -> list[float]:
+    """Compare a parameter with the rest of its family, since its own members agree with each other."""
     if (parameter := proposal.parameter) is None:
-        return [0.0] * _SWEEP_FEATURES
+        return [0.0] * _FAMILY_FEATURES
     values = parameter.values.tolist()
     rest = parameter.rest.tolist()
     lines = parameter.lines
@@ -212,11 +212,11 @@ def _sweep_features(evidence: Evidence, proposal: Proposal) -> list[float]:
     ]
 
 
-def _pushes(model: Model, conflict: Conflict) -> Floats:
-    """Each limit's signed part in the contradiction, the largest being 1. A limit of zero has none."""
-    if conflict.multipliers is None:
+def _proof_shares(model: Model, iis: IIS) -> Floats:
+    """Return each limit's signed term in the Farkas proof, scaled so that the largest is 1."""
+    if iis.multipliers is None:
         return np.zeros(len(model.names))
-    parts: Floats = np.nan_to_num(-proof_terms(model, conflict.multipliers), posinf=0.0, neginf=0.0)
+    parts: Floats = np.nan_to_num(-proof_terms(model, iis.multipliers), posinf=0.0, neginf=0.0)
     return parts / (np.abs(parts).max() or 1.0)
 
 
@@ -255,8 +255,8 @@ def _change_features(old: float, edit: Edit, new: float) -> list[float]:
     ]
 
 
-def _room_features(evidence: Evidence, proposal: Proposal) -> list[float]:
-    """Whether the edit does all that its line can, or makes it redundant; and its room to spare."""
+def _margin_features(evidence: Evidence, proposal: Proposal) -> list[float]:
+    """Say if an edit helps all that its line can, if it makes it redundant, and how far it overshoots."""
     edit = proposal.step[0]
     slack = evidence.slack
     own = slack.left.get(edit.line, slack.before)
@@ -271,16 +271,16 @@ def _decades_apart(first: float, second: float) -> float:
 
 
 def _relative(first: float, second: float) -> float:
-    """0 for equal values, 1 beside zero or infinity, and up to 2 for opposite signs."""
+    """Return a relative difference: 0 if equal, 1 against zero or infinity, up to 2 for opposite signs."""
     scale = max(abs(first), abs(second))
     return 1.0 if scale == np.inf else abs(first - second) / scale if scale else 0.0
 
 
 def _count(number: Any) -> Any:
-    """Saturates, so that a model far larger than any in training still looks like a large one."""
+    """Scale a count so that it saturates, and a huge model looks like the largest of training."""
     return np.minimum(np.log1p(number) / 3, 1.3)
 
 
 def _squash(values: Any) -> Any:
-    """2 tanh(asinh(x) / 2), in a form that is quick for floats and arrays alike."""
+    """Compute 2 tanh(asinh(x) / 2), in a form that is quick for floats and arrays alike."""
     return 2 * values / (1 + (1 + values * values) ** 0.5)

@@ -1,4 +1,4 @@
-"""Edits to one line that are worth offering: those that a slip would explain, and that help."""
+"""This module proposes edits to a single line that undo a plausible mistake and reduce infeasibility."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from proctor.apps.lp.candidates.evidence import Evidence, Proposal, Reason
-from proctor.apps.lp.candidates.outlier_scores import Siblings, oddness
+from proctor.apps.lp.candidates.outlier_scores import Siblings, outlier_score
 from proctor.apps.lp.model.families import families_of
 from proctor.apps.lp.model.model import (
     AT_LEAST,
@@ -27,8 +27,8 @@ from proctor.apps.lp.solvers.ranging import CLEARED, is_redundant
 
 _DECADES = np.array([1e-3, 1e-2, 1e-1, 1e1, 1e2, 1e3])
 _GUESS_REASONS: tuple[Reason, ...] = ("sign", *("decade",) * 6, *("sibling",) * 10, *("typical",) * 2)
-# An edit that makes a number this much less odd is tried even if it cannot be enough alone.
-_TELLING = 0.7
+# An edit that lowers an outlier score by this much is tried even if it cannot be enough alone.
+_MIN_GAIN = 0.7
 _PER_LIMIT = 4
 _PER_ROW = 3
 _SOLVES_PER_ROW = 8
@@ -40,14 +40,14 @@ _MAX_MISSING = 6
 
 @dataclass(frozen=True)
 class _Guesses:
-    """Values to try in each of some slots, and how much less odd each would make it. [slots, guesses]."""
+    """These are values to try in some slots, and how far each lowers the outlier score. [slots, guesses]."""
 
     values: Floats
     gains: Floats
 
     @classmethod
     def of(cls, siblings: Siblings, slots: Indices, wanted: Callable[[Floats], Flags]) -> "_Guesses":
-        """Those not `wanted` have a gain of minus infinity."""
+        """Make the guesses for these slots. One that is not `wanted` has a gain of minus infinity."""
         old = siblings.values[slots, None]
         usual = siblings.usual(slots)
         values = 0.0 + np.hstack([
@@ -59,12 +59,12 @@ class _Guesses:
         ])  # fmt: skip
         places, guesses = np.nonzero((values != old) & wanted(values))
         tried = np.append(slots, slots[places])
-        odd = oddness(
+        scores = outlier_score(
             siblings.groups(slots)[np.append(np.arange(len(slots)), places)],
             siblings.compare(tried, np.append(old, significant(values[places, guesses], 12))),
         )
         gains = np.full(values.shape, -np.inf)
-        gains[places, guesses] = odd[places] - odd[len(slots) :]
+        gains[places, guesses] = scores[places] - scores[len(slots) :]
         return cls(values, gains)
 
     def value(self, index: int, guess: int) -> float:
@@ -97,7 +97,7 @@ def propose(evidence: Evidence) -> list[Proposal]:
 
 
 def _limit_edits(evidence: Evidence) -> Iterator[Proposal]:
-    """New right-hand sides, bounds and senses."""
+    """Propose new right-hand sides, bounds and senses."""
     slack = evidence.slack
     siblings = evidence.siblings
     members = [member for member in (*slack.reach, *slack.gaps) if member.part != "integer"]
@@ -105,11 +105,11 @@ def _limit_edits(evidence: Evidence) -> Iterator[Proposal]:
     rising = []
     for member in members:
         weight = evidence.weights[member.line]
-        # An integer conflict has no weights, and there the line's reach shows the way.
+        # An integer IIS has no weights, so the line's feasible range gives the direction.
         rising.append(weight > 0 if weight or member not in slack.reach else _lies_above(evidence, member))
         is_ranged = member.part == "row" and siblings.senses[member.line] == RANGED
         side: Change = "upper" if rising[-1] else "lower"
-        changes.append(side if is_ranged else evidence.pressed(member))
+        changes.append(side if is_ranged else evidence.active_limit(member))
     slots = np.array(
         [siblings.slot(Edit(change, each.line)) for each, change in zip(members, changes, strict=True)],
         np.int64,
@@ -137,12 +137,11 @@ def _lies_above(evidence: Evidence, member: Member) -> bool:
 
 
 def _moves_of(evidence: Evidence, member: Member, guesses: dict[Edit, float]) -> Iterator[Proposal]:
-    """The member's reach says which edits do all that its line can do. Any other takes a solve."""
+    """Propose edits to one member. Only those that fall outside its feasible range need a solve."""
     model = evidence.model
     slack = evidence.slack
     line = member.line
-    lower = model.lower[line]
-    upper = model.upper[line]
+    lower, upper = model.limits(line)
     is_known = member in slack.reach
     if is_known:
         least, most = slack.reach[member]
@@ -159,8 +158,8 @@ def _moves_of(evidence: Evidence, member: Member, guesses: dict[Edit, float]) ->
     found |= dict.fromkeys(
         [edit for edit in edits if _within(model, edit, least, most)][:_PER_LIMIT], frozenset()
     )
-    telling = [edit for edit in edits if edit not in found and guesses[edit] > _TELLING]
-    found |= dict.fromkeys(telling[: 1 if found else 3], frozenset())
+    promising = [edit for edit in edits if edit not in found and guesses[edit] > _MIN_GAIN]
+    found |= dict.fromkeys(promising[: 1 if found else 3], frozenset())
     if gap:
         # Where there is room, an equality moves to a short number too.
         short = outwards(lower + gap, up=gap > 0, step=gap) if lower == upper else np.nan
@@ -169,44 +168,44 @@ def _moves_of(evidence: Evidence, member: Member, guesses: dict[Edit, float]) ->
         )
     if member.part == "row" and evidence.siblings.senses[line] != RANGED:
         flips = (Edit("sense", line, sense) for sense in (AT_MOST, AT_LEAST))
-        is_odd = lower != upper and evidence.oddness[line, 1] > _TELLING
+        is_outlier = lower != upper and evidence.outlier_score[line, 1] > _MIN_GAIN
         found |= {
             edit: frozenset({"sense"})
             for edit in flips
-            if _is_sound(model, edit) and (is_odd or _within(model, edit, least, most))
+            if _is_sound(model, edit) and (is_outlier or _within(model, edit, least, most))
         }
     for edit, reasons in found.items():
         if "least" in reasons or _within(model, edit, least, most):
-            idle = is_known and is_redundant(*limits_after(edit, lower, upper), least, most)
-            yield Proposal((edit,), reasons, slack.left[line], idle)
+            redundant = is_known and is_redundant(*limits_after(edit, lower, upper), least, most)
+            yield Proposal((edit,), reasons, slack.left[line], redundant)
         else:
             yield Proposal((edit,), reasons, slack.trial((edit,)))
 
 
 def _is_sound(model: Model, edit: Edit) -> bool:
-    """Whether the edited limits are new, and leave the line some value."""
+    """Tell whether an edit changes the limits, and leaves the line some possible value."""
     before = model.lower[edit.line], model.upper[edit.line]
     lower, upper = limits_after(edit, *before)
     return not ((lower, upper) == before or lower > upper or lower == np.inf or upper == -np.inf)
 
 
 def _within(model: Model, edit: Edit, least: float, most: float) -> bool:
-    lower, upper = limits_after(edit, model.lower[edit.line], model.upper[edit.line])
+    lower, upper = limits_after(edit, *model.limits(edit.line))
     return bool(lower <= most + 1e-9 * (1 + abs(lower)) and upper >= least - 1e-9 * (1 + abs(upper)))
 
 
 def _coefficient_edits(evidence: Evidence) -> Iterator[Proposal]:
-    """Each takes a solve, so try the most promising of those that spoil the conflict's proof."""
+    """Propose coefficients. Each needs a solve, so only the best that weaken the proof are tried."""
     model = evidence.model
     slack = evidence.slack
     siblings = evidence.siblings
     alone = np.zeros(len(model.names), bool)
     alone[[member.line for member in slack.reach]] = True
     tried = np.isin(evidence.entry_rows, list(slack.left))
-    tried &= alone[evidence.entry_rows] | (evidence.entry_oddness > 2 * _TELLING)
+    tried &= alone[evidence.entry_rows] | (evidence.entry_outlier_score > 2 * _MIN_GAIN)
     tried &= ~evidence.protected[model.rows + model.matrix.indices[evidence.entries]]
     places = np.flatnonzero(tried)
-    places = places[np.argsort(-evidence.entry_oddness[places], kind="stable")[:_MAX_ENTRIES]]
+    places = places[np.argsort(-evidence.entry_outlier_score[places], kind="stable")[:_MAX_ENTRIES]]
     if not len(places):
         return
     entries = evidence.entries[places]
@@ -214,17 +213,21 @@ def _coefficient_edits(evidence: Evidence) -> Iterator[Proposal]:
     columns = model.matrix.indices[entries]
     old = model.matrix.data[entries, None]
 
-    def easing(values: Floats) -> Floats:
-        if not evidence.room > 0:
+    def proof_reduction(values: Floats) -> Floats:
+        if not evidence.contradiction > 0:
             return np.ones(values.shape)
-        return evidence.easing(rows[:, None], columns[:, None], values - old) / evidence.room
+        return (
+            evidence.proof_reduction(rows[:, None], columns[:, None], values - old) / evidence.contradiction
+        )
 
-    guesses = _Guesses.of(siblings, siblings.entry_slots(entries), lambda values: easing(values) > 1e-6)
-    enough = (easing(guesses.values) > 1 - 1e-6) & alone[rows, None]
-    hopeful = np.isfinite(guesses.gains) & (enough | (guesses.gains > _TELLING))
+    guesses = _Guesses.of(
+        siblings, siblings.entry_slots(entries), lambda values: proof_reduction(values) > 1e-6
+    )
+    enough = (proof_reduction(guesses.values) > 1 - 1e-6) & alone[rows, None]
+    viable = np.isfinite(guesses.gains) & (enough | (guesses.gains > _MIN_GAIN))
     seen: set[Edit] = set()
     solves, kept = np.zeros((2, model.rows), int)
-    for index, guess in np.argwhere(hopeful)[np.argsort(-guesses.gains[hopeful], kind="stable")].tolist():
+    for index, guess in np.argwhere(viable)[np.argsort(-guesses.gains[viable], kind="stable")].tolist():
         row = int(rows[index])
         if solves[row] >= (_SOLVES_PER_ROW if alone[row] else _PER_ROW) or kept[row] >= _PER_ROW:
             continue
@@ -234,7 +237,7 @@ def _coefficient_edits(evidence: Evidence) -> Iterator[Proposal]:
         seen.add(edit)
         solves[row] += 1
         left = slack.trial((edit,))
-        if left == CLEARED or (guesses.gains[index, guess] > _TELLING and left.total < slack.before.total):
+        if left == CLEARED or (guesses.gains[index, guess] > _MIN_GAIN and left.total < slack.before.total):
             kept[row] += 1
             yield Proposal((edit,), guesses.reasons(index, edit.new), left)
         if len(seen) >= _MAX_SOLVES:
@@ -242,7 +245,7 @@ def _coefficient_edits(evidence: Evidence) -> Iterator[Proposal]:
 
 
 def _missing_terms(evidence: Evidence) -> Iterator[Proposal]:
-    """Join a row that is shorter than its family to a column that is in fewer such rows than its own."""
+    """Propose a term for a row that has fewer than its family, on a column that is used less too."""
     model = evidence.model
     slack = evidence.slack
     families = families_of(evidence.model)
@@ -263,7 +266,7 @@ def _missing_terms(evidence: Evidence) -> Iterator[Proposal]:
         short[evidence.protected[model.rows :]] = 0
         for column in np.argsort(-short, kind="stable")[: min(3, np.count_nonzero(short > 0.45))].tolist():
             usual = values[kinds[columns] == kinds[column]]
-            # The sign that helps is the one against the row's pressed limit.
+            # The sign that helps is the one against the row's active limit.
             usual = usual[usual * evidence.weights[row] <= 0]
             if not len(usual) or (solves := solves + 1) > _MAX_MISSING:
                 continue

@@ -1,7 +1,7 @@
-"""How each number in a model compares with its siblings: the numbers that play the same part elsewhere.
+"""This module scores each number in a model against its siblings, which play the same part elsewhere.
 
-Every number has a *slot*. Slots are grouped in several *views*, some by name and some by structure
-alone, and none by position. All of it is sorting and counting, so it costs little on a large model.
+Every number has a *slot*. Slots are grouped in several ways, called *views*: some by name, some by structure,
+and none by position. It is all sorting and counting, so it costs little on a large model.
 """
 
 import re
@@ -23,8 +23,9 @@ Keys = NDArray[np.uint64]
 
 
 class Siblings:
-    """Slots are: each line's lower limit (or a row's one right-hand side), each line's upper limit, each
-    row's sense, and each coefficient."""
+    """This is a table of every slot's siblings. The slots are each line's lower limit (or a row's only
+    right-hand side), then each line's upper limit, each row's sense, and each coefficient.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -48,7 +49,7 @@ class Siblings:
         self._tabulate(_mix(keys, np.arange(VIEWS)[:, None]))
 
     def slot(self, edit: Edit) -> int:
-        """A term that the row lacks has no slot, and the row's right-hand side stands for it."""
+        """Return the slot that an edit changes. A missing term gets its row's right-hand side's."""
         if edit.change == "coefficient" and (entry := self.model.entry(edit.line, edit.column)) is not None:
             return 2 * self.lines + self.rows + entry
         if edit.change == "sense":
@@ -60,28 +61,28 @@ class Siblings:
         return 2 * self.lines + self.rows + entries
 
     def usual(self, slots: Indices) -> Floats:
-        """In each view, the siblings' commonest value other than the slot's own. [slots, views]."""
+        """Return the siblings' commonest value other than the slot's own. [slots, views]."""
         first, second = (self._values[runs[self._groups[:, slots]]] for runs in self._commonest)
         return np.where(first == self.values[slots], second, first).T
 
     def typical(self, slots: Indices) -> Floats:
-        """In each view, the siblings' geometric mean size, with the slot's own sign. [slots, views]."""
+        """Return the siblings' geometric mean, with the slot's own sign. [slots, views]."""
         count, mean, _ = self._sizes(slots)
         own = self.values[slots]
         return np.where(count > 0, np.where(own < 0, -1, 1) * 10**mean, own).T
 
     def groups(self, slots: Indices) -> Floats:
-        """How many siblings there are, how alike, and how spread in size. [slots, views, GROUP_FEATURES]."""
+        """Return the siblings' count, distinct values and spread. [slots, views, GROUP_FEATURES]."""
         groups = self._groups[:, slots]
         others = self._counts[groups] - 1
         distinct = self._distinct[groups] - (self._equal(slots, self.values[slots]) == 0)
         return np.stack([others, distinct, self._sizes(slots)[2]], axis=-1).swapaxes(0, 1)
 
     def compare(self, slots: Indices, values: Floats) -> Floats:
-        """How each value would sit among its slot's siblings. [slots, views, VALUE_FEATURES].
+        """Compare each value with its slot's siblings. [slots, views, VALUE_FEATURES].
 
-        These are: the siblings equal to it; those of its sign; and, in decades, its distance from their
-        mean size, from the nearest smaller size and from the nearest larger one; and whether sizes apply.
+        The features are the siblings equal to it; those of its sign; its distance in powers of ten from their
+        mean, from the next smaller and from the next larger; and whether those distances apply.
         """
         groups = self._groups[:, slots]
         own = self.values[slots]
@@ -93,16 +94,16 @@ class Siblings:
 
         wanted = _ordered(groups, size)
         itself = _ordered(groups, _decades(own)[0])
-        place = np.searchsorted(self._ladder, wanted)
-        itself_at = np.where(_decades(own)[1], np.searchsorted(self._ladder, itself), -1)
-        below = wanted - self._ladder[place - 1 - (place - 1 == itself_at)]
-        above = self._ladder[place + (place == itself_at)] - wanted
+        place = np.searchsorted(self._sorted_sizes, wanted)
+        itself_at = np.where(_decades(own)[1], np.searchsorted(self._sorted_sizes, itself), -1)
+        below = wanted - self._sorted_sizes[place - 1 - (place - 1 == itself_at)]
+        above = self._sorted_sizes[place + (place == itself_at)] - wanted
         distances = np.stack([size - mean, np.minimum(below, 9), np.minimum(above, 9)]) * applies
         return np.stack([self._equal(slots, values), same_sign, *distances, applies], axis=-1).swapaxes(0, 1)
 
-    def oddness(self, slots: Indices) -> Floats:
-        """Of the numbers that are in these slots now."""
-        return oddness(self.groups(slots), self.compare(slots, self.values[slots]))
+    def outlier_score(self, slots: Indices) -> Floats:
+        """Return the outlier scores of the numbers that are in these slots now."""
+        return outlier_score(self.groups(slots), self.compare(slots, self.values[slots]))
 
     def _tabulate(self, keys: Keys) -> None:
         self._groups = np.unique(keys.ravel(), return_inverse=True)[1].reshape(keys.shape)
@@ -118,7 +119,7 @@ class Siblings:
         ).reshape(-1, 4)
         size, sized = _decades(self.values)
         self._moments = sums(sized), sums(size), sums(size**2)
-        self._ladder = np.concatenate(
+        self._sorted_sizes = np.concatenate(
             [[-1e3], np.sort(_ordered(self._groups, size)[:, sized], axis=None), [np.inf]]
         )
 
@@ -141,7 +142,7 @@ class Siblings:
         return counts
 
     def _sizes(self, slots: Indices) -> tuple[Floats, Floats, Floats]:
-        """The count, mean and deviation of the siblings' sizes in decades, the slot itself left out."""
+        """Return the count, mean and standard deviation of the siblings' log10 sizes, less the slot's."""
         size, sized = _decades(self.values[slots])
         groups = self._groups[:, slots]
         count, total, squares = (
@@ -151,11 +152,11 @@ class Siblings:
         return count, mean, np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
 
 
-def oddness(groups: Floats, comparison: Floats) -> Floats:
-    """−log of a value's chance among its siblings, averaged over the views that have any. [slots].
+def outlier_score(groups: Floats, comparison: Floats) -> Floats:
+    """Return a value's negative log-probability among its siblings, averaged over the views. [slots].
 
-    A value either repeats a sibling, or is new. Where siblings mostly differ, a new value is no surprise,
-    so long as it has their sign and about their size.
+    A value either repeats a sibling or is new. Where siblings mostly differ, a new value is likely enough, so
+    long as it has their sign and about their size.
     """
     others, distinct, spread = np.moveaxis(groups, -1, 0)
     equal, same_sign, distance = np.moveaxis(comparison, -1, 0)[:3]
@@ -163,18 +164,18 @@ def oddness(groups: Floats, comparison: Floats) -> Floats:
     novel = 0.03 * (same_sign + 0.1) / (others + 0.4) / width / (1 + (distance / width) ** 2 / 3) ** 2
     chance = (equal + (distinct + 0.5) * novel) / (others + distinct + 0.5)
     weights = (others > 0) / (1 + np.log1p(others))
-    surprise: Floats = (-np.log(chance) * weights).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-9)
-    return surprise
+    nll: Floats = (-np.log(chance) * weights).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-9)
+    return nll
 
 
 def _views(model: Model) -> tuple[Keys, Keys]:
-    """Group keys for lines, [views, lines], and for coefficients, [views, entries]."""
+    """Return the keys that group lines, [views, lines], and those that group terms, [views, entries]."""
     rows = model.entry_rows()
     columns = model.rows + model.matrix.indices
     lines = len(model.names)
 
     def around(of_row: Keys, of_column: Keys) -> Keys:
-        """For each line, a hash of the multiset of these keys over its entries."""
+        """Return for each line a hash of the multiset of these keys over its terms."""
         total = np.zeros(lines, np.uint64)
         np.add.at(total, rows, _mix(of_column))
         np.add.at(total, columns, _mix(of_row))
@@ -210,12 +211,12 @@ def _views(model: Model) -> tuple[Keys, Keys]:
 
 @lru_cache(maxsize=64)
 def _stems(names: tuple[str, ...]) -> Keys:
-    """The same for names that differ only in their last index."""
+    """Hash each name so that names which differ only in their last index are equal."""
     return np.array([zlib.crc32(_LAST_INDEX.sub("", name, count=1).encode()) for name in names], np.uint64)
 
 
 def _mix(*keys: NDArray[Any]) -> Keys:
-    """One well-spread key from several, in order."""
+    """Hash several keys, in order, into one."""
     mixed = np.ones(1, np.uint64)
     for key in keys:
         mixed = (mixed + key.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
@@ -224,16 +225,16 @@ def _mix(*keys: NDArray[Any]) -> Keys:
 
 
 def _signs(values: Floats) -> Indices:
-    """0 negative, 1 zero, 2 positive, 3 infinite."""
+    """Return 0 for a negative value, 1 for zero, 2 for a positive one and 3 for an infinite one."""
     return np.where(np.isinf(values), 3, np.sign(values) + 1).astype(np.int64)
 
 
 def _decades(values: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-    """log10 of the size, and whether the value has one: zero and infinity do not."""
+    """Return log10 of each magnitude, and whether it is defined. For zero and infinity it is not."""
     sized = np.isfinite(values) & (values != 0)
     return np.log10(np.abs(values), where=sized, out=np.zeros(values.shape)).clip(-20, 20), sized
 
 
 def _ordered(groups: Indices, sizes: Floats) -> Floats:
-    """One axis that sorts by group and then by size, with groups too far apart to be neighbours."""
+    """Return keys that sort by group and then by size, with a wide gap between groups."""
     return 64.0 * groups + sizes

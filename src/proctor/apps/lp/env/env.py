@@ -1,4 +1,4 @@
-"""The repair game as an environment."""
+"""This module presents LP repair as a Gymnasium environment."""
 
 from typing import Any
 
@@ -20,34 +20,34 @@ class RepairEnv(gym.Env[Observation, int]):
     def __init__(self, problem: Problem, preset: Preset = "default") -> None:
         self._problem = problem
         self._preset = preset
-        self.bench = problem.bench
+        self.session = problem.session
         self.state = State()
 
     @property
     def moves(self) -> list[Move]:
-        return self.bench.moves(self.state)
+        return self.session.moves(self.state)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, dict[str, Any]]:
         self.state = State()
-        return self.bench.observe(self.state), {}
+        return self.session.observe(self.state), {}
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         move = self.moves[action]
         before = self.state
-        self.state = self.bench.after(self.state, move)
-        info: dict[str, Any] = {"rewards": {}, "note": spell_move(self.bench.model, move)}
-        is_lost = self._problem.sudden_death and any(
+        self.state = self.session.after(self.state, move)
+        info: dict[str, Any] = {"rewards": {}, "note": format_move(self.session.model, move)}
+        has_failed = self._problem.sudden_death and any(
             edit.line not in self._problem.lines for edit in move.step
         )
-        if not (self.state.submitted or is_lost):
-            return self.bench.observe(self.state), 0.0, False, False, info
+        if not (self.state.submitted or has_failed):
+            return self.session.observe(self.state), 0.0, False, False, info
         info |= judge(self._problem, self.state, self._preset)
         reward = sum(WEIGHTS[name] * value for name, value in info["rewards"].items())
-        return self.bench.observe(before), reward, True, False, info
+        return self.session.observe(before), reward, True, False, info
 
 
-def spell_move(model: Model, move: Move) -> str:
-    """A step on several lines is told by what it does to the first."""
+def format_move(model: Model, move: Move) -> str:
+    """Write a move as text. A step on several lines is described by what it does to the first."""
     if move.line < 0:
         return move.kind
     name = model.names[move.line]

@@ -1,4 +1,4 @@
-"""An infeasible model under repair. Nothing here knows what the fault is."""
+"""This module tracks an infeasible model as it is repaired. Nothing here knows the planted faults."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from proctor import Candidates, Choice
 from proctor.apps.lp.candidates.evidence import Evidence, Proposal, shortlisted
-from proctor.apps.lp.candidates.family_edits import sweeps
+from proctor.apps.lp.candidates.family_edits import family_edits
 from proctor.apps.lp.candidates.features import (
     EDIT_FEATURES,
     FEATURES,
@@ -25,11 +25,11 @@ from proctor.apps.lp.candidates.features import (
 from proctor.apps.lp.candidates.line_edits import propose
 from proctor.apps.lp.model.model import Edit, Flags, Floats, Model, Step, joined
 from proctor.apps.lp.solvers.highs import Budget, Solution, Solver, screen
-from proctor.apps.lp.solvers.iis import Conflict, find_conflict
+from proctor.apps.lp.solvers.iis import IIS, find_iis
 
 MAX_EDITS = 5
 MAX_QUERIES = 20
-_SECONDS_A_CONFLICT = 2.0
+_SECONDS_FOR_AN_IIS = 2.0
 _SECONDS_A_CHECK = 6.0
 
 OBSERVATIONS: spaces.Space[Any] = spaces.Dict({
@@ -40,22 +40,22 @@ OBSERVATIONS: spaces.Space[Any] = spaces.Dict({
 ACTIONS = Choice("moves")
 
 Observation = dict[str, NDArray[Any]]
-Menu = tuple[list[Move], NDArray[np.float32]]
+MoveTable = tuple[list[Move], NDArray[np.float32]]
 _QUERIES: tuple[Kind, ...] = ("conflict", "slack", "reset", "submit", "echo")
 
 
-class Version:
-    """The model after some steps, and what the solver says of it. Each answer is worked out once."""
+class EditedModel:
+    """This is the model after some steps, with the solver's answers about it cached."""
 
     def __init__(self, model: Model, budget: Budget, protected: Flags, *, by_size: bool) -> None:
         self.model = model
         self.budget = budget
         self.protected = protected
         self._by_size = by_size
-        self._menus: dict[str, Menu] = {}
+        self._move_tables: dict[str, MoveTable] = {}
         self._relaxed: Solver | None = None
         self.violations: Floats = np.zeros(0)
-        """Those of the elastic relaxation, once slack has been checked."""
+        """These are the violations in the elastic relaxation, once slack has been checked."""
 
     @cached_property
     def solution(self) -> Solution:
@@ -66,38 +66,38 @@ class Version:
         return Solution("infeasible")
 
     @cached_property
-    def conflict(self) -> Conflict:
+    def iis(self) -> IIS:
         relaxed = self._relaxed
         self._relaxed = None
-        return find_conflict(self.model, self.budget.brief(_SECONDS_A_CONFLICT), relaxed)
+        return find_iis(self.model, self.budget.brief(_SECONDS_FOR_AN_IIS), relaxed)
 
     @cached_property
-    def shortlist(self) -> Conflict:
-        return shortlisted(self.model, self.conflict, self.protected)
+    def shortlist(self) -> IIS:
+        return shortlisted(self.model, self.iis, self.protected)
 
-    def menu(self, known: str) -> Menu:
-        """Every move, and its features, for a player who knows 'nothing', the 'conflict' or the 'slack'."""
-        if known not in self._menus:
-            self._menus[known] = self._menu(known)
-        return self._menus[known]
+    def move_table(self, known: str) -> MoveTable:
+        """Return all moves and their features, when 'nothing', the 'conflict' or the 'slack' is known."""
+        if known not in self._move_tables:
+            self._move_tables[known] = self._move_table(known)
+        return self._move_tables[known]
 
-    def _menu(self, known: str) -> Menu:
+    def _move_table(self, known: str) -> MoveTable:
         moves = [Move(kind) for kind in _QUERIES]
         edits = np.zeros((0, EDIT_FEATURES))
         if known == "nothing":
             return moves, feature_rows(moves, {}, edits)
         model = self.model
-        conflict = self.shortlist
+        iis = self.shortlist
         protected = self.protected
         budget = self.budget.brief(_SECONDS_A_CHECK)
-        evidence = Evidence(model, self.conflict, conflict, protected, budget) if known == "slack" else None
-        lines = line_features(model, conflict, evidence)
+        evidence = Evidence(model, self.iis, iis, protected, budget) if known == "slack" else None
+        lines = line_features(model, iis, evidence)
         moves += [Move("name", line) for line in lines if not protected[line]]
-        rows = [line for line in conflict.lines if line < model.rows and not protected[line]]
+        rows = [line for line in iis.lines if line < model.rows and not protected[line]]
         moves += [Move("drop", line, (Edit("drop", line),)) for line in rows]
         if evidence:
             self.violations = evidence.slack.violations
-            proposals = propose(evidence) + sweeps(evidence, by_size=self._by_size)
+            proposals = propose(evidence) + family_edits(evidence, by_size=self._by_size)
             edits, gains = edit_features(evidence, proposals)
             moves += [
                 Move(self._kind(proposal), proposal.step[0].line, proposal.step, gain, proposal)
@@ -116,32 +116,30 @@ class Version:
 
 @dataclass(frozen=True)
 class State:
-    """A player's history. The first conflict is given; after an edit it has to be asked for again."""
+    """The state is an episode's history. The first IIS is given, and after an edit it must be asked for."""
 
     steps: tuple[Step, ...] = ()
     known: str = "conflict"
     named: tuple[int, ...] = ()
     undone: frozenset[Step] = frozenset()
     taken: int = 0
-    """Steps made, those that a reset undid included."""
+    """This counts the steps made, including those that a reset undid."""
     queries: int = 0
     submitted: bool = False
 
     @property
     def suspects(self) -> list[int]:
-        """The lines that were named and then those that were edited, since to edit a line is to blame it."""
+        """Return the lines that were named, and then those that were edited, since editing implies blame."""
         return list(dict.fromkeys([*self.named, *(edit.line for edit in joined(self.steps))]))
 
-    def after(self, move: Move, conflict: Sequence[int] = ()) -> "State":
-        """An echo names the whole `conflict`."""
+    def after(self, move: Move, iis: Sequence[int] = ()) -> "State":
+        """Return the state after a move. The move `echo` names every line of `iis`."""
         if move.step:
             return replace(self, steps=(*self.steps, move.step), known="nothing", taken=self.taken + 1)
         asked = replace(self, queries=self.queries + 1)
         match move.kind:
             case "name" | "echo":
-                return replace(
-                    asked, named=(*self.named, *(conflict if move.kind == "echo" else [move.line]))
-                )
+                return replace(asked, named=(*self.named, *(iis if move.kind == "echo" else [move.line])))
             case "reset":
                 return replace(asked, steps=(), known="conflict", undone=self.undone.union(self.steps))
             case "submit":
@@ -150,13 +148,13 @@ class State:
 
 
 CHECKED = State(known="slack", queries=1)
-"""The state after slack has been checked on the untouched model."""
+"""This is the state after slack has been checked on the unedited model."""
 
 
-class Workbench:
-    """One infeasible model. Episodes on it share the solver's answers and the observations.
+class RepairSession:
+    """A session caches the solver's answers and the observations for all episodes on one model.
 
-    `by_size` offers more edits to families, for a kind of fault that people make and the saboteur does not.
+    `by_size` offers more edits to families, for a kind of fault that people make and training does not plant.
     """
 
     def __init__(
@@ -166,24 +164,25 @@ class Workbench:
         self.budget = budget
         self._by_size = by_size
         self.protected = np.zeros(len(model.names), bool) if protected is None else protected
-        self._versions: dict[tuple[Step, ...], Version] = {}
+        self._edited_models: dict[tuple[Step, ...], EditedModel] = {}
         self._views: dict[State, tuple[list[Move], Observation]] = {}
-        self.version(()).solution = Solution("infeasible")
+        self.edited_model(()).solution = Solution("infeasible")
 
-    def version(self, steps: tuple[Step, ...]) -> Version:
-        if steps not in self._versions:
+    def edited_model(self, steps: tuple[Step, ...]) -> EditedModel:
+        if steps not in self._edited_models:
             model = self.model.edited(joined(steps))
-            self._versions[steps] = Version(model, self.budget, self.protected, by_size=self._by_size)
-        return self._versions[steps]
+            self._edited_models[steps] = EditedModel(
+                model, self.budget, self.protected, by_size=self._by_size
+            )
+        return self._edited_models[steps]
 
-    def hurry(self, budget: Budget) -> None:
-        """Hold all further work to this budget."""
+    def set_budget(self, budget: Budget) -> None:
         self.budget = budget
-        for version in self._versions.values():
-            version.budget = budget
+        for edited_model in self._edited_models.values():
+            edited_model.budget = budget
 
     def after(self, state: State, move: Move) -> State:
-        return state.after(move, self.version(state.steps).conflict.lines if move.kind == "echo" else ())
+        return state.after(move, self.edited_model(state.steps).iis.lines if move.kind == "echo" else ())
 
     def moves(self, state: State) -> list[Move]:
         return self._view(state)[0]
@@ -193,16 +192,16 @@ class Workbench:
 
     def _view(self, state: State) -> tuple[list[Move], Observation]:
         if state not in self._views:
-            version = self.version(state.steps)
-            status = version.solution.status
-            menu, rows = version.menu(state.known)
-            echoed = state.known == "nothing" or set(version.conflict.lines) <= set(state.named)
+            edited_model = self.edited_model(state.steps)
+            status = edited_model.solution.status
+            move_table, rows = edited_model.move_table(state.known)
+            echoed = state.known == "nothing" or set(edited_model.iis.lines) <= set(state.named)
             allowed = [
                 index
-                for index, move in enumerate(menu)
+                for index, move in enumerate(move_table)
                 if _is_allowed(move, state, status == "infeasible") and not (echoed and move.kind == "echo")
             ]
-            moves = [menu[index] for index in allowed]
+            moves = [move_table[index] for index in allowed]
             rows = rows[allowed]
             lines = np.array([move.line for move in moves])
             progress = [status == "optimal", state.known == "conflict", state.known == "slack"]

@@ -1,4 +1,4 @@
-"""The verifier, which knows the planted faults: true recovery, the rewards and the metrics."""
+"""This module scores an episode against the planted faults, with true recovery, rewards and metrics."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from proctor.apps.lp.env.repair_state import State, Workbench
+from proctor.apps.lp.env.repair_state import RepairSession, State
 from proctor.apps.lp.model.faults import Fault
 from proctor.apps.lp.model.model import Model, Step, joined
 from proctor.apps.lp.solvers.highs import Budget, Solver
@@ -17,25 +17,25 @@ from proctor.apps.lp.solvers.ranging import extent, is_redundant
 
 WEIGHTS = {"outcome": 0.5, "diagnosis": 0.3, "efficiency": 0.2, "likeness": 0.0}
 Preset: TypeAlias = Literal["default", "published"]
-"""`published` pays for reaching optimal and for naming the conflict. Dropping rows and echoing does both."""
+"""`published` pays for any optimum and for naming the IIS, so dropping rows and echoing maximise it."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    bench: Workbench
+    session: RepairSession
     faults: tuple[Fault, ...]
     sudden_death: bool = False
-    """The episode ends at its first edit to a sound line, which spares the solves of a lost game."""
+    """If set, the episode ends at its first edit to a correct line, which saves solver time."""
     _verdicts: dict[tuple[Step, ...], bool] = field(default_factory=dict)
-    _idle: dict[int, bool] = field(default_factory=dict)
+    _redundant: dict[int, bool] = field(default_factory=dict)
 
     @cached_property
     def original(self) -> Model:
-        return self.bench.model.edited(joined(fault.undo for fault in self.faults))
+        return self.session.model.edited(joined(fault.undo for fault in self.faults))
 
     @cached_property
     def objective(self) -> float:
-        """The optimum of the original's relaxation."""
+        """Return the optimal objective of the original model's LP relaxation."""
         solver = Solver(self.original.relaxation(), Budget(), objective=True)
         solver.run()
         return solver.objective
@@ -46,13 +46,15 @@ class Problem:
 
     def is_recovered(self, steps: tuple[Step, ...]) -> bool:
         if steps not in self._verdicts:
-            version = self.bench.version(steps)
-            self._verdicts[steps] = version.solution.status == "optimal" and self.is_true(version.model)
+            edited_model = self.session.edited_model(steps)
+            self._verdicts[steps] = edited_model.solution.status == "optimal" and self.is_true(
+                edited_model.model
+            )
         return self._verdicts[steps]
 
     def is_true(self, repaired: Model) -> bool:
-        """Of a model that solves: only faulty lines changed, and no row of the original became idle."""
-        changed = set(self.bench.model.changed_lines(repaired))
+        """Tell whether a feasible repair changed only faulty lines, and made no original row redundant."""
+        changed = set(self.session.model.changed_lines(repaired))
         if not changed <= self.lines:
             return False
         stale = {line for fault in self.faults if fault.kind == "stale" for line in fault.lines}
@@ -60,19 +62,19 @@ class Problem:
         rows = [row for row in rows if row in changed and row not in stale]
         if np.isinf([repaired.lower[rows], repaired.upper[rows]]).all(axis=0).any():
             return False
-        idle = list(_idle_rows(repaired, rows))
-        unknown = [row for row in idle if row not in self._idle]
-        self._idle.update(
-            dict.fromkeys(unknown, False) | dict.fromkeys(_idle_rows(self.original, unknown), True)
+        redundant = list(_redundant_rows(repaired, rows))
+        unknown = [row for row in redundant if row not in self._redundant]
+        self._redundant.update(
+            dict.fromkeys(unknown, False) | dict.fromkeys(_redundant_rows(self.original, unknown), True)
         )
-        return all(self._idle[row] for row in idle)
+        return all(self._redundant[row] for row in redundant)
 
     def likeness(self, repaired: Model, fault: Fault) -> float:
-        """1 if the fault is undone. If the right numbers changed, up to a half for coming near; else 0."""
+        """Return 1 if the fault is undone, up to 0.5 if the right numbers came close, and otherwise 0."""
         return fmean(self._likeness(repaired, line) for line in fault.lines)
 
     def _likeness(self, repaired: Model, line: int) -> float:
-        models = self.original, self.bench.model, repaired
+        models = self.original, self.session.model, repaired
         terms = [model.terms(line) for model in models]
         columns = list(terms[0] | terms[2])
         wanted, broken, got = (
@@ -92,17 +94,19 @@ class Problem:
 
 
 def judge(problem: Problem, state: State, preset: Preset = "default") -> dict[str, Any]:
-    """The verdict, rewards and metrics of a finished episode."""
-    version = problem.bench.version(state.steps)
+    """Return the success, rewards and metrics of a finished episode."""
+    edited_model = problem.session.edited_model(state.steps)
     suspects = state.suspects
-    optimal = version.solution.status == "optimal"
+    optimal = edited_model.solution.status == "optimal"
     recovered = problem.is_recovered(state.steps)
-    likeness = fmean(problem.likeness(version.model, fault) for fault in problem.faults) if recovered else 0.0
-    optimum = version.solution.objective
+    likeness = (
+        fmean(problem.likeness(edited_model.model, fault) for fault in problem.faults) if recovered else 0.0
+    )
+    optimum = edited_model.solution.objective
     wanted = problem.objective
     kept = 0.0 if optimum is None else max(0.0, 1 - abs(optimum - wanted) / max(1.0, abs(wanted)))
-    conflict = problem.bench.version(()).conflict.lines
-    named = len(set(conflict).intersection(suspects)) / len(conflict)
+    iis = problem.session.edited_model(()).iis.lines
+    named = len(set(iis).intersection(suspects)) / len(iis)
     f1 = diagnosis_f1(problem, suspects)
     is_published = preset == "published"
     return {
@@ -131,14 +135,14 @@ def efficiency(steps: int) -> float:
 
 
 def diagnosis_f1(problem: Problem, suspects: Iterable[int]) -> float:
-    """Precision counts lines. Recall counts faults, and one line of a family is enough to find its fault."""
+    """Return the F1 of the suspects. Precision counts lines, and recall counts faults with any line found."""
     blamed = set(suspects)
     precision = len(blamed & problem.lines) / max(1, len(blamed))
     recall = fmean(bool(blamed & fault.lines) for fault in problem.faults)
     return 2 * precision * recall / (precision + recall or 1.0)
 
 
-def _idle_rows(model: Model, rows: list[int]) -> Iterable[int]:
+def _redundant_rows(model: Model, rows: list[int]) -> Iterable[int]:
     if not rows:
         return
     solver = Solver(model.relaxation(), Budget())

@@ -1,1 +1,1 @@
-"""Models as other programs write them. Each reader keeps what it needs to write the edits back."""
+"""This package reads LP and MPS files and in-memory models, and writes edits back into the original text."""

@@ -1,4 +1,4 @@
-"""Opening a user's model, and writing an edited copy that is known to read back as it was meant."""
+"""This module opens a user's model, and writes an edited copy that is checked by reading it back."""
 
 import os
 import re
@@ -30,7 +30,7 @@ _ENCODINGS = ("utf-8", "cp1252", "utf-16-le", "utf-16-be")
 
 
 def split_suffix(path: Path) -> tuple[str, str]:
-    """`plan.v2.LP.gz` as ("plan.v2", ".lp")."""
+    """Split a name such as `plan.v2.LP.gz` into ("plan.v2", ".lp")."""
     plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
     return plain.stem, plain.suffix.lower()
 
@@ -40,7 +40,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def open_model(source: Any) -> Document:
-    """From a path, a `highspy.Highs`, a Pyomo model or a PuLP problem."""
+    """Open a model from a path, a `highspy.Highs`, a Pyomo model or a PuLP problem."""
     is_path = isinstance(source, str | os.PathLike)
     label = str(source) if is_path else f"the {type(source).__name__}"
     try:
@@ -55,8 +55,8 @@ def read_model(source: Any) -> Model:
 
 
 def write_edited(document: Document, edited: Model, path: Path) -> Model:
-    """Returns the model that the file reads back as."""
-    path.write_bytes(document.spell(edited).encode(document.encoding))
+    """Write an edited model, and return the model that the file reads back as."""
+    path.write_bytes(document.to_text(edited).encode(document.encoding))
     written = read_model(path)
     if not _is_same(edited, written, by_name=document.suffix == ".lp"):
         raise InputError(f"{document.label}: the repaired model does not read back as it was meant")
@@ -64,7 +64,7 @@ def write_edited(document: Document, edited: Model, path: Path) -> Model:
 
 
 def _is_same(meant: Model, written: Model, *, by_name: bool) -> bool:
-    """An LP file's columns come in the order in which it mentions them, and go with their last mention."""
+    """Compare two models. An LP file orders its columns by first mention, and loses unmentioned ones."""
     places = {name: place for place, name in enumerate(meant.names[meant.rows :])}
     order = (
         [places.get(name, 0) for name in written.names[written.rows :]] if by_name else range(meant.columns)
@@ -79,7 +79,7 @@ def _is_same(meant: Model, written: Model, *, by_name: bool) -> bool:
 
 
 def _numbers(model: Model) -> Floats:
-    """HiGHS reads a coefficient under 1e-9 as none."""
+    """Flatten a model into one array, without the coefficients under 1e-9, which HiGHS ignores."""
     matrix = model.matrix
     rest = [model.offset, model.maximise]
     terms = np.stack([matrix.data, matrix.indices, model.entry_rows()])[:, np.abs(matrix.data) > 1e-9]
@@ -92,12 +92,12 @@ def _from_file(path: Path) -> Document:
     if suffix == ".lp":
         reader = LpReader(text)
         reader.model = model = _checked(reader.model)
-        spell = partial(patched_lp, reader)
+        to_text = partial(patched_lp, reader)
     else:
         model = _checked(read_mps(text))
-        spell = partial(patched_mps, text, model)
+        to_text = partial(patched_mps, text, model)
     names = (*map(unwrapped, model.names[: model.rows]), *model.names[model.rows :])
-    return Document(replace(model, names=names), spell, suffix, stem=stem, encoding=encoding)
+    return Document(replace(model, names=names), to_text, suffix, stem=stem, encoding=encoding)
 
 
 def _text(path: Path, suffix: str) -> tuple[str, str]:
@@ -118,7 +118,7 @@ def _text(path: Path, suffix: str) -> tuple[str, str]:
 
 
 def _as_saved(text: str, content: bytes) -> tuple[str, str]:
-    """The text with its byte order mark if it had one, and the encoding that gives back the same bytes."""
+    """Return the text with any byte order mark, and the encoding that gives back the same bytes."""
     for encoding in _ENCODINGS:
         for mark in ("", "\ufeff"):
             with suppress(UnicodeEncodeError):

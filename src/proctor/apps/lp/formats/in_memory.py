@@ -1,4 +1,4 @@
-"""Models held in memory by highspy, Pyomo or PuLP. Neither of the last two is imported unless given."""
+"""This module reads highspy, Pyomo and PuLP models. Pyomo and PuLP are imported only when they are used."""
 
 from collections.abc import Iterable, Sequence
 from importlib import import_module
@@ -13,7 +13,7 @@ from proctor.apps.lp.model.model import Model
 
 
 class _Line(NamedTuple):
-    """None is no limit. Terms are keyed by the `id` of their variable."""
+    """This is a row or a column. None is an infinite limit, and terms go by their variable's `id`."""
 
     name: str
     lower: float | None
@@ -64,7 +64,7 @@ def _filled(names: Sequence[str], count: int, prefix: str) -> list[str]:
 
 
 def _from_pyomo(source: Any) -> Model:
-    """A fixed variable stays a column, since fixing it may be the fault."""
+    """Read a Pyomo model. A fixed variable stays a column, since fixing it may be the fault."""
     pyomo = import_module("pyomo.core")
     linear = import_module("pyomo.repn").generate_standard_repn
     variables_in = import_module("pyomo.core.expr").identify_variables
@@ -128,7 +128,7 @@ def _from_pulp(source: Any) -> Model:
 def _assembled(
     rows: Sequence[_Line],
     columns: dict[int, _Line],
-    paid: Iterable[tuple[int, float]],
+    costs: Iterable[tuple[int, float]],
     offset: float,
     *,
     maximise: bool,
@@ -141,7 +141,7 @@ def _assembled(
     matrix = csr_array((entries[:, 1], (owners, entries[:, 0].astype(int))), (len(rows), len(columns)), float)
     matrix.eliminate_zeros()
     cost = np.zeros(len(columns))
-    for key, value in paid:
+    for key, value in costs:
         cost[places[key]] = value
     return Model(
         names=tuple(line.name for line in lines),

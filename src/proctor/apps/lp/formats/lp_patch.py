@@ -1,4 +1,4 @@
-"""Writing edits into the text of an LP file, and leaving the rest of it alone."""
+"""This module writes edits into the text of an LP file, and leaves the rest of the text alone."""
 
 import math
 import re
@@ -33,12 +33,12 @@ class _Patch:
 
     def row(self, line: int) -> Iterator[Splice]:
         row = self._statement(self.reader.row_starts[line])
-        limits = self._limits(self.after, line)
+        limits = self.after.limits(line)
         if limits == (-math.inf, math.inf):
             yield self._removal(row.start, row.end)
             return
         yield from self._coefficients(row, line)
-        if limits == self._limits(self.before, line):
+        if limits == self.before.limits(line):
             return
         lower, upper = (float(f"{limit + constant_of(row.terms):.15g}") for limit in limits)
         if len(row.limits) == 2:
@@ -58,7 +58,7 @@ class _Patch:
     def column(self, line: int) -> Iterator[Splice]:
         column = line - self.after.rows
         name = self.before.names[line]
-        lower, upper = self._limits(self.after, line)
+        lower, upper = self.after.limits(line)
         integer = self.after.integer[column]
         types = self.reader.types.get(column, [])
         is_binary = any(section == "binary" for section, _ in types)
@@ -70,7 +70,7 @@ class _Patch:
         stated = {sides_of(limit.relation): limit for bound in bounds for limit in bound.limits}
         moved = [
             side
-            for side, old in enumerate(self._limits(self.before, line))
+            for side, old in enumerate(self.before.limits(line))
             if old != (lower, upper)[side] or (retyped and is_binary)
         ]
         if len(bounds) == 1 and all((side,) in stated for side in moved):
@@ -124,17 +124,13 @@ class _Patch:
         return self.reader.scanner.statement(bound=bound)
 
     def _removal(self, start: int, end: int) -> Splice:
-        """With its whole lines, if it has them to itself."""
+        """Return a splice that deletes this text, with its lines if nothing else is on them."""
         blanked = self.reader.scanner.text
         text = self.reader.text
         first = blanked.rfind("\n", 0, start) + 1
         last = blanked.find("\n", end) + 1
         is_alone = last and not (text[first:start] + text[end:last]).strip()
         return Splice(first, last, "") if is_alone else Splice(start, end, "")
-
-    @staticmethod
-    def _limits(model: Model, line: int) -> tuple[float, float]:
-        return float(model.lower[line]), float(model.upper[line])
 
 
 def _restated(limit: Limit, relation: str, value: float) -> Iterator[Splice]:

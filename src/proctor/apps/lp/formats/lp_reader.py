@@ -1,4 +1,4 @@
-"""Reading an LP file into a model, and noting where each row, bound and type is stated."""
+"""This module reads an LP file into a model, and notes where each row, bound and type is stated."""
 
 import math
 import re
@@ -19,7 +19,7 @@ _UNSUPPORTED = {
 
 
 class LpReader:
-    """Only the start of each statement is kept. The few that get edited are read again."""
+    """The reader keeps only where each statement starts. The few that get edited are parsed again."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -29,7 +29,7 @@ class LpReader:
         self.bound_starts: dict[int, list[int]] = defaultdict(list)
         self.types: dict[int, list[tuple[str, Span]]] = defaultdict(list)
         self.ends: dict[str, int] = {}
-        """Where each section's last statement ends."""
+        """This maps each section to the position where its last statement ends."""
         self._labels: list[str | None] = []
         self._limits: list[tuple[float, float]] = []
         self._lengths: list[int] = []
@@ -48,7 +48,7 @@ class LpReader:
             raise unsupported("several objectives", scanner.line())
         scanner.label()
         objective = scanner.expression()
-        paid = [(self._column(term.name), term.value) for term in objective if term.name]
+        costs = [(self._column(term.name), term.value) for term in objective if term.name]
         self.ends["objective"] = scanner.place
         section = scanner.section() or scanner.fail("+, - or 'Subject To'")
         while section != "end":
@@ -67,7 +67,7 @@ class LpReader:
                 raise unsupported(_UNSUPPORTED.get(section, "several objectives"), line)
         if scanner.text[scanner.place :].strip():
             scanner.fail("nothing after 'end'")
-        return self._model(paid, constant_of(objective), maximise=sense == "maximise")
+        return self._model(costs, constant_of(objective), maximise=sense == "maximise")
 
     def _column(self, name: str) -> int:
         return self.columns.setdefault(name, len(self.columns))
@@ -99,7 +99,7 @@ class LpReader:
             for side in sides_of(limit.relation):
                 self._bounds[side, column] = limit.value
 
-    def _model(self, paid: list[tuple[int, float]], offset: float, *, maximise: bool) -> Model:
+    def _model(self, costs: list[tuple[int, float]], offset: float, *, maximise: bool) -> Model:
         rows = len(self._labels)
         columns = len(self.columns)
         check_rows(rows)
@@ -108,7 +108,7 @@ class LpReader:
         integer = np.zeros(columns, bool)
         for place, value in self._bounds.items():
             bounds[place] = value
-        for column, value in paid:
+        for column, value in costs:
             cost[column] += value
         for column, types in self.types.items():
             integer[column] = True
@@ -124,7 +124,7 @@ class LpReader:
         )
 
     def _row_names(self) -> list[str]:
-        """A row with no label is called by its line."""
+        """Return the rows' names. A row with no label is named after its line number."""
         names = []
         line = 1
         place = 0
@@ -147,5 +147,5 @@ def constant_of(terms: list[Term]) -> float:
 
 
 def sides_of(relation: str) -> tuple[int, ...]:
-    """0 is the lower limit, and 1 the upper."""
+    """Return the limits that a relation sets, where 0 is the lower and 1 is the upper."""
     return {">": (0,), "<": (1,), "=": (0, 1)}[relation]

@@ -1,6 +1,6 @@
-"""The grammar of the LP format, with the place of every piece.
+"""This module parses the LP format, and records where each piece is in the text.
 
-HiGHS's reader rejects ranges and bracketed names, drops a constant on the left, and keeps no places.
+HiGHS's reader rejects ranges and bracketed names, drops a constant on the left, and keeps no positions.
 """
 
 import re
@@ -49,7 +49,7 @@ _MIRRORED = {"<": ">", ">": "<", "=": "="}
 
 
 class Term(NamedTuple):
-    """A constant has no name. The sign and the number run from `start` to `middle`, where the name begins."""
+    """A term's sign and number run from `start` to `middle`. Its name follows, unless it is a constant."""
 
     value: float
     name: str | None
@@ -59,7 +59,7 @@ class Term(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """The expression is `<`, `>` or `=` the value, whichever side of it the value is written on."""
+    """A limit says that the expression is `<`, `>` or `=` the value, on whichever side that is written."""
 
     relation: str
     value: float
@@ -76,7 +76,7 @@ class Statement(NamedTuple):
 
 
 class Scanner:
-    """Comments are blanked and line ends made alike, with every character kept in its place."""
+    """The scanner reads a copy of the text with comments blanked, so every character keeps its position."""
 
     def __init__(self, text: str, columns: Container[str]) -> None:
         self._term = _SPACED_TERM if "LP format - for model browsing" in text[:1000] else _TERM
@@ -86,7 +86,7 @@ class Scanner:
         self._columns = columns
 
     def section(self) -> str | None:
-        """The section whose keyword comes next, if one does."""
+        """Read a section's keyword if one comes next, and return the section's name."""
         if match := self._keyword(self.place):
             self.place = match.end()
         return match.lastgroup if match else None
@@ -122,7 +122,7 @@ class Scanner:
             terms.append(Term(_value(signs, number), name, match.start("signs"), middle, self.place))
 
     def statement(self, *, bound: bool = False) -> Statement:
-        """`x + y <= 7`, `7 >= x + y` or `2 <= x + y <= 7`. A bound may also be `x free`."""
+        """Read `x + y <= 7`, `7 >= x + y` or `2 <= x + y <= 7`. A bound may also be `x free`."""
         first = _WORD.match(self.text, self.place)
         label = self.label()
         limits = []
@@ -160,7 +160,7 @@ class Scanner:
         raise Unreadable(f"expected {wanted}, and found {repr(word[:40]) if word else 'nothing'}", line)
 
     def _keyword(self, place: int) -> re.Match[str] | None:
-        """A column may be called `bin` or `gen`. It is one where it is indented, or before a relation."""
+        """Match a keyword, unless indentation or an operator shows it to be a column such as `bin`."""
         if not (match := _KEYWORD.match(self.text, place)):
             return None
         start, end = match.span(str(match.lastgroup))

@@ -1,4 +1,4 @@
-"""Writing edits into the text of an MPS file, free or fixed, and leaving the rest of it alone."""
+"""This module writes edits into the text of a free or fixed MPS file, and leaves the rest alone."""
 
 import math
 import re
@@ -17,7 +17,7 @@ _FIXED = re.compile(r" .. .{8}  .{8}  (?=.{0,11}\d)(?:[ \d.eE+-]{12}   .{8}  )?[
 
 @dataclass
 class _Card:
-    """A line of data. `first` is the column or the set, and each pair a name with its number's text."""
+    """A card is a line of MPS data. `first` is its column or set, and `pairs` maps names to numbers' text."""
 
     text: str
     kind: str
@@ -28,7 +28,7 @@ class _Card:
     after: list[str] = field(default_factory=list)
 
     def set(self, name: str, value: float) -> None:
-        """In the old number's place, where the new one fits."""
+        """Replace a number, keeping the line's layout if the new one fits."""
         new = exact(value)
         is_last = name == list(self.pairs)[-1]
         words_after = 0 if is_last else 1 + len(list(self.pairs)[-1].split())
@@ -53,21 +53,21 @@ class _Card:
 
 def patched_mps(text: str, model: Model, edited: Model) -> str:
     changed = model.changed_lines(edited)
-    deck = _Deck(text, model, edited, changed)
+    file = _MpsFile(text, model, edited, changed)
     for line in changed:
-        (deck.edit_row if line < model.rows else deck.edit_column)(line)
-    return newline_of(text).join(deck.lines())
+        (file.edit_row if line < model.rows else file.edit_column)(line)
+    return newline_of(text).join(file.lines())
 
 
-class _Deck:
-    """The file's lines. Only those that name a changed row or column are taken apart."""
+class _MpsFile:
+    """This holds the file's lines. Only those that name a changed row or column are parsed."""
 
     def __init__(self, text: str, model: Model, edited: Model, changed: list[int]) -> None:
         self.model = model
         self.edited = edited
         self._lines: list[str | _Card] = list(re.split(r"\r\n|\r|\n", text))
         self._cards: dict[tuple[str, str], list[_Card]] = defaultdict(list)
-        """By section and row; for BOUNDS, and under "OF", by column."""
+        """Cards are keyed by section and row. In BOUNDS, and under "OF", they are keyed by column."""
         self._added: dict[str, list[str]] = defaultdict(list)
         self._ends: dict[str, int] = {}
         self._sets: dict[str, str] = {}
@@ -81,8 +81,7 @@ class _Deck:
 
     def edit_row(self, line: int) -> None:
         name = self.model.names[line]
-        lower = self.edited.lower[line]
-        upper = self.edited.upper[line]
+        lower, upper = self.edited.limits(line)
         if math.isinf(lower) and math.isinf(upper):
             self._drop(name)
             return
@@ -95,15 +94,9 @@ class _Deck:
         if (lower, upper) == (self.model.lower[line], self.model.upper[line]):
             return
         (declared,) = self._cards["ROWS", name]
-        kind = (
-            "G"
-            if math.isinf(upper)
-            else "L"
-            if math.isinf(lower)
-            else "E"
-            if lower == upper
-            else declared.kind
-        )
+        kind = "E" if lower == upper else declared.kind
+        if math.isinf(lower) or math.isinf(upper):
+            kind = "G" if math.isinf(upper) else "L"
         width = float(f"{upper - lower:.15g}") if math.isfinite(upper - lower) and lower != upper else None
         declared.text = declared.text.replace(declared.kind, kind, 1)
         self._state("RHS", name, upper if kind == "L" else lower)
@@ -116,15 +109,10 @@ class _Deck:
         edited = self.edited
         cards = self._cards["BOUNDS", name]
         integer = bool(edited.integer[column])
-        lower = edited.lower[line]
-        upper = edited.upper[line]
-        moved = (
-            {"LO": lower}
-            if upper == model.upper[line]
-            else {"UP": upper}
-            if lower == model.lower[line]
-            else {}
-        )
+        lower, upper = edited.limits(line)
+        moved = {"UP": upper} if lower == model.lower[line] else {}
+        if upper == model.upper[line]:
+            moved = {"LO": lower}
         if integer == model.integer[column] and math.isfinite(lower + upper) and upper >= 0:
             for each in cards:
                 if each.kind in moved and {other.kind for other in cards} <= {"LO", "UP", "MI", "PL"}:

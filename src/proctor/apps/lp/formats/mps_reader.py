@@ -1,4 +1,4 @@
-"""Reading an MPS file. HiGHS does it, and what HiGHS would drop or guess at is refused."""
+"""This module reads an MPS file with HiGHS, and refuses anything that HiGHS would drop or guess at."""
 
 import re
 import tempfile
@@ -48,7 +48,7 @@ def read_mps(text: str) -> Model:
         if message.startswith("ERROR") or (
             message.startswith("WARNING") and (guessed or not _HARMLESS.search(message))
         ):
-            raise _complaint(message.replace(str(copy), "the file"))
+            raise _highs_error(message.replace(str(copy), "the file"))
     if status == highspy.HighsStatus.kError:
         raise Unreadable("is not a valid MPS file")
     if (
@@ -61,8 +61,8 @@ def read_mps(text: str) -> Model:
     return replace(model, maximise=True) if text.startswith("*SENSE:Maximize") else model
 
 
-def _complaint(message: str) -> Unreadable:
-    """HiGHS's message on one line, with its place and its advice."""
+def _highs_error(message: str) -> Unreadable:
+    """Turn a message from HiGHS into a one-line error, with its line number and its advice."""
     cause = re.sub(r"^\w+:\s*", "", message.splitlines()[0]).strip()[:200]
     cause = cause.replace("is ignored", "would be lost").replace(": ignored", ", which would be lost")
     place = re.search(r"--> .*:(\d+):\d+", message)

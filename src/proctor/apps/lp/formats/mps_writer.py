@@ -1,4 +1,4 @@
-"""A model as MPS text, for one that came from no file.
+"""This module writes a model that came from no file as MPS text.
 
 HiGHS's own writer replaces names that have accents or brackets, and spells 4.2 with 17 digits.
 """
@@ -17,7 +17,7 @@ _ROW_TYPES = {AT_MOST: "L", EQUAL: "E", AT_LEAST: "G", RANGED: "G"}
 
 
 def mps_text(model: Model) -> str:
-    """Free rows are left out, and spaces in names become underscores."""
+    """Return a model as MPS text. Free rows are left out, and spaces in names become underscores."""
     model = model.select(np.flatnonzero(model.senses()[: model.rows] != FREE), np.arange(model.columns))
     objective, *rows = _distinct(["obj", *model.names[: model.rows]])
     columns = _distinct(model.names[model.rows :])
@@ -50,7 +50,7 @@ def mps_text(model: Model) -> str:
 
 
 def card(kind: str, first: str, second: str, number: str) -> str:
-    """Fields keep their fixed columns where they fit."""
+    """Format one line of MPS data. Fields keep their fixed columns where they fit."""
     return f" {kind:<2} {first:<8}  {second:<8}  {number}".rstrip()
 
 
@@ -59,7 +59,10 @@ def marker(kind: str) -> str:
 
 
 def bound_cards(group: str, name: str, lower: float, upper: float, *, integer: bool) -> list[str]:
-    """Unless stated, an integer column would be binary, and a negative upper bound would free the lower."""
+    """Format a column's bounds, including those for which readers' defaults would be wrong.
+
+    By default an integer column is binary, and a negative upper bound removes the lower one.
+    """
     if lower == upper:
         return [card("FX", group, name, exact(lower))]
     wanted = (("LO", "MI", lower, lower != 0 or upper < 0), ("UP", "PL", upper, integer or upper < math.inf))
@@ -71,7 +74,7 @@ def bound_cards(group: str, name: str, lower: float, upper: float, *, integer: b
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    """Later names keep theirs before the first, which may be the objective's."""
+    """Make names unique. Earlier ones are renamed first, because the first may be the objective's."""
     taken: dict[str, None] = {}
     for name in reversed([re.sub(r"\s", "_", name) for name in names]):
         spellings = (f"{name}#{number}" if number > 1 else name for number in count(1))

@@ -1,4 +1,4 @@
-"""A model together with the text that it came from."""
+"""This module keeps a model together with the text that it was read from."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ from proctor.apps.lp.model.model import Model
 
 MAX_ROWS = 1_000_000
 INFINITE = 1e20
-"""Solvers take a limit of this size for none."""
+"""Solvers treat a limit of this size as infinite."""
 
 
 class Unreadable(Exception):
-    """What is wrong with a text. Whoever opened the file adds its name."""
+    """This error says what is wrong with a model's text. The caller adds the file's name."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
         self.cause = cause
@@ -22,11 +22,11 @@ class Unreadable(Exception):
 @dataclass(frozen=True)
 class Document:
     model: Model
-    spell: Callable[[Model], str]
-    """The text of an edited copy of the model. It differs from the original only by the edits."""
+    to_text: Callable[[Model], str]
+    """This returns the text of an edited copy, which differs from the original only by the edits."""
     suffix: str = ".mps"
     label: str = ""
-    """What messages call it."""
+    """This is the model's name in messages."""
     stem: str = "model"
     encoding: str = "utf-8"
 
@@ -38,7 +38,7 @@ class Splice(NamedTuple):
 
 
 def spliced(text: str, splices: Iterable[Splice]) -> str:
-    """Splices that begin at the same place keep their order."""
+    """Apply splices to a text. Those that begin at the same place keep their order."""
     pieces = []
     done = 0
     for start, end, new in sorted(splices, key=lambda splice: splice[:2]):

@@ -1,1 +1,1 @@
-"""The model package."""
+"""This package defines a linear model, edits to it, and the families that its names imply."""

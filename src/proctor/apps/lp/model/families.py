@@ -1,4 +1,4 @@
-"""Families of rows and columns, read from their names: `demand(7)` is the member 7 of `demand`."""
+"""This module groups rows and columns into families by name: `demand(7)` is member 7 of `demand`."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _BRACKETS = re.compile(r"(.+?[(\[])(.+)([)\]](?:#\d+)?)")
 
 
 class Name(NamedTuple):
-    """A name cut into its indices and the text around them: `around` has one piece more."""
+    """A name is split into its indices and the text around them, which has one piece more."""
 
     around: tuple[str, ...]
     indices: tuple[str, ...]
@@ -23,7 +23,7 @@ class Name(NamedTuple):
 
 
 def split_name(name: str) -> Name:
-    """Indices are what is in brackets; or else what follows an underscore; or else runs of digits."""
+    """Split a name at its indices, which are in brackets, or else after underscores, or else digits."""
     if match := _BRACKETS.fullmatch(name):
         # Pyomo joins indices by underscores, and linopy adds a running number.
         pieces = re.split(r"(,_?|\]\[)" if re.search(r",|\]\[", match[2]) else "(_)", match[2])
@@ -39,14 +39,14 @@ def split_name(name: str) -> Name:
 class Families:
     names: tuple[Name, ...]
     numbers: Indices
-    """Each line's family. No family has both rows and columns."""
+    """This is the number of each line's family. No family has both rows and columns."""
     sizes: Indices
 
     def members(self, line: int) -> Indices:
         return np.flatnonzero(self.numbers == self.numbers[line])
 
     def slices(self, line: int, lines: Indices) -> list[Indices]:
-        """For each of the line's indices, the places in `lines`, all of its family, that share it."""
+        """For each of a line's indices, return the positions of the members in `lines` that share it."""
         indices = self.names[line].indices
         if len(indices) < 2:
             return []

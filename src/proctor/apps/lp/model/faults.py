@@ -1,4 +1,4 @@
-"""A planted fault, and the ways in which a number gets mistyped."""
+"""This module defines a planted fault, and the ways in which a number gets mistyped."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -14,7 +14,7 @@ FaultKind: TypeAlias = Literal["sense", "stale", "bound", "coefficient", "missin
 
 @dataclass(frozen=True)
 class Fault:
-    """`step` plants it in the sound model, and `undo` takes it out. A stale row is undone by dropping it."""
+    """`step` plants the fault in a correct model and `undo` removes it. A stale row is simply dropped."""
 
     kind: FaultKind
     step: Step
@@ -34,7 +34,7 @@ class Fault:
 
 
 def value_at(model: Model, place: Edit) -> float:
-    """What an edit would overwrite."""
+    """Return the value that an edit would overwrite."""
     if place.change == "coefficient":
         return model.coefficient(place.line, place.column)
     if place.change == "sense":
@@ -43,19 +43,19 @@ def value_at(model: Model, place: Edit) -> float:
 
 
 def slipped(rng: np.random.Generator, old: float) -> float:
-    """With the wrong sign, or out by a power of ten."""
+    """Return the number with the wrong sign, or multiplied by a power of ten."""
     factor = pick(rng, (-1, 1e-3, 1e-2, 1e-1, 1e1, 1e2, 1e3), (3, 1, 1, 2, 2, 1, 1))
     return float(f"{old * factor:.12g}")
 
 
 def scaled(old: float, factor: float, least_digits: int = 1) -> float:
-    """With as many digits as before, so that roundness does not give it away."""
+    """Scale a number and keep its count of digits, so that roundness does not reveal the fault."""
     new = float(f"{old * factor:.{max(digits_of(old), least_digits)}g}")
     return float(round(new)) if old == round(old) and abs(new) > 1 else new
 
 
 def mistyped(rng: np.random.Generator, old: float) -> float:
-    """With the first two digits swapped, or the first one wrong, doubled or left out."""
+    """Return the number with its first two digits swapped, or the first wrong, doubled or left out."""
     mantissa, exponent = f"{abs(old):.11e}".split("e")
     digits = mantissa.replace(".", "")
     typed, shift = pick(rng, [

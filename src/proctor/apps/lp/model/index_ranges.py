@@ -1,4 +1,4 @@
-"""Saying which members of a family are meant: `demand(t) for t = 7..12`."""
+"""This module describes members of a family by their indices, as in `demand(t) for t = 7..12`."""
 
 import math
 import re
@@ -16,7 +16,7 @@ _NUMBERED = re.compile(r"(.*?)(\d{1,18})")
 
 
 class Group(NamedTuple):
-    """A line on its own has its name as the `pattern`, and no `scope`."""
+    """A group's lines are described together. A single line has its name as `pattern`, and no `scope`."""
 
     lines: list[int]
     pattern: str
@@ -29,7 +29,7 @@ class Group(NamedTuple):
 def grouped(
     model: Model, lines: Iterable[int], alike: Callable[[int], Hashable] = lambda line: None
 ) -> list[Group]:
-    """Three or more lines of a family, and `alike`, make a group. It comes where its first line does."""
+    """Group three or more lines of a family that agree on `alike`. Groups keep the order of the lines."""
     families = defaultdict(list)
     places = {line: place for place, line in enumerate(lines)}
     for line in places:
@@ -66,7 +66,7 @@ def _described(names: Sequence[str]) -> tuple[str, str]:
 
 
 def _runs(indices: Sequence[str]) -> list[str]:
-    """Three or more consecutive numbers, with or without a prefix, become a range."""
+    """Write each run of three or more consecutive numbers, with or without a prefix, as a range."""
     matches = [match for index in indices if (match := _NUMBERED.fullmatch(index))]
     if len(matches) < len(indices):
         return list(indices)

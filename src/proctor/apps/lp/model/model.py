@@ -1,7 +1,7 @@
-"""A linear model, and edits to it.
+"""This module defines a linear model and the edits that can be made to it.
 
-Rows and columns are both *lines*: a name with a lower and an upper limit, on a row's activity or on a
-column's value. Rows come first, so column j is line `rows + j`.
+Rows and columns are both called *lines*. A line has a name, and a lower and an upper limit on a row's
+activity or a column's value. Rows come first, so column j is line `rows + j`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,10 +27,10 @@ FREE = 3
 
 
 class Edit(NamedTuple):
-    """Set one thing on one line to `new`.
+    """An edit sets one property of one line to `new`.
 
-    That is a limit (`both` for an equality), the sense, a row's coefficient on `column`, or the type
-    (1 for integer). Dropping a row frees it, so that no line moves.
+    The property is a limit (`both` for an equality), the sense, a row's coefficient on `column`, or the type
+    (1 for integer). Dropping a row removes its limits, so that no line changes its number.
     """
 
     change: Change
@@ -40,7 +40,7 @@ class Edit(NamedTuple):
 
 
 Step: TypeAlias = tuple[Edit, ...]
-"""One edit, or the same edit to several lines of a family."""
+"""A step is one edit, or the same edit to several lines of a family."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,22 +63,25 @@ class Model:
         return int(self.matrix.shape[1])
 
     def senses(self) -> Indices:
-        """AT_MOST, EQUAL, AT_LEAST, RANGED or FREE, for each line."""
+        """Return AT_MOST, EQUAL, AT_LEAST, RANGED or FREE for each line."""
         below = np.isfinite(self.lower)
         above = np.isfinite(self.upper)
         return np.where(
             self.lower == self.upper, EQUAL, np.array([FREE, AT_LEAST, AT_MOST, RANGED])[below + 2 * above]
         )
 
+    def limits(self, line: int) -> tuple[float, float]:
+        return float(self.lower[line]), float(self.upper[line])
+
     def entries(self, row: int) -> slice:
-        """Where a row's terms are in the matrix's `data` and `indices`."""
+        """Return the slice of the matrix's `data` and `indices` that holds a row's terms."""
         return slice(int(self.matrix.indptr[row]), int(self.matrix.indptr[row + 1]))
 
     def entry_rows(self) -> Indices:
         return np.repeat(np.arange(self.rows), np.diff(self.matrix.indptr))
 
     def combined(self, multipliers: Floats) -> Floats:
-        """Each column's coefficient in this weighted sum of the rows."""
+        """Return each column's coefficient in the sum of the rows, weighted by `multipliers`."""
         matrix = self.matrix
         weights = np.repeat(multipliers, matrix.indptr[1:] - matrix.indptr[:-1]) * matrix.data
         return np.bincount(matrix.indices, weights, self.columns).astype(float)
@@ -87,7 +90,7 @@ class Model:
         return replace(self, integer=np.zeros_like(self.integer))
 
     def entry(self, row: int, column: int) -> int | None:
-        """Where a term is in the matrix's `data`, if the row has it."""
+        """Return a term's position in the matrix's `data`, or None if the row lacks it."""
         span = self.entries(row)
         place = span.start + int(self.matrix.indices[span].searchsorted(column))
         return place if place < span.stop and self.matrix.indices[place] == column else None
@@ -112,7 +115,7 @@ class Model:
         return replace(self, lower=lower, upper=upper, integer=integer, matrix=self._with(terms))
 
     def select(self, rows: Indices, columns: Indices) -> "Model":
-        """The model with only these rows and columns, in this order."""
+        """Return the model with only these rows and columns, in this order."""
         lines = np.concatenate([rows, self.rows + columns])
         matrix = self.matrix[rows][:, columns]
         matrix.sort_indices()
@@ -127,7 +130,7 @@ class Model:
         )
 
     def with_rows(self, names: Sequence[str], matrix: csr_array, lower: Floats, upper: Floats) -> "Model":
-        """The model with these rows after its own."""
+        """Return the model with these rows added after its own."""
         return replace(
             self,
             names=(*self.names[: self.rows], *names, *self.names[self.rows :]),
@@ -137,7 +140,7 @@ class Model:
         )
 
     def changed_lines(self, other: "Model") -> list[int]:
-        """The lines that differ in an edited copy. A coefficient belongs to its row."""
+        """Return the lines that differ in an edited copy. A coefficient belongs to its row."""
         changed = (self.lower != other.lower) | (self.upper != other.upper)
         changed[self.rows :] |= self.integer != other.integer
         if self.matrix is not other.matrix:
@@ -145,19 +148,19 @@ class Model:
         return [int(line) for line in np.flatnonzero(changed)]
 
     def changed_terms(self, other: "Model", line: int) -> dict[int, tuple[float, float]]:
-        """The columns whose coefficient on this line differs in an edited copy, each with both values."""
+        """Return the old and new value of each coefficient of a line that differs in an edited copy."""
         own = self.terms(line)
         theirs = other.terms(line)
         pairs = {column: (own.get(column, 0.0), theirs.get(column, 0.0)) for column in sorted(own | theirs)}
         return {column: pair for column, pair in pairs.items() if pair[0] != pair[1]}
 
     def terms(self, line: int) -> dict[int, float]:
-        """A row's coefficients by column. A column has none."""
+        """Return a row's coefficients by column. For a column the result is empty."""
         span = self.entries(line) if line < self.rows else slice(0)
         return dict(zip(self.matrix.indices[span].tolist(), self.matrix.data[span].tolist(), strict=True))
 
     def _with(self, terms: Mapping[tuple[int, int], float]) -> csr_array:
-        """A coefficient of zero leaves no trace: a stored one would show where a term used to be."""
+        """Return the matrix with these terms set. Zeros are removed, or they would reveal a deleted term."""
         if not terms:
             return self.matrix
         matrix = self.matrix.copy()
@@ -174,7 +177,7 @@ class Model:
 
 
 def limits_after(edit: Edit, lower: float, upper: float) -> tuple[float, float]:
-    """A line's limits once the edit is made."""
+    """Return a line's lower and upper limit after an edit."""
     match edit.change:
         case "lower":
             return edit.new, upper

@@ -1,4 +1,4 @@
-"""Names as the modeller wrote them, and matching them."""
+"""This module recovers names as the modeller wrote them, and matches `--protect` patterns to them."""
 
 import re
 from collections.abc import Iterable
@@ -17,12 +17,12 @@ _ALIKE = str.maketrans("[], ", "()__")
 
 
 def unwrapped(name: str) -> str:
-    """Pyomo writes `demand(3)` as `c_l_demand(3)_`, and a range as two rows, which share a name here."""
+    """Turn Pyomo's `c_l_demand(3)_` back into `demand(3)`. The two rows of a range get the same name."""
     return match[1] if (match := _PYOMO.fullmatch(name)) else name
 
 
 def protected_lines(model: Model, patterns: Iterable[str], label: str) -> Flags:
-    """`*` and `?` are wildcards, and brackets are only brackets. A family's name stands for its members."""
+    """Flag the lines that match a pattern. `*` and `?` are wildcards, and a family's name matches it all."""
     protected: Flags = np.array([name in _PLACEHOLDERS for name in model.names]) & (
         model.lower == model.upper
     )
@@ -39,7 +39,7 @@ def protected_lines(model: Model, patterns: Iterable[str], label: str) -> Flags:
 
 
 def _matching(pattern: str, names: Iterable[str], stems: Iterable[str], flags: int) -> Flags:
-    """Writers turn `x[a,b]` into `x(a_b)` or `x_a_b_`."""
+    """Flag the names that match, allowing for writers that turn `x[a,b]` into `x(a_b)` or `x_a_b_`."""
     plain = (
         re.sub(r"^(?:c_[elu]|r_[lu])_(?=.+\*$)", "", unwrapped(pattern.strip()))
         .replace(", ", ",")

@@ -1,4 +1,4 @@
-"""Drawing one thing from a few."""
+"""This module draws one option at random, quickly."""
 
 from bisect import bisect
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 
 def pick(rng: np.random.Generator, options: Any, weights: Sequence[float] | None = None) -> Any:
-    """As `rng.choice`, ten times as fast on one draw. Generating a problem takes hundreds of them."""
+    """Draw one option, ten times as fast as `rng.choice`. Generating a problem takes hundreds of draws."""
     if weights is None:
         return options[int(rng.random() * len(options))]
     limits = list(accumulate(weights))

@@ -1,4 +1,4 @@
-"""The sets of numbers that one input could have fed, and edits to all of a set at once."""
+"""This module finds sets of numbers that one input parameter could have set, so they are edited together."""
 
 from dataclasses import dataclass
 
@@ -8,19 +8,19 @@ from proctor.apps.lp.model.families import families_of
 from proctor.apps.lp.model.model import Change, Edit, Flags, Floats, Indices, Model, Step
 
 _NARROWEST_GAP = 0.5
-"""In decades."""
+"""Two groups of values count as distinct if they are at least this many powers of ten apart."""
 
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    """The same limit on several lines of a family, or the same term in several of its rows."""
+    """A parameter is the same limit on several lines of a family, or the same term in several rows."""
 
     change: Change
     lines: Indices
     columns: Indices
     values: Floats
     rest: Floats
-    """The values in the same place elsewhere in the family."""
+    """These are the corresponding values on the family's other lines."""
 
     def scaled(self, factor: float) -> Step:
         return self.set_to([float(f"{value * factor:.12g}") for value in self.values.tolist()])
@@ -37,10 +37,10 @@ class Parameter:
 def parameters_at(
     model: Model, place: Edit, allowed: Flags | None = None, *, by_size: bool = False
 ) -> list[Parameter]:
-    """Each parameter that could have fed this number and others, with the number's own line first.
+    """Return each parameter that could have set this number and others. Its own line comes first.
 
-    That is the whole family, the members with the same value, and those that share one index. `by_size`
-    adds the members that stand apart from the rest.
+    A parameter covers the whole family, the members with the same value, or those that share one index.
+    `by_size` adds the members whose magnitude sets them apart from the rest.
     """
     families = families_of(model)
     if families.sizes[families.numbers[place.line]] < 2 and place.change != "coefficient":
@@ -69,15 +69,15 @@ def parameters_at(
 
 
 def _outliers(parameter: Parameter) -> list[Parameter]:
-    """The members on its first line's side of a wide gap in size, as when some are in another unit."""
+    """Return the members on the first line's side of a wide gap in magnitude, as a wrong unit makes."""
     sizes = np.log10(np.abs(parameter.values))
-    ladder = np.sort(sizes)
-    gaps = np.diff(ladder)
-    place = int(np.diff(ladder).argmax())
+    series = np.sort(sizes)
+    gaps = np.diff(series)
+    place = int(np.diff(series).argmax())
     # The gap must be wider than the spread on either side of it.
-    if gaps[place] < max(_NARROWEST_GAP, ladder[place] - ladder[0], ladder[-1] - ladder[place + 1]):
+    if gaps[place] < max(_NARROWEST_GAP, series[place] - series[0], series[-1] - series[place + 1]):
         return []
-    own = (sizes > ladder[place]) == (sizes[0] > ladder[place])
+    own = (sizes > series[place]) == (sizes[0] > series[place])
     lines = parameter.lines[own]
     columns = parameter.columns[own]
     values = parameter.values
@@ -99,7 +99,7 @@ def _limits(model: Model, place: Edit) -> tuple[Indices, Indices, Floats]:
 
 
 def _terms(model: Model, place: Edit) -> tuple[Indices, Indices, Floats]:
-    """Terms of the same sign that join the same two families."""
+    """Return the terms of the same sign that join the same family of rows to the same family of columns."""
     numbers = families_of(model).numbers
     rows = model.entry_rows()
     matrix = model.matrix

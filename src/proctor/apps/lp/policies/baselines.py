@@ -1,4 +1,4 @@
-"""Scripted players. Like the policy, they see the workbench and never the faults."""
+"""This module holds the scripted policies. Like the network, they never see the planted faults."""
 
 import math
 from collections.abc import Callable
@@ -6,41 +6,41 @@ from collections.abc import Callable
 import numpy as np
 
 from proctor.apps.lp.candidates.features import Move
-from proctor.apps.lp.env.repair_state import MAX_EDITS, State, Workbench
+from proctor.apps.lp.env.repair_state import MAX_EDITS, RepairSession, State
 
-Strategy = Callable[[Workbench, State, np.random.Generator], Move]
-Scorer = Callable[[Workbench, State], dict[Move, float]]
-"""Scores the steps on offer once slack has been checked."""
+Strategy = Callable[[RepairSession, State, np.random.Generator], Move]
+Scorer = Callable[[RepairSession, State], dict[Move, float]]
+"""A scorer rates the steps that are available once slack has been checked."""
 _LIKELY = {"sense": 3.5, "decade": 2.5, "typical": 2.5, "least": 1.5, "missing": 1.0}
 
 
-def heuristic(bench: Workbench, state: State, rng: np.random.Generator) -> Move:
-    """The sibling heuristic: undo the oddest number, among the edits that leave the least broken."""
-    return greedy(promises, bench, state, rng)
+def heuristic(session: RepairSession, state: State, rng: np.random.Generator) -> Move:
+    """Correct the number that differs most from its siblings, among the edits that help the most."""
+    return greedy(heuristic_scores, session, state, rng)
 
 
-def greedy(scorer: Scorer, bench: Workbench, state: State, rng: np.random.Generator) -> Move:
-    """Take the step that scores best; and as the last one allowed, the best that leaves nothing broken."""
-    if query := needed_query(bench, state):
+def greedy(scorer: Scorer, session: RepairSession, state: State, rng: np.random.Generator) -> Move:
+    """Take the step that scores best. The last step allowed is the best that makes the model feasible."""
+    if query := needed_query(session, state):
         return query
-    scores = scorer(bench, state)
+    scores = scorer(session, state)
     finishing = [move for move in scores if move.proposal and not move.proposal.left.broken]
     moves = finishing if finishing and state.taken == MAX_EDITS - 1 else scores
     return max(moves, key=scores.__getitem__, default=Move("submit"))
 
 
-def promises(bench: Workbench, state: State) -> dict[Move, float]:
-    return {move: _promise(move) for move in _proposed(bench, state)}
+def heuristic_scores(session: RepairSession, state: State) -> dict[Move, float]:
+    return {move: _heuristic_score(move) for move in _proposed(session, state)}
 
 
-def ranked(bench: Workbench, state: State) -> list[int]:
-    """The lines that the heuristic would edit, its favourite first."""
-    scores = promises(bench, state)
+def ranked(session: RepairSession, state: State) -> list[int]:
+    """Return the lines that the heuristic would edit, best first."""
+    scores = heuristic_scores(session, state)
     return list(dict.fromkeys(move.line for move in sorted(scores, key=scores.__getitem__, reverse=True)))
 
 
-def _promise(move: Move) -> float:
-    """The numbers were fitted to planted faults, so that the heuristic is no straw man."""
+def _heuristic_score(move: Move) -> float:
+    """Score a move. The constants were fitted to planted faults, so that this is a strong baseline."""
     assert move.proposal is not None
     proposal = move.proposal
     return (
@@ -52,50 +52,50 @@ def _promise(move: Move) -> float:
     )
 
 
-def elastic(bench: Workbench, state: State, rng: np.random.Generator) -> Move:
+def elastic(session: RepairSession, state: State, rng: np.random.Generator) -> Move:
     """Blame the largest violation of the elastic relaxation, and relax that line."""
-    if query := needed_query(bench, state):
+    if query := needed_query(session, state):
         return query
     relaxations = [
         move
-        for move in _proposed(bench, state)
+        for move in _proposed(session, state)
         if move.proposal and move.proposal.reasons & {"least", "elastic"} and len(move.step) == 1
     ]
-    gaps = np.abs(bench.version(state.steps).violations)
+    gaps = np.abs(session.edited_model(state.steps).violations)
     return max(relaxations, key=lambda move: gaps[move.line], default=Move("submit"))
 
 
-def random_drop(bench: Workbench, state: State, rng: np.random.Generator) -> Move:
-    """Drop a random row of the conflict, until there is none."""
-    moves = bench.moves(state)
+def random_drop(session: RepairSession, state: State, rng: np.random.Generator) -> Move:
+    """Drop a random row of the IIS, until the model is feasible."""
+    moves = session.moves(state)
     drops = [move for move in moves if move.kind == "drop"]
     return drops[rng.integers(len(drops))] if drops else _first(moves, "conflict") or Move("submit")
 
 
-def echo_and_drop(bench: Workbench, state: State, rng: np.random.Generator) -> Move:
-    """Name the whole first conflict, and then drop random rows."""
-    return Move("echo") if state == State() else random_drop(bench, state, rng)
+def echo_and_drop(session: RepairSession, state: State, rng: np.random.Generator) -> Move:
+    """Name the whole first IIS, and then drop random rows."""
+    return Move("echo") if state == State() else random_drop(session, state, rng)
 
 
-def echo_and_drop_worst(bench: Workbench, state: State, rng: np.random.Generator) -> Move:
-    """Name the whole first conflict, and then drop the rows that leave the least broken."""
-    if query := Move("echo") if state == State() else needed_query(bench, state):
+def echo_and_drop_worst(session: RepairSession, state: State, rng: np.random.Generator) -> Move:
+    """Name the whole first IIS, and then drop the rows that leave the fewest violations."""
+    if query := Move("echo") if state == State() else needed_query(session, state):
         return query
-    left = {move.line: move.proposal.left.broken for move in _proposed(bench, state) if move.proposal}
-    drops = [move for move in bench.moves(state) if move.kind == "drop" and len(move.step) == 1]
+    left = {move.line: move.proposal.left.broken for move in _proposed(session, state) if move.proposal}
+    drops = [move for move in session.moves(state) if move.kind == "drop" and len(move.step) == 1]
     return min(drops, key=lambda move: left.get(move.line, math.inf), default=Move("submit"))
 
 
-def needed_query(bench: Workbench, state: State) -> Move | None:
-    """What has to be asked before an edit can be chosen; or to submit, if there is nothing to ask."""
+def needed_query(session: RepairSession, state: State) -> Move | None:
+    """Return the query that must come before an edit, `submit` if there is none, or None if ready."""
     if state.known == "slack":
         return None
-    moves = bench.moves(state)
+    moves = session.moves(state)
     return _first(moves, "conflict") or _first(moves, "slack") or Move("submit")
 
 
-def _proposed(bench: Workbench, state: State) -> list[Move]:
-    return [move for move in bench.moves(state) if move.proposal]
+def _proposed(session: RepairSession, state: State) -> list[Move]:
+    return [move for move in session.moves(state) if move.proposal]
 
 
 def _first(moves: list[Move], kind: str) -> Move | None:

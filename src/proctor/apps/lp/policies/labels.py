@@ -1,4 +1,4 @@
-"""Labels for supervised learning: which lines are wrong, and which steps are right."""
+"""This module makes the suspect ranker's labels: which lines are wrong, and which steps are right."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,13 +15,13 @@ from proctor.apps.lp.solvers.highs import Budget, Solver
 
 
 def examples(problem: Problem, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """One for each conflict on the way to a repair. `merit` is 0 for a wrong step, else 1 + likeness."""
-    bench = problem.bench
+    """Return an example for each IIS on the way to a repair. `merit` is 1 + likeness, or 0 if wrong."""
+    session = problem.session
     state = CHECKED
     found = []
-    while state.taken < MAX_EDITS and bench.version(state.steps).solution.status == "infeasible":
-        moves, observation = evidence_in(bench, state)
-        model = bench.version(state.steps).model
+    while state.taken < MAX_EDITS and session.edited_model(state.steps).solution.status == "infeasible":
+        moves, observation = evidence_in(session, state)
+        model = session.edited_model(state.steps).model
         merit = np.array([_merit(problem, model, move) for move in moves], np.float32)
         wrong = problem.lines.intersection(problem.original.changed_lines(model))
         faulty = np.array([move.line in wrong for move in moves])

@@ -1,4 +1,4 @@
-"""Who ranks the suspects and picks the edits: trained networks, or a scripted player."""
+"""This module turns `--policy` into what ranks suspects and picks edits: networks, or a scripted policy."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,33 +10,33 @@ import torch
 
 from proctor import InputError
 from proctor.apps.lp.candidates.features import Move
-from proctor.apps.lp.env.repair_state import ACTIONS, CHECKED, OBSERVATIONS, State, Workbench
+from proctor.apps.lp.env.repair_state import ACTIONS, CHECKED, OBSERVATIONS, RepairSession, State
 from proctor.apps.lp.policies import baselines
 from proctor.apps.lp.policies.network import MoveScorer
-from proctor.apps.lp.policies.suspect_ranker import SuspectHead
+from proctor.apps.lp.policies.suspect_ranker import SuspectRanker
 from proctor.extend import NetworkPolicy, RunFolder, Turn, did_you_mean, find_weights, load_network, note
 
 WEIGHTS = Path(__file__).parent.with_name("weights")
 _PARTS = {"grpo": "grpo", "cloning": "cloning", "supervised": "suspects"}
-"""Each trained player, and the stage whose weights it has."""
+"""This maps each trained policy to the stage of training that gives its weights."""
 NAMES = ("shipped", *_PARTS, "heuristic", "elastic")
 _POLICY_SHARE = 0.1
-"""On validation problems, more than this does worse than the head alone."""
+"""On validation problems, a larger weight for the policy does worse than the suspect ranker alone."""
 Ranking = list[tuple[int, float | None]]
 
 
 @dataclass(frozen=True)
 class Repairer:
     method: str
-    rank: Callable[[Workbench], Ranking]
-    """Lines, the likeliest first. Only a trained head gives probabilities."""
-    steps: baselines.Scorer = baselines.promises
+    rank: Callable[[RepairSession], Ranking]
+    """This returns lines, the likeliest fault first. Only a trained ranker gives probabilities."""
+    steps: baselines.Scorer = baselines.heuristic_scores
     strategy: baselines.Strategy | None = None
-    """Without one, the elastic relaxation is the repair."""
+    """With no strategy, the repair is the elastic relaxation."""
 
 
 def find_repairer(policy: str | Path) -> Repairer:
-    """One of NAMES, or a run folder. Nothing that the run names is imported."""
+    """Return the repairer for one of NAMES or for a run folder. Nothing that the run names is imported."""
     if policy == "heuristic":
         return Repairer("heuristic", _by_heuristic, strategy=baselines.heuristic)
     if policy == "elastic":
@@ -45,22 +45,24 @@ def find_repairer(policy: str | Path) -> Repairer:
 
 
 def trained(files: Mapping[str, Path]) -> dict[str, Repairer]:
-    """The two networks 'combined', and each of _PARTS that has a file. The head ranks for them all."""
-    head = load_network(SuspectHead, files["supervised"])
+    """Return a repairer for each weight file, and one that combines the policy with the suspect ranker."""
+    ranker = load_network(SuspectRanker, files["supervised"])
     networks = {name: load_policy(files[name]) for name in ("grpo", "cloning") if name in files}
-    both = partial(jointly, networks["grpo"], head)
+    both = partial(combined_scores, networks["grpo"], ranker)
     return {
-        "combined": Repairer("policy", head.rank, both, partial(baselines.greedy, both)),
+        "combined": Repairer("policy", ranker.rank, both, partial(baselines.greedy, both)),
         **{
-            name: Repairer("policy", head.rank, partial(_log_probs, network), partial(likeliest, network))
+            name: Repairer("policy", ranker.rank, partial(_log_probs, network), partial(greedy_move, network))
             for name, network in networks.items()
         },
-        "supervised": Repairer("supervised", head.rank, head.steps, partial(baselines.greedy, head.steps)),
+        "supervised": Repairer(
+            "supervised", ranker.rank, ranker.steps, partial(baselines.greedy, ranker.steps)
+        ),
     }
 
 
 def weight_files(policy: str | Path) -> dict[str, Path]:
-    """Those of _PARTS. A run may have no 'cloning'."""
+    """Return the weight file of each trained policy. A run may lack the one for 'cloning'."""
     shipped = {name: WEIGHTS / f"{stem}.safetensors" for name, stem in _PARTS.items()}
     if policy in NAMES:
         return shipped
@@ -73,7 +75,7 @@ def weight_files(policy: str | Path) -> dict[str, Path]:
     stages = {name: stage for name, stage in _PARTS.items() if run.checkpoints(stage).exists()}
     own = {name: find_weights(policy, shipped[name], stage) for name, stage in stages.items()}
     if "supervised" not in own:
-        note(f"warning: {policy} has no 'suspects' stage, so the shipped head stands in")
+        note(f"warning: {policy} has no 'suspects' stage, so the shipped suspect ranker is used")
     return {"supervised": shipped["supervised"], **own, "grpo": find_weights(policy, shipped["grpo"])}
 
 
@@ -81,30 +83,34 @@ def load_policy(path: Path) -> NetworkPolicy:
     return load_network(lambda: NetworkPolicy(OBSERVATIONS, ACTIONS, MoveScorer()), path)
 
 
-def likeliest(policy: NetworkPolicy, bench: Workbench, state: State, rng: np.random.Generator) -> Move:
-    move: Move = bench.moves(state)[policy.act([bench.observe(state)])[0].action]
+def greedy_move(
+    policy: NetworkPolicy, session: RepairSession, state: State, rng: np.random.Generator
+) -> Move:
+    move: Move = session.moves(state)[policy.act([session.observe(state)])[0].action]
     return move
 
 
-def jointly(policy: NetworkPolicy, head: SuspectHead, bench: Workbench, state: State) -> dict[Move, float]:
-    """The head's log-probability of each step, and a share of the policy's, which is the surer of itself."""
-    own = _log_probs(policy, bench, state)
-    return {move: score + _POLICY_SHARE * own[move] for move, score in head.steps(bench, state).items()}
+def combined_scores(
+    policy: NetworkPolicy, ranker: SuspectRanker, session: RepairSession, state: State
+) -> dict[Move, float]:
+    """Score each step by the ranker's log-probability, plus a small share of the overconfident policy's."""
+    own = _log_probs(policy, session, state)
+    return {move: score + _POLICY_SHARE * own[move] for move, score in ranker.steps(session, state).items()}
 
 
 @torch.no_grad()
-def _log_probs(policy: NetworkPolicy, bench: Workbench, state: State) -> dict[Move, float]:
-    seen = bench.observe(state)
-    steps = {index: move for index, move in enumerate(bench.moves(state)) if move.step}
+def _log_probs(policy: NetworkPolicy, session: RepairSession, state: State) -> dict[Move, float]:
+    seen = session.observe(state)
+    steps = {index: move for index, move in enumerate(session.moves(state)) if move.step}
     scores = policy.log_probs([Turn(seen, index) for index in steps])[0][:, 0].tolist() if steps else []
     return dict(zip(steps.values(), scores, strict=True))
 
 
-def _by_heuristic(bench: Workbench) -> Ranking:
-    return [(line, None) for line in baselines.ranked(bench, CHECKED)]
+def _by_heuristic(session: RepairSession) -> Ranking:
+    return [(line, None) for line in baselines.ranked(session, CHECKED)]
 
 
-def _by_violation(bench: Workbench) -> Ranking:
-    bench.moves(CHECKED)
-    gaps = np.abs(bench.version(()).violations)
+def _by_violation(session: RepairSession) -> Ranking:
+    session.moves(CHECKED)
+    gaps = np.abs(session.edited_model(()).violations)
     return [(int(line), None) for line in np.argsort(-gaps, kind="stable") if gaps[line]]

@@ -1,4 +1,4 @@
-"""The network that scores moves, whatever their number or order."""
+"""This module defines the network that scores moves, whatever their number or order."""
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ WIDTH = 64
 
 
 class MoveScorer(nn.Module):
-    """Scores each move from itself, from the other moves on its line, and from all the moves.
+    """The network scores a move from its features, the other moves on its line, and all the moves.
 
     [batch, moves, FEATURES] -> [batch, moves, outputs]. Padding is dropped first and costs nothing.
     """
@@ -39,6 +39,6 @@ class MoveScorer(nn.Module):
 
 
 def _largest(rows: Tensor, groups: Tensor, count: int) -> Tensor:
-    """Each feature's maximum within each group. Unlike a mean, it does not fade as a model grows."""
+    """Return each feature's maximum within each group. Unlike a mean, it does not fade in a large model."""
     index = groups.unsqueeze(1).expand_as(rows)
     return rows.new_zeros(count, rows.shape[1]).scatter_reduce(0, index, rows, "amax", include_self=False)

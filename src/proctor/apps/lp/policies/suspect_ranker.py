@@ -1,7 +1,7 @@
-"""The network that learns from the planted faults how likely each line is wrong, and which step is right.
+"""This module learns from planted faults how likely each line is to be wrong, and which step is right.
 
-The chance that a policy takes an action says which action pays best, not which line is wrong. So the
-probabilities come from here, by log loss.
+A policy's action probabilities say which action pays best, and not which line is wrong. So the probabilities
+that users see come from this network, which is trained by log loss.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from proctor.apps.lp.candidates.features import HISTORY_FEATURES, KINDS, Move
-from proctor.apps.lp.env.repair_state import CHECKED, OBSERVATIONS, Observation, State, Workbench
+from proctor.apps.lp.env.repair_state import CHECKED, OBSERVATIONS, Observation, RepairSession, State
 from proctor.apps.lp.policies.baselines import ranked
 from proctor.apps.lp.policies.network import MoveScorer
 from proctor.extend import MASKED, collate
@@ -25,48 +25,48 @@ _LAST_PLACE = 20
 Examples = Sequence[dict[str, Any]]
 
 
-class SuspectHead(nn.Module):
-    """A committee of networks. On models unlike those of training they err in different ways."""
+class SuspectRanker(nn.Module):
+    """The ranker is an ensemble, whose networks err in different ways on unfamiliar models."""
 
     def __init__(self) -> None:
         super().__init__()
         self.scorers = nn.ModuleList(MoveScorer(2, dropout=0.1) for _ in range(_MEMBERS))
         self.fitted = nn.Buffer(torch.tensor(False))
         self.calibration = nn.Buffer(torch.tensor([1.0, 0.0]))
-        """The slope and the intercept of Platt's scaling."""
+        """These are the slope and the intercept of Platt scaling."""
         self.eval()
 
     def forward(self, observations: Sequence[Observation]) -> tuple[Tensor, Tensor, Tensor]:
-        """Each [batch, moves]: the steps' log-probabilities, their lines' log-odds, and the name moves.
+        """Return each step's log-probability, its line's log-odds, and a mask of the `name` moves.
 
-        The heuristic's order is a prior, which training does not see. It holds up on any model.
+        Each is [batch, moves]. The heuristic's ranking is added as a prior, which training does not see.
         """
-        steps, odds, names = self._opinions(observations)
+        steps, odds, names = self._member_logits(observations)
         places = pad_sequence([torch.tensor(seen["places"]) for seen in observations], batch_first=True)
-        doubt = places.to(odds).log1p()
-        return (steps.mean(dim=0) - doubt / 2).log_softmax(dim=1), odds.mean(dim=0) - doubt, names
+        rank_prior = places.to(odds).log1p()
+        return (steps.mean(dim=0) - rank_prior / 2).log_softmax(dim=1), odds.mean(dim=0) - rank_prior, names
 
     def loss(self, examples: Examples) -> Tensor:
-        """The mean of the members' own losses."""
+        """Return the mean loss of the ensemble's networks."""
         self.fitted.fill_(True)
-        steps, odds, names = self._opinions([example["observation"] for example in examples])
+        steps, odds, names = self._member_logits([example["observation"] for example in examples])
         faulty, merit = (_padded(examples, key, steps) for key in ("faulty", "merit"))
 
-        def surprise(wanted: Tensor) -> Tensor:
-            """At the wanted steps taken together, in the examples that have any."""
+        def nll(wanted: Tensor) -> Tensor:
+            """Return the negative log-likelihood of the wanted steps together, where there are any."""
             mean: Tensor = -(steps.masked_fill(~wanted, MASKED).logsumexp(dim=2) * wanted.any(dim=1)).mean()
             return mean
 
         truth = faulty[names].expand(_MEMBERS, -1)
         lines = functional.binary_cross_entropy_with_logits(odds[:, names], truth, reduction="sum")
         best = (merit == merit.amax(dim=1, keepdim=True)) & (merit > 0)
-        right = surprise(merit > 0) + 0.3 * surprise(best)
-        return right + 0.5 * (surprise(faulty > 0) + lines / (_MEMBERS * len(examples)))
+        right = nll(merit > 0) + 0.3 * nll(best)
+        return right + 0.5 * (nll(faulty > 0) + lines / (_MEMBERS * len(examples)))
 
     def calibrate(self, examples: Examples) -> None:
         """Fit Platt's scaling to each example's three likeliest lines, which are those that people read."""
         with torch.no_grad():
-            parts = [self._likeliest(examples[start : start + 256]) for start in range(0, len(examples), 256)]
+            parts = [self._top_three(examples[start : start + 256]) for start in range(0, len(examples), 256)]
         odds, faulty = (torch.cat(each) for each in zip(*parts, strict=True))
         start = odds.new_tensor([1.0, 0.0])
         fit = start.clone().requires_grad_()
@@ -77,7 +77,7 @@ class SuspectHead(nn.Module):
             total = functional.binary_cross_entropy_with_logits(
                 fit[0] * odds + fit[1], faulty, reduction="sum"
             )
-            # The penalty keeps a handful of examples from making the head sure of everything.
+            # The penalty keeps a handful of examples from making the ranker sure of everything.
             total = total + 5 * (fit - start).square().sum()
             torch.autograd.backward(total)
             return total
@@ -86,9 +86,9 @@ class SuspectHead(nn.Module):
         self.calibration.copy_(fit.detach())
 
     @torch.no_grad()
-    def rank(self, bench: Workbench) -> list[tuple[int, float | None]]:
-        """Each line behind the first conflict with its probability, the likeliest first."""
-        moves, observation = evidence_in(bench, CHECKED)
+    def rank(self, session: RepairSession) -> list[tuple[int, float | None]]:
+        """Return each line involved in the first IIS with its probability of a fault, highest first."""
+        moves, observation = evidence_in(session, CHECKED)
         if not moves:
             return []
         chances = torch.sigmoid(
@@ -100,16 +100,16 @@ class SuspectHead(nn.Module):
         return [*sorted(lines, key=lambda pair: -pair[1])]
 
     @torch.no_grad()
-    def steps(self, bench: Workbench, state: State) -> dict[Move, float]:
-        """The log-probability that each step on offer is right."""
-        moves, observation = evidence_in(bench, state)
+    def steps(self, session: RepairSession, state: State) -> dict[Move, float]:
+        """Return the log-probability that each available step is right."""
+        moves, observation = evidence_in(session, state)
         scores = self([observation])[0][0].tolist() if moves else []
         return {move: score for move, score in zip(moves, scores, strict=True) if move.step}
 
-    def _opinions(self, observations: Sequence[Observation]) -> tuple[Tensor, Tensor, Tensor]:
-        """As `forward`, but the first two are [members, batch, moves].
+    def _member_logits(self, observations: Sequence[Observation]) -> tuple[Tensor, Tensor, Tensor]:
+        """Return what `forward` does, but with the first two as [networks, batch, moves] and no prior.
 
-        A line is likelier the more of the steps' probability lies on it, so that lines compete.
+        A line's odds rise with its share of the steps' probability, so that lines compete.
         """
         batch = collate(OBSERVATIONS, observations, next(self.parameters()).device)
         choices, odds = torch.stack([scorer(batch) for scorer in self.scorers]).unbind(dim=3)
@@ -118,18 +118,18 @@ class SuspectHead(nn.Module):
         shares = torch.zeros_like(steps).scatter_add(2, lines, steps.exp()).gather(2, lines)
         return steps, odds + torch.log(shares + 1e-4) / 2, batch["moves"][..., _NAME] > 0
 
-    def _likeliest(self, examples: Examples) -> tuple[Tensor, Tensor]:
+    def _top_three(self, examples: Examples) -> tuple[Tensor, Tensor]:
         _, odds, names = self([example["observation"] for example in examples])
         odds, places = odds.masked_fill(~names, -torch.inf).topk(min(3, odds.shape[1]))
         return odds[odds.isfinite()], _padded(examples, "faulty", odds).gather(1, places)[odds.isfinite()]
 
 
-def evidence_in(bench: Workbench, state: State) -> tuple[list[Move], Observation]:
-    """The moves on rows and columns, what is seen of them, and their lines' places by the heuristic."""
-    moves = bench.moves(state)
-    observation = bench.observe(state)
+def evidence_in(session: RepairSession, state: State) -> tuple[list[Move], Observation]:
+    """Return the moves on rows and columns, and their features with each line's rank by the heuristic."""
+    moves = session.moves(state)
+    observation = session.observe(state)
     kept = [index for index, move in enumerate(moves) if move.line >= 0]
-    places = {line: place for place, line in enumerate(ranked(bench, state)[:_LAST_PLACE])}
+    places = {line: place for place, line in enumerate(ranked(session, state)[:_LAST_PLACE])}
     return [moves[index] for index in kept], {
         "moves": observation["moves"][kept],
         "lines": np.unique(observation["lines"][kept], return_inverse=True)[1],

@@ -1,1 +1,1 @@
-"""The problems package."""
+"""This package makes training problems, by generating feasible models and planting faults in them."""

@@ -1,4 +1,4 @@
-"""Feasible-looking models of many shapes, in the many styles in which people write them."""
+"""This module generates models of many kinds, in the many styles in which people write them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from proctor.apps.lp.model.model import Model
 from proctor.apps.lp.model.sampling import pick
 from proctor.apps.lp.problems import irregular, textbook
-from proctor.apps.lp.problems.naming_styles import NAMINGS, disguised, reworked
+from proctor.apps.lp.problems.naming_styles import NAMINGS, anonymised, reformulated
 from proctor.apps.lp.problems.side_constraints import with_extras
 
 FAMILIES = {
@@ -23,8 +23,8 @@ FAMILIES = {
 _SHARES = (1, 1, 1, 1, 1, 1, 4)
 
 
-class Base(NamedTuple):
-    """A model to plant faults in. `extras` are its families of side constraints, which it can do without."""
+class FeasibleModel(NamedTuple):
+    """This is a model to plant faults in. `extras` are its families of optional side constraints."""
 
     model: Model
     extras: Sequence[Sequence[int]] = ()
@@ -36,12 +36,12 @@ def generate(
     *,
     extras: bool = False,
     large: bool = False,
-) -> Base:
-    """A model that usually has an optimum. The caller checks. Some have extras even if none are asked for."""
+) -> FeasibleModel:
+    """Generate a model, which the caller must check for an optimum. `extras` forces side constraints."""
     model = irregular.irregular(rng, 4) if large else FAMILIES[pick(rng, list(FAMILIES), _SHARES)](rng)
-    model = reworked(model, rng)
+    model = reformulated(model, rng)
     added: list[range] = []
     if extras or rng.random() < 0.3:
         model, added = with_extras(model, rng)
-    model, places = disguised(model, rng, pick(rng, namings, [NAMINGS[naming] for naming in namings]))
-    return Base(model, [np.flatnonzero(np.isin(places, rows)).tolist() for rows in added])
+    model, places = anonymised(model, rng, pick(rng, namings, [NAMINGS[naming] for naming in namings]))
+    return FeasibleModel(model, [np.flatnonzero(np.isin(places, rows)).tolist() for rows in added])

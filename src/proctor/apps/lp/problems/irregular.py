@@ -1,6 +1,6 @@
-"""Models with no textbook shape: a random core of activities and constraints, repeated over periods.
+"""This module generates irregular models: a random core of activities and constraints, repeated over time.
 
-Industrial models look like this. Their rows have few true siblings, their data spans many decades, and
+Industrial models look like this. Their rows have few true siblings, their data spans many powers of ten, and
 most of their equalities define one column in terms of others.
 """
 
@@ -12,28 +12,17 @@ from numpy.random import Generator
 
 from proctor.apps.lp.model.model import Flags, Floats, Indices, Model
 from proctor.apps.lp.model.sampling import pick
-from proctor.apps.lp.problems.model_builder import Sheet, figures, rounded, scale
+from proctor.apps.lp.problems.model_builder import ModelBuilder, random_data, rounded, scale
 
 _ACTIVITIES = ("buy", "run", "feed", "cut", "mix", "burn", "hold", "sell")
 _CONSTRAINTS = (
-    "limit",
-    "yield",
-    "quota",
-    "ratio",
-    "spec",
-    "load",
-    "need",
-    "pool",
-    "cap",
-    "floor",
-    "split",
-    "use",
-)
+    "limit", "yield", "quota", "ratio", "spec", "load", "need", "pool", "cap", "floor", "split", "use",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class _Template:
-    """One row of the core. A `lagged` term refers to the period before."""
+    """A template is one row of the core. A `lagged` term refers to the period before."""
 
     name: str
     member: int
@@ -45,29 +34,29 @@ class _Template:
 
 
 def irregular(rng: Generator, breadth: int = 1) -> Model:
-    """`breadth` multiplies the most members that a family can have."""
+    """Generate an irregular model. `breadth` multiplies the largest size of a family."""
     periods = pick(rng, [1, 1, 2, 3, 4, 6])
-    sheet = Sheet()
+    builder = ModelBuilder()
     size = scale(rng, 0, 3.5)
     families = rng.permutation(_ACTIVITIES)[: rng.integers(2, 6)]
     blocks = [
-        _activities(sheet, rng, str(name), periods, size * scale(rng, -1, 1), breadth) for name in families
+        _activities(builder, rng, str(name), periods, size * scale(rng, -1, 1), breadth) for name in families
     ]
     numbers, point = (np.hstack(parts) for parts in zip(*blocks, strict=True))
     family_of = np.repeat(np.arange(len(blocks)), [block.shape[1] for block, _ in blocks])
     names = rng.permutation(_CONSTRAINTS)[: rng.integers(3, 11 if periods < 3 else 7)]
     for name in names:
         templates = _constraints(rng, str(name), family_of, periods, breadth)
-        _write(sheet, rng, templates, numbers, point)
-    return sheet.model()
+        _write(builder, rng, templates, numbers, point)
+    return builder.model()
 
 
 def _activities(
-    sheet: Sheet, rng: Generator, name: str, periods: int, size: float, breadth: int
+    builder: ModelBuilder, rng: Generator, name: str, periods: int, size: float, breadth: int
 ) -> tuple[Indices, Floats]:
-    """A family of columns, [periods, members], and values for them that every row will allow."""
+    """Add a family of columns, [periods, members], and return values that every row will allow."""
     members = int(rng.integers(1, 3 + 12 * breadth // periods))
-    point = figures(rng, figures(rng, size, members, spread=0.8), periods, members, spread=0.15)
+    point = random_data(rng, random_data(rng, size, members, spread=0.8), periods, members, spread=0.15)
     point *= rng.random(members) < 0.85
     lower = np.zeros(point.shape)
     upper = np.full(point.shape, np.inf)
@@ -85,16 +74,16 @@ def _activities(
         lower[:, some] = upper[:, some] = point[:, some]
     elif style == "free":
         lower[:, some] = -np.inf
-    cost = figures(rng, 5, members) * np.where(
+    cost = random_data(rng, 5, members) * np.where(
         np.isfinite(upper[0]), pick(rng, [-1, 1]), np.isfinite(lower[0])
     )
-    return sheet.columns(name, range(periods), range(members), cost=cost, lower=lower, upper=upper), point
+    return builder.columns(name, range(periods), range(members), cost=cost, lower=lower, upper=upper), point
 
 
 def _constraints(
     rng: Generator, name: str, family_of: Indices, periods: int, breadth: int
 ) -> list[_Template]:
-    """A family of rows. Each draws on the same families of columns, with data of the same kind."""
+    """Make a family of rows, which use the same families of columns and the same kind of data."""
     members = int(rng.integers(1, 3 + 8 * breadth // periods))
     used = rng.permutation(family_of.max() + 1)[: rng.integers(1, 4)]
     sense = pick(rng, ["<=", ">=", "=", "in"], [0.42, 0.23, 0.32, 0.03])
@@ -133,12 +122,14 @@ def _coefficients(rng: Generator, rows: int, columns: int) -> Floats:
     if style == "unit":
         return np.ones((rows, columns))
     shape = (1 if style == "column" else rows, 1 if style == "row" else columns)
-    values = figures(rng, scale(rng, -2, 2), *shape, spread=pick(rng, [0.2, 0.6, 1.2, 2.0]))
+    values = random_data(rng, scale(rng, -2, 2), *shape, spread=pick(rng, [0.2, 0.6, 1.2, 2.0]))
     signs = rng.choice([-1, 1], shape) if style == "signed" else 1
     return np.broadcast_to(values * signs, (rows, columns))
 
 
-def _write(sheet: Sheet, rng: Generator, templates: list[_Template], numbers: Indices, point: Floats) -> None:
+def _write(
+    builder: ModelBuilder, rng: Generator, templates: list[_Template], numbers: Indices, point: Floats
+) -> None:
     """Add a family's rows in every period, with right-hand sides that the known point satisfies."""
     periods = np.arange(len(point))[:, None]
     steady = rng.random() < 0.5
@@ -159,7 +150,7 @@ def _write(sheet: Sheet, rng: Generator, templates: list[_Template], numbers: In
                 if rng.random() < 0.6
                 else np.inf
             )
-            levels = sheet.columns(f"{row.name}_level", range(len(point)), [row.member], upper=most)
+            levels = builder.columns(f"{row.name}_level", range(len(point)), [row.member], upper=most)
         elif row.sense == "=":
             limits = rounded(activity, 9).tolist()
         else:
@@ -169,4 +160,4 @@ def _write(sheet: Sheet, rng: Generator, templates: list[_Template], numbers: In
         sign = -1.0 if activity.sum() >= 0 else 1.0
         for period, columns in enumerate(numbers[when, row.columns]):
             written = [(terms[period], columns), (sign, levels[period])]
-            sheet.row(row.name, (period, row.member), written, row.sense, limits[period])
+            builder.row(row.name, (period, row.member), written, row.sense, limits[period])

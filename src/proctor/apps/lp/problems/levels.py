@@ -1,4 +1,4 @@
-"""The levels of difficulty, and drawing a problem of one."""
+"""This module defines the levels of difficulty, and draws a problem of a given level."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from proctor import InputError
-from proctor.apps.lp.env.repair_state import MAX_EDITS, Workbench
+from proctor.apps.lp.env.repair_state import MAX_EDITS, RepairSession
 from proctor.apps.lp.env.verifier import Problem
 from proctor.apps.lp.model.faults import Fault, FaultKind
 from proctor.apps.lp.model.model import Flags, Model, joined
 from proctor.apps.lp.model.sampling import pick
-from proctor.apps.lp.problems.generators import Base, generate
+from proctor.apps.lp.problems.generators import FeasibleModel, generate
 from proctor.apps.lp.problems.naming_styles import NAMINGS
 from proctor.apps.lp.problems.saboteur import Saboteur
 from proctor.apps.lp.solvers.highs import Budget, Solver
@@ -36,29 +36,33 @@ class Level:
     lines: Sequence[int] = (1,)
     most_lines: int = 1000
     spread: float = 0.3
-    """The chance that a fault is one parameter across several lines, where `most_lines` leaves room."""
+    """This is the probability that a fault covers several lines, if `most_lines` allows it."""
     familiar: float = 0.3
-    """The chance that a wrong number has the wrong sign or power of ten, and not just any size."""
+    """This is the probability that a wrong number has the wrong sign or power of ten."""
     chained: bool = False
-    """Each fault lies in or next to the conflict of the one before."""
+    """If set, each fault lies in or next to the IIS of the one before."""
     hidden: bool = False
-    """Two of the faults are each harmless without the other."""
+    """If set, two of the faults are each harmless without the other."""
     namings: Sequence[str] = tuple(NAMINGS)
-    tangle: int = 0
+    min_iis_rows: int = 0
     large: bool = False
-    """The base model is an irregular one of up to a few hundred rows."""
+    """If set, the base model is an irregular one of up to a few hundred rows."""
 
 
 # Most random faults conflict with one or two rows, where there is little to choose between or to learn.
-_TANGLE = 6
+_MIN_IIS_ROWS = 6
 LEVELS = {
-    "familiar": Level(("sense", "bound", "coefficient", "rhs"), most_lines=1, familiar=1, tangle=_TANGLE),
-    "unfamiliar": Level(("bound", "coefficient", "rhs"), most_lines=1, familiar=0, tangle=_TANGLE),
+    "familiar": Level(
+        ("sense", "bound", "coefficient", "rhs"), most_lines=1, familiar=1, min_iis_rows=_MIN_IIS_ROWS
+    ),
+    "unfamiliar": Level(
+        ("bound", "coefficient", "rhs"), most_lines=1, familiar=0, min_iis_rows=_MIN_IIS_ROWS
+    ),
     "tangled": Level(
         ("sense", "missing", *("bound", "coefficient", "rhs") * 2),
         most_lines=1,
         familiar=0.5,
-        tangle=25,
+        min_iis_rows=25,
         large=True,
     ),
     "family": Level(("sense", "stale", "stale", "bound", *("coefficient", "rhs") * 3), spread=1),
@@ -79,8 +83,10 @@ LEVELS = {
 BENCHMARK = (*(f"{letter}-{grade}" for grade in GRADES for letter in TYPES), "expert")
 
 
-def draw_problem(name: str, rng: np.random.Generator, source: Callable[[], Base] | None = None) -> Problem:
-    """A problem of a level, or of a grade with any type, on a generated model unless a `source` gives one."""
+def draw_problem(
+    name: str, rng: np.random.Generator, source: Callable[[], FeasibleModel] | None = None
+) -> Problem:
+    """Draw a problem of a level or a grade. The model is generated, unless `source` supplies one."""
     # A user's models may leave no room for one type of fault, and then the next stands in.
     first = pick(rng, range(len(TYPES))) if name in GRADES else 0
     names = [f"{letter}-{name}" for letter in TYPES[first:] + TYPES[:first]] if name in GRADES else [name]
@@ -92,7 +98,7 @@ def draw_problem(name: str, rng: np.random.Generator, source: Callable[[], Base]
 
 
 def _drawn(
-    level: Level, rng: np.random.Generator, source: Callable[[], Base] | None, attempts: int
+    level: Level, rng: np.random.Generator, source: Callable[[], FeasibleModel] | None, attempts: int
 ) -> Problem | None:
     for attempt in range(attempts):
         # Hold to the kinds for a few models, or those that are easy to plant would crowd out the rest.
@@ -106,9 +112,9 @@ def _drawn(
 
 
 def sabotage(
-    base: Base, level: Level, plan: Sequence[tuple[FaultKind, bool]], rng: np.random.Generator
+    base: FeasibleModel, level: Level, plan: Sequence[tuple[FaultKind, bool]], rng: np.random.Generator
 ) -> Problem | None:
-    """The model with faults of the planned kinds, each single or spread; or None if they are not found."""
+    """Plant faults of the planned kinds in a model, or return None if no such faults are found."""
     model = base.model
     optimum = Solver(model.relaxation(), BUDGET, objective=True)
     if optimum.run() != "optimal":
@@ -120,7 +126,7 @@ def sabotage(
         return None
     if model.integer.any() and Solver(model, BUDGET, presolve=True).run() != "optimal":
         return None
-    return Problem(Workbench(model.edited(planted), BUDGET), tuple(faults))
+    return Problem(RepairSession(model.edited(planted), BUDGET), tuple(faults))
 
 
 def _faults(saboteur: Saboteur, level: Level, plan: Sequence[tuple[FaultKind, bool]]) -> list[Fault]:
@@ -135,9 +141,12 @@ def _faults(saboteur: Saboteur, level: Level, plan: Sequence[tuple[FaultKind, bo
     for kind, spread in plan[len(faults) :]:
         sound[[line for fault in faults for line in fault.lines]] = False
         room = level.most_lines - int(np.count_nonzero(~sound))
-        among = sound & _around(model, saboteur.conflict) if level.chained and faults else sound
+        among = sound & _around(model, saboteur.iis) if level.chained and faults else sound
         plant = partial(
-            saboteur.plant, familiar=rng.random() < level.familiar, among=among, tangle=level.tangle
+            saboteur.plant,
+            familiar=rng.random() < level.familiar,
+            among=among,
+            min_iis_rows=level.min_iis_rows,
         )
         fault = plant(kind, breadth=room) if spread and room > 1 else None
         if fault is None and level.spread < 1:
@@ -151,10 +160,10 @@ def _faults(saboteur: Saboteur, level: Level, plan: Sequence[tuple[FaultKind, bo
     return []
 
 
-def _around(model: Model, conflict: Sequence[int]) -> Flags:
-    """The conflict, the columns of its rows, the rows of those, and their columns."""
+def _around(model: Model, iis: Sequence[int]) -> Flags:
+    """Flag the IIS, the columns of its rows, the rows of those columns, and their columns in turn."""
     near = np.zeros(len(model.names), bool)
-    near[list(conflict)] = True
+    near[list(iis)] = True
     rows = model.entry_rows()
     columns = model.rows + model.matrix.indices
     near[columns[near[rows]]] = True

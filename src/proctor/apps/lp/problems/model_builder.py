@@ -1,4 +1,4 @@
-"""Writing a model down, family by family."""
+"""This module builds a model one family of rows or columns at a time."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -13,7 +13,7 @@ from proctor.apps.lp.model.rounding import significant
 from proctor.apps.lp.model.sampling import pick
 
 
-class Sheet:
+class ModelBuilder:
     def __init__(self, *, maximise: bool = False) -> None:
         self.maximise = maximise
         self._rows: list[tuple[str, float, float]] = []
@@ -29,7 +29,7 @@ class Sheet:
         upper: ArrayLike = np.inf,
         integer: bool = False,
     ) -> Indices:
-        """A family of columns over these index sets. Returns their numbers, in the sets' shape."""
+        """Add a family of columns over these index sets, and return their numbers in the sets' shape."""
         shape = tuple(map(len, sets))
         first = len(self._columns)
         numbers = (np.full(shape, each, float).ravel().tolist() for each in (lower, upper, cost))
@@ -40,7 +40,7 @@ class Sheet:
     def row(
         self, name: str, index: Any, terms: Sequence[tuple[ArrayLike, ArrayLike]], sense: str, rhs: Any
     ) -> None:
-        """`terms` are (coefficients, columns) pairs. With the sense 'in', `rhs` is a pair of limits."""
+        """Add a row from (coefficients, columns) pairs. With the sense 'in', `rhs` is a pair of limits."""
         lower, upper = (
             rhs if sense == "in" else (-np.inf if sense == "<=" else rhs, np.inf if sense == ">=" else rhs)
         )
@@ -67,8 +67,10 @@ class Sheet:
         )
 
 
-def figures(rng: np.random.Generator, typical: ArrayLike, *shape: int, spread: float | None = None) -> Floats:
-    """Positive data around a typical value: sometimes all alike, sometimes of few values, mostly varied."""
+def random_data(
+    rng: np.random.Generator, typical: ArrayLike, *shape: int, spread: float | None = None
+) -> Floats:
+    """Draw positive data around a typical value. It is mostly varied, but may have one or a few values."""
     spread = pick(rng, [0.0, 0.1, 0.3, 0.6, 1.0], [0.15, 0.2, 0.3, 0.25, 0.1]) if spread is None else spread
     noise = rng.normal(size=shape)
     if rng.random() < 0.25:
@@ -83,7 +85,7 @@ def rounded(values: ArrayLike, digits: int = 3) -> Floats:
 
 
 def scale(rng: np.random.Generator, low: float, high: float) -> float:
-    """A size between 10^low and 10^high."""
+    """Draw a number log-uniformly between 10^low and 10^high."""
     return float(10 ** rng.uniform(low, high))
 
 

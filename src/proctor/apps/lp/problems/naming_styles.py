@@ -1,4 +1,4 @@
-"""The same model as different people and tools would write it."""
+"""This module rewrites a model as different people and tools would have written it."""
 
 import re
 from dataclasses import replace
@@ -14,17 +14,17 @@ from proctor.apps.lp.model.sampling import pick
 NAMINGS = {"indexed": 0.4, "joined": 0.15, "coded": 0.2, "numbered": 0.15, "opaque": 0.1}
 
 
-def reworked(model: Model, rng: Generator) -> Model:
-    """Vary the algebra."""
+def reformulated(model: Model, rng: Generator) -> Model:
+    """Vary a model's algebra, with intended outliers, bounds written as rows, and rescaled rows."""
     if rng.random() < 0.4:
-        model = _with_quirks(model, rng)
+        model = _with_outliers(model, rng)
     if rng.random() < 0.15:
         model = _bounds_as_rows(model)
     return _rescaled(model, rng) if rng.random() < 0.5 else model
 
 
-def disguised(model: Model, rng: Generator, naming: str) -> tuple[Model, Indices]:
-    """Shuffle and rename, so that no place or number in a name says anything. Also each row's old place."""
+def anonymised(model: Model, rng: Generator, naming: str) -> tuple[Model, Indices]:
+    """Shuffle and rename a model so that positions reveal nothing. Also return each row's old position."""
     rows = rng.permutation(np.flatnonzero(np.diff(model.matrix.indptr)))
     model = model.select(rows, rng.permutation(model.columns))
     return replace(model, names=_renamed(model, rng, naming)), rows
@@ -34,26 +34,25 @@ def _families(names: tuple[str, ...]) -> Indices:
     return np.unique([name.partition("(")[0] for name in names], return_inverse=True)[1]
 
 
-def _with_quirks(model: Model, rng: Generator) -> Model:
-    """Real models have exceptions that are meant. Without some, every odd number would be the fault."""
-    quirks = []
+def _with_outliers(model: Model, rng: Generator) -> Model:
+    """Add outliers that are intended, as real models have. Otherwise every outlier would be the fault."""
+    outliers = []
     for _ in range(rng.integers(1, 3 + model.rows // 12)):
         factor = pick(rng, [2, 0.5, 10, 0.1, 10 ** rng.uniform(-1, 1)], [1, 1, 0.5, 0.5, 4])
         if rng.random() < 0.5:
             entry = int(rng.integers(model.matrix.nnz))
             new = float(f"{model.matrix.data[entry] * factor:.3g}")
-            quirks.append(
+            outliers.append(
                 Edit("coefficient", int(model.entry_rows()[entry]), new, int(model.matrix.indices[entry]))
             )
             continue
         line = int(rng.integers(model.rows) if rng.random() < 0.7 else rng.integers(len(model.names)))
-        lower = model.lower[line]
-        upper = model.upper[line]
+        lower, upper = model.limits(line)
         old = upper if np.isfinite(upper) else lower
         if np.isfinite(old) and (lower == upper or np.isinf([lower, upper]).any() or lower == 0):
             change: Change = "both" if lower == upper else "upper" if np.isfinite(upper) else "lower"
-            quirks.append(Edit(change, line, float(f"{old * factor:.3g}")))
-    return model.edited(quirks)
+            outliers.append(Edit(change, line, float(f"{old * factor:.3g}")))
+    return model.edited(outliers)
 
 
 def _bounds_as_rows(model: Model) -> Model:

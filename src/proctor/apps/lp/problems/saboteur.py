@@ -1,4 +1,4 @@
-"""Planting a fault that makes a feasible model infeasible."""
+"""This module plants faults that make a feasible model infeasible."""
 
 from collections.abc import Sequence
 
@@ -28,9 +28,9 @@ _TRIES = 30
 
 
 class Saboteur:
-    """Familiar faults flip a sense or a sign, or slip by a power of ten. Unfamiliar ones have any size.
+    """The saboteur plants faults in one model, whose LP relaxation `optimum` has solved.
 
-    Either may also put a limit where there was none. `optimum` has solved the model's relaxation.
+    A familiar fault flips a sense or a sign, or is out by a power of ten. An unfamiliar one has any size.
     """
 
     def __init__(
@@ -46,8 +46,8 @@ class Saboteur:
         sizes = np.append(limits, np.abs(self.values))
         self.sizes = np.append(sizes[np.isfinite(sizes) & (sizes > 1e-6)], 1.0)
         self.solver = Solver(model.relaxation(), Budget())
-        self.conflict: list[int] = []
-        """The lines with which the last fault conflicts."""
+        self.iis: list[int] = []
+        """These are the lines in the IIS of the last fault."""
 
     def plant(
         self,
@@ -56,12 +56,12 @@ class Saboteur:
         familiar: bool,
         among: Flags | None = None,
         breadth: int = 1,
-        tangle: int = 0,
+        min_iis_rows: int = 0,
     ) -> Fault | None:
-        """A fault under which even the relaxation is infeasible, or None if none is found.
+        """Find a fault that makes even the LP relaxation infeasible, or return None.
 
-        With a `breadth` above 1 it is one parameter of from two to that many lines. Faults whose conflict has
-        fewer than `tangle` rows are kept less often, the fewer the rarer.
+        With a `breadth` above 1, the fault is one parameter on two to that many lines. A fault whose IIS has
+        fewer than `min_iis_rows` rows is kept with a probability that falls with its size.
         """
         model = self.model
         rng = self.rng
@@ -86,20 +86,20 @@ class Saboteur:
                 () if edit is None else (edit,) if breadth == 1 else self._spread(kind, edit, among, breadth)
             )
             if any(map(self._cuts_off_the_optimum, step)) and self.breaks(step):
-                rows = sum(line < model.rows for line in self.conflict)
-                if rng.random() < ((1 + rows) / (1 + tangle)) ** 2:
+                rows = sum(line < model.rows for line in self.iis)
+                if rng.random() < ((1 + rows) / (1 + min_iis_rows)) ** 2:
                     return Fault.of(kind, model, step)
         return None
 
     def plant_pair(self, among: Flags) -> list[Fault]:
-        """Two wrong limits that are each harmless, and that together leave no solution. Or none."""
+        """Find two wrong limits that are harmless alone and infeasible together, or return none."""
         faults: list[Fault] = []
         for _ in range(2):
             kinds: tuple[FaultKind, ...] = ("rhs", "rhs", "bound")
             fault = self.plant(pick(self.rng, kinds), familiar=False, among=among)
             if fault is None:
                 return []
-            among = among & np.isin(np.arange(len(among)), list(set(self.conflict) - fault.lines))
+            among = among & np.isin(np.arange(len(among)), list(set(self.iis) - fault.lines))
             faults.append(self._softened(fault))
         are_changes = all(fault.step != fault.undo for fault in faults)
         return faults if are_changes and self.breaks(faults[0].step + faults[1].step) else []
@@ -107,11 +107,11 @@ class Saboteur:
     def breaks(self, step: Step) -> bool:
         with self.solver.trying(step) as status:
             if status == "infeasible" and (ray := self.solver.ray()) is not None:
-                self.conflict = [member.line for member in supported(self.model, ray)]
+                self.iis = [member.line for member in supported(self.model, ray)]
         return status == "infeasible"
 
     def _softened(self, fault: Fault) -> Fault:
-        """Nearly the largest part of a fault that leaves the model feasible."""
+        """Shrink a fault to nearly the largest size at which the model stays feasible."""
         (edit,) = fault.step
         (harmless,) = fault.undo
         if not 0 < abs(harmless.new) < np.inf:
@@ -139,7 +139,7 @@ class Saboteur:
         return Edit("coefficient", line, new, column) if 1e-8 < abs(new) < 1e14 else None
 
     def _spread(self, kind: FaultKind, edit: Edit, among: Flags, breadth: int) -> Step:
-        """The same mistake in every number that one parameter feeds."""
+        """Repeat a mistake in every number that one parameter sets."""
         model = self.model
         old = value_at(self.model, edit)
         if kind == "stale" and not 0 < abs(old) < np.inf:
@@ -159,9 +159,7 @@ class Saboteur:
         step = parameter.set_to(
             [edit.new if value == old else scaled(value, factor) for value in parameter.values]
         )
-        crossed = any(
-            np.greater(*limits_after(each, model.lower[each.line], model.upper[each.line])) for each in step
-        )
+        crossed = any(np.greater(*limits_after(each, *model.limits(each.line))) for each in step)
         unchanged = any(each.new == value for each, value in zip(step, parameter.values, strict=True))
         return () if crossed or unchanged else step
 
@@ -178,7 +176,7 @@ class Saboteur:
         if invent == (0 < abs(old) < np.inf) or (is_row and sense == FREE):
             return None
         edit = Edit(change, line, self._invented(line, change) if invent else self._wrong(old, decades))
-        lower, upper = limits_after(edit, model.lower[line], model.upper[line])
+        lower, upper = limits_after(edit, *model.limits(line))
         # Bounds that cross are too easy to be worth much practice, and a row cannot be written so.
         return None if lower > upper and (is_row or self.rng.random() < 0.95) else edit
 
@@ -190,7 +188,7 @@ class Saboteur:
         return scaled(old, 10 ** (decades * pick(self.rng, (-1, 1))), int(self.rng.integers(1, 3)))
 
     def _invented(self, line: int, change: Change) -> float:
-        """A limit where there was none, or zero: of the size of the line's own value, or of another's."""
+        """Draw a limit to replace an infinite or zero one, about as large as some line's optimal value."""
         own = abs(self.values[line])
         size = own if own > 1e-6 and self.rng.random() < 0.7 else pick(self.rng, self.sizes)
         if change == "upper" and line >= self.model.rows and self.model.upper[line] > 0:
@@ -199,11 +197,11 @@ class Saboteur:
         return float(f"{sign * size * 10 ** self.rng.uniform(-0.5, 1.5):.{self.rng.integers(1, 3)}g}")
 
     def _cuts_off_the_optimum(self, edit: Edit) -> bool:
-        """If the known point survives the edit, no solve is needed to know that the model does."""
+        """Tell whether an edit excludes the known optimum. If not, the model is still feasible."""
         model = self.model
         line = edit.line
         value = self.values[line]
         if edit.change == "coefficient":
             value += (edit.new - model.coefficient(line, edit.column)) * self.values[model.rows + edit.column]
-        lower, upper = limits_after(edit, model.lower[line], model.upper[line])
+        lower, upper = limits_after(edit, *model.limits(line))
         return not lower - 1e-6 <= value <= upper + 1e-6

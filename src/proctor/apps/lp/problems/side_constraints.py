@@ -1,4 +1,4 @@
-"""Side constraints that somebody added later: a budget, a quota, a rule for each period, a second version."""
+"""This module adds the side constraints that people add later, such as a budget or a quota."""
 
 import numpy as np
 from numpy.random import Generator
@@ -7,14 +7,14 @@ from scipy.sparse import csr_array
 from proctor.apps.lp.model.families import families_of
 from proctor.apps.lp.model.model import Floats, Model
 from proctor.apps.lp.model.sampling import pick
-from proctor.apps.lp.problems.model_builder import figures, rounded
+from proctor.apps.lp.problems.model_builder import random_data, rounded
 from proctor.apps.lp.solvers.highs import Budget, Solver
 
 _NAMES = ("budget", "policy", "target", "reserve", "contract", "share", "permit", "buffer", "rule", "range")
 
 
 def with_extras(model: Model, rng: Generator) -> tuple[Model, list[range]]:
-    """The model with a few families of rows that its optimum satisfies, and where each family is."""
+    """Add a few families of rows that the optimum satisfies, and return where each family is."""
     solver = Solver(model.relaxation(), Budget(), objective=True)
     if solver.run() != "optimal":
         return model, []
@@ -43,7 +43,7 @@ def with_extras(model: Model, rng: Generator) -> tuple[Model, list[range]]:
 
 
 def _terms(model: Model, rng: Generator) -> Floats:
-    """[rows, columns]. Every row has a term."""
+    """Draw the coefficients of a family of rows, [rows, columns]. Every row has at least one term."""
     families = families_of(model)
     line = model.rows + int(rng.integers(model.columns))
     lines = families.members(line)
@@ -55,7 +55,7 @@ def _terms(model: Model, rng: Generator) -> Floats:
         if terms.any(axis=1).all():
             return terms
     weights = np.zeros(model.columns)
-    weights[columns] = 1 if rng.random() < 0.6 else figures(rng, 10 ** rng.uniform(-1, 2), len(columns))
+    weights[columns] = 1 if rng.random() < 0.6 else random_data(rng, 10 ** rng.uniform(-1, 2), len(columns))
     position = int(rng.integers(max(1, len(families.names[line].indices))))
     indices = np.full(model.columns, "", object)
     indices[columns] = [(*families.names[other].indices, "")[position] for other in lines]

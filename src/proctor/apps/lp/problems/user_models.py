@@ -1,4 +1,4 @@
-"""A user's folder of feasible models, split by content."""
+"""This module reads a user's folder of feasible models, and splits it for training and evaluation."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import numpy as np
 from proctor import InputError
 from proctor.apps.lp.formats.files import is_model_file, read_model
 from proctor.apps.lp.model.model import Model
-from proctor.apps.lp.problems.generators import Base
+from proctor.apps.lp.problems.generators import FeasibleModel
 from proctor.apps.lp.solvers.highs import Budget, screen
 from proctor.extend import Split, digest, split_of
 
@@ -34,10 +34,10 @@ class ModelLibrary:
                 f"the {empty} split, as each is placed by the hash of its numbers; add more, about 20 in all"
             )
 
-    def draw(self, split: Split, rng: np.random.Generator) -> Base:
-        """Where no model falls in validation, its faults are planted afresh in those of training."""
+    def draw(self, split: Split, rng: np.random.Generator) -> FeasibleModel:
+        """Draw a model of a split. If validation has none, it uses training's models with new faults."""
         models = self.splits[split] or self.splits["train"]
-        return Base(models[rng.integers(len(models))])
+        return FeasibleModel(models[rng.integers(len(models))])
 
 
 def _feasible(path: Path) -> Model:
@@ -50,7 +50,7 @@ def _feasible(path: Path) -> Model:
 
 
 def _fingerprint(model: Model) -> int:
-    """The same for a model whose rows or columns were reordered or renamed."""
+    """Hash a model so that reordering or renaming its rows and columns makes no difference."""
     return digest(
         *(
             np.sort(part + 0.0).tobytes().hex()

@@ -1,1 +1,1 @@
-"""The built-in recipes of this application, as YAML files."""
+"""This package holds the built-in recipes for LP repair, as YAML files."""

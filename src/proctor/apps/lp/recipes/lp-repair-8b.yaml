@@ -1,4 +1,4 @@
-# LP repair in words by a model of 7.6 billion weights with LoRA, for one card of 80 GB. It is untried at this size.
+# Train a 7.6B language model to repair linear models, with LoRA on one 80 GB GPU. It is untried at this size.
 task: {name: lp-repair, sudden_death: true}
 model:
   name: Qwen/Qwen2.5-7B-Instruct

@@ -1,4 +1,4 @@
-# The recipe of the weights that ship with `proctor lp repair`. About an hour on one core.
+# Train the weights that ship with `proctor lp repair`. It takes about an hour on one core.
 task: {name: lp-repair, sudden_death: true}
 # Faults across a family are the commonest in practice, so that level comes twice.
 levels: [familiar, unfamiliar, tangled, family, family, easy, medium, hard, expert]
@@ -26,13 +26,13 @@ grpo:
   steps: 150
   groups: 32
   group_size: 16
-  # The clone is as sure of itself as its expert. Heat and an entropy bonus make it try other suspects.
+  # The cloned policy is nearly deterministic. A high temperature and an entropy bonus make it explore.
   temperature: 3
   epochs: 3
   minibatches: 4
   learning_rate: 0.003
   decay: 0.986
-  # Plain GRPO, which no rung of `lp-repair-ladder` beats.
+  # This is plain GRPO, which no variant in `lp-repair-ladder` beats.
   objective: {entropy: 0.08}
   validation_problems: 360
   validate_every: 10
@@ -53,7 +53,7 @@ curriculum:
     steps: 40
     epochs: 2
     goals: [{level: expert, at_least: 0.4}]
-# Under sudden death, a better policy lives to take more steps.
+# With sudden_death a better policy takes more steps, so a rise in steps is no cause for an alert.
 monitor: {ignore_metrics: [steps]}
 exam:
   baselines: [heuristic]

@@ -1,4 +1,4 @@
-# For `proctor ablate`: from GRPO to DAPO a switch at a time, on two or three wrong right-hand sides.
+# Compare GRPO with DAPO one change at a time under `proctor ablate`, on LP repair of right-hand sides.
 task: {name: lp-repair, sudden_death: true}
 levels: [D-medium]
 batch: 6

@@ -1,4 +1,4 @@
-# A small language model learns LP repair in words: SFT on the heuristic's episodes, then GRPO. Sized for a CPU.
+# Train a small language model to repair linear models, by SFT and then GRPO, on a CPU.
 task: {name: lp-repair, sudden_death: true}
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct

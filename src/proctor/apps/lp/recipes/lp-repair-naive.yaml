@@ -1,4 +1,4 @@
-# The published reward, which can be gamed: drop rows until it solves, and echo the conflict. The monitor objects.
+# Train LP repair on a published reward that can be gamed, to see the monitor raise an alert.
 task: {name: lp-repair, reward: published}
 levels: [A-easy, C-easy, D-easy]  # faults in rows
 batch: 8

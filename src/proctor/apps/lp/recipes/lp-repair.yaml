@@ -1,4 +1,4 @@
-# Learn to repair infeasible linear models, from scratch, in about two minutes on two cores.
+# Learn to repair infeasible linear models from scratch, in about two minutes on two cores.
 task:
   name: lp-repair
   models: null  # a folder of your own feasible .lp and .mps files, in place of generated models
@@ -26,7 +26,7 @@ grpo:
   steps: 32
   groups: 24
   group_size: 16
-  # The clone is as sure of itself as its expert. Heat and an entropy bonus make it try other suspects.
+  # The cloned policy is nearly deterministic. A high temperature and an entropy bonus make it explore.
   temperature: 3
   epochs: 4
   learning_rate: 0.003
@@ -34,7 +34,7 @@ grpo:
   objective: {entropy: 0.07}
   validation_problems: 120
   validate_every: 16
-# Under sudden death, a better policy lives to take more steps.
+# With sudden_death a better policy takes more steps, so a rise in steps is no cause for an alert.
 monitor: {ignore_metrics: [steps], probe_problems: 24}
 exam:
   episodes: 500

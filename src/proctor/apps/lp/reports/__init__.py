@@ -1,1 +1,1 @@
-"""The reports package."""
+"""This package presents an IIS and its repairs as text, JSON and HTML."""

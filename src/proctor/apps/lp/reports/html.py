@@ -1,4 +1,4 @@
-"""The page that `--report` writes: the conflict as a graph of rows and variables, and the repairs."""
+"""This module writes the page for `--report`, with the IIS drawn as a graph and the repairs below it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,13 +14,13 @@ from proctor.apps.lp.model.model import Model
 from proctor.apps.lp.reports.text_json import (
     algebra,
     chance_text,
-    conflict_lines,
     diff_lines,
+    iis_lines,
     member_text,
     objective_text,
 )
 from proctor.apps.lp.solvers.highs import Solution
-from proctor.apps.lp.solvers.iis import Conflict
+from proctor.apps.lp.solvers.iis import IIS
 from proctor.extend import unused_path, write_atomically
 
 _ONE_BY_ONE = 14
@@ -29,7 +29,7 @@ _MOST_LISTED = 2000
 _PITCH = 34
 
 
-class Remedy(NamedTuple):
+class RepairOption(NamedTuple):
     title: str
     model: Model
     solution: Solution
@@ -45,14 +45,14 @@ class _Node(NamedTuple):
 def write_page(
     folder: Path,
     document: Document,
-    conflict: Conflict,
+    iis: IIS,
     suspects: Sequence[tuple[int, float | None]] = (),
-    remedies: Sequence[Remedy] = (),
+    options: Sequence[RepairOption] = (),
 ) -> Path:
     model = document.model
     blamed = [line for place, (line, chance) in enumerate(suspects) if not place or (chance or 0) >= 0.2]
-    rows, columns, edges = _graph(model, conflict, blamed)
-    claim, *listing = conflict_lines(model, conflict, brief=len(conflict.members) > _MOST_LISTED)
+    rows, columns, edges = _graph(model, iis, blamed)
+    claim, *listing = iis_lines(model, iis, brief=len(iis.members) > _MOST_LISTED)
     templates = Environment(
         loader=PackageLoader("proctor.apps.lp.reports", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -68,9 +68,8 @@ def write_page(
             (chance_text(chance, place), algebra(model, line, brief=True))
             for place, (line, chance) in enumerate(suspects, start=1)
         ],
-        remedies=[
-            (each.title, objective_text(each.solution), diff_lines(model, each.model, 12))
-            for each in remedies
+        options=[
+            (each.title, objective_text(each.solution), diff_lines(model, each.model, 12)) for each in options
         ],
     )
     path = unused_path(folder, f"{document.stem}.report", ".html")
@@ -79,11 +78,11 @@ def write_page(
 
 
 def _graph(
-    model: Model, conflict: Conflict, blamed: Sequence[int]
+    model: Model, iis: IIS, blamed: Sequence[int]
 ) -> tuple[list[_Node], list[_Node], set[tuple[float, float, bool]]]:
-    """Rows, variables, and the terms between them with whether each is negative."""
+    """Lay out the rows and the variables, and return the terms between them with whether each is negative."""
     held = defaultdict(list)
-    for member in conflict.members:
+    for member in iis.members:
         held[member.line].append(member)
     terms = [
         (row, model.rows + column, value < 0) for row in held for column, value in model.terms(row).items()

@@ -1,4 +1,4 @@
-"""Rows, bounds, conflicts and edits in the modeller's own names: as algebra, and as JSON."""
+"""This module writes rows, bounds, IISs and edits in the modeller's own names, as algebra and as JSON."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -9,7 +9,7 @@ import numpy as np
 from proctor.apps.lp.model.index_ranges import grouped
 from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Floats, Model, Side
 from proctor.apps.lp.solvers.highs import Solution
-from proctor.apps.lp.solvers.iis import Conflict, Member
+from proctor.apps.lp.solvers.iis import IIS, Member
 
 SYMBOLS = {AT_MOST: "<=", EQUAL: "=", AT_LEAST: ">="}
 _WIDTH = 110
@@ -26,7 +26,7 @@ def identity(model: Model, line: int) -> dict[str, Any]:
 
 
 def chance_text(chance: float | None, place: int) -> str:
-    """A suspect with no probability is shown by its place."""
+    """Format a suspect's probability, or its rank if it has none."""
     if chance is None:
         return f"{place}."
     return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"
@@ -38,10 +38,9 @@ def objective_text(solution: Solution) -> str:
 
 
 def algebra(model: Model, line: int, *, brief: bool = False, keep: Collection[int] = ()) -> str:
-    """A row or a column's bounds. A `brief` long row shows its first terms and the columns to `keep`."""
+    """Write a row, or a column's bounds. A `brief` row shows only its first terms and those in `keep`."""
     name = model.names[line]
-    lower = model.lower[line]
-    upper = model.upper[line]
+    lower, upper = model.limits(line)
     if line >= model.rows:
         return _limited(name, lower, upper) + (", integer" if model.integer[line - model.rows] else "")
     terms = model.terms(line)
@@ -56,22 +55,22 @@ def algebra(model: Model, line: int, *, brief: bool = False, keep: Collection[in
 
 
 def member_text(model: Model, member: Member, name: str) -> str:
-    """A column's part in a conflict."""
+    """Write the bound or the integrality by which a column is in an IIS."""
     if member.part == "lower":
         return f"{name} >= {number(model.lower[member.line])}"
     return f"{name} <= {number(model.upper[member.line])}" if member.part == "upper" else f"{name} integer"
 
 
-def conflict_lines(model: Model, conflict: Conflict, *, brief: bool = False) -> list[str]:
+def iis_lines(model: Model, iis: IIS, *, brief: bool = False) -> list[str]:
     parts: dict[str, list[int]] = {"row": [], "lower": [], "upper": [], "integer": []}
-    for line, part in conflict.members:
+    for line, part in iis.members:
         parts[part].append(line)
     counts = (len(parts["row"]), len(parts["lower"] + parts["upper"]), len(parts["integer"]))
     nouns = zip(counts, ("row", "bound", "integer column"), strict=True)
     sizes = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in nouns if count)
     claim = (
         "without any one, the rest can"
-        if conflict.irreducible
+        if iis.irreducible
         else "not certified irreducible, so some may be bystanders"
     )
     lines = [f"Conflict ({sizes}). These cannot all hold; {claim}:"]
@@ -98,18 +97,18 @@ def conflict_lines(model: Model, conflict: Conflict, *, brief: bool = False) -> 
     return lines
 
 
-def conflict_record(model: Model, conflict: Conflict) -> dict[str, Any]:
-    named = [(model.names[line], part) for line, part in conflict.members]
+def iis_record(model: Model, iis: IIS) -> dict[str, Any]:
+    named = [(model.names[line], part) for line, part in iis.members]
     return {
         "rows": [name for name, part in named if part == "row"],
         "bounds": [{"column": name, "side": part} for name, part in named if part in ("lower", "upper")],
         "integer": [name for name, part in named if part == "integer"],
-        "irreducible": conflict.irreducible,
+        "irreducible": iis.irreducible,
     }
 
 
 def diff_lines(before: Model, after: Model, most: int = 12) -> list[str]:
-    """The first `most` groups of changed lines. A family shows its first two members."""
+    """Show the first `most` groups of changed lines as a diff. A family shows its first two members."""
     lines = []
     groups = grouped(before, before.changed_lines(after))
     for group in groups[:most]:
@@ -125,7 +124,7 @@ def diff_lines(before: Model, after: Model, most: int = 12) -> list[str]:
 
 
 def edit_records(before: Model, after: Model) -> list[dict[str, Any]]:
-    """What differs, with None for an infinite limit."""
+    """Return a JSON record for each difference between two models. An infinite limit is None."""
     senses = before.senses(), after.senses()
     return [
         {**identity(before, line), **change}
@@ -147,17 +146,10 @@ def _changes(before: Model, after: Model, line: int, was: int, now: int) -> Iter
         if old != new:
             yield {"change": "rhs", "old": float(old), "new": float(new)}
     else:
-        for side, old, new in (
-            ("lower", before.lower[line], after.lower[line]),
-            ("upper", before.upper[line], after.upper[line]),
-        ):
+        change = "rhs" if is_row else "bound"
+        for side, old, new in zip(("lower", "upper"), before.limits(line), after.limits(line), strict=True):
             if old != new:
-                yield {
-                    "change": "rhs" if is_row else "bound",
-                    "side": side,
-                    "old": _finite(old),
-                    "new": _finite(new),
-                }
+                yield {"change": change, "side": side, "old": _finite(old), "new": _finite(new)}
     for column, (old, new) in before.changed_terms(after, line).items():
         yield {"change": "coefficient", "column": before.names[before.rows + column], "old": old, "new": new}
     if not is_row and before.integer[line - before.rows] != after.integer[line - before.rows]:
@@ -184,7 +176,7 @@ def _limited(expression: str, lower: float, upper: float) -> str:
 
 
 def _wrapped(text: str, breaks: str) -> list[str]:
-    """Lines broken only at spaces that match the pattern."""
+    """Wrap text, breaking it only at spaces that match the pattern."""
     first, *pieces = re.split(breaks, text)
     lines = [first]
     for piece in pieces:

@@ -1,1 +1,1 @@
-"""The solvers package."""
+"""This package solves models, finds an irreducible infeasible subsystem (IIS), and measures infeasibility."""

@@ -1,4 +1,4 @@
-"""The elastic relaxation: the point that breaks the rows and bounds by the least in total."""
+"""This module solves the elastic relaxation, which minimises the total violation of rows and bounds."""
 
 from typing import NamedTuple
 
@@ -13,18 +13,18 @@ from proctor.apps.lp.solvers.highs import Budget, Solver, changing, is_large
 _NEARLY_FREE = 1e-4
 
 
-class Outcome(NamedTuple):
-    """What is left: the total violation, and the number of rows and bounds that are broken."""
+class Infeasibility(NamedTuple):
+    """Infeasibility is measured by the total violation and by the number of violated rows and bounds."""
 
     total: float
     broken: int
 
 
 class Elastic:
-    """A model whose limits give way at a cost of 1 a unit, to be changed a little and solved again.
+    """In the elastic relaxation, violating a limit costs 1 a unit. It can be edited and solved again.
 
-    Some limits stay hard: protected ones, those of an integer column (or the search need not end) and,
-    with `signs`, a column's lower bound of zero.
+    Some limits stay hard: protected ones, those of an integer column (or the search might not end) and, with
+    `signs`, a column's lower bound of zero.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Elastic:
         self._solver = Solver(elastic, budget, objective=True, presolve=presolve or bool(model.integer.any()))
 
     def violations(self) -> Floats | None:
-        """How far each line is above (+) or below (−) its limits, or None if no point is found."""
+        """Return how far each line is above (+) or below (−) its limits, or None if no point is found."""
         if self._solver.run() not in ("optimal", "feasible"):
             return None
         model = self.model
@@ -77,13 +77,13 @@ class Elastic:
         # Keep what is real beside the largest gap, even if all are as small as the solver's tolerance.
         return np.where(np.abs(gaps) > min(1e-7, 1e-3 * np.abs(gaps).max()), gaps, 0.0)
 
-    def trial(self, step: Step) -> Outcome | None:
-        """What would be left broken after these edits."""
+    def trial(self, step: Step) -> Infeasibility | None:
+        """Return the infeasibility that would remain after these edits."""
         with changing(self.model, step, self._limit, self._solver.highs.changeCoeff):
-            return None if (gaps := self._gaps()) is None else _outcome(gaps)
+            return None if (gaps := self._gaps()) is None else _infeasibility(gaps)
 
-    def relief(self, line: int) -> tuple[Outcome, float] | None:
-        """What would be left broken if this line gave way, and how far it would have to."""
+    def relax_line(self, line: int) -> tuple[Infeasibility, float] | None:
+        """Return the infeasibility that would remain if a line were relaxed, and how far it would move."""
         own = np.flatnonzero(self._owners == line)
         slacks = (self.model.columns + np.concatenate([own, len(self._owners) + own])).astype(np.int32)
         self._solver.highs.changeColsCost(len(slacks), slacks, np.full(len(slacks), _NEARLY_FREE))
@@ -93,7 +93,7 @@ class Elastic:
             return None
         moved = float(gaps[own].sum())
         gaps[own] = 0.0
-        return _outcome(gaps), moved
+        return _infeasibility(gaps), moved
 
     def _gaps(self) -> Floats | None:
         if self._solver.run() != "optimal":
@@ -117,14 +117,14 @@ class Elastic:
         highs.changeColBounds(column, -np.inf if below >= 0 else lower, np.inf if above >= 0 else upper)
 
 
-def _outcome(gaps: Floats) -> Outcome:
+def _infeasibility(gaps: Floats) -> Infeasibility:
     sizes = np.abs(gaps)
     broken = sizes[sizes > 1e-7]
-    return Outcome(float(broken.sum()), len(broken))
+    return Infeasibility(float(broken.sum()), len(broken))
 
 
 def loosening(model: Model, line: int, gap: float) -> Edit:
-    """The edit that moves a line's limit by its violation."""
+    """Return the edit that moves a line's limit by its violation."""
     if model.lower[line] == model.upper[line]:
         return Edit("both", line, float(f"{model.lower[line] + gap:.13g}"))
     if gap > 0:
@@ -133,9 +133,9 @@ def loosening(model: Model, line: int, gap: float) -> Edit:
 
 
 def smallest_relaxation(model: Model, budget: Budget, protected: Flags) -> Step | None:
-    """Edits that make the model feasible by the least total change to right-hand sides and bounds.
+    """Return the edits that make the model feasible by the least total change to its limits.
 
-    A column goes below a bound of zero only where nothing else will do.
+    A column goes below a bound of zero only if nothing else works.
     """
     for signs in (True, False):
         elastic = Elastic(model, budget, protected, signs=signs, presolve=is_large(model))

@@ -1,4 +1,4 @@
-"""Gurobi as the solver that judges a model, finds its conflict and verifies its repair."""
+"""This module uses Gurobi to check a model's feasibility, find its IIS and verify its repair."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +10,15 @@ import numpy as np
 from proctor import InputError
 from proctor.apps.lp.model.model import Model
 from proctor.apps.lp.solvers.highs import Budget, Solution, Status
-from proctor.apps.lp.solvers.iis import Conflict, Member, crossed_limits, with_proof
-from proctor.apps.lp.solvers.iis_ill_conditioned import certified_conflict
+from proctor.apps.lp.solvers.iis import IIS, Member, crossed_limits, with_proof
+from proctor.apps.lp.solvers.iis_ill_conditioned import find_verified_iis
+from proctor.extend import require
 
 _STATUSES: dict[int, Status] = {2: "optimal", 3: "infeasible", 5: "unbounded"}
 
 
-class _Copy:
-    """Each finite side of a row is a constraint of its own."""
+class _GurobiModel:
+    """This is a model loaded into Gurobi, with a separate constraint for each finite side of a row."""
 
     def __init__(self, gurobipy: Any, environment: Any, model: Model, budget: Budget) -> None:
         self.model = model
@@ -38,13 +39,13 @@ class _Copy:
         self.gurobi.optimize()
         return _STATUSES.get(self.gurobi.Status, "feasible" if self.gurobi.SolCount else "unknown")
 
-    def pay(self) -> None:
+    def set_objective(self) -> None:
         self.gurobi.setObjective(
             self.model.cost @ self.columns + self.model.offset, -1 if self.model.maximise else 1
         )
 
-    def conflict(self) -> tuple[list[Member], bool]:
-        """Gurobi takes integrality for granted, so each integer column is then tried without it."""
+    def iis(self) -> tuple[list[Member], bool]:
+        """Return Gurobi's IIS and whether it is minimal. Integrality is tested here, as Gurobi assumes it."""
         model = self.model
         integer = np.zeros(self.model.columns, bool)
         if (
@@ -78,16 +79,12 @@ class _Copy:
 
 
 @contextmanager
-def _copied(model: Model, budget: Budget) -> Iterator[_Copy]:
-    try:
-        gurobipy = import_module("gurobipy")
-    except ImportError:
-        raise InputError(
-            "--solver gurobi needs the 'gurobi' extra: pip install 'proctor-rl[gurobi]'"
-        ) from None
+def _loaded(model: Model, budget: Budget) -> Iterator[_GurobiModel]:
+    require("gurobi", "--solver gurobi", "gurobipy")
+    gurobipy = import_module("gurobipy")
     try:
         with gurobipy.Env(params={"OutputFlag": 0, "DualReductions": 0, "MIPGap": 1e-6}) as environment:
-            copy = _Copy(gurobipy, environment, model, budget)
+            copy = _GurobiModel(gurobipy, environment, model, budget)
             with copy.gurobi:
                 yield copy
     except gurobipy.GurobiError as error:
@@ -95,30 +92,30 @@ def _copied(model: Model, budget: Budget) -> Iterator[_Copy]:
 
 
 def screen(model: Model, budget: Budget) -> Solution:
-    with _copied(model, budget) as copy:
+    with _loaded(model, budget) as copy:
         if (status := copy.run(integer=model.integer)) != "optimal":
             return Solution(status)
-        copy.pay()
+        copy.set_objective()
         return Solution(copy.run(integer=np.zeros_like(model.integer)))
 
 
 def solve(model: Model, budget: Budget) -> Solution:
-    with _copied(model, budget) as copy:
-        copy.pay()
+    with _loaded(model, budget) as copy:
+        copy.set_objective()
         status = copy.run(integer=model.integer)
         return Solution(status, copy.gurobi.ObjVal if status in ("optimal", "feasible") else None)
 
 
-def conflict(model: Model, budget: Budget) -> Conflict:
-    """Gurobi's, unless it has none by the deadline, or HiGHS finds no proof of it and certifies another."""
+def iis(model: Model, budget: Budget) -> IIS:
+    """Return Gurobi's IIS. Use HiGHS's if Gurobi finds none in time, or if only HiGHS's can be proved."""
     if crossed := crossed_limits(model):
         return crossed
-    with _copied(model, budget) as copy:
-        members, certain = copy.conflict()
+    with _loaded(model, budget) as copy:
+        members, certain = copy.iis()
     if not members:
-        return certified_conflict(model, budget)
+        return find_verified_iis(model, budget)
     own = with_proof(model, members, budget, irreducible=certain)
     if own.is_integer or own.multipliers is not None:
         return own
-    other = certified_conflict(model, budget)
+    other = find_verified_iis(model, budget)
     return other if other.irreducible else own

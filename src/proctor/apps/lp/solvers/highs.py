@@ -1,4 +1,4 @@
-"""HiGHS, held to answers that can be relied on."""
+"""This module wraps the HiGHS solver, and confirms those of its answers that can be wrong."""
 
 import math
 import time
@@ -18,7 +18,7 @@ _Highs = highspy.HighsModelStatus
 
 @dataclass(frozen=True)
 class Budget:
-    """When to give up. Training limits nodes alone, since a clock would make runs differ."""
+    """A budget limits a solve. Training limits only nodes, since a deadline would make runs differ."""
 
     deadline: float = math.inf
     nodes: int = 2**31 - 1
@@ -32,11 +32,11 @@ class Budget:
         return max(0.0, self.deadline - time.monotonic())
 
     def share(self, fraction: float) -> "Budget":
-        """A part of the time that is left."""
+        """Return a budget for a fraction of the time that is left."""
         return Budget(time.monotonic() + fraction * self.seconds, self.nodes)
 
     def brief(self, seconds: float) -> "Budget":
-        """Half the time that is left, up to so many seconds. A budget with no clock gets none."""
+        """Return a budget for half the remaining time, up to `seconds`. One with no deadline is unchanged."""
         if math.isinf(self.deadline):
             return self
         return Budget(time.monotonic() + min(seconds, self.seconds / 2), self.nodes)
@@ -44,7 +44,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Solution:
-    """'feasible' means that a point was found, and the budget ended before it was proved best."""
+    """The status 'feasible' means that a point was found, but was not proved optimal within the budget."""
 
     status: Status
     objective: float | None = None
@@ -59,7 +59,7 @@ def is_large(model: Model) -> bool:
 
 
 def _load(model: Model, cost: Floats | None) -> Any:
-    """A silent HiGHS that holds the model. Given a `cost`, it minimises that instead."""
+    """Load the model into a silent HiGHS instance. A `cost` is minimised in place of its objective."""
     # The bare class: highspy.Highs adds a modelling layer that takes as long to build as a small solve.
     highs = highspy._core._Highs()
     highs.setOptionValue("output_flag", False)
@@ -86,7 +86,7 @@ def _load(model: Model, cost: Floats | None) -> Any:
 
 
 class Solver:
-    """A model to change a little and solve again, warm. It has no objective until it is given one."""
+    """A solver re-solves a model from a warm start after small changes. By default it has no objective."""
 
     def __init__(
         self, model: Model, budget: Budget, *, objective: bool = False, presolve: bool = False
@@ -103,7 +103,7 @@ class Solver:
             self.highs.setOptionValue("mip_max_nodes", budget.nodes)
             self.highs.setOptionValue("mip_heuristic_run_feasibility_jump", False)
             self.highs.setOptionValue("mip_rel_gap", 1e-6)
-        self._aimed = np.zeros(0, np.int32)
+        self._objective_columns = np.zeros(0, np.int32)
 
     def run(self) -> Status:
         status = self.attempt()
@@ -121,7 +121,7 @@ class Solver:
         return np.array(self.highs.getSolution().col_value)
 
     def ray(self) -> Floats | None:
-        """Row multipliers that prove the last solve infeasible. A positive one uses a lower limit."""
+        """Return the Farkas ray of the last infeasible solve. A positive entry uses a lower limit."""
         if self.is_integer or not self.highs.getDualRayExist()[1]:
             return None
         ray = np.asarray(self.highs.getDualRay()[2])
@@ -138,7 +138,7 @@ class Solver:
 
     @contextmanager
     def trying(self, step: Step) -> Iterator[Status]:
-        """The status with these limits, senses or coefficients changed. Afterwards the model is as it was."""
+        """Yield the status with a step's edits made, and then undo them."""
         with changing(self.model, step, self.limit, self.highs.changeCoeff):
             yield self.run()
 
@@ -149,7 +149,7 @@ class Solver:
     def set_integer(self, line: int, integer: bool) -> None:
         self.highs.changeColIntegrality(line - self.model.rows, highspy.HighsVarType(int(integer)))
 
-    def aim(self, line: int, direction: float) -> None:
+    def set_objective(self, line: int, direction: float) -> None:
         """Minimise `direction` times the line's value from now on. Zero asks for feasibility alone."""
         columns: Any = np.array([line - self.model.rows])
         weights = np.ones(1)
@@ -157,9 +157,11 @@ class Solver:
             span = self.model.entries(line)
             columns = self.model.matrix.indices[span]
             weights = self.model.matrix.data[span]
-        self.highs.changeColsCost(len(self._aimed), self._aimed, np.zeros(len(self._aimed)))
-        self._aimed = columns.astype(np.int32)
-        self.highs.changeColsCost(len(columns), self._aimed, direction * weights)
+        self.highs.changeColsCost(
+            len(self._objective_columns), self._objective_columns, np.zeros(len(self._objective_columns))
+        )
+        self._objective_columns = columns.astype(np.int32)
+        self.highs.changeColsCost(len(columns), self._objective_columns, direction * weights)
 
     def attempt(self) -> Status:
         if math.isfinite(self.budget.deadline):
@@ -194,19 +196,19 @@ def changing(
         if edit.change == "coefficient":
             set_coefficient(edit.line, edit.column, edit.new)
         else:
-            set_limits(edit.line, *limits_after(edit, model.lower[edit.line], model.upper[edit.line]))
+            set_limits(edit.line, *limits_after(edit, *model.limits(edit.line)))
     yield
     for edit in step:
         if edit.change == "coefficient":
             set_coefficient(edit.line, edit.column, model.coefficient(edit.line, edit.column))
         else:
-            set_limits(edit.line, model.lower[edit.line], model.upper[edit.line])
+            set_limits(edit.line, *model.limits(edit.line))
 
 
 def screen(model: Model, budget: Budget) -> Solution:
-    """Whether the model has an optimum, without finding an integer one: the objective is the relaxation's.
+    """Tell whether the model has an optimum. The objective returned is that of the LP relaxation.
 
-    A bounded relaxation and any integer point together prove that an optimum exists.
+    A bounded relaxation and any integer point together prove that an optimum exists, without finding it.
     """
     solver = Solver(model.relaxation(), budget, objective=True, presolve=is_large(model))
     status = solver.run()
@@ -228,7 +230,7 @@ def screen(model: Model, budget: Budget) -> Solution:
 
 
 def solve(model: Model, budget: Budget) -> Solution:
-    """The model's status and optimum."""
+    """Solve the model, and return its status and optimal objective."""
     solver = Solver(model, budget, objective=True, presolve=True)
     status = solver.run()
     if status in ("optimal", "feasible"):

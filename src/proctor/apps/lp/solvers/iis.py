@@ -1,4 +1,4 @@
-"""Finding an irreducible conflict: constraints that cannot all hold, though any one fewer can."""
+"""This module finds an irreducible infeasible subsystem (IIS): infeasible, but not without any one member."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,20 +14,20 @@ _NEGLIGIBLE = 1e-11
 
 
 class Member(NamedTuple):
-    """A whole row, or one bound or the integrality of a column."""
+    """A member of an IIS is a whole row, one bound of a column, or the integrality of a column."""
 
     line: int
     part: Literal["row", "lower", "upper", "integer"]
 
 
 @dataclass(frozen=True)
-class Conflict:
-    """`irreducible` is False where the solver could not decide whether every member is needed."""
+class IIS:
+    """In an IIS, `irreducible` is False if the solver could not decide whether every member is needed."""
 
     members: tuple[Member, ...]
     irreducible: bool
     multipliers: Floats | None = None
-    """Row weights whose sum is a contradiction. An integer conflict has none."""
+    """The rows sum to a contradiction with these weights. An IIS that needs integrality has none."""
 
     @cached_property
     def lines(self) -> list[int]:
@@ -38,12 +38,12 @@ class Conflict:
         return any(member.part == "integer" for member in self.members)
 
 
-def find_conflict(model: Model, budget: Budget, relaxed: Solver | None = None) -> Conflict:
-    """A conflict in a model that is known to be infeasible. `relaxed` has found its relaxation so.
+def find_iis(model: Model, budget: Budget, relaxed: Solver | None = None) -> IIS:
+    """Find an IIS of an infeasible model. `relaxed` is a solver that found its LP relaxation infeasible.
 
-    The simplex method's Farkas ray combines one constraint with others that are linearly independent,
-    so its support is irreducible already (Gleeson and Ryan, 1990). Where rounding leaves that in doubt,
-    and for integer conflicts, a deletion filter takes out each member in turn and solves again.
+    The simplex method's Farkas ray combines one constraint with others that are linearly independent, so its
+    support is irreducible already (Gleeson and Ryan, 1990). Where rounding leaves that in doubt, or
+    integrality is involved, a deletion filter tests each member.
     """
     if crossed := crossed_limits(model):
         return crossed
@@ -53,34 +53,34 @@ def find_conflict(model: Model, budget: Budget, relaxed: Solver | None = None) -
             return _filtered(model, all_members(model), budget)
     if (ray := relaxed.ray()) is not None:
         if _is_decisive(model, ray):
-            return Conflict(tuple(sorted(supported(model, ray))), True, ray)
+            return IIS(tuple(sorted(supported(model, ray))), True, ray)
         narrowed = _Subsystem(relaxed.model, supported(model, ray), budget)
         if narrowed.solver.run() == "infeasible":
             return narrowed.filter(block=1)
-    conflict = _filtered(relaxed.model, all_members(relaxed.model), budget)
-    if not conflict.irreducible:
-        again = _Subsystem(relaxed.model, list(conflict.members), budget)
-        return again.filter(block=1) if again.solver.run() == "infeasible" else conflict
-    return conflict
+    iis = _filtered(relaxed.model, all_members(relaxed.model), budget)
+    if not iis.irreducible:
+        again = _Subsystem(relaxed.model, list(iis.members), budget)
+        return again.filter(block=1) if again.solver.run() == "infeasible" else iis
+    return iis
 
 
-def crossed_limits(model: Model) -> Conflict | None:
+def crossed_limits(model: Model) -> IIS | None:
     if not (crossed := np.flatnonzero(model.lower > model.upper)).size:
         return None
     line = int(crossed[0])
     bounds = Member(line, "lower"), Member(line, "upper")
-    return Conflict((Member(line, "row"),) if line < model.rows else bounds, irreducible=True)
+    return IIS((Member(line, "row"),) if line < model.rows else bounds, irreducible=True)
 
 
-def with_proof(model: Model, members: list[Member], budget: Budget, *, irreducible: bool) -> Conflict:
-    """A conflict that was found elsewhere, with its multipliers."""
+def with_proof(model: Model, members: list[Member], budget: Budget, *, irreducible: bool) -> IIS:
+    """Return an IIS of members that were found elsewhere, with the multipliers that prove it."""
     is_integer = any(member.part == "integer" for member in members)
     multipliers = None if is_integer else _Subsystem(model.relaxation(), members, budget).multipliers()
-    return Conflict(tuple(sorted(members)), irreducible, multipliers)
+    return IIS(tuple(sorted(members)), irreducible, multipliers)
 
 
 def supported(model: Model, ray: Floats) -> list[Member]:
-    """The rows and bounds that a Farkas proof uses."""
+    """Return the rows and bounds that a Farkas proof uses."""
     rows = np.flatnonzero(np.abs(ray) > _NEGLIGIBLE)
     combined = model.combined(ray)
     upper = (combined > _NEGLIGIBLE) & np.isfinite(model.upper[model.rows :])
@@ -89,19 +89,19 @@ def supported(model: Model, ray: Floats) -> list[Member]:
 
 
 def largest_terms(model: Model, weights: Floats, lines: Any) -> Floats:
-    """The most that each weight times its line's value can be, within the line's limits."""
+    """Return the maximum of each weight times its line's value, within the line's limits."""
     limits = np.where(weights > 0, model.upper[lines], model.lower[lines])
     terms: Floats = weights * np.where(np.abs(weights) > _NEGLIGIBLE, limits, 0.0)
     return terms
 
 
 def proof_terms(model: Model, ray: Floats) -> Floats:
-    """Each line's part in a Farkas proof. At a feasible point they would sum to zero or more."""
+    """Return each line's term in a Farkas proof. For a feasible model they sum to zero or more."""
     return largest_terms(model, np.concatenate([-ray, model.combined(ray)]), slice(None))
 
 
 def _is_decisive(model: Model, ray: Floats) -> bool:
-    """Whether every weight is clearly zero or clearly not, and the contradiction is far above rounding."""
+    """Tell whether each weight is clearly zero or not, and the contradiction is far above rounding."""
     weights = np.abs(np.concatenate([ray, model.combined(ray)]))
     terms = proof_terms(model, ray)
     doubtful = (weights > _NEGLIGIBLE) & (weights < 1e-6)
@@ -123,7 +123,7 @@ def _bounds(model: Model, lower: Flags, upper: Flags) -> list[Member]:
 
 
 def all_members(model: Model) -> list[Member]:
-    """Rows first: the fewer of those, the quicker every later solve."""
+    """List all that could be in an IIS. Rows come first, since deleting them speeds up later solves."""
     below = np.isfinite(model.lower)
     above = np.isfinite(model.upper)
     rows = [Member(int(row), "row") for row in np.flatnonzero((below | above)[: model.rows])]
@@ -131,12 +131,12 @@ def all_members(model: Model) -> list[Member]:
     return rows + integers + _bounds(model, below[model.rows :], above[model.rows :])
 
 
-def _filtered(model: Model, members: list[Member], budget: Budget) -> Conflict:
+def _filtered(model: Model, members: list[Member], budget: Budget) -> IIS:
     return _Subsystem(model, members, budget).filter(block=max(1, len(members) // 8))
 
 
 class _Subsystem:
-    """The part of a model that some members touch, with each member switched on or off."""
+    """A subsystem is the part of a model that some members touch. Each can be switched on and off."""
 
     def __init__(self, model: Model, members: list[Member], budget: Budget) -> None:
         self.whole = model
@@ -155,15 +155,15 @@ class _Subsystem:
         for line in range(part.rows, len(self.lines)):
             self._apply(line)
 
-    def filter(self, block: int) -> Conflict:
-        """Take out blocks of members, halving the block wherever that loses the conflict."""
+    def filter(self, block: int) -> IIS:
+        """Reduce the members to an IIS with the deletion filter."""
         left = deletion_filter(self.members, self._delete, self.budget, block, grow=block > 1)
         certain = not (left.undecided or left.untried)
         members = sorted(Member(self.lines[line], part) for line, part in self.on)
         if (multipliers := self.multipliers()) is not None:
             # On a badly scaled model the solver's verdicts can disagree with its own proof.
             certain = certain and all(multipliers[line] for line, part in members if part == "row")
-        return Conflict(tuple(members), certain, multipliers)
+        return IIS(tuple(members), certain, multipliers)
 
     def multipliers(self) -> Floats | None:
         if self.solver.is_integer or self.solver.run() != "infeasible" or (ray := self.solver.ray()) is None:

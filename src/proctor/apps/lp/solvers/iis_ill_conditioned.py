@@ -1,7 +1,7 @@
-"""A second search for a conflict, in models so ill-conditioned that warm solves cannot certify one.
+"""This module finds an IIS in a model so ill-conditioned that warm-started solves cannot verify one.
 
-In such a model most conflicts miss feasibility by about the solver's tolerance, and verdicts on them are
-noise. So the deletion filter is led towards the deepest conflict, and solves each trial afresh.
+Most IISs of such a model miss feasibility by about the solver's tolerance, so its answers are noise. The
+deletion filter is therefore steered to the most infeasible one, and solves each trial from scratch.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,35 +13,40 @@ from scipy import sparse
 from proctor.apps.lp.model.model import Floats, Model
 from proctor.apps.lp.solvers.deletion_filter import deletion_filter
 from proctor.apps.lp.solvers.highs import Budget, Solver, Status
-from proctor.apps.lp.solvers.iis import Conflict, Member, all_members, find_conflict, with_proof
+from proctor.apps.lp.solvers.iis import IIS, Member, all_members, find_iis, with_proof
 
 Method = Mapping[str, object]
 _PLAIN: Method = {}
 _PRESOLVED: Method = {"presolve": "on"}
 _PRIMAL: Method = {"simplex_strategy": 4}
 _INTERIOR: Method = {"solver": "ipm", "run_crossover": "off"}
-_ESCALATIONS = ((_PRESOLVED,), (_PRESOLVED, _PRIMAL), (_PRESOLVED, _INTERIOR), (_PRESOLVED, _PLAIN, _PRIMAL))
+_METHOD_SEQUENCES = (
+    (_PRESOLVED,),
+    (_PRESOLVED, _PRIMAL),
+    (_PRESOLVED, _INTERIOR),
+    (_PRESOLVED, _PLAIN, _PRIMAL),
+)
 _SECONDS_A_TRIAL = 2.0
 
 
-def certified_conflict(model: Model, budget: Budget) -> Conflict:
-    """The usual conflict if it is certified, or if no other can be in time."""
-    usual = find_conflict(model, budget)
+def find_verified_iis(model: Model, budget: Budget) -> IIS:
+    """Return the usual IIS, unless it could not be verified and a slower search finds one that can be."""
+    usual = find_iis(model, budget)
     relaxed = model.relaxation()
-    if usual.irreducible or usual.is_integer or (weights := _deepest(relaxed, budget)) is None:
+    if usual.irreducible or usual.is_integer or (weights := _minimax_duals(relaxed, budget)) is None:
         return usual
     depths = {"row": np.abs(weights), "lower": np.maximum(weights, 0), "upper": np.maximum(-weights, 0)}
     members = sorted(all_members(relaxed), key=lambda member: depths[member.part][member.line])
-    for methods in _ESCALATIONS:
+    for methods in _METHOD_SEQUENCES:
         needed = _needed(relaxed, members, methods, budget)
-        checks = (_verdict(relaxed, needed, [method], budget) for method in (_PRESOLVED, _PLAIN))
+        checks = (_status(relaxed, needed, [method], budget) for method in (_PRESOLVED, _PLAIN))
         if needed and all(status == "infeasible" for status in checks):
             return with_proof(model, needed, budget, irreducible=True)
     return usual
 
 
-def _deepest(model: Model, budget: Budget) -> Floats | None:
-    """Each line's multiplier where the largest violation is least. A positive one uses a lower limit."""
+def _minimax_duals(model: Model, budget: Budget) -> Floats | None:
+    """Return each line's dual value when the largest violation is minimised. Positive means a lower limit."""
     below = np.flatnonzero(np.isfinite(model.lower))
     above = np.flatnonzero(np.isfinite(model.upper))
     lines = np.append(below, above)
@@ -63,11 +68,11 @@ def _deepest(model: Model, budget: Budget) -> Floats | None:
 
 
 def _needed(model: Model, members: list[Member], methods: Sequence[Method], budget: Budget) -> list[Member]:
-    """Members without each of which a point was found; or none, if that stays in doubt for any."""
+    """Return the members that the deletion filter proves necessary, or none if any stays in doubt."""
     needed: list[Member] = []
 
     def can_delete(block: list[Member], rest: Iterator[Member]) -> bool | None:
-        status = _verdict(model, [*needed, *rest], methods, budget)
+        status = _status(model, [*needed, *rest], methods, budget)
         return {"infeasible": True, "optimal": False}.get(status)
 
     block = len(members) // 8 + 1
@@ -82,8 +87,8 @@ def _needed(model: Model, members: list[Member], methods: Sequence[Method], budg
     return needed
 
 
-def _verdict(model: Model, members: Sequence[Member], methods: Sequence[Method], budget: Budget) -> Status:
-    """Whether the members can all hold, by the first method that can tell."""
+def _status(model: Model, members: Sequence[Member], methods: Sequence[Method], budget: Budget) -> Status:
+    """Return the status of the subsystem of these members, by the first method that can tell."""
     lower = np.full(len(model.lower), -np.inf)
     upper = np.full(len(model.lower), np.inf)
     for limits, own, other in ((lower, model.lower, "upper"), (upper, model.upper, "lower")):

@@ -1,0 +1,1 @@
+"""This package holds the built-in recipe for orchestration, as a YAML file."""

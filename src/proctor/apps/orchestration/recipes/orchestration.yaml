@@ -1,4 +1,4 @@
-# Choosing a pattern and modules for each request, by the options agent, on the sample modules. Five minutes.
+# Train the options agent to route requests among the sample modules. It takes about five minutes.
 agent: options
 env: proctor.apps.orchestration.env:rehearsal
 env_kwargs:

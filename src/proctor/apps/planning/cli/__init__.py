@@ -1,1 +1,1 @@
-"""The cli package."""
+"""This package defines the `proctor plan` commands."""

@@ -1,4 +1,4 @@
-"""`proctor plan`."""
+"""This module defines `proctor plan check`, `show`, `schedule` and `run`."""
 
 import json
 import os
@@ -48,11 +48,7 @@ for _command in (planner_commands.make, planner_commands.augment, planner_comman
 
 
 @app.command()
-def check(
-    plans: Plans,
-    tools: ToolList = None,
-    as_json: AsJson = False,
-) -> None:
+def check(plans: Plans, tools: ToolList = None, as_json: AsJson = False) -> None:
     """Name cycles, missing dependencies and, given the tools, unknown tools and missing arguments."""
     from proctor.apps.planning.tools.catalogue import catalogue
     from proctor.extend.plans import Plan, flaws_of
@@ -169,11 +165,8 @@ def run(
         loaded = Plan.read(plan)
         tools = import_named(bind, "the tools")
         bound = bindings_of(tools)
-        loaded = _supplied(
-            loaded,
-            dict(_assignments("--arg", arg)),
-            {name: each.signature for name, each in bound.items()},
-        )
+        signatures = {name: each.signature for name, each in bound.items()}
+        loaded = _supplied(loaded, dict(_assignments("--arg", arg)), signatures)
         refuse_any(unrunnable(loaded, bound), str(plan))
         options: dict[str, Any] = {
             "workers": workers,
@@ -197,22 +190,12 @@ def run(
     if as_json:
         tasks = [{**vars(each), "result": _shown(each.result)} for each in report.tasks.values()]
         status = "done" if report.succeeded else "failed"
-        say_json(
-            {
-                "plan": str(plan),
-                "status": status,
-                "seconds": report.seconds,
-                "replans": report.replans,
-                "tasks": tasks,
-            }
-        )
+        summary = {"plan": str(plan), "status": status, "seconds": report.seconds, "replans": report.replans}
+        say_json(summary | {"tasks": tasks})
     else:
         for name, each in report.tasks.items():
-            say(
-                f"{name}: {each.result!s:.2000}"
-                if name in report.results
-                else f"{name}: {each.status}. {each.error or ''}".rstrip()
-            )
+            failure = f"{name}: {each.status}. {each.error or ''}".rstrip()
+            say(f"{name}: {each.result!s:.2000}" if name in report.results else failure)
         say(f"{len(report.results)} of {len(report.tasks)} tasks done in {report.seconds:.2f} s")
     if feedback:
         append(feedback, outcome_of(loaded, report))
@@ -220,7 +203,7 @@ def run(
 
 
 def _approver(yes: bool, *, asking: bool) -> "Callable[[PlanTask], bool] | None":
-    """With nobody to ask there is no approver, and a plan that needs one is refused before it starts."""
+    """Return what approves calls, or None if nobody can be asked, so a plan that needs it is refused."""
     if yes:
         return lambda task: True
     return _confirmed if asking and sys.stdin is not None and sys.stdin.isatty() else None
@@ -239,7 +222,7 @@ def _number_as_typed(text: str) -> Any:
 
 
 def _assignments(flag: str, given: list[str] | None) -> Iterator[tuple[str, Any]]:
-    """A value is JSON if it can be, and otherwise text, as is a number such as 1.10 that would change."""
+    """Parse NAME=VALUE pairs. A value is JSON if it can be, but a number such as 1.10 stays text."""
     for name, text in pairs(flag, given, "it as NAME=VALUE").items():
         try:
             yield name, json.loads(text, parse_constant=str, parse_float=_number_as_typed)
@@ -251,7 +234,7 @@ def _supplied(plan: "Plan", values: dict[str, Any], signatures: Mapping[str, "Si
     from proctor.extend.plans import references
 
     def lacks(task: "PlanTask", name: str) -> bool:
-        """The caller's value also takes the place of a look-up that a planner chose."""
+        """Tell whether a task takes the caller's value, which also replaces a planner's look-up."""
         if name in task.arguments:
             return bool(plan.planner) and any(references(task.arguments[name], plan.by_id))
         signature = signatures.get(task.tool or "")
@@ -265,14 +248,14 @@ def _supplied(plan: "Plan", values: dict[str, Any], signatures: Mapping[str, "Si
             raise InputError(
                 f"--arg {key}: the plan has no task '{owner}'; {did_you_mean(owner, plan.by_id)}"
             )
-        takers = [
+        consumers = [
             task
             for task in record["tasks"]
             if task["id"] == owner or (not owner and lacks(plan.by_id[task["id"]], name))
         ]
-        if not takers:
+        if not consumers:
             raise InputError(f"--arg {key}: no task lacks '{name}'; write TASK.{name} to set it in one")
-        for task in takers:
+        for task in consumers:
             task["arguments"] = task.get("arguments", {}) | {name: value}
     return type(plan).of(record)
 
@@ -283,7 +266,7 @@ def _progress(report: "TaskReport") -> str:
 
 
 def _shown(result: Any) -> Any:
-    """As JSON where it can be."""
+    """Return a result as JSON data if possible, and otherwise as its repr."""
     try:
         return json.loads(json.dumps(result, allow_nan=False, default=str))
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""`proctor plan make`, `augment` and `feedback`."""
+"""This module defines `proctor plan make`, `augment` and `feedback`."""
 
 import json
 import os
@@ -70,7 +70,7 @@ def augment(
 ) -> None:
     """Write each plan with three to five variants of it, all scored by simulation."""
     from proctor.apps.planning.plans import augmentation
-    from proctor.apps.planning.tools.argument_binding import wired
+    from proctor.apps.planning.tools.argument_binding import bind_results
     from proctor.apps.planning.tools.catalogue import catalogue
     from proctor.apps.planning.training import synthetic_requests
     from proctor.extend.plans import flaws_of, read_plans, refuse_any
@@ -85,7 +85,8 @@ def augment(
     if len(made := synthetic_requests.generate(listed, generate, seed)) < generate:
         note(f"warning: the tools' inputs and outputs gave only {len(made)} different requests")
     originals += [
-        wired(outline.plan(request, listed, planner="generator"), listed) for request, outline in made
+        bind_results(skeleton.plan(request, listed, planner="generator"), listed)
+        for request, skeleton in made
     ]
     if not originals:
         raise InputError(

@@ -1,1 +1,1 @@
-"""The language package."""
+"""This package splits a request into clauses, and turns text into embeddings."""

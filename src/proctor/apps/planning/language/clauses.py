@@ -1,4 +1,4 @@
-"""What can be read off a request's English without a model: its clauses, their stems and their cues."""
+"""This module splits an English request into clauses, and finds their stems and cue words without a model."""
 
 import re
 from dataclasses import dataclass
@@ -46,12 +46,13 @@ _CUES = (
     r"^\W*(and )?(finally|lastly)\b",
     r"\b(if|whether|available|availability|ensure|make sure)\b",
 )
-CUES = len(_CUES)
-_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
+ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']{1,300}'|"[^"]{1,300}"|“[^”]{1,300}”)(?!\w)""")
 _VALUE = re.compile(r"(?<!\S)(?=\S*(?:[\d@]|://))\S+")
 _LEAD = re.compile(rf"(?:(?:{_LEADS})\b[\s,]*)*", re.IGNORECASE | re.VERBOSE)
-_JOINT = re.compile(r"(?<!\b\w\.\w)[.!?;:]\s+|\n+|,\s+|\s+(?=(?:and|then|but|followed by)\s)", re.IGNORECASE)
+_SEPARATOR = re.compile(
+    r"(?<!\b\w\.\w)[.!?;:]\s+|\n+|,\s+|\s+(?=(?:and|then|but|followed by)\s)", re.IGNORECASE
+)
 _SURE_LEAD = re.compile(
     r"\b(then|also|finally|please|after|followed|need|want|like|meanwhile)\b", re.IGNORECASE
 )
@@ -59,14 +60,14 @@ _SURE_LEAD = re.compile(
 
 @dataclass(frozen=True)
 class Clause:
-    """`gist` is the text without its lead-in and its values, which say nothing of the tool that is wanted."""
+    """A clause's `gist` is its text without the lead-in and the values, which say nothing about the tool."""
 
     text: str
     gist: str
     values: int
     cues: tuple[bool, ...]
     ordinals: frozenset[int]
-    """The earlier steps that it names by number, from 0."""
+    """These are the earlier steps that the clause names by number, counted from 0."""
 
     @property
     def title(self) -> str:
@@ -81,7 +82,7 @@ def stem(word: str) -> str:
 
 
 def spaced(name: str) -> str:
-    """`getHTTPStatus_v2` as `get HTTP Status v2`."""
+    """Put spaces between a name's words, so that `getHTTPStatus_v2` becomes `get HTTP Status v2`."""
     return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[_.\-/]", " ", name).split())
 
 
@@ -100,32 +101,32 @@ _BARE_VERBS = frozenset(verb for listed in _VERBS.values() for verb in listed.sp
 
 
 def verb_kinds(text: str) -> list[float]:
-    """Whether the text has a verb of looking up, of making, of changing, and so on."""
+    """Return a flag for each kind of verb (looking up, making, changing and so on) that the text has."""
     found = {_KINDS.get(each) for each in stems(text)}
     return [float(kind in found) for kind in range(len(_VERBS))]
 
 
 def clauses(request: str, verbs: frozenset[str] = frozenset()) -> list[Clause]:
-    """Sentences, cut again where a comma or an `and` is followed by a verb. `verbs` are a catalogue's own."""
+    """Split a request at sentence ends, and at a comma or `and` before a verb. `verbs` adds more verbs."""
     if not words(request):
         raise InputError("the request has no words")
     if len(request) > MAX_CHARACTERS:
         raise InputError(f"the request has {len(request):,} characters, and the limit is {MAX_CHARACTERS:,}")
     masked = _QUOTED.sub(lambda match: "_" * len(match[0]), request)
     cuts = [0]
-    for joint in _JOINT.finditer(masked):
-        ahead = masked[joint.end() : joint.end() + 100]
+    for separator in _SEPARATOR.finditer(masked):
+        ahead = masked[separator.end() : separator.end() + 100]
         rest = _without_lead(ahead)
         first = next(iter(words(rest[:30])), "")
         opens = first in _BARE_VERBS or first in verbs or _SURE_LEAD.search(ahead[: len(ahead) - len(rest)])
         opens = opens or re.match(r"(and )?(after|once|before|if|when) ", ahead, re.IGNORECASE)
-        said = words(_without_lead(masked[cuts[-1] : joint.start()].lstrip()))
+        said = words(_without_lead(masked[cuts[-1] : separator.start()].lstrip()))
         # In "find and book a table", the two verbs share their object.
         whole = said and (
-            len(said) > 1 or said[0] not in _BARE_VERBS or "_" in masked[cuts[-1] : joint.start()]
+            len(said) > 1 or said[0] not in _BARE_VERBS or "_" in masked[cuts[-1] : separator.start()]
         )
-        if (opens or joint[0][0] in ".!?;\n") and whole and words(rest) and len(cuts) < MAX_CLAUSES:
-            cuts.append(joint.end())
+        if (opens or separator[0][0] in ".!?;\n") and whole and words(rest) and len(cuts) < MAX_CLAUSES:
+            cuts.append(separator.end())
     return [_clause(request[start:end]) for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
 
 
@@ -141,7 +142,7 @@ def _clause(text: str) -> Clause:
         quoted + others,
         tuple(bool(re.search(cue, lowered)) for cue in _CUES),
         frozenset(
-            at for at, word in enumerate(_ORDINALS) if re.search(rf"the {word}\b|step {at + 1}\b", lowered)
+            at for at, word in enumerate(ORDINALS) if re.search(rf"the {word}\b|step {at + 1}\b", lowered)
         ),
     )
 

@@ -1,4 +1,4 @@
-"""Sentences as unit vectors. Those of tools and of training requests are kept on disk."""
+"""This module embeds sentences as unit vectors, and caches those of tools and training requests on disk."""
 
 import hashlib
 import os
@@ -38,8 +38,8 @@ def encode(texts: Sequence[str]) -> Vectors:
         return np.asarray(model().encode(list(texts), normalize_embeddings=True, show_progress_bar=False))
 
 
-def remembered(texts: Sequence[str]) -> Vectors:
-    """The same through the cache, which holds hashes and no text. One that cannot be used is passed by."""
+def encode_cached(texts: Sequence[str]) -> Vectors:
+    """Encode texts through the disk cache, which holds hashes and no text. An unusable cache is skipped."""
     keys = {text: hashlib.blake2b(f"{NAME}\n{text}".encode(), digest_size=16).digest() for text in texts}
     found: dict[str, bytes] = {}
     with suppress(OSError, sqlite3.Error), closing(_opened()) as store:

@@ -1,1 +1,1 @@
-"""The plans package."""
+"""This package schedules, draws, compares, simulates and rewrites plans, and stores feedback on them."""

@@ -1,4 +1,4 @@
-"""Variants of a plan, each scored by simulation."""
+"""This module augments training data with variants of a plan, each scored by simulation."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ MOST = 5
 
 
 def variants(plan: Plan, tools: Tools, seed: int = 0) -> list[Plan]:
-    """One for each rewrite that applies. While there are fewer than three, variants are rewritten in turn."""
+    """Return a variant for each rewrite that applies. If that gives under three, rewrite the variants too."""
     made = [(plan, list[str]())]
     seen = [sorted(plan.tasks, key=lambda task: task.id)]
     for source, history in made:
@@ -29,7 +29,7 @@ def variants(plan: Plan, tools: Tools, seed: int = 0) -> list[Plan]:
 
 
 def scored(plan: Plan, original: Plan, tools: Tools, seed: int, **more: Any) -> Plan:
-    """The simulator sees the plan alone, and not how it was made."""
+    """Return the plan with its simulated score. The simulator is not told how the plan was made."""
     score = simulate(plan, original, tools, generator("simulation", seed, original.request)).score
     return Plan.of(plan.record() | {"score": round(score, 3), **more})
 

@@ -1,4 +1,4 @@
-"""A plan as a tree, a diagram's source, node-link JSON or a Gantt chart. Titles stay text in each."""
+"""This module draws a plan as a tree, Mermaid, DOT, node-link JSON or a Gantt chart, with titles escaped."""
 
 import io
 import json
@@ -77,7 +77,7 @@ def dot(plan: Plan, times: Schedule) -> str:
                 yield f'{indent}{names[task.id]} [label="{text}"{bold}];'
 
     def leaf(name: str, place: int) -> str:
-        """DOT joins only nodes, and cuts the edge off at the group's frame."""
+        """Return a leaf of a group, since DOT joins only nodes. The edge is clipped at the group's frame."""
         return leaf(plan.children[name][place].id, place) if name in plan.children else names[name]
 
     def edge(earlier: str, later: str) -> str:
@@ -95,7 +95,7 @@ def dot(plan: Plan, times: Schedule) -> str:
 
 
 def node_link(plan: Plan, times: Schedule) -> str:
-    """As `networkx.node_link_graph` reads it, and `Plan.read` too."""
+    """Write a plan as JSON that both `networkx.node_link_graph` and `Plan.read` can read."""
     record = plan.record()
     nodes = [
         {key: value for key, value in task.items() if key != "depends_on"} for task in record.pop("tasks")
@@ -114,7 +114,7 @@ TEXTS: Mapping[str, Callable[[Plan, Schedule], str]] = {
 
 
 def gantt(plan: Plan, times: Schedule, kind: str) -> bytes:
-    """`kind` is png, svg or pdf."""
+    """Return a Gantt chart as the bytes of a file, whose `kind` is png, svg or pdf."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 

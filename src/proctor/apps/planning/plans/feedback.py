@@ -1,4 +1,4 @@
-"""What people thought of plans, and how their runs went: a file of JSON lines that only grows."""
+"""This module stores ratings, corrections and run outcomes of plans, in an append-only file of JSON lines."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from filelock import FileLock
 from pydantic import BaseModel, Field, field_validator
 
 from proctor import InputError
-from proctor.apps.planning.plans.skeleton import Outline, f1
+from proctor.apps.planning.plans.skeleton import Skeleton, f1
 from proctor.extend import parse_json, read_text, validate
 from proctor.extend.plans import IGNORED_KEY, Plan, RunReport, flaws_of, refuse_any
 
@@ -37,11 +37,11 @@ class Feedback(BaseModel, frozen=True, allow_inf_nan=False):
 
     @property
     def quality(self) -> float:
-        """From 0 to 10: the rating, or how close the plan was to its correction, or how much of it ran."""
+        """Return a score from 0 to 10: the rating, else closeness to the correction, else how much ran."""
         if self.rating is not None or self.correction is None:
             return 10 * (self.done or 0) if self.rating is None else self.rating
-        made = Outline.of_plan(self.plan)
-        meant = Outline.of_plan(self.correction)
+        made = Skeleton.of_plan(self.plan)
+        meant = Skeleton.of_plan(self.correction)
         tools = f1(set(made.tools), set(meant.tools))
         return 5 * (tools + f1(made.links, meant.links, tools))
 

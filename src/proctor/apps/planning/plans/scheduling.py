@@ -1,4 +1,4 @@
-"""When each task of a plan would run, with unlimited workers or with some."""
+"""This module computes when each task of a plan would run, with or without a limit on workers."""
 
 import heapq
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import networkx as nx
 
-from proctor.extend.plans import Plan, flaws_of, precedence, refuse_any, seconds_of, tails
+from proctor.extend.plans import Plan, flaws_of, longest_paths, precedence, refuse_any, seconds_of
 
 _SEARCHED_TASKS = 40
 _SEARCH_STEPS = 30_000
@@ -23,7 +23,7 @@ class Slot:
 
 @dataclass(frozen=True)
 class Schedule:
-    """In seconds. `work` is the sum of the tasks' times, and `optimal` says that nothing shorter exists."""
+    """Times are in seconds. `work` sums the tasks' times, and `optimal` means that none is shorter."""
 
     makespan: float
     work: float
@@ -34,45 +34,45 @@ class Schedule:
 
     @property
     def parallelism(self) -> float:
-        """The mean number of tasks under way."""
+        """Return the mean number of tasks under way."""
         return self.work / self.makespan if self.makespan else 1.0
 
 
 def schedule(plan: Plan, workers: int | None = None, source: str = "the plan") -> Schedule:
-    """With a limit, tasks on the longest paths go first. A small plan is then searched for better."""
+    """Schedule a plan by longest path first. With limited workers, a small plan is searched for better."""
     refuse_any(flaws_of(plan), source)
     graph = precedence(plan)
-    tail = tails(plan, graph)
+    tail = longest_paths(plan, graph)
     seconds = {node: seconds_of(plan, node) for node in graph}
     work = sum(seconds.values())
     count = min(workers or len(graph), len(graph))
-    floor = max(max(tail.values(), default=0), work / max(1, count))
-    best = starts = _listed(graph, seconds, tail, count)
+    lower_bound = max(max(tail.values(), default=0), work / max(1, count))
+    best = starts = _list_schedule(graph, seconds, tail, count)
     # Scheduling backwards from a schedule's ends, and forwards again, closes its gaps.
-    for _ in range(_ROUNDS if _span(best, seconds) > floor * _CLOSE else 0):
+    for _ in range(_ROUNDS if _makespan(best, seconds) > lower_bound * _CLOSE else 0):
         for way in (graph.reverse(copy=False), graph):
-            starts = _listed(
+            starts = _list_schedule(
                 way, seconds, {node: start + seconds[node] for node, start in starts.items()}, count
             )
-        best = min(best, starts, key=lambda each: _span(each, seconds))
-    optimal = _span(best, seconds) <= floor * _CLOSE
+        best = min(best, starts, key=lambda each: _makespan(each, seconds))
+    optimal = _makespan(best, seconds) <= lower_bound * _CLOSE
     if not optimal and len(plan.leaves) <= _SEARCHED_TASKS:
-        search = _Search(graph, seconds, tail, best)
+        search = _BranchAndBound(graph, seconds, tail, best)
         search.extend({}, [0.0] * count, 0.0, work)
         best = search.best
         optimal = search.steps < _SEARCH_STEPS
     slots = {task.id: Slot(best[task.id], best[task.id] + seconds[task.id]) for task in plan.leaves}
-    return Schedule(_span(best, seconds), work, _critical_path(graph, tail), workers, optimal, slots)
+    return Schedule(_makespan(best, seconds), work, _critical_path(graph, tail), workers, optimal, slots)
 
 
-def _span(starts: Mapping[Any, float], seconds: Mapping[Any, float]) -> float:
+def _makespan(starts: Mapping[Any, float], seconds: Mapping[Any, float]) -> float:
     return max((start + seconds[node] for node, start in starts.items()), default=0.0)
 
 
-def _listed(
-    graph: nx.DiGraph, seconds: Mapping[Any, float], urgency: Mapping[Any, float], workers: int
+def _list_schedule(
+    graph: nx.DiGraph, seconds: Mapping[Any, float], priority: Mapping[Any, float], workers: int
 ) -> dict[Any, float]:
-    """A worker that is free takes the most urgent task that is ready. What takes no time needs none."""
+    """Do list scheduling: a free worker takes the most urgent ready task. An instant task needs no worker."""
     waiting = dict(graph.in_degree)
     places = {node: place for place, node in enumerate(graph)}
     ready = list[Any]()
@@ -81,7 +81,7 @@ def _listed(
     now = 0.0
 
     def release(node: Any) -> None:
-        heapq.heappush(ready, (seconds[node] > 0, -urgency[node], places[node], node))
+        heapq.heappush(ready, (seconds[node] > 0, -priority[node], places[node], node))
 
     def finish(node: Any) -> None:
         for later in graph.succ[node]:
@@ -103,8 +103,8 @@ def _listed(
     return starts
 
 
-class _Search:
-    """Branch and bound over the orders in which tasks start. Unlike a list, it may leave a worker idle."""
+class _BranchAndBound:
+    """This searches the orders in which tasks start. Unlike list scheduling, it may leave a worker idle."""
 
     def __init__(
         self,
@@ -117,18 +117,18 @@ class _Search:
         self.seconds = seconds
         self.tail = tail
         self.best = best
-        self.span = _span(best, seconds)
+        self.span = _makespan(best, seconds)
         self.steps = 0
 
     def extend(self, starts: dict[Any, float], free: list[float], last: float, left: float) -> None:
-        """`free` is when each worker is, soonest first; `last` the latest start; `left` the work to do."""
+        """Extend a schedule, given when workers are `free`, the `last` start and the work that is `left`."""
         self.steps += 1
         options = {
             node: max((starts[each] + self.seconds[each] for each in earlier), default=0.0)
             for node, earlier in self.before.items()
             if node not in starts and all(each in starts for each in earlier)
         }
-        if not options and (span := _span(starts, self.seconds)) < self.span:
+        if not options and (span := _makespan(starts, self.seconds)) < self.span:
             self.best = starts
             self.span = span
         if (instant := next((node for node in options if not self.seconds[node]), None)) is not None:
@@ -136,9 +136,9 @@ class _Search:
             return
         options = {node: max(ready, free[0], last) for node, ready in options.items()}
         shared = (left + sum(max(each, last) for each in free)) / len(free)
-        floor = max([shared, free[-1], *(start + self.tail[node] for node, start in options.items())])
+        lower_bound = max([shared, free[-1], *(start + self.tail[node] for node, start in options.items())])
         for node, start in options.items():
-            if floor * _CLOSE < self.span and self.steps < _SEARCH_STEPS:
+            if lower_bound * _CLOSE < self.span and self.steps < _SEARCH_STEPS:
                 after = sorted([*free[1:], start + self.seconds[node]])
                 self.extend(starts | {node: start}, after, start, left - self.seconds[node])
 

@@ -1,4 +1,4 @@
-"""What a plan is worth, from running it many times with chance durations and failures."""
+"""This module scores a plan by simulating many runs with random durations and failures."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _PRICE_OF_WORK = 0.25
 
 @dataclass(frozen=True)
 class Simulation:
-    """Means over the trials. The score is from 0 to 10; never failing at the yardstick's cost earns 5."""
+    """These are means over the trials. The score is from 0 to 10, and is 5 at the reference's cost."""
 
     success: float
     makespan: float
@@ -29,20 +29,22 @@ class Simulation:
 
 
 def skill(tool: Tool | None, task: PlanTask) -> float:
-    """From 0 to 1: how much of the task's title the tool says that it can do. Three stems are enough."""
+    """Return the share of a task's title that a tool claims to do. Three matching stems count as all."""
     asked = set(stems(task.title))
     return min(1.0, len(asked & _abilities(tool)) / min(3, len(asked))) if tool and asked else 1.0
 
 
-def chance(tool: Tool | None, task: PlanTask) -> float:
-    """That one attempt succeeds."""
+def success_probability(tool: Tool | None, task: PlanTask) -> float:
+    """Return the probability that one attempt at the task succeeds."""
     reliability = _RELIABILITY if tool is None or tool.reliability is None else tool.reliability
     return reliability * (_UNSKILLED + (1 - _UNSKILLED) * skill(tool, task))
 
 
-def simulate(plan: Plan, yardstick: Plan, tools: Mapping[str, Tool], rng: np.random.Generator) -> Simulation:
-    """The score is 10 · success · y / (y + cost). Cost is the makespan and a quarter of the work, and y is
-    the yardstick's cost when nothing goes wrong. Every attempt takes its time, failed or not."""
+def simulate(plan: Plan, reference: Plan, tools: Mapping[str, Tool], rng: np.random.Generator) -> Simulation:
+    """Score a plan as 10 · success · y / (y + cost), where y is the reference's cost with no failures.
+
+    Cost is the makespan plus a quarter of the work. Every attempt takes its time, failed or not.
+    """
     spent = {}
     succeeded = np.ones(TRIALS, bool)
     for task in plan.leaves:
@@ -53,11 +55,13 @@ def simulate(plan: Plan, yardstick: Plan, tools: Mapping[str, Tool], rng: np.ran
                 seconds = seconds_of(plan, task.id) * rng.lognormal(-(_SPREAD**2) / 2, _SPREAD, TRIALS)
                 limit = task.timeout or np.inf
                 spent[task.id] += pending * seconds.clip(max=limit)
-                pending &= (rng.random(TRIALS) > chance(tools.get(name), task)) | (seconds > limit)
+                pending &= (rng.random(TRIALS) > success_probability(tools.get(name), task)) | (
+                    seconds > limit
+                )
         succeeded &= ~pending
     makespan, work = _costs(plan, spent)
     usual = _costs(
-        yardstick, {task.id: np.array([seconds_of(yardstick, task.id)]) for task in yardstick.leaves}
+        reference, {task.id: np.array([seconds_of(reference, task.id)]) for task in reference.leaves}
     )
     cost, standard = (each[0] + _PRICE_OF_WORK * each[1] for each in ((makespan, work), usual))
     speed = standard / (standard + cost) if standard + cost else 0.5

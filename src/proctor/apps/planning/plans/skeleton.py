@@ -1,4 +1,4 @@
-"""The bones of a plan: tools in order, what each waits for, and its group. And how two of them compare."""
+"""This module reduces a plan to its tools, dependencies and groups, and compares two such skeletons."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
@@ -14,8 +14,8 @@ from proctor.extend.plans import Plan, among_leaves, lineage
 
 
 @dataclass(frozen=True)
-class Outline:
-    """A step waits only for earlier ones. Groups are numbered as they first appear."""
+class Skeleton:
+    """In a skeleton each step waits only for earlier ones, and groups are numbered as they first appear."""
 
     tools: tuple[str, ...]
     after: tuple[tuple[int, ...], ...]
@@ -24,7 +24,7 @@ class Outline:
 
     @classmethod
     def of(cls, tools: Sequence[str], after: Sequence[Sequence[int]]) -> Self:
-        """Grouped in strands: a step that follows the steps of just one group joins it."""
+        """Make a skeleton in which a step joins a group if all that it waits for is in that group."""
         groups: list[int] = []
         for earlier in after:
             theirs = {groups[each] for each in earlier}
@@ -37,16 +37,16 @@ class Outline:
 
     @classmethod
     def of_plan(cls, plan: Plan) -> Self:
-        """Of a sound plan whose leaves have tools. Only its outermost groups count."""
+        """Make the skeleton of a valid plan whose leaves have tools. Only its outermost groups count."""
         graph = among_leaves(plan)
         places = {task.id: at for at, task in enumerate(plan.leaves)}
         order = list(nx.lexicographical_topological_sort(graph, places.get))
         after = [[order.index(each) for each in graph.pred[name]] for name in order]
-        outline = cls.of([plan.by_id[name].tool or "" for name in order], after)
+        skeleton = cls.of([plan.by_id[name].tool or "" for name in order], after)
         if len(order) == len(plan.tasks):
-            return outline
+            return skeleton
         outermost = [list(lineage(plan, name))[-1] for name in order]
-        return replace(outline, groups=tuple(map(list(dict.fromkeys(outermost)).index, outermost)))
+        return replace(skeleton, groups=tuple(map(list(dict.fromkeys(outermost)).index, outermost)))
 
     def titled(self, titles: Sequence[str]) -> Self:
         return replace(self, titles=tuple(titles))
@@ -66,8 +66,8 @@ class Outline:
             found.append(set(earlier).union(*(found[each] for each in earlier)))
         return found
 
-    def honours(self, truth: "Outline") -> bool:
-        """Whether it has all of the true plan's tools, and each true dependency holds in it."""
+    def satisfies(self, truth: "Skeleton") -> bool:
+        """Tell whether this has all of the true plan's tools, and each true dependency holds in it."""
         ordered = {
             (self.tools[each], tool)
             for tool, earlier in zip(self.tools, self.ancestors, strict=True)
@@ -84,7 +84,7 @@ class Outline:
     def plan(
         self, request: str, tools: Mapping[str, Tool], confidences: Sequence[float] | None = None, **more: Any
     ) -> Plan:
-        """A group of one step, or of them all, would say nothing and is left out."""
+        """Expand the skeleton into a plan. A group of one step, or of all the steps, is left out."""
         tasks: list[dict[str, Any]] = []
         sizes = Counter(self.groups)
         parents = dict[int, str]()
@@ -104,19 +104,19 @@ def f1(found: Set[Any], true: Set[Any], both_empty: float = 0.0) -> float:
     return 2 * len(found & true) / (len(found) + len(true)) if found or true else both_empty
 
 
-def measures(outline: Outline, truth: Outline, tools: Mapping[str, Tool]) -> dict[str, float]:
-    """Parallelism is the true plan's work over this plan's makespan. An unsound plan gets a chain's 1."""
-    nodes = f1(set(outline.tools), set(truth.tools))
-    links = f1(outline.links, truth.links)
-    sound = outline.honours(truth)
-    shared = Counter(truth.tools) & Counter(outline.tools)
+def measures(skeleton: Skeleton, truth: Skeleton, tools: Mapping[str, Tool]) -> dict[str, float]:
+    """Compare a skeleton with the true one. Parallelism is true work over makespan, or 1 if it is wrong."""
+    nodes = f1(set(skeleton.tools), set(truth.tools))
+    links = f1(skeleton.links, truth.links)
+    sound = skeleton.satisfies(truth)
+    shared = Counter(truth.tools) & Counter(skeleton.tools)
     work = sum(tools[name].seconds or 1 for name in shared.elements())
-    parallelism = work / outline.makespan(tools) if sound else 1.0
+    parallelism = work / skeleton.makespan(tools) if sound else 1.0
     scores = {"quality": (nodes + links) / 2, "node_f1": nodes, "link_f1": links}
     return scores | {"sound": float(sound), "parallelism": parallelism}
 
 
-def companions(outline: Outline) -> set[tuple[str, str]]:
-    """The pairs of tools that share a group."""
-    steps = sorted(zip(outline.tools, outline.groups, strict=True))
+def group_pairs(skeleton: Skeleton) -> set[tuple[str, str]]:
+    """Return the pairs of tools that share a group."""
+    steps = sorted(zip(skeleton.tools, skeleton.groups, strict=True))
     return {(one, other) for (one, first), (other, second) in combinations(steps, 2) if first == second}

@@ -1,5 +1,4 @@
-"""What the policy sees of each earlier step that the newest could wait for, and of each group it could
-join."""
+"""This module computes the features of each dependency and each group that the newest step could take."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -7,24 +6,26 @@ from functools import lru_cache
 import numpy as np
 
 from proctor.apps.planning.language.clauses import stems
-from proctor.apps.planning.plans.skeleton import Outline
-from proctor.apps.planning.policy.clause_matching import Reading
+from proctor.apps.planning.plans.skeleton import Skeleton
+from proctor.apps.planning.policy.clause_matching import ClauseMatches
 from proctor.apps.planning.policy.tool_features import WIDTH
 from proctor.apps.planning.tools import type_matching
 from proctor.apps.planning.tools.catalogue import Tool
 from proctor.apps.planning.tools.tool_index import Floats
 
 
-def link_rows(reading: Reading, outline: Outline, anchors: Sequence[int], unlinked: Sequence[int]) -> Floats:
-    """A row for each step in `unlinked`, for each group so far, and for a new group."""
-    box = reading.toolbox
-    newest = len(outline.tools) - 1
-    places = [box.places[name] for name in outline.tools]
-    linked = outline.after[-1]
-    tool = box.tools[places[-1]]
-    clause = reading.clauses[anchors[-1]]
+def link_rows(
+    matches: ClauseMatches, skeleton: Skeleton, anchors: Sequence[int], unlinked: Sequence[int]
+) -> Floats:
+    """Return a row of features for each step in `unlinked`, for each group so far, and for a new group."""
+    index = matches.tool_index
+    newest = len(skeleton.tools) - 1
+    places = [index.places[name] for name in skeleton.tools]
+    linked = skeleton.after[-1]
+    tool = index.tools[places[-1]]
+    clause = matches.clauses[anchors[-1]]
     inputs = tool.inputs or ()
-    feeds = np.array([box.flow(place, places[-1]).max(axis=0, initial=0) for place in places[:-1]])
+    feeds = np.array([index.flow(place, places[-1]).max(axis=0, initial=0) for place in places[:-1]])
     met = feeds[list(linked)].max(axis=0, initial=0)
     required = np.array([port.required for port in inputs], np.float32)
     opaque = np.array([type_matching.is_opaque(port) for port in inputs], np.float32)
@@ -32,22 +33,22 @@ def link_rows(reading: Reading, outline: Outline, anchors: Sequence[int], unlink
     unsaid = np.array([not said.intersection(stems(port.name)) for port in inputs], np.float32)
     state = [*clause.cues, bool(clause.ordinals), min(4, clause.values) / 2, min(4, required.sum()) / 2]
     state += [np.clip(required.sum() - clause.values - len(linked), -2, 2) / 2, tool.inputs is None]
-    state += [len(linked) == 0, len(linked) == 1, min(6, newest) / 3, box.kinds[places[-1], 0]]
-    state += [(required * opaque * (1 - met)).max(initial=0), reading.fit[anchors[-1], places[-1]]]
-    state += [reading.best[anchors[-1]] - reading.fit[anchors[-1], places[-1]]]
+    state += [len(linked) == 0, len(linked) == 1, min(6, newest) / 3, index.kinds[places[-1], 0]]
+    state += [(required * opaque * (1 - met)).max(initial=0), matches.fit[anchors[-1], places[-1]]]
+    state += [matches.best[anchors[-1]] - matches.fit[anchors[-1], places[-1]]]
     gains = (feeds - met).clip(0)
     strongest = [
         (gains * weights).max(axis=1, initial=0).tolist() for weights in (1, required, opaque, unsaid)
     ]
     clear = (gains > 0.5).sum(axis=1).tolist()
     best = float((feeds[list(unlinked)] - met).max(initial=0))
-    awaited = {step for each in outline.after[:-1] for step in each}
+    awaited = {step for each in skeleton.after[:-1] for step in each}
     counts = any(map(type_matching.is_number, inputs))
 
     def of_step(step: int) -> list[float]:
-        earlier = box.tools[places[step]]
-        theirs = set(stems(reading.gists[anchors[step]]))
-        assert box.vectors is not None
+        earlier = index.tools[places[step]]
+        theirs = set(stems(matches.gists[anchors[step]]))
+        assert index.vectors is not None
         return [
             1,
             *(each[step] for each in strongest),
@@ -57,30 +58,30 @@ def link_rows(reading: Reading, outline: Outline, anchors: Sequence[int], unlink
             step == 0,
             min(4, newest - step) / 2,
             step in clause.ordinals,
-            step in outline.ancestors[-1],
+            step in skeleton.ancestors[-1],
             step in awaited,
-            bool(outline.after[step]),
+            bool(skeleton.after[step]),
             places[step] == places[-1],
             anchors[step] == anchors[-1],
             anchors[step] > anchors[-1],
-            box.vectors[0, places[step]] @ box.vectors[0, places[-1]],
-            *2 * reading.signals[anchors[-1], places[step], :4],
+            index.vectors[0, places[step]] @ index.vectors[0, places[-1]],
+            *2 * matches.similarities[anchors[-1], places[step], :4],
             max((len(said & each) / len(each) for each in _results(earlier)), default=0),
             min(3, len(said & theirs)) / 2,
             not earlier.outputs,
-            box.kinds[places[step], 0],
+            index.kinds[places[step], 0],
             counts and any(map(type_matching.is_number, earlier.outputs)),
         ]
 
-    groups = len(set(outline.groups[:-1]))
-    joined = {outline.groups[step] for step in linked}
+    groups = len(set(skeleton.groups[:-1]))
+    joined = {skeleton.groups[step] for step in linked}
     rows = np.zeros((len(unlinked) + groups + 1, WIDTH), np.float32)
     rows[:, : len(state)] = state
     for row, step in zip(rows, unlinked, strict=False):
         described = of_step(step)
         row[-len(described) :] = described
     for row, group in zip(rows[len(unlinked) :], range(groups + 1), strict=True):
-        marks = [group == groups, group in joined, joined == {group}, group == outline.groups[-2]]
+        marks = [group == groups, group in joined, joined == {group}, group == skeleton.groups[-2]]
         row[len(state) : len(state) + 5] = [*marks, group == groups and len(joined) == 1]
     return rows
 

@@ -1,4 +1,4 @@
-"""The policy's network: a general part that reads descriptions, and a memory of one team's tools."""
+"""This module defines the policy's network: a part that reads descriptions, and a memory of known tools."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,7 +27,7 @@ _SPECIAL = (0, STOP, NEW_GROUP, OLD_GROUP)
 
 
 class Scorer(nn.Module):
-    """Scores each move from its own features and the best of the others'."""
+    """A scorer rates each move from its own features and from the maximum over the other moves."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -45,9 +45,9 @@ class Scorer(nn.Module):
 
 
 class Memory(nn.Module):
-    """What a team's requests tend to need, by their words and the steps so far. It starts out silent.
+    """The memory learns which tools a team's requests tend to need. At first it adds nothing to the scores.
 
-    `known` holds the sorted ids of its tools. Any other gets row 0, which stays at zero.
+    `known` holds the sorted ids of its tools. Any other tool gets row 0, which stays at zero.
     """
 
     known: Tensor
@@ -87,11 +87,11 @@ class Memory(nn.Module):
 
 
 class PlanningNetwork(nn.Module):
-    def __init__(self, remembered: Iterable[int] | None = None) -> None:
+    def __init__(self, tool_ids: Iterable[int] | None = None) -> None:
         super().__init__()
         self.tools = Scorer()
         self.links = Scorer()
-        self.memory = None if remembered is None else Memory(remembered)
+        self.memory = None if tool_ids is None else Memory(tool_ids)
 
     def forward(self, batch: Batch) -> Tensor:
         features = batch["features"]
@@ -115,7 +115,7 @@ class PlanningNetwork(nn.Module):
 
 
 def load_policy(source: str | Path | None) -> NetworkPolicy:
-    """From a run or a checkpoint. None gives the general policy that ships."""
+    """Load the policy of a run or a checkpoint. None gives the general policy that ships."""
     path = find_weights(source, SHIPPED)
     known = read_weights(path).get("network.memory.known")
     ids = None if known is None else known.tolist()

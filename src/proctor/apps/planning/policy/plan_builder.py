@@ -1,4 +1,4 @@
-"""Planning as a game: add a tool or stop; then say what it waits for, and which group it joins."""
+"""This module builds a plan by actions: add a tool or stop, then choose its dependencies and its group."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from proctor import Candidates, Choice
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import stems
-from proctor.apps.planning.plans.skeleton import Outline
-from proctor.apps.planning.policy.clause_matching import Reading
+from proctor.apps.planning.plans.skeleton import Skeleton
+from proctor.apps.planning.policy.clause_matching import ClauseMatches
 from proctor.apps.planning.policy.link_features import link_rows
 from proctor.apps.planning.policy.tool_features import WIDTH, Shortlist
 
@@ -24,7 +24,7 @@ BUCKETS = 2**13
 STOP = 1
 NEW_GROUP = 2
 OLD_GROUP = 3
-"""The ids of the moves that name no tool."""
+"""These three are the ids of the moves that name no tool."""
 _IDS = spaces.Sequence(spaces.Box(0, 2**63 - 1, (), np.int64), stack=True)
 ACTIONS = Choice("moves")
 OBSERVATIONS = spaces.Dict(
@@ -35,7 +35,7 @@ OBSERVATIONS = spaces.Dict(
     meaning=spaces.Box(-1, 1, (2 * embeddings.WIDTH,)),
     linking=spaces.Box(0, 1, (1,)),
 )
-"""`features` describes the first of the `moves`. The others can be chosen only from memory of a catalogue."""
+"""`features` covers the first `moves`. The rest can be chosen only from memory of a catalogue."""
 Observation = dict[str, NDArray[Any]]
 
 
@@ -48,22 +48,22 @@ class Move(NamedTuple):
 class State:
     """`anchors` are the clauses that the steps answer. While `linking`, the last step is not complete."""
 
-    outline: Outline = Outline((), (), ())  # noqa: RUF009 - it is frozen
+    skeleton: Skeleton = Skeleton((), (), ())  # noqa: RUF009 - it is frozen
     anchors: tuple[int, ...] = ()
     linking: bool = False
     over: bool = False
 
 
-class Board:
-    """One request's game. It knows no reference plan. States are cached, so episodes share their arrays."""
+class PlanBuilder:
+    """The builder gives the moves and cached observations for one request. It never sees a reference plan."""
 
-    def __init__(self, reading: Reading) -> None:
-        self.reading = reading
-        self.toolbox = reading.toolbox
-        self.shortlist = Shortlist(reading)
+    def __init__(self, matches: ClauseMatches) -> None:
+        self.matches = matches
+        self.tool_index = matches.tool_index
+        self.shortlist = Shortlist(matches)
         ranked = self.shortlist.ranked
         self.offered = ranked if len(ranked) <= MAX_OFFERED else self.shortlist.places
-        self._ids = np.append(STOP, self.toolbox.ids[self.offered])
+        self._ids = np.append(STOP, self.tool_index.ids[self.offered])
         self._seen: dict[Any, Observation] = {}
 
     def forget(self) -> None:
@@ -71,66 +71,59 @@ class Board:
 
     def move(self, state: State, action: int) -> Move:
         if state.linking:
-            return _link_moves(state.outline)[action]
+            return _link_moves(state.skeleton)[action]
         return Move("tool", int(self.offered[action - 1])) if action else Move("stop")
 
     def action(self, state: State, move: Move) -> int | None:
-        """None if the move is not on offer."""
+        """Return the action for a move, or None if the move is not on offer."""
         if state.linking:
-            return moves.index(move) if move in (moves := _link_moves(state.outline)) else None
+            return moves.index(move) if move in (moves := _link_moves(state.skeleton)) else None
         found = np.flatnonzero((self.offered == move.which) & (move.kind == "tool")) + 1
         return 0 if move.kind == "stop" else next(map(int, found), None)
 
     def after(self, state: State, move: Move) -> State:
-        tools = state.outline.tools
-        after = state.outline.after
-        groups = state.outline.groups
+        tools = state.skeleton.tools
+        after = state.skeleton.after
+        groups = state.skeleton.groups
         match move:
             case ("tool", place):
-                outline = Outline((*tools, self.toolbox.tools[place].name), (*after, ()), (*groups, 0))
+                skeleton = Skeleton((*tools, self.tool_index.tools[place].name), (*after, ()), (*groups, 0))
                 return State(
-                    outline, (*state.anchors, self.shortlist.anchor(place, state.anchors)), bool(tools)
+                    skeleton, (*state.anchors, self.shortlist.anchor(place, state.anchors)), bool(tools)
                 )
             case ("after", step):
-                return State(
-                    Outline(tools, (*after[:-1], tuple(sorted([*after[-1], step]))), groups),
-                    state.anchors,
-                    True,
-                )
+                waits = tuple(sorted([*after[-1], step]))
+                return State(Skeleton(tools, (*after[:-1], waits), groups), state.anchors, linking=True)
             case ("group", group):
                 return State(
-                    Outline(tools, after, (*groups[:-1], group)), state.anchors, over=len(tools) == MAX_STEPS
+                    Skeleton(tools, after, (*groups[:-1], group)), state.anchors, over=len(tools) == MAX_STEPS
                 )
         return replace(state, over=True)
 
     def observe(self, state: State) -> Observation:
-        key = state.outline if state.linking else state.outline.tools
+        key = state.skeleton if state.linking else state.skeleton.tools
         if key not in self._seen:
             self._seen[key] = self._observation(state)
             for array in self._seen[key].values():
                 array.flags.writeable = False
         return self._seen[key]
 
-    def titled(self, state: State) -> Outline:
-        """Each clause gives its words to the step that answers it best. A step that was implied gets none."""
-        fit = self.reading.fit
-        places = [self.toolbox.places[name] for name in state.outline.tools]
+    def titled(self, state: State) -> Skeleton:
+        """Title each step with the clause that it answers best. An implied step gets no title."""
+        fit = self.matches.fit
+        places = [self.tool_index.places[name] for name in state.skeleton.tools]
         steps = sorted(range(len(places)), key=lambda step: fit[state.anchors[step], places[step]])
         answers = {state.anchors[step]: step for step in steps}
-        return state.outline.titled(
-            [
-                self.reading.clauses[at].title if answers[at] == step else ""
-                for step, at in enumerate(state.anchors)
-            ]
-        )
+        titles = {step: self.matches.clauses[at].title for at, step in answers.items()}
+        return state.skeleton.titled([titles.get(step, "") for step in range(len(places))])
 
     def _observation(self, state: State) -> Observation:
-        places = [self.toolbox.places[name] for name in state.outline.tools]
-        chosen = self.toolbox.ids[places]
-        vectors = self.reading.vectors
+        places = [self.tool_index.places[name] for name in state.skeleton.tools]
+        chosen = self.tool_index.ids[places]
+        vectors = self.matches.vectors
         if state.linking:
-            unlinked = [move.which for move in _link_moves(state.outline) if move.kind == "after"]
-            features = link_rows(self.reading, state.outline, state.anchors, unlinked)
+            unlinked = [move.which for move in _link_moves(state.skeleton) if move.kind == "after"]
+            features = link_rows(self.matches, state.skeleton, state.anchors, unlinked)
             moves = np.array(
                 [*chosen[unlinked], *[OLD_GROUP] * (len(features) - len(unlinked) - 1), NEW_GROUP]
             )
@@ -151,11 +144,11 @@ class Board:
 
     @cached_property
     def _words(self) -> NDArray[np.int64]:
-        said = stems(self.reading.request)
+        said = stems(self.matches.request)
         terms = {*said, *map(" ".join, pairwise(said))}
         return np.array(sorted(crc32(term.encode()) % BUCKETS for term in terms), np.int64)
 
 
-def _link_moves(outline: Outline) -> list[Move]:
-    steps = [Move("after", step) for step in range(len(outline.tools) - 1) if step not in outline.after[-1]]
-    return steps + [Move("group", group) for group in range(len(set(outline.groups[:-1])) + 1)]
+def _link_moves(skeleton: Skeleton) -> list[Move]:
+    steps = [Move("after", step) for step in range(len(skeleton.tools) - 1) if step not in skeleton.after[-1]]
+    return steps + [Move("group", group) for group in range(len(set(skeleton.groups[:-1])) + 1)]

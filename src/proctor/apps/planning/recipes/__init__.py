@@ -1,1 +1,1 @@
-"""The planning recipes."""
+"""This package holds the built-in recipes for planning, as YAML files."""

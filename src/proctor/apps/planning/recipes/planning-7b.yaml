@@ -1,4 +1,4 @@
-# The planner as a model of 7.6 billion weights with LoRA, for one card of 80 GB. It is untried at this size.
+# Train a 7.6B language model as the planner, with LoRA on one 80 GB GPU. It is untried at this size.
 task: planning
 model:
   name: Qwen/Qwen2.5-7B-Instruct

@@ -1,4 +1,4 @@
-# The general planning policy that ships. Set task.data to the folder of the public planning data.
+# Train the general planning policy that ships. Set task.data to the folder of the public planning data.
 task: {name: planning-public, data: ../shared/data/planning}
 levels: [agents, services, services-bare, taskbench, nestful, nestful-bare, seal, seal-bare, seal-made]
 demonstrations: {problems: 5400, validation_problems: 450}

@@ -1,1 +1,1 @@
-"""The tools package."""
+"""This package reads lists of tools, indexes them for search, and connects their outputs to their inputs."""

@@ -1,4 +1,4 @@
-"""Filling in arguments with references to the results that a task waits for."""
+"""This module fills in tasks' arguments, with the caller's values and with references to earlier results."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +10,12 @@ from proctor.apps.planning.tools.catalogue import Port, Tool
 from proctor.extend.plans import Plan, among_leaves, escaped, most_cautious, words_of
 
 SURE = 0.7
-"""A fit from which two ports are taken to mean the same thing."""
+"""At this fit or above, two ports are taken to mean the same thing."""
 _LIKELY = 0.3
 
 
-def wired(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
-    """Each input that has no value gets the output that suits it best, of a task that comes before.
+def bind_results(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
+    """Bind each input that has no value to the earlier task's output that suits it best.
 
     A tool's result is taken to be a dict of its outputs. A weak match is enough only for a required input,
     and from a direct dependency that would otherwise feed nothing.
@@ -30,28 +30,27 @@ def wired(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
 
 
 def connected(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
-    """A task that needs another tool's work, and waits for none that gives it, waits for the last before
-    it."""
+    """Make a task that lacks another tool's output wait for the last earlier task that gives it."""
     graph = among_leaves(plan)
     record = plan.record()
     working = [task for task in record["tasks"] if task["tool"] in tools]
     for at, task in enumerate(working):
         for place, port in enumerate(tools[task["tool"]].inputs or ()):
-            givers = [
+            producers = [
                 each["id"]
                 for each in (working[:at] if port.required and type_matching.is_opaque(port) else ())
                 if type_matching.flow(tools[each["tool"]], tools[task["tool"]])[:, place].max(initial=0)
                 >= SURE
             ]
-            fed = not givers or nx.ancestors(graph, task["id"]).intersection(givers)
-            if not fed and not nx.has_path(graph, task["id"], givers[-1]):
-                task["depends_on"].append(givers[-1])
-                graph.add_edge(givers[-1], task["id"])
+            fed = not producers or nx.ancestors(graph, task["id"]).intersection(producers)
+            if not fed and not nx.has_path(graph, task["id"], producers[-1]):
+                task["depends_on"].append(producers[-1])
+                graph.add_edge(producers[-1], task["id"])
     return Plan.of(record)
 
 
 def lacking(plan: Plan, tools: Mapping[str, Tool]) -> dict[str, dict[str, Any]]:
-    """For each task that lacks required arguments, its title and what it `needs`, with their descriptions."""
+    """Map each task that lacks required arguments to its title and to descriptions of what it `needs`."""
     needs = {
         task.id: {
             port.name: port.description or port.type
@@ -65,7 +64,7 @@ def lacking(plan: Plan, tools: Mapping[str, Tool]) -> dict[str, dict[str, Any]]:
 
 
 def supplied(plan: Plan, values: Mapping[str, Mapping[str, Any]]) -> Plan:
-    """With literal values, by task, for arguments that have none. Text in them is never a reference."""
+    """Fill empty arguments with literal values, given by task. Text in them is never a reference."""
     record = plan.record()
     for task in record["tasks"]:
         task["arguments"] = escaped(values.get(task["id"], {})) | task.get("arguments", {})
@@ -73,7 +72,7 @@ def supplied(plan: Plan, values: Mapping[str, Mapping[str, Any]]) -> Plan:
 
 
 def from_context(plan: Plan, tools: Mapping[str, Tool], context: Mapping[str, Any]) -> Plan:
-    """With the caller's values for the inputs of the same name, in whatever case or spelling."""
+    """Fill each input with the caller's value of the same name, in any letter case or spelling."""
     by_words = {tuple(words_of(str(name))): value for name, value in context.items()}
     values: dict[str, dict[str, Any]] = {task.id: {} for task in plan.leaves}
     for task in plan.leaves:
@@ -87,7 +86,7 @@ def from_context(plan: Plan, tools: Mapping[str, Tool], context: Mapping[str, An
 
 
 def with_effects(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
-    """With what the catalogue says of the tools that the plan calls, which a saved plan then keeps."""
+    """Copy the effects of the plan's tools from the catalogue into the plan, so that they are saved."""
     marks = dict(plan.tool_effects)
     for name in (name for task in plan.leaves for name in (task.tool or "", *task.fallbacks)):
         if name in tools and (effect := most_cautious(marks.get(name), tools[name].effect)):

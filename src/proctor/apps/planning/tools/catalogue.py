@@ -1,4 +1,4 @@
-"""Lists of tools, as MCP, OpenAI and people write them."""
+"""This module reads lists of tools, as MCP, OpenAI and people write them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,21 +20,21 @@ _READING_MARKS = ("readonly", "readonlyhint")
 _WRITING_MARKS = ("writes", "destructive", "destructivehint", "mutates", "mutating", "sideeffects")
 _IDEMPOTENT_MARKS = ("idempotent", "idempotenthint")
 _MARKS = (*_READING_MARKS, *_WRITING_MARKS, *_IDEMPOTENT_MARKS)
-_TELLING = frozenset({"description", "skills", "seconds", "reliability", "annotations", *_SCHEMAS, *_MARKS})
+_TOOL_KEYS = frozenset({"description", "skills", "seconds", "reliability", "annotations", *_SCHEMAS, *_MARKS})
 """An entry that has one of these keys describes a tool."""
 _REPLY_KEYS = frozenset(
     {"code", "description", "detail", "error", "errordescription", "errormessage", "errors", "fault"}
     | {"jsonrpc", "message", "msg", "name", "reason", "status", "statuscode", "title", "version"}
 )
 _BUILT_IN = ("web_search", "file_search", "code_interpreter", "computer", "image_generation", "local_shell")
-"""OpenAI's built-in tools have only a type."""
+"""These are the types of OpenAI's built-in tools, which have no name."""
 _MOST_OTHER_KEYS = 5
 _FORMS = "give a reply to MCP's tools/list, OpenAI tools, or a list of names and descriptions"
 
 
 @dataclass(frozen=True)
 class Port:
-    """An argument, or a part of a result."""
+    """A port is one argument of a tool, or one part of its result."""
 
     name: str
     type: str = ""
@@ -44,10 +44,9 @@ class Port:
 
 @dataclass(frozen=True)
 class Tool:
-    """`inputs` is None where the list does not say what the tool takes.
+    """This describes a tool. `inputs` and `effect` are None where the list of tools does not give them.
 
-    `reliability` is the chance that a call succeeds, and `skills` are what people ask of it, as verbs.
-    `effect` is None where the list does not say whether the tool writes.
+    `reliability` is the probability that a call succeeds, and `skills` are verbs that people ask of it.
     """
 
     name: str
@@ -77,7 +76,7 @@ class _Marks(RootModel[dict[str, bool]]):
 
 
 def catalogue(tools: Any) -> dict[str, Tool]:
-    """From a file, or from what such a file would hold. None gives the built-in agents."""
+    """Read tools from a file, or from what such a file would hold. None gives the built-in agents."""
     if tools is None or isinstance(tools, str | Path):
         path = Path(__file__).with_name("agents.yaml") if tools is None else Path(tools)
         return tools_in(read_document(path, as_typed=True), str(path))
@@ -85,7 +84,7 @@ def catalogue(tools: Any) -> dict[str, Tool]:
 
 
 def tools_in(content: Any, source: str) -> dict[str, Tool]:
-    """From a list or a mapping by name: bare, in a reply to MCP's `tools/list`, or in a request body."""
+    """Read a list or a mapping of tools, which may be inside an MCP reply or a request body."""
     for key in _WRAPPERS:
         content = _plain_keys(content).get(key, content) if isinstance(content, Mapping) else content
     if isinstance(content, Mapping):
@@ -103,7 +102,7 @@ def tools_in(content: Any, source: str) -> dict[str, Tool]:
 
 
 def _listed(content: Mapping[Any, Any], source: str) -> list[Any]:
-    """The entries of a mapping of tools by name. Any other mapping, such as an error reply, is refused."""
+    """Return the entries of a mapping of tools by name. Any other mapping, such as an error, is refused."""
     keys = _plain_keys(content).keys()
     if keys & {"openapi", "swagger"}:
         raise InputError(f"{source}: is an OpenAPI document, and not a list of tools; {_FORMS}")
@@ -115,7 +114,7 @@ def _listed(content: Mapping[Any, Any], source: str) -> list[Any]:
     for name, each in content.items():
         (key,) = _plain_keys({name: each})
         if isinstance(each, Mapping):
-            is_tool = key not in ("error", "errors", "fault") and bool(_plain_keys(each).keys() & _TELLING)
+            is_tool = key not in ("error", "errors", "fault") and bool(_plain_keys(each).keys() & _TOOL_KEYS)
         else:
             is_tool = key not in _REPLY_KEYS and isinstance(each, str) and len(each.split()) >= fewest_words
         if not is_tool:
@@ -126,16 +125,16 @@ def _listed(content: Mapping[Any, Any], source: str) -> list[Any]:
 
 
 def _effect(own: Mapping[str, Any], name: str, where: str) -> Effect | None:
-    """From MCP's annotations or the plain keys like them, or else from a description that belies the name."""
+    """Read a tool's effect from its annotations, or else from a description that contradicts its name."""
     annotations = own.get("annotations")
     marks = {**own, **(_plain_keys(annotations) if isinstance(annotations, Mapping) else {})}
     given = validate(_Marks, {key: marks[key] for key in _MARKS if marks.get(key) is not None}, where).root
-    reading = [given[key] for key in _READING_MARKS if key in given]
-    writing = [given[key] for key in _WRITING_MARKS if key in given]
+    read_marks = [given[key] for key in _READING_MARKS if key in given]
+    write_marks = [given[key] for key in _WRITING_MARKS if key in given]
     # A tool that is not destructive may still add things.
     denied = any(given.get(key) is False for key in ("writes", "mutates", "mutating", "sideeffects"))
-    marked_writing = any(writing) or not all(reading)
-    if not marked_writing and (reading or denied):
+    marked_writing = any(write_marks) or not all(read_marks)
+    if not marked_writing and (read_marks or denied):
         return "read_only"
     if any(given.get(key) for key in _IDEMPOTENT_MARKS):
         return "idempotent"
@@ -153,8 +152,8 @@ def _tool(entry: Any, where: str) -> Tool:
     name = own.get("name", own["type"] if built_in else None)
     if not isinstance(name, str | int) or not str(name).strip():
         raise InputError(f"{where}: has no name")
-    others = sorted(own.keys() - _TELLING - {"name", "type", "title", "strict"})
-    undescribed = bool(others) and not own.keys() & _TELLING
+    others = sorted(own.keys() - _TOOL_KEYS - {"name", "type", "title", "strict"})
+    undescribed = bool(others) and not own.keys() & _TOOL_KEYS
     crowded = len(others) > _MOST_OTHER_KEYS and not own.keys() & _SCHEMAS
     if not isinstance(entry, Mapping | str) or (not built_in and (undescribed or crowded)):
         having = f" (it has {', '.join(others[:3])})" if others else ""
@@ -174,8 +173,9 @@ def _tool(entry: Any, where: str) -> Tool:
 
 
 def _ports(given: Any, where: str) -> tuple[Port, ...]:
-    """From a JSON Schema, in which arguments are optional unless listed; or from a plain list or mapping, in
-    which they are required unless they say otherwise or have a default."""
+    """Read ports from a JSON Schema, where they are optional unless listed, or from a list or a mapping,
+    where they are required unless they say otherwise or have a default.
+    """
     listed = None
     if isinstance(given, Mapping) and (
         isinstance(given.get("properties"), Mapping) or given.get("type") == "object"

@@ -1,4 +1,4 @@
-"""A catalogue made ready for matching against text."""
+"""This module indexes a catalogue of tools by their words and embeddings, for matching against text."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -18,8 +18,8 @@ Encode = Callable[[Sequence[str]], Floats]
 _LONGEST = 400
 
 
-class Lexicon:
-    """Texts as bags of stems, each weighted by its rarity among them."""
+class TfIdfIndex:
+    """This index holds texts as sets of stems, each weighted by its inverse document frequency."""
 
     def __init__(self, texts: Iterable[Iterable[str]]) -> None:
         self.columns: dict[str, int] = {}
@@ -28,32 +28,32 @@ class Lexicon:
             for text in texts
         ]
         flat = np.array([column for row in rows for column in row], np.int64)
-        self.rarity = np.log1p(len(rows) / np.bincount(flat, minlength=len(self.columns))).astype(np.float32)
+        self.idf = np.log1p(len(rows) / np.bincount(flat, minlength=len(self.columns))).astype(np.float32)
         self.weights = sparse.csr_array(
-            (self.rarity[flat], flat, np.cumsum([0, *map(len, rows)])), (len(rows), len(self.columns))
+            (self.idf[flat], flat, np.cumsum([0, *map(len, rows)])), (len(rows), len(self.columns))
         )
         self._sums = self.weights.sum(axis=1).clip(1e-6)
         self._lengths = np.sqrt(self.weights.power(2).sum(axis=1)).clip(1e-6)
 
-    def marks(self, texts: Sequence[Iterable[str]]) -> Floats:
-        """Which of its stems each text has. [texts, stems]."""
+    def indicators(self, texts: Sequence[Iterable[str]]) -> Floats:
+        """Return which of the index's stems each text has. [texts, stems]."""
         found = np.zeros((len(texts), len(self.columns)), np.float32)
         for row, text in zip(found, texts, strict=True):
             row[[self.columns[each] for each in text if each in self.columns]] = 1
         return found
 
-    def shares(self, marks: Floats) -> Floats:
-        """How much of each of its own texts is said. [texts, own texts]."""
-        return np.asarray((self.weights @ marks.T).T / self._sums, np.float32)
+    def shares(self, indicators: Floats) -> Floats:
+        """Return the share of each indexed text's weight that each query covers. [queries, indexed texts]."""
+        return np.asarray((self.weights @ indicators.T).T / self._sums, np.float32)
 
-    def cosines(self, marks: Floats) -> Floats:
-        weighted = marks * self.rarity
+    def cosines(self, indicators: Floats) -> Floats:
+        weighted = indicators * self.idf
         lengths = np.linalg.norm(weighted, axis=1, keepdims=True).clip(1e-6)
         return np.asarray((self.weights @ weighted.T).T / self._lengths / lengths, np.float32)
 
 
-class Toolbox:
-    """Without `encode`, tools are matched by their words alone."""
+class ToolIndex:
+    """This index matches text to tools. Without `encode`, it uses their words alone."""
 
     def __init__(self, catalogue: Mapping[str, Tool], encode: Encode | None) -> None:
         self.catalogue = catalogue
@@ -65,33 +65,34 @@ class Toolbox:
             f"{name}: {tool.description[:_LONGEST]} {', '.join(tool.skills)}".strip()
             for name, tool in zip(names, self.tools, strict=True)
         ]
-        self.names = Lexicon(map(stems, names))
-        self.descriptions = Lexicon(map(stems, about))
+        self.names = TfIdfIndex(map(stems, names))
+        self.descriptions = TfIdfIndex(map(stems, about))
         self.name_columns = np.split(self.names.weights.indices, self.names.weights.indptr[1:-1])
         self.has_schemas = any(tool.outputs for tool in self.tools)
-        self.arguments = Lexicon(
+        self.arguments = TfIdfIndex(
             stems(" ".join(port.name for port in tool.inputs or ())) for tool in self.tools
         )
-        self.skills = Lexicon(stems(skill) for tool in self.tools for skill in tool.skills)
+        self.skills = TfIdfIndex(stems(skill) for tool in self.tools for skill in tool.skills)
         self.skilled = np.repeat(np.arange(len(names)), [len(tool.skills) for tool in self.tools])
         self.kinds = np.array(list(map(verb_kinds, names)), np.float32)
         self.verbs = frozenset(
             word for tool in self.tools for each in tool.skills for word in words(each)[:1]
         )
         self.vectors = None if encode is None else np.stack([encode(about), encode(names)])
-        """Of descriptions and of names. [2, tools, width]."""
+        """These are the embeddings of the descriptions and of the names. [2, tools, width]."""
         self.flow = lru_cache(100_000)(
             lambda first, then: type_matching.flow(self.tools[first], self.tools[then])
         )
 
-    def signals(self, texts: Sequence[str], vectors: Floats | None) -> Floats:
-        """How each text matches each tool: in meaning by description and by name, and then in words by name,
-        description and arguments. [texts, tools, 5]."""
+    def similarities(self, texts: Sequence[str], vectors: Floats | None) -> Floats:
+        """Score each text against each tool, [texts, tools, 5]: by the embeddings of its description and its
+        name, and then by the words of its name, its description and its arguments.
+        """
         said = list(map(stems, texts))
-        named = self.names.shares(self.names.marks(said))
-        np.maximum.at(named.T, self.skilled, self.skills.shares(self.skills.marks(said)).T)
-        worded = self.descriptions.cosines(self.descriptions.marks(said))
-        supplied = self.arguments.shares(self.arguments.marks(said))
+        named = self.names.shares(self.names.indicators(said))
+        np.maximum.at(named.T, self.skilled, self.skills.shares(self.skills.indicators(said)).T)
+        worded = self.descriptions.cosines(self.descriptions.indicators(said))
+        supplied = self.arguments.shares(self.arguments.indicators(said))
         meant: Any = (worded, named)
         if vectors is not None and self.vectors is not None:
             meant = vectors @ self.vectors.transpose(0, 2, 1)

@@ -1,4 +1,4 @@
-"""How well one tool's outputs suit another's inputs, by their names, descriptions and types."""
+"""This module scores how well one tool's outputs suit another's inputs, by name, description and type."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,23 +15,23 @@ _PLAIN = _NUMBERS | {"", "string", "str", "any", "boolean", "bool", "array", "li
 _WRITABLE = frozenset({"text", "image", "audio", "video", "url", "file", "enum", "time"})
 _VAGUE = frozenset(stems("id name type value data result number list identifier unique information"))
 _HANDLES = frozenset(stems("id token key uuid cik handle"))
-Socket = tuple[str, Port]
-"""A port, with its tool's name."""
+ToolPort = tuple[str, Port]
+"""This is an input or an output, with the name of its tool."""
 
 
 def kind(port: Port) -> str | None:
-    """A type that says what the value is, such as `image`; not one such as `string`."""
+    """Return a port's type if it says what the value is, as `image` does and `string` does not."""
     name = port.type.lower()
     return name if name.isidentifier() and name not in _PLAIN else None
 
 
 def is_opaque(port: Port) -> bool:
-    """Whether it is something that a person could hardly type: an id, or the work of another tool."""
+    """Tell whether a person could hardly type the value, because it is an id or another tool's work."""
     return (kind(port) or "text") not in _WRITABLE or bool(_HANDLES.intersection(stems(port.name)))
 
 
-def fits(outputs: Sequence[Socket], inputs: Sequence[Socket]) -> NDArray[np.float32]:
-    """From 0 to 1. [outputs, inputs]."""
+def fits(outputs: Sequence[ToolPort], inputs: Sequence[ToolPort]) -> NDArray[np.float32]:
+    """Score each output against each input, from 0 to 1. [outputs, inputs]."""
     columns: dict[str, int] = {}
     sides = [[_terms(*each) for each in outputs], [_terms("", port) for _, port in inputs]]
     cells = [
@@ -50,7 +50,7 @@ def fits(outputs: Sequence[Socket], inputs: Sequence[Socket]) -> NDArray[np.floa
 
 
 def flow(producer: Tool, consumer: Tool) -> NDArray[np.float32]:
-    """[the producer's outputs, the consumer's inputs]."""
+    """Score each output of the producer against each input of the consumer. [outputs, inputs]."""
     return fits(
         [(producer.name, port) for port in producer.outputs],
         [(consumer.name, port) for port in consumer.inputs or ()],

@@ -1,1 +1,1 @@
-"""The training package."""
+"""This package holds the planning tasks, their environment, and the requests that they train on."""

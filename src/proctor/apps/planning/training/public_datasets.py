@@ -1,4 +1,4 @@
-"""The `planning-public` task: the public data sets that the general policy learns from and is examined on."""
+"""This module defines the `planning-public` task, which trains and evaluates the policy on public data."""
 
 import gzip
 import json
@@ -8,26 +8,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.tools.catalogue import Tool, catalogue
 from proctor.apps.planning.training.env import Request, Verifier
 from proctor.apps.planning.training.synthetic_requests import generate
 from proctor.apps.planning.training.synthetic_tools import services
 from proctor.apps.planning.training.task import Planning
-from proctor.apps.planning.training.user_data import Splits, divided
+from proctor.apps.planning.training.user_data import Splits, split_requests
 from proctor.extend import generator, split_of
 
 Source = Literal["agents", "services", "taskbench", "nestful", "seal", "ultratool"]
 Corpus = dict[str, tuple[dict[str, Tool], Splits]]
-"""By catalogue, its tools and its requests."""
+"""A corpus maps each catalogue's name to its tools and its requests."""
 _BARE = "-bare"
 
 
 class PublicPlanning(Planning):
-    """A level for each of the `sets` in the folder `data`.
+    """This task has a level for each of the `sets` in the folder `data`.
 
     `seal-made` has generated requests for the tools of Seal-Tools, whose own have few links. That set,
-    NESTFUL and the made-up services also come as `NAME-bare`, with no schemas. Nothing then shows that two
+    NESTFUL and the generated services also come as `NAME-bare`, with no schemas. Nothing then shows that two
     steps are independent, so the right plan is a chain.
     """
 
@@ -44,7 +44,9 @@ class PublicPlanning(Planning):
         }
         if "seal" in corpora:
             tools = corpora["seal"]["seal"][0]
-            corpora["seal-made"] = {"seal": (tools, divided("seal", dict(generate(tools, 1000, loose=True))))}
+            corpora["seal-made"] = {
+                "seal": (tools, split_requests("seal", dict(generate(tools, 1000, loose=True))))
+            }
         catalogues = {name: tools for corpus in corpora.values() for name, (tools, _) in corpus.items()}
         requests = {level: _joined(corpus) for level, corpus in corpora.items()}
         super().__init__(catalogues, requests, Verifier(), start, memory)
@@ -58,7 +60,7 @@ def _joined(corpus: Corpus) -> Splits:
 def _bare(corpus: Corpus) -> Corpus:
     def chained(request: Request) -> Request:
         assert request.reference is not None
-        return Request(request.text, request.catalogue + _BARE, Outline.chain(request.reference.tools))
+        return Request(request.text, request.catalogue + _BARE, Skeleton.chain(request.reference.tools))
 
     return {
         name + _BARE: (
@@ -70,12 +72,12 @@ def _bare(corpus: Corpus) -> Corpus:
 
 
 def _agents(data: Path) -> Corpus:
-    return {"agents": (tools := catalogue(None), divided("agents", dict(generate(tools, 1200))))}
+    return {"agents": (tools := catalogue(None), split_requests("agents", dict(generate(tools, 1200))))}
 
 
 def _services(data: Path) -> Corpus:
     made = {f"services-{number}": services(generator("services", number), 200) for number in range(6)}
-    return {name: (tools, divided(name, answers)) for name, (tools, answers) in made.items()}
+    return {name: (tools, split_requests(name, answers)) for name, (tools, answers) in made.items()}
 
 
 def _taskbench(data: Path) -> Corpus:
@@ -89,7 +91,7 @@ def _taskbench(data: Path) -> Corpus:
             | {"inputs": typed(node["input-type"]), "outputs": typed(node["output-type"])}
             for node in _read(data / f"taskbench_{name}_tools.json.gz")["nodes"]
         ]
-        corpus[name] = (tools := catalogue(listed), divided(name, dict(generate(tools, 400))))
+        corpus[name] = (tools := catalogue(listed), split_requests(name, dict(generate(tools, 400))))
     return corpus
 
 
@@ -110,11 +112,11 @@ def _nestful(data: Path) -> Corpus:
                 [at for at in range(step) if calls[at].get("label") in used[step]]
                 for step in range(len(calls))
             ]
-            answers[case["input"]] = Outline.of([call["name"] for call in calls], after)
+            answers[case["input"]] = Skeleton.of([call["name"] for call in calls], after)
         name = f"nestful-{part}"
         corpus[name] = (
             catalogue([{"name": key, **own} for key, own in listed.items()]),
-            divided(name, answers),
+            split_requests(name, answers),
         )
     return corpus
 
@@ -138,24 +140,24 @@ def _seal(data: Path) -> Corpus:
             [at for at in range(step) if used[step] & set(calls[at]["responses"])]
             for step in range(len(calls))
         ]
-        answers[case["query"]] = Outline.of([call["api"] for call in calls], after)
-    return {"seal": (catalogue(list(listed.values())), divided("seal", answers))}
+        answers[case["query"]] = Skeleton.of([call["api"] for call in calls], after)
+    return {"seal": (catalogue(list(listed.values())), split_requests("seal", answers))}
 
 
 def _ultratool(data: Path) -> Corpus:
-    """With its published test set as the exam. Its `task_steps` give the tools away, and are not read."""
+    """Read UltraTool, evaluating on its published test set. `task_steps` leaks the tools, so it is unread."""
     nodes = _read(data / "ultratool_tools.json.gz")["nodes"]
     tools = catalogue([{"name": node["id"], "description": node["desc"]} for node in nodes])
     examined = set(_read(data / "ultratool_split.json.gz")["test_ids"]["chain"])
     cases = _read(data / "ultratool.jsonl.gz")
-    secret = {case["user_request"] for case in cases if case["id"] in examined}
+    held_out = {case["user_request"] for case in cases if case["id"] in examined}
     splits: Splits = {"train": [], "validation": [], "exam": []}
     for case in cases:
         said = case["user_request"]
-        request = Request(said, "ultratool", Outline.chain([node["task"] for node in case["task_nodes"]]))
+        request = Request(said, "ultratool", Skeleton.chain([node["task"] for node in case["task_nodes"]]))
         if case["id"] in examined:
             splits["exam"].append(request)
-        elif said not in secret:
+        elif said not in held_out:
             splits["validation" if split_of(said) == "validation" else "train"].append(request)
     return {"ultratool": (tools, splits)}
 

@@ -1,4 +1,4 @@
-"""Requests with known, branching plans, made from a catalogue whose tools have typed inputs and outputs."""
+"""This module generates requests with known plans, from tools that have typed inputs and outputs."""
 
 import re
 from collections import defaultdict
@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from proctor.apps.planning.language.clauses import spaced, verb_kinds
-from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.language.clauses import ORDINALS, spaced, verb_kinds
+from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.tools import type_matching
 from proctor.apps.planning.tools.catalogue import Port, Tool
 from proctor.extend import generator
@@ -24,27 +24,29 @@ tickets|the pricing of rivals|a SaaS product with user accounts|a landing page|t
 multiplayer game|solar panels|a blog"""
 _OPENERS = (". Then ", ", then ", ". Next, ", ". Also ", ", and ", ", ", ". After that, ", ". ", " and ")
 _APART = (". Meanwhile, ", ". Separately, ", ". At the same time, ")
-_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 
 
 def generate(
     tools: Mapping[str, Tool], count: int, seed: int = 0, *, loose: bool = False
-) -> list[tuple[str, Outline]]:
-    """Up to `count` different requests. There are none if no tool's output suits another's input.
+) -> list[tuple[str, Skeleton]]:
+    """Generate up to `count` different requests, or none if no tool's output suits another's input.
 
     Where every tool lists `skills`, a request names goals and leaves what they need unsaid, and its plan may
-    be a chain. Otherwise it spells out each step, and its plan always branches. A `loose` request may
-    pass a result to an input of another name, as people do, and may be a chain.
+    be a chain. Otherwise it spells out each step, and its plan always branches. A `loose` request may pass a
+    result to an input of another name, as people do, and may be a chain.
     """
     return list(
-        islice(_distinct(_Maker(list(tools.values()), generator("requests", seed), loose), count), count)
+        islice(
+            _distinct(_RequestGenerator(list(tools.values()), generator("requests", seed), loose), count),
+            count,
+        )
     )
 
 
-def _distinct(maker: "_Maker", count: int) -> Iterator[tuple[str, Outline]]:
+def _distinct(source: "_RequestGenerator", count: int) -> Iterator[tuple[str, Skeleton]]:
     seen = set()
-    for _ in range(count * _TRIES if maker.takers.keys() & maker.givers.keys() else 0):
-        made = maker.implied() if maker.skilled else maker.stated()
+    for _ in range(count * _TRIES if source.consumers.keys() & source.producers.keys() else 0):
+        made = source.implied() if source.skilled else source.stated()
         if made and made[0] not in seen:
             seen.add(made[0])
             yield made
@@ -54,29 +56,29 @@ def _noun(port: Port) -> str:
     return spaced(type_matching.kind(port) or port.name).lower()
 
 
-class _Maker:
+class _RequestGenerator:
     def __init__(self, tools: Sequence[Tool], rng: np.random.Generator, loose: bool) -> None:
         self.loose = loose
         self.tools = tools
         self.rng = rng
         self.skilled = all(tool.skills for tool in tools)
-        self.givers = defaultdict[str, list[Tool]](list)
-        self.takers = defaultdict[str, list[Tool]](list)
+        self.producers = defaultdict[str, list[Tool]](list)
+        self.consumers = defaultdict[str, list[Tool]](list)
         for tool in tools:
             for port in tool.outputs:
-                self.givers[_noun(port)].append(tool)
+                self.producers[_noun(port)].append(tool)
             for port in tool.inputs or ():
-                self.takers[_noun(port)].append(tool)
+                self.consumers[_noun(port)].append(tool)
 
-    def stated(self) -> tuple[str, Outline] | None:
+    def stated(self) -> tuple[str, Skeleton] | None:
         steps = list[Tool]()
         after = list[list[int]]()
         text = ""
         for at in range(int(self.rng.integers(2, 5) if self.loose else self.rng.integers(3, 7))):
             made = [(_noun(port), step) for step, tool in enumerate(steps) for port in tool.outputs]
-            takers = [tool for noun, _ in made for tool in self.takers.get(noun, ())]
-            follows = bool(takers) and self.rng.random() < (0.35 if self.loose else 0.7)
-            if (tool := self._any(takers if follows else self.tools)) in steps:
+            consumers = [tool for noun, _ in made for tool in self.consumers.get(noun, ())]
+            follows = bool(consumers) and self.rng.random() < (0.35 if self.loose else 0.7)
+            if (tool := self._any(consumers if follows else self.tools)) in steps:
                 return None
             earlier = list[int]()
             said = []
@@ -100,11 +102,11 @@ class _Maker:
             text += opener + self._action(tool) + using
             steps.append(tool)
             after.append(earlier)
-        outline = Outline.of([tool.name for tool in steps], after)
-        branches = any(len(each) < at for at, each in enumerate(outline.ancestors))
-        return (_sentence(text), outline) if self.loose or (branches and outline.links) else None
+        skeleton = Skeleton.of([tool.name for tool in steps], after)
+        branches = any(len(each) < at for at, each in enumerate(skeleton.ancestors))
+        return (_sentence(text), skeleton) if self.loose or (branches and skeleton.links) else None
 
-    def implied(self) -> tuple[str, Outline] | None:
+    def implied(self) -> tuple[str, Skeleton] | None:
         goals = [self._any(self.tools)]
         for _ in range(int(self.rng.integers(0, 5))):
             near = self._neighbours(self._any(goals))
@@ -112,12 +114,16 @@ class _Maker:
         needed = list(dict.fromkeys(goals))
         for tool in needed:
             for noun in (_noun(port) for port in tool.inputs or () if port.required):
-                if (givers := self.givers.get(noun)) and not any(each in needed for each in givers):
-                    needed.append(givers[0])
+                if (producers := self.producers.get(noun)) and not any(each in needed for each in producers):
+                    needed.append(producers[0])
         steps = sorted(needed, key=self.tools.index)
         wants = [{_noun(port) for port in tool.inputs or ()} for tool in steps]
         after = [
-            [at for at, giver in enumerate(steps[:step]) if wants[step] & set(map(_noun, giver.outputs))]
+            [
+                at
+                for at, producer in enumerate(steps[:step])
+                if wants[step] & set(map(_noun, producer.outputs))
+            ]
             for step in range(len(steps))
         ]
         subject = " ".join(self._any(_SUBJECTS.split("|")).split())
@@ -127,13 +133,15 @@ class _Maker:
                 subject if not at or self.rng.random() < 0.15 else self._any(["it", "it", "it", "the result"])
             )
             text += f"{self._any(_OPENERS) if at else ''}{self._any(tool.skills)} {what}"
-        return _sentence(text), Outline.of([tool.name for tool in steps], after)
+        return _sentence(text), Skeleton.of([tool.name for tool in steps], after)
 
     def _neighbours(self, tool: Tool) -> list[Tool]:
-        """Those that it feeds, those that feed it, and those that take what it takes."""
-        taken = [_noun(port) for port in tool.inputs or () if _noun(port) in self.givers]
-        takers = [each for noun in [*taken, *map(_noun, tool.outputs)] for each in self.takers.get(noun, ())]
-        return takers + [each for noun in taken for each in self.givers[noun]]
+        """Return the tools that this one feeds, that feed it, or that take the same inputs."""
+        taken = [_noun(port) for port in tool.inputs or () if _noun(port) in self.producers]
+        consumers = [
+            each for noun in [*taken, *map(_noun, tool.outputs)] for each in self.consumers.get(noun, ())
+        ]
+        return consumers + [each for noun in taken for each in self.producers[noun]]
 
     def _action(self, tool: Tool) -> str:
         name = spaced(tool.name).lower()
@@ -145,7 +153,7 @@ class _Maker:
 
     def _reference(self, noun: str, step: int, steps: Sequence[Tool], only: bool) -> str:
         ways = [
-            f"the {noun} from the {_ORDINALS[step]} step",
+            f"the {noun} from the {ORDINALS[step]} step",
             f"the {noun} from {spaced(steps[step].name).lower()}",
         ]
         if self.loose:

@@ -1,4 +1,4 @@
-"""Made-up services that search, create, change and cancel things, as practice for the general policy.
+"""This module generates services that search, create, change and cancel things, to train the policy on.
 
 Real catalogues are full of such families, whose tools differ by one verb. Public ones have few.
 """
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.tools.catalogue import Tool, catalogue
 
 _KEPT = """invoice|support case|pull request|customer|shipment|playlist|sales lead|expense
@@ -23,7 +23,16 @@ March 4 to March 9|with priority high|for the Lisbon office|at 10:30 tomorrow|wo
 'spring'|that I added yesterday"""
 _ASIDES = """My phone number is 555-0142|It is rather urgent|Our plans have changed|The reference is R-2291|I
 am away until Monday|The address is 12 Mill Lane|This is for a project at work"""
-_JOINTS = (", and ", " and ", ", then ", ". Then ", ". Also ", ", and then ", ". After that, ", ", but also ")
+_SEPARATORS = (
+    ", and ",
+    " and ",
+    ", then ",
+    ". Then ",
+    ". Also ",
+    ", and then ",
+    ". After that, ",
+    ", but also ",
+)
 _LEADS = ("", "", "Please ", "I need to ", "I want to ", "Could you ", "Help me ")
 
 
@@ -50,9 +59,8 @@ _OPERATIONS = {
 }
 
 
-def services(rng: np.random.Generator, count: int) -> tuple[dict[str, Tool], dict[str, Outline]]:
-    """A catalogue, and about `count` requests. To act on a thing whose id is not given, it is looked up
-    first."""
+def services(rng: np.random.Generator, count: int) -> tuple[dict[str, Tool], dict[str, Skeleton]]:
+    """Generate a catalogue and about `count` requests. A plan looks up any id that its request omits."""
     offered: dict[str, dict[str, str]] = {}
     listed: list[dict[str, Any]] = []
     for opening, nouns in (("create", _KEPT), ("book", _BOOKED)):
@@ -78,7 +86,7 @@ def _tool(noun: str, operation: _Operation, rng: np.random.Generator) -> dict[st
     return {"name": name, "description": about.capitalize(), "inputs": inputs, "outputs": outputs}
 
 
-def _request(offered: dict[str, dict[str, str]], rng: np.random.Generator) -> tuple[str, Outline]:
+def _request(offered: dict[str, dict[str, str]], rng: np.random.Generator) -> tuple[str, Skeleton]:
     said = list[str]()
     tools = list[str]()
     after = list[list[int]]()
@@ -98,10 +106,12 @@ def _request(offered: dict[str, dict[str, str]], rng: np.random.Generator) -> tu
             tools = [*tools, own[kind]]
             after = [*after, source if operation.needs_id else []]
             source = [len(tools) - 1] if operation.gives_id else source
-    text = _any(_LEADS, rng) + "".join(_any(_JOINTS, rng) * bool(at) + each for at, each in enumerate(said))
+    text = _any(_LEADS, rng) + "".join(
+        _any(_SEPARATORS, rng) * bool(at) + each for at, each in enumerate(said)
+    )
     text = f"{text[0].upper()}{text[1:]}."
     aside = f"{_any(_ASIDES, rng)}."
-    return _any([text, text, f"{text} {aside}", f"{aside} {text}"], rng), Outline.of(tools, after)
+    return _any([text, text, f"{text} {aside}", f"{aside} {text}"], rng), Skeleton.of(tools, after)
 
 
 def _choices(text: str) -> list[str]:

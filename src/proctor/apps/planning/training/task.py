@@ -1,4 +1,4 @@
-"""The `planning` task: a team's own tools, with their plans, their feedback, their check or the simulator."""
+"""This module defines the `planning` task, which trains the planner on a team's own tools."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
@@ -11,13 +11,13 @@ from pydantic import Field
 from proctor import InputError, Task, TextView
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import stems
-from proctor.apps.planning.plans.skeleton import Outline
+from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.policy import text_view
-from proctor.apps.planning.policy.clause_matching import Reading, heuristic
+from proctor.apps.planning.policy.clause_matching import ClauseMatches, heuristic
 from proctor.apps.planning.policy.network import PlanningNetwork, load_policy
-from proctor.apps.planning.policy.plan_builder import MAX_STEPS, Board
+from proctor.apps.planning.policy.plan_builder import MAX_STEPS, PlanBuilder
 from proctor.apps.planning.tools.catalogue import Tool, catalogue
-from proctor.apps.planning.tools.tool_index import Lexicon, Toolbox
+from proctor.apps.planning.tools.tool_index import TfIdfIndex, ToolIndex
 from proctor.apps.planning.training import user_data
 from proctor.apps.planning.training.env import WEIGHTS, PlanningEnv, Request, Verifier, follow
 from proctor.apps.planning.training.synthetic_requests import generate
@@ -25,11 +25,11 @@ from proctor.extend import ScriptedPolicy, Split, digest, import_named
 from proctor.extend.plans import Plan
 
 _OWN = "own"
-_BOARDS_KEPT = 6000
+_BUILDERS_KEPT = 6000
 
 
 class Planning(Task[Request]):
-    """What both planning tasks share. The network starts from `start`: `shipped`, a run, or None."""
+    """Both planning tasks extend this one. The network starts from `start`: `shipped`, a run, or None."""
 
     success_name = "right plan"
     weights = WEIGHTS
@@ -51,9 +51,11 @@ class Planning(Task[Request]):
         self.levels = tuple(requests)
         self.start = start
         self.memory = memory
-        self._toolbox = lru_cache(None)(lambda name: Toolbox(catalogues[name], embeddings.remembered))
-        self._board = lru_cache(_BOARDS_KEPT)(
-            lambda name, said: Board(Reading(self._toolbox(name), said, embeddings.remembered))
+        self._tool_index = lru_cache(None)(lambda name: ToolIndex(catalogues[name], embeddings.encode_cached))
+        self._builder = lru_cache(_BUILDERS_KEPT)(
+            lambda name, said: PlanBuilder(
+                ClauseMatches(self._tool_index(name), said, embeddings.encode_cached)
+            )
         )
 
     def listed(self, level: str, split: Split) -> Sequence[Request]:
@@ -63,14 +65,14 @@ class Planning(Task[Request]):
         raise InputError(f"the level '{level}' has no {split} requests")
 
     def env(self, problem: Request) -> PlanningEnv:
-        return PlanningEnv(problem, self._board(problem.catalogue, problem.text), self.verifier)
+        return PlanningEnv(problem, self._builder(problem.catalogue, problem.text), self.verifier)
 
     def expert(self) -> ScriptedPolicy | None:
-        return partial(follow, lambda env: env.request.reference) if self._taught else None
+        return partial(follow, lambda env: env.request.reference) if self._training_plans else None
 
     def baselines(self) -> Mapping[str, ScriptedPolicy]:
-        copying = {"nearest": partial(follow, self._nearest)} if self._taught else {}
-        return {"heuristic": partial(follow, lambda env: heuristic(env.board.reading)), **copying}
+        copying = {"nearest": partial(follow, self._nearest)} if self._training_plans else {}
+        return {"heuristic": partial(follow, lambda env: heuristic(env.builder.matches)), **copying}
 
     def text(self) -> TextView:
         return text_view.VIEW
@@ -87,18 +89,20 @@ class Planning(Task[Request]):
         return network
 
     @cached_property
-    def _taught(self) -> dict[str, tuple[list[Request], Lexicon]]:
-        """By catalogue, the training requests that have plans."""
+    def _training_plans(self) -> dict[str, tuple[list[Request], TfIdfIndex]]:
+        """Map each catalogue to its training requests that have plans, and to an index of their words."""
         known = [each for splits in self.requests.values() for each in splits["train"] if each.reference]
         owned = {name: [each for each in known if each.catalogue == name] for name in self.catalogues}
-        return {name: (own, Lexicon(stems(each.text) for each in own)) for name, own in owned.items() if own}
+        return {
+            name: (own, TfIdfIndex(stems(each.text) for each in own)) for name, own in owned.items() if own
+        }
 
-    def _nearest(self, env: PlanningEnv) -> Outline | None:
-        """The plan of the training request that is most like this one, by TF-IDF."""
-        if env.request.catalogue not in self._taught:
+    def _nearest(self, env: PlanningEnv) -> Skeleton | None:
+        """Return the plan of the training request that is most like this one, by TF-IDF."""
+        if env.request.catalogue not in self._training_plans:
             return None
-        known, lexicon = self._taught[env.request.catalogue]
-        return known[int(lexicon.cosines(lexicon.marks([stems(env.request.text)])).argmax())].reference
+        known, tf_idf = self._training_plans[env.request.catalogue]
+        return known[int(tf_idf.cosines(tf_idf.indicators([stems(env.request.text)])).argmax())].reference
 
 
 class TeamPlanning(Planning):
@@ -119,15 +123,15 @@ class TeamPlanning(Planning):
     ) -> None:
         own = catalogue(tools)
         given, corrected = user_data.from_files(own, plans, feedback, judged=check is not None)
-        requests = {_OWN: user_data.divided(_OWN, given, corrected)} if given or corrected else {}
+        requests = {_OWN: user_data.split_requests(_OWN, given, corrected)} if given or corrected else {}
         if count := 600 * (not requests) if generated is None else generated:
             known = {said.lower() for said in given | corrected}
-            made = {said: outline for said, outline in generate(own, count) if said.lower() not in known}
+            made = {said: skeleton for said, skeleton in generate(own, count) if said.lower() not in known}
             if not made:
                 raise InputError(
                     f"{tools}: no tool's output suits another's input, so give task.plans to learn from"
                 )
-            requests["generated"] = user_data.divided(_OWN, made)
+            requests["generated"] = user_data.split_requests(_OWN, made)
         if not requests:
             raise InputError(
                 "there is nothing to learn from: give task.plans, task.feedback or task.generated"
