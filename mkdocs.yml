@@ -28,6 +28,7 @@ nav:
       - comparing.md
       - live.md
       - scale.md
+      - extending.md
   - Reference:
       - recipes.md
       - formats.md

@@ -18,7 +18,7 @@ from benchmarks.peers import CASES, Case, Peer
 from benchmarks.runs import SEEDS
 from proctor.agents.algorithms.options import OptionsSettings
 from proctor.agents.algorithms.ppo import PPOSettings
-from proctor.agents.algorithms.registry import AGENTS
+from proctor.agents.registry import AGENTS
 from proctor.agents.settings import preset_for
 from proctor.core.nets.device import threads
 from proctor.core.splits import seeds_for

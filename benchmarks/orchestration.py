@@ -14,13 +14,12 @@ import proctor
 from benchmarks.figures import Figure, interval, main
 from benchmarks.runs import SEEDS
 from proctor.agents.agent import Agent
-from proctor.agents.evaluation import seeds_for
 from proctor.apps.orchestration import sample
-from proctor.apps.orchestration.call_cache import to_completion
-from proctor.apps.orchestration.env import Rehearsal, rehearsal
+from proctor.apps.orchestration.call_cache import run_sync
+from proctor.apps.orchestration.env import RoutingEnv, rehearsal
 from proctor.apps.orchestration.execution import run_route
-from proctor.apps.orchestration.routes import ADAPTIVE, DIRECT, PARALLEL, PATTERNS, Draft, Route
-from proctor.core.splits import generator
+from proctor.apps.orchestration.routes import ADAPTIVE, DIRECT, PARALLEL, PATTERNS, Route, RouteBuilder
+from proctor.core.splits import generator, seeds_for
 from proctor.exam.bootstrap import contrast
 from proctor.runs.recipes import find_recipe, read_recipe
 
@@ -35,32 +34,32 @@ class AtOnce(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self) -> None:
         self.inner = rehearsal(**RECIPE["env_kwargs"])
         super().__init__(self.inner)
-        modules = len(self.inner.tape.registry.modules)
+        modules = len(self.inner.cache.registry.modules)
         self.action_space = gym.spaces.MultiDiscrete([len(PATTERNS), *[modules] * (1 + 2 * _MOST_NEEDS)])
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        return self.inner.reset(seed=seed)[0], {"action_mask": whole_mask(self.inner.draft)}
+        return self.inner.reset(seed=seed)[0], {"action_mask": whole_mask(self.inner.builder)}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        *early, last = one_by_one(self.inner.draft, action)
+        *early, last = one_by_one(self.inner.builder, action)
         for each in early:
-            self.inner.draft.take(each)
+            self.inner.builder.take(each)
         observation, reward, *_ = self.inner.step(last)
         return observation, reward, True, False, {}
 
 
-def whole_mask(draft: Draft) -> Any:
-    needs, names = draft.request.needs, sorted(draft.registry.modules)
+def whole_mask(builder: RouteBuilder) -> Any:
+    needs, names = builder.request.needs, sorted(builder.registry.modules)
     places = [needs, *(needs[step // 2 : step // 2 + 1] for step in range(2 * _MOST_NEEDS))]
-    able = [(asked and draft.registry.able(asked)) or names[:1] for asked in places]
-    return np.array([*draft.mask()[-len(PATTERNS) :], *(name in own for own in able for name in names)])
+    able = [(asked and builder.registry.capable(asked)) or names[:1] for asked in places]
+    return np.array([*builder.mask()[-len(PATTERNS) :], *(name in own for own in able for name in names)])
 
 
-def one_by_one(draft: Draft, action: Sequence[int]) -> list[dict[str, int]]:
+def one_by_one(builder: RouteBuilder, action: Sequence[int]) -> list[dict[str, int]]:
     option, direct, *pairs = action
-    picks = pairs[: 2 * len(draft.request.needs) : 1 if PATTERNS[option] in (PARALLEL, ADAPTIVE) else 2]
+    picks = pairs[: 2 * len(builder.request.needs) : 1 if PATTERNS[option] in (PARALLEL, ADAPTIVE) else 2]
     picks = [direct] if PATTERNS[option] == DIRECT else picks
-    return [{"option": option, draft.registry.roster: pick} for pick in [0, *picks]]
+    return [{"option": option, builder.registry.module_key: pick} for pick in [0, *picks]]
 
 
 @cache
@@ -82,41 +81,42 @@ def trained(name: str, seed: int) -> Agent[Any]:
     return agent
 
 
-def route_of(name: str, seed: int, fresh: Callable[..., Draft]) -> Route:
+def route_of(name: str, seed: int, fresh: Callable[..., RouteBuilder]) -> Route:
     """`P rule` is pattern P by the rule, `P forced` is P by the options agent, and `P` trained for P."""
     pattern, _, how = name.partition(" ")
     name = "options" if how == "forced" else name
-    draft = fresh([pattern] if pattern in PATTERNS else PATTERNS)
+    builder = fresh([pattern] if pattern in PATTERNS else PATTERNS)
     if name == "flat":
         for action in one_by_one(
-            draft, trained(name, seed).act(draft.observation(), action_mask=whole_mask(draft))
+            builder, trained(name, seed).act(builder.observation(), action_mask=whole_mask(builder))
         ):
-            draft.take(action)
-    while (route := draft.route) is None:
+            builder.take(action)
+    while (route := builder.route) is None:
         if how == "rule":
-            draft.take(draft.by_rule(pattern))
+            builder.take(builder.by_rule(pattern))
         else:
-            first = draft.pattern is None
-            draft.take(trained(name, seed).predict(draft.observation(), None, first, True, draft.mask())[0])
+            first = builder.pattern is None
+            builder.take(
+                trained(name, seed).predict(builder.observation(), None, first, True, builder.mask())[0]
+            )
     return route
 
 
 def unseen(_: Path) -> Iterator[Figure]:
-    """Players that pick one route for a request share one run of it. The runs come in a random order."""
+    """Policies that pick one route for a request share one run of it. The runs come in a random order."""
     names = ["options", "flat", "stepwise", ADAPTIVE]
     names += [f"{pattern} {how}" for how in ("forced", "rule") for pattern in PATTERNS]
-    tape, rng, patterns = sample.orchestrator._tape, generator("orchestration benchmark"), Counter[str]()
+    calls, rng, patterns = sample.orchestrator._cache, generator("orchestration benchmark"), Counter[str]()
     rewards = {name: np.zeros((len(SEEDS), REQUESTS)) for name in names}
-    problems = zip(sample.draw_requests(REQUESTS, seed=3)
-from proctor.core.splits import seeds_for("exam", REQUESTS, 0), strict=True)
+    problems = zip(sample.draw_requests(REQUESTS, seed=3), seeds_for("exam", REQUESTS, 0), strict=True)
     for index, (request, episode) in enumerate(problems):
-        env = Rehearsal(tape, {"train": [request], "exam": [request]})
+        env = RoutingEnv(calls, {"train": [request], "exam": [request]})
         env.reset(seed=episode)
-        fresh = partial(Draft, tape.registry, request, env.draft.alarms)
+        fresh = partial(RouteBuilder, calls.registry, request, env.builder.alarms)
         routes = {(name, seed): route_of(name, seed, fresh) for name in names for seed in SEEDS}
         distinct = list(dict.fromkeys(routes.values()))
         order = [distinct[place] for place in rng.permutation(len(distinct))]
-        ran = {route: to_completion(run_route(tape.registry, request, route, env.down)) for route in order}
+        ran = {route: run_sync(run_route(calls.registry, request, route, env.down)) for route in order}
         for (name, seed), route in routes.items():
             rewards[name][seed, index] = ran[route].reward
             patterns[route.pattern] += name == "options"

@@ -28,13 +28,12 @@ from tests import gradients, servers, toys
 
 
 def two_workers(data: Path) -> Iterator[Figure]:
-    """Steps of `lp-repair`'s rollouts, on new problems each time. The two take turns, after one to warm
-    up."""
+    """Time steps of `lp-repair`'s rollouts on new problems. One and two workers take turns."""
     given = open_recipe("lp-repair")
     plan = resolve(given.data, {}, given.source, None)
     assert plan.recipe.grpo is not None
     assert plan.recipe.levels is not None
-    job, seconds = partial(trainer._play_groups, plan.recipe.grpo), [list[float](), list[float]()]
+    job, seconds = partial(trainer._collect_groups, plan.recipe.grpo), [list[float](), list[float]()]
     one, two = (
         Workers(plan.task_and_policy(), process_pool(count), plan.recipe.batch, 1) for count in (1, 2)
     )

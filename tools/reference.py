@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from proctor.agents import recipe as agents
-from proctor.agents.algorithms.registry import AGENTS
+from proctor.agents.registry import AGENTS
 from proctor.pipeline import recipe as tasks
 
 PAGE = Path(__file__).parent.parent / "docs" / "recipes.md"
@@ -21,41 +21,41 @@ Every key of a [recipe](runs.md#recipes), with its default. `python -m tools.ref
 the schemas. A task's own keys are on its application's page.
 """
 _USUAL = {
-    "activation": "Between the layers.",
-    "batch_size": "Examples in an update.",
-    "buffer_size": "Transitions kept for replay.",
+    "activation": "The activation function between the layers.",
+    "batch_size": "The number of examples in an update.",
+    "buffer_size": "The number of transitions that are kept for replay.",
     "clip_range": "How far the probability ratio may move from 1.",
-    "clip_schedule": "How the clip range falls.",
-    "cuda_graphs": "Record each update as a CUDA graph.",
-    "double": "Double Q-learning.",
-    "dueling": "Separate heads for the value and the advantages.",
+    "clip_schedule": "The shape in which the clip range falls.",
+    "cuda_graphs": "Whether to record each update as a CUDA graph.",
+    "double": "Whether to use double Q-learning.",
+    "dueling": "Whether the value and the advantages have separate heads.",
     "ent_coef": "The weight of the entropy bonus.",
-    "exam": "Set the policy and its baselines the same unseen problems.",
+    "exam": "Evaluate the policy and its baselines on the same unseen problems. An agent always is.",
     "exploration_final_eps": "The share of random actions in the end.",
     "exploration_initial_eps": "The share of random actions at the start.",
-    "gae_lambda": "Of generalised advantage estimation.",
-    "gamma": "The discount.",
-    "learning_rate": "The optimiser's step.",
+    "gae_lambda": "The λ of generalised advantage estimation.",
+    "gamma": "The discount factor.",
+    "learning_rate": "The optimiser's learning rate.",
     "max_grad_norm": "The gradient is clipped to this norm.",
-    "n_critics": "Q-networks, of which the lowest counts.",
-    "n_envs": "Environments that step together.",
-    "n_epochs": "Passes over a rollout.",
-    "n_options": "How many options there are.",
-    "n_steps": "Steps of each environment in a rollout.",
-    "n_workers": "Processes, each with `n_envs` environments.",
+    "n_critics": "The number of Q-networks, of which the lowest counts.",
+    "n_envs": "The number of environments that step together.",
+    "n_epochs": "The number of passes over a rollout.",
+    "n_options": "The number of options.",
+    "n_steps": "The number of steps of each environment in a rollout.",
+    "n_workers": "The number of processes, each with `n_envs` environments.",
     "net_arch": "The widths of the hidden layers.",
-    "normalize_advantage": "Standardise the advantages of each minibatch.",
-    "normalize_observations": "By their running mean and deviation.",
-    "normalize_rewards": "By the running deviation of the return.",
-    "policy_delay": "Critic updates for each of the policy's.",
-    "prioritized_replay": "Replay surprising transitions more often.",
-    "prioritized_replay_alpha": "The power of the priorities.",
-    "problems": "For training.",
-    "seed": "Of every random stream.",
-    "target_noise_clip": "The bound on the target's noise.",
-    "target_policy_noise": "The deviation of noise on the target's action.",
-    "validation_problems": "Held out, to choose the best checkpoint.",
-    "version": "Of the recipe's format.",
+    "normalize_advantage": "Whether to standardise the advantages of each minibatch.",
+    "normalize_observations": "Whether to normalise observations by their running mean and deviation.",
+    "normalize_rewards": "Whether to divide rewards by the running deviation of the return.",
+    "policy_delay": "The number of critic updates for each update of the policy.",
+    "prioritized_replay": "Whether to replay transitions with large errors more often.",
+    "prioritized_replay_alpha": "The exponent of the priorities.",
+    "problems": "The number of training problems.",
+    "seed": "The seed of every random stream.",
+    "target_noise_clip": "The bound on the noise in the target's action.",
+    "target_policy_noise": "The deviation of the noise in the target's action.",
+    "validation_problems": "The number of held-out problems on which the best checkpoint is chosen.",
+    "version": "The version of the recipe's format.",
     "vf_coef": "The weight of the value loss.",
 }
 """For names that mean the same wherever they stand."""
@@ -130,9 +130,9 @@ def _hyperparameters() -> Iterator[str]:
 
 
 def page() -> str:
-    lines = [_OPENING.rstrip(), *_tables("## A task's recipe", tasks.Recipe, "", {})]
+    lines = [_OPENING.rstrip(), *_tables("## The sections of a recipe", tasks.Recipe, "", {})]
     return "\n".join(
-        [*lines, *_tables("## An agent's recipe", agents.AgentRecipe, "", {}), *_hyperparameters(), ""]
+        [*lines, *_tables("## An agent's keys", agents.AgentRecipe, "", {}), *_hyperparameters(), ""]
     )
 
 

@@ -39,7 +39,7 @@ _RESULTS = {
     "an LP repair": "proctor.apps.lp.api.repair:Repair",
     "a conversion": "proctor.apps.documents.results:Conversion",
     "a plan's run": "proctor.graphs.execution:RunReport",
-    "an orchestrated request": "proctor.apps.orchestration.execution:Outcome",
+    "an orchestrated request": "proctor.apps.orchestration.execution:RouteResult",
 }
 """What public functions return. The fields are public, and the names of the classes are not."""
 
@@ -53,6 +53,8 @@ def promises() -> set[str]:
     for package in map(import_module, ["proctor", *apps]):
         for name in getattr(package, "__all__", ()):
             found.update(_object(f"{package.__name__}.{name}", getattr(package, name)))
+    for package in map(import_module, ["proctor.extend", "proctor.extend.plans"]):
+        found.update(f"{package.__name__}.{name}" for name in package.__all__)
     for path in _DOCUMENTED:
         found.update(_signature(path.replace(":", "."), pkgutil.resolve_name(path)))
     for label, path in _RESULTS.items():

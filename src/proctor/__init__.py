@@ -6,7 +6,7 @@ from proctor import apps as apps
 from proctor.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from proctor.agents.agent import Agent as Agent
+    from proctor.agents.agent import Agent as Agent, Transition as Transition
     from proctor.agents.algorithms.a3c import A3C as A3C
     from proctor.agents.algorithms.ddpg import DDPG as DDPG, TD3 as TD3
     from proctor.agents.algorithms.dqn import DQN as DQN

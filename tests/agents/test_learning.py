@@ -6,9 +6,9 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import proctor
 from proctor import A3C, DDPG, DQN, PPO, SAC, TD3, KeepBest, Options
-from proctor.agents.algorithms.registry import AGENTS
 from proctor.agents.algorithms.replay_buffer import Priorities
 from proctor.agents.nets.mlp import Mlp
+from proctor.agents.registry import AGENTS
 from proctor.agents.settings import preset_for, presets
 from proctor.ops.squashing import squashed_sample
 from tests.agents.worlds import small, world_for

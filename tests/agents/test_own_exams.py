@@ -7,8 +7,8 @@ from gymnasium import spaces
 from torch import nn
 
 import proctor
-from proctor.agents.evaluation import seeds_for, split_of_seed
 from proctor.core.errors import InputError
+from proctor.core.splits import seeds_for, split_of_seed
 from tests.agents.worlds import small
 
 WORLD = "tests.agents.test_own_exams:Tallest"
@@ -49,7 +49,7 @@ def test_an_exam_has_the_environments_rules_metrics_and_keywords(proctor_command
     train = ["train", "ppo", "--env", WORLD, "--debug", "--json", "--set", "env_kwargs.prize=7"]
     trained = json.loads(proctor_command(*train).stdout)
     results = json.loads(proctor_command("exam", trained["run"], "--json").stdout)["results"]
-    assert list(results) == ["ppo", "tallest", "last", "untrained", "random"]
+    assert list(results) == ["ppo", "untrained", "tallest", "last", "random"]
     assert list(results["last"]) == ["reward", "episode_length", "picked"]
     assert (results["tallest"]["reward"]["mean"], results["last"]["picked"]["mean"]) == (7, 3)
     proctor.load(trained["run"]).save("copy")

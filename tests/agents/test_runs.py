@@ -4,7 +4,7 @@ import pytest
 
 import proctor
 from proctor.agents import self_check
-from proctor.agents.algorithms.registry import AGENTS
+from proctor.agents.registry import AGENTS
 from tests.agents.worlds import world_for
 
 

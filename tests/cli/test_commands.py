@@ -5,7 +5,6 @@ import sys
 import pytest
 import yaml
 
-from proctor.agents import recipe as agents
 from proctor.pipeline.recipe import resolve
 from proctor.runs.recipes import builtin_recipes, read_recipe
 from tests.toys import small_recipe
@@ -34,7 +33,8 @@ def test_a_built_in_recipe_is_listed_printed_and_valid(proctor_command, name):
     ]
     printed = yaml.safe_load(proctor_command("recipes", name).stdout)
     overrides = {"task.reward": len} if name == "prompts" else {}
-    assert (agents.resolve if "agent" in printed else resolve)(printed, overrides, name, None).recipe.exam
+    overrides |= {"env": "CartPole-v1"} if printed.get("env", "") is None else {}
+    assert resolve(printed, overrides, name, None).recipe.exam
 
 
 def test_train_and_exam_print_one_json_line_and_number_their_runs(proctor_command, tmp_path):

@@ -54,7 +54,7 @@ def test_a_restart_restores_an_agent_and_its_exploration(tmp_path, kind):
             decider = Decider(tmp_path / name, ["grab", "wait"], learner=agent(kind), seed=0)
             episodes(decider, numbers)
             numbers.start or decider.close()
-        return decider.choose([0, 0]).propensity, decider._replica.learner.online.agent.updates
+        return decider.choose([0, 0]).propensity, decider._replica.learner.agent.updates
 
     assert run("whole", [range(70)]) == run("parts", [range(25), range(25, 50), range(50, 70)])
 

@@ -168,3 +168,22 @@ def test_a_store_of_format_1_is_read_as_it_is_and_migrated_by_a_decider(tmp_path
     for value in (0, 1):
         decider.reward(decider.choose().id, value)
     assert learned == len(before) == decider._replica.learner.bandit.learned - 2
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "live"),
+    [
+        ("zip", ["02134", "90210"], ["02134", "90210"]),
+        ("store", ["1", "9"], ["1", "9"]),
+        ("Device", ["Phone", "Desktop"], ["phone", "desktop"]),
+        ("discount", ["10%", "90%"], [0.1, 0.9]),
+    ],
+)
+def test_a_warm_start_matches_live_contexts_and_learns_a_grown_export_once(tmp_path, header, cells, live):
+    rows = [f"{header},action,reward"]
+    rows += [f"{cells[at % 2]},{'ab'[at // 2 % 2]},{int(at % 2 == at // 2 % 2)}" for at in range(104)]
+    decider = Decider(tmp_path / "s.db", ["a", "b"], exploration=0)
+    for count, new in ((101, 100), (105, 4)):
+        (tmp_path / "log.csv").write_text("\n".join(rows[:count]))
+        assert decider.warm_start(tmp_path / "log.csv") == new
+    assert [decider.choose({header.lower(): value}).action for value in live] == ["a", "b"]

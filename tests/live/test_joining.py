@@ -1,7 +1,9 @@
 """Rewards that come late or never."""
 
+import heapq
 import json
 import time
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -115,3 +117,27 @@ def test_estimated_rewards_promote_nothing(tmp_path, clock):
 def test_empty_cells_in_a_table_of_clicks_are_zeros(tmp_path):
     (tmp_path / "log.csv").write_text("action,click\n" + "a,1\nb,\na,\nb,\n" * 5)
     assert [each.reward for each in read_log(tmp_path / "log.csv")] == [1, 0, 0, 0] * 5
+
+
+@pytest.mark.parametrize(
+    ("rates", "delays", "moves"),
+    [
+        ({"old": 0.2, "new": 0.1}, {"old": 14_400, "new": 60}, ["canary", "shadow"]),
+        ({"old": 0.15, "new": 0.3}, {"old": 60, "new": 7200}, ["canary", "shadow", "canary", "full"]),
+    ],
+)
+def test_an_arm_whose_purchases_take_hours_is_judged_rightly_in_the_end(
+    tmp_path, clock, rates, delays, moves
+):
+    decider = canary(tmp_path)
+    purchases = []
+    stages = []
+    for luck in np.random.default_rng(0).random(7000):
+        clock[0] += 10
+        decision = decider.choose()
+        if luck < rates[decision.action]:
+            heapq.heappush(purchases, (clock[0] + delays[decision.action], decision.id))
+        while purchases and purchases[0][0] <= clock[0]:
+            decider.reward(heapq.heappop(purchases)[1], 1)
+        stages.append(decider._replica.state.stage)
+    assert [stage for stage, _ in groupby(stages)] == moves

@@ -26,7 +26,7 @@ def sample(policy, prompts=PROMPTS):
 
 def alone(policy, turn):
     """By a plain forward pass of this one sequence."""
-    prompt = policy.wording.prompt(turn.observation)
+    prompt = policy.chat_tokenizer.prompt(turn.observation)
     logits = policy.model(torch.tensor([[*prompt, *turn.tokens]])).logits[0, len(prompt) - 1 : -1]
     return (logits / policy.temperature).log_softmax(dim=1)[range(turn.length), turn.tokens]
 
@@ -43,7 +43,7 @@ def gradient(policy, loss=None):
 def test_sampling_and_scoring_match_plain_passes_at_the_sampling_temperature(tiny, architecture):
     policy = speaker(tiny(architecture))
     policy.temperature = 0.6
-    assert isinstance(policy._reader(20), logits_backends.PrefixTreeBackend) == (
+    assert isinstance(policy._backend(20), logits_backends.PrefixTreeBackend) == (
         architecture in ("llama", "gpt2")
     )
     turns = sample(policy)

@@ -37,7 +37,7 @@ def test_a_gate_needs_its_metric_to_hold_over_the_whole_window():
         curriculum.review(step, {"error": error})
         for step, error in enumerate([0, 0, 0.2, 0, 0.1, 0], start=1)
     ]
-    assert moved == [False] * 5 + [True] and curriculum.phase.levels == {"b": 1}
+    assert moved == [False] * 5 + [True] and curriculum.stage.levels == {"b": 1}
 
 
 def test_a_second_epoch_plays_the_first_ones_problems_again():

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +16,9 @@ import pytest
 import proctor
 from proctor import InputError
 from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.secrets import hide_secrets
 from proctor.core.splits import sample_problems
+from proctor.runs.serialization import load_data
 from proctor.runtime.text_task import TextTask
 
 QUICK = {"grpo": {"steps": 2, "groups": 4, "validation_problems": 4}, "exam": {"episodes": 20}}
@@ -201,4 +204,31 @@ def test_a_resume_notices_that_the_verifier_has_changed(tmp_path, monkeypatch):
     resume(4, new_code=True)
     assert json.loads((tmp_path / "run" / "run.json").read_text())["code_changes"] == [["checker.py:PRICE"]]
     last = tmp_path / "run" / "checkpoints" / "grpo" / "last.safetensors"
-    assert proctor.runs.serialization.retrieve(last)["position"]["best_score"] == 1
+    assert load_data(last)["position"]["best_score"] == 1
+
+
+class Leaky(Faulty):
+    def script(self, problem):
+        raise OSError(f"401 for ?key={self.api_key}")
+
+
+def test_a_secret_in_a_tasks_exception_is_not_shown(tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "hunter5")
+    with pytest.raises(InputError, match=r"key=\*\*\*") as refusal:
+        proctor.train({"task": {"name": Leaky, "api_key": "${MY_KEY}"}, **QUICK}, tmp_path / "run")
+    assert (
+        "hunter" not in "".join(traceback.format_exception(refusal.value)[-1:])
+        and not refusal.value.__cause__
+    )
+
+
+def test_secrets_are_known_by_their_names_or_their_forms():
+    secrets = {"db_pass": "hunter", "pw": "hunter", "cmd": ["--token", "hunter"], "login": ["me", "hunter"]}
+    secrets["url"] = "https://hooks.slack.com/services/T0/B0/hunter"
+    plain = {
+        "key": "customer_id",
+        "eos_token": "end",
+        "name": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "passes": "two",
+    }
+    assert "hunter" not in str(hide_secrets(secrets)) and hide_secrets(plain) == plain

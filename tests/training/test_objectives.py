@@ -77,7 +77,9 @@ def test_dgro_by_hand():
 
 def test_before_an_update_the_gradient_is_reinforce_with_each_episode_weighted_alike():
     (policy, episodes), advantages = played(3), [1.0, -0.25, -0.75]
-    lessons = ReferencePolicy(policy).anchored(list(map(TrainingSample, episodes, advantages)), None)
+    lessons = ReferencePolicy(policy).with_ref_log_probs(
+        list(map(TrainingSample, episodes, advantages)), None
+    )
     figures, ours = gradient(policy, Objective(), lessons, None)
     means = torch.stack([policy.log_probs(episode.turns)[0].mean() for episode in episodes])
     assert_close(ours, torch.autograd.grad(-(torch.tensor(advantages) * means).mean(), policy.parameters()))
@@ -87,7 +89,7 @@ def test_before_an_update_the_gradient_is_reinforce_with_each_episode_weighted_a
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_gradient_does_not_depend_on_the_micro_batch(preset):
     policy, episodes = played(7)
-    lessons = ReferencePolicy(policy).anchored(
+    lessons = ReferencePolicy(policy).with_ref_log_probs(
         list(map(TrainingSample, episodes, [1, -1, 0, 0.5, 2, 0, -3])), 3
     )
     with torch.no_grad():
@@ -142,8 +144,10 @@ def test_the_recipe_weights_components_and_a_weight_of_zero_makes_a_metric(tmp_p
     recipe = {"task": "tests.toys:Aim", "grpo": {"steps": 1}}
     plain, weighted = (
         read_metrics(proctor.train(recipe | {"rewards": weights}, tmp_path / str(len(weights))).run)[1].values
-        for weights in ({}, {"target": 3, "aim": 0, "taget": 1})
+        for weights in ({}, {"target": 3, "aim": 0, "bonus": 1})
     )
     assert weighted["reward"] == weighted["reward/target"] == pytest.approx(3 * plain["reward/target"])
     assert weighted["aim"] == pytest.approx(plain["reward/aim"])
-    assert "no episode has had a component 'taget'; did you mean 'target'?" in capsys.readouterr().err
+    assert "no episode has had a component 'bonus'" in capsys.readouterr().err
+    with pytest.raises(proctor.InputError, match="component 'taget'; did you mean 'target'"):
+        proctor.train(recipe | {"rewards": {"taget": 1}}, tmp_path / "misspelt")

@@ -1,7 +1,7 @@
 import torch
 from torch import nn
 
-from proctor.runs.checkpoints import Checkpoints
+from proctor.runs.checkpoints import Checkpoints, NetworkState
 from proctor.training.muon import Muon
 from proctor.training.supervised.trainer import SupervisedSettings, _rate
 
@@ -10,7 +10,9 @@ def test_muon_goes_on_from_a_checkpoint_as_if_unbroken(tmp_path):
     def begin():
         network = nn.Sequential(nn.Linear(3, 4), nn.Linear(4, 1))
         optimiser = Muon(network.parameters(), weight_decay=0.01)
-        return network, optimiser, Checkpoints(tmp_path, network, optimiser)
+        checkpoints = Checkpoints(tmp_path, NetworkState(network, optimiser))
+        checkpoints.resume()
+        return network, optimiser, checkpoints
 
     def step(network, optimiser):
         for group in optimiser.param_groups:

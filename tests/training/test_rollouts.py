@@ -31,5 +31,5 @@ def test_an_endless_episode_is_truncated_and_a_reused_buffer_is_recorded_as_it_w
 
 
 def test_a_nan_reward_stops_the_run():
-    with pytest.raises(InputError, match="'reward' is nan on turn 1"):
+    with pytest.raises(InputError, match=r"turn 1, action .: 'reward' is nan"):
         collect_rollouts(Dice(reward="nan"), random_action, sample_problems("train", Dice.levels, 1))

@@ -1,15 +1,16 @@
 """Ready-made callbacks for `learn`."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from proctor.agents.agent import Agent
 from proctor.agents.envs.make import find_source
 from proctor.agents.evaluation import validation_return
-from proctor.agents.saving import check_own, checkpoint, save_best, score_of_best
+from proctor.agents.saving import AgentState
 from proctor.core.errors import InputError
-from proctor.runs.folder import RunFolder
 
 
 class KeepBest:
@@ -48,20 +49,24 @@ class KeepBest:
     def __call__(self, agent: Agent[Any]) -> bool:
         if agent.steps // self.every <= (self.history[-1][0] // self.every if self.history else 0):
             return True
-        score = self._validate(agent)
+        validate = partial(
+            validation_return, agent, self._source or agent._source, self.episodes, self.max_episode_steps
+        )
+        score = validate()
         if self.folder:
-            self._keep(agent, RunFolder(Path(self.folder)), score)
+            self._keep(agent, Path(self.folder), score, validate)
         self.history.append((agent.steps, score))
         return self.stop_at is None or score < self.stop_at
 
-    def _validate(self, agent: Agent[Any]) -> float:
-        return validation_return(agent, self._source or agent._source, self.episodes, self.max_episode_steps)
-
-    def _keep(self, agent: Agent[Any], run: RunFolder, score: float) -> None:
-        check_own(agent, run)
-        if not self.history and checkpoint(run, "best").exists():
-            self._stored_score = score_of_best(agent, run, self._validate)
-        agent._validators[run.path.resolve()] = self._validate
-        if score >= self.best:
-            repeatable = {"episodes": self.episodes, "max_steps": self.max_episode_steps}
-            save_best(agent, run.path, None if self._source else repeatable)
+    def _keep(self, agent: Agent[Any], folder: Path, score: float, validate: Callable[[], float]) -> None:
+        state = AgentState(agent)
+        state.validation = (
+            None if self._source else {"episodes": self.episodes, "max_steps": self.max_episode_steps}
+        )
+        with agent._folders.writing(folder, state) as checkpoints:
+            if not self.history and checkpoints.best.exists():
+                checkpoints.rescore_best(validate)
+                self._stored_score = checkpoints.position.best_score or 0.0
+            if score >= self.best:
+                checkpoints.offer(agent.steps, score)
+        agent._folders.validators[folder.resolve()] = validate

@@ -1,71 +1,171 @@
-"""Playing whole episodes without learning: for validation, the exam and its animation."""
+"""Evaluating an agent in its environment, by the episode loop that tasks use."""
 
 import io
 import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
+from functools import partial
 from itertools import count
 from numbers import Real
 from statistics import fmean
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.error import DependencyNotInstalled
+from torch import Tensor
 
-from proctor.agents.agent import Agent, blank_memory
-from proctor.agents.envs.make import EnvSource, mask_of
-from proctor.agents.envs.observation_encoder import Array
+from proctor.agents.actor import Actor, blank_memory
+from proctor.agents.envs.make import EnvSource
+from proctor.core.episode import EpisodeState, Turn
 from proctor.core.errors import InputError
-from proctor.core.rollouts.step_info import BadStep, as_number, success_in
-from proctor.core.splits import generator, seeds_for, split_of_seed as split_of_seed
-from proctor.core.task import Env
+from proctor.core.policy import Policy
+from proctor.core.rollouts.collect import collect_rollouts
+from proctor.core.rollouts.scripted import random_action, scripted_caller
+from proctor.core.splits import ProblemRef, sample_problems, seed_in, split_of_seed as split_of_seed
+from proctor.core.task import Env, ScriptedPolicy, Split, Task
 from proctor.runs.ui.terminal import note
 
-Player = Callable[[Array, Array], Array]
-"""(rows, memory) -> tokens."""
-_AT_ONCE = 20
+_AT_ONCE = 16
 _MAX_FRAMES = 100
 _FRAME_SIDE = 360
 
 
-def baselines_of(env: Env) -> Mapping[str, Callable[[Any], Any]]:
-    """The environment's own rules by name, each from an observation to an action."""
-    found = env.get_wrapper_attr("baselines") if env.has_wrapper_attr("baselines") else None
-    return found() if callable(found) else {}
+class AgentPolicy(Policy):
+    """An agent as a `Policy`, so that the evaluator and behaviour cloning can use it."""
+
+    def __init__(self, agent: Actor[Any]) -> None:
+        super().__init__()
+        self.agent: Any = agent
+        self.networks = agent.networks
+        self.max_tokens = agent._actions.tokens
+
+    def act(
+        self, observations: Sequence[Any], rngs: Sequence[np.random.Generator] | None = None
+    ) -> list[Turn]:
+        return self.act_in(list(map(EpisodeState, observations)), rngs)
+
+    def act_in(
+        self, episodes: Sequence[EpisodeState], rngs: Sequence[np.random.Generator] | None
+    ) -> list[Turn]:
+        memory = np.concatenate(
+            [blank_memory(1) if each.memory is None else each.memory for each in episodes]
+        )
+        masks = [episode.action_mask for episode in episodes]
+        actions = self.agent._actions_for(
+            [each.observation for each in episodes], masks, memory, rngs is None
+        )
+        for index, episode in enumerate(episodes):
+            episode.memory = memory[index : index + 1]
+        return [Turn(episode.observation, action) for episode, action in zip(episodes, actions, strict=True)]
+
+    def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
+        agent = self.agent
+        rows = agent._rows([turn.observation for turn in turns], [turn.action_mask for turn in turns])
+        tokens = np.stack([agent._actions.layout.encode(turn.action) for turn in turns])
+        log_probs = agent._log_likelihood(agent._tensor(rows), agent._tensor(tokens)).unsqueeze(1)
+        return log_probs, log_probs.new_ones(log_probs.shape, dtype=bool)
+
+    def prepare_cloning(self, turns: Sequence[Turn]) -> None:
+        agent = self.agent
+        for start in range(0, len(turns), 4096):
+            own = turns[start : start + 4096]
+            rows = agent._rows_with_room(
+                [turn.observation for turn in own], [turn.action_mask for turn in own]
+            )
+            agent._inputs.update(agent._tensor(rows))
 
 
-def best_actions(agent: Agent[Any]) -> Player:
-    return lambda rows, memory: agent._decide_checked(rows, memory, deterministic=True)
+class EnvTask(Task[None]):
+    """A plain Gymnasium environment as a task, whose problems are the seeds of its episodes.
+
+    Environments are used again from one episode to the next. `watch` is called after each reset and step.
+    """
+
+    step_timeout = None
+    problems_are_immutable = True
+
+    def __init__(self, source: EnvSource, max_turns: int, watch: Callable[[Env], None] | None = None) -> None:
+        self.source = source
+        self.max_turns = max_turns
+        self.watch = watch
+        self.idle: list[Env] = []
+
+    def draw(self, level: str, split: Split, rng: np.random.Generator) -> None:
+        return None
+
+    def identity(self, problem: None) -> None:
+        return None
+
+    def env(self, problem: None) -> Env:
+        return _Borrowed(self.idle.pop() if self.idle else self.source.another(), self)
+
+    def baselines(self) -> Mapping[str, ScriptedPolicy]:
+        with closing(self.env(None)) as env:
+            own = {name: partial(_own_baseline, name) for name in _baselines_of(env)}
+        return own | {"random": own.get("random", random_action)}
+
+    def close(self) -> None:
+        while self.idle:
+            self.idle.pop().close()
+
+    def _env_seed(self, split: Split, problem_seed: int) -> int:
+        return seed_in(split, problem_seed)
 
 
-def random_actions(agent: Agent[Any]) -> Player:
-    rng = generator("random player")
-    return lambda rows, memory: agent._actions.at_random(rng, rows[:, agent._observations.mask])
+class _Borrowed(gym.Wrapper[Any, Any, Any, Any]):
+    """One episode's use of an environment. Its length is measured, and closing gives the environment back."""
+
+    def __init__(self, env: Env, task: EnvTask) -> None:
+        super().__init__(env)
+        self.task = task
+        self.length = 0
+        self.episode_baselines: dict[str, Any] = {}
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        result = self.env.reset(seed=seed)
+        if self.task.watch:
+            self.task.watch(self.env)
+        return result
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self.length += 1
+        if self.task.watch:
+            self.task.watch(self.env)
+        # An environment that was not written for Proctor may keep anything under this key.
+        given = info["metrics"] if isinstance(info.get("metrics"), Mapping) else {}
+        metrics = {
+            name: value for name, value in given.items() if isinstance(value, Real) and math.isfinite(value)
+        }
+        return (
+            observation,
+            reward,
+            terminated,
+            truncated,
+            {**info, "metrics": {"episode_length": self.length} | metrics},
+        )
+
+    def close(self) -> None:
+        self.task.idle.append(self.env)
 
 
-def play(
-    agent: Agent[Any], player: Player | str, source: EnvSource, seeds: Sequence[int], max_steps: int
-) -> list[dict[str, float]]:
-    """The scores of one episode for each seed. A name stands for that baseline. Normalisers do not change."""
-    with ExitStack() as stack:
-        envs = [stack.enter_context(closing(source.another())) for _ in seeds[:_AT_ONCE]]
-        batches = (seeds[start : start + _AT_ONCE] for start in range(0, len(seeds), _AT_ONCE))
-        return [score for batch in batches for score in _episodes(agent, player, envs, batch, max_steps)]
-
-
-def validation_return(agent: Agent[Any], source: EnvSource, episodes: int, max_steps: int) -> float:
+def validation_return(agent: Actor[Any], source: EnvSource, episodes: int, max_steps: int) -> float:
     """Return the agent's mean return on its validation episodes."""
-    scores = play(
-        agent, best_actions(agent), source, seeds_for("validation", episodes, agent.seed), max_steps
-    )
-    return fmean(each["reward"] for each in scores)
+    policy = AgentPolicy(agent)
+    with closing(EnvTask(source, max_steps)) as task:
+        refs = sample_problems("validation", task.levels, episodes, agent.seed)
+        batches = (refs[start : start + _AT_ONCE] for start in range(0, episodes, _AT_ONCE))
+        groups = [
+            group for batch in batches for group in collect_rollouts(task, policy, batch, keep_turns=False)
+        ]
+    return fmean(group.episodes[0].reward for group in groups)
 
 
-def animate(agent: Agent[Any], source: EnvSource, seed: int, steps: int) -> bytes | None:
-    """One episode as a GIF, if the environment renders to an array. Only the frames that are kept are
-    drawn."""
+def animate(policy: Policy, source: EnvSource, ref: ProblemRef, steps: int) -> bytes | None:
+    """Return an episode of this many steps as a GIF, if the environment renders to an array."""
     from PIL import Image
 
     frames: list[Image.Image] = []
@@ -84,84 +184,32 @@ def animate(agent: Agent[Any], source: EnvSource, seed: int, steps: int) -> byte
     with closing(source.another(render=True)) as env:
         if env.render_mode != "rgb_array":
             return None
+        task = EnvTask(source, steps, film)
+        task.idle.append(env)
         try:
-            _episodes(agent, best_actions(agent), [env], [seed], steps, film)
-        except DependencyNotInstalled:
+            collect_rollouts(task, policy, [ref], keep_turns=False)
+        except InputError as error:
+            if not isinstance(error.__cause__, DependencyNotInstalled):
+                raise
             note("The report has no animation: install proctor-rl[render] for one.")
             return None
-        milliseconds = np.clip(1000 * stride / env.metadata.get("render_fps", 30), 20, 250)
+        milliseconds = int(np.clip(1000 * stride / env.metadata.get("render_fps", 30), 20, 250))
     buffer = io.BytesIO()
     frames[0].save(
-        buffer,
-        "GIF",
-        save_all=True,
-        append_images=frames[1:],
-        duration=int(milliseconds),
-        loop=0,
-        optimize=False,
+        buffer, "GIF", save_all=True, append_images=frames[1:], duration=milliseconds, loop=0, optimize=False
     )
     return buffer.getvalue()
 
 
-def _episodes(
-    agent: Agent[Any],
-    player: Player | str,
-    envs: Sequence[Env],
-    seeds: Sequence[int],
-    max_steps: int,
-    watch: Callable[[Env], None] | None = None,
-) -> list[dict[str, float]]:
-    encoding = agent._observations
-    rows = np.empty((len(seeds), encoding.size), encoding.dtype)
-    memory = blank_memory(len(seeds))
-    scores = [{"reward": 0.0, "episode_length": 0.0} for _ in seeds]
-    latest: dict[int, Any] = {}
-
-    def see(index: int, observation: Any, info: dict[str, Any]) -> None:
-        latest[index] = observation
-        encoding.write(
-            rows[index], observation, mask_of(envs[index], observation, info) if encoding.mask_size else None
-        )
-        if watch is not None:
-            watch(envs[index])
-
-    for index, seed in enumerate(seeds):
-        see(index, *envs[index].reset(seed=seed))
-    live = list(range(len(seeds)))
-    rules = [baselines_of(envs[index])[player] for index in live] if isinstance(player, str) else []
-    while live:
-        if encoding.mask_size and agent._actions.dead_ends(rows[live, encoding.mask]).any():
-            raise InputError("an environment has an empty action mask before its episode has ended")
-        if isinstance(player, str):
-            actions: Sequence[Any] = [rules[index](latest[index]) for index in live]
-        else:
-            carried = memory[live]
-            actions = agent._actions.each(player(rows[live], carried))
-            memory[live] = carried
-        for index, action in zip(list(live), actions, strict=True):
-            observation, reward, terminated, truncated, info = envs[index].step(action)
-            score = scores[index]
-            score["episode_length"] += 1
-            try:
-                score["reward"] += as_number("reward", reward)
-                verdict = success_in(info)
-            except BadStep as error:
-                where = f"step {score['episode_length']:.0f} of the evaluation with seed {seeds[index]}"
-                raise InputError(f"{where}: {error}") from None
-            if verdict is not None:
-                score["success"] = float(verdict)
-            see(index, observation, info)
-            if terminated or truncated or score["episode_length"] >= max_steps:
-                scores[index] = score | _metrics(info) | score
-                live.remove(index)
-    return scores
+def _baselines_of(env: Env) -> Mapping[str, Any]:
+    found = env.get_wrapper_attr("baselines") if env.has_wrapper_attr("baselines") else None
+    return found() if callable(found) else {}
 
 
-def _metrics(info: Mapping[str, Any]) -> dict[str, float]:
-    """What an episode's last step says was measured, and not rewarded."""
-    given = info["metrics"] if isinstance(info.get("metrics"), Mapping) else {}
-    return {
-        str(name): float(value)
-        for name, value in given.items()
-        if isinstance(value, Real) and math.isfinite(value)
-    }
+def _own_baseline(
+    name: str, env: _Borrowed, observation: Any, rng: np.random.Generator, action_mask: Any = None
+) -> Any:
+    """Call one of the environment's own baselines, which it makes anew after each reset."""
+    if name not in env.episode_baselines:
+        env.episode_baselines[name] = scripted_caller(_baselines_of(env)[name])
+    return env.episode_baselines[name](env.unwrapped, EpisodeState(observation, action_mask), rng)

@@ -1,4 +1,4 @@
-"""`proctor validate`: does this installation compute and learn as it should?"""
+"""The checks of `proctor validate`, on whether this installation computes and learns as it should."""
 
 import math
 import tempfile
@@ -13,7 +13,7 @@ import torch
 
 from proctor.agents.agent import Agent
 from proctor.agents.algorithms.ppo import PPO
-from proctor.agents.algorithms.registry import AGENTS
+from proctor.agents.registry import AGENTS
 from proctor.core.nets.device import choose_device
 from proctor.ops.returns import generalised_advantages
 
@@ -49,7 +49,8 @@ def _require(holds: Any, otherwise: str) -> None:
 
 
 def _advantages(device: torch.device) -> str:
-    """Four steps with γ = λ = 0.5: the second is truncated and the fourth terminates."""
+    """Check GAE on four steps with γ = λ = 0.5, of which the second is truncated and the fourth
+    terminates."""
     rewards, values, next_values = torch.tensor(
         [[1.0, 2, 3, 4], [1, 2, 1, 2], [2, 6, 2, 9]], device=device
     ).unsqueeze(2)

@@ -23,7 +23,7 @@ class AgentSettings(Settings):
     gamma: Share = 0.99
     learning_rate: PositiveFloat = 3e-4
     schedule: Schedule = "constant"
-    """How the learning rate falls."""
+    """The shape in which the learning rate falls."""
     schedule_steps: PositiveInt = 100_000
     """The span of every schedule. It is not taken from `learn`, so that two calls equal one long call."""
     max_grad_norm: PositiveFloat | None = None
@@ -31,13 +31,13 @@ class AgentSettings(Settings):
     activation: Activation = "relu"
     normalize_observations: bool = False
     threads: PositiveInt | None = None
-    """Torch's CPU threads while learning. By default one for a small network, and otherwise torch's own."""
+    """The number of torch's CPU threads while learning. The default is one for a small network."""
     cuda_graphs: bool = True
 
     @model_validator(mode="before")
     @classmethod
     def _from_policy_kwargs(cls, given: Any) -> Any:
-        """Stable-Baselines3 keeps the network's settings one level down."""
+        """Lift the network's settings out of `policy_kwargs`, where Stable-Baselines3 keeps them."""
         if not isinstance(given, Mapping) or not isinstance(given.get("policy_kwargs"), Mapping):
             return given
         merged = {**given, **given["policy_kwargs"]}
@@ -47,14 +47,14 @@ class AgentSettings(Settings):
         return merged
 
     def remaining(self, schedule: Schedule, steps: int) -> float:
-        """The factor on a scheduled value after so many steps."""
+        """Return the factor on a scheduled value after so many steps."""
         done = min(1.0, steps / self.schedule_steps)
         left = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[schedule]
         return max(_FLOOR, left)
 
 
 def preset_for(agent: str, env: str | None) -> dict[str, Any]:
-    """The settings tuned for this environment id, of any version. `schedule_steps` is their budget."""
+    """Return the settings tuned for this environment id, of any version. `schedule_steps` is their budget."""
     return dict(presets().get(agent, {}).get((env or "").rpartition("-v")[0], {}))
 
 

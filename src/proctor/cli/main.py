@@ -139,17 +139,31 @@ def exam(
     episodes: Annotated[
         int | None, typer.Option(min=1, help="Unseen problems. [default: the recipe's]")
     ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Set an argument of the task, as in task.size=20."),
+    ] = None,
     device: Device = "auto",
     workers: Workers = None,
     ray: Ray = None,
     shard: Shard = False,
     as_json: AsJson = False,
 ) -> None:
-    """Set a run's policy and its baselines the same unseen problems."""
+    """Evaluate a run's policy and its baselines on the same unseen problems."""
     from proctor.pipeline import api
+    from proctor.runs.recipes import parse_overrides
 
     _report(
-        api.examine(run, episodes, device=device, workers=workers or cores(), ray=ray, shard=shard), as_json
+        api.examine(
+            run,
+            episodes,
+            overrides=parse_overrides(settings or []),
+            device=device,
+            workers=workers or cores(),
+            ray=ray,
+            shard=shard,
+        ),
+        as_json,
     )
 
 
@@ -160,7 +174,7 @@ def compare(
     out: Annotated[Path | None, typer.Option(help="For tables and figures. [default: under runs/]")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare runs that sat the same exam. Those that differ only by seed are pooled."""
+    """Compare runs that had the same exam. Those that differ only by seed are pooled."""
     from proctor.exam.report.comparison_files import compare as compare_runs
 
     _present(compare_runs(runs, out, measure=measure), as_json)

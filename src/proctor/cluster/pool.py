@@ -1,4 +1,4 @@
-"""Jobs as Ray tasks."""
+"""Running jobs as Ray tasks."""
 
 import logging
 import pickle
@@ -23,7 +23,7 @@ _RETRIES = 10
 
 @contextmanager
 def connected(address: str, imports: Path | None) -> Iterator[None]:
-    """Joins a running cluster, and never starts one. The user's modules in `imports` are sent along."""
+    """Join a running cluster, and send along the user's modules in `imports`. No cluster is ever started."""
     if ray.is_initialized():
         yield
         return
@@ -40,7 +40,7 @@ def connected(address: str, imports: Path | None) -> Iterator[None]:
 
 
 class RayPool:
-    """Each job takes one CPU of the cluster's."""
+    """A pool whose jobs each take one CPU of the cluster."""
 
     def __init__(self) -> None:
         self._task = ray.remote(call).options(max_retries=_RETRIES, scheduling_strategy="SPREAD")
@@ -65,11 +65,12 @@ class RayPool:
                 raise
 
     def close(self) -> None:
-        """Its tasks end with the connection."""
+        """Do nothing, as the tasks end with the connection."""
 
 
 def _check_listening(address: str) -> None:
-    """Ray itself goes on trying a dead address for many minutes."""
+    """Fail at once if nothing listens at the address, which Ray itself would go on trying for many
+    minutes."""
     if address == "auto":
         return
     try:
@@ -86,7 +87,7 @@ def _check_listening(address: str) -> None:
 
 
 def _loaded_from(folder: Path) -> list[str]:
-    """The top-level modules and packages that have been imported from it."""
+    """Return the top-level modules and packages that have been imported from this folder."""
     names = {name for name in sys.modules if "." not in name and name != "proctor"}
     places = (place for name in sorted(names) for place in (folder / name, folder / f"{name}.py"))
     return [str(place) for place in places if place.exists() and _is_home(place)]

@@ -1,4 +1,4 @@
-"""Ranks that Ray Train starts."""
+"""Running a distributed run's ranks by Ray Train."""
 
 import os
 from collections.abc import Callable
@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 
 def on_ranks(work: Callable[[], Result], count: int, device: str, shared: Path) -> Result:
-    """The first rank's result. Each gets a card if the cluster has any and the device allows.
+    """Run `work` on each rank, with a GPU if there are any, and return the first rank's result.
 
     Every node must see the folder `shared`.
     """

@@ -1,1 +1,1 @@
-"""What everything else is written in: tasks, policies, episodes, spaces and networks."""
+"""The types that everything else is written in: tasks, policies, episodes, spaces and networks."""

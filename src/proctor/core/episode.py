@@ -1,4 +1,4 @@
-"""Frozen records of what happened."""
+"""Frozen records of turns, episodes and groups of episodes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -21,8 +21,8 @@ class EpisodeState:
 class Turn:
     """One observation and the action taken on it.
 
-    A policy also records the tokens that it sampled, and their log-probabilities. A rule has neither.
-    `cut` marks a reply that ran out of tokens, and `note` is the environment's word on what happened.
+    A trained policy also records the tokens that it sampled, and their log-probabilities. `cut` marks a reply
+    that ran out of tokens, and `note` is the environment's remark on the step.
     """
 
     observation: Any
@@ -59,7 +59,7 @@ class Episode:
 
     @property
     def length(self) -> int:
-        """The tokens that the policy emitted."""
+        """The number of tokens that the policy emitted."""
         return sum(turn.length for turn in self.turns)
 
     def reweighted(self, factors: Mapping[str, float]) -> "Episode":
@@ -67,17 +67,14 @@ class Episode:
             self, rewards={name: paid * factors.get(name, 1.0) for name, paid in self.rewards.items()}
         )
 
-    def without_turns(self) -> "Episode":
-        """The outcome alone, which is cheap to keep and to send between processes."""
-        return replace(self, turns=())
-
     def scores(self, *, judged: bool) -> dict[str, float]:
-        """The verdict, the total reward and the unrewarded metrics, as numbers to average.
+        """Return the verdict, the total reward and the unrewarded metrics, as numbers to average.
 
         Where other episodes are `judged`, one that ended with no verdict counts as a failure.
         """
         verdict = {"success": float(bool(self.success))} if judged else {}
-        return {**verdict, "reward": self.reward, **self.metrics}
+        own = {**verdict, "reward": self.reward}
+        return {**own, **self.metrics, **own}
 
 
 @dataclass(frozen=True)

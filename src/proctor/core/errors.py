@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the likeliest intention, or else every choice."""
+    """Return the end of a message about an unknown word: the closest known one, or else every choice."""
     choices = sorted(known)
     plain = {choice.lower().partition(" (")[0]: choice for choice in choices}
     if close := get_close_matches(word.lower(), plain, n=1):

@@ -17,7 +17,7 @@ def search_also(folder: Path | None) -> None:
 
 
 def import_named(name: str, what: str) -> Any:
-    """The current folder is searched last, as it would be for a script."""
+    """Import `module:name`. The current folder is searched last, as it would be for a script."""
     search_also(Path.cwd())
     try:
         return resolve_name(name)
@@ -26,7 +26,7 @@ def import_named(name: str, what: str) -> Any:
 
 
 def code_in(value: Any) -> Iterator[Any]:
-    """The functions, classes and `module:name` paths in a part of a recipe."""
+    """Yield the functions, classes and `module:name` paths in a part of a recipe."""
     if isinstance(value, Mapping | list | tuple):
         for child in value.values() if isinstance(value, Mapping) else value:
             yield from code_in(child)
@@ -35,13 +35,13 @@ def code_in(value: Any) -> Iterator[Any]:
 
 
 def script_of(code: Any) -> Path | None:
-    """The file of the running script, if that is where the function or class is defined."""
+    """Return the file of the running script, if that is where the function or class is defined."""
     file = getattr(sys.modules["__main__"], "__file__", None)
     return Path(file).resolve() if file and getattr(code, "__module__", None) == "__main__" else None
 
 
 def name_of(code: Any) -> str:
-    """The `module:name` of a function or class, as another process would import it."""
+    """Return the `module:name` of a function or class, as another process would import it."""
     script = script_of(code)
     kind = code if hasattr(code, "__qualname__") else type(code)
     return f"{script.stem if script else kind.__module__}:{kind.__qualname__}"

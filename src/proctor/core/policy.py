@@ -1,4 +1,4 @@
-"""What the trainers need of a policy, and the small-network kind."""
+"""The interface that the trainers need of a policy, and its implementation by a small network."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ from proctor.core.nets.observations import collate, distinct, entries
 
 
 class Policy(nn.Module, ABC):
-    """Emits an action as tokens: one a part for a small network, many for a language model."""
+    """A policy that emits an action as tokens: one for each part of it, or many for a language model."""
 
     temperature = 1.0
     """Divides the logits of discrete tokens, in sampling and in `log_probs` alike."""
@@ -34,7 +34,7 @@ class Policy(nn.Module, ABC):
     def act(
         self, observations: Sequence[Any], rngs: Sequence[np.random.Generator] | None = None
     ) -> list[Turn]:
-        """A turn for each observation, sampled with its own generator, or the likeliest without."""
+        """Return a turn for each observation, sampled with its own generator, or the likeliest without."""
 
     def act_in(
         self, episodes: Sequence[EpisodeState], rngs: Sequence[np.random.Generator] | None
@@ -44,7 +44,10 @@ class Policy(nn.Module, ABC):
 
     @abstractmethod
     def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
-        """Log-probabilities of recorded turns, and the mask of real tokens. Both are [turns, tokens]."""
+        """Return the log-probabilities of recorded turns, and the mask of real tokens, as [turns, tokens]."""
+
+    def prepare_cloning(self, turns: Sequence[Turn]) -> None:
+        """Look at the demonstrations before any is learned from, as a normaliser must."""
 
     def shard(self, device: torch.device) -> None:
         """Split the weights among the ranks, and move this one's part to the device."""
@@ -118,7 +121,7 @@ class NetworkPolicy(Policy):
     def _parts(
         self, states: Sequence[EpisodeState | Turn], tokens: Tensor
     ) -> Iterator[tuple[Distribution, Tensor, slice]]:
-        """Each part's distribution, outputs and token columns, from one forward pass.
+        """Yield each action part's distribution, outputs and token columns, from one forward pass.
 
         The choice is read from `tokens` only after it has been yielded, so a sampler can fill it in.
         """

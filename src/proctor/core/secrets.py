@@ -72,8 +72,8 @@ def is_secret(name: str, value: Any) -> bool:
     if not isinstance(value, str) or not value:
         return False
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower()
-    if words in ("key", "token") and re.fullmatch(r"[a-z_ ]{1,20}|<.*>|.", value):
-        # This is the name of a column, or a word.
+    if words == "key" and re.fullmatch(r"[a-z_ ]{1,20}", value):
+        # This is the name of a column.
         return False
     return bool(_SECRET_NAME.search(words) or _SECRET_VALUE.search(value) or _RANDOM.search(value))
 

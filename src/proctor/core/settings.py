@@ -1,4 +1,4 @@
-"""The parent of every section of a recipe."""
+"""The parent class of every section of a recipe."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 
 class Settings(BaseModel):
-    """Frozen and validated; an unknown key is an error."""
+    """A frozen, validated section of a recipe, in which an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 

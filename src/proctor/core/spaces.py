@@ -24,7 +24,8 @@ class Choice(spaces.Space[int]):
         return isinstance(x, int | np.integer) and bool(x >= 0)
 
     def sample(self, mask: Any = None, probability: Any = None) -> int:
-        """One of the candidates that `mask` allows. Without a mask, only the first is known to exist."""
+        """Return one of the candidates that `mask` allows. Without a mask, only the first is known to
+        exist."""
         return 0 if mask is None else int(self.np_random.choice(np.flatnonzero(mask)))
 
     def __repr__(self) -> str:

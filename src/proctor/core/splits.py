@@ -1,4 +1,5 @@
-"""Naming problems by seed, so that any process can draw the same one and no split sees another's."""
+"""The one way to split problems into training, validation and exam, by the hash of an identity or by a
+seed."""
 
 import hashlib
 from collections import Counter
@@ -20,17 +21,18 @@ LevelMix = Sequence[str] | Mapping[str, float]
 
 
 def digest(*parts: object) -> int:
-    """A 63-bit hash that is the same in every process."""
+    """Return a 63-bit hash that is the same in every process."""
     text = "\x1f".join(map(str, parts))
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 1
 
 
 def generator(*parts: object) -> np.random.Generator:
-    """The random stream with this name. Streams are named, not advanced, so a resume restores none."""
+    """Return the random stream with this name. Streams are named, not advanced, so a resume restores none."""
     return np.random.default_rng(digest(*parts))
 
 
 def split_of(identity: str) -> Split:
+    """Return the split of the problem with this identity: 70% train, 10% validation and 20% exam."""
     return _TENTHS[digest(identity) % len(_TENTHS)]
 
 
@@ -56,8 +58,10 @@ def seeds_for(split: Split, count: int, *stream: object) -> list[int]:
 
 @dataclass(frozen=True)
 class ProblemRef:
-    """Stands for one problem. Of those that a task lists, it is the one at `place` in the shuffle
-    `shuffle_seed`."""
+    """A reference from which any process can draw one problem.
+
+    Among the problems that a task lists, it is the one at `place` in the shuffle that `shuffle_seed` gives.
+    """
 
     split: Split
     level: str
@@ -88,7 +92,7 @@ class ProblemRef:
 def sample_problems(
     split: Split, levels: LevelMix, count: int, *stream: object, offset: int = 0
 ) -> list[ProblemRef]:
-    """The first `count` problems of a named stream. Levels come in turn, or in proportion to weights.
+    """Return the first `count` problems of a named stream. Levels come in turn, or in proportion to weights.
 
     Streams whose names start alike share a shuffle of listed problems, and `offset` of them have gone before.
     """
@@ -110,7 +114,7 @@ def sample_problems(
 
 
 def drop_repeats(task: Task[Any], problems: Sequence[ProblemRef]) -> list[ProblemRef]:
-    """Without the tickets that would deal a listed problem again."""
+    """Leave out the references that would give a listed problem a second time."""
     return [
         ref
         for ref in problems

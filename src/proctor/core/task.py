@@ -1,4 +1,4 @@
-"""A family of checkable problems."""
+"""The `Task` interface: a family of problems whose attempts a verifier can check."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Problem = TypeVar("Problem")
 Split: TypeAlias = Literal["train", "validation", "exam"]
 Env: TypeAlias = gym.Env[Any, Any]
 ScriptedPolicy: TypeAlias = Callable[[Any, Any, np.random.Generator], Any]
-"""A scripted player: (environment, observation, generator) -> action."""
+"""A policy that is written by hand, as a function from (environment, observation, generator) to an action."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Stage:
     examples: Callable[[Any, np.random.Generator], Sequence[Any]]
     loss: Callable[[Sequence[Any]], Tensor]
     calibrate: Callable[[Sequence[Any]], None] | None = None
-    """Given the validation examples once training is over. What it sets in the network is saved."""
+    """This is given the validation examples once training is over. What it sets in the network is saved."""
 
 
 class Task(ABC, Generic[Problem]):
@@ -58,23 +58,25 @@ class Task(ABC, Generic[Problem]):
     problems_are_immutable = False
     """Set this if no episode changes its problem. Episodes then share it, and do not each get a copy."""
     weights: Mapping[str, float] = {}
-    """Of reward components, unless a recipe sets them. The default is 1, and 0 makes one a metric."""
+    """The weights of reward components, unless a recipe sets them. The default is 1, and 0 makes one a
+    metric.
+    """
     costs: Collection[str] = ()
     """The metrics of which less is better."""
 
     @abstractmethod
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
-        """A problem that depends on nothing but the arguments."""
+        """Return a problem that depends on nothing but the arguments."""
 
     @abstractmethod
     def env(self, problem: Problem) -> Env:
-        """A new environment on the problem. Its spaces are the same for every problem."""
+        """Return a new environment on the problem. Its spaces are the same for every problem."""
 
     def identity(self, problem: Problem) -> str | None:
-        """Text that equal problems share; its hash gives each problem to exactly one split.
+        """Return text that equal problems share; its hash gives each problem to exactly one split.
 
-        A problem made of plain data is its own identity. With None the splits differ by their
-        random streams and by whatever `draw` does with `split`.
+        A problem made of plain data is its own identity. With None the splits differ by their random streams
+        and by whatever `draw` does with `split`.
         """
         try:
             return json.dumps(problem, default=_plain, sort_keys=True)
@@ -82,32 +84,41 @@ class Task(ABC, Generic[Problem]):
             return None
 
     def listed(self, level: str, split: Split) -> Sequence[Problem] | None:
-        """All of a split's problems, where they are a data set. They are then dealt out, and not drawn:
-        none comes twice before all have come once. The task answers for keeping the splits apart."""
+        """Return all of a split's problems, if they are a data set, and otherwise None.
+
+        Listed problems are shuffled and not drawn, so none comes twice before all have come once. The task
+        must keep the splits apart itself.
+        """
         return None
 
     def expert(self) -> ScriptedPolicy | None:
-        """The player whose demonstrations are cloned."""
+        """Return the scripted policy whose demonstrations are cloned."""
         return None
 
     def baselines(self) -> Mapping[str, ScriptedPolicy] | None:
-        """Players to examine beside the policy. None means a random player, and the expert if any."""
+        """Return the scripted policies to evaluate beside the trained one. None means a random one and the
+        expert.
+        """
         return None
 
     def tricks(self) -> Mapping[str, ScriptedPolicy]:
-        """Lazy players for the probe, besides random and constant ones. None should earn much."""
+        """Return lazy policies for the probe, besides random and constant ones. None of them should earn
+        much.
+        """
         return {}
 
     def text(self) -> TextView | None:
-        """How a language model plays this task."""
+        """Return how a language model plays this task."""
         return None
 
     def network(self) -> nn.Module | None:
-        """A new, untrained network for the policy. None means one sized from the spaces."""
+        """Return a new, untrained network for the policy. None means one sized from the spaces."""
         return None
 
     def stages(self) -> Sequence[Stage]:
-        """Supervised stages. Build their networks in the constructor, so that they stay the same objects."""
+        """Return the supervised stages. Build their networks in the constructor, so that they stay the same
+        objects.
+        """
         return ()
 
     def _env_seed(self, split: Split, problem_seed: int) -> int:

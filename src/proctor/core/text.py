@@ -20,11 +20,12 @@ class TextView:
     """How a language model plays a task. Each function gets the task's own environment first."""
 
     describe: Callable[[Any, Any], str]
-    """(environment, observation) -> what the model is told."""
+    """This maps (environment, observation) to what the model is told."""
     parse: Callable[[Any, str], Any]
-    """(environment, reply) -> an action, or None if the reply is malformed. That ends the episode."""
+    """This maps (environment, reply) to an action, or to None for a malformed reply, which ends the episode.
+    """
     spell: Callable[[Any, Any], str] = lambda env, action: str(action)
-    """(environment, action) -> the reply that means it, for the expert and the baselines."""
+    """This maps (environment, action) to the reply that means it, for the expert and the baselines."""
     instructions: str | None = None
     """The system message."""
     remember: bool = True
@@ -34,13 +35,13 @@ class TextView:
 
 
 class Reply(str):
-    """Text, with the ids that were sampled for it."""
+    """A model's reply as text, with the token ids that were sampled for it."""
 
     tokens: Sequence[int] = ()
 
 
 class Replies(spaces.Space[str]):
-    """Any text, as an action."""
+    """The action space in which any text is an action."""
 
     def contains(self, x: Any) -> bool:
         return isinstance(x, str)
@@ -48,11 +49,11 @@ class Replies(spaces.Space[str]):
 
 class Lora(Settings):
     rank: PositiveInt = 16
-    """Of the adapter."""
+    """The rank of the adapter's matrices."""
     alpha: PositiveInt = 32
-    """Over the rank, it scales the adapter."""
+    """The adapter's output is scaled by this over the rank."""
     targets: Literal["all-linear"] | list[str] = "all-linear"
-    """Or a list of the layers' names."""
+    """The layers to adapt: `all-linear`, or a list of their names."""
 
 
 class LanguageModel(Settings):
@@ -61,12 +62,12 @@ class LanguageModel(Settings):
     revision: str | None = None
     """A branch or a commit on the hub."""
     lora: Lora | None = Lora()
-    """None trains all the weights."""
+    """The LoRA adapter to train. With `false`, all the weights are trained."""
     dtype: Literal["float32", "bfloat16"] = "float32"
-    """Of the computation and the frozen weights. Trained weights stay in float32."""
+    """The type of the computation and of the frozen weights. Trained weights stay in float32."""
     gradient_checkpointing: bool = False
-    """Less memory, for a second forward pass."""
+    """Whether to save memory at the cost of a second forward pass."""
     max_new_tokens: PositiveInt = 64
-    """In a reply."""
+    """The most tokens in one reply."""
     chat: bool = True
     """Whether a plain prompt is put into the tokenizer's chat template, if it has one."""

@@ -1,1 +1,1 @@
-"""Scores with intervals, as a table, JSON and a report."""
+"""Evaluating policies on unseen problems, with confidence intervals, reports and comparisons of runs."""

@@ -23,7 +23,7 @@ class Contrast:
 
 
 def bootstrap(statistic: Callable[..., float], *tables: Scores) -> tuple[Estimate, float]:
-    """The statistic with a 95% interval, and the p-value of its being zero.
+    """Return the statistic with a 95% interval, and the p-value of its being zero.
 
     Problems are resampled for all tables alike, and each table's seeds apart. Percentiles would be far too
     narrow for three seeds, so the bootstrap gives the standard error and Student's t the width, with
@@ -64,7 +64,7 @@ def mean_of(scores: Scores) -> Estimate:
 
 
 def contrast(first: Scores, second: Scores, *, same_seeds: bool = False) -> Contrast:
-    """Runs of one seed start alike and train on the same problems, so `same_seeds` pairs them too."""
+    """Compare two tables of scores. Runs of one seed start alike, so `same_seeds` pairs the seeds too."""
     tables = (first - second, np.zeros_like(first[:1])) if same_seeds else (first, second)
     difference, p = bootstrap(lambda ours, theirs: float(ours.mean() - theirs.mean()), *tables)
     if difference.low is not None and difference.high is not None and is_binary(first) and is_binary(second):
@@ -77,7 +77,7 @@ def contrast(first: Scores, second: Scores, *, same_seeds: bool = False) -> Cont
 
 
 def interquartile_mean(scores: Scores, levels: Sequence[str]) -> float:
-    """The mean of the middle half (Agarwal et al., arXiv 2108.13264).
+    """Return the mean of the middle half (Agarwal et al., arXiv 2108.13264).
 
     The middle half of ones and zeros says little, so shares are first averaged for each seed and level.
     """
@@ -87,12 +87,14 @@ def interquartile_mean(scores: Scores, levels: Sequence[str]) -> float:
 
 
 def probability_of_improvement(first: Scores, second: Scores) -> float:
-    """That a seed of the first beats a seed of the second on a problem. A tie counts a half."""
+    """Return the chance that a seed of the first beats a seed of the second on a problem. A tie counts a
+    half.
+    """
     return float(np.mean([(np.sign(row - second).mean() + 1) / 2 for row in first]))
 
 
 def holm(values: Sequence[float]) -> list[float]:
-    """P-values corrected so that the chance of any false claim among them stays at their level."""
+    """Correct p-values by Holm's method, so that the chance of any false claim stays at their level."""
     order = np.argsort(values)
     corrected = np.empty(len(values))
     corrected[order] = np.maximum.accumulate(np.array(values)[order] * np.arange(len(values), 0, -1)).clip(

@@ -21,12 +21,14 @@ class VariantSummary:
     iqm: float
     by_seed: Sequence[float]
     runs: Sequence[str]
-    """Empty for a baseline."""
+    """The run folders, of which a baseline has none."""
 
 
 @dataclass(frozen=True)
 class Difference:
-    """first − second. `p_corrected` is Holm's, over all the differences of its comparison."""
+    """The first variant's score less the second's. `p_corrected` is by Holm's method, over the whole
+    comparison.
+    """
 
     first: str
     second: str
@@ -54,22 +56,24 @@ class Comparison:
 def compare_variants(
     variants: Mapping[str, Sequence[RunScores]], folder: Path, measure: str | None, *, ladder: bool = False
 ) -> Comparison:
-    """On a ladder, each rung is set against the one before, and the last against the first and a baseline."""
+    """Compare variants in pairs. On a `ladder`, each is set against the one before, and the last against the
+    first.
+    """
     exam = next(iter(variants.values()))[0].exam
     measure = measure or exam.headline
-    field = list(variants_and_baselines(variants, measure))
-    trained = field[: len(variants)]
-    levels = exam.levels[: field[0].scores.shape[1]]
-    rivals = sorted(field[len(variants) :], key=lambda each: -each.scores.mean())
+    compared = list(variants_and_baselines(variants, measure))
+    trained = compared[: len(variants)]
+    levels = exam.levels[: compared[0].scores.shape[1]]
+    baselines = sorted(compared[len(variants) :], key=lambda each: -each.scores.mean())
     # Of a measure that may be a cost, the strongest cannot be told.
-    rivals = rivals[:1] if len(trained) > 1 and measure in ("success", "reward") else rivals
+    baselines = baselines[:1] if len(trained) > 1 and measure in ("success", "reward") else baselines
     places = list(combinations(range(len(trained)), 2))
     if ladder:
         places = [(a, b) for a, b in places if b == a + 1] + (
             [(0, len(trained) - 1)] if len(trained) > 2 else []
         )
     pairs = [(trained[later], trained[earlier]) for earlier, later in places]
-    pairs += [(each, rival) for each in (trained[-1:] if ladder else trained) for rival in rivals]
+    pairs += [(each, baseline) for each in (trained[-1:] if ladder else trained) for baseline in baselines]
 
     found = [contrast(a.scores, b.scores, same_seeds=a.seeds == b.seeds) for a, b in pairs]
     differences = [
@@ -78,8 +82,8 @@ def compare_variants(
         )
         for (first, second), own, corrected in zip(pairs, found, holm([own.p for own in found]), strict=True)
     ]
-    is_share = measure != "reward" and all(is_binary(each.scores) for each in field)
-    standings = [_summary(each, levels) for each in field]
+    is_share = measure != "reward" and all(is_binary(each.scores) for each in compared)
+    standings = [_summary(each, levels) for each in compared]
     return Comparison(measure, exam.label(measure), is_share, len(levels), standings, differences, folder)
 
 

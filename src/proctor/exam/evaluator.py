@@ -41,7 +41,7 @@ class ExamSettings(Settings):
     baselines: list[str] | None = None
     """Which of the task's baselines to evaluate. By default all of them are."""
     max_episode_steps: PositiveInt | None = None
-    """An episode of validation or of the exam is cut off here. With `env` the default is 10,000, and a task
+    """An episode is cut off after this many steps. With `env` the default is 10,000, and a task
     has its `max_turns`."""
 
 
@@ -119,11 +119,8 @@ def _run_all(
     groups = {}
     for name, weights in policies.items():
         restore_arrays(task_and_policy.policy, weights)
-        groups[name] = collect_rollouts(task, task_and_policy.policy, batch, problems)
+        groups[name] = collect_rollouts(task, task_and_policy.policy, batch, problems, keep_turns=False)
     scripted = baselines_of(task, task_and_policy.actions)
     for name in baselines:
-        groups[name] = collect_rollouts(task, scripted[name], batch, problems)
-    return [
-        {name: own[index].episodes[0].without_turns() for name, own in groups.items()}
-        for index in range(len(batch))
-    ]
+        groups[name] = collect_rollouts(task, scripted[name], batch, problems, keep_turns=False)
+    return [{name: own[index].episodes[0] for name, own in groups.items()} for index in range(len(batch))]

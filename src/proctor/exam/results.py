@@ -1,4 +1,4 @@
-"""An exam: every player's scores on the same problems, and what follows from them."""
+"""The result of an exam: every policy's scores on the same problems, with means and paired differences."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -12,7 +12,9 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Exam:
-    """`scores[player][problem][measure]`. The first player is the one under examination."""
+    """Holds `scores[policy][problem][measure]`. The first policy is the candidate, which the others are set
+    against.
+    """
 
     task: str
     scores: Mapping[str, Sequence[Mapping[str, float]]]
@@ -31,25 +33,26 @@ class Exam:
 
     @property
     def headline(self) -> str:
-        """Success where the task gives a verdict, and otherwise reward."""
+        """The measure that is reported first: success where the task gives a verdict, and otherwise
+        reward."""
         return self.measures[0]
 
     @cached_property
     def results(self) -> dict[str, dict[str, Estimate]]:
-        """Each player's mean of each measure, over the problems on which it was measured."""
+        """Each policy's mean of each measure, over the problems on which it was measured."""
         return {
-            player: {
-                name: estimate(values) for name in self.measures if (values := self._values(player, name))
+            policy: {
+                name: estimate(values) for name in self.measures if (values := self._values(policy, name))
             }
-            for player in self.scores
+            for policy in self.scores
         }
 
     @cached_property
     def differences(self) -> dict[str, dict[str, Estimate]]:
-        """For each other player and measure, the candidate's paired lead."""
-        leads: dict[str, dict[str, Estimate]] = {player: {} for player in list(self.scores)[1:]}
-        for player, lead in leads.items():
-            rows = list(zip(self.scores[self.candidate], self.scores[player], strict=True))
+        """The candidate's paired lead over each other policy, in each measure."""
+        leads: dict[str, dict[str, Estimate]] = {policy: {} for policy in list(self.scores)[1:]}
+        for policy, lead in leads.items():
+            rows = list(zip(self.scores[self.candidate], self.scores[policy], strict=True))
             for name in self.measures:
                 if pairs := [
                     (ours[name], theirs[name]) for ours, theirs in rows if name in ours and name in theirs
@@ -61,19 +64,19 @@ class Exam:
     def by_level(self) -> dict[str, "Exam"]:
         def part(level: str) -> Exam:
             kept = [index for index, own in enumerate(self.levels) if own == level]
-            scores = {player: [rows[index] for index in kept] for player, rows in self.scores.items()}
+            scores = {policy: [rows[index] for index in kept] for policy, rows in self.scores.items()}
             return Exam(self.task, scores, [level] * len(kept), self.success_name)
 
         return {level: part(level) for level in dict.fromkeys(self.levels)}
 
     def is_share(self, measure: str) -> bool:
-        return measure != "reward" and all(is_binary(self._values(player, measure)) for player in self.scores)
+        return measure != "reward" and all(is_binary(self._values(policy, measure)) for policy in self.scores)
 
     def label(self, measure: str) -> str:
         return self.success_name if measure == "success" else measure.replace("_", " ")
 
     def summary(self) -> dict[str, Any]:
-        """Everything but the scores of single problems, as JSON."""
+        """Return everything but the scores of single problems, as JSON."""
         return {
             "format": FORMAT,
             "task": self.task,
@@ -86,12 +89,12 @@ class Exam:
         }
 
     def record(self) -> dict[str, Any]:
-        """The content of `exam.json`."""
+        """Return the content of `exam.json`."""
         return {**self.summary(), "levels": list(self.levels), "scores": self.scores}
 
-    def _values(self, player: str, measure: str) -> list[float]:
-        return [row[measure] for row in self.scores[player] if measure in row]
+    def _values(self, policy: str, measure: str) -> list[float]:
+        return [row[measure] for row in self.scores[policy] if measure in row]
 
 
 def _plain(table: Mapping[str, Mapping[str, Estimate]]) -> dict[str, Any]:
-    return {player: {name: asdict(value) for name, value in row.items()} for player, row in table.items()}
+    return {policy: {name: asdict(value) for name, value in row.items()} for policy, row in table.items()}

@@ -30,7 +30,7 @@ class RunScores:
 
 @dataclass(frozen=True)
 class Variant:
-    """A baseline has no `runs`."""
+    """The scores of one recipe over its seeds, or of a baseline, which has no `runs`."""
 
     name: str
     scores: Scores
@@ -39,7 +39,7 @@ class Variant:
 
 
 def read_runs(paths: Sequence[Path]) -> list[RunScores]:
-    """Each path is a run, or a folder with runs up to two levels below."""
+    """Read the exams of runs. Each path is a run, or a folder with runs up to two levels below."""
     found = []
     for path in paths:
         below = sorted(each.parent for pattern in ("*", "*/*") for each in path.glob(f"{pattern}/run.json"))
@@ -69,18 +69,18 @@ def variants_of(runs_read: Sequence[RunScores]) -> dict[str, list[RunScores]]:
 
 
 def variants_and_baselines(variants: Mapping[str, Sequence[RunScores]], measure: str) -> Iterator[Variant]:
-    """The variants, and then the first one's baselines, on the problems that all of them sat."""
+    """Yield the variants, and then the first one's baselines, on the problems that all of them share."""
     runs_read = [each for group in variants.values() for each in group]
     first = runs_read[0]
     count = min(len(each.exam.levels) for each in runs_read)
     for other in runs_read[1:]:
         shared = (*_SET_THE_PROBLEMS, *(("rewards",) if measure == "reward" else ()))
         if keys := [key for key in _differing(first, other) if _is_under(key, shared)]:
-            raise InputError(f"{first.path} and {other.path} sat different exams: they differ in {keys[0]}")
+            raise InputError(f"{first.path} and {other.path} had different exams: they differ in {keys[0]}")
 
-    def scores(group: Sequence[RunScores], player: str | None) -> Scores:
-        sheets = [each.exam.scores.get(player or each.exam.candidate, [{}] * count)[:count] for each in group]
-        return np.array([[row.get(measure, np.nan) for row in sheet] for sheet in sheets], np.float64)
+    def scores(group: Sequence[RunScores], policy: str | None) -> Scores:
+        tables = [each.exam.scores.get(policy or each.exam.candidate, [{}] * count)[:count] for each in group]
+        return np.array([[row.get(measure, np.nan) for row in scored] for scored in tables], np.float64)
 
     for name, unsorted in variants.items():
         group = sorted(unsorted, key=lambda each: each.recipe["seed"])
@@ -88,17 +88,17 @@ def variants_and_baselines(variants: Mapping[str, Sequence[RunScores]], measure:
             hint = did_you_mean(measure, set(group[0].exam.measures) - {measure})
             raise InputError(f"{group[0].path}: '{measure}' was not measured on every problem; {hint}")
         yield Variant(name, table, [each.path for each in group], [each.recipe["seed"] for each in group])
-    for player in list(first.exam.scores)[1:]:
-        if not np.isnan(table := scores(next(iter(variants.values())), player)).any():
+    for policy in list(first.exam.scores)[1:]:
+        if not np.isnan(table := scores(next(iter(variants.values())), policy)).any():
             table = table[:1] if (table == table[0]).all() else table
-            yield Variant(f"{player} (baseline)" if player in variants else player, table)
+            yield Variant(f"{policy} (baseline)" if policy in variants else policy, table)
 
 
 def _read_run(path: Path) -> RunScores:
     recipe = RunFolder(path).recipe()
     file = path / "exam.json"
     if not file.exists():
-        raise InputError(f"{path}: has not sat its exam; run `proctor exam {path}`, or resume it")
+        raise InputError(f"{path}: has no exam yet; run `proctor exam {path}`, or resume it")
     try:
         record = json.loads(file.read_bytes())
         found = record["format"]
@@ -118,7 +118,9 @@ def _is_under(key: str, sections: Sequence[str]) -> bool:
 
 
 def _name(paths: Sequence[Path]) -> str:
-    """What the folders' names share, less a seed's number: `dapo` for dapo-0 and dapo-1, or dapo/seed-0."""
+    """Return what the folders' names share, less a seed's number: `dapo` for dapo-0 and dapo-1, or
+    dapo/seed-0.
+    """
     shared = os.path.commonprefix([path.name for path in paths])  # noqa: RUF071 - names, not paths
     if len(paths) > 1 or shared.startswith("seed"):
         shared = re.sub(r"(?i)([-_. ]*seed|[-_. ]s)?[-_. =]*\d*$", "", shared)

@@ -24,7 +24,7 @@ def is_binary(values: ArrayLike) -> bool:
 
 
 def estimate(values: ArrayLike) -> Estimate:
-    """Wilson's score interval for a share, and Student's t for any other mean."""
+    """Return a mean with Wilson's score interval for a share, and with Student's t interval otherwise."""
     sample = np.asarray(values, np.float64)
     if is_binary(sample):
         return Estimate(float(sample.mean()), *_wilson(sample), len(sample))
@@ -32,10 +32,10 @@ def estimate(values: ArrayLike) -> Estimate:
 
 
 def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
-    """The mean of first − second over the same problems.
+    """Return the mean of first − second over the same problems.
 
-    For shares this is Agresti and Min's interval, which adds half a problem to each of the four
-    outcomes, so that a small exam with no disagreement still claims little. Otherwise it is Student's t.
+    For shares this is Agresti and Min's interval, which adds half a problem to each of the four outcomes, so
+    that a small exam with no disagreement still claims little. Otherwise it is Student's t.
     """
     gaps = np.asarray(first, np.float64) - np.asarray(second, np.float64)
     if not (is_binary(first) and is_binary(second)):

@@ -1,5 +1,4 @@
-"""What an application or a plug-in needs besides `proctor` itself. Each name is imported when it is first
-used."""
+"""This is the extension API, which applications and plug-ins use. Each name is imported on first use."""
 
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ if TYPE_CHECKING:
     from proctor.core.errors import did_you_mean as did_you_mean
     from proctor.core.imports import import_named as import_named
     from proctor.core.lazy import lazy_exports as lazy_exports, require as require
-    from proctor.core.nets.device import one_blas_thread as one_blas_thread, threads as threads
+    from proctor.core.nets.device import one_blas_thread as one_blas_thread
     from proctor.core.nets.distributions import MASKED as MASKED
     from proctor.core.nets.networks import head as head, mlp as mlp
     from proctor.core.nets.observations import Batch as Batch, collate as collate

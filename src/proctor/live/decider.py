@@ -1,4 +1,4 @@
-"""A choice in a live system, handed to a learner that cannot quietly make things worse."""
+"""The `Decider`, which hands a choice in a live system to a learner, under a staged rollout."""
 
 import json
 import math
@@ -113,8 +113,11 @@ class Decider:
         allowed: Iterable[Any] | None = None,
         episode: Any = None,
     ) -> Decision:
-        """One `key` stays in one arm of a canary. Only `allowed` actions are chosen. For an agent, the
-        decisions of one `episode` are a sequence."""
+        """Make and log a decision.
+
+        One `key` stays in one arm of a canary, and only `allowed` actions are chosen. For an agent, the
+        decisions of one `episode` are a sequence.
+        """
         start = time.perf_counter()
         self._check_can_choose()
         only = None if allowed is None else listed_actions(allowed)
@@ -173,13 +176,13 @@ class Decider:
         return stored
 
     def add_action(self, action: Any) -> None:
-        """Or bring back one that was retired, with what was learned of it."""
+        """Add an action, or bring back a retired one with what was learned of it."""
         with self._changing():
             listed_actions(map(json.loads, {*self._replica.state.actions, logged(action, "action")}))
             self._replica.record({"add": listed_actions([action])})
 
     def retire_action(self, action: Any) -> None:
-        """Its late rewards are still taken."""
+        """Stop choosing an action. Its late rewards are still taken."""
         with self._changing():
             state = self._replica.state
             (named,) = listed_actions([action])
@@ -188,12 +191,12 @@ class Decider:
             self._replica.record({"retire": [named]})
 
     def promote(self, stage: Stage | None = None) -> None:
-        """To the next stage, or to this one."""
+        """Move the rollout up to the next stage, or to the one that is named."""
         with self._changing():
             self._replica.record(self._replica.state.by_hand(True, stage))
 
     def rollback(self, stage: Stage | None = None) -> None:
-        """To shadow, where it still learns; from there to off; or to this stage."""
+        """Move the rollout back to shadow, from there to off, or to the stage that is named."""
         with self._changing():
             self._replica.record(self._replica.state.by_hand(False, stage))
 
@@ -208,8 +211,7 @@ class Decider:
             return status
 
     def warm_start(self, log: str | Path, **columns: Any) -> int:
-        """Learn from another store or a CSV file, once however often it is called. Gives the number of
-        outcomes."""
+        """Learn from another store or a table, and return the number of outcomes that were new."""
         from proctor.live.log_reader import copy_into, read_log
 
         outcomes = read_log(log, tell=LOG.warning, settled=True, **columns)
@@ -219,7 +221,8 @@ class Decider:
         return copied
 
     def close(self) -> None:
-        """Nothing is lost without it. It makes the next start quicker."""
+        """Write a snapshot, which makes the next start quicker, and disconnect. Nothing is lost without
+        this."""
         with self._lock:
             if self._opened:
                 with suppress(OSError):
@@ -335,7 +338,7 @@ class Decider:
     def _mixed(
         self, request: _Request, offered: Sequence[str], number: int, control: Any, arm: str, share: float
     ) -> tuple[Any, Any, float]:
-        """The learner's action, the one that is taken, and the chance of that over both arms."""
+        """Return the learner's action, the one that is taken, and the chance of that over both arms."""
         state = self._replica.state
         answer = self._replica.learner.propose(
             parsed(request.text) if self._replica.learner.name == "bandit" else request.context,
@@ -365,7 +368,7 @@ class Decider:
         return action if drawn == taken else json.loads(offered[drawn]), action, min(1.0, propensity)
 
     def _control(self, default: Any, offered: Sequence[str]) -> Any:
-        """The default or, where that is not on offer, the first action that is."""
+        """Return the default or, where that is not on offer, the first action that is."""
         return default if not offered or logged(default, "default") in offered else json.loads(offered[0])
 
     def _failed(self, part: str, error: Exception) -> str:
@@ -377,12 +380,13 @@ class Decider:
 
 
 def _uniform(*stream: object) -> float:
-    """Named by the decision's number, so that a restart goes on exploring exactly as it would have."""
+    """Return a random number that the decision's number fixes, so that a restart explores as it would
+    have."""
     return (digest(*stream) >> 10) / 2**53
 
 
 def _before_fork() -> None:
-    """No connection may cross a fork. Each is opened again on both sides."""
+    """Close the stores, as no connection may cross a fork. Each is opened again on both sides."""
     _FORKING[:] = list(_OPEN)
     for decider in _FORKING:
         decider._lock.acquire()

@@ -101,7 +101,7 @@ def open_table(path: Path, reward: str | None, decimal: str | None, actions: Seq
             return read_table(path, wanted, decimal=decimal, labels=as_typed)
         except InputError as error:
             failures.append(error)
-    raise failures[0]
+    raise next((each for each in failures if "has no column" not in str(each)), failures[0])
 
 
 def from_table(
@@ -185,7 +185,9 @@ def _names_rows(name: str, values: Sequence[Any]) -> bool:
 
 
 def column_of(table: Table, named: str | None, usual: Sequence[str], needed: bool) -> str:
-    """Empty if it is not named, not needed and not there."""
+    """Return the named column, or the first with a usual name. It is empty for one that is neither needed nor
+    there.
+    """
     names = list(map(str, table.frame))
     found = next(filter(None, (find_name(each, names) for each in ([named] if named else usual))), "")
     if not found and (named or needed):
@@ -240,7 +242,14 @@ def copy_into(store: Store, outcomes: Sequence[LoggedReward], actions: Sequence[
     with store.writing():
         if not store.change(f"log {mark}", {}):
             return 0
-        for each in sorted(outcomes, key=lambda each: each.number):
+        ordered = sorted(outcomes, key=lambda each: each.number)
+        tokens = [
+            f"log{digest(logged([each.context, each.action, each.reward], 'context'))}" for each in ordered
+        ]
+        new = _not_yet_copied(tokens, store.copied_tokens())
+        if len(new) < len(ordered):
+            tell(f"{len(ordered) - len(new):,} of these outcomes were learned by an earlier warm start.")
+        for each, token in ((ordered[at], tokens[at]) for at in new):
             number = store.next_number()
             episode = each.episode and f"{mark} {each.episode}"
             action = known.get(str(each.action)) or logged(each.action, "action")
@@ -257,9 +266,22 @@ def copy_into(store: Store, outcomes: Sequence[LoggedReward], actions: Sequence[
                 None,
                 None,
             )
-            store.log(number, "log", *fields)
-            store.reward(number, "log", each.reward, each.error, each.done, each.estimated)
-    return len(outcomes)
+            store.log(number, token, *fields)
+            store.reward(number, token, each.reward, each.error, each.done, each.estimated)
+    return len(new)
+
+
+def _not_yet_copied(tokens: Sequence[str], copied: Sequence[str]) -> Sequence[int]:
+    """Return the places of the rows that are new, in a log that may be an earlier one exported again."""
+    if len(set(tokens)) == len(tokens):
+        known = set(copied)
+        return [at for at, token in enumerate(tokens) if token not in known]
+    # Rows that are alike may well be different decisions, so only the whole of the earlier log counts.
+    if sorted(tokens) == sorted(copied):
+        return []
+    if tokens[: len(copied)] == copied:
+        return range(len(copied), len(tokens))
+    return range(len(tokens) - len(copied) * (tokens[-len(copied) :] == copied))
 
 
 def _actions_by_label(actions: Sequence[str], wanted: set[str]) -> dict[str, str]:
@@ -288,8 +310,9 @@ def _values(table: Table, name: str) -> list[Any]:
     if sum(flag is not None for flag in flags) == column.notna().sum() > 0:
         return flags
     read = numbers(column, table.decimal)
-    return (
-        labels(table, name)
-        if len(read.unread) >= np.isfinite(read.values).sum()
-        else list(read.values.tolist())
+    is_code = (
+        not pd.api.types.is_numeric_dtype(column) and column.astype(str).str.fullmatch(r"\s*0\d+\s*").any()
     )
+    if is_code or len(read.unread) >= np.isfinite(read.values).sum():
+        return [label if label is None else str(label) for label in labels(table, name)]
+    return list((read.values / (100 if read.unit == "%" else 1)).tolist())

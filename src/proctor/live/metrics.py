@@ -16,5 +16,5 @@ MEAN = Gauge("proctor_reward_mean", "Mean reward in this stage", ["decider", "ar
 
 @cache
 def of(metric: Counter | Histogram, *labels: str) -> Any:
-    """Looking labels up costs more than counting does."""
+    """Return a metric with these labels. It is cached, as looking labels up costs more than counting does."""
     return metric.labels(*labels)

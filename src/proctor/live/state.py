@@ -19,12 +19,13 @@ from proctor.live.values.records import STAGES, LoggedReward, Stage
 _WATCH = 50_000
 _SHORTEST_SILENCE = 600.0
 """Seconds for which the rollout's test waits, at the least, before it takes silence for a failure."""
+_DAY = 86_400.0
 _FEWEST_SINCE = 1000
 """Or this many decisions, where both arms' rewards have always come within a quarter as many."""
 
 
 class DeciderState(BaseModel):
-    """`actions` only grows, so that a place in it always means the same action. Each is as JSON."""
+    """The state of a decider, apart from its learner. `actions` are JSON, and only ever added to."""
 
     seq: int = 0
     learner: str | None = None
@@ -37,6 +38,8 @@ class DeciderState(BaseModel):
     """The learner's share of the decisions."""
     epoch: int = 0
     reason: str = ""
+    awaits_learner: bool = False
+    """Whether it was rolled back for silence before any of its rewards had come. Their coming undoes that."""
     rewards: int = 0
     unlogged_fallbacks: int = 0
     history: RewardHistory = RewardHistory()
@@ -105,8 +108,12 @@ class DeciderState(BaseModel):
         soon = Window(self.history.usual_lag if lags_known else math.inf, seconds)
         if self.silence is None:
             return soon, soon
-        prompt = declared.patience is None and self.history.has_both_arms
+        prompt = declared.patience is None and all(map(self.history.has_heard_from, ("learner", "control")))
         longest_lag = max(self.history.lags, default=0)
+        if self._control_is_unheard:
+            return soon if self.learner == "bandit" else Window(math.inf, seconds), Window(
+                math.inf, max(seconds, _DAY)
+            )
         patient = Window(max(_FEWEST_SINCE, 4 * longest_lag) if prompt else math.inf, seconds)
         # Only a bandit can unlearn a reward that was wrongly assumed.
         return soon if self.learner == "bandit" else patient, patient
@@ -122,11 +129,18 @@ class DeciderState(BaseModel):
 
     def due(self) -> dict[str, Any] | None:
         """Return the change of stage that the evidence calls for."""
-        if not (self.share and self.rules.automatic and self.declared.control):
+        if not (self.rules.automatic and self.declared.control):
             return None
-        match self.test.error_verdict(self.rules) or self._deciding_test.verdict(self.rules):
+        if self.awaits_learner and self.history.has_heard_from("learner"):
+            return self.move("canary", "resumed: the learner's rewards had only been slow")
+        if not self.share:
+            return None
+        if errors := self.test.error_verdict(self.rules):
+            return self.move("shadow", f"rolled back: {errors[1]}")
+        match None if self._test_is_premature else self._deciding_test.verdict(self.rules):
             case ("worse", reason):
-                return self.move("shadow", f"rolled back: {reason}")
+                unheard = self.silence is not None and not self.history.has_heard_from("learner")
+                return self.move("shadow", f"rolled back: {reason}") | {"awaits_learner": unheard}
             case ("better", reason) if self.stage == "canary" and not self._doubt():
                 return self.move("full", f"promoted: {reason}") | {"share": 1 - self.rules.holdout}
         return None
@@ -163,6 +177,15 @@ class DeciderState(BaseModel):
         answered_lead = self.test.lead(self.rules.alpha)
         looks_better = any(each and each[0] > 0 for each in (lead, answered_lead))
         doubt = self._doubt() if self.stage == "canary" and looks_better else None
+        if (
+            self.stage == "canary"
+            and self.silence is not None
+            and self.history.count
+            and self._control_is_unheard
+        ):
+            doubt = (
+                "the control has had almost no rewards, which may be slow; set patience to the longest delay"
+            )
         return {
             **self.model_dump(include={"stage", "share", "learner", "rewards"}),
             "reason": f"not promoted: {doubt}" if doubt else self.reason,
@@ -199,6 +222,26 @@ class DeciderState(BaseModel):
             declared.stated_silence is not None
             or declared.missing_reward == "ignore"
             or self.history.is_clear
+        )
+
+    @property
+    def _control_is_unheard(self) -> bool:
+        """Whether only successes are reported and the control has had none, so that they may just be slow."""
+        return (
+            self.declared.control
+            and self.declared.patience is None
+            and not self.history.has_heard_from("control")
+        )
+
+    @property
+    def _test_is_premature(self) -> bool:
+        """Whether rewards have proved so slow that some of the test's silent decisions may still get one."""
+        if self.silence is None or self.declared.patience is not None:
+            return False
+        return (
+            self.history.newest - self.tested.number
+            < 1.5 * max(self.history.lags, default=0)
+            > _FEWEST_SINCE / 4
         )
 
     @property
@@ -242,6 +285,7 @@ class DeciderState(BaseModel):
             self.stage = change["stage"]
             self.share = change["share"]
             self.reason = change["reason"]
+            self.awaits_learner = change.get("awaits_learner", False)
             self.epoch += 1
             self._restart_tests()
 

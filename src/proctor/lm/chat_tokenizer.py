@@ -1,4 +1,4 @@
-"""Chats as token ids, and replies back as text."""
+"""Turning chats into token ids, and replies back into text."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ class ChatTokenizer:
         return tokens
 
     def demonstrated(self, observation: str | Messages, reply: str) -> Tokens:
-        """An expert's reply, ended as the template ends an assistant's turn."""
+        """Return the tokens of an expert's reply, ended as the chat template ends an assistant's turn."""
         tokens = self.tokenizer(reply, add_special_tokens=False)["input_ids"]
         if chat := self._chat(observation):
             after = self._render([*chat, {"role": "assistant", "content": "\0"}]).rpartition("\0")[2]
@@ -48,7 +48,7 @@ class ChatTokenizer:
         return reply
 
     def _chat(self, observation: str | Messages) -> Messages | None:
-        """The observation as messages, if it is to go through the template."""
+        """Return the observation as messages, if it is to go through the template."""
         if not self.tokenizer.chat_template:
             return None
         if isinstance(observation, str):

@@ -12,7 +12,9 @@ from proctor.core.text import LanguageModel
 
 
 def load_model(settings: LanguageModel) -> tuple[Any, Any]:
-    """Only safetensors weights are read, and no code of the model's own is run."""
+    """Load a model and its tokenizer. Only safetensors weights are read, and no code of the model's own is
+    run.
+    """
     dtype = getattr(torch, settings.dtype) if settings.lora else torch.float32
     source: dict[str, Any] = {"revision": settings.revision, "trust_remote_code": False}
     had_bars = logging.is_progress_bar_enabled()

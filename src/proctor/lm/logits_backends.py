@@ -19,7 +19,9 @@ class LogitsBackend(Protocol):
     def logits(
         self, sequences: Sequence[Tokens], counts: Sequence[int]
     ) -> Iterator[tuple[Tensor, dict[int, list[int]]]]:
-        """Blocks of logits, [rows, vocabulary], and the rows after each sequence's last `count` tokens."""
+        """Yield blocks of logits, [rows, vocabulary], each with the rows that follow its sequences' last
+        tokens.
+        """
 
     def decode(self, prompts: Sequence[Tokens], most: int, choose: Choose) -> None:
         """Continue each prompt until `choose` ends it, which it does within `most` tokens."""
@@ -69,7 +71,8 @@ class PrefixTreeBackend:
 
 
 class PaddedBackend:
-    """For a model that a tree's mask and positions do not govern: a recurrent one, say."""
+    """Computes logits in padded batches, for a model that cannot read a prefix tree, such as a recurrent
+    one."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -93,7 +96,9 @@ class PaddedBackend:
             )
 
     def _generate(self, prompts: dict[int, Tokens], most: int, choose: Choose) -> None:
-        """Transformers keeps the model's own kind of cache, and is told which token to take."""
+        """Decode by transformers' `generate`, which keeps the model's own cache and is told which token to
+        take.
+        """
         live = dict(enumerate(prompts))
 
         def dictate(ids: Tensor, logits: Tensor) -> Tensor:
@@ -126,7 +131,7 @@ class PaddedBackend:
 
 @torch.no_grad()
 def supports_prefix_tree(model: Any) -> bool:
-    """Whether two branches of a tree get the logits that they get alone, in training and from a cache."""
+    """Say whether two branches of a tree get the logits that they get alone, in training and from a cache."""
     sequences = [(5, 6, 7, 8), (5, 6, 9, 8), (4, 5)]
     decoded = dict[int, Tensor]()
 
@@ -139,8 +144,18 @@ def supports_prefix_tree(model: Any) -> bool:
     try:
         ((logits, places),) = PrefixTreeBackend(model).logits(sequences, [1, 1, 1])
         PrefixTreeBackend(model).decode([each[:-1] for each in sequences], 2, choose)
-    except Exception:
+    except (
+        AttributeError,
+        IndexError,
+        KeyError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+        AssertionError,
+    ) as error:
         # Each architecture that cannot take these inputs fails in a way of its own.
+        if isinstance(error, torch.OutOfMemoryError):
+            raise
         return False
     found = [
         logits[[places[index][0] for index in range(3)]],

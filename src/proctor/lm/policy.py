@@ -1,7 +1,7 @@
 """A causal language model as a `Policy`. An observation is a prompt or a chat, and an action is a reply."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -24,10 +24,13 @@ from proctor.lm.loading import load_model
 from proctor.lm.logits_backends import LogitsBackend, PaddedBackend, PrefixTreeBackend, supports_prefix_tree
 from proctor.lm.prefix_tree import Tokens
 from proctor.runs.atomic import drafting
+from proctor.runs.ui.terminal import note
 
 
 class LanguagePolicy(Policy):
-    """Only the trained weights are its parameters, so a checkpoint of an adapter holds nothing else."""
+    """A causal language model as a policy. Only the trained weights are its parameters, and so its
+    checkpoint.
+    """
 
     micro_batch = 8
     model: Any
@@ -44,6 +47,8 @@ class LanguagePolicy(Policy):
         self.chat_tokenizer = ChatTokenizer(self.tokenizer, core, settings)
         self._plain = PaddedBackend(core)
         self._tree = PrefixTreeBackend(core) if supports_prefix_tree(core) else None
+        if self._tree is None:
+            note(f"{settings.name} cannot share prefixes, so it runs on slower, padded batches")
         self._window = getattr(core.config.get_text_config(), "sliding_window", None)
 
     @torch.no_grad()
@@ -71,7 +76,7 @@ class LanguagePolicy(Policy):
             return [None if self._ended(tokens[index]) else tokens[index][-1] for index in live]
 
         with self._computing():
-            self._reader(max(map(len, prompts)) + self.max_tokens).decode(prompts, self.max_tokens, choose)
+            self._backend(max(map(len, prompts)) + self.max_tokens).decode(prompts, self.max_tokens, choose)
         stops = self.chat_tokenizer.stops
         return [
             Turn(
@@ -85,7 +90,8 @@ class LanguagePolicy(Policy):
         ]
 
     def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
-        """Of the sampled ids where a turn has them, since the same text may tokenise another way."""
+        """Score the sampled ids where a turn has them, since the same text may be tokenised in another
+        way."""
         replies = [
             self.chat_tokenizer.demonstrated(turn.observation, turn.action)
             if turn.tokens is None
@@ -97,7 +103,7 @@ class LanguagePolicy(Policy):
         sequences = [(*prompt, *reply[:-1]) for prompt, reply in zip(prompts, replies, strict=True)]
         found: dict[int, Tensor] = {}
         with self._computing():
-            for logits, places in self._reader(max(map(len, sequences))).logits(sequences, counts):
+            for logits, places in self._backend(max(map(len, sequences))).logits(sequences, counts):
                 logits = logits.to(torch.promote_types(logits.dtype, torch.float32)) / self.temperature
                 rows = [row for own in places.values() for row in own]
                 said = [token for index in places for token in replies[index]]
@@ -109,12 +115,12 @@ class LanguagePolicy(Policy):
         return log_probs, (torch.arange(max(counts)) < torch.tensor(counts).unsqueeze(1)).to(log_probs.device)
 
     def export(self, folder: Path) -> None:
-        """An adapter for peft, or a whole model for transformers, with the tokenizer."""
+        """Write an adapter for peft, or a whole model for transformers, with the tokenizer."""
         sharded = any(map(is_sharded, self.parameters()))
         self._write(folder, gather_full(dict(self.model.state_dict())) if sharded else None)
 
     def shard(self, device: torch.device) -> None:
-        """An adapter is small, and every rank keeps all of it."""
+        """Split the model among the ranks. An adapter is small, so every rank keeps all of it."""
         from proctor.lm import sharding
 
         core = self._plain.model
@@ -138,9 +144,9 @@ class LanguagePolicy(Policy):
             shutil.rmtree(folder, ignore_errors=True)
             draft.replace(folder)
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Moving the policy moves the frozen weights too."""
-        self.model._apply(fn)
+    def to(self, *arguments: Any, **keywords: Any) -> Self:
+        """Move or cast the whole model, with its frozen weights."""
+        self.model.to(*arguments, **keywords)
         return self
 
     def _prompts(self, observations: Sequence[Any]) -> list[Tokens]:
@@ -151,13 +157,16 @@ class LanguagePolicy(Policy):
     def _ended(self, tokens: Sequence[int]) -> bool:
         return tokens[-1] in self.chat_tokenizer.stops or len(tokens) == self.max_tokens
 
-    def _reader(self, longest: int) -> LogitsBackend:
-        """A tree's mask replaces the model's own, so it serves only while a sliding window hides nothing."""
+    def _backend(self, longest: int) -> LogitsBackend:
+        """Choose the backend. A prefix tree's mask replaces the model's own, so it cannot serve past a
+        sliding window.
+        """
         return self._tree if self._tree and longest <= (self._window or longest) else self._plain
 
     @contextmanager
     def _computing(self) -> Iterator[None]:
-        """Layers recompute only in training mode. Theirs alone is switched, so that dropout stays off."""
+        """Set the precision, and put checkpointed layers alone in training mode, so that dropout stays
+        off."""
         saving = self.settings.gradient_checkpointing and torch.is_grad_enabled()
         layers = (
             [each for each in self.model.modules() if isinstance(each, GradientCheckpointingLayer)]
@@ -175,7 +184,7 @@ class LanguagePolicy(Policy):
 
 
 def _gather(policy: LanguagePolicy, state: dict[str, Any], prefix: str, *details: Any) -> None:
-    """Checkpoints hold whole tensors, and so load with any number of ranks."""
+    """Gather sharded weights, so that a checkpoint holds whole tensors and loads with any number of ranks."""
     state.update(gather_full({name: each for name, each in state.items() if name.startswith(prefix)}))
 
 

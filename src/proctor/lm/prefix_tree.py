@@ -24,7 +24,7 @@ class Tree:
         self._sees: dict[int, Any] = {ROOT: np.zeros(0, bool)}
 
     def add(self, tokens: Sequence[int], parent: int = ROOT) -> list[int]:
-        """The node of each token, below `parent`. Only those not there yet are added."""
+        """Add the tokens below `parent` where they are not there yet, and return the node of each."""
         nodes = []
         for token in tokens:
             node = self._children.setdefault((parent, token), len(self.tokens))
@@ -36,7 +36,8 @@ class Tree:
         return nodes
 
     def unread(self, wanted: Sequence[int], dtype: torch.dtype, device: torch.device) -> dict[str, Any]:
-        """A model's inputs for the nodes added since the last call, asking for the logits of `wanted`."""
+        """Return a model's inputs for the nodes added since the last call, asking for the logits of
+        `wanted`."""
         start = self._read
         self._read = len(self.tokens)
         sees = np.zeros((self._read - start, self._read), bool)
@@ -58,10 +59,10 @@ class Tree:
 
 
 def packs(sequences: Sequence[Tokens], room: int, each: int = 0) -> Iterator[list[int]]:
-    """The sequences' indices, alike ones together, in packs of about `room` nodes.
+    """Group the sequences' indices into packs of about `room` nodes, with alike ones together.
 
-    Attention costs the square of a pack's size, so there is a limit to what sharing gains. A sequence
-    also counts for `each` nodes to come. A long prompt's group is kept whole.
+    Attention costs the square of a pack's size, so there is a limit to what sharing gains. A sequence also
+    counts for `each` nodes to come. A long prompt's group is kept whole.
     """
     pack: list[int] = []
     previous: Tokens = ()

@@ -22,7 +22,9 @@ _SPLITS: tuple[Split, ...] = ("train", "validation", "exam")
 
 
 class Prompts(Task[Row]):
-    """Each function in `reward` is a component, and each in `metrics` is measured but not rewarded."""
+    """A task made of a file of prompts. Each `reward` function is a component, and `metrics` are only
+    measured.
+    """
 
     max_turns = 1
     step_timeout = None
@@ -70,7 +72,7 @@ class Prompts(Task[Row]):
         return (lambda env, prompt, rng: _text(env.row.columns["completion"])) if self.demonstrated else None
 
     def baselines(self) -> Mapping[str, ScriptedPolicy]:
-        """The training prompts' commonest `answer` or `completion`, whatever is asked."""
+        """Return the training prompts' commonest `answer` or `completion`, whatever is asked."""
         rows = [row.columns for (_, split), pool in self.pools.items() if split == "train" for row in pool]
         answers = Counter(
             _text(found) for row in rows if (found := row.get("answer", row.get("completion"))) is not None
@@ -124,6 +126,6 @@ class Question(gym.Env[Any, str]):
 
 
 def _text(value: Any) -> str:
-    """Of a chat, the last message's."""
+    """Return a prompt or a completion as text. For a chat, that is its last message."""
     is_chat = isinstance(value, list) and value and isinstance(value[-1], dict) and "content" in value[-1]
     return str(value[-1]["content"] if is_chat else value)

@@ -30,7 +30,7 @@ Functions = Annotated[
 
 
 def label(function: Any) -> str:
-    """The name of its reward component."""
+    """Return the name of a function's reward component."""
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     return str(name).strip("<>")
 
@@ -38,7 +38,7 @@ def label(function: Any) -> str:
 def score(
     function: Callable[..., Any], arguments: Mapping[str, Any], seconds: float, where: str
 ) -> float | None:
-    """The function's score for a batch of one. None means that it does not apply to this prompt."""
+    """Return the function's score for a batch of one. None means that it does not apply to this prompt."""
     parameters = inspect.signature(function).parameters
     takes_all = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
     given = {name: value for name, value in arguments.items() if takes_all or name in parameters}

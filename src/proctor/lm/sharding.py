@@ -19,7 +19,8 @@ _DONE, _BACKWARD, _READING, _LEARNING = range(4)
 
 
 def shard(model: Any, replicated: Collection[nn.Parameter], device: torch.device) -> None:
-    """Layers reach the device one at a time, so it never holds the whole model."""
+    """Shard the model's layers. They reach the device one at a time, so that it never holds the whole
+    model."""
     mesh = init_device_mesh(device.type, (distributed.WORLD.size,))
     layers = [each for each in model.modules() if type(each).__name__ in (model._no_split_modules or ())]
     for parameter in replicated:
@@ -32,7 +33,7 @@ def shard(model: Any, replicated: Collection[nn.Parameter], device: torch.device
 
 
 class Passes:
-    """Before each pass the ranks say what they want, and all do the most urgent thing."""
+    """Keeps the ranks in step: before each pass they say what they want, and all do the most urgent thing."""
 
     def __init__(self, model: Any, computing: Callable[[], AbstractContextManager[None]]) -> None:
         self.model = model

@@ -1,16 +1,16 @@
-"""How much better an action was than expected."""
+"""Advantages, which say how much better an action was than expected."""
 
 from torch import Tensor
 from torch.nn import functional
 
 
 def _flat_groups(rewards: Tensor) -> Tensor:
-    """Whether all of a group's episodes earned the same. [groups, size] -> [groups]."""
+    """Say whether all of a group's episodes earned the same. [groups, size] -> [groups]."""
     return rewards.amax(dim=1) == rewards.amin(dim=1)
 
 
 def group_advantages(rewards: Tensor, *, scale: bool = True) -> Tensor:
-    """A = (R − group mean) / (group std + 1e-4), with Bessel's std. [groups, size] -> [groups, size].
+    """Return A = (R − group mean) / (group std + 1e-4), with Bessel's std. [groups, size] -> [groups, size].
 
     From GRPO, arXiv 2402.03300. Without `scale` the rewards are only centred.
     """
@@ -24,7 +24,8 @@ def group_advantages(rewards: Tensor, *, scale: bool = True) -> Tensor:
 
 
 def standardised(advantages: Tensor) -> Tensor:
-    """Mean 0 and deviation 1. A single advantage has no deviation, and is left as it is."""
+    """Shift and scale to mean 0 and deviation 1. A single advantage has no deviation, and is left as it
+    is."""
     if len(advantages) < 2:
         return advantages
     return functional.layer_norm(advantages, advantages.shape, eps=1e-16)

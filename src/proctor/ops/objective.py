@@ -32,7 +32,7 @@ class Objective(Settings):
     """A member of the GRPO family, as data. A preset gives the defaults, and each switch stands alone."""
 
     preset: str = "grpo"
-    """It gives the defaults of the rest."""
+    """The member of the GRPO family that gives the other keys their defaults."""
     scale_advantages: bool = True
     """Divide advantages by their group's standard deviation."""
     surrogate: Literal["clipped", "dgro"] = "clipped"
@@ -42,23 +42,23 @@ class Objective(Settings):
     clip_low: float = Field(default=0.2, gt=0, le=1)
     """How far the ratio may fall below 1."""
     clip_high: PositiveFloat = 0.2
-    """How far it may rise above."""
+    """How far the ratio may rise above 1."""
     dgro_gain: PositiveFloat = 1.0
     """DGRO's β₁, which multiplies the advantage after any scaling."""
     dgro_restraint: NonNegativeFloat = 0.1
-    """DGRO's β₂."""
+    """DGRO's β₂, which penalises the squared log-ratio."""
     weights: Literal["episode", "turn", "token", "constant", "sum"] = "episode"
-    """How tokens are weighted in the loss; see `token_weights`."""
+    """How tokens are weighted in the loss."""
     kl: NonNegativeFloat = 0.01
-    """The penalty for leaving the policy that reinforcement learning started from."""
+    """The weight of the KL penalty for leaving the policy that reinforcement learning started from."""
     entropy: NonNegativeFloat = 0.0
     """The bonus for each nat of a token's entropy. It keeps a policy trying alternatives."""
     discount: float = Field(default=1.0, gt=0, le=1)
-    """Multiplies a turn's advantage once for each later turn."""
+    """A turn's advantage is multiplied by this once for each later turn."""
     dynamic_sampling: bool = False
     """Replace flat groups with new problems."""
     max_refills: NonNegativeInt = 3
-    """Further draws in a step, for dynamic sampling."""
+    """The most further batches that dynamic sampling draws in one step."""
     mask_truncated: bool = False
     """Give a truncated episode no loss."""
     overlong_buffer: float = Field(default=0.0, ge=0, le=1)
@@ -81,11 +81,11 @@ class Objective(Settings):
 def token_weights(
     objective: Objective, counts: Tensor, episodes: Tensor, truncated: Tensor | None = None
 ) -> Tensor:
-    """The weight of each token in a turn. [turns], [turns], [episodes] -> [turns].
+    """Return the weight of each token in a turn. [turns], [turns], [episodes] -> [turns].
 
     `counts` are the turns' numbers of tokens, and `episodes` their episodes' indices, from 0 with no gaps.
-    Among B episodes, for one of n tokens in T turns, w is 1/(B·n) by episode, 1/(B·T·count) by turn,
-    1/Σn by token, 1/(B·max_tokens) if constant, and 1/B as a sum. A masked episode counts in B, not in Σn.
+    Among B episodes, for one of n tokens in T turns, w is 1/(B·n) by episode, 1/(B·T·count) by turn, 1/Σn by
+    token, 1/(B·max_tokens) if constant, and 1/B as a sum. A masked episode counts in B, not in Σn.
     """
     turns = torch.bincount(episodes)
     kept = torch.ones_like(counts)
@@ -112,7 +112,7 @@ def turn_advantages(objective: Objective, advantages: Tensor, episodes: Tensor) 
 
 
 def overlong_penalty(objective: Objective, lengths: Tensor) -> Tensor:
-    """0 up to L_max − L_cache tokens, falling linearly to −1 at L_max. From DAPO, arXiv 2503.14476."""
+    """Return 0 up to L_max − L_cache tokens, falling linearly to −1 at L_max. From DAPO, arXiv 2503.14476."""
     if not objective.overlong_buffer:
         return torch.zeros_like(lengths)
     assert objective.max_tokens is not None
@@ -129,7 +129,7 @@ def token_losses(
     mask: Tensor,
     episodes: Tensor,
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """Each token's loss, and what to log of it. `advantages` and `episodes` are [turns].
+    """Return each token's loss, and what to log of it. `advantages` and `episodes` are [turns].
 
     The rest are [turns, tokens]: log π now, when sampled and at the start, and which tokens are real.
     """
@@ -153,7 +153,7 @@ def token_losses(
 
 
 def ratios(objective: Objective, log_ratios: Tensor, mask: Tensor, episodes: Tensor) -> Tensor:
-    """ρ = π/π_old. [turns, tokens], [turns, tokens], [turns] -> [turns, tokens]."""
+    """Return ρ = π/π_old. [turns, tokens], [turns, tokens], [turns] -> [turns, tokens]."""
     log_ratios = log_ratios.masked_fill(~mask, 0.0)
     if objective.ratio == "episode":
         counts = mask.sum(dim=1).to(log_ratios.dtype)
@@ -165,7 +165,7 @@ def ratios(objective: Objective, log_ratios: Tensor, mask: Tensor, episodes: Ten
 def clipped_surrogate(
     ratio: Tensor, advantages: Tensor, lowest: float | Tensor, highest: float | Tensor
 ) -> tuple[Tensor, Tensor]:
-    """−min(ρA, clip(ρ, lowest, highest)·A), and where the clip binds. From PPO, arXiv 1707.06347."""
+    """Return −min(ρA, clip(ρ, lowest, highest)·A), and where the clip binds. From PPO, arXiv 1707.06347."""
     # Where it binds there is no gradient, so the clipped side stays out of the graph.
     costs = -advantages
     plain, clipped = ratio * costs, ratio.detach().clamp(lowest, highest) * costs  # type: ignore[arg-type]
@@ -181,18 +181,18 @@ def dgro_surrogate(
     mask: Tensor,
     episodes: Tensor,
 ) -> Tensor:
-    """Terms whose sum over an episode is −β₁·A·log π(y) + β₂·log²(π(y)/π_old(y)). arXiv 2505.12951."""
+    """Return terms whose sum over an episode is −β₁·A·log π(y) + β₂·log²(π(y)/π_old(y)). arXiv 2505.12951."""
     whole = _episode_sums(log_ratios.sum(dim=1), episodes)
     restraint = whole.square() / _episode_sums(mask.sum(dim=1).to(whole), episodes)
     return objective.dgro_restraint * restraint.unsqueeze(1) - objective.dgro_gain * credit * log_probs
 
 
 def kl_estimate(log_probs: Tensor, reference: Tensor) -> Tensor:
-    """e^d − d − 1 with d = log π_ref − log π: unbiased for KL(π ‖ π_ref), and never negative."""
+    """Return e^d − d − 1 with d = log π_ref − log π: unbiased for KL(π ‖ π_ref), and never negative."""
     gap = reference - log_probs
     return gap.expm1() - gap
 
 
 def _episode_sums(values: Tensor, episodes: Tensor) -> Tensor:
-    """For each turn, the sum of `values` over its episode."""
+    """Return, for each turn, the sum of `values` over its episode."""
     return values.new_zeros(int(episodes.max()) + 1).index_add(0, episodes, values)[episodes]

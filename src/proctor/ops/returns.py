@@ -13,10 +13,10 @@ def generalised_advantages(
     gamma: float,
     lam: float | Tensor,
 ) -> Tensor:
-    """A_t = δ_t + γλ·A_(t+1), with δ_t = r_t + γV(s_(t+1)) − V(s_t). All are [steps, envs].
+    """Return A_t = δ_t + γλ·A_(t+1), with δ_t = r_t + γV(s_(t+1)) − V(s_t). All are [steps, envs].
 
-    From GAE, arXiv 1506.02438. A terminated episode has no next value, and a truncated one keeps that of
-    its final observation. The sum stops wherever an episode has `ended`, in either way.
+    From GAE, arXiv 1506.02438. A terminated episode has no next value, and a truncated one keeps that of its
+    final observation. The sum stops wherever an episode has `ended`, in either way.
     """
     if not rewards.shape == values.shape == next_values.shape == terminated.shape == ended.shape:
         raise ValueError(f"shapes differ: rewards are {tuple(rewards.shape)}, values {tuple(values.shape)}")
@@ -29,11 +29,13 @@ def generalised_advantages(
 
 
 def bootstrapped(rewards: Tensor, discounts: Tensor, next_values: Tensor) -> Tensor:
-    """r + γⁿ·V(s′), where the discount is 0 after termination. All are [batch]."""
+    """Return r + γⁿ·V(s′), where the discount is 0 after termination. All are [batch]."""
     return torch.addcmul(rewards, discounts, next_values)
 
 
 def explained_variance(values: Tensor, returns: Tensor) -> Tensor:
-    """1 − Var(returns − values) / Var(returns): 1 for a perfect critic, and 0 where returns do not vary."""
+    """Return 1 − Var(returns − values) / Var(returns): 1 for a perfect critic, and 0 where returns do not
+    vary.
+    """
     spread = returns.var(correction=0)
     return torch.where(spread > 0, 1 - (returns - values).var(correction=0) / spread, 0.0)

@@ -7,10 +7,10 @@ from torch.nn import functional
 
 
 def squashed_sample(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """a = tanh(u) for u = μ + σε, and log π(a). [batch, size] each -> [batch, size], [batch].
+    """Return a = tanh(u) for u = μ + σε, and log π(a). [batch, size] each -> [batch, size], [batch].
 
-    log π = log N(u) − Σ log(1 − tanh²u), from SAC, arXiv 1801.01290. The second term is written as
-    log 4 − 2u + 2·log sigmoid(2u), which stays finite where tanh rounds to ±1.
+    log π = log N(u) − Σ log(1 − tanh²u), from SAC, arXiv 1801.01290. The second term is written as log 4 − 2u
+    + 2·log sigmoid(2u), which stays finite where tanh rounds to ±1.
     """
     unsquashed = mean.addcmul(log_std.exp(), noise)
     doubled = unsquashed + unsquashed

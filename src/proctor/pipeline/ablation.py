@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from proctor.agents import recipe as agents
 from proctor.core.errors import InputError
 from proctor.core.parallel.distributed import WORLD, process_group
 from proctor.core.parallel.pool import Pool
@@ -17,7 +16,8 @@ from proctor.exam.comparison import Comparison, compare_variants
 from proctor.exam.report.comparison_files import write_comparison
 from proctor.exam.run_scores import read_runs
 from proctor.ops.objective import Objective
-from proctor.pipeline import api, recipe as tasks
+from proctor.pipeline import api
+from proctor.pipeline.recipe import resolve
 from proctor.runs.atomic import drafting, write_atomically
 from proctor.runs.folder import RunFolder, default_folder
 from proctor.runs.recipes import differences
@@ -111,7 +111,9 @@ def ablate(
 
 
 def _side_by_side(pool: Pool, jobs: Sequence[tuple[RunFolder, dict[str, Any]]], device: str) -> None:
-    """An agent learns in one process, so each worker gets whole runs. Their files come back as results."""
+    """Train whole runs in the workers, since an agent learns in one process. Their files come back as
+    results.
+    """
     results = pool.map(_files_of_a_run, [device], [plan for _, plan in jobs])
     with progress("runs", len(jobs)) as advance:
         for (run, _), files in zip(jobs, results, strict=True):
@@ -149,10 +151,8 @@ def _rungs(given: api.RecipeSource, ladder: Any, overrides: dict[str, Any]) -> d
 
 
 def _recorded(given: api.RecipeSource, overrides: Mapping[str, Any], debug: bool) -> dict[str, Any]:
-    """Every rung is checked before any is trained."""
-    data = {key: value for key, value in given.data.items() if key != "ladder"}
-    resolve = agents.resolve if "agent" in data else tasks.resolve
-    return resolve(data, overrides, given.source, given.folder, debug=debug).recorded()
+    """Resolve one variant's recipe, so that all are checked before any is trained."""
+    return resolve(given.data, overrides, given.source, given.folder, debug=debug).recorded()
 
 
 def _warn_of_idle_clips(plans: Mapping[str, Mapping[str, Any]]) -> None:

@@ -1,179 +1,128 @@
-"""A whole run of an agent: learning, validation, checkpoints and the exam."""
+"""The stage of a run in which an agent learns: its log, validation, curriculum, monitor and checkpoints."""
 
-from collections.abc import Callable, Mapping
-from contextlib import closing
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from proctor.agents.agent import Agent
-from proctor.agents.evaluation import (
-    Player,
-    animate,
-    baselines_of,
-    best_actions,
-    play,
-    random_actions,
-    validation_return,
-)
-from proctor.agents.recipe import AgentRecipe, ResolvedAgentRecipe, Trial, resolve
-from proctor.agents.saving import (
-    checkpoint,
-    load_agent,
-    read_checkpoint,
-    score_of_best,
-    stored_plan,
-    write_checkpoint,
-)
-from proctor.core.errors import InputError
-from proctor.core.nets.device import threads
-from proctor.core.splits import seeds_for
-from proctor.exam.report.html import RunResult, write_report
-from proctor.exam.results import Exam
-from proctor.runs.folder import RunFolder
-from proctor.runs.metrics import MetricLog
-from proctor.runs.profile import span
-from proctor.runs.recipes import validate
-from proctor.runs.serialization import load_data
+from proctor.agents.envs.task_env import TrainingMix
+from proctor.agents.nets.flat_adam import Target
+from proctor.agents.recipe import AgentRecipe
+from proctor.agents.saving import STAGE, AgentState
+from proctor.core.rollouts.collect import mean_scores
+from proctor.core.splits import LevelMix
+from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.ui.terminal import progress
+from proctor.training.context import RunContext
+from proctor.training.control.controller import Controller
+from proctor.training.control.curriculum import CurriculumStage
+from proctor.training.control.monitor import MonitorSettings
 
 _ROWS_PER_VALIDATION = 10
 
 
-def train(
-    data: Mapping[str, Any],
-    overrides: Mapping[str, Any],
-    source: str,
-    folder: Path | None,
-    run: RunFolder,
-    *,
-    resume: bool,
-    new_code: bool,
-    debug: bool,
-    device: str,
-) -> RunResult:
-    if resume and run.started:
-        # More steps must not stretch the schedules that the run began with.
-        began = run.recipe()
-        data = {key: began[key] for key in ("env", "env_kwargs", "schedule_steps") if key in began} | {
-            key: value for key, value in data.items() if value is not None
-        }
-    plan = resolve(data, overrides, source, folder, debug=debug)
-    if plan.recipe.env is None:
-        raise InputError(f"{source}: needs an environment; pass --env ID or --env module:factory")
-    with (
-        closing(plan.build(device=device)) as agent,
-        run.training(plan.recorded(), agent._source.code, resume=resume, may_grow="steps", new_code=new_code),
-    ):
-        _learn(agent, run, plan)
-        return _examine(run, plan, plan.recipe.exam, device)
-
-
-def examine(run: RunFolder, episodes: int | None, device: str) -> RunResult:
-    plan = stored_plan(run)
-    usual = plan.recipe.exam
-    trial = validate(
-        Trial, usual.model_dump() | ({} if episodes is None else {"episodes": episodes}), "the exam"
-    )
-    with run.writing(resume=True):
-        return _examine(run, plan, trial, device, "" if trial == usual else f"-{trial.episodes}")
-
-
-@span("learning")
-def _learn(agent: Agent[Any], run: RunFolder, plan: ResolvedAgentRecipe) -> None:
-    recipe = plan.recipe
-    last = checkpoint(run, "last")
-    record = None
-    assert recipe.steps is not None
-    if last.exists():
-        content = load_data(last)
-        read_checkpoint(agent, last, content)
-        record = content.get("best_score")
-        if record is not None and content.get("code_version", 0) != run.code_version:
-            record = score_of_best(agent, run, partial(_validate, recipe))
-    log = MetricLog(run.path)
-    log.rewind(agent.name, agent.steps)
-    with progress(agent.name, recipe.steps, min(agent.steps, recipe.steps)) as advance:
-        agent._goal = agent.steps
-        agent.learn(max(0, recipe.steps - agent.steps), _Keeper(agent.steps, run, plan, log, record, advance))
-    if not last.exists():
-        write_checkpoint(agent, run, "last")
-
-
-@span("validating")
-def _validate(recipe: AgentRecipe, agent: Agent[Any]) -> float:
-    return validation_return(agent, agent._source, recipe.validation_episodes, recipe.exam.max_episode_steps)
-
-
-class _Keeper:
-    """The callback that logs, validates and checkpoints."""
+class AgentTrainer:
+    """Runs `agent.learn` under a recipe. The monitor looks at the training episodes between two rows of the
+    log."""
 
     def __init__(
         self,
-        steps: int,
-        run: RunFolder,
-        plan: ResolvedAgentRecipe,
-        log: MetricLog,
-        record: float | None,
-        advance: Callable[[int, str], None],
+        context: RunContext,
+        agent: Agent[Any],
+        recipe: AgentRecipe,
+        curriculum: Sequence[CurriculumStage] | None,
+        monitor_settings: MonitorSettings | None,
     ) -> None:
-        self.steps = steps
-        self.run = run
-        self.recipe = plan.recipe
-        self.log = log
-        self.record = record
-        self.advance = advance
-        self.status = ""
-
-    def __call__(self, agent: Agent[Any]) -> None:
-        recipe = self.recipe
-        before = self.steps
-        self.steps = agent.steps
         assert recipe.steps is not None
         assert recipe.validate_every is not None
+        self.context = context
+        self.agent = agent
+        self.steps = recipe.steps
+        self.validate_every = recipe.validate_every
+        self.validation_episodes = recipe.validation_episodes
+        self.checkpoints = Checkpoints(context.run.checkpoints(STAGE), AgentState(agent))
+        self.checkpoints.resume()
+        context.log.rewind(agent.name, self.checkpoints.position.step)
+        self.controller = Controller(context, self.checkpoints, curriculum, monitor_settings)
+        self.seen = agent.steps
+        """The step at which the last callback ran."""
+        self.status = ""
+
+    def run(self, *, is_pretrained: bool) -> None:
+        """Learn to the recipe's last step. Pretrained weights stay the best unless learning improves on
+        them."""
+        agent = self.agent
+        agent.networks.train()
+        self.checkpoints.follow_code(
+            self.context.run.code_version, lambda: self._validate(self.context.levels)["reward"]
+        )
+        if self.checkpoints.position.step < 0:
+            for network in agent.networks.values() if is_pretrained else ():
+                if isinstance(network, Target):
+                    network.polyak_update(1.0)
+            self._log_and_save({}, validating=is_pretrained, due=self.steps == 0)
+        self._follow_controller()
+        with progress(agent.name, self.steps, min(agent.steps, self.steps)) as advance:
+            while agent.steps < self.steps and self.controller.journal.stopped_at is None:
+                agent._goal = agent.steps
+                agent.learn(self.steps - agent.steps, lambda agent: self._after_iteration(advance))
+
+    def _after_iteration(self, advance: Callable[[int, str], None]) -> bool:
+        """Log, validate and save when it is time. Return False if `learn` must begin anew or stop."""
+        agent = self.agent
+        before = self.seen
+        self.seen = agent.steps
+        advance(min(agent.steps, self.steps) - before, self.status)
 
         def passed(interval: int) -> bool:
             return agent.steps // interval > before // interval
 
+        validating = passed(self.validate_every) or agent.steps >= self.steps
+        if not (validating or passed(max(1, self.validate_every // _ROWS_PER_VALIDATION))):
+            return True
         metrics = {name: value for name, value in agent.metrics().items() if name != "steps"}
-        if passed(recipe.validate_every) or agent.steps >= recipe.steps:
-            score = _validate(recipe, agent)
-            self.log.append(agent.name, agent.steps, metrics | {"validation/reward": score})
-            # On a tie the later agent is kept: at a ceiling such as CartPole's it is the steadier.
-            if self.record is None or score >= self.record:
-                self.record = score
-                write_checkpoint(agent, self.run, "best")
-            write_checkpoint(
-                agent, self.run, "last", best_score=self.record, code_version=self.run.code_version
-            )
+        groups = list(agent._records)
+        agent._records.clear()
+        if groups:
+            scores = mean_scores([group.episodes[0] for group in groups])
+            figures: dict[str, float] = {
+                name: metrics[name] for name in ("entropy", "grad_norm") if name in metrics
+            }
+            self.controller.review(agent.steps, groups, scores, figures)
+            metrics |= scores
+        changed = self._log_and_save(metrics, validating=validating or self.controller.intervened)
+        return not changed and self.controller.journal.stopped_at is None
+
+    def _log_and_save(self, metrics: dict[str, float], *, validating: bool, due: bool = False) -> bool:
+        """Return whether the curriculum or the monitor has changed the training."""
+        step = self.agent.steps
+        score = None
+        if validating:
+            held_out = self._validate(self.context.levels)
+            metrics |= {f"validation/{name}": value for name, value in held_out.items()}
+            score = held_out["reward"]
             self.status = f"validation return {score:.4g}"
-        elif passed(max(1, recipe.validate_every // _ROWS_PER_VALIDATION)):
-            self.log.append(agent.name, agent.steps, metrics)
-        self.advance(min(agent.steps, recipe.steps) - before, self.status)
+        metrics |= self.controller.follow_curriculum(
+            step, self._validate, due=validating, finished=step >= self.steps
+        )
+        if metrics:
+            self.context.log.append(self.agent.name, step, metrics)
+        if changed := self._follow_controller():
+            # A resume can replay only those episodes that began under the present mix.
+            self.agent.close()
+        self.controller.save(step, score, due=due)
+        return changed
 
+    def _follow_controller(self) -> bool:
+        """Give the agent the controller's levels, reward factors and learning rate. Say whether any has
+        changed."""
+        mix = self.agent._source.mix
+        wanted = TrainingMix(self.controller.levels, dict(self.controller.factors))
+        if mix is None or (mix, self.agent._lr_scale) == (wanted, self.controller.lr_scale):
+            return False
+        mix.levels = wanted.levels
+        mix.factors = wanted.factors
+        self.agent._lr_scale = self.controller.lr_scale
+        return True
 
-@span("exam")
-def _examine(
-    run: RunFolder, plan: ResolvedAgentRecipe, trial: Trial, device: str, suffix: str = ""
-) -> RunResult:
-    agent = load_agent(run.path, device=device)
-    source = agent._source
-    seeds = seeds_for("exam", trial.episodes, trial.seed)
-    with closing(source.another()) as env:
-        rules = {name: name for name in baselines_of(env) if name != agent.name}
-    players: dict[str, Player | str] = {
-        agent.name: best_actions(agent),
-        **rules,
-        "untrained": best_actions(plan.build(source, device=device)),
-        "random": random_actions(agent),
-    }
-    scores = {}
-    with threads(1), progress("exam", len(players) * len(seeds)) as advance:
-        for name, player in players.items():
-            scores[name] = play(agent, player, source, seeds, trial.max_episode_steps)
-            advance(len(seeds), "")
-        animation = animate(agent, source, seeds[0], int(scores[agent.name][0]["episode_length"]))
-    if any("success" in row for rows in scores.values() for row in rows):
-        scores = {name: [{"success": 0.0} | row for row in rows] for name, rows in scores.items()}
-    exam = Exam(plan.recipe.env or agent.name, scores, ["default"] * len(seeds))
-    return RunResult(run.path, exam, write_report(run, exam, suffix, animation))
+    def _validate(self, levels: LevelMix) -> Mapping[str, float]:
+        return self.context.validate(levels, self.validation_episodes, self.controller.factors)

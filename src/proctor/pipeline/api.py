@@ -1,4 +1,4 @@
-"""Training, examining and loading, for either kind of recipe: a task's or an agent's."""
+"""The public functions `train`, `examine` and `load`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,8 +15,8 @@ from proctor.core.parallel.pool import Pool, process_pool
 from proctor.core.policy import Policy
 from proctor.core.text import LanguageModel
 from proctor.exam.report.html import RunResult
-from proctor.pipeline import agent_stage as agents, stages as tasks
-from proctor.pipeline.recipe import resolve
+from proctor.pipeline import stages
+from proctor.pipeline.recipe import ResolvedRecipe, resolve
 from proctor.runs.atomic import unused_path
 from proctor.runs.folder import RunFolder, default_folder
 from proctor.runs.journal import Alert
@@ -74,45 +74,33 @@ def train(
     `shard` splits a language model among the ranks. `profile` reports each stage's time and memory.
     """
     data, name, source, folder = open_recipe(recipe)
-    data = {key: value for key, value in data.items() if key != "ladder"}
     if ranks is not None and (ray is None or ranks < 1):
         raise InputError("--ranks goes with --ray; on your own machines, start the command with torchrun")
     with process_group():
         run = RunFolder(default_folder(name, resume=resume or bool(only)) if out is None else Path(out))
-        if "agent" in data:
-            if only is not None:
-                raise InputError(
-                    f"--only is for a task's recipe; {source} names an agent, which has no stages"
-                )
-            _alone(ray, several=bool(ranks or shard))
-            with _profiled(run, profile):
-                return agents.train(
-                    data,
-                    overrides or {},
-                    source,
-                    folder,
-                    run,
-                    resume=resume,
-                    new_code=new_code,
-                    debug=debug,
-                    device=device,
-                )
-        plan = resolve(data, overrides or {}, source, folder, debug=debug)
         resume = run.started if only else resume
-        if ray and plan.recipe.model and not ranks:
-            note(
-                "warning: a language model plays where it learns, so without --ranks the cluster is not used"
-            )
-        with pools(workers, ray, plan.recipe.imports) as pool:
-            means = tasks.Runtime(
+        if "agent" in data and resume and run.started:
+            # More steps must not stretch the schedules that the run began with.
+            began = {
+                key: value
+                for key, value in run.recipe().items()
+                if key in ("env", "env_kwargs", "schedule_steps")
+            }
+            data = began | {
+                key: value for key, value in data.items() if value is not None or key not in began
+            }
+        resolved = resolve(data, overrides or {}, source, folder, debug=debug)
+        _check_cluster(resolved, ray, several=bool(ranks or shard))
+        with pools(workers, ray if resolved.recipe.task else None, resolved.recipe.imports) as pool:
+            runtime = stages.Runtime(
                 _language_policy, device, partial(process_pool, 1) if ranks else pool, shard
             )
 
             def work() -> RunResult:
-                search_also(plan.recipe.imports)
+                search_also(resolved.recipe.imports)
                 with process_group(), _profiled(run, profile):
-                    return tasks.train(
-                        plan, run, means, resume=resume, new_code=new_code, only=only, on_alert=on_alert
+                    return stages.train(
+                        resolved, run, runtime, resume=resume, new_code=new_code, only=only, on_alert=on_alert
                     )
 
             if not ranks:
@@ -126,42 +114,56 @@ def examine(
     run: str | Path,
     episodes: int | None = None,
     *,
+    overrides: Mapping[str, Any] | None = None,
     device: str = "auto",
     workers: int = 1,
     ray: str | None = None,
     shard: bool = False,
 ) -> RunResult:
-    """Sit a run's exam again. One of another size is written beside the first, as `exam-N.json`."""
+    """Evaluate a run's policy and its baselines again.
+
+    `overrides` may set the task's arguments, as in `{"task.size": 20}`, or `env_kwargs`, `levels` and `exam`.
+    An exam that differs from the run's own is written beside it, as `exam-N.json` or `exam-size-20.json`.
+    """
     folder = RunFolder(Path(run))
+    overrides = {**(overrides or {}), **({} if episodes is None else {"exam.episodes": episodes})}
     with process_group():
-        if "agent" in folder.recipe():
-            _alone(ray, several=shard)
-            return agents.examine(folder, episodes, device)
-        with pools(workers, ray, tasks.stored(folder).recipe.imports) as pool:
-            return tasks.examine(folder, episodes, tasks.Runtime(_language_policy, device, pool, shard))
+        resolved = stages.stored(folder)
+        if resolved.agent:
+            _check_cluster(resolved, ray, several=shard)
+        with pools(workers, ray if resolved.recipe.task else None, resolved.recipe.imports) as pool:
+            return stages.examine(folder, overrides, stages.Runtime(_language_policy, device, pool, shard))
 
 
 def load(
     run: str | Path, env: Any = None, *, device: str = "auto", network: Any = None, best: bool = True
 ) -> Any:
-    """What a run trained, ready to `act`. Code that the run's recipe names, such as its task, is imported.
+    """Load what a run trained, ready to `act`. Code that the run's recipe names, such as its task, is
+    imported.
 
-    An agent comes back whole, and can `learn` on: in `env` if its own had no id, and exactly where it
-    stopped with `best=False`. It needs `network` again if it was given one as an object.
+    An agent comes back whole, and can `learn` on: in `env` if its own had no id, and exactly where it stopped
+    with `best=False`. It needs `network` again if it was given one as an object.
     """
     folder = RunFolder.holding(Path(run))
-    if "agent" in folder.recipe():
+    recipe = folder.recipe()
+    if "agent" in recipe:
+        if env is None and recipe.get("task"):
+            resolved = stages.stored(folder, needs_secrets=False)
+            task_and_policy = resolved.task_and_policy()
+            stages.restore_task_networks(folder, resolved, task_and_policy)
+            env = task_and_policy.task
+            env.levels = resolved.recipe.levels or env.levels
         return load_agent(Path(run), env, device=device, network=network, best=best)
     if env is not None or network is not None or not best or folder.path != Path(run):
         raise InputError(
             f"{run}: trained a task's policy, and env, network, best and a file's path are for agents"
         )
-    return tasks.load(folder, tasks.Runtime(_language_policy, device))
+    return stages.load(folder, stages.Runtime(_language_policy, device))
 
 
 @contextmanager
 def pools(workers: int, ray: str | None, imports: Path | None) -> Iterator[Callable[[], Pool | None]]:
-    """What makes a pool: of the cluster's CPUs, or of local processes."""
+    """Yield a function that makes a pool, of the cluster's CPUs or of local processes."""
     if ray is None:
         yield partial(process_pool, workers)
         return
@@ -172,13 +174,13 @@ def pools(workers: int, ray: str | None, imports: Path | None) -> Iterator[Calla
         yield RayPool
 
 
-def _alone(ray: str | None, *, several: bool) -> None:
-    if several or WORLD.size > 1:
-        raise InputError(
-            "ranks are for a task's recipe; an agent learns in one process, or A3C in its workers"
-        )
-    if ray:
-        note("warning: an agent steps its own environments, so only `ablate` uses the cluster for it")
+def _check_cluster(resolved: ResolvedRecipe, ray: str | None, *, several: bool) -> None:
+    if resolved.agent and (several or WORLD.size > 1):
+        raise InputError("ranks are for GRPO; an agent learns in one process, or A3C in its workers")
+    if ray and resolved.agent:
+        note("warning: an agent steps its own environments, so the cluster only evaluates it")
+    elif ray and resolved.recipe.model and not several:
+        note("warning: a language model plays where it learns, so without --ranks the cluster is not used")
 
 
 @contextmanager

@@ -1,6 +1,6 @@
-"""The recipe of a run that learns from a verifier."""
+"""The recipe of a run, whether it trains by cloning, by GRPO or by an agent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,10 +8,15 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from proctor.agents.envs.make import find_source
+from proctor.agents.evaluation import AgentPolicy, EnvTask
+from proctor.agents.recipe import ResolvedAgentRecipe, resolve_agent
 from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import code_in, script_of, search_also
 from proctor.core.policy import Policy
+from proctor.core.secrets import secrets_in
 from proctor.core.settings import Settings
+from proctor.core.task import Task
 from proctor.core.text import LanguageModel
 from proctor.exam.evaluator import ExamSettings
 from proctor.ops.objective import Objective
@@ -26,7 +31,7 @@ from proctor.training.supervised.trainer import AuxiliaryStageSettings, Supervis
 
 STAGES = ("demonstrations", "cloning", "grpo", "exam")
 _SWITCHES = (*STAGES, "monitor", "model.lora")
-_SHORTHANDS = {"task": "name", "model": "name", "grpo.objective": "preset"}
+_SHORTHANDS = {"demonstrations": "file", "task": "name", "model": "name", "grpo.objective": "preset"}
 _DEBUG_LIMITS = {
     "probe_problems": 4,
     "problems": 12,
@@ -42,6 +47,9 @@ _LM_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "grpo": {"steps": 60, "groups": 8, "minibatches": 1, "validation_problems": 64, "validate_every": 10},
     "exam": {"episodes": 300},
 }
+_DEBUG_ENV_EXAM = {"episodes": 3, "max_episode_steps": 200}
+_MAX_EPISODE_STEPS = 10_000
+_NEED_A_TASK = ("levels", "rewards", "stages", "curriculum", "monitor")
 _LORA_RATE = 2e-4
 _FULL_RATE = 1e-5
 LMPolicyFactory = Callable[[LanguageModel], Policy]
@@ -56,36 +64,40 @@ class TaskSection(Settings):
 
 
 class Recipe(Settings):
-    """A stage runs if its section is there."""
+    """The sections of a recipe. A stage runs if its section is there."""
 
     version: int = Field(default=1, ge=1, le=1)
-    task: TaskSection
-    """A task's name, or a section."""
+    task: TaskSection | None = None
+    """The task's name, or a section with its arguments. An agent may have an `env` in its place."""
     imports: Path | None = None
     """A folder in which to look for the task's module. It defaults to the recipe's own."""
     seed: NonNegativeInt = 0
     levels: list[str] | None = Field(default=None, min_length=1)
-    """The task's levels to train and examine on; all of them if left out."""
+    """The task's levels to train and evaluate on. By default they are all used."""
     batch: PositiveInt = 16
-    """Problems that one worker plays in step, with one forward pass a turn for all their episodes."""
+    """The number of problems that one worker plays in step, with one forward pass a turn for all their
+    episodes.
+    """
     threads: PositiveInt | None = None
-    """Torch's CPU threads in each process: by default one, and for a language model all."""
+    """The number of torch's CPU threads in each process. The default is one, and for a language model all."""
     step_timeout: PositiveFloat | None = None
     """The most seconds for one step of an episode. By default the task's own limit, which is usually 60."""
     model: LanguageModel | None = None
     """A language model to train, in place of the task's network."""
     rewards: dict[str, float] = Field(default_factory=dict)
-    """Weights of reward components."""
+    """The weight of each reward component, by name."""
     stages: dict[str, AuxiliaryStageSettings | None] = Field(default_factory=dict)
-    """By name, those of the task's own supervised stages to run."""
+    """The settings of each of the task's own supervised stages that is to run, by name."""
+    start: Path | None = None
+    """Another run, whose best weights this one begins with."""
     demonstrations: DemonstrationSettings | None = None
-    """Collect the expert's episodes."""
+    """Collect the expert's episodes, or read logged ones. A file's path is short for `file`."""
     cloning: SupervisedSettings | None = None
-    """Fit the policy to them."""
+    """Fit the policy to the demonstrations by behaviour cloning."""
     grpo: GRPOSettings | None = None
-    """Improve it on the task's reward."""
+    """Improve the policy on the task's reward by GRPO."""
     curriculum: list[CurriculumStage] | None = Field(default=None, min_length=1)
-    """A list of stages of GRPO."""
+    """The stages in which GRPO or an agent goes through the task's levels."""
     monitor: MonitorSettings | None = MonitorSettings()
     """Watch for a gamed reward."""
     exam: ExamSettings | None = None
@@ -94,10 +106,7 @@ class Recipe(Settings):
     def _can_run(self) -> Self:
         if self.cloning and not self.demonstrations:
             raise ValueError("cloning needs a 'demonstrations' section")
-        if not (self.own_stages or any(getattr(self, stage) for stage in STAGES)):
-            raise ValueError(f"there is nothing to do; add one of the sections {', '.join(STAGES)}")
-        if self.curriculum and not self.grpo:
-            raise ValueError("a curriculum needs a 'grpo' section")
+        self._check_learner()
         for number, phase in enumerate((self.curriculum or [])[:-1], start=1):
             if not (phase.steps or phase.until):
                 raise ValueError(f"stage {number} of the curriculum never ends; give it 'steps' or 'until'")
@@ -109,10 +118,25 @@ class Recipe(Settings):
     def own_stages(self) -> dict[str, AuxiliaryStageSettings]:
         return {name: settings for name, settings in self.stages.items() if settings}
 
-    @property
-    def policy_stages(self) -> list[str]:
-        """The stages that train the policy, the last one first."""
-        return [stage for stage in ("grpo", "cloning") if getattr(self, stage)]
+    def _check_learner(self) -> None:
+        if not self.task:
+            raise ValueError("'task' is missing")
+        if not (self.own_stages or any(getattr(self, stage) for stage in STAGES)):
+            raise ValueError(f"there is nothing to do; add one of the sections {', '.join(STAGES)}")
+        if self.curriculum and not self.grpo:
+            raise ValueError("a curriculum needs a 'grpo' section, or an agent")
+
+
+class _BesideAnAgent(Recipe):
+    """The sections of a recipe that also has an agent's keys."""
+
+    def _check_learner(self) -> None:
+        for key in ("grpo", "model"):
+            if getattr(self, key):
+                raise ValueError(f"has both 'agent' and '{key}'; give each learner a recipe of its own")
+        for key in () if self.task else _NEED_A_TASK:
+            if getattr(self, key):
+                raise ValueError(f"'{key}' needs a 'task', and this recipe has an 'env'")
 
 
 @dataclass(frozen=True)
@@ -122,49 +146,83 @@ class ResolvedRecipe:
     recipe: Recipe
     task: TaskSpec
     source: str
+    agent: ResolvedAgentRecipe | None = None
+
+    @property
+    def policy_stages(self) -> list[str]:
+        """The stages that train the policy, the last one first."""
+        return ["agent"] * bool(self.agent) + [
+            stage for stage in ("grpo", "cloning") if getattr(self.recipe, stage)
+        ]
+
+    @property
+    def code(self) -> list[Any]:
+        """The verifier's classes and functions."""
+        return self.task.code if self.recipe.task else list(self.task.settings["source"].code)
+
+    def stages(self, task_and_policy: TaskAndPolicy) -> list[str]:
+        """Return the names of the stages, in the order in which they run."""
+        recipe = self.recipe
+        own = [name for name in task_and_policy.stages if name in recipe.own_stages]
+        demonstrations = ["demonstrations"] * bool(recipe.demonstrations)
+        return own + demonstrations + self.policy_stages[::-1] + ["exam"] * bool(recipe.exam)
 
     def recorded(self) -> dict[str, Any]:
-        """The recipe with every default written out, as the run folder keeps it."""
-        sections = self.recipe.model_dump(mode="json", exclude={"task"}, exclude_none=True)
-        sections["stages"] = {name: sections["stages"][name] for name in self.recipe.own_stages}
+        """Return the recipe with every default written out, as the run folder keeps it."""
+        recipe = self.recipe
+        sections = recipe.model_dump(mode="json", exclude={"task"}, exclude_none=True)
+        agent = self.agent.recorded() if self.agent else {}
+        if not recipe.task:
+            return agent | {
+                key: sections[key]
+                for key in ("start", "demonstrations", "cloning", "exam")
+                if key in sections
+            }
+        sections["stages"] = {name: sections["stages"][name] for name in recipe.own_stages}
         # These are on unless they are switched off.
         sections.setdefault("monitor", False)
         sections.get("model", {}).setdefault("lora", False)
         return {
-            "version": self.recipe.version,
+            "version": recipe.version,
             "task": {"name": self.task.name, **self.task.recorded},
+            **agent,
             **sections,
         }
 
-    def task_and_policy(self, lm_factory: LMPolicyFactory | None = None) -> TaskAndPolicy:
-        """Build the task, and check that it has what the recipe asks of it."""
+    def task_and_policy(
+        self, lm_factory: LMPolicyFactory | None = None, device: str = "cpu"
+    ) -> TaskAndPolicy:
+        """Build the task and its policy, and check that the task has what the recipe asks of it."""
         recipe = self.recipe
-        speaking = partial(lm_factory, recipe.model) if lm_factory and recipe.model else None
-        task_and_policy = TaskAndPolicy(
-            WorkerSpec(self.task, recipe.seed, recipe.rewards, recipe.step_timeout, speaking)
+        spec = WorkerSpec(
+            self.task,
+            recipe.seed,
+            recipe.rewards,
+            recipe.step_timeout,
+            recipe.exam.max_episode_steps if recipe.exam else None,
+            partial(lm_factory, recipe.model) if lm_factory and recipe.model else None,
+            partial(_agent_policy, self.agent) if self.agent else None,
         )
-        taught = [level for phase in recipe.curriculum or () for level in phase.levels]
-        taught += [goal.level for phase in recipe.curriculum or () for goal in phase.goals]
+        built = TaskAndPolicy(spec, device)
+        taught = [level for stage in recipe.curriculum or () for level in stage.levels]
+        taught += [goal.level for stage in recipe.curriculum or () for goal in stage.goals]
         for key, wanted, offered in (
-            ("levels", self.recipe.levels or (), task_and_policy.task.levels),
-            (
-                "grpo.validation_levels",
-                (recipe.grpo and recipe.grpo.validation_levels) or (),
-                task_and_policy.task.levels,
-            ),
-            ("curriculum", taught, task_and_policy.task.levels),
-            ("stages", self.recipe.stages, task_and_policy.stages),
+            ("levels", recipe.levels, built.task.levels),
+            ("grpo.validation_levels", recipe.grpo and recipe.grpo.validation_levels, built.task.levels),
+            ("curriculum", taught, built.task.levels),
+            ("stages", recipe.stages, built.stages),
         ):
-            for name in wanted:
+            for name in wanted or ():
                 if name not in offered:
                     raise InputError(
                         f"{self.source}: {key}: the task has no '{name}'; {did_you_mean(name, offered)}"
                     )
-        if self.recipe.demonstrations and task_and_policy.task.expert() is None:
+        if recipe.demonstrations and not recipe.demonstrations.file and built.task.expert() is None:
             raise InputError(
-                f"{self.source}: {self.task.name} has no expert(); remove 'demonstrations' and 'cloning'"
+                f"{self.source}: {self.task.name} has no expert(); give demonstrations.file, "
+                "or remove 'demonstrations' and 'cloning'"
             )
-        return task_and_policy
+        return built
 
 
 def resolve(
@@ -176,43 +234,113 @@ def resolve(
     debug: bool = False,
     needs_secrets: bool = True,
 ) -> ResolvedRecipe:
-    """Check a recipe. `folder` is where its file lies; `debug` shrinks whatever the overrides leave unset."""
+    """Check a recipe. `folder` is where its file lies, and `debug` shrinks whatever the overrides leave
+    unset."""
     shrunk = data.get("debug") or {}
     if not isinstance(shrunk, Mapping):
         raise InputError(f"{source}: 'debug' should give the keys that --debug sets, as in `grpo.groups: 2`")
     overrides = {**(shrunk if debug else {}), **overrides}
-    data = {key: value for key, value in data.items() if key != "debug"}
+    data = {key: value for key, value in data.items() if key not in ("debug", "ladder")}
     data = override(_spelled_out(data), {key: _section(key, value) for key, value in overrides.items()})
-    recipe = validate(Recipe, data, source)
+    agent = None
+    if "agent" in data:
+        agent = resolve_agent(
+            data, source, folder, other_keys=Recipe.model_fields, debug=debug, overridden=overrides
+        )
+        data = _beside(agent, data, source, debug=debug, overridden=overrides)
+    schema = _BesideAnAgent if agent else Recipe
+    recipe = validate(schema, data, source)
     if recipe.model:
         data = _suited_to(recipe.model, data, folder)
-        recipe = validate(Recipe, data, source)
+        recipe = validate(schema, data, source)
     if debug:
-        smallest = _DEBUG_LIMITS | (_LM_DEBUG_LIMITS if recipe.model else {})
-        sections = {stage: getattr(recipe, stage) for stage in (*STAGES, "monitor")}
-        sections |= {f"stages.{name}": settings for name, settings in recipe.stages.items()}
-        limits = {
-            f"{section}.{key}": min(value, smallest[key])
-            for section, settings in sections.items()
-            for key, value in settings or ()
-            if key in _DEBUG_LIMITS and f"{section}.{key}" not in overrides
-        }
-        recipe = validate(Recipe, override(data, limits), source)
-    name = recipe.task.name
-    arguments = recipe.task.model_extra or {}
-    code = list(code_in([name, arguments]))
-    if recipe.imports or code:
-        script = next(filter(None, map(script_of, code)), None)
-        imports = (script.parent if script else folder or Path()) / (recipe.imports or "")
-        recipe = recipe.model_copy(update={"imports": imports.resolve()})
+        recipe = validate(schema, override(data, _debug_limits(recipe, overrides)), source)
+    recipe = _with_full_paths(recipe, folder)
     search_also(recipe.imports)
+    if recipe.task:
+        task = find_task(
+            recipe.task.name, recipe.task.model_extra or {}, folder, source, needs_secrets=needs_secrets
+        )
+        return ResolvedRecipe(recipe, task, source, agent)
+    assert agent is not None
+    search_also(agent.recipe.imports)
+    settings = {
+        "source": find_source(agent.recipe.env, agent.recipe.env_kwargs),
+        "max_turns": _MAX_EPISODE_STEPS,
+    }
+    secrets = secrets_in(agent.recipe.env_kwargs)
     return ResolvedRecipe(
-        recipe, find_task(name, arguments, folder, source, needs_secrets=needs_secrets), source
+        recipe, TaskSpec(str(agent.recipe.env), EnvTask, settings, {}, secrets), source, agent
     )
 
 
+def _agent_policy(agent: ResolvedAgentRecipe, task: Task[Any], device: str) -> Policy:
+    return AgentPolicy(agent.build(task.source if isinstance(task, EnvTask) else task, device=device))
+
+
+def _beside(
+    agent: ResolvedAgentRecipe,
+    data: Mapping[str, Any],
+    source: str,
+    *,
+    debug: bool,
+    overridden: Collection[str],
+) -> dict[str, Any]:
+    """Return the sections of an agent's recipe that it shares with GRPO's, with an agent's defaults."""
+    if bool(data.get("task")) == bool(agent.recipe.env):
+        wanted = (
+            "not both a task and an env"
+            if agent.recipe.env
+            else "an environment; pass --env ID or --env module:factory, or name a task"
+        )
+        raise InputError(f"{source}: needs {wanted}")
+    sections = {key: value for key, value in data.items() if key in Recipe.model_fields and key != "threads"}
+    exam = sections.get("exam", {})
+    if not data.get("task"):
+        sections.setdefault("monitor", None)
+        if isinstance(exam, Mapping):
+            small = {
+                key: value
+                for key, value in _DEBUG_ENV_EXAM.items()
+                if debug and f"exam.{key}" not in overridden
+            }
+            exam = {"episodes": 100, "max_episode_steps": _MAX_EPISODE_STEPS, **exam, **small}
+    return sections | {"exam": exam}
+
+
+def _debug_limits(recipe: Recipe, overridden: Collection[str]) -> dict[str, int]:
+    smallest = _DEBUG_LIMITS | (_LM_DEBUG_LIMITS if recipe.model else {})
+    sections = {stage: getattr(recipe, stage) for stage in (*STAGES, "monitor")}
+    sections |= {f"stages.{name}": settings for name, settings in recipe.stages.items()}
+    return {
+        f"{section}.{key}": min(value, smallest[key])
+        for section, settings in sections.items()
+        for key, value in settings or ()
+        if key in _DEBUG_LIMITS and f"{section}.{key}" not in overridden
+    }
+
+
+def _with_full_paths(recipe: Recipe, folder: Path | None) -> Recipe:
+    """Make the recipe's paths absolute, so that its run can be opened from any folder."""
+    paths: dict[str, Any] = {}
+    code = list(code_in([recipe.task.name, recipe.task.model_extra])) if recipe.task else []
+    if recipe.imports or code:
+        script = next(filter(None, map(script_of, code)), None)
+        paths["imports"] = (
+            (script.parent if script else folder or Path()) / (recipe.imports or "")
+        ).resolve()
+    if recipe.start:
+        paths["start"] = located(recipe.start, folder)
+    if recipe.demonstrations and recipe.demonstrations.file:
+        paths["demonstrations"] = recipe.demonstrations.model_copy(
+            update={"file": located(recipe.demonstrations.file, folder)}
+        )
+    return recipe.model_copy(update=paths)
+
+
 def _suited_to(model: LanguageModel, data: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
-    """The recipe with a language model's defaults, and the full path of a model that lies in a folder."""
+    """Return the recipe with a language model's defaults, and the full path of a model that lies in a
+    folder."""
     suited = dict(data)
     rate = {"learning_rate": _LORA_RATE if model.lora else _FULL_RATE}
     for stage, defaults in _LM_DEFAULTS.items():
@@ -223,7 +351,7 @@ def _suited_to(model: LanguageModel, data: Mapping[str, Any], folder: Path | Non
 
 
 def _spelled_out(data: Mapping[str, Any]) -> dict[str, Any]:
-    """In a recipe, a stage named with nothing under it runs with its defaults."""
+    """Expand a recipe's shorthands. A stage that is named with nothing under it runs with its defaults."""
     spelled: dict[str, Any] = {
         key: {} if key in _SWITCHES and value is None else _section(key, value) for key, value in data.items()
     }
@@ -233,12 +361,12 @@ def _spelled_out(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _section(key: str, value: Any) -> Any:
-    """`task: NAME` and its like are short for sections, and `true` and `false` switch a section."""
+    """Expand `task: NAME` and its like into sections, and let `true` and `false` switch a section."""
     if isinstance(value, Objective):
         return value.model_dump()
     if isinstance(value, Mapping):
         return {name: _section(f"{key}.{name}", child) for name, child in value.items()}
-    if key in _SHORTHANDS and value is not None:
+    if key in _SHORTHANDS and value is not None and not (isinstance(value, bool) and key in _SWITCHES):
         return {_SHORTHANDS[key]: str(value) if isinstance(value, Path) else value}
     if isinstance(value, bool) and (key in _SWITCHES or str(key).rpartition(".")[0] == "stages"):
         return {} if value else None

@@ -1,29 +1,35 @@
-"""A whole run: the task's own stages, the probe, demonstrations, cloning, GRPO and the exam."""
+"""A whole run: the task's own stages, the probe, demonstrations, cloning, GRPO or an agent, and the exam."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 
+from proctor.agents.evaluation import AgentPolicy, EnvTask, animate
+from proctor.core.episode import EpisodeState
 from proctor.core.errors import InputError, did_you_mean
 from proctor.core.nets.device import choose_device, threads
 from proctor.core.parallel import distributed
 from proctor.core.parallel.pool import Pool
 from proctor.core.policy import Policy
+from proctor.core.secrets import hide_secrets
 from proctor.core.text import LanguageModel
 from proctor.exam.evaluator import ExamSettings, evaluate, exam_problems
 from proctor.exam.report.html import RunResult, write_report
-from proctor.pipeline.recipe import STAGES, LMPolicyFactory, ResolvedRecipe, resolve
+from proctor.pipeline import warm_start
+from proctor.pipeline.agent_stage import AgentTrainer
+from proctor.pipeline.recipe import LMPolicyFactory, ResolvedRecipe, resolve
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import MetricLog
 from proctor.runs.profile import span
-from proctor.runs.recipes import validate
+from proctor.runs.recipes import differences, validate
 from proctor.runs.weights import load_weights
-from proctor.runtime.task_and_policy import TaskAndPolicy, weights_as_arrays
+from proctor.runtime.task_and_policy import TaskAndPolicy, Weights, weights_as_arrays
 from proctor.runtime.workers import Workers
 from proctor.training.context import RunContext
 from proctor.training.control.probe import probe
@@ -31,89 +37,117 @@ from proctor.training.grpo.trainer import GRPOTrainer
 from proctor.training.supervised.demonstrations import collect_demonstrations
 from proctor.training.supervised.trainer import clone, train_stage
 
+_EXAM_MAY_SET = ("task", "env_kwargs", "levels", "exam", "step_timeout")
+
 
 @dataclass(frozen=True)
 class Runtime:
-    """What a run is carried out with. `lm_factory` makes a policy of a language model, and `pool` its
-    workers."""
+    """What a run is carried out with, besides its recipe."""
 
     lm_factory: LMPolicyFactory
     device: str = "auto"
     pool: Callable[[], Pool | None] = lambda: None
     shard: bool = False
+    cpu_threads: int = field(default_factory=torch.get_num_threads)
 
 
 class TrainedPolicy:
-    """The best policy of a run, acting on one observation at a time."""
+    """The best policy of a run, which acts on one observation at a time."""
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self._rng = np.random.default_rng()
 
-    def act(self, observation: Any, deterministic: bool = True) -> Any:
-        return self.policy.act([observation], None if deterministic else [self._rng])[0].action
+    def act(self, observation: Any, deterministic: bool = True, *, action_mask: Any = None) -> Any:
+        rngs = None if deterministic else [self._rng]
+        return self.policy.act_in([EpisodeState(observation, action_mask)], rngs)[0].action
 
 
 def train(
-    plan: ResolvedRecipe,
+    resolved: ResolvedRecipe,
     run: RunFolder,
-    means: Runtime,
+    runtime: Runtime,
     *,
     resume: bool,
     new_code: bool,
     only: str | None,
     on_alert: Callable[[Alert], object] | None,
 ) -> RunResult:
-    recipe = plan.recipe
-    with _working(plan, means) as pool:
-        stages = _stages(plan, pool.task_and_policy)
+    with _workers(resolved, runtime) as workers:
+        task_and_policy = workers.task_and_policy
+        stages = resolved.stages(task_and_policy)
         stages = stages if only is None else _up_to(only, stages, run)
+        may_grow = "steps" if resolved.agent else "grpo.steps"
         holding = run.training(
-            plan.recorded(), plan.task.code, resume=resume, may_grow="grpo.steps", new_code=new_code
+            resolved.recorded(), resolved.code, resume=resume, may_grow=may_grow, new_code=new_code
         )
         with distributed.entered_on_rank_zero(holding):
             on_alert = on_alert and distributed.on_rank_zero(on_alert)
             context = RunContext(
-                run, MetricLog(run.path), pool.task_and_policy, pool, _levels(plan, pool), on_alert
+                run,
+                MetricLog(run.path),
+                task_and_policy,
+                workers,
+                _levels(resolved, workers),
+                resolved.recipe.exam or ExamSettings(),
+                on_alert,
             )
-            if _train(context, plan, stages) and recipe.exam and "exam" in stages:
-                return _examine(run, plan, means, pool, recipe.exam)
+            if _run_stages(context, resolved, stages, runtime) and "exam" in stages:
+                return _examine(run, resolved, runtime, workers)
             return RunResult(run.path, alerts=Journal.read(run.path).alerts)
 
 
-def examine(run: RunFolder, episodes: int | None, means: Runtime) -> RunResult:
-    plan = stored(run)
-    usual = plan.recipe.exam or ExamSettings()
-    size = {} if episodes is None else {"episodes": episodes}
-    settings = validate(ExamSettings, usual.model_dump() | size, "the exam")
-    with _working(plan, means) as pool, distributed.entered_on_rank_zero(run.writing(resume=True)):
-        for name, stage in pool.task_and_policy.stages.items():
-            if name in plan.recipe.own_stages:
-                load_weights(run.best(name), stage.network)
-        return _examine(
-            run, plan, means, pool, settings, "" if settings == usual else f"-{settings.episodes}"
-        )
+def examine(run: RunFolder, overrides: Mapping[str, Any], runtime: Runtime) -> RunResult:
+    """Evaluate a stored run again. An exam with other settings is written beside the first."""
+    for key in overrides:
+        if key.partition(".")[0] not in _EXAM_MAY_SET or key in ("task", "task.name"):
+            raise InputError(
+                f"an exam cannot set {key}; it can set the task's arguments, {', '.join(_EXAM_MAY_SET[1:])}"
+            )
+    resolved = stored(run, overrides)
+    recorded = {"exam": ExamSettings().model_dump(exclude_none=True)}
+    changes = differences(recorded | stored(run).recorded(), recorded | resolved.recorded())
+    words = [
+        str(new) if key == "exam.episodes" else f"{key.rpartition('.')[2]}-{new}"
+        for key, (_, new) in changes.items()
+    ]
+    suffix = re.sub(r"[^\w.]+", "-", "".join(f"-{word}" for word in words))[:120].rstrip("-")
+    with _workers(resolved, runtime) as workers, distributed.entered_on_rank_zero(run.writing(resume=True)):
+        restore_task_networks(run, resolved, workers.task_and_policy)
+        return _examine(run, resolved, runtime, workers, suffix, hide_secrets(overrides))
 
 
-def load(run: RunFolder, means: Runtime) -> TrainedPolicy:
+def load(run: RunFolder, runtime: Runtime) -> TrainedPolicy:
     # A language model needs nothing of its task, whose files and code may be gone.
     if model := run.recipe().get("model"):
-        policy = means.lm_factory(
+        policy = runtime.lm_factory(
             validate(LanguageModel, model | {"lora": model["lora"] or None}, str(run.path))
         )
     else:
         policy = stored(run, needs_secrets=False).task_and_policy().policy
     load_weights(run.best_policy(), policy)
-    return TrainedPolicy(policy.to(choose_device(means.device)))
+    return TrainedPolicy(policy.to(choose_device(runtime.device)))
 
 
-def _stages(plan: ResolvedRecipe, task_and_policy: TaskAndPolicy) -> list[str]:
-    own = [name for name in task_and_policy.stages if name in plan.recipe.own_stages]
-    return own + [name for name in STAGES if getattr(plan.recipe, name)]
+def stored(
+    run: RunFolder, overrides: Mapping[str, Any] | None = None, *, needs_secrets: bool = True
+) -> ResolvedRecipe:
+    source = str(run.path / "recipe.yaml")
+    return resolve(run.recipe(), overrides or {}, source, run.path, needs_secrets=needs_secrets)
+
+
+def restore_task_networks(run: RunFolder, resolved: ResolvedRecipe, task_and_policy: TaskAndPolicy) -> None:
+    """Give the task's own networks the weights with which the run ended."""
+    if resolved.recipe.start:
+        warm_start.start_from(resolved.recipe.start, run, task_and_policy)
+    for name, stage in task_and_policy.stages.items():
+        if name in resolved.recipe.own_stages:
+            load_weights(run.best(name), stage.network)
 
 
 def _up_to(only: str, stages: list[str], run: RunFolder) -> list[str]:
-    """Those before it must be finished, so that going through them only restores their results."""
+    """Return the stages up to `only`. The earlier ones must be finished, so that they only restore
+    results."""
     if only not in stages:
         raise InputError(f"--only: the recipe has no stage '{only}'; {did_you_mean(only, stages)}")
     for earlier in stages[: stages.index(only)]:
@@ -125,15 +159,21 @@ def _up_to(only: str, stages: list[str], run: RunFolder) -> list[str]:
     return stages[: stages.index(only) + 1]
 
 
-def _train(context: RunContext, plan: ResolvedRecipe, stages: Sequence[str]) -> bool:
-    """False if the probe stops the run. That comes after the task's own stages, which its game may use."""
-    recipe = plan.recipe
+def _run_stages(
+    context: RunContext, resolved: ResolvedRecipe, stages: Sequence[str], runtime: Runtime
+) -> bool:
+    """Run the stages that train. Return False if the probe stops the run."""
+    recipe = resolved.recipe
     run = context.run
+    policy = context.task_and_policy.policy
+    if recipe.start:
+        warm_start.start_from(recipe.start, run, context.task_and_policy)
     for name in filter(recipe.own_stages.__contains__, stages):
         with span(name):
             train_stage(context, name, recipe.own_stages[name])
         run.finish(name)
-    if "grpo" in stages and recipe.monitor and probe(context, recipe.monitor).stopped_at == 0:
+    # The probe comes after the task's own stages, because its episodes may use their networks.
+    if {"grpo", "agent"} & set(stages) and recipe.monitor and probe(context, recipe.monitor).stopped_at == 0:
         return False
     if recipe.demonstrations and "demonstrations" in stages:
         episodes = collect_demonstrations(context, recipe.demonstrations)
@@ -147,62 +187,78 @@ def _train(context: RunContext, plan: ResolvedRecipe, stages: Sequence[str]) -> 
         with span("grpo"):
             GRPOTrainer(context, recipe.grpo, recipe.curriculum, recipe.monitor).run()
         run.finish("grpo")
-    if recipe.policy_stages and recipe.policy_stages[0] in stages:
-        context.task_and_policy.policy.export(run.path / "model")
+    if resolved.agent and isinstance(policy, AgentPolicy) and "agent" in stages:
+        with span("learning"), threads(runtime.cpu_threads):
+            trainer = AgentTrainer(
+                context, policy.agent, resolved.agent.recipe, recipe.curriculum, recipe.monitor
+            )
+            trainer.run(is_pretrained=bool(recipe.cloning or recipe.start))
+        run.finish("agent")
+    if resolved.policy_stages and resolved.policy_stages[0] in stages:
+        policy.export(run.path / "model")
     return True
 
 
 def _examine(
     run: RunFolder,
-    plan: ResolvedRecipe,
-    means: Runtime,
+    resolved: ResolvedRecipe,
+    runtime: Runtime,
     workers: Workers,
-    settings: ExamSettings,
     suffix: str = "",
+    overrides: Mapping[str, Any] | None = None,
 ) -> RunResult:
-    task_and_policy = workers.task_and_policy
-    policies = {}
-    for stage in plan.recipe.policy_stages:
-        load_weights(run.best(stage), task_and_policy.policy)
-        policies[stage] = weights_as_arrays(task_and_policy.policy)
-    if plan.recipe.model or not plan.recipe.cloning:
-        # Random weights can be lucky and a pretrained model able, so the starting policy sits the exam too.
-        policies["untrained"] = weights_as_arrays(plan.task_and_policy(means.lm_factory).policy)
-    exam = evaluate(
-        workers, policies, exam_problems(workers, _levels(plan, workers), settings), settings.baselines
-    )
-    return RunResult(run.path, exam, write_report(run, exam, suffix), Journal.read(run.path).alerts)
+    recipe = resolved.recipe
+    task = workers.task_and_policy.task
+    policy = workers.task_and_policy.policy
+    policies: dict[str, Weights] = {}
+    for stage in [*resolved.policy_stages, *([warm_start.STAGE] if recipe.start else [])][::-1]:
+        is_agent = isinstance(policy, AgentPolicy) and stage == "agent"
+        load_weights(run.best(stage), policy.networks if is_agent else policy)  # type: ignore[arg-type]
+        name = policy.agent.name if isinstance(policy, AgentPolicy) and is_agent else stage
+        policies = {name: weights_as_arrays(policy)} | policies
+    if not recipe.start and (recipe.model or not recipe.cloning):
+        # Random weights can be lucky and a pretrained model able, so the starting policy is evaluated too.
+        policies["untrained"] = weights_as_arrays(resolved.task_and_policy(runtime.lm_factory).policy)
+    settings = recipe.exam or ExamSettings()
+    problems = exam_problems(workers, _levels(resolved, workers), settings)
+    exam = evaluate(workers, policies, problems, settings.baselines)
+    animation = None
+    if isinstance(task, EnvTask) and isinstance(policy, AgentPolicy):
+        load_weights(run.best("agent"), policy.networks)
+        animation = animate(
+            policy, task.source, problems[0], int(exam.scores[exam.candidate][0]["episode_length"])
+        )
+    report = write_report(run, exam, suffix, animation, overrides)
+    return RunResult(run.path, exam, report, Journal.read(run.path).alerts)
 
 
-def _levels(plan: ResolvedRecipe, workers: Workers) -> Sequence[str]:
-    return plan.recipe.levels or workers.task_and_policy.task.levels
+def _levels(resolved: ResolvedRecipe, workers: Workers) -> Sequence[str]:
+    return resolved.recipe.levels or workers.task_and_policy.task.levels
 
 
 @contextmanager
-def _working(plan: ResolvedRecipe, means: Runtime) -> Iterator[Workers]:
-    """A language model plays in this process, where it has the device and all the threads."""
-    if means.shard and distributed.WORLD.size == 1:
+def _workers(resolved: ResolvedRecipe, runtime: Runtime) -> Iterator[Workers]:
+    """Build the task and its policy on the device. A language model or a plain environment stays in this
+    process."""
+    if runtime.shard and distributed.WORLD.size == 1:
         raise InputError(
             "--shard splits a model among ranks; start several with torchrun, or --ray and --ranks"
         )
-    recipe = plan.recipe
-    place = choose_device(means.device)
-    each = torch.get_num_threads() if recipe.model else 1
-    with threads(recipe.threads or each):
-        task_and_policy = plan.task_and_policy(means.lm_factory)
-        if means.shard:
-            task_and_policy.policy.shard(place)
+    recipe = resolved.recipe
+    place = choose_device(runtime.device)
+    thread_count = recipe.threads or (runtime.cpu_threads if recipe.model else 1)
+    with threads(thread_count), ExitStack() as stack:
+        task_and_policy = resolved.task_and_policy(runtime.lm_factory, runtime.device)
+        policy = task_and_policy.policy
+        if isinstance(policy, AgentPolicy):
+            stack.callback(policy.agent.close)
+        elif runtime.shard:
+            policy.shard(place)
         else:
-            task_and_policy.policy.to(place)
+            policy.to(place)
+        if isinstance(task_and_policy.task, EnvTask):
+            stack.callback(task_and_policy.task.close)
         for stage in task_and_policy.stages.values():
             stage.network.to(place)
-        with closing(
-            Workers(
-                task_and_policy, None if recipe.model else means.pool(), recipe.batch, recipe.threads or each
-            )
-        ) as workers:
-            yield workers
-
-
-def stored(run: RunFolder, *, needs_secrets: bool = True) -> ResolvedRecipe:
-    return resolve(run.recipe(), {}, str(run.path / "recipe.yaml"), run.path, needs_secrets=needs_secrets)
+        pool = runtime.pool() if recipe.task and not recipe.model else None
+        yield stack.enter_context(closing(Workers(task_and_policy, pool, recipe.batch, thread_count)))

@@ -15,7 +15,7 @@ PARTIAL = ".partial-"
 
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
-    """A hidden sibling of `path` to write to, with the same suffix. What is left of it is removed."""
+    """Yield a hidden sibling of `path` to write to, with the same suffix, and remove what is left of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}{path.suffix}")
     try:
@@ -33,7 +33,8 @@ def discard(draft: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
-    """After a crash or a full disk, `path` holds either its old content or all of the new."""
+    """Write a file so that, after a crash or a full disk, it holds either its old content or all of the
+    new."""
     with drafting(path) as draft:
         with draft.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
@@ -51,6 +52,6 @@ def check_new(path: Path, suffixes: Sequence[str]) -> None:
 
 
 def unused_path(folder: Path, stem: str, suffix: str = "") -> Path:
-    """The first of STEM, STEM-2, STEM-3, ... that does not exist."""
+    """Return the first of STEM, STEM-2, STEM-3, ... that does not exist."""
     paths = (folder / f"{stem}{'' if number == 1 else f'-{number}'}{suffix}" for number in count(1))
     return next(path for path in paths if not os.path.lexists(path))

@@ -45,6 +45,9 @@ class RunFolder:
 
     def best(self, stage: str) -> Path:
         path = self.checkpoints(stage) / "best.safetensors"
+        if stage == "agent" and not path.exists():
+            # An agent that was saved without validation has only this one.
+            path = path.with_name("last.safetensors")
         if not path.exists():
             raise InputError(
                 f"{self.path}: has no checkpoint of stage '{stage}'; if it was stopped, --resume it"
@@ -52,7 +55,7 @@ class RunFolder:
         return path
 
     def best_policy(self) -> Path:
-        """The best checkpoint of the last stage that has trained the policy."""
+        """Return the best checkpoint of the last stage that has trained the policy."""
         trained = (
             stage for stage in ("agent", "grpo", "cloning", "start") if self.checkpoints(stage).exists()
         )
@@ -70,7 +73,7 @@ class RunFolder:
         return self.path / "data" / stage
 
     def manifest(self) -> Mapping[str, Any]:
-        """The run's format and the library versions that it started with."""
+        """Return the run's format and the library versions that it started with."""
         path = self.path / "run.json"
         if not self.started:
             raise InputError(f"{self.path}: not a run folder; it has no run.json")
@@ -146,7 +149,8 @@ class RunFolder:
             manifest = {**self.manifest(), "code": hashes}
             if edited:
                 manifest["code_changes"] = [*manifest.get("code_changes", ()), edited]
-            write_atomically(self.path / "run.json", json.dumps(manifest, indent=1))
+            if manifest != self.manifest():
+                write_atomically(self.path / "run.json", json.dumps(manifest, indent=1))
             try:
                 yield
             except (KeyboardInterrupt, OSError) as error:
@@ -175,7 +179,7 @@ class RunFolder:
 
 @distributed.on_rank_zero
 def default_folder(name: str, *, resume: bool) -> Path:
-    """A new `runs/NAME`, `runs/NAME-2`, ...; or, to resume, the latest of them."""
+    """Return a new `runs/NAME`, `runs/NAME-2` and so on or, for a resume, the latest of them."""
     root = Path("runs")
     numbers = [
         int(tail) for path in root.glob("*") if (tail := path.name.removeprefix(f"{name}-")).isdecimal()

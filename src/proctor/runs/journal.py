@@ -1,4 +1,4 @@
-"""`journal.json`: what the probe found, which alerts were raised, and how the curriculum went."""
+"""A run's `journal.json`, which holds the probe's result, the alerts and the course of the curriculum."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -25,7 +25,9 @@ class SampleEpisode(BaseModel):
 
 
 class Alert(BaseModel):
-    """Step 0 is before training. `subject` is a component or a metric, and `action` what was done."""
+    """A finding of the probe or the monitor. Step 0 is before training, and `action` says what was done about
+    it.
+    """
 
     name: str
     step: int
@@ -72,7 +74,7 @@ class StageRecord(BaseModel):
 class Journal(BaseModel):
     format: int = FORMAT
     probe: dict[str, float] | None = None
-    """Each probed player's mean reward."""
+    """The mean reward of each policy that the probe tried."""
     alerts: list[Alert] = []
     curriculum: list[StageRecord] = []
 

@@ -27,7 +27,7 @@ class Row:
 
 
 def read_metrics(folder: Path) -> list[Row]:
-    """The rows logged so far. A last line that a crash cut short is left out."""
+    """Return the rows logged so far. A last line that a crash cut short is left out."""
     path = folder / "metrics.jsonl"
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     try:
@@ -37,7 +37,8 @@ def read_metrics(folder: Path) -> list[Row]:
 
 
 class MetricLog:
-    """Rows hold no clock times, so a resumed run's log equals an unbroken run's."""
+    """Appends rows to a run's log. They hold no clock times, so a resumed run's log equals an unbroken
+    run's."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "metrics.jsonl"

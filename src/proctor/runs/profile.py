@@ -1,35 +1,35 @@
-"""Where a run's time and memory go, by stage, from samples of what it is doing."""
+"""Where a run's time and memory go, stage by stage. Time is sampled by pyinstrument."""
 
 import json
 import sys
 import threading
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 from proctor.runs.atomic import write_atomically
 
 FORMAT = 1
-_INTERVAL = 0.005
 _MEMORY_INTERVAL = 0.25
 _SHOWN = 3
-_LIBRARIES = (sys.base_prefix, sys.prefix, "<")
-_OURS = str(Path(__file__).parent.parent)
 _spans: list[str] = []
+_recording: list["Profile"] = []
 
 
 @contextmanager
 def span(name: str) -> Iterator[None]:
-    """What happens inside belongs to this stage, or to this part of the stage around it."""
+    """Count what happens inside towards this stage, or towards this part of the stage around it."""
+    for profile in _recording:
+        profile.end_section()
     _spans.append(name)
     try:
         yield
     finally:
+        for profile in _recording:
+            profile.end_section()
         _spans.pop()
 
 
@@ -41,7 +41,8 @@ def current_stage() -> str:
 @dataclass
 class _Stage:
     functions: Counter[str] = field(default_factory=Counter)
-    """Microseconds in each, with the libraries that it called."""
+    """The microseconds spent in each of Proctor's or the user's functions, with the libraries that it
+    called."""
     megabytes: float = 0.0
     card_megabytes: float = 0.0
 
@@ -50,22 +51,41 @@ class Profile:
     """Memory is the resident size of the process and its workers together."""
 
     def __init__(self) -> None:
+        from pyinstrument import Profiler
+
+        self._profiler: Any = Profiler(interval=0.005, async_mode="disabled")
         self._stages = defaultdict[str, _Stage](_Stage)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
         stop = threading.Event()
-        sampler = threading.Thread(target=self._sample, args=(threading.get_ident(), stop), daemon=True)
-        # Otherwise the samples would gather at those calls that let go of the interpreter's lock.
-        usual = sys.getswitchinterval()
-        sys.setswitchinterval(1e-5)
-        sampler.start()
+
+        def watch_memory() -> None:
+            while not stop.wait(_MEMORY_INTERVAL):
+                self._measure_memory()
+
+        watcher = threading.Thread(target=watch_memory, daemon=True)
+        watcher.start()
+        _recording.append(self)
+        self._profiler.start()
         try:
             yield
         finally:
+            self.end_section()
+            self._profiler.stop()
+            _recording.remove(self)
             stop.set()
-            sampler.join()
-            sys.setswitchinterval(usual)
+            watcher.join()
+
+    def end_section(self) -> None:
+        """Give the samples so far to the current stage."""
+        stage = self._stages[current_stage()]
+        for stack, seconds in self._profiler.stop().frame_records:
+            stage.functions[_own_function(stack)] += round(1e6 * seconds)
+        if not stage.megabytes:
+            self._measure_memory()
+        self._profiler.reset()
+        self._profiler.start()
 
     def rows(self) -> list[dict[str, Any]]:
         return [
@@ -94,38 +114,28 @@ class Profile:
             lines.append(f"{row['stage']:<24}{figures}  {card}{where}")
         return "\n".join(lines)
 
-    def _sample(self, thread: int, stop: threading.Event) -> None:
-        last = weighed = time.perf_counter()
-        while not stop.wait(_INTERVAL):
-            stage = self._stages[current_stage()]
-            now = time.perf_counter()
-            stage.functions[_function(sys._current_frames().get(thread))] += round(1e6 * (now - last))
-            last = now
-            if now > weighed + _MEMORY_INTERVAL or not stage.megabytes:
-                weighed = now
-                stage.megabytes = max(stage.megabytes, _resident() / 1e6)
-            if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-                stage.card_megabytes = max(stage.card_megabytes, torch.cuda.memory_reserved() / 1e6)
+    def _measure_memory(self) -> None:
+        import psutil
+
+        stage = self._stages[current_stage()]
+        resident = 0
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+            with suppress(psutil.Error):
+                resident += process.memory_info().rss
+        stage.megabytes = max(stage.megabytes, resident / 1e6)
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            stage.card_megabytes = max(stage.card_megabytes, torch.cuda.memory_reserved() / 1e6)
 
 
-def _function(frame: FrameType | None) -> str:
-    """The innermost one that is Proctor's or the user's."""
-    while frame is not None:
-        file = frame.f_code.co_filename
-        if frame.f_code.co_name == "_find_and_load":
+def _own_function(stack: list[str]) -> str:
+    """Name the innermost function of a sampled stack that is Proctor's or the user's."""
+    from pyinstrument.frame import Frame
+
+    for frame in map(Frame, reversed(stack)):
+        file = frame.file_path or "<"
+        if frame.function == "_find_and_load":
             return "imports"
-        if file.startswith(_OURS) or not (file.startswith(_LIBRARIES) or "site-packages" in file):
-            return f"{Path(file).stem}.{frame.f_code.co_qualname.partition('.<')[0]}"
-        frame = frame.f_back
+        is_library = file.startswith((sys.base_prefix, sys.prefix, "<")) or "site-packages" in file
+        if file.startswith(str(Path(__file__).parents[1])) or not is_library:
+            return ".".join(filter(None, (Path(file).stem, frame.class_name, frame.function)))
     return "elsewhere"
-
-
-def _resident() -> int:
-    import psutil
-
-    own = psutil.Process()
-    total = 0
-    for process in (own, *own.children(recursive=True)):
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total

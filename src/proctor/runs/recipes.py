@@ -20,7 +20,7 @@ MAX_BYTES = 1_000_000
 
 
 def builtin_recipes() -> dict[str, Path]:
-    """The recipes that installed packages register under the entry point group `proctor.recipes`."""
+    """Return the recipes that installed packages register under the entry point group `proctor.recipes`."""
     points = sorted(entry_points(group="proctor.recipes"), key=lambda point: point.name)
     return {point.name: Path(str(files(point.module) / f"{point.name}.yaml")) for point in points}
 
@@ -45,7 +45,7 @@ def read_recipe(path: Path) -> dict[str, Any]:
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """`grpo.steps=50` as {"grpo.steps": 50}. Values are YAML."""
+    """Turn `grpo.steps=50` into {"grpo.steps": 50}. The values are read as YAML."""
     overrides = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -56,7 +56,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def override(recipe: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of the recipe with each dotted key set."""
+    """Return a copy of the recipe with each dotted key set."""
     changed = dict(recipe)
     for key, value in overrides.items():
         *parents, last = key.split(".")
@@ -72,7 +72,7 @@ def override(recipe: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[st
 
 
 def validate(schema: type[Schema], data: Any, source: str, prefix: str = "") -> Schema:
-    """The data as the schema, or an error that names each bad key and suggests the nearest good one."""
+    """Check data against a schema. The error names each bad key, and suggests the nearest good one."""
     try:
         return schema.model_validate(data)
     except ValidationError as invalid:
@@ -94,7 +94,7 @@ def validate(schema: type[Schema], data: Any, source: str, prefix: str = "") -> 
 
 
 def differences(old: Any, new: Any, key: str = "") -> dict[str, tuple[Any, Any]]:
-    """The dotted keys at which two recipes differ, each with both values. Secrets are left out."""
+    """Return the dotted keys at which two recipes differ, each with both values. Secrets are left out."""
     if not key:
         old = hide_secrets(old)
         new = hide_secrets(new)
@@ -120,7 +120,7 @@ def _described(key: str, value: Any, complaint: str) -> str:
 
 
 def _keys(annotation: Any, location: tuple[int | str, ...]) -> list[str]:
-    """The keys allowed at a place in a schema."""
+    """Return the keys allowed at a place in a schema."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         fields = annotation.model_fields
         return _keys(fields[str(location[0])].annotation, location[1:]) if location else list(fields)

@@ -77,7 +77,8 @@ def _checksum(packed: Any, tensors: Mapping[str, torch.Tensor]) -> int:
 
 
 def _pack(value: Any, tensors: dict[str, torch.Tensor], name: str) -> Any:
-    """JSON in which each object is a tag: {"tensor": name}, {"dict": [[key, value], ...]} and so on."""
+    """Return JSON in which each object is a tag: {"tensor": name}, {"dict": [[key, value], ...]} and so
+    on."""
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, torch.Tensor | np.ndarray):

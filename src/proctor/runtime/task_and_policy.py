@@ -21,7 +21,7 @@ from proctor.runtime.task_registry import TaskSpec
 from proctor.runtime.text_task import TextTask
 
 Weights: TypeAlias = Mapping[str, NDArray[Any]]
-_RESERVED = ("demonstrations", "cloning", "grpo", "exam")
+_RESERVED = ("demonstrations", "cloning", "grpo", "agent", "start", "exam")
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,12 @@ class WorkerSpec:
     seed: int
     rewards: Mapping[str, float] = field(default_factory=dict)
     step_timeout: float | None = None
+    max_turns: int | None = None
     lm_factory: Callable[[], Policy] | None = None
     """Makes a language model, which then plays the task in words."""
-    agent_factory: Callable[[Task[Any]], Policy] | None = None
-    """Makes an agent for the task. With neither factory, the policy is the task's own network."""
+    agent_factory: Callable[[Task[Any], str], Policy] | None = None
+    """Makes an agent for the task, on a device. With neither factory, the policy is the task's own
+    network."""
 
 
 class TaskAndPolicy:
@@ -44,7 +46,7 @@ class TaskAndPolicy:
 
     policy: Policy
 
-    def __init__(self, worker_spec: WorkerSpec) -> None:
+    def __init__(self, worker_spec: WorkerSpec, device: str = "cpu") -> None:
         self.worker_spec = worker_spec
         self.spec = worker_spec.spec
         self.seed = worker_spec.seed
@@ -54,6 +56,8 @@ class TaskAndPolicy:
             self.stages = {stage.name: stage for stage in task.stages()}
             if worker_spec.step_timeout:
                 task.step_timeout = worker_spec.step_timeout
+            if worker_spec.max_turns:
+                task.max_turns = worker_spec.max_turns
             (first,) = sample_problems("train", task.levels, 1, "spaces")
             with closing(task.env(fresh_copy(task, first, draw(task, first)))) as env:
                 self.actions = env.action_space
@@ -63,7 +67,7 @@ class TaskAndPolicy:
             elif isinstance(self.actions, Replies):
                 raise InputError(f"{self.spec.name} is played in words; name a language model under 'model'")
             elif worker_spec.agent_factory:
-                self.policy = worker_spec.agent_factory(task)
+                self.policy = worker_spec.agent_factory(task, device)
             else:
                 self.policy = NetworkPolicy(env.observation_space, self.actions, task.network())
         self.observations = env.observation_space
@@ -87,7 +91,7 @@ class TaskAndPolicy:
 
 
 def weights_as_arrays(network: nn.Module) -> Weights:
-    """A copy as arrays, which cross to another process without torch's shared memory."""
+    """Copy the weights into arrays, which cross to another process without torch's shared memory."""
     return {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
 
 

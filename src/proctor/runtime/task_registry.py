@@ -18,7 +18,7 @@ from proctor.runs.recipes import validate
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """Enough to build the same task in another process."""
+    """What is needed to build the same task in another process."""
 
     name: str
     kind: type[Task[Any]]
@@ -41,7 +41,7 @@ def find_task(
     *,
     needs_secrets: bool = True,
 ) -> TaskSpec:
-    """The task with this registered name, `module:Class` path or class. `folder` is the recipe's."""
+    """Return the task with this registered name, `module:Class` path or class. `folder` is the recipe's."""
     kind = _imported(name, source) if isinstance(name, str) else name
     if not (isinstance(kind, type) and issubclass(kind, Task)):
         raise InputError(f"{source}: task '{name}' is not a subclass of proctor.Task")
@@ -96,6 +96,6 @@ def _schema(kind: type[Task[Any]]) -> type[BaseModel]:
 
 
 def located(path: Path, folder: Path | None) -> Path:
-    """The full path. One that leads nowhere from the current folder is tried from the recipe's."""
+    """Return the full path. One that leads nowhere from the current folder is tried from the recipe's."""
     path = path.expanduser()
     return (folder / path if folder and not path.exists() and (folder / path).exists() else path).resolve()

@@ -1,4 +1,4 @@
-"""A task with a text view, as a task whose observations are chats and whose actions are replies."""
+"""A task with a text view, wrapped so that its observations are chats and its actions are replies."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -16,7 +16,9 @@ from proctor.core.text import WELL_FORMED, Messages, Replies, TextView
 
 
 class TextEnv(gym.Env[Messages, str]):
-    """Being well formed pays once, at the end, so that nothing is gained by talking on."""
+    """Plays an environment in words. Well-formed replies pay once, at the end, so that talking on gains
+    nothing.
+    """
 
     observation_space = spaces.Space()
     action_space = Replies()
@@ -55,7 +57,9 @@ class TextEnv(gym.Env[Messages, str]):
 
 
 class TextTask(Task[Any]):
-    """The inner task's rules speak through the view too, so they earn what a model would."""
+    """A task that is played in words. Its scripted policies reply in words too, and so earn what a model
+    would.
+    """
 
     def __init__(self, inner: Task[Any], view: TextView, actions: spaces.Space[Any]) -> None:
         self.inner = inner
@@ -102,7 +106,8 @@ def _in_words(rule: ScriptedPolicy, env: TextEnv, chat: Messages, rng: np.random
 def _in_parsable_words(
     who: str, rule: ScriptedPolicy, env: TextEnv, chat: Messages, rng: np.random.Generator
 ) -> str:
-    """A malformed reply would otherwise be cloned, or make a baseline look weak."""
+    """Return a scripted policy's reply, or fail if it is malformed and so would be cloned or scored
+    wrongly."""
     reply = _in_words(rule, env, chat, rng)
     action = env.view.parse(env.inner, reply)
     if action is None or not env.inner.action_space.contains(action):

@@ -1,4 +1,4 @@
-"""Running jobs on a trainee, here or in other processes, with the same results either way."""
+"""Running jobs on a task and its policy, in this process or in workers, with the same results either way."""
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -24,11 +24,13 @@ Result = TypeVar("Result")
 Job = Callable[[TaskAndPolicy, Sequence[ProblemRef]], Result]
 
 _built: dict[str, TaskAndPolicy] = {}
-"""In a worker, the trainee of the last run that it worked for."""
+"""In a worker, this holds the task and policy of the last run that it worked for."""
 
 
 class Workers:
-    """A job is a function of a trainee and a batch of problems. With no pool, it runs in this process."""
+    """Runs jobs, which are functions of a `TaskAndPolicy` and a batch of problems. With no pool, they run
+    here.
+    """
 
     def __init__(self, task_and_policy: TaskAndPolicy, pool: Pool | None, batch: int, threads: int) -> None:
         self.task_and_policy = task_and_policy
@@ -38,7 +40,7 @@ class Workers:
         self._name = secrets.token_hex(8)
 
     def map(self, job: Job[list[Result]], problems: Sequence[ProblemRef]) -> Iterator[Result]:
-        """The job's results in the order of the problems, under the trainee's present weights.
+        """Yield the job's results in the order of the problems, under the present weights.
 
         Batches have a fixed size, so what shares a forward pass does not depend on the number of workers.
         """

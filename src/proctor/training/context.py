@@ -1,17 +1,21 @@
 """What every stage of one run shares."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from torch import nn
 from torch.optim import Optimizer
 
-from proctor.core.splits import ProblemRef, drop_repeats, sample_problems
+from proctor.core.episode import Episode
+from proctor.core.rollouts.collect import collect_rollouts, mean_scores
+from proctor.core.splits import LevelMix, ProblemRef, drop_repeats, sample_problems
 from proctor.core.task import Split
-from proctor.runs.checkpoints import Checkpoints
+from proctor.exam.evaluator import ExamSettings, exam_problems
+from proctor.runs.checkpoints import Checkpoints, NetworkState
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert
 from proctor.runs.metrics import MetricLog
+from proctor.runs.profile import span
 from proctor.runtime.task_and_policy import TaskAndPolicy
 from proctor.runtime.workers import Workers
 
@@ -23,6 +27,7 @@ class RunContext:
     task_and_policy: TaskAndPolicy
     workers: Workers
     levels: Sequence[str]
+    exam: ExamSettings
     on_alert: Callable[[Alert], object] | None = None
 
     @property
@@ -34,8 +39,28 @@ class RunContext:
             self.task_and_policy.task, sample_problems(split, self.levels, count, self.seed, *stream)
         )
 
+    def exam_problems(self) -> Sequence[ProblemRef]:
+        return exam_problems(self.workers, self.levels, self.exam)
+
     def resume(self, stage: str, network: nn.Module, optimiser: Optimizer) -> Checkpoints:
         """Put the network, the optimiser and the log back to the stage's last checkpoint, if it has one."""
-        checkpoints = Checkpoints(self.run.checkpoints(stage), network, optimiser)
+        checkpoints = Checkpoints(self.run.checkpoints(stage), NetworkState(network, optimiser))
+        checkpoints.resume()
         self.log.rewind(stage, checkpoints.position.step)
         return checkpoints
+
+    @span("validating")
+    def validate(
+        self, levels: LevelMix, count: int, factors: Mapping[str, float], *stream: object
+    ) -> dict[str, float]:
+        """Return the policy's mean scores on validation problems, with these factors on the reward
+        components."""
+        problems = drop_repeats(
+            self.task_and_policy.task, sample_problems("validation", levels, count, self.seed, *stream)
+        )
+        return mean_scores([episode.reweighted(factors) for episode in self.workers.map(_run_once, problems)])
+
+
+def _run_once(task_and_policy: TaskAndPolicy, batch: Sequence[ProblemRef]) -> list[Episode]:
+    groups = collect_rollouts(task_and_policy.task, task_and_policy.policy, batch, keep_turns=False)
+    return [group.episodes[0] for group in groups]

@@ -23,7 +23,7 @@ class Diverged(InputError):
 
 
 class MicroBatch:
-    """How many examples go through at once: the `given` number, or else the network's `usual`, or all.
+    """Chooses how many examples go through at once: the `given` number, or the network's `usual`, or all.
 
     On a card, a usual number gives way to as many as free memory holds, going by a first round of one at a
     time. Any number is halved when memory runs out.
@@ -38,7 +38,7 @@ class MicroBatch:
         self.size = 1 if self._measuring else given or usual
 
     def run(self, work: Callable[[int], Result], count: int, *, measure: bool = True) -> Result:
-        """`work` takes the size, and may add to gradients that were empty. It is begun again if need be."""
+        """Call `work` with the size, and begin it again with a smaller one if memory runs out."""
         while True:
             size = max(1, min(count, self.size or count))
             try:
@@ -104,7 +104,6 @@ def optimiser_step(network: nn.Module, optimiser: Optimizer, max_norm: float, wh
 
 
 def broadcast_buffers(network: nn.Module) -> None:
-    """Running statistics, such as a batch norm's, follow the data that each rank saw. The first rank's
-    count."""
+    """Give every rank the first rank's running statistics, such as those of a batch norm."""
     for buffer in network.buffers() if ranks.WORLD.size > 1 else ():
         distributed.broadcast(buffer, 0)

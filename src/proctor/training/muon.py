@@ -1,4 +1,4 @@
-"""Muon for a whole network."""
+"""The Muon optimiser, extended to a whole network."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,7 +8,7 @@ from torch import nn
 
 
 class Muon(torch.optim.Optimizer):
-    """Torch's Muon takes only matrices, so AdamW has the rest. One learning rate suits both."""
+    """Gives a network's matrices to torch's Muon, and the rest to AdamW. One learning rate suits both."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], weight_decay: float) -> None:
         matrices = list[nn.Parameter]()

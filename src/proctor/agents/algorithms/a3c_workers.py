@@ -1,4 +1,5 @@
-"""Worker processes that report through pipes. A dead one is replaced, and none outlives the crew."""
+"""A3C's worker processes, which report through pipes. A dead one is replaced, and none outlives its
+parent."""
 
 import multiprocessing
 import sys
@@ -11,6 +12,7 @@ from typing import Any
 
 from gymnasium.vector.utils import CloudpickleWrapper
 
+from proctor.agents.envs.observation_encoder import TooManyCandidates
 from proctor.core.errors import InputError
 from proctor.core.parallel.pool import serve_parent
 
@@ -52,6 +54,8 @@ class WorkerGroup:
             pipe.close()
             process.join(5)
             process.kill()
+            if kind == "candidates":
+                raise TooManyCandidates(*content)
             if kind == "input":
                 raise InputError(f"worker {index}: {content}")
             if kind == "failure":
@@ -95,6 +99,8 @@ def _live(work: Callable[[], Work], shared: Any, index: int, pipe: Connection) -
         for report in work()(shared, index):
             pipe.send(("report", report))
         pipe.send(("done", None))
+    except TooManyCandidates as excess:
+        pipe.send(("candidates", (excess.key, excess.count)))
     except InputError as error:
         pipe.send(("input", str(error)))
     except Exception as error:

@@ -12,6 +12,7 @@ from proctor.agents.algorithms.off_policy import Critics, OffPolicy, OffPolicySe
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.nets.flat_adam import Target
 from proctor.agents.nets.mlp import Mlp
+from proctor.core.nets.distributions import ClippedNormal
 from proctor.ops.returns import bootstrapped
 
 
@@ -35,6 +36,7 @@ class TD3Settings(DDPGSettings):
 class DDPG(OffPolicy[DDPGSettings]):
     name = "ddpg"
     schema = DDPGSettings
+    _has_logits = False
 
     def _build(self) -> None:
         super()._build()
@@ -58,13 +60,18 @@ class DDPG(OffPolicy[DDPGSettings]):
         noise = self._normal_noise(rng, len(rows)).to(self.device)
         return tokens.add(noise, alpha=self.settings.action_noise).clamp(-1, 1)
 
+    def _train_iteration(self) -> None:
+        for collected in self._collect_rounds():
+            for _ in self._gradient_steps(collected):
+                self._update_from_replay()
+
     def _explore(self, rows: Array) -> Array:
         if self.steps < self.settings.learning_starts:
             return self._random_tokens(len(rows))
         return self._decide(self._tensor(rows), None, self._rng).cpu().numpy()
 
-    def _train(self) -> None:
-        batch = self._sample()
+    def _update_from_replay(self) -> None:
+        batch = self._sample_batch()
         self._record(
             ("critic_loss",), *self._critic_step(*batch, self._normal_noise(self._rng, len(batch.rows)))
         )
@@ -105,6 +112,17 @@ class DDPG(OffPolicy[DDPGSettings]):
         self._target_critics.polyak_update(self.settings.tau)
         self._target_actor.polyak_update(self.settings.tau)
         return [loss.detach().unsqueeze(0)]
+
+    def _sample(self, rows: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        mean = self._decide(rows, None, None)
+        tokens = self._decide(rows, None, rng)
+        if not self.settings.action_noise:
+            return tokens, torch.zeros(())
+        log_std = torch.full_like(mean, self.settings.action_noise).log()
+        return tokens, ClippedNormal.log_density(mean, log_std, tokens).sum()
+
+    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
+        return -(self._decide(rows, None, None) - tokens.clamp(-1, 1)).square().sum(dim=1)
 
 
 class TD3(DDPG):

@@ -1,4 +1,8 @@
-"""Deep Q-learning (arXiv 1312.5602), with double targets (1509.06461) and dueling heads (1511.06581)."""
+"""Deep Q-learning (arXiv 1312.5602), with double targets (1509.06461) and dueling heads (1511.06581).
+
+Each iteration collects ε-greedy steps, samples a batch from the replay buffer, and moves its values towards
+bootstrapped targets.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -15,6 +19,7 @@ from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.nets.encoders import Encoder
 from proctor.agents.nets.flat_adam import Target
 from proctor.agents.nets.mlp import Mlp
+from proctor.agents.nets.task_encoder import TaskEncoder
 from proctor.agents.settings import Share
 from proctor.ops.returns import bootstrapped
 
@@ -28,13 +33,13 @@ class DQNSettings(OffPolicySettings):
     max_grad_norm: PositiveFloat | None = 10.0
     tau: Share = 1.0
     target_update_interval: PositiveInt = 500
-    """In environment steps."""
+    """The number of environment steps between updates of the target network."""
     exploration_initial_eps: Share = 1.0
     exploration_final_eps: Share = 0.05
     exploration_fraction: PositiveFloat = 0.1
     """The share of `schedule_steps` over which ε falls."""
     loss: Literal["huber", "mse"] = "mse"
-    """Huber's bounds each error's pull, so it learns slowly from rare ones, such as an episode's end."""
+    """The loss on the TD error. Huber's bounds each error's pull, so it learns slowly from rare ones."""
     double: bool = True
     dueling: bool = False
     prioritized_replay: bool = False
@@ -44,17 +49,25 @@ class DQNSettings(OffPolicySettings):
 
 
 class QNetwork(nn.Module):
-    def __init__(self, encoder: Encoder, actions: int, settings: DQNSettings) -> None:
+    """Gives each action's value. A task's policy network gives the advantages, and the layers the state's
+    value."""
+
+    def __init__(self, encoder: Encoder | TaskEncoder, actions: int, settings: DQNSettings) -> None:
         super().__init__()
         self.encoder = encoder
         self.dueling = settings.dueling
-        self.layers = Mlp([encoder.size, *settings.net_arch, actions + self.dueling], settings.activation)
+        self.given = encoder.logits if isinstance(encoder, TaskEncoder) else 0
+        outputs = 1 if self.given else actions + self.dueling
+        self.layers = Mlp([encoder.size - self.given, *settings.net_arch, outputs], settings.activation)
         # Looking up a child module is slow, and this is done at every step.
         self._encode = encoder.forward
         self._layers = self.layers.forward
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = self._layers(self._encode(inputs))
+        features = self._encode(inputs)
+        if self.given:
+            return features[:, : self.given] + self._layers(features[:, self.given :])
+        outputs = self._layers(features)
         if not self.dueling:
             return outputs
         value = outputs[:, :1]
@@ -70,7 +83,7 @@ class DQN(OffPolicy[DQNSettings]):
 
     def _build(self) -> None:
         super()._build()
-        self._q = self._add("q", QNetwork(self._encoder(), self._actions.outputs, self.settings))
+        self._q = self._add("q", QNetwork(self._encoder(logits=True), self._actions.outputs, self.settings))
         self._q_optimiser = self._optimiser("q", self._q)
         self._target = self._add("target", Target(self._q, self._q_optimiser))
         self._priorities = Priorities(self._replay.capacity) if self.settings.prioritized_replay else None
@@ -96,6 +109,11 @@ class DQN(OffPolicy[DQNSettings]):
         epsilon = 0.0 if rng is None else self._epsilon
         return torch.from_numpy(self._epsilon_greedy(rows.cpu().numpy(), epsilon, rng or self._acting_rng))
 
+    def _train_iteration(self) -> None:
+        for collected in self._collect_rounds():
+            for _ in self._gradient_steps(collected):
+                self._update_from_replay()
+
     def _explore(self, rows: Array) -> Array:
         return self._epsilon_greedy(
             rows, 1.0 if self.steps < self.settings.learning_starts else self._epsilon, self._rng
@@ -113,21 +131,21 @@ class DQN(OffPolicy[DQNSettings]):
             tokens[index] = allowed[int(rng.random() * len(allowed))]
         return tokens
 
-    def _collected(self, places: Sequence[int]) -> None:
+    def _stored(self, places: Sequence[int]) -> None:
         if self._priorities is not None and places:
             self._priorities.set(np.array(places), self._priorities.highest)
         if self.steps % self.settings.target_update_interval < self.settings.n_envs:
             self._target.polyak_update(self.settings.tau)
 
-    def _train(self) -> None:
+    def _update_from_replay(self) -> None:
         settings = self.settings
         if self._priorities is None:
-            figures, _ = self._step(*self._sample())
+            figures, _ = self._step(*self._sample_batch())
             self._record(_FIGURES, figures)
             return
         beta = 1 - (1 - settings.prioritized_replay_beta) * settings.remaining("linear", self.steps)
         places, weights = self._priorities.draw(self._rng, settings.batch_size, beta)
-        figures, errors = self._step(*self._sample(places), torch.from_numpy(weights))
+        figures, errors = self._step(*self._sample_batch(places), torch.from_numpy(weights))
         self._record(_FIGURES, figures)
         self._priorities.set(
             places, (np.abs(errors.cpu().numpy()) + 1e-6) ** settings.prioritized_replay_alpha
@@ -158,6 +176,18 @@ class DQN(OffPolicy[DQNSettings]):
         norm = self._q_optimiser.minimise(loss)
         values = values.detach()
         return torch.stack([loss.detach(), values.mean(), norm]), values - targets
+
+    def _action_scores(self, rows: Tensor) -> Tensor:
+        return self._allowed(self._q(self._inputs(rows)), rows)
+
+    def _probabilities(self, scores: Tensor) -> Array:
+        allowed = scores.isfinite().numpy()
+        shares: Array = self._epsilon * allowed / allowed.sum()
+        shares[int(scores.argmax())] += 1 - self._epsilon
+        return shares
+
+    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
+        return -functional.cross_entropy(self._action_scores(rows), tokens[:, 0].long(), reduction="none")
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"priorities": self._priorities and dict(vars(self._priorities))}

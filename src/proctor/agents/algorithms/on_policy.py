@@ -1,18 +1,21 @@
 """What PPO, A3C and the options agent share: the actor-critic network, and rollouts with their advantages."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
+from proctor.agents.agent import Agent, EncodedEpisode
 from proctor.agents.envs.action_codec import ActionCodec
 from proctor.agents.envs.observation_encoder import Array, ObservationEncoder
 from proctor.agents.envs.vector import Environments
 from proctor.agents.nets.encoders import Encoder, Inputs
 from proctor.agents.nets.mlp import Mlp
+from proctor.agents.nets.task_encoder import TaskEncoder
 from proctor.agents.settings import Activation, AgentSettings, Share
 from proctor.core.errors import InputError
 
@@ -26,11 +29,11 @@ class OnPolicySettings(AgentSettings):
     max_grad_norm: PositiveFloat | None = 0.5
     activation: Activation = "tanh"
     shared_trunk: bool = False
-    """One layer-normalised trunk for the actor and the critic, in place of a network each."""
+    """Whether the actor and the critic share one layer-normalised trunk."""
 
 
 class ActorCritic(nn.Module):
-    """Reads rows. The last `context` columns of a row, if any, go round the encoder.
+    """An actor and a critic that read rows. The last `context` columns of a row, if any, bypass the encoder.
 
     With `own_logits`, an encoder that gives logits is the actor, and the critic reads its other features.
     """
@@ -38,7 +41,7 @@ class ActorCritic(nn.Module):
     def __init__(
         self,
         inputs: Inputs,
-        encoder: Encoder,
+        encoder: Encoder | TaskEncoder,
         actions: ActionCodec,
         mask: slice | None,
         settings: OnPolicySettings,
@@ -85,7 +88,7 @@ class ActorCritic(nn.Module):
         return outputs if self.mask is None else self.actions.masked(outputs, rows[:, self.mask])
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The distribution's outputs, [batch, outputs], and the values, [batch]."""
+        """Return the distribution's outputs, [batch, outputs], and the values, [batch]."""
         features = self.features(rows)
         rest = features[:, self.given :] if self.given else features
         return self.policy(rows, features), self.critic(rest).squeeze(1)
@@ -96,12 +99,29 @@ class ActorCritic(nn.Module):
 
 
 class RolloutValues(NamedTuple):
-    """What a network makes of a rollout. Each is [steps, envs]."""
+    """A network's log-probabilities, entropies and values on a rollout. Each is [steps, envs]."""
 
     log_probs: Tensor
     entropies: Tensor
     values: Tensor
     next_values: Tensor
+
+
+class Rollout(NamedTuple):
+    """Consecutive steps of several environments. Each array is [steps, envs, ...], apart from `tails`."""
+
+    rows: Array
+    tokens: Array
+    rewards: Array
+    terminated: Array
+    ended: Array
+    valid: Array
+    breaks: Array
+    """Where a step's next observation is not the next row."""
+    tails: Array
+    """The next observations at those places, in order."""
+    log_probs: Array | None = None
+    """Those of the policy that chose the actions, if that was not the agent as it is now."""
 
 
 class RolloutBuffer:
@@ -114,8 +134,10 @@ class RolloutBuffer:
         self.terminated, self.ended, self.valid = np.zeros((3, steps, envs), bool)
         self._tails: list[Array] = []
 
-    def collect(self, environments: Environments, choose: Callable[[int, Array], Array]) -> None:
-        """`choose` maps the step's number and its rows to tokens."""
+    def collect(self, environments: Environments, choose: Callable[[int, Array], Array]) -> Rollout:
+        """Step the environments until the buffer is full. `choose` maps a step's number and its rows to
+        tokens.
+        """
         self._tails = []
         for step in range(len(self.rows)):
             rows = self.rows[step] = environments.rows
@@ -126,19 +148,25 @@ class RolloutBuffer:
             self.ended[step] = ended
             self.valid[step] = valid
             self._tails.append(next_rows if step == len(self.rows) - 1 else next_rows[ended])
-
-    def arrays(self) -> tuple[Array, ...]:
-        """The last two are where a step's successor is not the next row, and those successors in order."""
-        places = self.ended.copy()
-        places[-1] = True
-        return self.rows, self.tokens, self.terminated, self.ended, places, np.concatenate(self._tails)
+        breaks = self.ended.copy()
+        breaks[-1] = True
+        return Rollout(
+            self.rows,
+            self.tokens,
+            self.rewards,
+            self.terminated,
+            self.ended,
+            self.valid,
+            breaks,
+            np.concatenate(self._tails),
+        )
 
 
 def evaluate_actions(
-    network: ActorCritic, rows: Tensor, tokens: Tensor, places: Tensor, tails: Tensor
+    network: ActorCritic, rows: Tensor, tokens: Tensor, breaks: Tensor, tails: Tensor
 ) -> RolloutValues:
-    """One pass over a whole rollout, in place of a critic's pass at every step."""
-    steps, envs = places.shape
+    """Evaluate a whole rollout in one pass, in place of a pass of the critic at every step."""
+    steps, envs = breaks.shape
     pieces = [network(chunk) for chunk in torch.cat([rows.flatten(0, 1), tails]).split(_ROWS_AT_ONCE)]  # type: ignore[no-untyped-call]
     outputs, values = (torch.cat(each) for each in zip(*pieces, strict=True))
     count = steps * envs
@@ -147,5 +175,71 @@ def evaluate_actions(
         network.actions.log_prob(outputs, tokens.flatten(0, 1)).view(steps, envs),
         network.actions.entropy(outputs).view(steps, envs),
         values,
-        values.roll(-1, 0).masked_scatter(places, tail_values),
+        values.roll(-1, 0).masked_scatter(breaks, tail_values),
     )
+
+
+Config = TypeVar("Config", bound=OnPolicySettings)
+
+
+class ActorCriticAgent(Agent[Config], Generic[Config]):
+    """An agent with one actor-critic network, which learns from whole rollouts."""
+
+    def _build_policy(self, rollout_size: int) -> None:
+        mask = self._observations.mask if self._observations.mask_size else None
+        policy = ActorCritic(
+            self._inputs, self._encoder(logits=True), self._actions, mask, self.settings, own_logits=True
+        )
+        self._policy: ActorCritic = self._add("policy", policy)
+        self._rollout_size = rollout_size
+        self._given: list[list[Array]] = []
+        """The episodes that `learn_from` has been given since the last update."""
+
+    @abstractmethod
+    def _update(self, rollout: Rollout) -> None:
+        """Estimate the rollout's advantages, and update the network."""
+
+    def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:
+        return self._policy.choose(rows, rng)
+
+    def _action_scores(self, rows: Tensor) -> Tensor:
+        return self._policy.policy(rows)
+
+    def _sample(self, rows: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        tokens = self._policy.choose(rows, rng)
+        return tokens, self._log_likelihood(rows, tokens)
+
+    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
+        return self._actions.log_prob(self._policy.policy(rows), tokens)
+
+    def _learn_from(self, episode: EncodedEpisode) -> None:
+        """Update once there is a rollout's worth. Ratios are against the given probabilities."""
+        if episode.log_probs is None:
+            return
+        ended = np.arange(len(episode.rows)) == len(episode.rows) - 1
+        steps = [
+            episode.rows,
+            episode.tokens,
+            episode.rewards,
+            ended,
+            episode.log_probs,
+            ended & episode.terminated,
+        ]
+        self._given.append([*steps, episode.final_row])
+        if sum(len(each[0]) for each in self._given) < self._rollout_size:
+            return
+        *arrays, tails = map(np.concatenate, zip(*self._given, strict=True))
+        rows, tokens, rewards, ended, log_probs, terminated = (each[:, None] for each in arrays)
+        self._given = []
+        self.steps += len(rows)
+        self._follow_schedule()
+        self._update(
+            Rollout(rows, tokens, rewards, terminated, ended, np.ones_like(ended), ended, tails, log_probs)
+        )
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"given": self._given}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore(state)
+        self._given = state.get("given", [])

@@ -16,9 +16,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from proctor.agents.agent import blank_memory
+from proctor.agents.actor import blank_memory
 from proctor.agents.algorithms.on_policy import ActorCritic, evaluate_actions
-from proctor.agents.algorithms.ppo import ClippedPolicyAgent, PPOSettings
+from proctor.agents.algorithms.ppo import ClippedPolicyAgent, PPOSettings, PPOUpdater
 from proctor.agents.envs.action_codec import ActionCodec
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.settings import Activation
@@ -44,14 +44,17 @@ class OptionsSettings(PPOSettings):
     learning_rate: PositiveFloat = 3e-3
     activation: Activation = "relu"
     normalize_advantage: bool = False
-    """In a rollout that found no reward, it would blow noise up to full size."""
+    """Whether to standardise advantages. In a rollout that found no reward, that would magnify noise."""
 
 
 class Options(ClippedPolicyAgent[OptionsSettings]):
-    """`act` remembers the running option. Begin an episode with `predict(..., episode_start=True)`."""
+    """A two-level agent. `act` remembers the running option, so begin an episode with `predict(...,
+    episode_start=True)`.
+    """
 
     name = "options"
     schema = OptionsSettings
+    _has_logits = False
 
     def _build(self) -> None:
         super()._build()
@@ -60,24 +63,30 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
         self._offered = None if settings.option_key is None else self._option_columns(settings.option_key)
         choices = ActionCodec(spaces.Discrete(settings.n_options), settings.n_options if self._offered else 0)
         self._chooser = ActorCritic(self._inputs, self._encoder(), choices, self._offered, settings)
+        # Only a network that scores each candidate can choose among any number of them.
+        chooses = self._actions.layout.choice is not None
         self._worker = ActorCritic(
-            self._inputs, self._encoder(), self._actions, mask, settings, settings.n_options
+            self._inputs,
+            self._encoder(logits=chooses),
+            self._actions,
+            mask,
+            settings,
+            settings.n_options,
+            own_logits=chooses,
         )
         for network in (self._chooser, self._worker):
             # Until a reward is found, whatever the critics say is noise, and the policies would follow it.
             nn.init.zeros_(list(network.critic.parameters())[-2])
-        self._learners = (
-            self._learner("chooser", self._chooser, "chooser_"),
-            self._learner("worker", self._worker),
-        )
+        self._chooser_updater = PPOUpdater(self, "chooser", self._add("chooser", self._chooser), "chooser_")
+        self._worker_updater = PPOUpdater(self, "worker", self._add("worker", self._worker))
         self._discriminator = self._add(
-            "discriminator", nn.Linear(self._observations.width, settings.n_options, bias=False)
+            "discriminator", nn.Linear(self._inputs.pooled_width, settings.n_options, bias=False)
         )
         nn.init.orthogonal_(self._discriminator.weight, 3.0)
         self._discriminating = self._optimiser("discriminator", self._discriminator)
 
     def _option_columns(self, key: str) -> slice:
-        """Where a row's mask says which options are allowed."""
+        """Return the columns of a row's mask that say which options are allowed."""
         space = self._actions.space
         count = self.settings.n_options
         entries = space.spaces if isinstance(space, spaces.Dict) else {}
@@ -93,87 +102,110 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
         start = self._observations.width + sum(sizes[: list(entries).index(key)])
         return slice(start, start + count)
 
-    def _due(self, rows: Tensor, memory: Array) -> Array:
-        """Which episodes need a new option: theirs has run out, or is no longer allowed."""
+    def _needs_option(self, rows: Tensor, memory: Array) -> Array:
+        """Say which episodes need a new option, as theirs has run out or is no longer allowed."""
         due: Array = memory[:, 1] == 0
         if self._offered is not None:
             due |= rows[:, self._offered].cpu().numpy()[np.arange(len(memory)), memory[:, 0]] == 0
         return due
 
     def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:
-        """Memory holds each episode's option, and the steps that it has left."""
-        if (due := self._due(rows, memory)).any():
+        """Act under each episode's option. The memory holds that option, and the steps that it has left."""
+        if (due := self._needs_option(rows, memory)).any():
             memory[due, 0] = self._chooser.choose(rows, rng)[:, 0].cpu().numpy()[due]
             memory[due, 1] = self.settings.option_steps
         memory[:, 1] -= 1
-        return self._worker.choose(self._under(rows, self._tensor(memory[:, 0].copy())), rng)
+        return self._worker.choose(self._with_option(rows, self._tensor(memory[:, 0].copy())), rng)
 
-    def _under(self, rows: Tensor, options: Tensor) -> Tensor:
+    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
+        """Every option is taught the demonstrated action, unless the action itself names the option."""
+        options = torch.arange(len(rows), device=rows.device) % self.settings.n_options
+        chosen = torch.zeros(len(rows), device=rows.device)
+        if self.settings.option_key is not None:
+            assert isinstance(self.action_space, spaces.Dict)
+            options = tokens[:, list(self.action_space).index(self.settings.option_key)].long()
+            chosen = self._chooser.actions.log_prob(self._chooser.policy(rows), options.unsqueeze(1))
+        return chosen + self._actions.log_prob(self._worker.policy(self._with_option(rows, options)), tokens)
+
+    def _with_option(self, rows: Tensor, options: Tensor) -> Tensor:
         running = functional.one_hot(options, self.settings.n_options).to(rows.dtype)
-        under = torch.cat([rows, running], dim=-1)
+        worker_rows = torch.cat([rows, running], dim=-1)
         if self._offered is not None:
             # With every other option masked, the worker hands this one on and learns nothing about it.
-            under[..., self._offered] = running
-        return under
+            worker_rows[..., self._offered] = running
+        return worker_rows
 
     def _train_iteration(self) -> None:
-        rollout = self._rollout
+        buffer = self._buffer
         settings = self.settings
         environments = self._environments
         self._follow_schedule()
         memory = blank_memory(settings.n_envs)
-        running = np.zeros(rollout.rewards.shape, np.int64)
-        begins = np.zeros(rollout.rewards.shape, bool)
+        running = np.zeros(buffer.rewards.shape, np.int64)
+        begins = np.zeros(buffer.rewards.shape, bool)
 
         def choose(step: int, rows: Array) -> Array:
             if step:
-                memory[rollout.ended[step - 1] | ~rollout.valid[step - 1]] = 0
-            begins[step] = self._due(torch.from_numpy(rows), memory)
+                memory[buffer.ended[step - 1] | ~buffer.valid[step - 1]] = 0
+            begins[step] = self._needs_option(torch.from_numpy(rows), memory)
             tokens = self._decide(self._tensor(rows), memory, self._rng)
             running[step] = memory[:, 0]
             return tokens.cpu().numpy()
 
         with self._acting():
-            rollout.collect(environments, choose)
-        rows, tokens, terminated, ended, places, tails = map(self._tensor, rollout.arrays())
+            rollout = buffer.collect(environments, choose)
+        rows, tokens, _, terminated, ended, _, breaks, tails = map(self._tensor, rollout[:8])
         options = self._tensor(running)
         picks = options.unsqueeze(-1).float()
-        under = self._under(rows, options)
+        worker_rows = self._with_option(rows, options)
         with self._acting():
-            above = evaluate_actions(self._chooser, rows, picks, places, tails)
-            below = evaluate_actions(self._worker, under, tokens, places, self._under(tails, options[places]))
+            chooser_values = evaluate_actions(self._chooser, rows, picks, breaks, tails)
+            worker_values = evaluate_actions(
+                self._worker, worker_rows, tokens, breaks, self._with_option(tails, options[breaks])
+            )
         self.steps = environments.steps
-        rewards = self._rewards()
+        rewards = self._scaled_rewards(rollout)
         finishes = self._tensor(np.roll(begins, -1, axis=0))
 
         # With λ = 1 inside an option, the values in between cancel: the chooser is judged option by option.
         lam = torch.where(finishes, settings.gae_lambda, 1.0)
         advantages = generalised_advantages(
-            rewards, above.values, above.next_values, terminated, ended, settings.gamma, lam
+            rewards, chooser_values.values, chooser_values.next_values, terminated, ended, settings.gamma, lam
         )
         if self._offered is not None:
-            rarity = self._diversity() * (-above.log_probs - above.entropies)
-            above = above._replace(values=above.values - rarity)
+            rarity = self._diversity() * (-chooser_values.log_probs - chooser_values.entropies)
+            chooser_values = chooser_values._replace(values=chooser_values.values - rarity)
             advantages = advantages + rarity
-        self._learners[0].update_on(rows, picks, above, advantages, begins & rollout.valid)
+        self._chooser_updater.update(rows, picks, chooser_values, advantages, begins & rollout.valid)
 
         # The bonus is kept from the critic. As a return, it would be a reason never to end an episode.
         advantages = generalised_advantages(
-            rewards, below.values, below.next_values, terminated, ended, settings.gamma, settings.gae_lambda
+            rewards,
+            worker_values.values,
+            worker_values.next_values,
+            terminated,
+            ended,
+            settings.gamma,
+            settings.gae_lambda,
         )
         if self._offered is None:
-            next_rows = rows.roll(-1, 0).masked_scatter(places.unsqueeze(-1), tails)
+            next_rows = rows.roll(-1, 0).masked_scatter(breaks.unsqueeze(-1), tails)
             bonus = self._diversity_bonus(rows, next_rows, options)
-            below = below._replace(values=below.values - bonus)
+            worker_values = worker_values._replace(values=worker_values.values - bonus)
             advantages = advantages + bonus
-        self._learners[1].update_on(under, tokens, below, advantages, rollout.valid)
+        self._worker_updater.update(worker_rows, tokens, worker_values, advantages, rollout.valid)
         self._inputs.update(self._tensor(rollout.rows[rollout.valid]))
 
     def _diversity_bonus(self, rows: Tensor, next_rows: Tensor, options: Tensor) -> Tensor:
-        """log q(option | direction of the move), centred on the rollout's mean. Trains q once."""
-        moves = functional.normalize(self._inputs(next_rows.flatten(0, 1)) - self._inputs(rows.flatten(0, 1)))
+        """Return log q(option
+
+        direction of the move), centred on the rollout's mean, and train q once.
+        """
+        moves = functional.normalize(
+            self._inputs.pooled(next_rows.flatten(0, 1)) - self._inputs.pooled(rows.flatten(0, 1))
+        )
         surprise = functional.cross_entropy(self._discriminator(moves), options.flatten(), reduction="none")
-        loss = surprise[self._tensor(self._rollout.valid.ravel())].mean().nan_to_num()
+        loss = surprise[self._tensor(self._buffer.valid.ravel())].mean().nan_to_num()
         self._discriminating.minimise(loss)
         self._record(("discriminator_loss",), loss.detach().unsqueeze(0))
         return self._diversity() * (surprise.mean() - surprise).detach().view_as(options)

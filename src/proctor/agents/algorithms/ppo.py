@@ -1,4 +1,7 @@
-"""Proximal policy optimisation (Schulman et al., arXiv 1707.06347)."""
+"""Proximal policy optimisation (Schulman et al., arXiv 1707.06347).
+
+Each iteration collects a rollout, estimates its advantages, and makes several epochs of clipped updates.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
@@ -12,7 +15,9 @@ from torch.nn import functional
 from proctor.agents.agent import Agent
 from proctor.agents.algorithms.on_policy import (
     ActorCritic,
+    ActorCriticAgent,
     OnPolicySettings,
+    Rollout,
     RolloutBuffer,
     RolloutValues,
     evaluate_actions,
@@ -31,14 +36,14 @@ _PER_ROLLOUT = ("entropy", "explained_variance")
 class PPOSettings(OnPolicySettings):
     n_envs: int = Field(default=8, ge=1, le=4096)
     n_steps: PositiveInt | None = None
-    """Steps of each environment in a rollout. By default they come to 1,024 in all."""
+    """The steps of each environment in a rollout. By default they come to 1,024 in all."""
     batch_size: PositiveInt = 128
     n_epochs: PositiveInt = 10
     learning_rate: PositiveFloat = 6e-4
     clip_range: PositiveFloat = 0.2
     clip_schedule: Schedule = "constant"
     target_kl: PositiveFloat | None = None
-    """End a rollout's epochs once the policy has moved half as much again as this."""
+    """A rollout's epochs end once the KL divergence from the old policy is 1.5 times this."""
     normalize_advantage: bool = True
     normalize_observations: bool = True
     normalize_rewards: bool = True
@@ -48,64 +53,110 @@ Config = TypeVar("Config", bound=PPOSettings)
 
 
 class ClippedPolicyAgent(Agent[Config], Generic[Config]):
-    """What learns by the clipped objective, with one network or with two."""
+    """The rollout buffer and the reward scaling that PPO and the options agent share."""
 
     def _build(self) -> None:
         settings = self.settings
         steps = settings.n_steps or max(1, 1024 // settings.n_envs)
-        self._rollout = RolloutBuffer(steps, settings.n_envs, self._observations, self._actions.tokens)
+        self._buffer = RolloutBuffer(steps, settings.n_envs, self._observations, self._actions.tokens)
         self._scaler = self._add("rewards", RewardScaler(settings.n_envs, settings.gamma))
 
-    def _rewards(self) -> Tensor:
-        rollout = self._rollout
+    def _scaled_rewards(self, rollout: Rollout) -> Tensor:
         if not self.settings.normalize_rewards:
             return self._tensor(rollout.rewards)
-        scaled: Tensor = self._scaler(rollout.rewards, rollout.ended, rollout.valid)
+        is_given = rollout.log_probs is not None
+        scaled: Tensor = self._scaler(rollout.rewards, rollout.ended, rollout.valid, whole_episodes=is_given)
         return scaled
 
-    def _learner(self, name: str, network: ActorCritic, prefix: str = "") -> "PPOUpdater":
-        return PPOUpdater(self, name, self._add(name, network), prefix)
+
+class PPO(ClippedPolicyAgent[PPOSettings], ActorCriticAgent[PPOSettings]):
+    name = "ppo"
+    schema = PPOSettings
+
+    def _build(self) -> None:
+        super()._build()
+        self._build_policy(self._buffer.rewards.size)
+        self._updater = PPOUpdater(self, "policy", self._policy)
+
+    def _train_iteration(self) -> None:
+        self._update(self._collect())
+
+    def _collect(self) -> Rollout:
+        policy = self._policy
+        environments = self._environments
+        self._follow_schedule()
+        noise = self._actions.noise(self._rng, *self._buffer.rewards.shape)
+        sample = self._actions.sampler(noise.to(self.device))
+        with self._acting():
+            rollout = self._buffer.collect(
+                environments, lambda step, rows: sample(step, policy.policy(self._tensor(rows)))
+            )
+        self.steps = environments.steps
+        return rollout
+
+    def _update(self, rollout: Rollout) -> None:
+        rows = self._tensor(rollout.rows)
+        tokens = self._tensor(rollout.tokens)
+        with self._acting():
+            old = evaluate_actions(
+                self._policy, rows, tokens, self._tensor(rollout.breaks), self._tensor(rollout.tails)
+            )
+        if rollout.log_probs is not None:
+            old = old._replace(log_probs=self._tensor(rollout.log_probs).float())
+        advantages = generalised_advantages(
+            self._scaled_rewards(rollout),
+            old.values,
+            old.next_values,
+            self._tensor(rollout.terminated),
+            self._tensor(rollout.ended),
+            self.settings.gamma,
+            self.settings.gae_lambda,
+        )
+        self._updater.update(rows, tokens, old, advantages, rollout.valid)
+        # This comes last, so that the updates saw the observations as the acting policy did.
+        self._inputs.update(self._tensor(rollout.rows[rollout.valid]))
 
 
 class PPOUpdater:
-    """Several epochs of clipped updates to one network."""
+    """Makes several epochs of clipped updates to one actor-critic network."""
 
     def __init__(
-        self, agent: ClippedPolicyAgent[Config], name: str, network: ActorCritic, prefix: str
+        self, agent: ClippedPolicyAgent[Config], name: str, network: ActorCritic, prefix: str = ""
     ) -> None:
         self.agent = agent
         self.network = network
         self.settings = agent.settings
         self.optimiser = agent._optimiser(name, network, eps=1e-5)
-        self.update = agent._as_cuda_graph(self._update)
-        self.bounds = torch.zeros(2, device=agent.device).unbind()
-        self.names = [tuple(prefix + name for name in names) for names in (_PER_UPDATE, _PER_ROLLOUT)]
+        self.step = agent._as_cuda_graph(self._minimise_ppo_loss)
+        self.ratio_bounds = torch.zeros(2, device=agent.device).unbind()
+        self.update_names = tuple(prefix + name for name in _PER_UPDATE)
+        self.rollout_names = tuple(prefix + name for name in _PER_ROLLOUT)
 
-    def update_on(
-        self, rows: Tensor, tokens: Tensor, seen: RolloutValues, advantages: Tensor, used: Array
+    def update(
+        self, rows: Tensor, tokens: Tensor, old: RolloutValues, advantages: Tensor, used: Array
     ) -> None:
-        """Learn from the `used` steps of a rollout. All are [steps, envs, ...]."""
+        """Learn from the `used` steps of a rollout. Every argument is [steps, envs, ...]."""
         agent = self.agent
         settings = self.settings
         places = np.flatnonzero(used)
         if not len(places):
             return
         clip = settings.clip_range * settings.remaining(settings.clip_schedule, agent.steps)
-        for bound, value in zip(self.bounds, (1 - clip, 1 + clip), strict=True):
+        for bound, value in zip(self.ratio_bounds, (1 - clip, 1 + clip), strict=True):
             bound.fill_(value)
-        returns = advantages + seen.values
-        data = [each.flatten(0, 1) for each in (rows, tokens, seen.log_probs, advantages, returns)]
-        # Reset steps leave gaps. Others fill them, so that minibatches keep one size.
+        returns = advantages + old.values
+        data = [each.flatten(0, 1) for each in (rows, tokens, old.log_probs, advantages, returns)]
+        # Steps that only reset leave gaps. Others fill them, so that minibatches keep one size.
         count = used.size if 2 * len(places) > used.size else len(places)
         for minibatch in self._minibatches(data, places, count):
-            (figures,) = self.update(*minibatch)
-            agent._record(self.names[0], figures)
+            (figures,) = self.step(*minibatch)
+            agent._record(self.update_names, figures)
             agent.updates += 1
             if settings.target_kl and figures[2] > 1.5 * settings.target_kl:
                 break
         chosen = agent._tensor(used)
-        explained = explained_variance(seen.values[chosen], returns[chosen])
-        agent._record(self.names[1], torch.stack([seen.entropies[chosen].mean(), explained]))
+        explained = explained_variance(old.values[chosen], returns[chosen])
+        agent._record(self.rollout_names, torch.stack([old.entropies[chosen].mean(), explained]))
 
     def _minibatches(self, data: Sequence[Tensor], places: Array, count: int) -> Iterator[Sequence[Tensor]]:
         for _ in range(self.settings.n_epochs):
@@ -113,16 +164,17 @@ class PPOUpdater:
             shuffled = [torch.split(each.index_select(0, order), self.settings.batch_size) for each in data]
             yield from zip(*shuffled, strict=True)
 
-    def _update(
-        self, rows: Tensor, tokens: Tensor, old: Tensor, advantages: Tensor, returns: Tensor
+    def _minimise_ppo_loss(
+        self, rows: Tensor, tokens: Tensor, old_log_probs: Tensor, advantages: Tensor, returns: Tensor
     ) -> Sequence[Tensor]:
+        """Take one step on the clipped surrogate, the value loss and the entropy bonus."""
         settings = self.settings
         actions = self.network.actions
         outputs, values = self.network.forward(rows)
-        log_ratio = actions.log_prob(outputs, tokens) - old
-        ratio = log_ratio.exp()
-        advantages = standardised(advantages) if settings.normalize_advantage else advantages
-        losses, clipped = clipped_surrogate(ratio, advantages, *self.bounds)
+        log_ratio = actions.log_prob(outputs, tokens) - old_log_probs
+        if settings.normalize_advantage:
+            advantages = standardised(advantages)
+        losses, clipped = clipped_surrogate(log_ratio.exp(), advantages, *self.ratio_bounds)
         policy_loss = losses.mean()
         value_loss = functional.mse_loss(values, returns)
         loss = policy_loss.add(value_loss, alpha=settings.vf_coef)
@@ -130,46 +182,6 @@ class PPOUpdater:
             loss = loss.sub(actions.entropy(outputs).mean(), alpha=settings.ent_coef)
         norm = self.optimiser.minimise(loss)
         with torch.no_grad():
-            divergence = (log_ratio.expm1() - log_ratio).mean()
-            share = clipped.mean(dtype=torch.float32)
-            return [torch.stack([policy_loss, value_loss, divergence, share, norm])]
-
-
-class PPO(ClippedPolicyAgent[PPOSettings]):
-    name = "ppo"
-    schema = PPOSettings
-
-    def _build(self) -> None:
-        super()._build()
-        mask = self._observations.mask if self._observations.mask_size else None
-        self._policy = ActorCritic(
-            self._inputs, self._encoder(), self._actions, mask, self.settings, own_logits=True
-        )
-        self._updater = self._learner("policy", self._policy)
-
-    def _decide(self, rows: Tensor, memory: Array, rng: np.random.Generator | None) -> Tensor:
-        return self._policy.choose(rows, rng)
-
-    def _train_iteration(self) -> None:
-        rollout = self._rollout
-        policy = self._policy
-        environments = self._environments
-        self._follow_schedule()
-        sample = self._actions.sampler(self._actions.noise(self._rng, *rollout.rewards.shape).to(self.device))
-
-        def choose(step: int, rows: Array) -> Array:
-            return sample(step, policy.policy(self._tensor(rows)))
-
-        with self._acting():
-            rollout.collect(environments, choose)
-            rows, tokens, terminated, ended, places, tails = map(self._tensor, rollout.arrays())
-            seen = evaluate_actions(policy, rows, tokens, places, tails)
-        self.steps = environments.steps
-        gamma = self.settings.gamma
-        lam = self.settings.gae_lambda
-        advantages = generalised_advantages(
-            self._rewards(), seen.values, seen.next_values, terminated, ended, gamma, lam
-        )
-        self._updater.update_on(rows, tokens, seen, advantages, rollout.valid)
-        # Only now, so that the updates saw the observations as the acting policy did.
-        self._inputs.update(self._tensor(rollout.rows[rollout.valid]))
+            approx_kl = (log_ratio.expm1() - log_ratio).mean()
+            clip_fraction = clipped.mean(dtype=torch.float32)
+            return [torch.stack([policy_loss, value_loss, approx_kl, clip_fraction, norm])]

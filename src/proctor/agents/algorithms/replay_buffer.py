@@ -117,7 +117,7 @@ class Priorities:
         self.sums[lines] = self.values.reshape(self.side, -1)[lines].sum(axis=1)
 
     def draw(self, rng: np.random.Generator, count: int, beta: float) -> tuple[Array, Array]:
-        """Places, and importance weights (N·P)^−β scaled so that the largest is 1."""
+        """Return places, and their importance weights (N·P)^−β, scaled so that the largest is 1."""
         totals = self.sums.cumsum()
         noise = 1 - rng.random((2, count))
         lines = totals.searchsorted(noise[0] * totals[-1])

@@ -1,4 +1,8 @@
-"""Soft actor-critic with automatic temperature (Haarnoja et al., arXiv 1812.05905)."""
+"""Soft actor-critic with automatic temperature (Haarnoja et al., arXiv 1812.05905).
+
+Each iteration collects steps, samples a batch from the replay buffer, estimates its soft targets, and updates
+the critics, the actor and the temperature.
+"""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -17,21 +21,23 @@ from proctor.ops.returns import bootstrapped
 from proctor.ops.squashing import squashed_sample
 
 _FIGURES = ("critic_loss", "actor_loss", "entropy", "ent_coef")
+_LEAST_SPREAD = 0.1
 
 
 class SACSettings(OffPolicySettings):
     net_arch: tuple[PositiveInt, ...] = (256, 256)
     ent_coef: NonNegativeFloat | Literal["auto"] = "auto"
     initial_ent_coef: PositiveFloat = 1.0
-    """Where the automatic temperature starts."""
+    """The value at which the automatic temperature starts."""
     target_entropy: float | Literal["auto"] = "auto"
-    """Automatic means minus the number of action dimensions."""
+    """The entropy that the temperature aims for. `auto` is minus the number of action dimensions."""
     n_critics: PositiveInt = 2
 
 
 class SAC(OffPolicy[SACSettings]):
     name = "sac"
     schema = SACSettings
+    _has_logits = False
 
     def _build(self) -> None:
         super()._build()
@@ -60,13 +66,20 @@ class SAC(OffPolicy[SACSettings]):
             mean = mean.addcmul(log_std.exp(), self._normal_noise(rng, len(rows)).to(self.device))
         return mean.tanh()
 
+    def _train_iteration(self) -> None:
+        for collected in self._collect_rounds():
+            for _ in self._gradient_steps(collected):
+                self._update_from_replay()
+
     def _explore(self, rows: Array) -> Array:
         if self.steps < self.settings.learning_starts:
             return self._random_tokens(len(rows))
         return self._decide(self._tensor(rows), None, self._rng).cpu().numpy()
 
-    def _train(self) -> None:
-        (figures,) = self._step(*self._sample(), self._normal_noise(self._rng, 2, self.settings.batch_size))
+    def _update_from_replay(self) -> None:
+        (figures,) = self._step(
+            *self._sample_batch(), self._normal_noise(self._rng, 2, self.settings.batch_size)
+        )
         self._record(_FIGURES, figures)
 
     def _update(
@@ -107,3 +120,15 @@ class SAC(OffPolicy[SACSettings]):
                 optimiser.apply((entropy - self._target_entropy).unsqueeze(0), optimiser.weights)
             self._target.polyak_update(self.settings.tau)
             return [torch.stack([critic_loss, actor_loss, entropy, temperature])]
+
+    def _sample(self, rows: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        mean, log_std = self._policy(self._critics.encoder(self._inputs(rows)))
+        return squashed_sample(mean, log_std, self._normal_noise(rng, len(rows)).to(self.device))
+
+    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
+        """The spread is fitted to the error, and the mean by least squares, which an action on a bound cannot
+        upset."""
+        mean, log_std = self._policy(self._critics.encoder(self._inputs(rows)))
+        error = mean.tanh() - tokens.clamp(-1, 1)
+        spread_error = log_std - (error.detach().abs() + _LEAST_SPREAD).log()
+        return -(error.square() + 0.01 * spread_error.square()).sum(dim=1)

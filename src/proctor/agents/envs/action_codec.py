@@ -12,35 +12,40 @@ from torch import Tensor
 from proctor.agents.envs.observation_encoder import Array
 from proctor.core.errors import InputError
 from proctor.core.nets.actions import ActionLayout
-from proctor.core.nets.distributions import MASKED, Bernoulli, Categorical, ClippedNormal, Distribution
+from proctor.core.nets.distributions import MASKED, Bernoulli, Categorical, Distribution
+from proctor.core.spaces import Choice
 
 
 class ActionCodec:
-    """A mask has an entry for each value of each categorical part, in order, and may cover flags too."""
+    """Converts between a network's outputs, action tokens and actions.
 
-    def __init__(self, space: spaces.Space[Any], mask_size: int) -> None:
+    A mask has an entry for each value of each categorical part, in order, and may cover flags too.
+    """
+
+    def __init__(self, space: spaces.Space[Any], mask_size: int, choices: int = 0) -> None:
         self.space = space
         self.layout = ActionLayout(space)
-        self.outputs = self.layout.outputs
         self.tokens = self.layout.tokens
-        self.parts = self.layout.parts
+        own = self.layout.parts
+        self.parts = [Categorical(choices), *own] if choices else own
+        self.outputs = sum(part.size for part in self.parts)
         self._sizes = [part.size for part in self.parts]
         self._widths = [part.tokens for part in self.parts]
-        self._lone_choice = isinstance(space, spaces.Discrete)
-        categorical = sum(part.size for part in self.parts if isinstance(part, Categorical))
-        discrete = categorical + sum(part.size for part in self.parts if isinstance(part, Bernoulli))
+        self._lone_choice = isinstance(space, spaces.Discrete | Choice)
+        categorical = sum(part.size for part in own if isinstance(part, Categorical))
+        discrete = categorical + sum(part.size for part in own if isinstance(part, Bernoulli))
         if mask_size not in (0, categorical, discrete):
             raise InputError(f"the action mask has {mask_size} entries, and {space} needs {discrete}")
         kinds = (Categorical, Bernoulli) if mask_size == discrete else (Categorical,)
-        self._masks: list[slice | None] = []
-        start = 0
-        for part in self.parts:
+        self._masks: list[slice | None] = [slice(0, choices)] if choices else []
+        start = choices
+        for part in own:
             masked = bool(mask_size) and isinstance(part, kinds)
             self._masks.append(slice(start, start + part.size) if masked else None)
             start += part.size * masked
 
     def masked(self, outputs: Tensor, masks: Tensor) -> Tensor:
-        """The outputs with each forbidden logit at a probability of zero."""
+        """Return the outputs with each forbidden logit at a probability of zero."""
         pieces = [
             own if span is None else own.masked_fill(masks[:, span] == 0, MASKED)
             for (_, own), span in zip(self._split(outputs), self._masks, strict=True)
@@ -48,7 +53,7 @@ class ActionCodec:
         return _joined(pieces)
 
     def dead_ends(self, masks: Array) -> Array:
-        """Which of these masks leave some categorical part with no value."""
+        """Say which of these masks leave some categorical part with no value."""
         empty = np.zeros(len(masks), bool)
         for part, span in zip(self.parts, self._masks, strict=True):
             if span is not None and isinstance(part, Categorical):
@@ -56,21 +61,15 @@ class ActionCodec:
         return empty
 
     def noise(self, rng: np.random.Generator, *shape: int) -> Tensor:
-        """Noise for `sample`, [*shape, ...]: uniform, but for a lone choice Gumbel's, which is quicker."""
+        """Return noise for `sample`. It is uniform, or for a lone categorical action Gumbel's, which is
+        quicker.
+        """
         if self._lone_choice:
             return torch.from_numpy(rng.gumbel(size=(*shape, self.outputs)).astype(np.float32))
         return torch.from_numpy(rng.random((*shape, self.tokens), np.float32)).clamp(1e-7, 1 - 1e-7)
 
-    def at_random(self, rng: np.random.Generator, masks: Array) -> Array:
-        """Tokens drawn uniformly from those that the masks allow."""
-        noise = self.noise(rng, len(masks))
-        even = self.masked(torch.zeros(len(masks), self.outputs), torch.from_numpy(masks))
-        tokens = self.sample(even, noise)
-        continuous = [isinstance(part, ClippedNormal) for part in self.parts for _ in range(part.tokens)]
-        return np.where(continuous, 2 * noise[:, : self.tokens] - 1, tokens)
-
     def sample(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
-        """[batch, tokens]: the likeliest without noise."""
+        """Return tokens as [batch, tokens]. Without noise they are the likeliest."""
         if self._lone_choice and noise is not None:
             return (outputs + noise).argmax(1, True).float()
         noises = [None] * len(self.parts) if noise is None else self._by_token(noise)
@@ -79,7 +78,9 @@ class ActionCodec:
         )
 
     def sampler(self, noise: Tensor) -> Callable[[int, Tensor], Array]:
-        """For a rollout's noise, [steps, batch, ...]: from a step's number and outputs to its tokens."""
+        """Given a whole rollout's noise, return a function from a step's number and its outputs to its
+        tokens.
+        """
         if self._lone_choice and noise.is_cpu:
             gumbels = noise.numpy()
             return lambda step, outputs: (outputs.numpy() + gumbels[step]).argmax(1)[:, None]
@@ -95,7 +96,7 @@ class ActionCodec:
         return _joined([part.entropy(own) for part, own in self._split(outputs)]).sum(dim=1)
 
     def each(self, tokens: Array) -> Sequence[Any]:
-        """One action for each row of tokens."""
+        """Return one action for each row of tokens."""
         if isinstance(self.space, spaces.Discrete):
             start = int(self.space.start)
             return [int(token) + start for (token,) in tokens.tolist()]
@@ -104,7 +105,7 @@ class ActionCodec:
         return [self.layout.decode(row) for row in tokens]
 
     def batched(self, tokens: Array) -> Any:
-        """The same as a vector environment takes them."""
+        """Return the actions as a vector environment takes them."""
         space = self.space
         if isinstance(space, spaces.Discrete):
             values = tokens[:, 0].astype(space.dtype)

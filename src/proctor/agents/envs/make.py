@@ -2,36 +2,47 @@
 
 import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
-from proctor.agents.envs.observation_encoder import MASK
+from proctor.agents.envs.task_env import TaskEnv, TrainingMix
 from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import code_in, import_named
+from proctor.core.nets.observations import entries, entry
+from proctor.core.rollouts.step_info import action_mask_in
 from proctor.core.secrets import expand_arguments
-from proctor.core.task import Env
+from proctor.core.task import Env, Task
 
 Vector = VectorEnv[Any, Any, Any]
 # Below this many, stepping one by one is quicker than an environment's own vectorised form.
 _WORTH_VECTORISING = 6
+_PROBLEMS_MEASURED = 12
 
 
 @dataclass(frozen=True)
 class EnvSource:
-    """`given` is None for a saved agent whose environment had no name."""
+    """Says how to make an agent's environments. `given` is None for a saved agent whose environment had no
+    name.
+    """
 
     given: Any
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     mask_size: int
     keywords: Mapping[str, Any] | None = None
-    """For the factory, or for `gym.make`."""
+    """The keywords for the factory, or for `gym.make`."""
+    capacities: Mapping[str, int] = field(default_factory=dict)
+    """How many candidates a row has room for, in each set of the observation."""
+    is_task: bool = False
+    task: Task[Any] | None = None
+    mix: TrainingMix | None = None
 
     @property
     def name(self) -> str | None:
@@ -67,12 +78,17 @@ class EnvSource:
         if isinstance(given, gym.Env):
             return [given, *(self.another() for _ in range(count - 1))]
         worthwhile = count >= _WORTH_VECTORISING and not self.keywords
-        if worthwhile and given in gym.registry and gym.spec(given).vector_entry_point:
+        if (
+            worthwhile
+            and isinstance(given, str)
+            and given in gym.registry
+            and gym.spec(given).vector_entry_point
+        ):
             return gym.make_vec(given, count, "vector_entry_point")
         return [self.another() for _ in range(count)]
 
     def another(self, *, render: bool = False) -> Env:
-        """An environment that training does not use."""
+        """Return an environment that training does not use."""
         given = self.given.envs[0] if type(self.given) is SyncVectorEnv else self.given
         if given is None or isinstance(given, VectorEnv):
             raise InputError(
@@ -90,25 +106,49 @@ def find_source(given: Any, keywords: Mapping[str, Any] | None = None) -> EnvSou
     """Look at one environment, to learn its spaces and whether it masks actions."""
     if isinstance(given, EnvSource):
         return given
+    if isinstance(given, Task) or (isinstance(given, type) and issubclass(given, Task)):
+        return _task_source(given if isinstance(given, Task) else given())
     if isinstance(given, VectorEnv):
         observation, info = given.reset(seed=0)
         member = given.envs[0] if type(given) is SyncVectorEnv else None
-        size = _size(mask_of(None, observation, info)) // given.num_envs or _size(mask_of(member, None, {}))
+        size = _size(action_mask_in(None, observation, info)) // given.num_envs or _size(
+            action_mask_in(member, None, {})
+        )
         return EnvSource(given, given.single_observation_space, given.single_action_space, size)
     with nullcontext(given) if isinstance(given, gym.Env) else closing(_make(given, keywords or {})) as env:
-        mask = mask_of(env, *env.reset(seed=0))
-        return EnvSource(given, env.observation_space, env.action_space, _size(mask), keywords)
+        observation, info = env.reset(seed=0)
+        mask_size = _size(action_mask_in(env, observation, info))
+        capacities = _capacities(env.observation_space, [observation])
+        return EnvSource(given, env.observation_space, env.action_space, mask_size, keywords, capacities)
 
 
-def mask_of(env: Env | None, observation: Any, info: dict[str, Any]) -> Any:
-    """The allowed actions, from the observation, `info` or `action_masks()`."""
-    if isinstance(observation, dict) and MASK in observation:
-        return observation[MASK]
-    if MASK in info:
-        return info[MASK]
-    if env is not None and env.has_wrapper_attr("action_masks"):
-        return env.get_wrapper_attr("action_masks")()
-    return None
+def _task_source(task: Task[Any]) -> EnvSource:
+    """Look at a few problems of each level, to see how many candidates they have."""
+    mix = TrainingMix(task.levels)
+    with closing(TaskEnv(task, mix)) as env:
+        has_sets = any(
+            isinstance(part, gym.spaces.Sequence) for part in entries(env.observation_space).values()
+        )
+        starts = [env.reset(seed=seed) for seed in range(_PROBLEMS_MEASURED if has_sets else 1)]
+    capacities = _capacities(env.observation_space, [observation for observation, _ in starts])
+    mask_size = _size(action_mask_in(None, *starts[0]))
+    return EnvSource(
+        partial(TaskEnv, task, mix),
+        env.observation_space,
+        env.action_space,
+        mask_size,
+        None,
+        capacities,
+        True,
+        task,
+        mix,
+    )
+
+
+def _capacities(space: gym.Space[Any], observations: Sequence[Any]) -> dict[str, int]:
+    """Return the room to leave for each set of candidates, which is twice the most that was seen."""
+    sets = [key for key, part in entries(space).items() if isinstance(part, gym.spaces.Sequence)]
+    return {key: 2 * max(4, *(len(entry(space, each, key)) for each in observations)) for key in sets}
 
 
 def _size(mask: Any) -> int:
@@ -125,6 +165,10 @@ def _make(given: Any, keywords: Mapping[str, Any], *, render: bool = False) -> E
     if keywords and callable(given):
         _check_keywords(given, keywords)
     env = given(**keywords) if callable(given) else given
+    if isinstance(env, Task):
+        raise InputError(
+            f"{type(env).__name__} is a task; name it under 'task' in the recipe, and not as the env"
+        )
     if not isinstance(env, gym.Env):
         raise InputError(
             f"{env!r:.80} is not a Gymnasium environment; give an id, an Env, a VectorEnv or a factory"

@@ -1,6 +1,6 @@
 """Observations as flat rows of numbers, which is how buffers hold them and networks read them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,10 +9,20 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from proctor.core.errors import InputError
+from proctor.core.rollouts.step_info import MASK
+from proctor.core.spaces import Choice
 
 Array: TypeAlias = NDArray[Any]
-MASK = "action_mask"
 _FLAT = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+class TooManyCandidates(InputError):
+    """An observation has more candidates than a row has room for. The agent then makes more room."""
+
+    def __init__(self, key: str, count: int) -> None:
+        super().__init__(f"'{key}' has {count} candidates, which is more than there is room for")
+        self.key = key
+        self.count = count
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,24 @@ class Part:
     path: tuple[Any, ...]
     space: spaces.Space[Any]
     columns: slice
+    capacity: int = 0
+    """For a set of candidates, how many there is room for. Their features come first, and then a flag for
+    each."""
+
+    @property
+    def features(self) -> int:
+        """The numbers in one candidate, or 0 if this is no set."""
+        return spaces.flatdim(self.space.feature_space) if isinstance(self.space, spaces.Sequence) else 0
+
+    def members(self, rows: Any) -> tuple[Any, Any]:
+        """Return views of a set's candidates, [batch, capacity, ...], and of their flags, [batch,
+        capacity]."""
+        assert isinstance(self.space, spaces.Sequence)
+        columns = rows[:, self.columns]
+        shape = self.space.feature_space.shape or ()
+        return columns[:, : -self.capacity].reshape(len(rows), self.capacity, *shape), columns[
+            :, -self.capacity :
+        ]
 
     @property
     def name(self) -> str:
@@ -29,7 +57,8 @@ class Part:
 
     @property
     def is_image(self) -> bool:
-        """Bytes in two or three dimensions, or floats in three with few channels at one end."""
+        """Whether this is bytes in two or three dimensions, or floats in three with few channels at one
+        end."""
         shape = self.space.shape or ()
         if not isinstance(self.space, spaces.Box) or len(shape) not in (2, 3):
             return False
@@ -47,27 +76,52 @@ class Part:
 
 
 class ObservationEncoder:
-    """A row is the observation's parts, discrete ones one-hot, and then the action mask if there is one."""
+    """Writes observations as rows: the parts, with discrete ones one-hot and sets padded, and then the masks.
 
-    def __init__(self, space: spaces.Space[Any], mask_size: int) -> None:
+    The mask of a `Choice` comes first, and then the one that the environment gives.
+    """
+
+    def __init__(
+        self,
+        space: spaces.Space[Any],
+        given_mask_size: int,
+        capacities: Mapping[str, int],
+        choice: Choice | None,
+    ) -> None:
         self.space = space
-        self.mask_size = mask_size
         self.parts: list[Part] = []
         self.width = 0
         for path, leaf in _leaves(space, ()):
             if path != (MASK,):
-                self.parts.append(Part(path, leaf, slice(self.width, self.width + spaces.flatdim(leaf))))
-                self.width = self.parts[-1].columns.stop
+                capacity = (
+                    capacities[path[0] if path else "observation"] if isinstance(leaf, spaces.Sequence) else 0
+                )
+                size = (
+                    capacity * (spaces.flatdim(leaf.feature_space) + 1)
+                    if isinstance(leaf, spaces.Sequence)
+                    else spaces.flatdim(leaf)
+                )
+                self.parts.append(Part(path, leaf, slice(self.width, self.width + size), capacity))
+                self.width += size
         if not self.parts:
             raise InputError(f"{space} holds nothing to observe")
-        self.size = self.width + mask_size
+        self._chosen_from = next(
+            (part for part in self.parts if choice and part.capacity and part.name == choice.among), None
+        )
+        if choice and not self._chosen_from:
+            raise InputError(f"{choice} needs Candidates under that key in the observation space")
+        self.choices = self._chosen_from.capacity if self._chosen_from else 0
+        self.given_mask_size = given_mask_size
+        self.mask_size = self.choices + given_mask_size
+        self.size = self.width + self.mask_size
         self.mask = slice(self.width, self.size)
-        # Images stay bytes, a quarter of the memory.
+        self.given_mask = slice(self.width + self.choices, self.size)
+        # Images stay bytes, which take a quarter of the memory.
         self.dtype = np.uint8 if all(part.space.dtype == np.uint8 for part in self.parts) else np.float32
-        self._plain = isinstance(space, spaces.Box) and not mask_size
+        self._plain = isinstance(space, spaces.Box) and not self.mask_size
 
     def rows(self, observations: Any, count: int, masks: Any = None) -> Array:
-        """[count, size], from observations that are batched as a vector environment's are."""
+        """Return rows of [count, size] for observations that are batched as a vector environment's are."""
         if self._plain and np.shape(observations) == (count, *(self.space.shape or ())):
             return np.array(observations, self.dtype).reshape(count, -1)
         rows = np.zeros((count, self.size), self.dtype)
@@ -83,25 +137,32 @@ class ObservationEncoder:
             return
         row[:] = 0
         for part in self.parts:
-            _fill(row[None, part.columns], part, np.asarray(part.of(observation)), ())
+            if part.capacity:
+                _fill_set(row[part.columns], part, part.of(observation))
+            else:
+                _fill(row[None, part.columns], part, np.asarray(part.of(observation)), ())
+        if self._chosen_from:
+            row[self.width : self.width + self.choices] = row[self._chosen_from.columns][-self.choices :]
         self._fill_mask(row[None], observation, mask)
 
     def batch_size(self, observations: Any) -> int | None:
-        """How many observations these are, or None for a single one."""
+        """Return how many observations these are, or None for a single one."""
+        if any(part.capacity for part in self.parts):
+            return None
         shape = np.shape(self.parts[0].of(observations))
         own = self.parts[0].space.shape or ()
         return shape[0] if len(shape) == len(own) + 1 else None
 
     def _fill_mask(self, rows: Array, observations: Any, masks: Any) -> None:
-        if not self.mask_size:
+        if not self.given_mask_size:
             return
         if masks is None and isinstance(observations, dict):
             masks = observations.get(MASK)
-        if masks is not None and np.size(masks) != len(rows) * self.mask_size:
+        if masks is not None and np.size(masks) != len(rows) * self.given_mask_size:
             raise InputError(
-                f"the action mask has {np.size(masks) // len(rows)} entries, not {self.mask_size}"
+                f"the action mask has {np.size(masks) // len(rows)} entries, not {self.given_mask_size}"
             )
-        rows[:, self.mask] = 1 if masks is None else np.reshape(masks, (len(rows), -1)) != 0
+        rows[:, self.given_mask] = 1 if masks is None else np.reshape(masks, (len(rows), -1)) != 0
 
 
 def _leaves(
@@ -110,13 +171,32 @@ def _leaves(
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, child in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from _leaves(child, (*path, key))
-    elif isinstance(space, _FLAT):
+    elif isinstance(space, _FLAT) or (
+        _is_set(space) and all(isinstance(key, str) for key in path) and len(path) < 2
+    ):
         yield path, space
     else:
         raise InputError(
-            f"no agent can observe {space}. They take Box, Discrete, MultiDiscrete, MultiBinary, and Dict or "
-            "Tuple of those; for sets of varying size, write a proctor.Task."
+            f"no agent can observe {space}. They take Box, Discrete, MultiDiscrete, MultiBinary, a Dict or "
+            "Tuple of those, and Candidates alone or in a Dict."
         )
+
+
+def _is_set(space: spaces.Space[Any]) -> bool:
+    return isinstance(space, spaces.Sequence) and isinstance(space.feature_space, spaces.Box)
+
+
+def _fill_set(columns: Array, part: Part, members: Any) -> None:
+    count = len(members)
+    if count > part.capacity:
+        raise TooManyCandidates(part.name, count)
+    values = np.ravel(members)
+    if len(values) != count * part.features:
+        raise InputError(
+            f"'{part.name}' has shape {np.shape(members)}, and each candidate needs {part.features} numbers"
+        )
+    columns[: len(values)] = values
+    columns[-part.capacity :][:count] = 1
 
 
 def _fill(columns: Array, part: Part, values: Array, batch: tuple[int, ...]) -> None:

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from proctor.core.spaces import Choice
+
 
 def describe(space: spaces.Space[Any]) -> dict[str, Any]:
     match space:
@@ -12,6 +14,10 @@ def describe(space: spaces.Space[Any]) -> dict[str, Any]:
             return {"dict": {key: describe(child) for key, child in space.items()}}
         case spaces.Tuple():
             return {"tuple": [describe(child) for child in space]}
+        case spaces.Sequence():
+            return {"set": describe(space.feature_space), "stack": space.stack}
+        case Choice():
+            return {"among": space.among}
         case spaces.Box():
             return {"low": space.low, "high": space.high}
         case spaces.Discrete():
@@ -28,6 +34,10 @@ def rebuild(description: dict[str, Any]) -> spaces.Space[Any]:
             return spaces.Dict([(key, rebuild(child)) for key, child in children.items()])
         case {"tuple": children}:
             return spaces.Tuple(map(rebuild, children))
+        case {"set": member, "stack": stack}:
+            return spaces.Sequence(rebuild(member), stack=stack)
+        case {"among": among}:
+            return Choice(among)
         case {"low": low, "high": high}:
             return spaces.Box(low, high, low.shape, low.dtype)
         case {"n": n, "start": start}:

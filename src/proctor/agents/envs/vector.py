@@ -1,6 +1,7 @@
 """Several environments stepped together, whatever their way of starting a new episode."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections import deque
 from typing import Any, NamedTuple
@@ -9,10 +10,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from proctor.agents.envs.action_codec import ActionCodec
-from proctor.agents.envs.make import EnvSource, Vector, mask_of
+from proctor.agents.envs.make import EnvSource, Vector
 from proctor.agents.envs.observation_encoder import Array, ObservationEncoder
+from proctor.agents.envs.task_env import RECORD
+from proctor.core.episode import Group
 from proctor.core.errors import InputError
-from proctor.core.rollouts.step_info import BadStep, as_number
+from proctor.core.rollouts.step_info import BadStep, action_mask_in, rewards_in
 from proctor.core.splits import digest
 from proctor.core.task import Env
 
@@ -34,7 +37,8 @@ class Step(NamedTuple):
 
 
 class Environments(ABC):
-    """`rows` are the observations to act on next, and `steps` counts steps, real or not."""
+    """Steps several environments. `rows` are the observations to act on next, and `steps` also counts
+    resets."""
 
     rows: Array
 
@@ -46,6 +50,8 @@ class Environments(ABC):
         self.steps = 0
         self.finished: deque[tuple[float, int]] = deque()
         """The return and length of episodes that have ended, for the owner to take."""
+        self.records: list[Group] = []
+        """The records of those episodes, where the environments are a task's."""
         self._totals = np.zeros(count)
         self._lengths = np.zeros(count, np.int64)
         self._everywhere = np.ones(count, bool)
@@ -79,7 +85,9 @@ class Environments(ABC):
         return {"rows": self.rows, "totals": self._totals, "lengths": self._lengths, "own": self._state()}
 
     def restore(self, state: dict[str, Any]) -> bool:
-        """Whether the environments are back in the middle of the same episodes. If not, new ones begin."""
+        """Put the environments back in the middle of their episodes and return True, or else begin new
+        episodes.
+        """
         if self._restore(state["own"], state["rows"]):
             self.rows = state["rows"]
             self._totals = state["totals"]
@@ -122,7 +130,9 @@ def open_environments(
 
 
 class _OneByOne(Environments):
-    """To restore an episode without pickling it, its actions are replayed from the reset that began it."""
+    """Steps a list of environments. To restore an episode without pickling, it replays the actions since its
+    reset.
+    """
 
     def __init__(
         self, envs: list[Env], encoding: ObservationEncoder, actions: ActionCodec, seed: int
@@ -150,24 +160,40 @@ class _OneByOne(Environments):
         ended = np.zeros(self.count, bool)
         for index, action in enumerate(self.actions.each(tokens)):
             observation, reward, is_terminal, is_cut, info = self.envs[index].step(action)
-            rewards[index] = reward if isinstance(reward, _PLAIN_NUMBERS) else self._number(index, reward)
+            rewards[index] = (
+                reward
+                if isinstance(reward, _PLAIN_NUMBERS) and "rewards" not in info
+                else self._reward(index, reward, info)
+            )
             self._write(next_rows[index], index, observation, info)
             if len(self._played[index]) < _LONGEST_REPLAY:
                 self._played[index].append(records[index])
             if is_terminal or is_cut:
                 terminated[index] = is_terminal
                 ended[index] = True
+                if RECORD in info:
+                    self.records.append(info[RECORD])
         over = ended.nonzero()[0].tolist()
         self.rows = next_rows.copy() if over else next_rows
         for index in over:
             self._begin(index)
         return Step(next_rows, rewards, terminated, ended, self._everywhere)
 
-    def _number(self, index: int, reward: Any) -> float:
+    def _reward(self, index: int, reward: Any, info: dict[str, Any]) -> float:
         try:
-            return as_number("reward", reward)
+            total = sum(rewards_in(reward, info).values())
         except BadStep as error:
             raise InputError(f"step {self.steps}: environment {index}: {error}") from None
+        if (
+            isinstance(reward, _PLAIN_NUMBERS)
+            and reward
+            and not math.isclose(reward, total, rel_tol=1e-4, abs_tol=1e-6)
+        ):
+            warnings.warn(
+                "info['rewards'] does not add up to the step's reward, and is learned in its place",
+                stacklevel=1,
+            )
+        return total
 
     def _begin(self, index: int, seed: int | None = None) -> None:
         env = self.envs[index]
@@ -176,7 +202,7 @@ class _OneByOne(Environments):
         self._write(self.rows[index], index, *env.reset(seed=seed))
 
     def _write(self, row: Array, index: int, observation: Any, info: dict[str, Any]) -> None:
-        mask = mask_of(self.envs[index], observation, info) if self.encoding.mask_size else None
+        mask = action_mask_in(self.envs[index], observation, info) if self.encoding.given_mask_size else None
         self.encoding.write(row, observation, mask)
 
     def _state(self) -> Any:
@@ -221,6 +247,9 @@ class _Vectorised(Environments):
 
     def _step(self, tokens: Array) -> Step:
         observations, rewards, terminated, truncated, info = self.env.step(self.actions.batched(tokens))
+        if "rewards" in info:
+            components = (values for name, values in info["rewards"].items() if not name.startswith("_"))
+            rewards = np.where(info.get("_rewards", True), sum(components), rewards)
         self.rows = next_rows = self._rows(observations, info)
         ended = terminated | truncated
         valid = self._everywhere
@@ -233,7 +262,7 @@ class _Vectorised(Environments):
                 self.rows[ended, self.encoding.mask] = 1
         elif ended.any() and self.mode == AutoresetMode.SAME_STEP:
             next_rows = next_rows.copy()
-            masks = mask_of(None, None, info.get("final_info", {}))
+            masks = action_mask_in(None, None, info.get("final_info", {}))
             for index in np.flatnonzero(ended):
                 self.encoding.write(
                     next_rows[index], info["final_obs"][index], None if masks is None else masks[index]
@@ -244,7 +273,7 @@ class _Vectorised(Environments):
         return Step(next_rows, rewards.astype(np.float32) * valid, terminated, ended, valid)
 
     def _rows(self, observations: Any, info: dict[str, Any]) -> Array:
-        return self.encoding.rows(observations, self.count, mask_of(None, observations, info))
+        return self.encoding.rows(observations, self.count, action_mask_in(None, observations, info))
 
     def _state(self) -> Any:
         if self.env is not self.env.unwrapped or hasattr(self.env, "env_fns"):

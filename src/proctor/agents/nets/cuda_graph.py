@@ -49,7 +49,7 @@ class CudaGraphUpdate:
         return [tensor.to(self.device) for tensor in tensors]
 
     def _warm_up(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-        """A real update, on a side stream as recording requires."""
+        """Make a real update on a side stream, as recording requires."""
         side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):

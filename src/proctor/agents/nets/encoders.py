@@ -15,14 +15,20 @@ from proctor.core.imports import import_named
 
 
 class Inputs(nn.Module):
-    """Rows as floats, without the mask. Image bytes are scaled to [0, 1]; the rest may be normalised."""
+    """Turns rows into floats without the mask, scaling images and normalising the rest. `raw` rows pass
+    whole.
+    """
 
-    def __init__(self, encoding: ObservationEncoder, *, normalise: bool) -> None:
+    def __init__(self, encoding: ObservationEncoder, *, normalise: bool, raw: bool) -> None:
         super().__init__()
-        self.width = encoding.width
+        self.parts = encoding.parts
+        self.width = encoding.size if raw else encoding.width
+        self.pooled_width = sum(
+            part.features or part.columns.stop - part.columns.start for part in self.parts
+        )
         scales = torch.ones(self.width)
         measured = torch.zeros(self.width, dtype=torch.bool)
-        for part in encoding.parts:
+        for part in () if raw else encoding.parts:
             if part.is_image and part.space.dtype == "uint8" and isinstance(part.space, spaces.Box):
                 scales[part.columns] = 1 / max(1, int(part.space.high.max()))
             measured[part.columns] = normalise and isinstance(part.space, spaces.Box) and not part.is_image
@@ -45,13 +51,26 @@ class Inputs(nn.Module):
 
     __call__ = forward
 
+    def pooled(self, rows: Tensor) -> Tensor:
+        """Return the inputs with each set of candidates replaced by its mean."""
+        values = self.forward(rows)
+        pieces = []
+        for part in self.parts:
+            if part.features:
+                members, present = part.members(values)
+                pieces.append(members.flatten(2).sum(dim=1) / present.sum(dim=1, keepdim=True).clamp(min=1))
+            else:
+                pieces.append(values[:, part.columns])
+        return torch.cat(pieces, dim=1)
+
     def update(self, rows: Tensor) -> None:
         if self._measures:
             self.normaliser.update(rows[:, self.measured].float())
 
 
 class Encoder(nn.Module):
-    """Inputs -> [batch, size] features: as they are, with images through a CNN, or by the user's network.
+    """Maps inputs to features of [batch, size]: as they are, with images through a CNN, or by the user's
+    network.
 
     A user's network may return a pair, logits and features. They are joined, and `logits` counts the first.
     """
@@ -59,7 +78,7 @@ class Encoder(nn.Module):
     def __init__(self, encoding: ObservationEncoder, network: Any) -> None:
         super().__init__()
         self.parts = encoding.parts
-        self.own = None if network is None else _built(network, encoding.space)
+        self.own = None if network is None else built_network(network, encoding.space)
         images = [] if network is not None else [part for part in self.parts if part.is_image]
         self.convolutions = nn.ModuleDict({str(part.columns.start): _Cnn(part) for part in images})
         self._passes = network is None and not images
@@ -93,7 +112,7 @@ class Encoder(nn.Module):
 
 
 class _Cnn(nn.Module):
-    """Strided convolutions until the image is small, and then 128 features."""
+    """Applies strided convolutions until the image is small, and then gives 128 features."""
 
     def __init__(self, part: Part) -> None:
         super().__init__()
@@ -126,7 +145,7 @@ def _shaped(part: Part, inputs: Tensor) -> Tensor:
     return columns.reshape(len(inputs), *part.space.shape) if isinstance(part.space, spaces.Box) else columns
 
 
-def _built(network: Any, space: spaces.Space[Any]) -> nn.Module:
+def built_network(network: Any, space: spaces.Space[Any]) -> nn.Module:
     network = import_named(network, "network") if isinstance(network, str) else network
     if isinstance(network, nn.Module):
         return copy.deepcopy(network)

@@ -6,9 +6,11 @@ from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 Network = TypeVar("Network", bound=nn.Module)
 _USUAL: dict[str, Any] = {
+    "fused": True,
     "beta1": 0.9,
     "beta2": 0.999,
     "weight_decay": 0,
@@ -18,7 +20,7 @@ _USUAL: dict[str, Any] = {
 
 
 def flatten(parameters: Iterable[Tensor]) -> Tensor:
-    """One tensor of which the parameters become views."""
+    """Return one tensor of which the parameters become views."""
     parameters = list(parameters)
     flat = torch.cat([parameter.detach().reshape(-1) for parameter in parameters])
     for parameter, view in zip(
@@ -64,9 +66,19 @@ class FlatAdam:
         # norm − norm is NaN exactly when the norm is not finite.
         skip = (norm - norm).nan_to_num_(1.0)
         scale = None if self.max_norm is None else (norm / self.max_norm).clamp_min_(1.0)
-        tensors: Any = [weights], [gradient], [state["mean"]], [state["square"]], [], [state["step"].add_(1)]
-        # The kernel behind torch.optim.Adam(fused=True), whose wrapping costs more than it does.
-        torch._fused_adam_(*tensors, lr=self.rate, grad_scale=scale, found_inf=skip, eps=self.eps, **_USUAL)
+        adam(
+            [weights],
+            [gradient],
+            [state["mean"]],
+            [state["square"]],
+            [],
+            [state["step"]],
+            grad_scale=scale,
+            found_inf=skip,
+            lr=self.rate,
+            eps=self.eps,
+            **_USUAL,
+        )
         return norm
 
 

@@ -27,16 +27,16 @@ class _Activation(NamedTuple):
     in_torch: Callable[[Tensor], Tensor]
     in_numpy: Callable[..., Array]
     slope: Callable[[Array], Array]
-    """As a function of the output."""
+    """The derivative, as a function of the output."""
 
 
 def _relu(values: Array, out: Array) -> Array:
-    """Against a row of zeros NumPy is twice as quick as against one."""
+    """Apply ReLU against a row of zeros, which NumPy does twice as quickly as against a single one."""
     return np.maximum(values, np.zeros(values.shape[1], np.float32), out=out)
 
 
 def _tanh(values: Array, out: Array) -> Array:
-    """On a batch, 2·sigmoid(2x) − 1 takes about half the time of either library's tanh."""
+    """Apply tanh. On a batch, 2·sigmoid(2x) − 1 takes about half the time of either library's own."""
     if values.size < _SMALL_BATCH:
         return np.tanh(values, out=out)
     torch.from_numpy(np.add(values, values, out=out)).sigmoid_()
@@ -65,7 +65,7 @@ def _keep_freed_memory() -> None:
 
 
 class Mlp(nn.Module):
-    """[batch, inputs] -> [batch, outputs]. With `members`, that many at once: [members, batch, outputs].
+    """Maps [batch, inputs] to [batch, outputs] or, with several `members`, to [members, batch, outputs].
 
     Given a `gain`, weights start orthogonal and the last layer's have that scale. Otherwise they start as
     torch's own do. With `headless` the last layer is activated like the rest.
@@ -102,7 +102,7 @@ class Mlp(nn.Module):
         self._views: tuple[int, list[Layers]] = (0, [])
 
     def forward(self, values: Tensor, *, frozen: bool = False) -> Tensor:
-        """`frozen` says that only the input's gradient will be asked for."""
+        """Compute the outputs. `frozen` says that only the input's gradient will be asked for."""
         one_thread = values.shape[0] <= self._small_batch or torch.get_num_threads() == 1
         if not (self._plain and values.is_cpu and one_thread):
             return self.in_torch(values)
@@ -122,7 +122,7 @@ class Mlp(nn.Module):
         return values if self.members else values.squeeze(0)
 
     def in_numpy(self, inputs: Array) -> tuple[Tensor, list[list[Array]]]:
-        """The output, and for each member what went into each layer."""
+        """Return the output, and for each member what went into each layer."""
         activate = _ACTIVATIONS[self.activation].in_numpy
         outputs = []
         trails = []
@@ -140,7 +140,7 @@ class Mlp(nn.Module):
         return torch.from_numpy(np.array(outputs) if self.members else outputs[0]), trails
 
     def arrays(self) -> list[Layers]:
-        """Each member's weights and biases, as views that are renewed when the parameters move."""
+        """Return each member's weights and biases, as views that are renewed when the parameters move."""
         if (place := self._flat[0].data_ptr()) != self._views[0]:
             members = zip(*(parameter.detach().numpy() for parameter in self._flat), strict=True)
             self._views = place, [list(zip(each[::2], each[1::2], strict=True)) for each in members]

@@ -43,15 +43,16 @@ class RewardScaler(nn.Module):
         self.statistics = Normaliser(1)
         self.returns = nn.Buffer(torch.zeros(envs))
 
-    def forward(self, rewards: Array, ended: Array, valid: Array) -> Tensor:
+    def forward(self, rewards: Array, ended: Array, valid: Array, *, whole_episodes: bool = False) -> Tensor:
         """Take in a rollout, [steps, envs], and return its scaled rewards."""
         returns = rewards.copy()
         carries = (self.gamma * ~ended).astype(np.float32)
-        running = self.returns.cpu().numpy()
+        running = np.zeros(1, np.float32) if whole_episodes else self.returns.cpu().numpy()
         for row, carry in zip(returns, carries, strict=True):
             row += running
             running = row * carry
-        self.returns.copy_(torch.from_numpy(running))
+        if not whole_episodes:
+            self.returns.copy_(torch.from_numpy(running))
         self.statistics.update(torch.from_numpy(returns[valid, None]).to(self.returns.device))
         scaled = torch.from_numpy(rewards).to(self.returns.device) * self.statistics.gain
         return scaled.clamp(-_LIMIT, _LIMIT)

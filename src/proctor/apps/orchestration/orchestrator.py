@@ -109,7 +109,7 @@ class Orchestrator:
         """Use what `save` or `proctor train orchestration` wrote for the same modules."""
         agent = proctor.load(run, device="cpu")
         actions = action_space(self._registry)
-        if not isinstance(agent, proctor.Options) or agent._source.action_space != actions:
+        if not isinstance(agent, proctor.Options) or agent.action_space != actions:
             raise InputError(f"{run}: was not trained to pick a {self._registry.module_key}")
         self.agent = agent
         return self

@@ -13,7 +13,7 @@ from proctor.core.spaces import Choice
 
 
 class ActionLayout:
-    """Which tokens and which network outputs belong to which part of an action.
+    """Says which tokens and which network outputs belong to which part of an action.
 
     A Choice comes first among the tokens, wherever it stands in the space: the other parts depend on it.
     """

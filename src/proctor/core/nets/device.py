@@ -1,4 +1,4 @@
-"""Where torch computes, and keeping its global state out of the results."""
+"""Choosing a device, and keeping torch's seeds and thread counts from leaking between runs."""
 
 import os
 from collections.abc import Iterator
@@ -15,8 +15,7 @@ from proctor.core.splits import digest
 
 
 def choose_device(name: str) -> torch.device:
-    """The named device. 'auto' is a CUDA card where there is one, and otherwise the CPU. Ranks take one
-    each."""
+    """Return the named device. 'auto' is a CUDA card if there is one, and each rank takes its own."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.lower().partition(":")
@@ -37,7 +36,7 @@ def choose_device(name: str) -> torch.device:
 
 @contextmanager
 def seeded(*stream: object) -> Iterator[None]:
-    """Inside, torch's own randomness (initial weights, dropout) follows the named stream."""
+    """Make torch's own randomness, such as initial weights and dropout, follow the named stream."""
     in_use = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
     with torch.random.fork_rng(devices=range(torch.cuda.device_count() if in_use else 0)):
         torch.default_generator.manual_seed(digest(*stream))
@@ -48,7 +47,7 @@ def seeded(*stream: object) -> Iterator[None]:
 
 @contextmanager
 def threads(count: int) -> Iterator[None]:
-    """Inside, torch uses this many CPU threads. The order of its sums, and so the last bits, depend on it."""
+    """Make torch use this many CPU threads. The order of its sums, and so the last bits, depend on it."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -59,7 +58,7 @@ def threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Inside, NumPy's products keep to one thread, and do not fight torch's for the cores."""
+    """Keep NumPy's matrix products to one thread, so that they do not fight torch's for the cores."""
     with _thread_pools().limit(limits=1):
         yield
 

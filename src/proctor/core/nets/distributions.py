@@ -18,7 +18,7 @@ MASKED = -1e9
 
 @dataclass(frozen=True)
 class Categorical:
-    """One of `size` values. The token is its index."""
+    """A choice of one of `size` values, whose token is its index."""
 
     size: int
     tokens: int = 1
@@ -40,7 +40,7 @@ class Categorical:
 
 @dataclass(frozen=True)
 class Bernoulli:
-    """Independent flags."""
+    """Several independent flags, each with a token of 0 or 1."""
 
     tokens: int
 
@@ -89,7 +89,7 @@ class ClippedNormal:
         return torch.where(tokens.abs() >= 1, tail, density)
 
     def entropy(self, outputs: Tensor) -> Tensor:
-        """That of the normal before clipping."""
+        """Return the entropy of the normal distribution before clipping."""
         return self._moments(outputs)[1] + 0.5 * math.log(2 * math.pi * math.e)
 
     @staticmethod

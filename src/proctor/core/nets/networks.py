@@ -13,12 +13,12 @@ from proctor.core.nets.observations import Batch, entries
 
 
 def mlp(*sizes: int) -> nn.Sequential:
-    """Linear layers of these sizes, each followed by a SiLU."""
+    """Return linear layers of these sizes, each followed by a SiLU."""
     return nn.Sequential(*(layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.SiLU())))
 
 
 def head(inputs: int, outputs: int) -> nn.Linear:
-    """A last layer that starts near zero, so that an untrained policy is close to uniform."""
+    """Return a last layer that starts near zero, so that an untrained policy is close to uniform."""
     layer = nn.Linear(inputs, outputs)
     nn.init.normal_(layer.weight, std=0.01)
     nn.init.zeros_(layer.bias)
@@ -28,18 +28,21 @@ def head(inputs: int, outputs: int) -> nn.Linear:
 class DefaultNetwork(nn.Module):
     """An MLP over the observation. Sets are pooled, so their size and order do not matter.
 
-    With a Choice, each candidate is scored from its own embedding and the whole observation's.
+    With a Choice, each candidate is scored from its own embedding and the whole observation's. With no
+    `layout`, the network gives features in place of an action's outputs.
     """
 
-    def __init__(self, observation_space: spaces.Space[Any], layout: ActionLayout, width: int = 64) -> None:
+    def __init__(
+        self, observation_space: spaces.Space[Any], layout: ActionLayout | None, width: int = 64
+    ) -> None:
         super().__init__()
         parts = entries(observation_space)
         self.names = list(parts)
-        self.among = layout.choice.among if layout.choice else None
+        self.among = layout.choice.among if layout and layout.choice else None
         self.encoders = nn.ModuleList(mlp(_width(key, part), width) for key, part in parts.items())
         pooled = sum(2 if isinstance(part, spaces.Sequence) else 1 for part in parts.values())
         self.trunk = mlp((pooled + bool(self.among)) * width, width, width)
-        self.head = head(width, layout.outputs)
+        self.head = head(width, layout.outputs) if layout else nn.Identity()
 
     def forward(self, batch: Batch) -> Tensor:
         summaries = []

@@ -1,4 +1,4 @@
-"""From an environment's observations to a network's input."""
+"""Turning an environment's observations into a network's batched input."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -14,7 +14,7 @@ Batch: TypeAlias = Mapping[str, torch.Tensor]
 
 
 def entries(space: spaces.Space[Any]) -> Mapping[str, spaces.Space[Any]]:
-    """The named parts of an observation. Anything but a Dict is one part, 'observation'."""
+    """Return the named parts of an observation. Anything but a Dict is one part, 'observation'."""
     return space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
 
 
@@ -23,10 +23,10 @@ def entry(space: spaces.Space[Any], observation: Any, key: str) -> Any:
 
 
 def collate(space: spaces.Space[Any], observations: Sequence[Any], device: torch.device) -> Batch:
-    """One tensor a part, [batch, ...].
+    """Stack observations into one tensor of [batch, ...] for each part.
 
-    A Box keeps its shape. A set of candidates is padded with zeros to the longest, and `KEY_mask` marks
-    the real ones. Anything else is flattened as Gymnasium does it, discrete values one-hot.
+    A Box keeps its shape. A set of candidates is padded with zeros to the longest, and `KEY_mask` marks the
+    real ones. Anything else is flattened as Gymnasium does it, discrete values one-hot.
     """
     arrays: dict[str, NDArray[Any]] = {}
     for key, part in entries(space).items():
@@ -41,7 +41,7 @@ def collate(space: spaces.Space[Any], observations: Sequence[Any], device: torch
 
 
 def snapshot(observation: Any) -> Any:
-    """The observation, safe from an environment that reuses its buffers.
+    """Copy an observation, so that it is safe from an environment that reuses its buffers.
 
     Read-only arrays are shared, not copied, so episodes in the same state share one forward pass.
     """
@@ -55,7 +55,8 @@ def snapshot(observation: Any) -> Any:
 
 
 def distinct(observations: Sequence[Any]) -> tuple[list[Any], list[int]]:
-    """The observations that are not made of the very same objects, and where each one is among them."""
+    """Return the observations that are not made of the very same objects, and where each one is among
+    them."""
     places: dict[Any, int] = {}
     unique: list[Any] = []
     inverse = []

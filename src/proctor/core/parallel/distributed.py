@@ -20,7 +20,7 @@ _PATIENCE = timedelta(hours=6)
 
 
 class Lockstep(Protocol):
-    """A sharded model, every pass through which needs every rank."""
+    """A sharded model, which needs every rank to take part in every pass."""
 
     def backward(self, loss: Any) -> None: ...
 
@@ -40,7 +40,7 @@ WORLD = _World()
 
 @contextmanager
 def process_group() -> Iterator[None]:
-    """Inside, this process is one of the ranks that torchrun or Ray Train started, if either did."""
+    """Join the other ranks, if torchrun or Ray Train started this process."""
     from torch import distributed
 
     started = distributed.is_available() and distributed.is_initialized()
@@ -60,7 +60,7 @@ def local_shard(items: Sequence[Item]) -> Sequence[Item]:
 
 
 def all_gather(work: Callable[[], Item]) -> list[Item]:
-    """Every rank's result, in order. If one raises, all do."""
+    """Run `work` on every rank, and return all the results in order. If one rank raises, all do."""
     if WORLD.size == 1:
         return [work()]
     from torch import distributed
@@ -80,7 +80,7 @@ def all_gather(work: Callable[[], Item]) -> list[Item]:
 
 
 def map_over_ranks(work: Callable[[Sequence[Item]], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
-    """A result for each item. Each rank gives `work` its share."""
+    """Return a result for each item, with each rank giving `work` its share of them."""
     shares = all_gather(lambda: work(local_shard(items)))
     return [shares[at % len(shares)][at // len(shares)] for at in range(len(items))]
 
@@ -93,7 +93,7 @@ def all_reduce_sum(work: Callable[[], Mapping[str, float]]) -> dict[str, float]:
 
 
 def on_rank_zero(action: Callable[Arguments, Item]) -> Callable[Arguments, Item]:
-    """For what writes. The first rank does it while the others wait, so all see the same files."""
+    """Wrap a function that writes, so that the first rank runs it while the others wait."""
 
     @wraps(action)
     def by_the_first(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Item:
@@ -131,7 +131,7 @@ def all_reduce_max(code: int) -> int:
 
 @cache
 def _messages() -> Any:
-    """A group on the CPU, for all but gradients and shards."""
+    """Return the process group on the CPU, which carries everything but gradients and shards."""
     from torch import distributed
 
     if not distributed.is_initialized():

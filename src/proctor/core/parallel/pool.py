@@ -1,4 +1,4 @@
-"""Other processes to work in."""
+"""A pool of local worker processes, and the interface that it shares with a Ray cluster."""
 
 import multiprocessing
 import os
@@ -18,7 +18,7 @@ Pending = TypeVar("Pending")
 # It copies arrays once less than the default does.
 _PROTOCOL = 5
 PREFETCH = 4
-"""Jobs handed out for each worker, so that none waits and results do not pile up."""
+"""This many jobs are handed out for each worker, so that none waits and results do not pile up."""
 
 
 class WorkerDied(InputError):
@@ -36,13 +36,13 @@ class Pool(Protocol):
     def map(
         self, work: Callable[..., Result], shared: Sequence[Any], items: Iterable[Any]
     ) -> Iterator[Result]:
-        """`work(*shared, item)` for each item, in order."""
+        """Yield `work(*shared, item)` for each item, in order."""
 
     def close(self) -> None: ...
 
 
 class ProcessPool:
-    """Spawned, because a fork after a threaded solve or torch call can hang."""
+    """A pool of spawned processes. A fork after a threaded solve or torch call could hang."""
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -86,20 +86,20 @@ class ProcessPool:
 
 
 def call(dumps: Callable[[Any, int], bytes], common: bytes, item: Any) -> bytes:
-    """In a worker. What all the items share is pickled only once."""
+    """Run one job in a worker. What all the items share has been pickled only once."""
     work, shared = pickle.loads(common)
     return dumps(work(*shared, item), _PROTOCOL)
 
 
 def process_pool(count: int) -> Pool | None:
-    """None for one, which is this process."""
+    """Return a pool of this many workers, or None for one worker, which is this process."""
     if count < 1:
         raise InputError(f"the number of workers must be at least 1, not {count}")
     return ProcessPool(count) if count > 1 else None
 
 
 def prefetch(submitted: Iterable[Pending], count: int) -> Iterator[Pending]:
-    """The same, with up to `count` more drawn than have been yielded."""
+    """Yield the same items, while drawing up to `count` more than have been yielded."""
     pending: deque[Pending] = deque()
     for each in submitted:
         pending.append(each)

@@ -10,14 +10,14 @@ def is_sharded(tensor: Any) -> bool:
 
 
 def gather_full(value: Any) -> Any:
-    """With each sharded tensor in it gathered on the CPU. Every rank must call it."""
+    """Return the value with each sharded tensor in it gathered on the CPU. Every rank must call this."""
     if isinstance(value, dict):
         return {key: gather_full(each) for key, each in value.items()}
     return value.full_tensor().cpu() if is_sharded(value) else value
 
 
 def shard_like(value: Any, parameter: Any) -> Any:
-    """This rank's part of a whole tensor, if it has the shape of a sharded parameter."""
+    """Return this rank's part of a whole tensor, if it has the shape of a sharded parameter."""
     if not (is_sharded(parameter) and isinstance(value, Tensor) and value.shape == parameter.shape):
         return value
     from torch.distributed.tensor import distribute_tensor

@@ -26,6 +26,7 @@ def collect_rollouts(
     *,
     size: int = 1,
     sample: bool = False,
+    keep_turns: bool = True,
 ) -> list[Group]:
     """Run `size` episodes of each problem, with a trained or a scripted policy.
 
@@ -36,7 +37,10 @@ def collect_rollouts(
     scripted = None if isinstance(policy, Policy) else scripted_caller(policy)
     with Deadline(task.step_timeout) as deadline:
         groups = [
-            [RunningEpisode(task, ref, problem, deadline, member) for member in range(size)]
+            [
+                RunningEpisode(task, ref, problem, deadline, member, keep_turns=keep_turns)
+                for member in range(size)
+            ]
             for ref, problem in zip(refs, problems, strict=True)
         ]
         running = [episode for group in groups for episode in group]
@@ -72,7 +76,14 @@ class RunningEpisode(EpisodeState):
     """An episode under way, in an environment of its own. It adds up the rewards, and guards each step."""
 
     def __init__(
-        self, task: Task[Any], ref: ProblemRef, problem: Any, deadline: Deadline, member: int = 0
+        self,
+        task: Task[Any],
+        ref: ProblemRef,
+        problem: Any,
+        deadline: Deadline,
+        member: int = 0,
+        *,
+        keep_turns: bool = True,
     ) -> None:
         super().__init__(None)
         self.task = task
@@ -80,6 +91,9 @@ class RunningEpisode(EpisodeState):
         self.problem = problem
         self.deadline = deadline
         self.rng = generator("actions", ref.seed, member)
+        self.keep_turns = keep_turns
+        self.length = 0
+        self.was_cut = False
         self.turns: list[Turn] = []
         self.rewards: dict[str, float] = {}
         self.metrics: dict[str, float] = {}
@@ -96,13 +110,16 @@ class RunningEpisode(EpisodeState):
 
     def step(self, turn: Turn) -> dict[str, float]:
         """Take the turn's action, and return the weighted reward components that it earned."""
-        number = len(self.turns) + 1
+        self.length += 1
         return guarded(
-            self.deadline, lambda: self._where(f"turn {number}, action {turn.action!r:.80}"), self._step, turn
+            self.deadline,
+            lambda: self._where(f"turn {self.length}, action {turn.action!r:.80}"),
+            self._step,
+            turn,
         )
 
     def record(self) -> Episode:
-        truncated = self.truncated or any(turn.cut for turn in self.turns)
+        truncated = self.truncated or self.was_cut
         return Episode(tuple(self.turns), self.rewards, self.metrics, self.success, truncated)
 
     def _reset(self) -> None:
@@ -116,7 +133,9 @@ class RunningEpisode(EpisodeState):
         self.observation = snapshot(observation)
         if self.action_mask is not None and (mask := action_mask_in(self.env, observation, info)) is not None:
             self.action_mask = snapshot(mask)
-        self.turns.append(replace(turn, note=str(info["note"])) if "note" in info else turn)
+        self.was_cut |= turn.cut
+        if self.keep_turns:
+            self.turns.append(replace(turn, note=str(info["note"])) if "note" in info else turn)
         earned = {}
         for name, value in rewards_in(reward, info).items():
             if weight := self.task.weights.get(name, 1.0):
@@ -127,7 +146,7 @@ class RunningEpisode(EpisodeState):
         self.metrics |= metrics_in(info)
         if (verdict := success_in(info)) is not None:
             self.success = verdict
-        self.truncated = not terminated and bool(truncated or len(self.turns) >= self.task.max_turns)
+        self.truncated = not terminated and bool(truncated or self.length >= self.task.max_turns)
         self.is_over = bool(terminated) or self.truncated
         if self.is_over:
             self.env.close()

@@ -1,4 +1,4 @@
-"""Scripted players that suit any task."""
+"""Scripted policies that suit any task, and the calling of a task's own."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -60,7 +60,7 @@ def baselines_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, Sc
 
 
 def tricks_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, ScriptedPolicy]:
-    """Players that make no effort: random and constant ones, and those that the task names."""
+    """Return the probe's lazy policies: random and constant ones, and those that the task names."""
     if isinstance(actions, Replies):
         return {"an empty reply": lambda env, observation, rng: "", **task.tricks()}
     tricks: dict[str, ScriptedPolicy] = {"random actions": random_action}

@@ -30,7 +30,8 @@ from proctor.runs.ui.terminal import printable, say
 def compare(
     runs: str | Path | Iterable[str | Path], out: str | Path | None = None, *, measure: str | None = None
 ) -> Comparison:
-    """Compare runs that sat the same exam, and write tables and figures into `out`, which must be new.
+    """Compare runs that were evaluated on the same problems, and write tables and figures into the new folder
+    `out`.
 
     Each variant is set against each other, and against the strongest baseline.
     """
@@ -162,7 +163,7 @@ def _results_figure(comparison: Comparison) -> Figure:
 
 
 def _curves_figure(comparison: Comparison) -> Figure | None:
-    """The validation curves, where the runs logged this measure."""
+    """Draw the validation curves, if the runs logged this measure."""
     figure = Figure(figsize=(6.5, 3), layout="constrained")
     lines = {}
     axes = figure.subplots()

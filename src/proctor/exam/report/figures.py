@@ -20,13 +20,13 @@ _CURVES = (
 
 
 def scores_figure(exam: Exam) -> bytes:
-    """Each player's headline measure, with its interval."""
+    """Draw each policy's headline measure with its interval."""
     with rc_context(STYLE):
         figure = Figure(figsize=(7.5, 0.8 + 0.32 * len(exam.scores)), layout="constrained")
         axes = figure.subplots()
-        for place, (player, results) in enumerate(exam.results.items()):
+        for place, (policy, results) in enumerate(exam.results.items()):
             if value := results.get(exam.headline):
-                colour = BLUE if player == exam.candidate else GREY
+                colour = BLUE if policy == exam.candidate else GREY
                 axes.plot(value.mean, place, "o", color=colour)
                 if value.low is not None and value.high is not None:
                     axes.hlines(place, value.low, value.high, color=colour)
@@ -40,7 +40,7 @@ def scores_figure(exam: Exam) -> bytes:
 
 
 def curves_figure(exam: Exam, rows: Sequence[Row], journal: Journal) -> bytes | None:
-    """A panel for each stage's main measures, on training and on validation problems."""
+    """Draw a panel for each stage's main measures, on training and on validation problems."""
     stages = dict.fromkeys(row.stage for row in rows)
     seen = {(row.stage, name) for row in rows for name in row.values}
     logged = [(stage, name) for stage in stages for name in _CURVES if (stage, name) in seen]
@@ -58,14 +58,14 @@ def curves_figure(exam: Exam, rows: Sequence[Row], journal: Journal) -> bytes | 
             _curve(axes, [row for row in rows if row.stage == stage], name)
             axes.set_title(f"{stage}: {exam.label(name)}", loc="left", fontsize=10)
             axes.set_xlabel("epoch" if name == "loss" else "step")
-            if stage == "grpo":
+            if (stage, "reward") in logged:
                 _events(axes, journal)
         figure.axes[0].legend(frameon=False)
         return _svg(figure)
 
 
 def components_figure(rows: Sequence[Row], journal: Journal) -> bytes | None:
-    """Each reward component's mean in training."""
+    """Draw each reward component's mean during training."""
     names = dict.fromkeys(name for row in rows for name in row.values if name.startswith("reward/"))
     if not names:
         return None

@@ -1,10 +1,11 @@
-"""`exam.json` and the self-contained `report.html`."""
+"""Writing a run's `exam.json` and its self-contained `report.html`."""
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -19,11 +20,12 @@ from proctor.runs.io.yaml_json import to_yaml
 from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import read_metrics
 from proctor.runs.profile import span
+from proctor.runs.recipes import override
 
 
 @dataclass(frozen=True)
 class RunResult:
-    """Where a run is, its exam and report if it has sat one, and what the monitor said."""
+    """A run's folder, its exam and report if it was evaluated, and the monitor's alerts."""
 
     run: Path
     exam: Exam | None = None
@@ -33,9 +35,20 @@ class RunResult:
 
 @span("report")
 @distributed.on_rank_zero
-def write_report(run: RunFolder, exam: Exam, suffix: str = "", animation: bytes | None = None) -> Path:
+def write_report(
+    run: RunFolder,
+    exam: Exam,
+    suffix: str = "",
+    animation: bytes | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Path:
     """Write `exam{suffix}.json` and `report{suffix}.html` into the run, and return the page's path."""
-    write_atomically(run.path / f"exam{suffix}.json", json.dumps(exam.record(), allow_nan=False))
+    write_atomically(
+        run.path / f"exam{suffix}.json",
+        json.dumps(
+            exam.record() | ({"overrides": overrides} if suffix else {}), default=str, allow_nan=False
+        ),
+    )
     templates = Environment(
         loader=PackageLoader("proctor.exam.report", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -49,12 +62,12 @@ def write_report(run: RunFolder, exam: Exam, suffix: str = "", animation: bytes 
         verdicts=verdicts(exam),
         levels=level_rows(exam),
         journal=journal,
-        monitored=bool(run.recipe().get("monitor") and run.recipe().get("grpo")),
+        monitored=bool(run.recipe().get("monitor") and run.recipe().keys() & {"grpo", "agent"}),
         components=components and _data_url(components),
         scores=_data_url(scores_figure(exam)),
         curves=curves and _data_url(curves),
         animation=animation and _data_url(animation, "gif"),
-        recipe=to_yaml(hide_secrets(run.recipe())),
+        recipe=to_yaml(hide_secrets(override(run.recipe(), overrides or {}))),
         versions=run.manifest().get("versions", {}),
     )
     path = run.path / f"report{suffix}.html"

@@ -23,14 +23,14 @@ _LATEX = {
 
 
 def markdown(rows: Rows, names: int) -> str:
-    """The first `names` columns are set to the left, and the rest to the right."""
+    """Return a Markdown table whose first `names` columns are set to the left, and the rest to the right."""
     cells = [[re.sub(r"([\\`*_<>|&$~!(@])", r"\\\1", _one_line(cell)) for cell in row] for row in rows]
     rule = ["---" if place < names else "--:" for place in range(len(rows[0]))]
     return "".join(f"| {' | '.join(row)} |\n" for row in (cells[0], rule, *cells[1:]))
 
 
 def latex(rows: Rows, names: int) -> str:
-    """A tabular, for a document that uses the package booktabs."""
+    """Return a tabular, for a document that uses the package booktabs."""
     escapes = str.maketrans(_LATEX)
     header, *body = (" & ".join(_one_line(cell).translate(escapes) for cell in row) + r" \\" for row in rows)
     opening = rf"\begin{{tabular}}{{{'l' * names}{'r' * (len(rows[0]) - names)}}}"

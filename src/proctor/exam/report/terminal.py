@@ -13,7 +13,7 @@ from proctor.runs.ui.terminal import printable, say
 
 
 def cell(value: Estimate | None, *, share: bool, signed: bool = False) -> tuple[str, str]:
-    """The mean and the interval as text. A share is in percent, and a signed share in points."""
+    """Return the mean and the interval as text. A share is in percent, and a signed share in points."""
     if value is None:
         return "–", ""
     size = max(abs(value.mean), abs(value.high or 0), 1e-6)
@@ -28,7 +28,7 @@ def cell(value: Estimate | None, *, share: bool, signed: bool = False) -> tuple[
 
 
 def rows(exam: Exam) -> dict[str, list[tuple[str, str]]]:
-    """For each measure, a cell for each player."""
+    """Return a row for each measure, with a cell for each policy."""
     return {
         exam.label(name): [
             cell(result.get(name), share=exam.is_share(name)) for result in exam.results.values()
@@ -38,7 +38,7 @@ def rows(exam: Exam) -> dict[str, list[tuple[str, str]]]:
 
 
 def level_rows(exam: Exam) -> dict[str, list[tuple[str, str]]]:
-    """The headline measure at each level, if there are several."""
+    """Return the headline measure at each level, if there are several."""
     share = exam.is_share(exam.headline)
     return {
         f"{level} ({len(part.levels)})": [
@@ -49,9 +49,9 @@ def level_rows(exam: Exam) -> dict[str, list[tuple[str, str]]]:
 
 
 def verdicts(exam: Exam) -> list[str]:
-    """A sentence for each other player. A win or a loss needs an interval clear of zero."""
+    """Return a sentence on each other policy. A win or a loss needs an interval that is clear of zero."""
     sentences = []
-    for player, leads in exam.differences.items():
+    for policy, leads in exam.differences.items():
         lead = leads.get(exam.headline)
         if lead is not None and lead.low is not None and lead.low > 0:
             verb = "beats"
@@ -60,25 +60,27 @@ def verdicts(exam: Exam) -> list[str]:
         else:
             verb = "is not shown to differ from"
         figure = " ".join(cell(lead, share=exam.is_share(exam.headline), signed=True))
-        sentences.append(f"{exam.candidate} {verb} {player} on {exam.label(exam.headline)}: {figure}")
+        sentences.append(f"{exam.candidate} {verb} {policy} on {exam.label(exam.headline)}: {figure}")
     return sentences
 
 
 def print_exam(exam: Exam) -> None:
     say(f"\nExam: {exam.task}, {len(exam.levels)} unseen problems, with 95% intervals")
     console = Console()
-    players = list(exam.scores)
+    policies = list(exam.scores)
     cells = rows(exam)
     if not console.is_terminal:
         console.width = 120
-    # Players that do not fit beside the others get a table of their own.
-    widest = 3 + max(map(len, [*players, *(text for row in cells.values() for pair in row for text in pair)]))
+    # Policies that do not fit beside the others get a table of their own.
+    widest = 3 + max(
+        map(len, [*policies, *(text for row in cells.values() for pair in row for text in pair)])
+    )
     across = max(1, (console.width - max(map(len, cells)) - 2) // widest)
-    across = math.ceil(len(players) / math.ceil(len(players) / across))
-    for first in range(0, len(players), across):
+    across = math.ceil(len(policies) / math.ceil(len(policies) / across))
+    for first in range(0, len(policies), across):
         table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
-        for player in players[first : first + across]:
-            table.add_column(Text(printable(player)), justify="right")
+        for policy in policies[first : first + across]:
+            table.add_column(Text(printable(policy)), justify="right")
         for label, row in cells.items():
             texts = [Text.assemble(mean, "\n", (span, "dim")) for mean, span in row[first : first + across]]
             table.add_row(Text(printable(label)), *texts)

@@ -1,4 +1,4 @@
-"""The evidence on which a rollout moves: a sequential test of the rewards, and a guard on the errors."""
+"""The canary test, on which a rollout moves: a sequential test of the rewards, and a guard on the errors."""
 
 import math
 from typing import Literal
@@ -20,15 +20,18 @@ class Rules(Settings):
     holdout: float = Field(default=0.05, ge=0, lt=1)
     """The control's share after an automatic promotion, which keeps the test going."""
     alpha: float = Field(default=0.05, gt=0, lt=0.5)
-    """The most that a stage's chance of moving an equal learner can be, up and down together."""
+    """The largest chance that one stage moves a learner which is only equal to the control, up or down."""
     max_error_rate: float = Field(default=0.1, ge=0, le=1)
     """How much more often than the control the learner may fail."""
     automatic: bool = True
 
 
 class Arm(BaseModel):
-    """Sums over clusters of their reward s and their episodes n. A key's decisions are one cluster, because
-    they are not independent. Rewards are less the stage's first, so that large ones lose no precision."""
+    """One arm's sums of rewards s and episodes n, over clusters.
+
+    A key's decisions are one cluster, because they are not independent. Rewards are less the stage's first,
+    so that large ones lose no precision.
+    """
 
     clusters: int = 0
     n: float = 0
@@ -40,7 +43,7 @@ class Arm(BaseModel):
     """What clipping took from the rewards. The mean includes it, and the test does not."""
     cohorts: dict[int, tuple[float, float]] = {}
     errors: list[bool] = []
-    """Of the last outcomes."""
+    """Whether each of the last outcomes was an error."""
 
     def add(self, cohort: int | None, reward: float, done: bool) -> None:
         self.clusters += cohort not in self.cohorts
@@ -95,7 +98,8 @@ class CanaryTest(BaseModel):
         return (own.s + own.excess) / own.n + (self.origin or 0) if own.n else None
 
     def lead(self, alpha: float) -> tuple[float, float] | None:
-        """An interval for the learner's lead that holds at all times at once, however often it is looked at.
+        """Return an interval for the learner's lead that holds at all times at once, however often it is
+        looked at.
 
         It is the asymptotic confidence sequence of Waudby-Smith et al., arXiv 2103.06476.
         """

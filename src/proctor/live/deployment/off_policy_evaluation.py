@@ -1,4 +1,4 @@
-"""What another policy would have earned, from a log with propensities."""
+"""Off-policy evaluation: estimating what another policy would have earned, from a log with propensities."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,9 @@ _FOLDS = 2
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`coverage` is the mean weight. Far below 1, the policy does things that the log never did."""
+    """The estimates of one policy. `coverage` is the mean weight, which is far below 1 if the log lacks its
+    actions.
+    """
 
     policy: str
     outcomes: int
@@ -28,7 +30,7 @@ class Evaluation:
 
 
 class Log:
-    """Outcomes as arrays. Each one's predicted rewards come from a regression on the other half of the
+    """A log as arrays. Each outcome's predicted rewards come from a regression on the other half of the
     log."""
 
     def __init__(self, outcomes: Sequence[LoggedReward]) -> None:
@@ -55,8 +57,7 @@ class Log:
         )
 
     def policy(self, name: str) -> Array:
-        """[outcomes, actions]: `uniform`, `greedy` on the predictions, or `always:ACTION` where it is on
-        offer."""
+        """Return the probabilities, [outcomes, actions], of `uniform`, `greedy` or `always:ACTION`."""
         if name == "uniform":
             return np.asarray(self.offered / self.offered.sum(axis=1, keepdims=True))
         if name == "greedy":
@@ -73,7 +74,9 @@ class Log:
         return np.asarray(places[:, None] == np.arange(len(self.places)), float)
 
     def evaluate(self, name: str, policy: Array) -> Evaluation:
-        """Dudík, Langford and Li, arXiv 1103.4601. The self-normalised interval is by the delta method."""
+        """Estimate a policy by IPS, self-normalised IPS and the doubly robust method (Dudík et al., arXiv
+        1103.4601).
+        """
         rows = np.arange(len(self.taken))
         weights = policy[rows, self.taken] / self.propensities
         direct = (policy * self.predicted).sum(axis=1)

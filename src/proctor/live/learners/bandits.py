@@ -51,7 +51,7 @@ class Bandit:
         self.learned = self.changes = 0
 
     def probabilities(self, context: Any, offered: Sequence[int]) -> Array:
-        """Of the actions at these places."""
+        """Return the probability of each of the actions at these places."""
         places = np.array(offered)
         means, variances = (each[places] for each in self.predict(context, max(offered) + 1))
         counts = self.counts[places]
@@ -103,12 +103,12 @@ class Bandit:
             neglected = self.counts[action] < _NEGLECTED * self.counts.max()
             self.rises[action] = max(0.0, self.rises[action] - surprise - _RISE_SLACK) * neglected
         if self.rises[action] > _RISE_ALARM:
-            self.regression.doubt(action)
+            self.regression.reset_covariance(action)
             self.counts[action] = 0
             self.rises[action] = 0
             self.forgotten[action] = number
         if self.shortfall > _ALARM:
-            self.regression.doubt(slice(None))
+            self.regression.reset_covariance(slice(None))
             self.counts[:] = 0
             self.shortfall = 0.0
             self.changes = self.changes + 1
@@ -166,5 +166,6 @@ def _even(chosen: Array) -> Array:
 
 @cache
 def _normals(actions: int) -> Array:
-    """The same draws every time, so that Thompson's probabilities are known before an action is drawn."""
+    """Return the same draws every time, so that Thompson's probabilities are known before an action is
+    drawn."""
     return np.random.default_rng(0).standard_normal((256, actions))

@@ -23,8 +23,9 @@ class Learner(Protocol):
         actions: Sequence[str],
         rng: Callable[[], np.random.Generator],
     ) -> Array | tuple[Any, float]:
-        """The probabilities of the `offered` actions, or else an action of its own with its probability or
-        density. Actions are as JSON, and `actions` are all that there have been."""
+        """Return the probabilities of the `offered` actions, or else an action of its own with its
+        probability or density. Actions are as JSON, and `actions` are all that there have been.
+        """
 
     def learn(self, outcome: LoggedReward, actions: Sequence[str]) -> None: ...
 

@@ -4,17 +4,20 @@ It is a Kalman filter on the weights. Numbers and categories have a full covaria
 it equals ridge regression on all the outcomes. Words, of which there are too many, have only variances.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.live.values.features import BUCKETS, Features, bucket
+from proctor.live.values.features import BUCKETS, Features, bucket, features_of
 
 Array = NDArray[Any]
 MAX_NUMBERS = 512
 MAX_CATEGORIES = 64
-"""Columns with a full covariance. Later categories and numbers are hashed, as words are."""
+"""The most categories with a full covariance. Later ones, and numbers past their limit, are hashed as words
+are.
+"""
 _BIAS_VARIANCE = 4.0
 _WORD_VARIANCE = 0.12
 
@@ -41,12 +44,16 @@ _NO_LAYOUT = _Layout(None, _NO_PLACES, _NO_PLACES, _NO_PLACES)
 
 
 class RidgeRegression:
-    """Weights have a last axis of two: the fit to the rewards, and the fit to a constant one. Together they
-    give the fit that shrinks towards any level, which need not be known while learning."""
+    """A ridge regression for each action.
+
+    Weights have a last axis of two: the fit to the rewards, and the fit to a constant one. Together they give
+    the fit that shrinks towards any level, which need not be known while learning.
+    """
 
     def __init__(self) -> None:
         self._last = _NO_LAYOUT
         self.columns: dict[str, int] = {}
+        self._folded: list[str] = []
         self.categories = 0
         self.weights = np.zeros((0, 1, 2))
         self.covariance = np.zeros((0, 1, 1))
@@ -54,7 +61,7 @@ class RidgeRegression:
         """By action, [BUCKETS, 3]: the two weights, and how far the variance has fallen."""
 
     def add_actions(self, count: int) -> None:
-        """So that there are `count` in all."""
+        """Add actions until there are `count` in all."""
         new = count - len(self.weights)
         width = 1 + len(self.columns)
         if new > 0:
@@ -62,7 +69,7 @@ class RidgeRegression:
             self.covariance = np.concatenate([self.covariance, np.tile(_prior(width), (new, 1, 1))])
 
     def row(self, features: Features, *, learning: bool = False) -> Row:
-        """Only `learning` gives new names their columns."""
+        """Encode a context's features. New names get their columns only while `learning`."""
         if learning:
             self._widen(features)
         dense = np.zeros(1 + len(self.columns))
@@ -72,9 +79,12 @@ class RidgeRegression:
         dense[layout.columns] = features.numbers
         dense[0] = 1
         for name in features.categories:
-            if column := self.columns.get(f"={name}"):
+            if column := self._column(f"={name}"):
                 dense[column] = 1
-            elif self.categories == MAX_CATEGORIES:
+            if (digits := re.fullmatch(r"(.*)=(\d{1,15})", name)) and (number := self._column(digits[1])):
+                # A table's reader cannot tell that the 12 in a column of stores is text.
+                dense[number] = features_of([int(digits[2])]).numbers[0]
+            if not column and self.categories == MAX_CATEGORIES:
                 terms.append(bucket(name))
         places = np.unique(terms) if terms else _NO_PLACES
         values = np.full(len(places), max(1, len(places)) ** -0.5)
@@ -133,7 +143,7 @@ class RidgeRegression:
             self.words[action][row.terms, 0] += spread * change
         self.weights[action, :, 0] += gain * change
 
-    def doubt(self, actions: int | slice) -> None:
+    def reset_covariance(self, actions: int | slice) -> None:
         """Keep the weights, but be as unsure of them as at the start."""
         self.covariance[actions] = _prior(1 + len(self.columns))
 
@@ -150,6 +160,7 @@ class RidgeRegression:
 
     def restore(self, state: dict[str, Any], arrays: dict[str, Array]) -> None:
         self.columns = {name: at for at, name in enumerate(state["columns"], start=1)}
+        self._folded = []
         self.categories = state["categories"]
         self.words = {}
         self._last = _NO_LAYOUT
@@ -159,9 +170,17 @@ class RidgeRegression:
             self.words[action] = np.zeros((BUCKETS, 3), np.float32)
             self.words[action][arrays[f"terms {action}"]] = arrays[f"words {action}"]
 
+    def _column(self, name: str) -> int:
+        """Return the column of this name in any letter case, or 0."""
+        if len(self._folded) < len(self.columns):
+            self._folded = [each.casefold() for each in self.columns]
+        if name in self.columns:
+            return self.columns[name]
+        return 1 + self._folded.index(name.casefold()) if name.casefold() in self._folded else 0
+
     def _layout(self, names: tuple[str, ...]) -> _Layout:
         if self._last.key != (key := (names, len(self.columns))):
-            columns = np.array([self.columns.get(name, 0) for name in names], int)
+            columns = np.array([self._column(name) for name in names], int)
             hashed = np.flatnonzero(columns == 0) if self._numbers_full else _NO_PLACES
             buckets = np.array([bucket(f"#{names[at]}") for at in hashed], np.int64)
             self._last = _Layout(key, columns, hashed, buckets)
@@ -175,10 +194,8 @@ class RidgeRegression:
         before = len(self.columns)
         if not features.categories and (self._numbers_full or self._layout(features.names).columns.all()):
             return
-        numbers = [name for name in features.names if name not in self.columns]
-        names = [
-            name for each in dict.fromkeys(features.categories) if (name := f"={each}") not in self.columns
-        ]
+        numbers = [name for name in features.names if not self._column(name)]
+        names = [name for each in dict.fromkeys(features.categories) if not self._column(name := f"={each}")]
         names = names[: MAX_CATEGORIES - self.categories]
         for name in [*numbers[: MAX_NUMBERS - before + self.categories], *names]:
             self.columns[name] = len(self.columns) + 1

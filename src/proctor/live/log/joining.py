@@ -43,6 +43,8 @@ class RewardHistory(BaseModel):
     copied: int = 0
     """How many outcomes came from a warm start or from format 1. They say nothing of how rewards come."""
     by_learner: int = 0
+    newest: int = 0
+    """How many decisions had been made when the last reward came."""
     lags: list[int] = []
     """For each of the last rewards, how many decisions were made while it was on its way."""
     delays: list[float] = []
@@ -66,6 +68,7 @@ class RewardHistory(BaseModel):
         elif outcome.reward != self.first_success:
             self.successes_vary = True
         if outcome.lag is not None:
+            self.newest = max(self.newest, outcome.number + outcome.lag)
             self.lags.append(outcome.lag)
             self.delays.append(outcome.delay)
             del self.lags[:-_DELAYS_KEPT], self.delays[:-_DELAYS_KEPT]
@@ -75,10 +78,9 @@ class RewardHistory(BaseModel):
         """Whether there have been enough rewards to tell if failures are reported."""
         return self.count >= _FEWEST_REWARDS or self.failures > 0
 
-    @property
-    def has_both_arms(self) -> bool:
-        """Whether each arm has had enough rewards to show how soon they come."""
-        return min(self.by_learner, self.count - self.by_learner) >= _FEWEST_REWARDS
+    def has_heard_from(self, arm: str) -> bool:
+        """Say whether this arm has had enough rewards to show how soon they come."""
+        return (self.by_learner if arm == "learner" else self.count - self.by_learner) >= _FEWEST_REWARDS
 
     @property
     def only_successes(self) -> bool:

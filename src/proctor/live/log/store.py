@@ -100,7 +100,7 @@ class Store:
             self.disk.wait()
 
     def close(self) -> None:
-        """It opens again when it is next used."""
+        """Disconnect. The store opens again when it is next used."""
         connection = self._connection
         self._connection = None
         if connection is not None:
@@ -130,7 +130,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """One transaction, which no other writer of events overlaps."""
+        """Hold one transaction, which no other writer of events overlaps."""
         self.run("BEGIN" if self.shared else "BEGIN IMMEDIATE")
         try:
             if self.shared:
@@ -143,12 +143,12 @@ class Store:
             raise
 
     def writing_once(self) -> AbstractContextManager[None]:
-        """The same for one statement, which in SQLite is so already."""
+        """Do the same for a single statement, which in SQLite needs nothing more."""
         return self.writing() if self.shared else nullcontext()
 
     @contextmanager
     def numbering(self) -> Iterator[int]:
-        """The number of the next decision, which is to be logged inside."""
+        """Yield the number of the next decision, which must be logged inside this context."""
         if self.shared:
             yield self.next_number()
         else:
@@ -161,7 +161,7 @@ class Store:
         return int(self.run(shared if self.shared else alone)[0][0])
 
     def log(self, number: int, token: str, *fields: Any) -> None:
-        """`fields` are the table's, from the context to the fallback."""
+        """Log a decision. `fields` are the table's columns, from the context to the fallback."""
         step = "(SELECT COALESCE(MAX(step), -1) + 1 FROM {0}_decisions WHERE episode = ?)"
         sql = f"INSERT INTO {{0}}_decisions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,{step})"
         self.run(sql, number, token, time.time(), *fields, fields[-3])
@@ -169,6 +169,13 @@ class Store:
     def newest(self) -> int:
         """Return the number of the last decision, or 0."""
         return int(self.run("SELECT COALESCE(MAX(number), 0) FROM {0}_decisions")[0][0])
+
+    def copied_tokens(self) -> list[str]:
+        """Return the tokens of the decisions that warm starts have copied, in order."""
+        return [
+            token
+            for (token,) in self.run("SELECT token FROM {0}_decisions WHERE arm = 'log' ORDER BY number")
+        ]
 
     def fallbacks(self) -> int:
         return int(self.run("SELECT COUNT(*) FROM {0}_decisions WHERE fallback IS NOT NULL")[0][0])
@@ -185,13 +192,13 @@ class Store:
         return bool(self.run(sql, time.time(), reward, *flags, number, token))
 
     def change(self, key: str | None, change: dict[str, Any]) -> bool:
-        """Whether it is the first with this key. Call it while `writing`."""
+        """Store an event while `writing`, and say whether it is the first with this key."""
         sql = f"""INSERT INTO {{0}}_events (seq, time, key, change) SELECT {_NEXT}, ?, ?, ? WHERE true
             ON CONFLICT DO NOTHING RETURNING seq"""
         return bool(self.run(sql, time.time(), key, json.dumps(change)))
 
     def knows(self, number: int, token: str) -> bool:
-        """Whether the decision is in the log, or is older than all that are."""
+        """Say whether the decision is in the log, or is older than all that are."""
         if found := self.run("SELECT token FROM {0}_decisions WHERE number = ?", number):
             return bool(found[0][0] == token)
         return bool(number < (self.run("SELECT MIN(number) FROM {0}_decisions")[0][0] or 0))

@@ -1,4 +1,4 @@
-"""Contexts: what is logged of one, and what a bandit reads from that."""
+"""Logging a context as JSON, and turning that into a bandit's features."""
 
 import json
 import math
@@ -32,7 +32,9 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Features:
-    """`names` are those of the `numbers`. `terms` are the hashed words and word pairs of any text."""
+    """A context's numbers with their `names`, its categories, and the hashed words and word pairs of its
+    text.
+    """
 
     names: tuple[str, ...]
     numbers: NDArray[np.float64]
@@ -54,20 +56,22 @@ def logged(value: Any, what: str) -> str:
 
 @lru_cache(16)
 def parsed(text: str) -> Any:
-    """What was logged, not to be changed. A reward often follows its decision closely, and finds it here."""
+    """Parse logged JSON, through a cache, as a reward often follows its decision closely. Do not change the
+    result.
+    """
     return json.loads(text)
 
 
 def hashed(text: str) -> dict[str, list[int]]:
-    """What stands for a text in a context, so that a bandit can read it and the log does not hold it."""
+    """Return a stand-in for a text in a context, so that a bandit can read it and the log does not hold
+    it."""
     return {_HASHED: _terms(text)}
 
 
 def features_of(context: Any) -> Features:
-    """Of a context as it was logged. None and NaN are gaps. Up to two words are a category, and more are
-    text."""
+    """Return the features of a logged context. None and NaN are gaps, and up to two words are a category."""
     if isinstance(context, list) and set(map(type, context)) <= {int, float}:
-        return Features(_positions(len(context)), _tamed(context), [], [])
+        return Features(_positions(len(context)), _compressed(context), [], [])
     numbers: dict[str, float] = {}
     categories = []
     terms: list[int] = []
@@ -86,7 +90,7 @@ def features_of(context: Any) -> Features:
             terms.extend((term + salt) % BUCKETS for term in own)
         elif value is not None and value == value:
             numbers[name] = value
-    return Features(tuple(numbers), _tamed(list(numbers.values())), categories, terms)
+    return Features(tuple(numbers), _compressed(list(numbers.values())), categories, terms)
 
 
 def bucket(term: str) -> int:
@@ -106,7 +110,7 @@ def _hour_on_circle(name: str, moment: datetime) -> dict[str, float]:
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Text in a list is a set of tags, whose order does not matter."""
+    """Yield a context's values with their dotted names. Text in a list is a set of tags, in no order."""
     if isinstance(value, Mapping) and _HASHED not in value:
         for key, child in value.items():
             yield from _leaves(f"{name}.{key}" if name else key, child)
@@ -126,8 +130,8 @@ def _terms(text: str) -> list[int]:
     return sorted({*map(bucket, words), *(bucket(f"{first} {then}") for first, then in pairwise(words))})
 
 
-def _tamed(numbers: Sequence[float]) -> NDArray[np.float64]:
-    """Logarithmic beyond ±10, so that a price or a timestamp does not swamp the rest. NaN becomes 0."""
+def _compressed(numbers: Sequence[float]) -> NDArray[np.float64]:
+    """Compress numbers logarithmically beyond ±10, so that a price does not swamp the rest. NaN becomes 0."""
     if max(map(abs, numbers), default=0) <= _LINEAR_UP_TO and not math.isnan(sum(numbers)):
         return np.array(numbers, float)
     values = np.array([min(1e30, max(-1e30, each)) if each == each else 0 for each in numbers], float)

@@ -9,7 +9,7 @@ STAGES: tuple[Stage, ...] = ("off", "shadow", "canary", "full")
 
 @dataclass(frozen=True)
 class Decision:
-    """`arm` is `learner` or `control`. `propensity` is the chance of this action, over both arms.
+    """A chosen action, with its `arm` (`learner` or `control`) and its `propensity` over both arms.
 
     `fallback` is None, or says what failed. `proposed` is what the learner would have done.
     """

@@ -13,14 +13,14 @@ Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The file's deci
 
 
 def cores() -> int:
-    """The usual number of workers. Under torchrun, the ranks have the cores already."""
+    """Return the usual number of workers. Under torchrun, the ranks have the cores already."""
     if "LOCAL_RANK" in os.environ:
         return 1
     return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 def pairs(flag: str, given: Sequence[str] | None, form: str) -> dict[str, str]:
-    """The NAME=VALUE texts of a repeated option."""
+    """Parse the NAME=VALUE texts of a repeated option."""
     found = {}
     for text in given or ():
         name, equals, value = text.partition("=")

@@ -1,5 +1,4 @@
-"""The terminal: results on standard output, progress and warnings on standard error. Of several ranks, the
-first speaks."""
+"""Terminal output. Results go to standard output, and progress and warnings to standard error."""
 
 import json
 import re
@@ -17,12 +16,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """The text with control characters spelled out, so that a name cannot drive the terminal."""
+    """Return the text with control characters spelled out, so that a name cannot drive the terminal."""
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def inert(text: str) -> str:
-    """With an apostrophe before it, if a spreadsheet would take it for a formula."""
+    """Put an apostrophe before a text that a spreadsheet would take for a formula."""
     return f"'{text}" if re.match(r"\s*[-+=@]", text) else text
 
 
@@ -52,7 +51,9 @@ def complain(error: InputError | OSError) -> None:
 
 
 def each_input(inputs: Iterable[Input], work: Callable[[Input], bool]) -> int:
-    """The exit code of work that says yes or no to each input. A bad one does not stop the others."""
+    """Do some work that says yes or no to each input, and return the exit code. A bad input does not stop the
+    rest.
+    """
     code = 0
     for each in inputs:
         try:
@@ -65,7 +66,7 @@ def each_input(inputs: Iterable[Input], work: Callable[[Input], bool]) -> int:
 
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
-    """A bar, moved by calling `advance(steps, status)`. Off a terminal it prints a line now and then."""
+    """Show a bar, which `advance(steps, status)` moves. Off a terminal, a line is printed now and then."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 

@@ -21,25 +21,25 @@ _STANDARD_ERRORS = 4
 
 class Limits(Settings):
     flat_groups: PositiveFloat = 0.9
-    """The share of groups whose episodes all earn the same."""
+    """The alert is raised when this share of groups have episodes that all earn the same."""
     dominance: PositiveFloat = 0.7
-    """One component's share of the reward."""
+    """The largest share of the reward that one component may have."""
     same_actions: PositiveFloat = 0.95
-    """The share of episodes that play one sequence of actions."""
+    """The largest share of episodes that may play one sequence of actions."""
     entropy: float = Field(default=0.02, ge=0)
-    """As a share of the entropy that the stage began with."""
+    """The lowest entropy, as a share of that with which the stage began."""
     always_hit: PositiveFloat = 0.99
-    """The share of episodes in which a binary component is paid."""
+    """The largest share of episodes in which a binary component may be paid."""
     variation: float = Field(default=0.01, ge=0)
-    """The reward's standard deviation, as a share of its mean."""
+    """The lowest standard deviation of the reward, as a share of its mean."""
     fall: PositiveFloat = 0.1
     """How far a metric may fall, as a share of its best, while the reward rises."""
     drift: PositiveFloat = 1.0
-    """The KL from the policy that sampled, in nats a token."""
+    """The largest KL divergence from the policy that sampled, in nats a token."""
     kl: PositiveFloat = 100.0
-    """The KL from the starting policy."""
+    """The largest KL divergence from the starting policy, in nats a token."""
     gradient: PositiveFloat = 10.0
-    """The gradient's norm, as a multiple of the greatest before it."""
+    """The largest norm of the gradient, as a multiple of the greatest before it."""
 
 
 class Finding(NamedTuple):
@@ -47,7 +47,7 @@ class Finding(NamedTuple):
     evidence: dict[str, float]
     subject: str | None = None
     component: str | None = None
-    """The one to blame."""
+    """The reward component that is to blame."""
     onset: int | None = None
     """The last step known to be healthy, if that is not the one before the window."""
 
@@ -89,10 +89,10 @@ class History:
         return found
 
     def mean(self, figure: str) -> float:
-        return fmean(step.figures[figure] for step in self.window)
+        return fmean(step.figures.get(figure, 0.0) for step in self.window)
 
     def is_verdict(self, name: str) -> bool:
-        """Whether the component pays for success and not for failure, and so is meant to lead."""
+        """Say whether the component pays for success and not for failure, and so is meant to lead."""
         wins = sum(step.successes or 0 for step in self.steps)
         failures = sum(step.episodes for step in self.steps) - wins
         paid = [step.components[name] for step in self.steps if name in step.components]
@@ -139,7 +139,7 @@ def collapsed_diversity(history: History) -> Iterator[Finding]:
 
 
 def collapsed_entropy(history: History) -> Iterator[Finding]:
-    first = history.steps[0].figures["entropy"]
+    first = history.steps[0].figures.get("entropy", 0.0)
     now = history.mean("entropy")
     # Where the policy is right, it should be sure.
     if first > 0 and now < history.limits.entropy * first and not history.solved:
@@ -156,7 +156,7 @@ def constant_reward(history: History) -> Iterator[Finding]:
 
 
 def metric_falling(history: History) -> Iterator[Finding]:
-    """The window is set against each earlier one. Both changes must be well clear of the steps' noise."""
+    """Find a metric that fell while the reward rose since an earlier window, both by well over the noise."""
     steps = history.steps
     size = history.size
     now = history.window
@@ -216,7 +216,7 @@ OVER_A_WINDOW: Sequence[Check] = (
 
 
 def _rise(before: Sequence[float], after: Sequence[float]) -> float:
-    """How far the mean has risen, or 0 if that could be noise."""
+    """Return how far the mean has risen, or 0 if that could be noise."""
     if min(len(before), len(after)) < 2:
         return 0.0
     gap = fmean(after) - fmean(before)

@@ -20,7 +20,7 @@ class Controller:
         self,
         context: RunContext,
         checkpoints: Checkpoints,
-        phases: Sequence[CurriculumStage] | None,
+        stages: Sequence[CurriculumStage] | None,
         monitor_settings: MonitorSettings | None,
     ) -> None:
         self.context = context
@@ -29,16 +29,16 @@ class Controller:
         self.journal = Journal.model_validate(
             checkpoints.extras.get("journal") or Journal.read(context.run.path)
         )
-        self.watch = MonitorState.model_validate(checkpoints.extras.get("watch", {}))
+        self.state = MonitorState.model_validate(checkpoints.extras.get("watch", {}))
         for alert in self.journal.alerts:
             # A resume may change the response, to go on.
             if alert.response == "stop" and self.responses.get(alert.name) not in ("stop", "rollback"):
                 alert.response = "warn"
                 alert.action = "Training stopped, and was resumed."
-        self.curriculum = Curriculum(phases, self.journal.curriculum) if phases else None
+        self.curriculum = Curriculum(stages, self.journal.curriculum) if stages else None
         costs = context.task_and_policy.task.costs
         self.monitor = monitor_settings and Monitor(
-            monitor_settings, self.watch, costs, self.curriculum, checkpoints
+            monitor_settings, self.state, costs, self.curriculum, checkpoints
         )
         self.intervened = self._alerted = False
         """Whether this step's alerts changed the training, so that it needs validating."""
@@ -47,16 +47,16 @@ class Controller:
 
     @property
     def levels(self) -> LevelMix:
-        return self.curriculum.phase.levels if self.curriculum else self.context.levels
+        return self.curriculum.stage.levels if self.curriculum else self.context.levels
 
     @property
     def factors(self) -> Mapping[str, float]:
-        return self.watch.factors
+        return self.state.factors
 
     @property
     def lr_scale(self) -> float:
         """The factor on the learning rate."""
-        return 0.5**self.watch.rollbacks
+        return 0.5**self.state.rollbacks
 
     @property
     def survives_divergence(self) -> bool:
@@ -65,8 +65,9 @@ class Controller:
     def review(
         self, step: int, groups: Sequence[Group], scores: Mapping[str, float], figures: Mapping[str, float]
     ) -> None:
-        if step == 1:
+        if not self.state.reviews and self.checkpoints.position.step <= 0:
             self._check_reward_names(scores)
+        self.state.reviews += 1
         alerts = (
             self.monitor.review(step_stats(step, groups, scores, figures), groups) if self.monitor else []
         )
@@ -77,32 +78,38 @@ class Controller:
             announce(alert, self.context.on_alert)
 
     def follow_curriculum(
-        self, step: int, validate: Callable[[LevelMix], Mapping[str, float]] | None
+        self, step: int, validate: Callable[[LevelMix], Mapping[str, float]], *, due: bool, finished: bool
     ) -> dict[str, float]:
-        """Move on if the stage is over, and return what to log of it. `validate` is given when due."""
+        """Move on if the stage is over, and return what to log of it. Its gate is tested when validation is
+        `due`."""
         curriculum = self.curriculum
-        if curriculum is None or step < curriculum.spans[-1].first_step:
+        if curriculum is None:
             return {}
-        span = curriculum.spans[-1]
-        gate = curriculum.phase.until
-        figures = {"phase": float(len(curriculum.spans))}
-        scores = validate(curriculum.phase.levels) if validate and gate else None
-        if curriculum.review(step, scores) and self.monitor:
-            self.monitor.new_stage()
-        return figures | ({} if scores is None else {"validation/gate": span.scores[-1]})
+        figures = {}
+        record = curriculum.records[-1]
+        if step >= record.first_step:
+            figures["phase"] = float(len(curriculum.records))
+            scores = validate(curriculum.stage.levels) if due and curriculum.stage.until else None
+            if curriculum.review(step, scores) and self.monitor:
+                self.monitor.new_stage()
+            if scores is not None:
+                figures["validation/gate"] = record.scores[-1]
+        curriculum.assess(validate, finished=finished)
+        return figures
 
     def save(self, step: int, score: float | None, *, due: bool) -> None:
         if self.monitor:
             self.monitor.mark(step)
         if due or score is not None or self._alerted:
-            extras = {"journal": self.journal.model_dump(), "watch": self.watch.model_dump()}
+            extras = {"journal": self.journal.model_dump(), "watch": self.state.model_dump()}
             self.checkpoints.save(step, score, extras)
-            self.checkpoints.keep_marks(self.watch.marks)
+            self.checkpoints.keep_marks(self.state.marks)
             self.journal.write(self.context.run.path)
+        self._alerted = False
+        self.intervened = False
 
     def _check_reward_names(self, scores: Mapping[str, float]) -> None:
-        """Stop for a weight that is plainly misspelt. Any other may be for a component that is seldom
-        paid."""
+        """Stop for a plainly misspelt weight. Any other may be for a component that is seldom paid."""
         paid = [name.removeprefix("reward/") for name in scores if name.startswith("reward/")]
         for name in sorted(self.context.task_and_policy.unknown_rewards - {*paid, *scores}):
             message = f"rewards: no episode has had a component '{name}'; {did_you_mean(name, paid)}"

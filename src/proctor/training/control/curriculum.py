@@ -1,4 +1,4 @@
-"""Stages that mix levels, and when training moves from one to the next."""
+"""The curriculum: stages that mix a task's levels, and the rules for moving from one to the next."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self
@@ -12,16 +12,16 @@ from proctor.runs.ui.terminal import note
 
 
 class Gate(Settings):
-    """Passed when the metric holds in `window` validations in a row, on problems of the stage's own mix."""
+    """A condition that ends a stage, once a metric has held in `window` validations in a row."""
 
     metric: str = "success"
     """The score to watch."""
     at_least: float | None = None
-    """Its floor."""
+    """The lowest score that passes."""
     at_most: float | None = None
-    """Or its ceiling."""
+    """The highest score that passes, for a metric of which less is better."""
     window: PositiveInt = 2
-    """Validations in a row in which it must hold."""
+    """The number of validations in a row in which the score must pass."""
 
     @model_validator(mode="after")
     def _has_one_limit(self) -> Self:
@@ -41,31 +41,31 @@ class Gate(Settings):
 
 
 class Goal(Settings):
-    """Measured on validation problems when its stage ends. It is reported, and holds nothing up."""
+    """A score that is measured and reported when its stage ends. It holds nothing up."""
 
     level: str
-    """Where it is measured."""
+    """The level on whose validation problems it is measured."""
     metric: str = "success"
     """The score to measure."""
     at_least: float
-    """The aim."""
+    """The score that counts as meeting the goal."""
 
 
 class CurriculumStage(Settings):
     """A stage of the curriculum. It ends after `steps` or at its gate, whichever comes first."""
 
     name: str | None = None
-    """For the log and the report."""
+    """The name that the log and the report show."""
     levels: dict[str, PositiveFloat] = Field(min_length=1)
     """Each level's weight in the mix. A name, or a list of them, means equal weights."""
     steps: PositiveInt | None = None
-    """The most that it lasts."""
+    """The most steps that the stage lasts. For an agent these are environment steps."""
     epochs: PositiveInt = 1
-    """Passes over the same problems, which share the `steps`."""
+    """How many times GRPO goes over the same problems within those steps."""
     until: Gate | None = None
     """The gate that ends it."""
     goals: list[Goal] = Field(default_factory=list)
-    """Measured and reported as it ends."""
+    """Scores to measure and report when the stage ends."""
 
     @model_validator(mode="after")
     def _has_steps_to_share(self) -> Self:
@@ -81,74 +81,76 @@ class CurriculumStage(Settings):
 
 
 class Curriculum:
-    """All of its state is in `spans`, which it extends. The last stage runs until training ends."""
+    """Moves through the stages, and keeps all of its state in `records`. The last stage runs until training
+    ends.
+    """
 
-    def __init__(self, phases: Sequence[CurriculumStage], spans: list[StageRecord]) -> None:
-        self.phases = phases
-        self.spans = spans
-        if not spans:
+    def __init__(self, stages: Sequence[CurriculumStage], records: list[StageRecord]) -> None:
+        self.stages = stages
+        self.records = records
+        if not records:
             self._begin(1)
 
     @property
-    def phase(self) -> CurriculumStage:
-        return self.phases[len(self.spans) - 1]
+    def stage(self) -> CurriculumStage:
+        return self.stages[len(self.records) - 1]
 
     @property
     def can_advance(self) -> bool:
-        return len(self.spans) < len(self.phases)
+        return len(self.records) < len(self.stages)
 
     def first_pass(self, step: int) -> int:
-        """The step that first played this step's problems."""
-        phase = self.phase
-        first = self.spans[-1].first_step
-        if phase.epochs == 1 or phase.steps is None or step - first >= phase.steps:
+        """Return the step that first played this step's problems."""
+        stage = self.stage
+        first = self.records[-1].first_step
+        if stage.epochs == 1 or stage.steps is None or step - first >= stage.steps:
             return step
-        return first + (step - first) % -(-phase.steps // phase.epochs)
+        return first + (step - first) % -(-stage.steps // stage.epochs)
 
     def assess(self, validate: Callable[[Sequence[str]], Mapping[str, float]], *, finished: bool) -> None:
         """Measure the goals of each stage that is over and has no results yet."""
-        for phase, span in zip(self.phases, self.spans, strict=False):
-            if span.ended_by is None and not (finished and span.last_step >= span.first_step):
-                span.results = []
-            elif phase.goals and not span.results:
-                scores = {level: validate([level]) for level in {goal.level for goal in phase.goals}}
-                span.results = [
+        for stage, record in zip(self.stages, self.records, strict=False):
+            if record.ended_by is None and not (finished and record.last_step >= record.first_step):
+                record.results = []
+            elif stage.goals and not record.results:
+                scores = {level: validate([level]) for level in {goal.level for goal in stage.goals}}
+                record.results = [
                     GoalResult(**goal.model_dump(), score=_score(scores[goal.level], goal.metric))
-                    for goal in phase.goals
+                    for goal in stage.goals
                 ]
-                note(f"curriculum, after {span.name}: {'; '.join(map(str, span.results))}")
+                note(f"curriculum, after {record.name}: {'; '.join(map(str, record.results))}")
 
     def review(self, step: int, validation: Mapping[str, float] | None) -> bool:
-        """Count a step, with its scores on the stage's validation problems if any. Says if a stage began."""
-        phase = self.phase
-        span = self.spans[-1]
-        span.last_step = step
-        if phase.until and validation is not None:
-            span.scores.append(_score(validation, phase.until.metric))
-            span.passed = phase.until.holds(span.scores)
-        timed_out = phase.steps is not None and step - span.first_step + 1 >= phase.steps
-        if not (self.can_advance and (span.passed or timed_out)):
+        """Count a step, with its validation scores if it has any, and say whether a new stage began."""
+        stage = self.stage
+        record = self.records[-1]
+        record.last_step = step
+        if stage.until and validation is not None:
+            record.scores.append(_score(validation, stage.until.metric))
+            record.passed = stage.until.holds(record.scores)
+        timed_out = stage.steps is not None and step - record.first_step + 1 >= stage.steps
+        if not (self.can_advance and (record.passed or timed_out)):
             return False
-        note(f"curriculum at step {step}: {self.advance(step, 'gate' if span.passed else 'schedule')}")
+        note(f"curriculum at step {step}: {self.advance(step, 'gate' if record.passed else 'schedule')}")
         return True
 
     def advance(self, step: int, cause: Literal["gate", "schedule", "alert"]) -> str:
-        self.spans[-1].last_step = step
-        self.spans[-1].ended_by = cause
+        self.records[-1].last_step = step
+        self.records[-1].ended_by = cause
         self._begin(step + 1)
-        return f"Moved on to stage {len(self.spans)}, {self.spans[-1].name}."
+        return f"Moved on to stage {len(self.records)}, {self.records[-1].name}."
 
     def _begin(self, step: int) -> None:
-        phase = self.phases[len(self.spans)]
-        name = phase.name or " + ".join(phase.levels)
-        gate = str(phase.until) if phase.until else None
-        self.spans.append(
-            StageRecord(name=name, levels=phase.levels, first_step=step, last_step=step - 1, gate=gate)
+        stage = self.stages[len(self.records)]
+        name = stage.name or " + ".join(stage.levels)
+        gate = str(stage.until) if stage.until else None
+        self.records.append(
+            StageRecord(name=name, levels=stage.levels, first_step=step, last_step=step - 1, gate=gate)
         )
 
 
 def _score(validation: Mapping[str, float], metric: str) -> float:
-    """Until some episode gets a verdict, none has succeeded."""
+    """Return a metric from a validation. Until some episode gets a verdict, success counts as 0."""
     if metric not in validation and metric != "success":
         raise InputError(f"curriculum: the task has no metric '{metric}'; {did_you_mean(metric, validation)}")
     return validation.get(metric, 0.0)

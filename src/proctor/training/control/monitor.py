@@ -24,17 +24,17 @@ _MARKS_KEPT = 5
 
 class MonitorSettings(Settings):
     window: int = Field(default=10, ge=3, le=1000)
-    """The steps over which a symptom has to hold."""
+    """The number of steps, or of an agent's log rows, over which a symptom has to hold."""
     probe_problems: NonNegativeInt = 48
-    """For the probe before training."""
+    """The number of problems on which the probe tries lazy policies before training."""
     responses: dict[str, Response] = Field(default_factory=dict)
-    """By alert. The default is to warn, and to leave a stage of the curriculum that is solved."""
+    """What to do about each alert. The default is to warn, and to leave a solved stage of the curriculum."""
     reweight_by: float = Field(default=0.5, ge=0, lt=1)
-    """The factor of the response `reweight`."""
+    """The factor by which the response `reweight` multiplies a component's weight."""
     max_rollbacks: NonNegativeInt = 3
-    """One more stops the run."""
+    """After this many rollbacks, the next one stops the run."""
     ignore_metrics: list[str] = Field(default_factory=list)
-    """Those that may fall without an alert."""
+    """The metrics that may fall without an alert."""
     limits: Limits = Limits()
     """The alerts' thresholds."""
 
@@ -57,59 +57,60 @@ class MonitorState(BaseModel):
     raised: list[tuple[str, str | None]] = []
     """A warning is given once in a stage for each component to blame, however many metrics it harms."""
     factors: dict[str, float] = {}
-    """On reward components, from reweighting."""
+    """The factors that reweighting has put on reward components."""
     marks: list[int] = []
     """The steps whose checkpoints can be rolled back to."""
     rollbacks: int = 0
+    reviews: int = 0
 
 
 class Monitor:
     def __init__(
         self,
         settings: MonitorSettings,
-        watch: MonitorState,
+        state: MonitorState,
         costs: Collection[str],
         curriculum: Curriculum | None,
         checkpoints: Checkpoints,
     ) -> None:
         self.settings = settings
-        self.watch = watch
+        self.state = state
         self.costs = costs
         self.curriculum = curriculum
         self.checkpoints = checkpoints
 
     def review(self, latest: StepStats, groups: Sequence[Group]) -> list[Alert]:
-        """The step's new alerts, with their responses carried out. Stopping is left to the caller."""
+        """Return the step's new alerts, with their responses carried out. Stopping is left to the caller."""
         settings = self.settings
-        watch = self.watch
-        watch.steps.append(latest)
+        state = self.state
+        state.steps.append(latest)
         # The first window stays, as what the stage began with.
-        if len(watch.steps) > _WINDOWS_KEPT * settings.window:
-            del watch.steps[settings.window : 2 * settings.window]
-        history = History(watch.steps, settings.window, settings.limits, self.costs, settings.ignore_metrics)
+        if len(state.steps) > _WINDOWS_KEPT * settings.window:
+            del state.steps[settings.window : 2 * settings.window]
+        history = History(state.steps, settings.window, settings.limits, self.costs, settings.ignore_metrics)
         alerts = []
-        for check in (*AT_ONCE, *(OVER_A_WINDOW if len(watch.steps) >= settings.window else ())):
+        for check in (*AT_ONCE, *(OVER_A_WINDOW if len(state.steps) >= settings.window else ())):
             name = check.__name__
             outgrown = name == "flat_groups" and history.solved and self._can_advance
             response: Response = settings.responses.get(name, "advance" if outgrown else "warn")
             for finding in () if response == "ignore" else check(history):
-                if (name, finding.component) not in watch.raised:
+                if (name, finding.component) not in state.raised:
                     alerts.append(self._answer(name, finding, response, latest.step, groups))
                     if alerts[-1].response != "warn":
                         # What was seen so far says nothing of the training that follows.
-                        watch.steps = []
+                        state.steps = []
                         return alerts
         return alerts
 
     def mark(self, step: int) -> None:
         """Keep this step's checkpoint, if one is due and a response may need it."""
-        if "rollback" in self.settings.responses.values() and step % self.settings.window == 0:
+        if "rollback" in self.settings.responses.values() and self.state.reviews % self.settings.window == 0:
             self.checkpoints.mark(step)
-            self.watch.marks = [*self.watch.marks[:1], *self.watch.marks[1:][1 - _MARKS_KEPT :], step]
+            self.state.marks = [*self.state.marks[:1], *self.state.marks[1:][1 - _MARKS_KEPT :], step]
 
     def new_stage(self) -> None:
-        self.watch.steps = []
-        self.watch.raised = []
+        self.state.steps = []
+        self.state.raised = []
 
     @property
     def _can_advance(self) -> bool:
@@ -119,7 +120,7 @@ class Monitor:
         self, name: str, finding: Finding, response: Response, step: int, groups: Sequence[Group]
     ) -> Alert:
         settings = self.settings
-        watch = self.watch
+        state = self.state
         action = ""
         if response == "advance" and self.curriculum is not None and self._can_advance:
             action = self.curriculum.advance(step, "alert")
@@ -128,15 +129,15 @@ class Monitor:
             response = "warn"
             action = "There is no later stage to move on to."
         elif response == "reweight" and finding.component:
-            factor = watch.factors.get(finding.component, 1.0) * settings.reweight_by
-            watch.factors[finding.component] = factor
+            factor = state.factors.get(finding.component, 1.0) * settings.reweight_by
+            state.factors[finding.component] = factor
             self.checkpoints.forget_best()
             action = f"'{finding.component}' now has {factor:g} of its weight."
         elif response in ("rollback", "stop"):
-            onset = step - settings.window if finding.onset is None else finding.onset
+            onset = state.steps[-settings.window].step - 1 if finding.onset is None else finding.onset
             response, action = self._retreat(response, onset)
         if response == "warn":
-            watch.raised.append((name, finding.component))
+            state.raised.append((name, finding.component))
         return Alert(
             name=name,
             step=step,
@@ -149,16 +150,16 @@ class Monitor:
         )
 
     def _retreat(self, response: Response, onset: int) -> tuple[Response, str]:
-        watch = self.watch
-        watch.marks = [mark for mark in watch.marks if mark <= max(0, onset)]
+        state = self.state
+        state.marks = [mark for mark in state.marks if mark <= max(0, onset)]
         # There are no marks if rolling back was first asked for on a resume.
-        if response == "stop" or not watch.marks:
+        if response == "stop" or not state.marks:
             return "stop", "Training stops."
-        self.checkpoints.roll_back(watch.marks[-1])
-        if watch.rollbacks == self.settings.max_rollbacks:
-            return "stop", f"Rolling back has not helped, so training ends with step {watch.marks[-1]}."
-        watch.rollbacks += 1
-        return "rollback", f"Rolled back to step {watch.marks[-1]}, and halved the learning rate."
+        self.checkpoints.roll_back(state.marks[-1])
+        if state.rollbacks == self.settings.max_rollbacks:
+            return "stop", f"Rolling back has not helped, so training ends with step {state.marks[-1]}."
+        state.rollbacks += 1
+        return "rollback", f"Rolled back to step {state.marks[-1]}, and halved the learning rate."
 
 
 def announce(alert: Alert, callback: Callable[[Alert], object] | None) -> None:

@@ -1,4 +1,4 @@
-"""Before any training: can a player that makes no effort earn what a good one does?"""
+"""The probe, which checks before training whether a lazy policy can earn what a good one does."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -23,17 +23,21 @@ _NEARLY = 0.9
 
 @span("probe")
 def probe(context: RunContext, settings: MonitorSettings) -> Journal:
-    """The run's journal, with the probe's result in it."""
+    """Run the probe unless it has been run, and return the run's journal with its result."""
     journal = Journal.read(context.run.path)
     response = settings.responses.get(GAMEABLE, "warn")
     for alert in journal.alerts:
         # A resume may change the response, to go on.
         alert.response = "warn" if alert.name == GAMEABLE and response != "stop" else alert.response
     if journal.probe is None and settings.probe_problems and response != "ignore":
-        sheets = list(context.workers.map(_play, context.problems("train", settings.probe_problems, "probe")))
-        played = {name: [sheet[name] for sheet in sheets] for name in sheets[0]}
-        journal.probe = {name: fmean(each.episodes[0].reward for each in own) for name, own in played.items()}
-        if found := _judge(played, journal.probe, _experts(context.task_and_policy)):
+        results = list(
+            context.workers.map(_run_policies, context.problems("train", settings.probe_problems, "probe"))
+        )
+        groups_by_policy = {name: [result[name] for result in results] for name in results[0]}
+        journal.probe = {
+            name: fmean(each.episodes[0].reward for each in own) for name, own in groups_by_policy.items()
+        }
+        if found := _judge(groups_by_policy, journal.probe, _experts(context.task_and_policy)):
             found.response = response
             found.action = "Training stops." if response == "stop" else ""
             journal.alerts.append(found)
@@ -43,13 +47,16 @@ def probe(context: RunContext, settings: MonitorSettings) -> Journal:
 
 
 def _judge(
-    played: Mapping[str, Sequence[Group]], means: Mapping[str, float], experts: Mapping[str, ScriptedPolicy]
+    groups_by_policy: Mapping[str, Sequence[Group]],
+    means: Mapping[str, float],
+    experts: Mapping[str, ScriptedPolicy],
 ) -> Alert | None:
-    """Rewards are measured from zero, or from the poorest episodes' where those are below it.
+    """Return an alert if a lazy policy earns nearly what the expert does, or else what a successful episode
+    does.
 
-    With no expert or baseline to go by, the standard is what a successful episode earns.
+    Rewards are measured from zero, or from the poorest episodes' where those are below it.
     """
-    episodes = [group.episodes[0] for groups in played.values() for group in groups]
+    episodes = [group.episodes[0] for groups in groups_by_policy.values() for group in groups]
     if experts:
         best = max(experts, key=means.__getitem__)
         standard = means[best]
@@ -71,7 +78,7 @@ def _judge(
         message=message,
         evidence=evidence,
         subject=trick,
-        samples=samples(played[trick]),
+        samples=samples(groups_by_policy[trick]),
     )
 
 
@@ -82,12 +89,12 @@ def _experts(task_and_policy: TaskAndPolicy) -> Mapping[str, ScriptedPolicy]:
     return {name: rule for name, rule in named.items() if not name.startswith(("random", "constant"))}
 
 
-def _play(task_and_policy: TaskAndPolicy, refs: Sequence[ProblemRef]) -> list[dict[str, Group]]:
+def _run_policies(task_and_policy: TaskAndPolicy, refs: Sequence[ProblemRef]) -> list[dict[str, Group]]:
     task = task_and_policy.task
     problems = [draw(task, ref) for ref in refs]
     rules = {**tricks_of(task, task_and_policy.actions), **_experts(task_and_policy)}
-    played = {name: collect_rollouts(task, rule, refs, problems) for name, rule in rules.items()}
+    groups_by_policy = {name: collect_rollouts(task, rule, refs, problems) for name, rule in rules.items()}
     return [
-        {name: groups[index].without_observations() for name, groups in played.items()}
+        {name: groups[index].without_observations() for name, groups in groups_by_policy.items()}
         for index in range(len(refs))
     ]

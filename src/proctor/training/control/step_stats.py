@@ -20,9 +20,9 @@ class ComponentStats(BaseModel):
     size: float
     """The mean of its absolute value."""
     hits: int
-    """Episodes in which it paid."""
+    """The number of episodes in which it paid."""
     false_hits: int
-    """Those of them that did not succeed."""
+    """The number of those that did not succeed."""
     least: float
     most: float
 
@@ -31,16 +31,16 @@ class StepStats(BaseModel):
     step: int
     episodes: int
     successes: int | None
-    """None if no episode got a verdict."""
+    """The number of successes, or None if no episode got a verdict."""
     reward: float
     variance: float
     components: dict[str, ComponentStats]
     metrics: dict[str, float]
-    """Success among them."""
+    """The mean of each unrewarded metric, and of success."""
     habit: tuple[int, int]
-    """The commonest sequence of actions, as a hash, and the episodes that played it."""
+    """The hash of the commonest sequence of actions, and the number of episodes that played it."""
     figures: dict[str, float]
-    """The trainer's: flat groups, entropy, KL and so on."""
+    """The trainer's own figures, such as the entropy and the KL divergence."""
 
 
 def step_stats(
@@ -73,7 +73,7 @@ def step_stats(
 
 
 def samples(groups: Iterable[Group], rank: Callable[[Episode], float] | None = None) -> list[SampleEpisode]:
-    """Episodes of different problems. By default, the best paid among those that did not succeed."""
+    """Pick episodes of different problems to show. By default they are the best paid of those that failed."""
 
     def suspicion(episode: Episode) -> tuple[bool, float]:
         return (True, rank(episode)) if rank else (not episode.success, episode.reward)
@@ -94,8 +94,11 @@ def _sample(level: str, episode: Episode) -> SampleEpisode:
 
 
 def _habit(episode: Episode) -> int:
-    """Repeats are merged, so that one action played for any length of time is one habit."""
-    actions = [b"" if turn.tokens is None else turn.tokens.round(1).tobytes() for turn in episode.turns]
+    """Hash an episode's actions with repeats merged, so that one action played for any time hashes alike."""
+    actions = [
+        repr(turn.action).encode() if turn.tokens is None else turn.tokens.round(1).tobytes()
+        for turn in episode.turns
+    ]
     return digest(
         *(action for action, before in zip(actions, [None, *actions], strict=False) if action != before)
     )

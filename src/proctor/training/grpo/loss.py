@@ -1,4 +1,4 @@
-"""The gradient of the group objective, accumulated over micro-batches."""
+"""The GRPO loss and its gradient, accumulated over micro-batches."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -27,11 +27,11 @@ class TrainingSample:
     advantage: float
     ref_log_probs: Sequence[NDArray[Any]] | None = None
     old_log_probs: Sequence[NDArray[Any]] | None = None
-    """Each turn's, before this step's updates. The first pass of `accumulate` sets them."""
+    """Each turn's log-probabilities before this step's updates. The first pass of `accumulate` sets them."""
 
 
 class ReferencePolicy:
-    """The weights that a policy had when this was made. It costs a copy of only those that are trained."""
+    """The frozen starting policy of the KL term. It costs a copy of only those weights that are trained."""
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
@@ -73,9 +73,10 @@ class ReferencePolicy:
 def accumulate(
     policy: Policy, objective: Objective, samples: Sequence[TrainingSample], micro_batch: int | None
 ) -> dict[str, float]:
-    """Add this rank's share of the objective's gradient, and return that of its value and token means.
+    """Add this rank's share of the objective's gradient, and return its share of the loss and of the logged
+    means.
 
-    Weights are worked out over all the lessons first, so the gradient does not depend on `micro_batch`.
+    Token weights are worked out over all the samples first, so the gradient does not depend on `micro_batch`.
     """
     counts = torch.tensor(
         [turn.length for each in samples for turn in each.episode.turns], dtype=torch.float64

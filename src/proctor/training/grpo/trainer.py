@@ -1,4 +1,8 @@
-"""Group-relative policy optimisation: play each problem several times, and move towards the better tries."""
+"""Group-relative policy optimisation (Shao et al., arXiv 2402.03300).
+
+Each step collects several episodes of each problem, estimates each one's advantage within its group, and
+updates the policy towards the better ones.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,12 +13,12 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from proctor.core.episode import Episode, Group
+from proctor.core.episode import Group
 from proctor.core.nets.device import seeded
 from proctor.core.parallel import distributed
 from proctor.core.rollouts.collect import collect_rollouts, mean_scores
 from proctor.core.settings import Settings
-from proctor.core.splits import LevelMix, ProblemRef, drop_repeats, generator, sample_problems
+from proctor.core.splits import LevelMix, ProblemRef, generator, sample_problems
 from proctor.ops.advantages import group_advantages
 from proctor.ops.objective import Objective, overlong_penalty
 from proctor.runs.profile import span
@@ -32,47 +36,51 @@ STAGE = "grpo"
 
 class GRPOSettings(Settings):
     steps: PositiveInt = 200
-    """Rounds of playing and updating."""
+    """The number of rounds of collecting episodes and updating."""
     passes: PositiveInt | None = None
     """End sooner, after this many passes through the training problems that the task lists."""
     groups: PositiveInt = 16
-    """New problems in each step."""
+    """The number of new problems in each step."""
     group_size: int = Field(default=8, ge=2)
-    """Episodes of each problem."""
+    """The number of episodes of each problem."""
     temperature: PositiveFloat = 1.0
-    """Above 1, a policy that cloning has made sure of itself tries other actions."""
+    """The sampling temperature. Above 1, a policy that cloning has made sure of itself tries other actions.
+    """
     epochs: PositiveInt = 1
-    """Passes over a step's groups."""
+    """The number of passes over a step's groups."""
     minibatches: PositiveInt = 2
-    """Updates in each pass."""
+    """The number of updates in each pass."""
     micro_batch: PositiveInt | None = None
-    """Episodes in one forward and backward pass. It sets the memory, and not the gradient. On a card it is by
-    default sized to free memory."""
+    """The number of episodes in one forward and backward pass. It sets the memory, and not the gradient. On a
+    GPU the default fits the free memory.
+    """
     learning_rate: PositiveFloat = 1e-3
     decay: PositiveFloat = 1.0
     """The learning rate is multiplied by this after each step."""
     max_grad_norm: PositiveFloat = 1.0
     objective: Objective = Objective()
-    """A section, or just a preset's name."""
+    """The loss, as a section or just a preset's name."""
     validation_problems: PositiveInt = 200
     validation_levels: list[str] | None = Field(default=None, min_length=1)
-    """Those on which the best checkpoint is chosen; the run's if left out."""
+    """The levels on which the best checkpoint is chosen. By default they are the run's."""
     validate_every: PositiveInt = 20
-    """Steps between validations."""
+    """The number of steps between validations."""
     checkpoint_every: PositiveInt = 5
-    """Steps between checkpoints."""
+    """The number of steps between checkpoints."""
     shuffle_rewards: bool = False
-    """The control: deal each group's rewards out at random. What such a run gains is not learning."""
+    """Whether to shuffle each group's rewards, as a control. What such a run gains is not learning."""
 
 
 class GRPOTrainer:
-    """The policy stays in evaluation mode: dropout would make it differ from the one that sampled."""
+    """Trains a policy by GRPO. It stays in evaluation mode, as dropout would make it differ from the one that
+    sampled.
+    """
 
     def __init__(
         self,
         context: RunContext,
         settings: GRPOSettings,
-        phases: Sequence[CurriculumStage] | None,
+        stages: Sequence[CurriculumStage] | None,
         monitor_settings: MonitorSettings | None,
     ) -> None:
         settings = _within_passes(context, settings)
@@ -88,16 +96,16 @@ class GRPOTrainer:
         self.reference = ReferencePolicy(self.policy) if self.objective.kl else None
         self.optimiser = torch.optim.Adam(self.policy.parameters(), fused=True)
         self.checkpoints = context.resume(STAGE, self.policy, self.optimiser)
-        self.controller = Controller(context, self.checkpoints, phases, monitor_settings)
+        self.controller = Controller(context, self.checkpoints, stages, monitor_settings)
 
     def run(self) -> None:
-        """Leave the policy with the weights that earned the most on validation problems."""
+        """Train for the recipe's steps, and leave the policy with the weights that validated best."""
         settings = self.settings
         controller = self.controller
         done = self.checkpoints.position.step
         status = ""
         levels = settings.validation_levels or self.context.levels
-        self.checkpoints.rescore_best(lambda: self._validate(levels)["reward"], self.context.run.code_version)
+        self.checkpoints.follow_code(self.context.run.code_version, lambda: self._validate(levels)["reward"])
         with progress(STAGE, settings.steps, max(0, done)) as advance:
             for step in range(done + 1, settings.steps + 1):
                 if controller.journal.stopped_at is not None:
@@ -111,18 +119,18 @@ class GRPOTrainer:
                     metrics |= {f"validation/{name}": value for name, value in held_out.items()}
                     score = held_out["reward"]
                     status = f"validation reward {held_out['reward']:.3f}"
-                metrics |= controller.follow_curriculum(step, self._validate if due else None)
-                if controller.curriculum:
-                    controller.curriculum.assess(self._validate, finished=step == settings.steps)
+                metrics |= controller.follow_curriculum(
+                    step, self._validate, due=due, finished=step == settings.steps
+                )
                 self.context.log.append(STAGE, step, metrics)
                 controller.save(step, score, due=step % settings.checkpoint_every == 0)
                 advance(1 if step else 0, status)
-        self.checkpoints.keep_best()
+        self.checkpoints.load_best()
         if self.checkpoints.position.best_step == 0:
             note("warning: GRPO did not raise the validation reward, so the starting policy stays the best")
 
     def learn(self, step: int) -> dict[str, float]:
-        drawn = self._sample(step)
+        drawn = self._collect(step)
         # What is logged is the first draw, which no filter has biased.
         episodes = [episode for group in drawn for episode in group.episodes]
         scores = mean_scores(episodes)
@@ -148,7 +156,7 @@ class GRPOTrainer:
         return scores | figures
 
     @span("playing")
-    def _sample(self, step: int, *refill: int) -> list[Group]:
+    def _collect(self, step: int, *refill: int) -> list[Group]:
         context = self.context
         settings = self.settings
         curriculum = self.controller.curriculum
@@ -158,16 +166,18 @@ class GRPOTrainer:
         problems = sample_problems(
             "train", self.controller.levels, settings.groups, *stream, offset=offset * settings.groups
         )
-        groups = context.workers.map(partial(_play_groups, settings), problems)
+        groups = context.workers.map(partial(_collect_groups, settings), problems)
         return [group.reweighted(self.controller.factors) for group in groups]
 
     def _refilled(self, step: int, drawn: Sequence[Group]) -> tuple[list[Group], float]:
-        """Groups of mixed outcomes, as many as were drawn if the refills allow, and the refills used."""
+        """Replace flat groups by newly drawn ones, as DAPO does. Return the groups, and the number of
+        refills.
+        """
         mixed = [group for group in drawn if not group.is_flat]
         refills = 0
         while len(mixed) < len(drawn) and refills < self.objective.max_refills:
             refills += 1
-            mixed += [group for group in self._sample(step, refills) if not group.is_flat]
+            mixed += [group for group in self._collect(step, refills) if not group.is_flat]
         return mixed[: len(drawn)], refills
 
     @span("updating")
@@ -231,15 +241,10 @@ class GRPOTrainer:
             partial(reference.with_ref_log_probs, samples), len(samples), measure=False
         )
 
-    @span("validating")
     def _validate(self, levels: LevelMix) -> Mapping[str, float]:
-        problems = sample_problems(
-            "validation", levels, self.settings.validation_problems, self.context.seed, STAGE
+        return self.context.validate(
+            levels, self.settings.validation_problems, self.controller.factors, STAGE
         )
-        episodes = self.context.workers.map(
-            _play_once, drop_repeats(self.context.task_and_policy.task, problems)
-        )
-        return mean_scores([episode.reweighted(self.controller.factors) for episode in episodes])
 
 
 def _within_passes(context: RunContext, settings: GRPOSettings) -> GRPOSettings:
@@ -250,17 +255,10 @@ def _within_passes(context: RunContext, settings: GRPOSettings) -> GRPOSettings:
     return settings.model_copy(update={"steps": steps})
 
 
-def _play_groups(
+def _collect_groups(
     settings: GRPOSettings, task_and_policy: TaskAndPolicy, batch: Sequence[ProblemRef]
 ) -> list[Group]:
     task_and_policy.policy.temperature = settings.temperature
     return collect_rollouts(
         task_and_policy.task, task_and_policy.policy, batch, size=settings.group_size, sample=True
     )
-
-
-def _play_once(task_and_policy: TaskAndPolicy, batch: Sequence[ProblemRef]) -> list[Episode]:
-    return [
-        group.episodes[0].without_turns()
-        for group in collect_rollouts(task_and_policy.task, task_and_policy.policy, batch)
-    ]

@@ -16,7 +16,9 @@ BATCHES_PER_SHARD = 16
 def cached_records(
     context: RunContext, stage: str, split: Split, count: int, job: Job[list[Any]]
 ) -> list[Any]:
-    """One record for each of `count` problems: read from `data/STAGE`, or else made by the job and stored."""
+    """Return a record for each of `count` problems, read from `data/STAGE` or else made by the job and
+    stored.
+    """
     problems = context.problems(split, count, stage)
     count = len(problems)
     size = BATCHES_PER_SHARD * context.workers.batch

@@ -1,4 +1,4 @@
-"""Supervised learning with validation and early stopping: cloning, and a task's own stages."""
+"""Supervised learning with validation and early stopping: behaviour cloning, and a task's own stages."""
 
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -35,7 +35,7 @@ class SupervisedSettings(Settings):
     """The most passes over the examples."""
     batch_size: PositiveInt = 64
     micro_batch: PositiveInt | None = None
-    """Examples in one forward and backward pass. It sets the memory, and not the gradient."""
+    """The number of examples in one forward and backward pass. It sets the memory, and not the gradient."""
     optimiser: Literal["adamw", "muon"] = "adamw"
     """Muon takes the matrices, and leaves the rest to AdamW."""
     learning_rate: PositiveFloat = 1e-3
@@ -44,7 +44,7 @@ class SupervisedSettings(Settings):
     anneal: float = Field(default=0.0, ge=0, le=1)
     """The last share of all the updates, over which the learning rate falls to zero."""
     weight_decay: NonNegativeFloat = 0.01
-    """Decoupled, as in AdamW."""
+    """The weight decay, which is decoupled as in AdamW."""
     max_grad_norm: PositiveFloat = 1.0
     patience: PositiveInt = 4
     """Stop after this many epochs without a lower validation loss."""
@@ -68,6 +68,7 @@ def clone(
         return -log_probs[mask].mean(), int(mask.sum())
 
     turns = [[turn for episode in episodes for turn in episode.turns] for episodes in (train, validation)]
+    policy.prepare_cloning([*turns[0], *turns[1]])
     fit(context, "cloning", settings, policy, loss, *turns)
 
 
@@ -112,7 +113,7 @@ def fit(
     train: Sequence[Example],
     validation: Sequence[Example],
 ) -> Checkpoints:
-    """Leave the network with the weights of its best epoch."""
+    """Minimise a loss with early stopping, and leave the network with the weights of its best epoch."""
     kind = Muon if settings.optimiser == "muon" else partial(torch.optim.AdamW, fused=True)
     optimiser = kind(network.parameters(), weight_decay=settings.weight_decay)
     checkpoints = context.resume(stage, network, optimiser)
@@ -142,7 +143,7 @@ def fit(
             context.log.append(stage, epoch, {"loss": total / len(train), "validation/loss": held_out})
             checkpoints.save(epoch, -held_out)
             advance(1, f"validation loss {held_out:.3f}")
-    checkpoints.keep_best()
+    checkpoints.load_best()
     return checkpoints
 
 
@@ -178,7 +179,7 @@ def _accumulate(
 
 
 def _sums(loss: Loss[Example], examples: Sequence[Example], size: int) -> dict[str, float]:
-    """Of the loss and its terms, over this rank's share. Unless gradients are off, they are added to."""
+    """Sum the loss and its terms over this rank's share, and add to the gradients unless they are off."""
     sums = {"loss": 0.0, "terms": 0.0}
     for part in _batches(distributed.local_shard(examples), size):
         value, terms = loss(part)
