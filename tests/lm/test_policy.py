@@ -152,7 +152,7 @@ def test_a_preset_matches_trl_in_loss_and_gradient(tiny, tmp_path, preset, their
         turn = Turn(row["prompt"], "", np.array(ids[: ids.index(0) + 1] if 0 in ids else ids))
         turn = replace(turn, log_probs=alone(policy, turn).detach().numpy())
         lessons.append(TrainingSample(Episode((turn,), {}, {}, None, 0 not in ids), advantage))
-    lessons = ReferencePolicy(policy).anchored(lessons, None)
+    lessons = ReferencePolicy(policy).with_ref_log_probs(lessons, None)
     with torch.no_grad():
         for parameter in policy.parameters():
             parameter += 0.03 * torch.randn_like(parameter)
