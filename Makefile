@@ -47,10 +47,13 @@ weights: install
 	for stage in suspects cloning grpo; do \
 		cp runs/weights/checkpoints/$$stage/best.safetensors src/proctor/apps/lp/weights/$$stage.safetensors; \
 	done
-	$(BIN)/proctor train causal --device cpu --out runs/causal-weights --resume
-	for pair in transfer_3:surrogate cloning:cloning grpo:grpo; do \
-		cp runs/causal-weights/checkpoints/$${pair%:*}/best.safetensors \
-			src/proctor/apps/causal/weights/$${pair#*:}.safetensors; \
+	for stage in surrogate transfer_1 transfer_2 transfer_3 transfer_4; do \
+		$(BIN)/proctor train causal --device cpu --out runs/causal-surrogate --resume --only $$stage || exit; \
+	done
+	cp runs/causal-surrogate/checkpoints/transfer_4/best.safetensors src/proctor/apps/causal/weights/surrogate.safetensors
+	$(BIN)/proctor train causal-policy --device cpu --out runs/causal-weights --resume
+	for stage in cloning grpo; do \
+		cp runs/causal-weights/checkpoints/$$stage/best.safetensors src/proctor/apps/causal/weights/$$stage.safetensors; \
 	done
 	$(BIN)/proctor train planning-general --device cpu --out runs/planning-weights --resume
 	cp runs/planning-weights/checkpoints/cloning/best.safetensors src/proctor/apps/planning/weights/general.safetensors

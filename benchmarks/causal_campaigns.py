@@ -47,7 +47,9 @@ def _advised(
     seed = int(rng.integers(2**31))
     advice = proctor.apps.causal.suggest(rows, "y", "max", bounds=bounds, fixed=readings, count=4, seed=seed)
     experiments = [advice.best, *advice.suggestions]
-    points = np.array([[each.values[name] for name in world.names] for each in experiments], float)
+    points = np.array(
+        [[each.values.get(name, world.usual) for name in world.names] for each in experiments], float
+    )
     trials = zip(experiments, world.run(points, rng)["y"], strict=True)
     best_covered, *covered = (float(each.low <= outcome <= each.high) for each, outcome in trials)
     record["covered"] += covered
@@ -66,7 +68,9 @@ def _on_look_up(method: str, world: LookUp, rng: np.random.Generator) -> dict[st
             continue
         rows = world.candidates.iloc[tried].assign(y=world.results[tried])
         seed = int(rng.integers(2**31))
-        advice = proctor.apps.causal.suggest(rows, "y", "max", candidates=world.candidates, count=5, seed=seed)
+        advice = proctor.apps.causal.suggest(
+            rows, "y", "max", candidates=world.candidates, count=5, seed=seed
+        )
         for each in advice.suggestions:
             tried.append(places[tuple(each.values[name] for name in world.candidates.columns)])
             covered += [float(each.low <= world.results[tried[-1]] <= each.high)] * bool(len(rows))

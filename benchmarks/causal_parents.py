@@ -12,9 +12,9 @@ import pandas as pd
 from benchmarks.causal_runs import full_runs, trained
 from benchmarks.figures import Figure, Measurement, in_parallel, interval
 from benchmarks.runs import SEEDS
-from proctor.apps.causal.acquisition.acquisition_rules import GraphPosterior
 from proctor.apps.causal.data.dataset import Array, Dataset, Flags, parent_f1
 from proctor.apps.causal.discovery.order_mcmc import DagScore
+from proctor.apps.causal.model.structure import GraphPosterior
 from proctor.apps.causal.scm.random_scm import LEVELS, Kind, Style, random_scm
 from proctor.apps.causal.scm.sampling import standard_table
 from proctor.apps.causal.training.loading import load_surrogate

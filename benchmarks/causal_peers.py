@@ -12,7 +12,7 @@ from botorch.acquisition.analytic import LogExpectedImprovement
 from botorch.acquisition.logei import qLogNoisyExpectedImprovement
 from botorch.fit import fit_gpytorch_mll
 from botorch.models import SingleTaskGP
-from botorch.optim import optimize_acqf
+from botorch.optim.optimize import optimize_acqf
 from botorch.sampling.normal import SobolQMCNormalSampler
 from gpytorch.mlls import ExactMarginalLogLikelihood
 
@@ -37,7 +37,7 @@ def botorch_points(world: Function, rows: pd.DataFrame, rng: np.random.Generator
     with warnings.catch_warnings(action="ignore"):
         _, acquisition = _fitted(rows[world.names].to_numpy(), rows["y"].to_numpy(), rng)
         box = torch.tensor([[0.0], [1.0]], dtype=torch.float64).expand(2, world.knobs)
-        options = {"maxiter": 50, "sample_around_best": True}
+        options: dict[str, Any] = {"maxiter": 50, "sample_around_best": True}
         points, _ = optimize_acqf(acquisition, box, 4, 4, 128, options, retry_on_optimization_warning=False)
     return np.asarray(points.numpy())
 
@@ -72,7 +72,9 @@ def _tpe(
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         seed = int(rng.integers(2**31))
-        sampler = optuna.samplers.TPESampler(n_startup_trials=5, multivariate=True, constant_liar=True, seed=seed)
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=5, multivariate=True, constant_liar=True, seed=seed
+        )
     study = optuna.create_study(direction="maximize", sampler=sampler)
     for row in rows.to_dict("records"):
         values = {name: row[name] for name in space}

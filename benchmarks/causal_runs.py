@@ -16,6 +16,10 @@ def full_runs() -> list[Path]:
     return trained({f"seed-{seed}": ("causal", {"seed": seed, "exam": False}) for seed in SEEDS})
 
 
+def policy_runs() -> list[Path]:
+    return trained({f"policy-{seed}": ("causal-policy", {"seed": seed, "exam": False}) for seed in SEEDS})
+
+
 def trained(recipes: Mapping[str, tuple[Any, Mapping[str, Any]]]) -> list[Path]:
     """Each name's run of a recipe with overrides. One that has been started is resumed."""
     return in_parallel(finished, [(FOLDER / name, *given) for name, given in recipes.items()])

@@ -1,14 +1,16 @@
 """This module defines what an acquisition strategy returns, and the strategies that learn nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Protocol
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from proctor.apps.causal.acquisition.candidates import CandidateSet
-from proctor.apps.causal.data.dataset import Array, Dataset, InterventionSpace, Setting
+from proctor.apps.causal.acquisition.objective import Goal, Objective
+from proctor.apps.causal.data.dataset import Array, Dataset, Setting
+from proctor.apps.causal.data.space import InterventionSpace
+from proctor.apps.causal.model.fitted_scm import FittedSCM
+from proctor.apps.causal.model.structure import GraphPosterior, Knowledge, prior_structure
 
 
 @dataclass(frozen=True)
@@ -24,32 +26,32 @@ AcquisitionStrategy = Callable[[Dataset], Recommendation]
 """A strategy is called once for each experiment, with a dataset that has grown by one row."""
 
 
-class GraphPosterior(Protocol):
-    def edges(self, dataset: Dataset, known: Array | None = None) -> Array: ...
-
-
 RULES: dict[object, Callable[[CandidateSet], Array]] = {
-    "greedy": lambda candidates: -candidates.forecast.mean,
-    "improvement": CandidateSet.improvements,
+    "greedy": lambda candidates: -candidates.mean,
+    "improvement": lambda candidates: candidates.improvements,
 }
 """Each rule scores the candidates, by their predicted outcome or by their expected improvement."""
 
 
-def by_rule(
-    name: str, posterior: GraphPosterior, space: InterventionSpace, rng: np.random.Generator, dataset: Dataset
+def lowering_menu(
+    posterior: GraphPosterior, space: InterventionSpace, rng: np.random.Generator, dataset: Dataset
+) -> CandidateSet:
+    """Fit the model, and return the menu of experiments that may lower the dataset's target."""
+    structure = prior_structure(dataset, space, posterior, Knowledge(exogenous=space.required))
+    model = FittedSCM(dataset, space, structure, rng)
+    objective = Objective([Goal()], dataset.values.T[[dataset.target]], rng)
+    return CandidateSet.of([model], objective, space, rng).menu()
+
+
+def greedy(
+    posterior: GraphPosterior, space: InterventionSpace, rng: np.random.Generator, dataset: Dataset
 ) -> Recommendation:
-    candidates = CandidateSet(dataset, posterior.edges(dataset), space, rng)
-    first = np.lexsort([candidates.forecast.mean, -RULES[name](candidates)])[0]
-    return Recommendation(candidates.settings[first], candidates.best, candidates.parents)
-
-
-greedy = partial(by_rule, "greedy")
-expected_improvement = partial(by_rule, "improvement")
+    menu = lowering_menu(posterior, space, rng, dataset)
+    return Recommendation(menu.settings[menu.mean.argmin()], menu.best, menu.model.parents)
 
 
 def random_design(
     posterior: GraphPosterior, space: InterventionSpace, rng: np.random.Generator, dataset: Dataset
 ) -> Recommendation:
     """Choose a random experiment, and estimate the best setting as the other strategies do."""
-    candidates = CandidateSet(dataset, posterior.edges(dataset), space, rng)
-    return Recommendation(space.random(rng), candidates.best, candidates.parents)
+    return replace(greedy(posterior, space, rng, dataset), experiment=space.sample(1, rng)[0])

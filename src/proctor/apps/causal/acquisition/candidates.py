@@ -1,164 +1,144 @@
-"""The candidate experiments and their features are built from the data alone, never from the true SCM."""
+"""The candidate experiments are built from the data alone, never from the true SCM."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
-from proctor.apps.causal.acquisition.fitted_scm import FittedSCM
-from proctor.apps.causal.acquisition.local_search import Moves, local_search
-from proctor.apps.causal.acquisition.residual_gp import ResidualGP, similarity
-from proctor.apps.causal.data.dataset import STEPS, Array, Dataset, InterventionSpace, Setting
+from proctor.apps.causal.acquisition.design import keys, unseen
+from proctor.apps.causal.acquisition.objective import Objective
+from proctor.apps.causal.acquisition.proposals import proposals
+from proctor.apps.causal.data.dataset import Array, Flags, Setting
+from proctor.apps.causal.data.space import InterventionSpace
+from proctor.apps.causal.model.fitted_scm import FittedSCM
+from proctor.apps.causal.model.mechanism import MEMBERS
 
-FEATURES = 24
-_DRAWS = 48
-_SEARCHED_DRAWS = 12
-_NOISE_DRAWS = 32
-_SINGLES = 10
-_DOUBTFUL = 5
-_REPEATS = 4
-_RANDOM = 3
-_REMEMBERED = 300
+_SCREENED = 2000
+_INCUMBENTS = 30
+_MOST_PENDING = 200
 _PENALTY = 0.01
-_DOUBTFUL_PENALTY = 0.06
-"""A variable is worth setting if it adds this share of the best one's gain. A doubtful one needs more."""
+"""Setting an optional variable costs this many deviations of the outcome, so that none is set for nothing."""
+_CAUTION = 1.5
+"""The best setting has the best mean outcome after this many of its posterior deviations are taken off."""
+_TOP = 6
 
 
-@dataclass(frozen=True)
-class Forecast:
-    """The expected outcomes of some settings have a mean, and posterior draws [draws, settings]."""
-
-    mean: Array
-    draws: Array
-
-
+@dataclass(frozen=True, eq=False)
 class CandidateSet:
-    """The experiments that a policy chooses among. `edges` are probabilities, [causes, effects]."""
+    """These are the experiments that a policy chooses among, with joint draws of their costs.
 
-    def __init__(
-        self, dataset: Dataset, edges: Array, space: InterventionSpace, rng: np.random.Generator
-    ) -> None:
-        self.dataset = dataset
-        self.space = space
-        self.rng = rng
-        self.parents = edges[:, dataset.target]
-        self.fitted = fitted = FittedSCM(dataset, edges, space)
-        self.unit = float(fitted.unit[dataset.target])
-        self.noisy = fitted.mean_model(_NOISE_DRAWS, rng)
-        self.posterior_draws = fitted.posterior_draws(_DRAWS, rng)
-        self.plain = fitted.mean_model(1, rng)
-        straight = all(len(each.parents) == 1 for fit in fitted.fits.values() for each in fit.blocks)
-        self.mean_model = self.plain if straight and not fitted.nonlinear.any() else self.noisy
-        self.tried = dataset.settings[-_REMEMBERED:]
-        predicted = self.noisy.outcomes(self.tried[None])
-        errors = dataset.values[dataset.is_experiment, dataset.target][-_REMEMBERED:] - predicted.mean(axis=0)
-        self.residual_gp = ResidualGP(self.tried, errors, predicted.var(axis=0), space, self.unit)
-        self.settings = self._proposals()
-        self.forecast = self.predict(self.settings)
+    `draws` is [draws, candidates], and `incumbent` is each draw's least cost among the runs made or chosen.
+    """
 
-    @property
-    def best(self) -> Setting:
-        """Return the setting with the lowest expected outcome. It sets nothing if nothing would help."""
-        options = np.vstack([self.space.nothing(), self.settings])
-        costs = np.append(self.usual, self.forecast.mean) + ~np.isnan(options) @ self.penalties
-        return np.asarray(options[costs.argmin()])
+    model: FittedSCM
+    settings: Setting
+    draws: Array
+    incumbent: Array
+    prices: Array
+    best: Setting
+    """This is the setting that the data best supports. It sets nothing if nothing is known to help."""
 
-    def predict(self, settings: Setting) -> Forecast:
-        shift, variance = self.residual_gp.predict(settings)
-        mean = self.mean_model.means(settings) + shift
-        draws = self.posterior_draws.outcomes(settings[None])
-        draws = draws - draws.mean(axis=0) + np.sqrt(variance) * self.rng.standard_normal(draws.shape)
-        return Forecast(mean, mean + draws)
+    @classmethod
+    def of(
+        cls,
+        models: Sequence[FittedSCM],
+        objective: Objective,
+        space: InterventionSpace,
+        rng: np.random.Generator,
+        *,
+        pending: Setting | None = None,
+        count: int = 1,
+    ) -> "CandidateSet":
+        """Propose candidates for `count` experiments. Those that are `pending` count as chosen."""
+        dataset = models[0].dataset
+        pending = dataset.values[:0] if pending is None else pending
+        interest = np.max([model.relevance for model in models], axis=0)
+
+        def penalties(settings: Setting) -> Array:
+            return np.asarray(_PENALTY * (~np.isnan(settings) & space.optional).sum(axis=1))
+
+        def quick_costs(settings: Setting) -> Array:
+            return objective.costs(np.array([model.quick_draws(settings) for model in models])) + penalties(
+                settings
+            )
+
+        known = dataset.was_set | np.isin(np.arange(dataset.size), space.required)
+        made = unseen(np.vstack([space.nothing(), np.where(known, dataset.values, np.nan)]), pending[:0])
+        past = made[space.allows(made)][-_SCREENED:]
+        past = past if len(past) else space.sample(_INCUMBENTS, rng)[:1]
+        # The mean finds the best for one objective, and single draws the best for some weights of several.
+        costs = quick_costs(past)
+        leaders = np.append(costs.mean(axis=0).argsort()[:_INCUMBENTS], costs.argmin(axis=1))
+        past = past[np.unique(leaders)]
+        left = (
+            space
+            if space.pool is None
+            else replace(space, pool=unseen(space.pool, np.vstack([made, pending])))
+        )
+        spare = left.sample(2 * count + 2, rng, interest + 0.02)
+        spare = spare if space.pool is not None else space.repaired(spare, rounded=True)
+        proposed = unseen(np.vstack([proposals(quick_costs, past, left, interest, rng), spare]), past)
+        settings = np.vstack([past, proposed, pending[-_MOST_PENDING:]])
+        outcomes = np.array([model.draws(settings) for model in models])
+        draws = objective.costs(outcomes) + penalties(settings)
+        balanced = objective.costs(outcomes, balanced=True) + 3 * penalties(settings)
+        doubt = np.sqrt(balanced.reshape(MEMBERS, -1, len(settings)).var(axis=1).mean(axis=0))
+        cautious = (balanced.mean(axis=0) + _CAUTION * doubt)[: len(past) + len(proposed)]
+        place = np.arange(len(settings))
+        is_new = (place >= len(past)) & (place < len(cautious))
+        barred = set(keys(np.vstack([space.nothing(), pending])))
+        offered = np.array([key not in barred for key in keys(settings)]) & (is_new | (space.pool is None))
+        incumbent = draws[:, ~is_new].min(axis=1, keepdims=True)
+        prices = np.ones(offered.sum())
+        return cls(
+            models[0], settings[offered], draws[:, offered], incumbent, prices, settings[cautious.argmin()]
+        )
 
     @cached_property
-    def incumbent(self) -> Forecast:
-        """Return the best outcome among the experiments so far and setting nothing."""
-        past = self.predict(np.vstack([self.space.nothing(), self.tried]))
-        return Forecast(past.mean.min(keepdims=True), past.draws.min(axis=1, keepdims=True))
+    def mean(self) -> Array:
+        return np.asarray(self.draws.mean(axis=0))
 
+    @cached_property
     def improvements(self) -> Array:
-        """Return each experiment's expected improvement on the incumbent."""
-        return np.asarray((self.incumbent.draws - self.forecast.draws).clip(min=0).mean(axis=0))
+        """Return each candidate's noisy expected improvement for a unit of its price.
 
-    @cached_property
-    def features(self) -> NDArray[np.float32]:
-        """Return the policy's observation, [candidates, FEATURES]. No feature has a unit."""
-        mean = self.forecast.mean
-        draws = self.forecast.draws
-        chosen = ~np.isnan(self.settings)
-        gain_scale = max(self.usual - mean.min(), 0.05 * self.unit)
-        leads = self.incumbent.draws - draws
-        favourite = draws[:, [mean.argmin()]]
-        near = similarity(self.settings, self.tried, self.space)
-        uses = (chosen[:, None] == ~np.isnan(self.tried)).all(axis=2).sum(axis=1)
-        sizes = chosen.sum(axis=1)
-        times = self.dataset.was_set.sum(axis=0)
-        columns = [
-            np.arcsinh(3 * (mean - mean.min()) / gain_scale),
-            np.arcsinh(3 * leads.mean(axis=0) / gain_scale),
-            np.log1p(10 * draws.std(axis=0) / gain_scale),
-            np.log1p(30 * self.improvements() / gain_scale),
-            np.log1p(30 * (favourite - draws).clip(min=0).mean(axis=0) / gain_scale),
-            *((leads > margin * self.unit).mean(axis=0) for margin in (0.0, 0.07)),
-            np.sqrt((draws == draws.min(axis=1, keepdims=True)).mean(axis=0)),
-            mean == mean.min(),
-            (chosen * self.parents).max(axis=1),
-            np.where(chosen, self.parents, 1).min(axis=1),
-            (chosen * 4 * self.parents * (1 - self.parents)).max(axis=1),
-            sizes / max(1, min(self.space.at_most, sizes.max())),
-            np.log(sizes),
-            *(uses < limit for limit in (1, 2, 3)),
-            np.log1p(near.sum(axis=1)),
-            np.log1p(np.where(chosen, times, np.inf).min(axis=1).clip(max=30)) / 2,
-            np.nanmean(2 * np.abs(self.space.shares(self.settings) - 0.5), axis=1),
-            (chosen & self.fitted.nonlinear).any(axis=1),
-            np.log1p(min(30, len(self.tried))) / 2,
-            np.log(min(40, self.dataset.size)) / 2,
-            np.tanh(np.log(gain_scale / self.unit) / 2),
-        ]
-        features = np.stack(np.broadcast_arrays(*columns), axis=1).astype(np.float32)
-        features.flags.writeable = False
-        return features
+        A little of the normal approximation is added, which ranks candidates that no draw improves with.
+        """
+        leads = self.incumbent - self.draws
+        deviation = leads.std(axis=0) + 1e-12
+        scores = leads.mean(axis=0) / deviation
+        normal = deviation * (scores * ndtr(scores) + np.exp(-(scores**2) / 2) / (2 * np.pi) ** 0.5)
+        return np.asarray((leads.clip(min=0).mean(axis=0) + 0.01 * normal) / self.prices)
 
-    def _proposals(self) -> Setting:
-        fitted = self.fitted
-        space = self.space
-        nothing = self.space.nothing()[None]
-        moves = Moves.of(space, fitted.fits, lambda variable: 4 if fitted.nonlinear[variable] else STEPS - 1)
-        fine = Moves.of(space, np.flatnonzero(fitted.nonlinear), lambda variable: 1)
-        self.usual = float(self.mean_model.means(nothing)[0])
-        self.penalties = np.where(fitted.relevance > 0.4, _PENALTY, _DOUBTFUL_PENALTY)
-        found = [np.array([space.random(self.rng) for _ in range(_RANDOM)])]
-        if len(moves.values):
-            singles = moves.after(nothing)[0]
-            means = self.mean_model.means(singles)
-            self.penalties *= max(self.usual - means.min(), 1e-3 * self.unit)
-            direct = moves.among(np.flatnonzero(self.parents > 0.5))
-            by_parents = local_search(self.mean_model.means, nothing, direct, space.at_most, self.penalties)
-            starts = np.vstack([nothing, by_parents])
-            starts = local_search(self.mean_model.means, starts, moves, space.at_most, self.penalties)
-            near = fine.among(np.flatnonzero(~np.isnan(starts).all(axis=0)))
-            optima = local_search(self.mean_model.means, starts, near, space.at_most, self.penalties)
-            sampled = fitted.posterior_draws(_SEARCHED_DRAWS, self.rng).outcomes
-            warm = np.arange(_SEARCHED_DRAWS)[:, None] % 2 & (space.at_most > 1)
-            starts = np.where(warm, optima[1], np.nan)
-            deviations = self.posterior_draws.outcomes(singles[None]).std(axis=0)
-            found += [
-                optima,
-                local_search(
-                    sampled, starts, moves, space.at_most, np.full_like(self.penalties, self.penalties.min())
-                ),
-                singles[_best_per_variable(means, moves)[:_SINGLES]],
-                singles[_best_per_variable(means - 2 * deviations, moves)[:_DOUBTFUL]],
-            ]
-        allowed = self.tried[[space.allows(setting) for setting in self.tried]]
-        found.append(allowed[self.predict(allowed).mean.argsort()[:_REPEATS]])
-        distinct = {row.tobytes(): row for row in np.vstack(found[::-1]) if not np.isnan(row).all()}
-        return np.array(list(distinct.values()))
+    def among(self, kept: NDArray[np.intp] | Flags) -> "CandidateSet":
+        return replace(
+            self, settings=self.settings[kept], draws=self.draws[:, kept], prices=self.prices[kept]
+        )
 
+    def menu(self) -> "CandidateSet":
+        """Return the few candidates that some acquisition function ranks highest."""
+        deviation = self.draws.std(axis=0)
+        bounds = [np.argsort(self.mean - width * deviation)[:2] for width in (0, 1, 2, 3, 5, 100)]
+        thompson = self.draws[:: len(self.draws) // _TOP].argmin(axis=1)
+        return self.among(
+            np.unique(np.concatenate([np.argsort(-self.improvements)[:_TOP], *bounds, thompson]))
+        )
 
-def _best_per_variable(costs: Array, moves: Moves) -> NDArray[np.intp]:
-    """Return the cheapest move that sets each variable, cheapest first."""
-    order = np.array([index for index in costs.argsort() if not np.isnan(moves.values[index])], np.intp)
-    return order[np.sort(np.unique(moves.variables[order], return_index=True)[1])]
+    def batch(self, rank: Callable[["CandidateSet", int], Array], count: int, first: Flags) -> Setting:
+        """Choose experiments in turn, each for what it adds to the others. Those that set `first` lead.
+
+        `rank` scores a menu, and is told how many experiments have been chosen before.
+        """
+        chosen = self.settings[:0]
+        left = self
+        while len(chosen) < count and len(left.settings):
+            testing = ~np.isnan(left.settings[:, first & np.isnan(chosen).all(axis=0)]).all(axis=1)
+            menu = (left.among(np.flatnonzero(testing)) if testing.any() else left).menu()
+            place = int(rank(menu, len(chosen)).argmax())
+            chosen = np.vstack([chosen, menu.settings[place]])
+            left = replace(left, incumbent=np.minimum(left.incumbent, menu.draws[:, [place]]))
+            left = left.among(np.array(keys(left.settings), object) != np.array(keys(chosen[-1:]), object))
+        return chosen

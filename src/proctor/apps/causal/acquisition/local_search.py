@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.apps.causal.data.dataset import Array, InterventionSpace, Setting
+from proctor.apps.causal.data.dataset import Array, Setting
+from proctor.apps.causal.data.space import InterventionSpace
 
 Outcomes = Callable[[Setting], Array]
 """This function scores settings. [searches, settings, variables] -> [searches, settings]."""

@@ -1,102 +1,139 @@
 """`suggest` goes from a table of results to the next experiments."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 import torch
 
 from proctor import InputError
-from proctor.apps.causal.acquisition.acquisition_rules import RULES, GraphPosterior
+from proctor.apps.causal.acquisition.acquisition_rules import RULES
 from proctor.apps.causal.acquisition.candidates import CandidateSet
-from proctor.apps.causal.acquisition.residual_gp import similarity
-from proctor.apps.causal.api.advice import Advice, Experiment, Layout, Value
-from proctor.apps.causal.data.columns import INTERVENED
-from proctor.apps.causal.data.dataset import STEPS, Array, Setting
-from proctor.apps.causal.data.prepare import Bounds, PreparedData, SuggestOptions, prepare
+from proctor.apps.causal.acquisition.features import features
+from proctor.apps.causal.api.advice import Advice, Layout
+from proctor.apps.causal.api.analysis import FEWEST_RESULTS, Analysis
+from proctor.apps.causal.api.charts import Charts
+from proctor.apps.causal.data.columns import Value
+from proctor.apps.causal.data.dataset import Array, Setting
+from proctor.apps.causal.data.options import (
+    Options,
+    Price,
+    Range,
+    as_list,
+    checked_choices,
+    checked_costs,
+    checked_goals,
+    checked_ranges,
+)
+from proctor.apps.causal.data.prepare import prepare
+from proctor.apps.causal.data.tables import Data, read_candidates, read_results
 from proctor.apps.causal.discovery.order_mcmc import DagScore
+from proctor.apps.causal.model.structure import GraphPosterior
 from proctor.apps.causal.training.loading import load_policy, load_surrogate
-from proctor.extend import Table, collate, find_name, generator, numbers, one_blas_thread, read_table
+from proctor.extend import collate, generator, one_blas_thread
 
-Data = pd.DataFrame | str | Path
 MAX_COUNT = 100
-_GOALS = {"min": 1, "minimize": 1, "minimise": 1, "max": -1, "maximize": -1, "maximise": -1}
-_RUNS = 400
-_ALIKE = 0.5
 _COLLINEAR = 0.995
 _shipped_surrogate = cache(lambda: load_surrogate("shipped"))
 _shipped_policy = cache(lambda: load_policy("shipped"))
 
 
 def suggest(
-    data: Data | Sequence[Data],
-    target: str,
-    goal: Literal["min", "max"],
+    data: Data | Sequence[Data] | None,
+    target: str | Mapping[str, str | float],
+    goal: str | float | None = None,
     *,
-    bounds: Bounds | None = None,
+    bounds: Mapping[str, Range] | None = None,
+    choices: Mapping[str, Iterable[Value]] | None = None,
+    log: Iterable[str] = (),
+    integers: Iterable[str] = (),
+    constraints: Iterable[str] = (),
+    candidates: Data | None = None,
+    limits: Mapping[str, Range] | None = None,
+    costs: Mapping[str, Price] | None = None,
     fixed: Iterable[str] = (),
     causes: Iterable[str] = (),
     not_causes: Iterable[str] = (),
     count: int = 1,
     at_most: int | None = None,
+    budget: int = 20,
     surrogate: str | Path | None = None,
-    policy: str | Path = "shipped",
+    policy: str | Path = "improvement",
     seed: int = 0,
     sheet: str | None = None,
     decimal: Literal[".", ","] | None = None,
 ) -> Advice:
-    """Find the causes of the target, and `count` experiments that each set `at_most` columns.
+    """Find the causes of the target, and the `count` experiments to run next.
 
-    `data` is a DataFrame, a CSV, TSV or Excel file, or several of them. Its optional column `intervened`
-    names what was set in each row, joined by +. `fixed` columns cannot be set, and the others stay within
-    their `bounds`, or else their range in the table. `causes` and `not_causes` are of direct causes.
+    `data` is a DataFrame, a CSV, TSV or Excel file, or several of them, and may be empty. Its optional column
+    `intervened` names what was set in each row, joined by +. The `goal` is "min", "max" or a value to reach,
+    and `target` may instead be a dict of several columns' goals.
+
+    A column is set within its `bounds` or to one of its `choices`, or else within its range in the table,
+    unless it is `fixed`. `constraints` are linear, as in "a + b <= 10", and `candidates` is a table of the
+    only runs allowed. `limits` are ranges for measured outcomes, and `costs` are prices per unit or per
+    choice.
     """
-    if (sign := _GOALS.get(str(goal).lower())) is None:
-        raise InputError(f"the goal is 'min' or 'max', not {goal!r}")
-    if not 1 <= count <= MAX_COUNT or (at_most is not None and at_most < 1):
-        raise InputError(f"count must be from 1 to {MAX_COUNT}, and at_most at least 1")
-    lists = [[each] if isinstance(each, str) else list(each) for each in (fixed, causes, not_causes)]
-    options = SuggestOptions(target, sign, _checked(bounds or {}), lists[0], lists[1], lists[2], at_most)
-    sources = [data] if isinstance(data, pd.DataFrame | str | Path) else data
-    table = _joined([_table(each, str(target), sheet, decimal) for each in sources])
-    columns = list(table.frame.columns)
+    if not 1 <= count <= MAX_COUNT or budget < 1 or (at_most is not None and at_most < 1):
+        raise InputError(f"count must be from 1 to {MAX_COUNT}, and at_most and budget at least 1")
+    options = Options(
+        goals=checked_goals(target, goal),
+        bounds=checked_ranges(bounds, "bounds"),
+        choices=checked_choices(choices),
+        limits=checked_ranges(limits, "limits"),
+        costs=checked_costs(costs),
+        log=as_list(log),
+        integers=as_list(integers),
+        constraints=as_list(constraints),
+        fixed=as_list(fixed),
+        causes=as_list(causes),
+        not_causes=as_list(not_causes),
+        at_most=at_most,
+    )
+    table = read_results(data, options.outcomes[0], sheet, decimal)
+    pool = None if candidates is None else read_candidates(candidates, decimal)
     rng = generator("suggest", seed)
-    rank = _ranker(policy)
+    rank = _ranker(policy, budget)
     posterior = _graph_posterior(surrogate or ("shipped" if policy in RULES else policy), rng)
     with one_blas_thread():
-        prepared = prepare(table, options, rng)
-        edges = posterior.edges(prepared.dataset, prepared.known)
-        candidates = CandidateSet(prepared.dataset, edges, prepared.space, rng)
-        batch = _diverse_batch(candidates, rank(candidates), count)
-        settings = np.vstack([candidates.best, prepared.space.nothing(), batch])
-        best, usual, *suggestions = _experiments(prepared, candidates, settings, columns)
+        prepared = prepare(table, pool, options, rng)
+        analysis = Analysis(prepared, posterior, rng)
+        chosen, batch = analysis.choose(rank, count)
+        best, usual, *suggestions = analysis.experiments(np.vstack([chosen, prepared.space.nothing(), batch]))
     units = {each.column: each.unit for each in prepared.variables}
+    first: tuple[str, Any] = next(iter(prepared.options.goals.items()))
     return Advice(
-        target=prepared.options.target,
-        goal="min" if sign == 1 else "max",
-        parents=_parents(prepared, candidates),
+        target=first[0],
+        goal=first[1],
+        goals=prepared.options.goals,
+        parents=analysis.parents(),
+        confirmed=analysis.confirmed(),
         suggestions=suggestions,
         best=best,
         usual=usual,
+        pareto=analysis.pareto(),
         rows=len(prepared.dataset.values),
         experiments=len(prepared.dataset.settings),
-        notes=prepared.notes + _warnings(prepared, candidates, len(batch) < count),
-        _layout=Layout(columns, table.separator, table.decimal, units),
-        _write_plot=partial(_write_plot, prepared, candidates),
+        pending=len(prepared.pending),
+        notes=prepared.notes + _cautions(analysis, chosen, exhausted=len(batch) < count),
+        _layout=Layout(
+            prepared.columns, table.separator, table.decimal, units, prepared.names(prepared.space.settable)
+        ),
+        _charts=Charts(analysis, chosen),
     )
 
 
-def _ranker(policy: str | Path) -> Callable[[CandidateSet], Array]:
+def _ranker(policy: str | Path, budget: int) -> Callable[[CandidateSet, int], Array]:
     if policy in RULES:
-        return RULES[policy]
+        return lambda candidates, chosen: RULES[policy](candidates)
     trained = _shipped_policy() if policy == "shipped" else load_policy(policy)
 
     @torch.inference_mode()
-    def logits(candidates: CandidateSet) -> Array:
-        batch = collate(trained.observation_space, [candidates.features], trained.device)
+    def logits(candidates: CandidateSet, chosen: int) -> Array:
+        observation = features(candidates, max(1, budget - chosen))
+        batch = collate(trained.observation_space, [observation], trained.device)
         return np.array(trained.network(batch)[0, :, 0].numpy())
 
     return logits
@@ -108,123 +145,28 @@ def _graph_posterior(surrogate: str | Path, rng: np.random.Generator) -> GraphPo
     return _shipped_surrogate() if surrogate == "shipped" else load_surrogate(surrogate)
 
 
-def _checked(bounds: Bounds) -> Bounds:
-    checked = {}
-    for name, pair in bounds.items():
-        try:
-            low, high = (None if each is None else float(each) for each in pair)
-        except (TypeError, ValueError):
-            raise InputError(f"bounds: '{name}' needs a low and a high number, not {pair!r:.60}") from None
-        checked[name] = low, high
-    return checked
-
-
-def _table(data: Data, target: str, sheet: str | None, decimal: str | None) -> Table:
-    if isinstance(data, pd.DataFrame):
-        return Table.from_frame(data, decimal or ".")
-    if not isinstance(data, str | Path):
-        raise InputError(f"the data must be a DataFrame or the path of a file, not {type(data).__name__}")
-    return read_table(Path(data), target, sheet=sheet, decimal=decimal, spare=INTERVENED)
-
-
-def _joined(tables: Sequence[Table]) -> Table:
-    """Join tables into one. Later tables are matched to the first by their columns' names."""
-    if len(tables) == 1:
-        return tables[0]
-    first = tables[0]
-    names = [*first.frame.columns, INTERVENED]
-    frames = []
-    for table in tables:
-        frame = table.frame.rename(columns=lambda name: find_name(name, names) or name)
-        if frame.columns.has_duplicates:
-            raise InputError(
-                f"{table.source}: two columns are called '{frame.columns[frame.columns.duplicated()][0]}'"
-            )
-        for name in frame.columns if table.decimal != first.decimal else ():
-            read = numbers(frame[name], table.decimal)
-            respelled = [f"{value} ".replace(".", first.decimal) + read.unit for value in read.values]
-            frame[name] = frame[name].astype(object).where(np.isnan(read.values), respelled)
-        frames.append(frame.set_axis([f"{row} of {table.source}" for row in frame.index]))
-    notes = tuple(note for table in tables for note in table.notes)
-    return Table(pd.concat(frames), first.source, first.separator, first.decimal, notes)
-
-
-def _diverse_batch(candidates: CandidateSet, preference: Array, count: int) -> Setting:
-    """Return the best candidates that are unlike each other, and variants of the first if those run out."""
-    space = candidates.space
-    ranked = candidates.settings[np.lexsort([candidates.forecast.mean, -preference])]
-    if count == 1:
-        return ranked[:1]
-    useful = candidates.predict(ranked).mean < candidates.usual
-    models = ranked[candidates.rng.integers(min(3, len(ranked)), size=20 * count)]
-    others = np.where(
-        np.isnan(models),
-        np.nan,
-        space.choices[np.arange(models.shape[1]), candidates.rng.integers(STEPS, size=models.shape)],
-    )
-    others = others[candidates.predict(others).mean.argsort()]
-    at_random = [space.random(candidates.rng) for _ in others]
-    options = np.vstack([ranked[:1], ranked[useful], others, ranked[~useful], at_random])
-    picked = list[int]()
-    nearness = np.zeros(len(options))
-    while len(picked) < count and nearness.min() < 1 - 1e-9:
-        picked.append(int((nearness < _ALIKE).argmax() if nearness.min() < _ALIKE else nearness.argmin()))
-        nearness = np.maximum(nearness, similarity(options, options[picked[-1:]], space)[:, 0])
-    return options[picked]
-
-
-def _experiments(
-    prepared: PreparedData, candidates: CandidateSet, settings: Setting, columns: list[str]
-) -> list[Experiment]:
-    runs = candidates.fitted.posterior_draws(_RUNS, candidates.rng, noisy=True).outcomes(settings[None])
-    model_error = np.sqrt(candidates.residual_gp.predict(settings)[1])
-    runs = runs + model_error * candidates.rng.standard_normal(runs.shape)
-    expected = prepared.options.sign * candidates.predict(settings).mean
-    deviations = prepared.options.sign * (runs - runs.mean(axis=0))
-    low, high = expected + np.quantile(deviations, [0.025, 0.975], axis=0)
-
-    def values(setting: Setting) -> dict[str, Value]:
-        found: dict[str, Value] = {}
-        for place in np.flatnonzero(~np.isnan(setting)).tolist():
-            variable = prepared.variables[place]
-            value = float(setting[place])
-            found[variable.column] = variable.labels[int(value)] if variable.labels else value
-        return {name: found[name] for name in columns if name in found}
-
-    rows = zip(settings, expected.tolist(), low.tolist(), high.tolist(), strict=True)
-    return [Experiment(values(setting), *outcome) for setting, *outcome in rows]
-
-
-def _write_plot(prepared: PreparedData, candidates: CandidateSet, path: Path, advice: Advice) -> None:
-    # Matplotlib is slow to import, and most callers draw nothing.
-    from proctor.apps.causal.api.plot import write_plot
-
-    write_plot(path, advice, prepared, candidates)
-
-
-def _parents(prepared: PreparedData, candidates: CandidateSet) -> dict[str, float]:
-    """Return each column's probability of being a parent. For categories, it is the highest of theirs."""
-    parents: dict[str, float] = {}
-    for place in np.argsort(-candidates.parents.round(6), kind="stable"):
-        if place != prepared.dataset.target:
-            parents.setdefault(prepared.variables[place].column, round(float(candidates.parents[place]), 6))
-    return parents
-
-
-def _warnings(prepared: PreparedData, candidates: CandidateSet, exhausted: bool) -> list[str]:
-    dataset = prepared.dataset
-    names = [each.column for each in prepared.variables]
-    cautions = []
-    correlations = np.triu(np.abs(np.corrcoef(dataset.values.T)), 1)
-    for first, second in np.argwhere(correlations > _COLLINEAR):
-        if dataset.target not in (first, second) and candidates.parents[[first, second]].max() > 0.3:
-            cautions.append(
-                f"{names[first]} and {names[second]}: are nearly collinear. Set one alone to tell them apart."
-            )
-    if candidates.residual_gp.variance:
+def _cautions(analysis: Analysis, best: Setting, *, exhausted: bool) -> list[str]:
+    cautions = ["No more different experiments are allowed."] * exhausted
+    if not analysis.models:
+        return [
+            *cautions,
+            f"The suggestions fill the space, until {FEWEST_RESULTS} runs have results that differ.",
+        ]
+    dataset = analysis.models[0].dataset
+    names = [each.column for each in analysis.prepared.variables]
+    if len(dataset.values) < (wanted := max(30, 3 * dataset.size)):
+        cautions.append(f"Too little data to be sure of the causes: {wanted} rows are wanted.")
+    scores = (dataset.values - dataset.values.mean(axis=0)) / dataset.values.std(axis=0).clip(min=1e-300)
+    for pair in np.argwhere(np.triu(np.abs(scores.T @ scores) / len(scores), 1) > _COLLINEAR).tolist():
+        both = " and ".join(names[each] for each in pair)
+        tied = any(each.weights[pair].all() for each in analysis.space.constraints)
+        if not tied and not {*pair} & {*analysis.places} and analysis.models[0].parents[pair].max() > 0.3:
+            cautions.append(f"{both}: are nearly collinear. Set one alone to tell them apart.")
+    if unconfirmed := analysis.unconfirmed(best):
         cautions.append(
-            "The experiments disagree with the fitted model: a common cause may be missing from the table."
+            f"No experiment has yet confirmed the effect of {', '.join(unconfirmed)}. Something unrecorded "
+            "may explain it, so the intervals allow for no effect, and the suggestions test it first."
         )
-    if np.isnan(candidates.best).all():
+    if np.isnan(best).all():
         cautions.append("No setting is yet believed to help, so the suggestions are for learning.")
-    return cautions + ["The bounds allow no more different experiments."] * exhausted
+    return cautions

@@ -12,7 +12,8 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 
 from proctor.apps.causal.acquisition.acquisition_rules import Recommendation
 from proctor.apps.causal.acquisition.local_search import Moves, Outcomes, local_search
-from proctor.apps.causal.data.dataset import Array, Dataset, InterventionSpace, Setting
+from proctor.apps.causal.data.dataset import Array, Dataset, Setting
+from proctor.apps.causal.data.space import InterventionSpace
 
 _REFIT_EVERY = 5
 

@@ -11,7 +11,8 @@ from scipy.stats import zscore
 from proctor.apps.causal.acquisition.acquisition_rules import Recommendation
 from proctor.apps.causal.baselines.causal_prior import CausalPrior
 from proctor.apps.causal.baselines.parent_posterior import ParentSets
-from proctor.apps.causal.data.dataset import STEPS, Array, Dataset, InterventionSpace, Setting
+from proctor.apps.causal.data.dataset import Array, Dataset, Setting
+from proctor.apps.causal.data.space import STEPS, InterventionSpace
 from proctor.extend import GaussianProcess
 
 Variables = tuple[int, ...]

@@ -1,8 +1,8 @@
-"""Each column of a user's table becomes variables to learn from, or is left out with a note."""
+"""Each column of a user's table becomes a variable to learn from, or is left out with a note."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,22 +12,33 @@ from proctor.apps.causal.data.dataset import Array, Flags
 from proctor.extend import GAPS, did_you_mean, find_name, numbers
 
 INTERVENED = "intervened"
-_MOST_CATEGORIES = 8
-_ROWS_A_CATEGORY = 4
+Value = float | str | bool
+_MOST_CATEGORIES = 50
+_ROWS_A_CATEGORY = 3
 _ID = re.compile(r"(^|[\W_])id$|^(id[\W_]|unnamed|column 1$)")
-_COUNTER = re.compile(r"(^|[\W_])(index|idx|run|row|no|nr|num|number|sample|trial|batch|lot|order|key)\.?$|#")
+_COUNTER = re.compile(
+    r"(^|[\W_])(index|idx|run|row|no|nr|num|number|sample|trial|batch|lot|order|key|entry)\.?$|#"
+)
 _HIGH_WORDS = ("yes", "y", "true", "on", "high", "pass", "success")
 
 
 @dataclass(frozen=True)
 class Variable:
-    """A variable is a number, one of two `labels` as 0 and 1, or whether a text is one `category`."""
+    """A variable is a number or, if it has `labels`, the place of its category among them."""
 
     column: str
     values: Array
     unit: str = ""
-    labels: tuple[str, str] | tuple[bool, bool] | None = None
-    category: str | None = None
+    labels: tuple[Value, ...] = ()
+
+    def read(self, cells: pd.Series, decimal: str) -> Array:
+        """Read further cells of this variable. Letter case matters only where it tells two labels apart."""
+        if not self.labels:
+            return numbers(cells, decimal).values
+        exact = {_text(label): code for code, label in enumerate(self.labels)}
+        codes = {text.casefold(): code for text, code in exact.items()} | exact
+        texts = cells.astype(object).map(_text, na_action="ignore").fillna("")
+        return np.array([codes.get(text, codes.get(text.casefold(), np.nan)) for text in texts], float)
 
 
 def resolve(names: Iterable[str], columns: Sequence[str], where: str) -> list[str]:
@@ -40,37 +51,46 @@ def resolve(names: Iterable[str], columns: Sequence[str], where: str) -> list[st
     return found
 
 
-def variables_of(column: pd.Series, decimal: str, notes: list[str], *, named: bool) -> list[Variable]:
-    """Return a column's variables, or none with a note. A column that the user `named` is never an id."""
+def variable_of(
+    column: pd.Series, decimal: str, notes: list[str], *, named: bool, labels: Sequence[Value] = ()
+) -> Variable | None:
+    """Return a column's variable, or None with a note. One that the user `named` is always kept.
+
+    `labels` are the categories that the user has listed.
+    """
     name = str(column.name)
-    if pd.api.types.is_bool_dtype(column):
-        found = [Variable(name, column.to_numpy(np.float64, na_value=np.nan), labels=(False, True))]
-    elif column.dtype.kind in "mM":
+    if labels or pd.api.types.is_bool_dtype(column):
+        return _from_text(column, notes, labels or (False, True), named=True)
+    if column.dtype.kind in "mM":
         return _left_out(name, "holds dates or times", notes)
-    else:
-        read = numbers(column, decimal)
-        mostly_unread = len(read.unread) > np.isfinite(read.values).sum()
-        if mostly_unread and len(read.unread) > len(read.unconverted):
-            return _from_text(column, notes)
-        for place in read.unconverted:
-            raise InputError(
-                f"row {column.index[place]}: '{column.iloc[place]!s:.40}' is not in the unit of the rest of "
-                f"'{name}'; write the column in one unit, or name its unit as in 'dose (mg)'"
-            )
-        if len(read.unread):
-            first = f"'{column.iloc[read.unread[0]]!s:.40}' in row {column.index[read.unread[0]]}"
-            notes.append(
-                f"{name}: {counted(len(read.unread), 'cell')} not read as a number, such as {first}."
-            )
-        found = [Variable(name, read.values, read.unit)]
-    present = found[0].values[~np.isnan(found[0].values)]
-    if not len(present) or (len(present) < len(column) / 2 and not named):
+    read = numbers(column, decimal)
+    if len(read.unread) > max(np.isfinite(read.values).sum(), len(read.unconverted)):
+        return _from_text(column, notes, (), named=named)
+    variable = numeric_variable(column, decimal, notes)
+    present = variable.values[~np.isnan(variable.values)]
+    if named:
+        return variable
+    if len(present) < max(1, len(column) / 2):
         return _left_out(name, "is mostly empty" if len(present) else "is empty", notes)
-    if np.abs(present).max() > 1e100:
-        raise InputError(f"'{name}' holds {np.abs(present).max():g}, and the limit is 1e100")
     if np.ptp(present) <= 1e-12 * np.abs(present).max():
         return _left_out(name, f"is constant at {present[0]:g}, so its effect is unknown", notes)
-    return _left_out(name, "looks like an id", notes) if not named and _is_id(name, present) else found
+    return _left_out(name, "looks like an id", notes) if is_id(name, present) else variable
+
+
+def numeric_variable(column: pd.Series, decimal: str, notes: list[str]) -> Variable:
+    name = str(column.name)
+    read = numbers(column, decimal)
+    for place in read.unconverted:
+        raise InputError(
+            f"row {column.index[place]}: '{column.iloc[place]!s:.40}' is not in the unit of the rest of "
+            f"'{name}'; write the column in one unit, or name its unit as in 'dose (mg)'"
+        )
+    if len(read.unread):
+        first = f"'{column.iloc[read.unread[0]]!s:.40}' in row {column.index[read.unread[0]]}"
+        notes.append(f"{name}: {counted(len(read.unread), 'cell')} not read as a number, such as {first}.")
+    if (largest := np.nanmax(np.abs(read.values), initial=0)) > 1e100:
+        raise InputError(f"'{name}' holds {largest:g}, and the limit is 1e100")
+    return Variable(name, read.values, read.unit)
 
 
 def interventions(intervened: pd.Series, columns: Sequence[str], source: str) -> dict[str, Flags]:
@@ -84,23 +104,6 @@ def interventions(intervened: pd.Series, columns: Sequence[str], source: str) ->
     return rows
 
 
-def collinear(variables: Sequence[Variable], values: Array, keep: Collection[str]) -> dict[int, list[int]]:
-    """Find each variable that others determine exactly, with those others. Those to `keep` come first."""
-    correlations = np.atleast_2d(np.corrcoef(values.T))
-    basis = list[int]()
-    found = {}
-    for place in sorted(range(len(variables)), key=lambda each: variables[each].column not in keep):
-        # With few rows, any column is a sum of the others. Then only a copy of one counts.
-        few = len(values) < len(basis) + 5
-        others = [basis[np.abs(correlations[place, basis]).argmax()]] if few and basis else basis
-        weights = np.linalg.solve(correlations[np.ix_(others, others)], correlations[others, place])
-        if 1 - weights @ correlations[others, place] < 1e-6:
-            found[place] = [others[each] for each in np.flatnonzero(np.abs(weights) > 0.01)]
-        else:
-            basis.append(place)
-    return found
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -109,6 +112,10 @@ def _joined(cell: object) -> str:
     if isinstance(cell, list | tuple | set):
         return "+".join(map(str, cell))
     return f"{cell:g}" if isinstance(cell, float) else str(cell).strip().lstrip("'")
+
+
+def _text(cell: object) -> str:
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
 
 
 def _names_in(cell: str, columns: Sequence[str], where: str) -> list[str]:
@@ -125,29 +132,33 @@ def _names_in(cell: str, columns: Sequence[str], where: str) -> list[str]:
     return names
 
 
-def _from_text(column: pd.Series, notes: list[str]) -> list[Variable]:
+def _from_text(
+    column: pd.Series, notes: list[str], listed: Sequence[Value], *, named: bool
+) -> Variable | None:
     name = str(column.name)
-    texts = column.dropna().astype(str).str.strip()
+    variable = Variable(name, np.empty(0), labels=tuple(listed))
+    others = column[np.isnan(variable.read(column, "."))] if listed else column
+    texts = others.dropna().astype(object).map(_text).astype(str)
     texts = texts[~texts.str.casefold().isin(GAPS)]
-    spelling = texts.groupby(texts.str.casefold()).min()
-    keys = column.astype(str).str.strip().str.casefold().to_numpy()
-    gaps = np.where(pd.Series(keys).isin(spelling.index), 0, np.nan)
-    if len(spelling) == 1 or len(texts) < len(column) / 2:
+    found = sorted(texts.groupby(texts.str.casefold()).min(), key=str.casefold)
+    if len(found) == 2:
+        found.sort(key=lambda text: text.casefold() in _HIGH_WORDS)
+    if not named and (len(found) == 1 or len(texts) < len(column) / 2):
         return _left_out(name, "is constant text" if len(texts) == len(column) else "is sparse text", notes)
-    if len(spelling) > min(_MOST_CATEGORIES, max(2, len(texts) // _ROWS_A_CATEGORY)):
-        reason = f"is text with {len(spelling):,} different values, like an id or a remark"
+    if not named and len(found) > min(_MOST_CATEGORIES, max(2, len(texts) // _ROWS_A_CATEGORY)):
+        reason = f"is text with {len(found):,} different values, like an id or a remark"
         return _left_out(name, reason, notes)
-    if len(spelling) == 2:
-        low, high = sorted(spelling.index, key=lambda key: key in _HIGH_WORDS)
-        notes.append(f"{name}: is text, read as {spelling[low]} = 0 and {spelling[high]} = 1.")
-        return [Variable(name, gaps + (keys == high), labels=(spelling[low], spelling[high]))]
-    notes.append(
-        f"{name}: is text with {len(spelling)} categories. It is allowed for, and no category is suggested."
-    )
-    return [Variable(name, gaps + (keys == key), category=str(key)) for key in spelling.index[1:]]
+    if listed and found:
+        notes.append(
+            f"{name}: '{found[0]:.40}' is not among its choices, so it is learned from and not suggested."
+        )
+    elif not named:
+        notes.append(f"{name}: is text, read as {len(found)} categories.")
+    variable = replace(variable, labels=(*listed, *found))
+    return replace(variable, values=variable.read(column, "."))
 
 
-def _is_id(name: str, present: Array) -> bool:
+def is_id(name: str, present: Array) -> bool:
     if (present % 1).any():
         return False
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
@@ -156,6 +167,6 @@ def _is_id(name: str, present: Array) -> bool:
     return bool(_ID.search(words) or (distinct and (_COUNTER.search(words) or counts_rows)))
 
 
-def _left_out(name: str, reason: str, notes: list[str]) -> list[Variable]:
+def _left_out(name: str, reason: str, notes: list[str]) -> Variable | None:
     notes.append(f"{name}: {reason}. Left out.")
-    return []
+    return None

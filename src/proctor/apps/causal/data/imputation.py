@@ -1,6 +1,7 @@
 """Rows with gaps are left out where they can be spared, and are otherwise imputed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,21 +13,35 @@ _PASSES = 25
 
 
 def filled(
-    dataset: Dataset, variables: Sequence[Variable], rng: np.random.Generator, notes: list[str]
+    dataset: Dataset,
+    variables: Sequence[Variable],
+    outcomes: Sequence[int],
+    rng: np.random.Generator,
+    notes: list[str],
 ) -> Dataset:
-    """Observations with gaps are left out if they are at most a fifth of the rows. Experiments never are."""
-    gaps = np.isnan(dataset.values)
+    """Fill the gaps, other than those in `outcomes`.
+
+    Observations with gaps are left out if they are at most a fifth of the rows. Experiments never are.
+    """
+    is_outcome = np.isin(np.arange(dataset.size), outcomes)
+    gaps = np.isnan(dataset.values) & ~is_outcome
+    if not gaps.any():
+        return dataset
     holed = gaps.any(axis=1) & ~dataset.is_experiment
     spared = holed & (holed.mean() <= _SPARED)
-    for name, own in {each.column: gaps[:, place] for place, each in enumerate(variables)}.items():
+    for variable, own in zip(variables, gaps.T, strict=True):
         fates = {
             "left out": int((own & spared).sum()),
             "filled in from the other columns": int((own & ~spared).sum()),
         }
         if told := [f"{counted(count, 'row')} {fate}" for fate, count in fates.items() if count]:
-            notes.append(f"{name}: has gaps; {', and '.join(told)}.")
+            notes.append(f"{variable.column}: has gaps; {', and '.join(told)}.")
     dataset = dataset.rows(~spared)
-    return Dataset(_imputed(dataset.values, rng), dataset.was_set, dataset.target) if gaps.any() else dataset
+    values = dataset.values.copy()
+    for place in dataset.categories:
+        own = np.isnan(values[:, place])
+        values[own, place] = rng.choice(values[~own, place], own.sum())
+    return replace(dataset, values=np.where(is_outcome, values, _imputed(values, rng)))
 
 
 def _imputed(values: Array, rng: np.random.Generator) -> Array:

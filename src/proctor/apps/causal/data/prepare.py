@@ -1,156 +1,408 @@
 """A user's table and options are checked here, and turned into a dataset and an intervention space."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from proctor import InputError
+from proctor.apps.causal.data import knobs
 from proctor.apps.causal.data.columns import (
     INTERVENED,
     Variable,
-    collinear,
-    counted,
     interventions,
-    resolve,
-    variables_of,
+    numeric_variable,
+    variable_of,
 )
-from proctor.apps.causal.data.dataset import STEPS, Array, Dataset, Flags, InterventionSpace
+from proctor.apps.causal.data.dataset import Array, Dataset, Flags, Setting
+from proctor.apps.causal.data.formulas import Formula, parse_constraint
 from proctor.apps.causal.data.imputation import filled
+from proctor.apps.causal.data.options import Options, is_number
+from proctor.apps.causal.data.pool import Pool
+from proctor.apps.causal.data.relations import relations
+from proctor.apps.causal.data.space import InterventionSpace
 from proctor.extend import Table, find_name, rows_named
 
 MAX_VARIABLES = 200
 ROWS_USED = 30_000
-FEWEST_ROWS = 8
-Bounds = Mapping[str, tuple[float | None, float | None]]
-
-
-@dataclass(frozen=True)
-class SuggestOptions:
-    """The user's options for `suggest`. `sign` is 1 to lower the target, and −1 to raise it."""
-
-    target: str
-    sign: int
-    bounds: Bounds
-    fixed: Sequence[str]
-    causes: Sequence[str]
-    not_causes: Sequence[str]
-    at_most: int | None
-
-    def spelled_as(self, columns: Sequence[str]) -> "SuggestOptions":
-        (target,) = resolve([self.target], columns, "target")
-        bounds = dict(zip(resolve(self.bounds, columns, "bounds"), self.bounds.values(), strict=True))
-        fixed = resolve(self.fixed, columns, "fixed")
-        causes = resolve(self.causes, columns, "cause")
-        not_causes = resolve(self.not_causes, columns, "not a cause")
-        for clash, message in (
-            (set(causes) & set(not_causes), "is given both as a cause and as not one"),
-            (set(bounds) & set(fixed), "is fixed, so it cannot have bounds"),
-            ({target} & {*bounds, *causes}, "is the target, so it cannot be set or be its own cause"),
-        ):
-            if clash:
-                raise InputError(f"'{min(clash)}' {message}")
-        return SuggestOptions(target, self.sign, bounds, fixed, causes, not_causes, self.at_most)
+_FEWEST_OBSERVATIONS = 8
 
 
 @dataclass(frozen=True)
 class PreparedData:
-    """A table that is ready to analyse. Its target's sign is such that lower is better."""
+    """A table that is ready to analyse. The variables keep their natural values, in the table's order."""
 
-    options: SuggestOptions
+    options: Options
+    columns: Sequence[str]
     variables: Sequence[Variable]
     dataset: Dataset
     space: InterventionSpace
-    known: Array
+    pending: Setting
+    knobs: Sequence[int]
+    """Every run sets these variables, so nothing in the table causes them."""
+    derived: Sequence[int]
+    """These are computed from other variables, so they get values and are no inputs."""
+    candidates: Table | None
+    """These are the rows of the space's pool, as the user wrote them."""
     notes: list[str]
 
+    def names(self, places: NDArray[np.intp]) -> list[str]:
+        return [self.variables[place].column for place in places.tolist()]
 
-def prepare(table: Table, options: SuggestOptions, rng: np.random.Generator) -> PreparedData:
+    def place(self, name: str) -> int:
+        return [each.column for each in self.variables].index(name)
+
+
+def prepare(
+    table: Table, candidates: Table | None, options: Options, rng: np.random.Generator
+) -> PreparedData:
     """Clean the table. Rows and columns are sorted, so that their order in the table changes nothing."""
-    frame = table.frame
-    notes = list(table.notes)
-    if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
-        raise InputError(f"{table.source}: two columns are called '{repeated[0]}'; rename one")
-    intervened = find_name(INTERVENED, frame.columns)
-    columns = [name for name in frame.columns if name != intervened]
-    options = options.spelled_as(columns)
-    set_in = interventions(frame[intervened], columns, table.source) if intervened else {}
-    usable = _usable_rows(table, options.target, set_in, notes)
-    frame = frame if usable.all() else frame[usable]
-    named = {options.target, *options.bounds, *options.causes, *set_in}
-    variables = [
-        variable
-        for name in columns
-        for variable in variables_of(
-            frame[name], table.decimal, [] if name == options.target else notes, named=name in named
-        )
-    ]
-    _check_size(table.source, variables, options)
-    places = {name: place for place, name in enumerate(columns)}
-    variables.sort(key=lambda each: (each.column.casefold(), each.category))
-    values = np.column_stack([each.values for each in variables])
-    was_set = np.column_stack([set_in.get(each.column, ~usable)[usable] for each in variables])
-    target = [each.column for each in variables].index(options.target)
-    values[:, target] *= options.sign
-    ranges = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-    dataset = filled(_subsampled(Dataset(values, was_set, target), rng, notes), variables, rng, notes)
-    kept = _independent(variables, dataset, named, places, notes)
-    choices = np.array([_choices(variables[at], ranges[0][at], ranges[1][at], options) for at in kept])
-    variables = [replace(variables[at], values=np.empty(0)) for at in kept]
-    target = kept.index(target)
-    _check_size(table.source, variables, options)
-    if np.isnan(choices).all():
-        raise InputError(f"{table.source}: no column is left that can be set")
-    dataset = Dataset(dataset.values[:, kept], dataset.was_set[:, kept], target)
-    if len(dataset.values) < (wanted := max(30, 3 * len(kept))):
-        notes.append(
-            f"Too little data: {len(dataset.values)} rows for {len(kept)} variables, where {wanted} are "
-            "wanted. Take the causes as guesses, and the experiments as a way to learn."
-        )
-    settable = int((~np.isnan(choices[:, 0])).sum())
-    space = InterventionSpace(choices, min(options.at_most or settable, settable))
-    return PreparedData(options, variables, dataset, space, _known(variables, target, options), notes)
+    return _Preparation(table, candidates, options).result(rng)
 
 
-def _usable_rows(table: Table, target: str, set_in: Mapping[str, Flags], notes: list[str]) -> Flags:
-    own: list[str] = []
-    found = variables_of(table.frame[target], table.decimal, own, named=True) if len(table.frame) > 1 else []
-    if len(table.frame) >= FEWEST_ROWS and (len(found) != 1 or found[0].category):
-        reason = own[-1].removeprefix(f"{target}: ").partition(". ")[0].partition(", so")[0]
-        raise InputError(f"{table.source}: the target '{target}' {reason}; it must be a number that varies")
-    usable = ~np.isnan(found[0].values) if found else np.ones(len(table.frame), bool)
-    notes += own
-    if not usable.all():
-        notes.append(f"{target}: has no value in {rows_named(list(table.frame.index[~usable]))}. Left out.")
-    if target in set_in:
-        rows = rows_named(list(table.frame.index[set_in[target]]))
-        notes.append(f"{target}: was itself set in {rows}. Left out.")
-        usable &= ~set_in[target]
-    if usable.sum() < FEWEST_ROWS:
-        have = counted(int(usable.sum()), "row")
-        raise InputError(
-            f"{table.source}: too little data: {have} with a result, and {FEWEST_ROWS} are needed"
+class _Preparation:
+    """The constructor reads the columns and decides what part each plays, and `result` builds the arrays."""
+
+    def __init__(self, table: Table, candidates: Table | None, options: Options) -> None:
+        self.table = table
+        self.notes = list(table.notes)
+        frame = table.frame.dropna(how="all")
+        if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
+            raise InputError(f"{table.source}: two columns are called '{repeated[0]}'; rename one")
+        started = bool(len(frame))
+        self.pool = candidates and Pool.of(candidates, list(frame.columns), options.outcomes, started=started)
+        pooled = list(self.pool.knobs) if self.pool else []
+        for name in () if started else (*pooled, *options.bounds, *options.choices, *options.outcomes):
+            frame = frame if find_name(name, frame.columns) else frame.assign(**{name: np.empty(0)})
+        self.frame = frame
+        intervened = find_name(INTERVENED, frame.columns)
+        self.columns = [name for name in frame.columns if name != intervened]
+        self.options = options.spelled_as(self.columns)
+        self.set_in = interventions(frame[intervened], self.columns, table.source) if intervened else {}
+        self.declared = {*self.options.bounds, *self.options.choices, *self.options.integers, *pooled}
+        self.declared -= {*self.options.fixed, *self.options.outcomes}
+        self.formulas = self._constraints()
+        self.declared.update(name for formula in self.formulas for name in formula.weights)
+        self.done = self._completed_rows()
+        self.variables = self._variables()
+        self.designed = not intervened and self._mark_design()
+        self.derived = list[str]()
+        self.settable = self._settable()
+        self._keep_relations()
+
+    def result(self, rng: np.random.Generator) -> PreparedData:
+        variables = sorted(self.variables.values(), key=lambda each: each.column.casefold())
+        names = [each.column for each in variables]
+        self._check_size()
+        pooled = {name: self.pool.read(self.variables[name]) for name in self.pool.knobs} if self.pool else {}
+        log = self._log_columns(pooled)
+        space = knobs.intervention_space(variables, self.settable, log, self.formulas, self.options, pooled)
+        outcomes = [names.index(name) for name in self.options.outcomes]
+        categories = tuple(
+            place for place, each in enumerate(variables) if each.labels and place not in outcomes
         )
-    return usable
+        was_set = np.column_stack([self._was_set(name) for name in names])
+        values = _logged(np.column_stack([each.values for each in variables]), space)
+        dataset = _subsampled(Dataset(values, was_set[self.done], outcomes[0], categories), rng, self.notes)
+        dataset = filled(dataset, variables, outcomes, rng, self.notes)
+        space, always = self._with_required(space, dataset, names)
+        candidates = None
+        if self.pool:
+            rows = self.pool.table.frame
+            pool = _logged(
+                np.column_stack([pooled.get(name, np.full(len(rows), np.nan)) for name in names]), space
+            )
+            allowed = space.allows(pool)
+            candidates = replace(self.pool.table, frame=rows[allowed])
+            space = replace(space, pool=pool[allowed])
+        if not len(space.sample(256, rng)):
+            listed = "; ".join(each.text for each in self.formulas)
+            raise InputError(
+                f"no setting within the bounds satisfies the constraints{listed and ': '}{listed}"
+            )
+        pending = self._pending(variables, was_set[~self.done], space)
+        derived = [names.index(name) for name in self.derived]
+        columns = list(self.frame.columns)
+        return PreparedData(
+            self.options, columns, variables, dataset, space, pending, always, derived, candidates, self.notes
+        )
+
+    def _constraints(self) -> list[Formula]:
+        """Return the constraints on knobs. One on a single column that is only measured becomes a limit."""
+        formulas = []
+        limits = dict(self.options.limits)
+        measured = {*self.options.fixed, *self.options.outcomes}
+        if self.declared or self.set_in:
+            measured |= {*self.columns} - self.declared - {*self.set_in}
+        for formula in (
+            each for text in self.options.constraints for each in parse_constraint(text, self.columns)
+        ):
+            (name, weight), *others = formula.weights.items()
+            if not others and name in measured:
+                low, high = sorted([formula.low / weight, formula.high / weight])
+                before = limits.get(name, (None, None))
+                low = low if before[0] is None else max(low, before[0])
+                limits[name] = low, high if before[1] is None else min(high, before[1])
+            elif unset := formula.weights.keys() & {*self.options.fixed, *self.options.outcomes}:
+                raise InputError(f"constraint '{formula.text:.60}': '{min(unset)}' cannot be set")
+            else:
+                formulas.append(formula)
+        self.options = replace(self.options, limits=limits)
+        return formulas
+
+    def _completed_rows(self) -> Flags:
+        """Flag the rows that have a result. The others are pending."""
+        done = np.zeros(len(self.frame), bool)
+        for name in self.options.goals:
+            done |= ~np.isnan(self._outcome(self.frame[name], self.notes).values)
+        if not done.all():
+            rows = rows_named(list(self.frame.index[~done]))
+            self.notes.append(f"{', '.join(self.options.goals)}: has no value in {rows}. Taken as pending.")
+        for name in self.set_in.keys() & self.options.goals.keys():
+            rows = rows_named(list(self.frame.index[self.set_in[name]]))
+            self.notes.append(f"{name}: was itself set in {rows}. Left out.")
+            done &= ~self.set_in[name]
+        return done
+
+    def _outcome(self, column: pd.Series, notes: list[str]) -> Variable:
+        """Read an outcome, which is a number or one of two words."""
+        found = variable_of(column, self.table.decimal, [], named=True)
+        if (
+            found
+            and len(found.labels) == 2
+            and not any(character.isdigit() for character in str(found.labels))
+        ):
+            notes.append(f"{found.column}: is text, read as {found.labels[0]} = 0 and {found.labels[1]} = 1.")
+            return replace(found, labels=())
+        variable = numeric_variable(column, self.table.decimal, notes) if found else None
+        if not found or not variable or (len(found.labels) > 2 and np.isnan(variable.values).all()):
+            raise InputError(f"{self.table.source}: the target '{column.name}' is text; it must be a number")
+        return variable
+
+    def _variables(self) -> dict[str, Variable]:
+        options = self.options
+        variables = {}
+        for name in self.columns:
+            column = self.frame[name]
+            if name in options.outcomes:
+                outcome = self._outcome(column, [] if name in options.goals else self.notes)
+                variables[name] = replace(outcome, values=outcome.values[self.done])
+                continue
+            if self.pool and name in self.pool.table.frame and name not in self.pool.knobs:
+                continue
+            labels = options.choices.get(name, ())
+            labels = () if all(map(is_number, labels)) else labels
+            if self.pool and name in self.pool.knobs and name not in options.choices:
+                labels = self.pool.labels(name)
+            named = name in (*self.declared, *options.causes) or (
+                name in self.set_in and bool(self.done.any())
+            )
+            found = variable_of(column[self.done], self.table.decimal, self.notes, named=named, labels=labels)
+            if named and (found is None or (self.done.any() and np.isnan(found.values).all())):
+                raise InputError(
+                    f"{self.table.source}: '{name}' has no usable value in the rows with a result"
+                )
+            if (
+                found
+                and found.labels
+                and (
+                    name in options.integers
+                    or any(name in each.weights for each in self.formulas)
+                    or (name in options.choices and not labels)
+                )
+            ):
+                raise InputError(
+                    f"{self.table.source}: '{name}' must hold numbers, and holds '{found.labels[0]!s:.40}'"
+                )
+            if found:
+                variables[name] = found
+        return variables
+
+    def _mark_design(self) -> bool:
+        """In a table with no column `intervened`, take the knobs as set in every row if all of them are
+        declared.
+
+        Return whether the declared columns look designed.
+        """
+        free = [name for name in self.variables if name not in (*self.options.fixed, *self.options.outcomes)]
+        designed = knobs.looks_designed([self.variables[name] for name in self.declared], self.options)
+        if self.pool or (designed and self.declared.issuperset(free)):
+            self.set_in = dict.fromkeys(self.declared, np.ones(len(self.frame), bool))
+            note = (
+                f"The knobs are taken to have been set in every row. If not, add the column '{INTERVENED}'."
+            )
+            self.notes += [note] * bool(self.done.any())
+        return designed
+
+    def _was_set(self, name: str) -> Flags:
+        return self.set_in.get(name, np.zeros(len(self.frame), bool))
+
+    def _settable(self) -> set[str]:
+        """Return the columns that may be set. Where every row is an experiment, others are only measured."""
+        free = {*self.variables} - {*self.options.fixed, *self.options.outcomes}
+        if self.pool:
+            if absent := self.declared - {*self.pool.knobs}:
+                raise InputError(f"candidates: they have no column '{min(absent)}' that describes them")
+            return free & {*self.pool.knobs}
+        if not np.any([self._was_set(name) for name in self.columns], axis=0)[self.done].all():
+            return free
+        if not any(self._was_set(name)[self.done].all() for name in free):
+            return free
+        for name in sorted(measured := free - self.declared - {*self.set_in}):
+            self.notes.append(
+                f"{name}: no run set it, so it is taken as measured. Give it bounds if it can be set."
+            )
+        return free - measured
+
+    def _keep_relations(self) -> None:
+        """Turn each relation among knobs into a constraint, and drop a column that only repeats others."""
+        named = {*self.declared, *self.set_in, *self.options.causes}
+        numeric = [
+            name
+            for name, each in self.variables.items()
+            if not each.labels and name not in self.options.outcomes
+        ]
+        numeric.sort(key=lambda name: name not in named)
+        for target in self.options.outcomes if len(numeric) > 1 else ():
+            for name in [each for each in numeric if each not in named]:
+                pair = np.array([self.variables[target].values, self.variables[name].values])
+                pair = pair[:, ~np.isnan(pair).any(axis=0)]
+                if (
+                    pair.shape[1] > 4
+                    and np.ptp(pair, axis=1).all()
+                    and abs(np.corrcoef(pair)[0, 1]) > 1 - 1e-6
+                ):
+                    self._drop(
+                        name, f"is collinear with the target, {target}; name it as a cause if it is one"
+                    )
+                    numeric.remove(name)
+        if len(numeric) < 2 or self.pool:
+            return
+        for relation in relations({name: self.variables[name].values for name in numeric}):
+            formula = relation.formula()
+            self._fill_by(formula)
+            if not relation.is_mixture and relation.column not in named:
+                self._drop(relation.column, f"is collinear with {', '.join(relation.weights)}")
+            elif not any(formula.weights.keys() <= each.weights.keys() for each in self.formulas):
+                self._constrain(formula)
+                self.derived += [relation.column] * (
+                    not relation.is_mixture and self.settable >= formula.weights.keys()
+                )
+
+    def _fill_by(self, formula: Formula) -> None:
+        """Fill each gap that is the only one in its row of a relation."""
+        terms = np.array([weight * self.variables[name].values for name, weight in formula.weights.items()])
+        alone = np.isnan(terms) & (np.isnan(terms).sum(axis=0) == 1)
+        for gaps, (name, weight) in zip(alone, formula.weights.items(), strict=True):
+            values = np.where(
+                gaps, (formula.low - np.nansum(terms, axis=0)) / weight, self.variables[name].values
+            )
+            self.variables[name] = replace(self.variables[name], values=values)
+
+    def _constrain(self, formula: Formula) -> None:
+        """Keep a relation. Where some of its columns cannot be set, the others keep their range of sums."""
+        weights = {name: weight for name, weight in formula.weights.items() if name in self.settable}
+        if len(weights) < len(formula.weights):
+            sums = sum(weight * self.variables[name].values for name, weight in weights.items())
+            formula = Formula(weights, np.nanmin(sums), np.nanmax(sums), formula.text)
+        if len(weights) > 1:
+            self.formulas.append(formula)
+            self.notes.append(f"Every row has {formula.text}, so the suggestions keep to that.")
+
+    def _drop(self, name: str, reason: str) -> None:
+        del self.variables[name]
+        self.settable.discard(name)
+        self.notes.append(f"{name}: {reason}. Left out.")
+
+    def _check_size(self) -> None:
+        source = self.table.source
+        for name in self.options.goals if not self.declared and not self.set_in else ():
+            if self.done.any() and len(np.unique(self.variables[name].values)) == 1:
+                raise InputError(
+                    f"{source}: the target '{name}' is constant; give the knobs' bounds to explore them"
+                )
+        if len(self.variables) == len(self.options.outcomes):
+            raise InputError(
+                f"{source}: has no column of varying numbers beside the target; give bounds or choices"
+            )
+        if len(self.variables) > MAX_VARIABLES:
+            raise InputError(
+                f"{source}: has {len(self.variables)} variables, and the limit is {MAX_VARIABLES}"
+            )
+        if not self.settable:
+            raise InputError(f"{source}: no column is left that can be set")
+
+    def _log_columns(self, pooled: Mapping[str, Array]) -> set[str]:
+        """Return the columns that the user wants on a log scale, and those that span decades."""
+        options = self.options
+        log = {*options.log}
+        for name, variable in self.variables.items():
+            if variable.labels or name in log or any(name in each.weights for each in self.formulas):
+                continue
+            values = pooled.get(name, np.array(options.choices.get(name, variable.values), float))
+            ends = [*options.limits.get(name, ()), options.goals.get(name)]
+            positive = not (variable.values <= 0).any() and not any(
+                isinstance(each, float) and -np.inf < each <= 0 for each in ends
+            )
+            if name in options.outcomes:
+                # An outcome that closes in on a floor of zero spans a few decades without being a scale.
+                values = values ** (1 / 2) if positive else values
+            if positive and knobs.spans_decades(values, options.bounds.get(name, (None, None))):
+                log.add(name)
+                self.notes.append(f"{name}: spans decades, so it is modelled on a log scale.")
+        return log
+
+    def _with_required(
+        self, space: InterventionSpace, dataset: Dataset, names: Sequence[str]
+    ) -> tuple[InterventionSpace, list[int]]:
+        """Return the space with the variables that every suggestion sets, and those that every run does."""
+        settable = np.isin(names, list(self.settable))
+        declared = settable & np.isin(names, list(self.declared))
+        tied = np.isin(names, [name for each in self.formulas for name in each.weights]) | (
+            settable & bool(self.pool)
+        )
+        if tied.sum() > space.at_most:
+            raise InputError(f"at_most is {space.at_most}, but {tied.sum()} columns must be set together")
+        experiments = dataset.was_set[dataset.is_experiment]
+        enough = len(experiments) >= min(3, len(dataset.values))
+        always = tied | (settable & (experiments.all(axis=0) & enough)) | (declared & self.designed)
+        if len(dataset.values) < _FEWEST_OBSERVATIONS:
+            always = settable
+        wanted = always.copy()
+        wanted[declared] |= ~knobs.linked(dataset.values[:, declared], ~dataset.is_experiment)
+        required = next(each for each in (wanted, always, tied) if each.sum() <= space.at_most)
+        if space.at_most < settable.sum() and required.sum() == space.at_most:
+            required = always if always.sum() <= space.at_most else tied
+        return replace(space, required=tuple(np.flatnonzero(required).tolist())), np.flatnonzero(
+            always
+        ).tolist()
+
+    def _pending(self, variables: Sequence[Variable], was_set: Flags, space: InterventionSpace) -> Setting:
+        rows = self.frame[~self.done]
+        values = np.column_stack([each.read(rows[each.column], self.table.decimal) for each in variables])
+        was_set = (
+            was_set | ~was_set.any(axis=1, keepdims=True) | np.isin(np.arange(len(variables)), space.required)
+        )
+        with np.errstate(invalid="ignore", divide="ignore"):
+            settings = _logged(np.where(was_set & ~np.isnan(space.low), values, np.nan), space)
+        return settings[np.isfinite(settings).any(axis=1) & ~np.isinf(settings).any(axis=1)]
 
 
-def _check_size(source: str, variables: Sequence[Variable], options: SuggestOptions) -> None:
-    if options.target not in (each.column for each in variables):
-        raise InputError(
-            f"{source}: the target '{options.target}' does not vary in the rows that can be used"
-        )
-    if len(variables) < 2:
-        raise InputError(f"{source}: has no column of varying numbers beside the target")
-    if len(variables) > MAX_VARIABLES:
-        raise InputError(f"{source}: has {len(variables)} variables, and the limit is {MAX_VARIABLES}")
+def _logged(values: Array, space: InterventionSpace) -> Array:
+    values[:, list(space.log)] = np.log10(values[:, list(space.log)])
+    return values
 
 
 def _subsampled(dataset: Dataset, rng: np.random.Generator, notes: list[str]) -> Dataset:
     """Sort the rows, and sample them if they are too many: experiments first, then the fewest gaps."""
+    if not len(dataset.values):
+        return dataset
     values = np.delete(dataset.values, dataset.target, axis=1)
-    key = np.nan_to_num(values) @ (rng.random(values.shape[1]) / np.nanstd(values, axis=0))
+    spread = np.nan_to_num(values).std(axis=0)
+    key = np.nan_to_num(values) @ (rng.random(len(spread)) / np.where(spread > 0, spread, np.inf))
     order = np.lexsort([dataset.values[:, dataset.target], dataset.was_set.sum(axis=1), key.round(9)])
     if len(order) > ROWS_USED:
         notes.append(
@@ -159,60 +411,3 @@ def _subsampled(dataset: Dataset, rng: np.random.Generator, notes: list[str]) ->
         order = rng.permutation(order)
         order = order[np.lexsort([np.isnan(values).sum(axis=1)[order], ~dataset.is_experiment[order]])]
     return dataset.rows(order[:ROWS_USED])
-
-
-def _independent(
-    variables: Sequence[Variable],
-    dataset: Dataset,
-    named: set[str],
-    places: Mapping[str, int],
-    notes: list[str],
-) -> list[int]:
-    """Return the variables to keep. Of collinear ones, that is the one named, or else the first."""
-    names = [each.column for each in variables]
-    values = dataset.values
-    target = dataset.target
-    others = sorted(set(range(len(names))) - {target}, key=lambda each: places[names[each]])
-    reasons = {each: "is constant in the rows used" for each in others if not np.ptp(values[:, each])}
-    scores = (values - values.mean(axis=0)) / values.std(axis=0).clip(min=1e-300)
-    for each in np.flatnonzero(np.abs(scores[:, target] @ scores) / len(scores) > 1 - 1e-6).tolist():
-        if len(others) > 1 and names[each] not in named:
-            reasons[each] = f"is collinear with the target, {names[target]}; name it as a cause if it is one"
-    others = [each for each in others if each not in reasons]
-    if len(others) > 1:
-        candidates = [variables[each] for each in others]
-        for place, partners in collinear(candidates, values[:, others], named).items():
-            listed = ", ".join(candidates[each].column for each in partners)
-            reasons[others[place]] = f"is collinear with {listed}"
-    notes += [f"{names[each]}: {reason}. Left out." for each, reason in reasons.items()]
-    return [each for each in range(len(names)) if each not in reasons]
-
-
-def _choices(variable: Variable, least: float, most: float, options: SuggestOptions) -> Array:
-    """Return round values between the bounds, or else in the table's range. Whole numbers stay whole."""
-    name = variable.column
-    if name in (options.target, *options.fixed) or variable.category:
-        return np.full(STEPS, np.nan)
-    given = options.bounds.get(name, (None, None))
-    low = least if given[0] is None else given[0]
-    high = most if given[1] is None else given[1]
-    if not -math.inf < low <= high < math.inf:
-        raise InputError(
-            f"bounds: '{name}' would run from {low:g} to {high:g}; give two finite numbers, low first"
-        )
-    if variable.labels and not {low, high} <= {0, 1}:
-        raise InputError(f"bounds: '{name}' is {variable.labels[0]} (0) or {variable.labels[1]} (1)")
-    whole = not (np.nan_to_num(variable.values) % 1).any() and not (low % 1 or high % 1)
-    digits = 0 if whole or high == low else 2 - math.floor(math.log10(high - low))
-    return np.array([low, *np.linspace(low, high, STEPS)[1:-1].round(digits).clip(low, high) + 0.0, high])
-
-
-def _known(variables: Sequence[Variable], target: int, options: SuggestOptions) -> Array:
-    known = np.full((len(variables),) * 2, np.nan)
-    for place, variable in enumerate(variables):
-        if variable.column in options.causes:
-            known[place, target] = 1
-            known[target, place] = 0
-        elif variable.column in options.not_causes:
-            known[place, target] = 0
-    return known

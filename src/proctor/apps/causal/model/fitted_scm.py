@@ -1,154 +1,204 @@
 """A fitted structural causal model predicts an intervention's outcome by propagating it down the graph."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from functools import cached_property
 from graphlib import TopologicalSorter
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
-from proctor.apps.causal.acquisition import bayesian_regression
-from proctor.apps.causal.acquisition.bayesian_regression import KNOTS, Fit
-from proctor.apps.causal.data.dataset import Array, Dataset, InterventionSpace, Setting
+from proctor.apps.causal.data.dataset import Array, Dataset, Flags, Setting
+from proctor.apps.causal.data.space import InterventionSpace
+from proctor.apps.causal.model.mechanism import MEMBERS, Mechanism, Regression
+from proctor.apps.causal.model.structure import Structure
 
-_WORTH_FITTING = 0.04
-_WORTH_FITTING_UPSTREAM = 0.2
+DRAWS = 256
+_PARTICLES = 32
+_WAVES = 8
+_SWEEPS = 12
+_MEDIATOR_SWEEPS = 4
+_WORTH_FITTING = 0.15
+_MOST_MEDIATORS = 12
 _FEWEST_ROWS = 4
+_SURE = 0.9
+_MOST_SURPRISE = 3.0
+_FREEDOM = 6
+"""Errors have heavier tails than the model expects, so intervals are Student's with at most this freedom."""
 
 
 class FittedSCM:
-    """A regression for the target and each likely ancestor. `edges` are probabilities, [causes, effects]."""
+    """The target and its likely mediators have mechanisms. Other variables vary as they did in the table."""
 
-    def __init__(self, dataset: Dataset, edges: Array, space: InterventionSpace) -> None:
-        self.target = dataset.target
-        chances, self.relevance = _ancestor_graph(edges, self.target)
-        self.centre = dataset.values.mean(axis=0)
-        self.unit = dataset.values.std(axis=0).clip(min=1e-150)
-        values = (dataset.values - self.centre) / self.unit
-        # Curves span the bounds and the bulk of the data. Past that they are level, and only lines go on.
-        ends = np.quantile(values, [0.02, 0.98], axis=0)
-        low, high = ((each - self.centre) / self.unit for each in (space.low, space.high))
-        low = np.fmin(ends[0], low)
-        high = np.fmax(ends[1], high)
-        margin = 0.1 * (high - low) + 1e-6
-        self.first = low - margin
-        self.step = (high - low + 2 * margin) / (KNOTS - 1)
-        places = ((values - self.first) / self.step).clip(0, KNOTS - 1)
-        self.fits: dict[int, Fit] = {}
-        graph = {
-            node: np.flatnonzero(chances[:, node]).tolist()
-            for node in np.flatnonzero(self.relevance).tolist()
-        }
-        for node in TopologicalSorter(graph).static_order():
-            rows = ~dataset.was_set[:, node]
-            if rows.sum() < _FEWEST_ROWS:
-                rows[:] = True
-                chances[:, node] = 0
-            own = values[rows]
-            self.fits[node] = bayesian_regression.fit(values[rows, node], own, places[rows], chances[:, node])
-        self.nonlinear = np.zeros(dataset.size, bool)
-        """This says of each variable whether the outcome may be non-linear in it."""
-        for node, fit in reversed(self.fits.items()):
-            for block in fit.blocks:
-                self.nonlinear[list(block.parents)] |= self.nonlinear[node] or block.basis is not None
+    def __init__(
+        self, dataset: Dataset, space: InterventionSpace, structure: Structure, rng: np.random.Generator
+    ) -> None:
+        self.dataset = dataset
+        self.space = space
+        self.rng = rng
+        self.mechanism = self._fit(dataset.target, structure.edges[:, dataset.target], _SWEEPS)
+        self.unit = self.mechanism.regression.unit
+        self.parents = np.zeros(dataset.size)
+        """This is each variable's probability of being a direct cause, if nothing is confounded."""
+        self.parents[self.mechanism.regression.causes] = self.mechanism.probabilities
+        self.relevance = self.parents.copy()
+        """This is the probability of each variable's likeliest path to the target."""
+        self.parents *= structure.upstream
+        self.mediators = self._fit_mediators(structure.edges)
+        self._particles = self._draw_particles(_PARTICLES)
+        self._few_particles = self._draw_particles(MEMBERS)
+        self._frequencies = rng.standard_normal((_PARTICLES, dataset.size, _WAVES))
+        self._phases = rng.uniform(0, 2 * np.pi, (_PARTICLES, dataset.size, _WAVES))
+        self._normal = ndtri((rng.permutation(DRAWS // 2) + 0.5) / (DRAWS // 2)).reshape(MEMBERS, -1, 1)
 
-    def mean_model(self, count: int, rng: np.random.Generator) -> "Ensemble":
-        """Return the mean mechanisms under `count` draws of noise. With one draw there is no noise."""
-        members = {node: (np.tile(fit.mean(), (count, 1)), np.ones(count)) for node, fit in self.fits.items()}
-        return self._ensemble(members, rng if count > 1 else None)
+    @cached_property
+    def confirmed(self) -> Flags:
+        """Flag the direct causes that experiments have shown, so that no confounder can explain them."""
+        confirmed = np.zeros(self.dataset.size, bool)
+        for column, variable in enumerate(self.mechanism.regression.causes):
+            confirmed[variable] = self.parents[variable] > _SURE and self.mechanism.is_confirmed(column)
+        return confirmed
 
-    def posterior_draws(self, count: int, rng: np.random.Generator, *, noisy: bool = False) -> "Ensemble":
-        """Return `count` graphs and mechanisms that are drawn from the posterior."""
-        members = {node: fit.draws(count, rng) for node, fit in self.fits.items()}
-        return self._ensemble(members, rng if noisy else None)
+    @cached_property
+    def untested(self) -> Flags:
+        """Flag the variables whose effect on the target, if they have one, rests on observations alone."""
+        was_set = self.dataset.was_set
+        indirect = (self.parents < 0.5) & (was_set.sum(axis=0) >= 2)
+        return np.asarray(~self.confirmed & ~indirect & (was_set.mean(axis=0) <= 0.5))
 
-    def _ensemble(
-        self, members: Mapping[int, tuple[Array, Array]], rng: np.random.Generator | None
-    ) -> "Ensemble":
-        equations = []
-        for node, (weights, noise) in members.items():
-            fit = self.fits[node]
-            level = weights[:, 0]
-            if rng is not None:
-                # Evenly spaced quantiles, centred, leave a linear model's mean exact.
-                shares = (rng.permutation(len(noise)) + 0.5) / len(noise)
-                residuals = np.sort(fit.residuals)[(shares * len(fit.residuals)).astype(np.intp)]
-                level = level + noise * (residuals - residuals.mean())
-            equations.append(_Equation(node, level[:, None].astype(np.float32), list(_terms(fit, weights))))
-        return Ensemble(self, equations)
+    def quick_draws(self, settings: Setting) -> Array:
+        """Return cheap draws of the expected outcome, [DRAWS / 2, settings], the same in every call.
 
+        Each setting's draws follow its marginal distribution, which is enough to steer a search.
+        """
+        regression = self.mechanism.regression
+        draws = []
+        for member, process in enumerate(self.mechanism.members):
+            values = self._propagate(settings, member, self._few_particles[member], doubt=True)
+            mean, deviation = process.marginals(regression.inputs(values, ~np.isnan(settings)))
+            draws.append(mean + deviation * self._normal[member])
+        return np.asarray(regression.level + self.unit * np.vstack(draws))
 
-@dataclass(frozen=True)
-class _Equation:
-    node: int
-    level: Array
-    terms: list[tuple[tuple[int, ...], Array]]
-    """Each has parents, and a factor on their product, [members, 1], or a curve, [members, KNOTS]."""
+    def draws(self, settings: Setting) -> Array:
+        """Draw the settings' expected outcomes from their joint posterior, [DRAWS, settings].
 
+        The draws of each member of the ensemble stand together.
+        """
+        regression = self.mechanism.regression
+        paths = _PARTICLES if self.mediators else MEMBERS
+        typical = np.quantile(self._particles, 0.5, axis=0, method="nearest")
+        typical[list(self.mediators)] = 0
+        parts = []
+        for path in range(paths):
+            values = self._propagate(settings, path, typical, doubt=True)
+            process = self.mechanism.members[path * MEMBERS // paths]
+            parts.append(
+                process.draws(regression.inputs(values, ~np.isnan(settings)), DRAWS // paths, self.rng)
+            )
+        draws = regression.level + self.unit * np.vstack(parts)
+        if np.isnan(settings[:, regression.causes]).any():
+            # What is left unset varies from run to run, and the mean of a curve is not its value at the mean.
+            draws += self._runs(settings).mean(axis=0) - draws.mean(axis=0)
+        return draws
 
-@dataclass(frozen=True)
-class Ensemble:
-    fitted: FittedSCM
-    equations: list[_Equation]
+    def intervals(self, settings: Setting) -> Array:
+        """Return the expected outcome, and the ends of a 95% interval of one run, as [3, settings]."""
+        members = self.mechanism.members
+        draws = self.draws(settings).reshape(MEMBERS, -1, len(settings))
+        values = self._propagate(settings, 0, self._particles[0], doubt=False)
+        points = self.mechanism.regression.inputs(values, ~np.isnan(settings))
+        noise = np.array([[each.parameters.noise * self.unit**2] for each in members])
+        surprise = np.array([each.surprise(points) for each in members]).clip(max=_MOST_SURPRISE)
+        variances = surprise * (draws.var(axis=1) + noise)
+        if np.isnan(settings[:, self.mechanism.regression.causes]).any():
+            variances += (
+                self._runs(settings).reshape(-1, MEMBERS, len(settings)).var(axis=0, ddof=1).mean(axis=0)
+            )
+        scores = stdtrit(min(len(self.dataset.values) - 1, _FREEDOM), (np.arange(DRAWS) + 0.5) / DRAWS)
+        runs = draws.mean(axis=1) + scores[:, None, None] * np.sqrt(variances)
+        return np.vstack([draws.mean(axis=(0, 1)), np.quantile(runs, [0.025, 0.975], axis=(0, 1))])
 
-    def outcomes(self, settings: Setting) -> Array:
-        """Predict the target in its own unit. [members or 1, settings, variables] -> [members, settings]."""
-        fitted = self.fitted
-        nodes = list(self.fitted.fits)
-        scores = (settings[..., nodes] - fitted.centre[nodes]) / fitted.unit[nodes]
-        given = np.ascontiguousarray(scores.transpose(2, 0, 1), np.float32)
-        left = np.isnan(given)
-        untouched = np.asarray(left.all(axis=(1, 2)))
-        values = dict[int, Array]()
-        for place, equation in enumerate(self.equations):
-            value = equation.level
-            for parents, numbers in equation.terms:
-                value = value + self._term(parents, numbers, values)
-            values[equation.node] = value if untouched[place] else np.where(left[place], value, given[place])
-        outcomes = values[fitted.target] * fitted.unit[fitted.target] + fitted.centre[fitted.target]
-        return np.broadcast_to(outcomes, (len(outcomes), settings.shape[1]))
+    def _runs(self, settings: Setting) -> Array:
+        """Return the mean outcome under each draw of what is left unset, [particles, settings]."""
+        regression = self.mechanism.regression
+        runs = []
+        for path, particle in enumerate(self._particles):
+            values = self._propagate(settings, path, particle, doubt=False)
+            process = self.mechanism.members[path % MEMBERS]
+            runs.append(process.mean(regression.inputs(values, ~np.isnan(settings))))
+        return regression.level + self.unit * np.array(runs)
 
-    def means(self, settings: Setting) -> Array:
-        """Return the mean outcome over the members, for settings of any leading shape."""
-        flat = settings.reshape(1, -1, settings.shape[-1])
-        return np.asarray(self.outcomes(flat).mean(axis=0).reshape(settings.shape[:-1]))
+    def _propagate(self, settings: Setting, path: int, particle: Array, *, doubt: bool) -> Array:
+        """Fill in what the settings leave unset. `particle` has the mediators' noise and the others' values.
 
-    def _term(self, parents: tuple[int, ...], numbers: Array, values: Mapping[int, Array]) -> Array:
-        first = values[parents[0]]
-        if numbers.shape[1] == 1:
-            return numbers * (first if len(parents) == 1 else first * values[parents[1]])
-        origin = float(self.fitted.first[parents[0]])
-        step = float(self.fitted.step[parents[0]])
-        places = ((first - origin) / step).clip(0, KNOTS - 1.001)
-        below = np.floor(places)
-        flat = below.astype(np.intp) + KNOTS * np.arange(len(numbers))[:, None]
-        lower = numbers.take(flat)
-        return np.asarray(lower + (places - below) * (numbers.take(flat + 1) - lower))
+        With `doubt`, a mediator's mechanism is moved by its posterior deviation times a smooth random field.
+        """
+        # The first row sets nothing, and stands for every row in which nothing upstream of a mediator is set.
+        settings = np.vstack([self.space.nothing(), settings])
+        was_set = ~np.isnan(settings)
+        values = np.where(was_set, settings, particle)
+        moved = was_set.copy()
+        for node, mechanism in self.mediators.items():
+            regression = mechanism.regression
+            process = mechanism.members[path % MEMBERS]
+            rows = ~was_set[:, node] & moved[:, regression.causes].any(axis=1)
+            moved[:, node] |= rows
+            rows[0] = True
+            points = regression.inputs(values[rows], was_set[rows])
+            if doubt:
+                mean, deviation = process.marginals(points)
+                scaled = points.shares * process.parameters.active / process.parameters.lengths.clip(max=0.5)
+                angles = scaled @ self._frequencies[path, regression.causes] + self._phases[path, node]
+                mean = mean + deviation * np.cos(angles).sum(axis=1) * (2 / _WAVES) ** 0.5
+            else:
+                mean = process.mean(points)
+            own = regression.level + regression.unit * mean + particle[node]
+            values[~was_set[:, node], node] = own[0]
+            values[rows, node] = own
+        return values[1:]
 
+    def _fit(self, node: int, chances: Array, sweeps: int) -> Mechanism:
+        causes = np.flatnonzero(chances != 0)
+        return Mechanism(
+            Regression(self.dataset, self.space, node, causes), chances[causes], sweeps, self.rng
+        )
 
-def _terms(fit: Fit, weights: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
-    first = 1
-    for block in fit.blocks:
-        own = weights[:, first : first + block.columns.shape[1]]
-        yield block.parents, (own if block.basis is None else own @ block.basis.T).astype(np.float32)
-        first += own.shape[1]
+    def _fit_mediators(self, edges: Array) -> dict[int, Mechanism]:
+        """Fit the variables between those that can be set and the target, and return them in causal order.
 
+        The graph grows back from the target, likeliest path first, and closes no cycle.
+        """
+        size = self.dataset.size
+        movable = ~np.isnan(self.space.low)
+        for _ in range(size):
+            movable |= (edges[movable] != 0).any(axis=0)
+        waiting = (~self.dataset.was_set).sum(axis=0) >= _FEWEST_ROWS
+        waiting[[self.dataset.target, *self.space.required]] = False
+        reaches = np.eye(size, dtype=bool)
+        fitted: dict[int, Mechanism] = {}
+        while len(fitted) < _MOST_MEDIATORS and (self.relevance * waiting).max() > _WORTH_FITTING:
+            node = int((self.relevance * waiting).argmax())
+            waiting[node] = False
+            chances = np.where(reaches[node], 0, np.minimum(edges[:, node], 1 - 1e-4))
+            if (chances[movable] != 0).any():
+                fitted[node] = mechanism = self._fit(node, chances, _MEDIATOR_SWEEPS)
+                causes = mechanism.regression.causes
+                reaches[reaches[:, causes].any(axis=1)] |= reaches[node]
+                paths = mechanism.probabilities * self.relevance[node]
+                self.relevance[causes] = np.maximum(self.relevance[causes], paths)
+        order = TopologicalSorter({node: each.regression.causes.tolist() for node, each in fitted.items()})
+        return {node: fitted[node] for node in order.static_order() if node in fitted}
 
-def _ancestor_graph(edges: Array, target: int) -> tuple[Array, Array]:
-    """Return the edges worth fitting, and the probability of each variable's best path to the target.
-
-    The graph grows back from the target, likeliest edge first, and closes no cycle. So of two directions that
-    the data cannot tell apart, the one that could move the target is kept, at its own probability.
-    """
-    floors = np.where(np.arange(len(edges)) == target, _WORTH_FITTING, _WORTH_FITTING_UPSTREAM)
-    waiting = np.where(edges > floors, edges, 0)
-    kept = np.zeros_like(edges)
-    reaches = np.eye(len(edges), dtype=bool)
-    relevance = reaches[target].astype(float)
-    while (open_ := waiting * reaches[:, target]).any():
-        cause, effect = divmod(int(open_.argmax()), len(edges))
-        if not reaches[effect, cause]:
-            kept[cause, effect] = edges[cause, effect]
-            reaches[reaches[:, cause]] |= reaches[effect]
-            relevance[cause] = max(relevance[cause], edges[cause, effect] * relevance[effect])
-        waiting[cause, effect] = 0
-    return kept, relevance
+    def _draw_particles(self, count: int) -> Array:
+        """Return evenly spaced quantiles of each variable, or of its noise if it is a mediator, shuffled."""
+        dataset = self.dataset
+        particles = np.empty((count, dataset.size))
+        for variable, column in enumerate(dataset.values.T):
+            shares = (self.rng.permutation(count) + 0.5) / count
+            if mechanism := self.mediators.get(variable):
+                particles[:, variable] = ndtri(shares) * mechanism.noise**0.5 * mechanism.regression.unit
+                continue
+            usual = column if dataset.was_set[:, variable].all() else column[~dataset.was_set[:, variable]]
+            own = np.quantile(usual, shares, method="nearest")
+            particles[:, variable] = (
+                own if variable in dataset.categories else own - own.mean() + usual.mean()
+            )
+        return particles

@@ -1,37 +1,28 @@
-# Train only the causal acquisition policy, on top of the shipped surrogate.
-task: {name: causal, surrogate: shipped}
-levels: [tiny, small, medium, large, huge]
+# Train the shipped causal acquisition policy in random laboratories, on top of the shipped surrogate.
+task: {name: causal, surrogate: shipped, demonstrator: improvement}
+levels: [laboratory-end]
 batch: 8
+# The policy starts as a copy of expected improvement.
 demonstrations:
-  problems: 100
-  validation_problems: 16
+  problems: 20
+  validation_problems: 2
   keep_failures: true
-  min_metrics: {expert_passed: 1}
 cloning:
   epochs: 30
   learning_rate: 0.003
   decay: 0.9
+# An episode is the last two to five experiments of a campaign, so a choice is paid for what it leads to.
 grpo:
-  steps: 128
-  groups: 16
-  group_size: 64
+  steps: 4
+  groups: 4
+  group_size: 4
   epochs: 2
-  learning_rate: 0.003
-  decay: 0.985
+  learning_rate: 0.001
   objective: {entropy: 0.03}
-  validation_problems: 50
-  validation_levels: [tiny-choice, small-choice, medium-choice, large-choice, huge-choice]
-  validate_every: 8
-curriculum:
-  - {levels: tiny-choice, steps: 16, until: {metric: parent_f1, at_least: 0.8, window: 1}}
-  - {levels: small-choice, steps: 24, until: {metric: parent_f1, at_least: 0.7, window: 2}}
-  - {levels: medium-choice, steps: 24, until: {metric: parent_f1, at_least: 0.6, window: 2}}
-  - {levels: large-choice, steps: 32, until: {metric: parent_f1, at_least: 0.5, window: 3}}
-  # The smaller graphs come back, so that they are not forgotten.
-  - levels: {huge-choice: 2, large-choice: 1, medium-choice: 1, small-choice: 1, tiny-choice: 1}
-    until: {metric: parent_f1, at_least: 0.4, window: 4}
-monitor: {probe_problems: 10}
+  validation_problems: 4
+  validate_every: 4
+monitor: {probe_problems: 6}
 exam:
-  episodes: 100
-  baselines: [parent-scale, dag-greedy, random, improvement]
-debug: {task.experiments: 2, levels: [tiny], exam.episodes: 4}
+  episodes: 60
+  baselines: [improvement, greedy, random]
+debug: {task.experiments: 2, grpo.groups: 2, monitor.probe_problems: 1, exam.episodes: 2}

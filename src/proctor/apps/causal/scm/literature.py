@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import expit
 
 from proctor import InputError
-from proctor.apps.causal.data.dataset import Array, InterventionSpace
+from proctor.apps.causal.data.dataset import Array
+from proctor.apps.causal.data.space import InterventionSpace
 from proctor.apps.causal.scm.problems import Problem
 from proctor.apps.causal.scm.random_scm import NOISES, Mechanism, Term
 from proctor.apps.causal.scm.scm import SCM, Node
@@ -100,5 +101,5 @@ def _shifted(mechanism: Mechanism, level: float, *inputs: Array) -> Array:
 def _minimise_last(bounds: Mapping[str, tuple[float, float]], nodes: tuple[Node, ...]) -> Problem:
     """Make the problem of lowering the last variable by setting any of those that have bounds."""
     low, high = np.array([bounds.get(node.name, (np.nan, np.nan)) for node in nodes]).T
-    space = InterventionSpace.between(low, high, len(bounds))
+    space = InterventionSpace(low, high, len(bounds))
     return Problem(SCM(nodes), len(nodes) - 1, space, truth_rows=4096)

@@ -7,7 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from proctor.apps.causal.acquisition.local_search import Moves, local_search
-from proctor.apps.causal.data.dataset import STEPS, Array, Flags, InterventionSpace, Setting
+from proctor.apps.causal.data.dataset import Array, Flags, Setting
+from proctor.apps.causal.data.space import STEPS, InterventionSpace
 from proctor.apps.causal.scm.random_scm import Kind, Level, Style, random_scm
 from proctor.apps.causal.scm.sampling import varied_style
 from proctor.apps.causal.scm.scm import SCM
@@ -31,6 +32,10 @@ class Problem:
     head_start: int = 0
     truth_rows: int = 512
     """A non-linear SCM's expectations are taken over this many rows of noise."""
+    first_design: int = 0
+    """This many random experiments come before all others."""
+    scale: tuple[float, float] | None = None
+    """If they are known, these are the usual outcome and the optimum."""
 
     @cached_property
     def parents(self) -> Flags:
@@ -46,11 +51,13 @@ class Problem:
 
     @cached_property
     def usual(self) -> float:
-        return float(self.expected(self.space.nothing()[None])[0])
+        return self.scale[0] if self.scale else float(self.expected(self.space.nothing()[None])[0])
 
     @cached_property
     def optimum(self) -> float:
         """Search the true model for its lowest outcome, from its best variables and from the parents."""
+        if self.scale:
+            return self.scale[1]
         space = self.space
         nothing = self.space.nothing()[None]
         ancestors = self.scm.ancestors(self.target)
@@ -103,7 +110,7 @@ def problem_in(scms: Callable[[], SCM], rng: np.random.Generator) -> Problem:
         own_ranges = rng.random() < 0.5
         reach = spread * rng.uniform(1, 3, len(spread)) if own_ranges else 2 * np.quantile(spread, 0.25)
         middle = np.where(np.arange(len(spread)) == target, np.nan, usual.mean(axis=0))
-        problem = Problem(scm, target, InterventionSpace.between(middle - reach, middle + reach, at_most))
+        problem = Problem(scm, target, InterventionSpace(middle - reach, middle + reach, at_most))
         if problem.worthwhile:
             return problem
 
@@ -120,7 +127,7 @@ def varied_problem(size: int, kind: Kind, rng: np.random.Generator) -> Problem:
         reach = (plain.space.high - plain.space.low) / 2
         reach = reach * (10 ** rng.uniform(0, 0.8, size) if rng.random() < 0.4 else 1)
         middle = np.where(rng.random(size) < rng.uniform(0, 0.6), np.nan, middle)
-        space = InterventionSpace.between(middle - reach, middle + reach, int(rng.choice([1, 2, 3, 6])))
+        space = InterventionSpace(middle - reach, middle + reach, int(rng.choice([1, 2, 3, 6])))
         problem = replace(plain, space=space, observations=int(np.exp(rng.uniform(2.5, 5.7))))
         if problem.worthwhile:
             return problem

@@ -26,6 +26,7 @@ class SCM:
 
     nodes: tuple[Node, ...]
     linear: bool = False
+    categories: tuple[int, ...] = ()
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -55,7 +56,7 @@ class SCM:
         """Draw one row for each setting. A setting of nothing gives an observation."""
         values = self._run(self.order, settings.T, self.noise(len(settings), rng))
         columns = [values[index] for index in sorted(values)]
-        return Dataset(np.column_stack(columns), ~np.isnan(settings), target)
+        return Dataset(np.column_stack(columns), ~np.isnan(settings), target, self.categories)
 
     def observe(self, rows: int, target: int, rng: np.random.Generator) -> Dataset:
         return self.sample(np.full((rows, len(self.nodes)), np.nan), target, rng)

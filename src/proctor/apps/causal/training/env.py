@@ -11,17 +11,21 @@ import numpy as np
 from proctor import Candidates, Choice
 from proctor.apps.causal.acquisition.acquisition_rules import (
     AcquisitionStrategy,
-    GraphPosterior,
     Recommendation,
+    lowering_menu,
 )
-from proctor.apps.causal.acquisition.candidates import FEATURES, CandidateSet
+from proctor.apps.causal.acquisition.candidates import CandidateSet
+from proctor.apps.causal.acquisition.features import FEATURES, features
 from proctor.apps.causal.data.dataset import Array, Dataset, Setting, parent_f1
+from proctor.apps.causal.model.structure import GraphPosterior
 from proctor.apps.causal.scm.problems import Problem
 from proctor.extend import generator
 
-WEIGHTS = {"improved": 2.0, "parent": 1.0, "explored": 0.5}
-_MARGIN = 0.1
+WEIGHTS = {"improved": 1.0, "parent": 0.0, "explored": 0.0}
+"""Only progress is paid. Setting a parent and trying a new set of variables are measured beside it."""
+_FLOOR = 0.01
 _USES = 3
+_BATCH = 8
 _NEAR = 0.05
 BaselineFactory = Callable[[Problem, Dataset, np.random.Generator], AcquisitionStrategy]
 """This makes a strategy from the first data. It may use the problem's space, and whether it is linear."""
@@ -41,18 +45,19 @@ class ExperimentState:
         """Draw the observations, and any earlier experiments in two batches of random greediness."""
         rng = generator("observations", seed)
         state = cls(problem, posterior, seed, problem.scm.observe(problem.observations, problem.target, rng))
+        if problem.first_design:
+            state = state.after(problem.space.sample(problem.first_design, rng))
         for count in filter(None, (problem.head_start // 2, problem.head_start - problem.head_start // 2)):
             candidates = state.candidates
-            greediness = rng.uniform(0.2, 4)
-            promise = candidates.features[:, 3] - candidates.features[:, 0]
-            preference = np.exp(greediness * promise.astype(float))
-            state = state.after(rng.choice(candidates.settings, count, p=preference / preference.sum()))
+            order = np.argsort(rng.gumbel(size=len(candidates.mean)) + rng.uniform(0, 4) * candidates.mean)
+            chosen = np.vstack([candidates.settings[order[:_BATCH]], problem.space.sample(count, rng)])
+            state = state.after(chosen[:count])
         return state
 
     @cached_property
     def candidates(self) -> CandidateSet:
         rng = generator("menu", self.seed, len(self.dataset.values))
-        return CandidateSet(self.dataset, self.posterior.edges(self.dataset), self.problem.space, rng)
+        return lowering_menu(self.posterior, self.problem.space, rng, self.dataset)
 
     @cached_property
     def true_outcomes(self) -> Array:
@@ -85,8 +90,6 @@ class ExperimentEnv(gym.Env[Any, Any]):
         self.problem = problem
         self.initial = initial
         self.marks = marks
-        size = len(problem.scm.nodes)
-        self.threshold_scale = 1.0 if size <= 5 else 0.7 if size <= 10 else 0.5
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -95,7 +98,7 @@ class ExperimentEnv(gym.Env[Any, Any]):
         self.turn = 0
         self.total_regret = 0.0
         self.best_outcome = self.state.best_outcome
-        self.seen = self.state.candidates.features
+        self.seen = features(self.state.candidates, self.problem.experiments)
         self.strategy: AcquisitionStrategy | None = None
         self.metrics: dict[str, float] = {}
         return self.seen, {}
@@ -109,7 +112,7 @@ class ExperimentEnv(gym.Env[Any, Any]):
         if not self.turn:
             self._measure()
         setting = self.recommendation.experiment if callable(action) else state.candidates.settings[action]
-        assert problem.space.allows(setting)
+        assert problem.space.allows(setting[None]).all()
         if callable(action) or problem.experiments > 1:
             expected = float(problem.expected(setting[None])[0])
         else:
@@ -130,27 +133,30 @@ class ExperimentEnv(gym.Env[Any, Any]):
             if self.strategy:
                 self.recommendation = self.strategy(self.state.dataset)
             else:
-                self.seen = self.state.candidates.features
+                self.seen = features(self.state.candidates, max(1, problem.experiments - self.turn))
             self._measure()
             info |= {"success": self.metrics["regret"] < _NEAR} if self.turn == problem.experiments else {}
         reward = sum(WEIGHTS[name] * paid for name, paid in rewards.items())
         return self.seen, reward, self.turn == problem.experiments, False, info
 
     def _rewards(self, setting: Setting, expected: float) -> dict[str, float]:
+        """Pay the fall in the log regret of the best run, which adds up to a campaign's whole progress."""
         chosen = ~np.isnan(setting)
         uses = (self.state.dataset.was_set == chosen).all(axis=1).sum()
+        regrets = [
+            self.problem.regret(each) for each in (self.best_outcome, min(self.best_outcome, expected))
+        ]
+        before, after = np.log(np.maximum(regrets, 0) + _FLOOR)
         return {
-            "improved": float(
-                expected < self.best_outcome - _MARGIN * self.threshold_scale * self.problem.deviation
-            ),
+            "improved": float(before - after),
             "parent": float((chosen & self.problem.parents).any()),
-            "explored": float(uses < _USES * self.threshold_scale),
+            "explored": float(uses < _USES),
         }
 
     def _measure(self) -> None:
         problem = self.problem
         candidates = None if self.strategy else self.state.candidates
-        parents = candidates.parents if candidates else self.recommendation.parents
+        parents = candidates.model.parents if candidates else self.recommendation.parents
         if parents is not None:
             self.metrics["parent_f1"] = parent_f1(parents, problem.parents)
         if problem.experiments > 1 and (self.turn in self.marks or self.turn == problem.experiments):
@@ -165,7 +171,7 @@ class ExperimentEnv(gym.Env[Any, Any]):
 
 def nearest_candidate(candidates: CandidateSet, recommendation: Recommendation) -> int:
     """Return the index of the candidate that is most like the recommended experiment."""
-    offered = candidates.space.shares(candidates.settings)
-    wanted = candidates.space.shares(recommendation.experiment)
+    offered = candidates.model.space.shares(candidates.settings)
+    wanted = candidates.model.space.shares(recommendation.experiment)
     gaps = np.where(np.isnan(offered) == np.isnan(wanted), np.nan_to_num(np.abs(offered - wanted)), 0.6)
     return int(gaps.sum(axis=1).argmin())

@@ -9,7 +9,7 @@ from proctor.apps.causal.training.env import ExperimentEnv
 from proctor.extend import NetworkPolicy, RunFolder, find_weights, load_network
 
 SHIPPED = Path(__file__).parent.with_name("weights")
-SURROGATE_STAGES = ("surrogate", "transfer_1", "transfer_2", "transfer_3")
+SURROGATE_STAGES = ("surrogate", "transfer_1", "transfer_2", "transfer_3", "transfer_4")
 
 
 def load_surrogate(source: str | Path) -> Surrogate:

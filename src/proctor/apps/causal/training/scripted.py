@@ -9,9 +9,7 @@ import numpy as np
 
 from proctor.apps.causal.acquisition.acquisition_rules import (
     AcquisitionStrategy,
-    GraphPosterior,
     Recommendation,
-    expected_improvement,
     greedy,
     random_design,
 )
@@ -19,6 +17,7 @@ from proctor.apps.causal.baselines.expert import Expert
 from proctor.apps.causal.baselines.parent_scale import ParentScale
 from proctor.apps.causal.data.dataset import Dataset
 from proctor.apps.causal.discovery.order_mcmc import DagScore
+from proctor.apps.causal.model.structure import GraphPosterior
 from proctor.apps.causal.scm.problems import Problem
 from proctor.apps.causal.training.env import BaselineFactory, ExperimentEnv, nearest_candidate
 from proctor.extend import ScriptedPolicy, require
@@ -35,9 +34,10 @@ def baselines(surrogate: GraphPosterior) -> Mapping[str, ScriptedPolicy]:
         "botorch-set": partial(_botorch, False),
         "random": by_rule(random_design),
         "greedy": by_rule(greedy),
-        "improvement": by_rule(expected_improvement),
     }
-    return {name: partial(_as_action, baseline) for name, baseline in factories.items()}
+    return {name: partial(_as_action, baseline) for name, baseline in factories.items()} | {
+        "improvement": most_improving
+    }
 
 
 class Demonstrator:
@@ -58,6 +58,11 @@ class Demonstrator:
                 "expert_rows": len(result.observed.values),
             }
         return nearest_candidate(env.state.candidates, self.strategies[env](env.state.dataset))
+
+
+def most_improving(env: ExperimentEnv, observation: Any, rng: np.random.Generator) -> int:
+    """This expert picks the candidate of the highest expected improvement."""
+    return int(env.state.candidates.improvements.argmax())
 
 
 def _as_action(

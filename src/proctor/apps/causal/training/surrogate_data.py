@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from proctor.apps.causal.baselines.expert import Expert
 from proctor.apps.causal.discovery.surrogate import Surrogate
+from proctor.apps.causal.scm.laboratory import laboratory_table
 from proctor.apps.causal.scm.problems import Problem
 from proctor.apps.causal.scm.random_scm import Kind, pick, random_scm
 from proctor.apps.causal.scm.sampling import any_target, row_counts, varied_style, varied_table
@@ -22,15 +23,27 @@ _EARLIER_ROUNDS = 0.5
 
 
 def labelled_tables(
-    kinds: Sequence[Kind], expert: Expert | None, problem: Problem, rng: np.random.Generator
+    kinds: Sequence[Kind],
+    laboratories: float,
+    expert: Expert | None,
+    problem: Problem,
+    rng: np.random.Generator,
 ) -> list[TableBatch]:
-    """Simulate tables of the problem's size. The expert labels only the target, and may fail to."""
+    """Simulate tables of the problem's size, of which the share `laboratories` are a laboratory's.
+
+    The expert labels only the target, and may fail to.
+    """
     size = len(problem.scm.nodes)
     counts = row_counts(rng)
     tables = []
     for _ in range(TABLES):
-        scm = random_scm(size, style := varied_style(pick(kinds, rng), rng), rng)
-        target = any_target(scm, style, rng)
+        dataset = None
+        if laboratories and rng.random() < laboratories:
+            scm, dataset = laboratory_table(size, *counts, rng)
+            target = dataset.target
+        else:
+            scm = random_scm(size, style := varied_style(pick(kinds, rng), rng), rng)
+            target = any_target(scm, style, rng)
         edges = scm.edges().T.astype(np.float16)
         about = {}
         if expert:
@@ -40,7 +53,7 @@ def labelled_tables(
             edges[:] = np.nan
             edges[target] = result.parents
             about = {"accuracy": result.accuracy, "attempts": result.attempts, "rows": expert.budget(size)}
-        dataset = varied_table(scm, target, *counts, rng)
+        dataset = dataset or varied_table(scm, target, *counts, rng)
         values = dataset.values.astype(np.float32)
         tables.append(
             {"values": values, "was_set": dataset.was_set, "target": target, "edges": edges, **about}

@@ -13,6 +13,7 @@ from proctor import InputError, Stage, Task
 from proctor.apps.causal.baselines.expert import Expert
 from proctor.apps.causal.discovery.surrogate import Surrogate
 from proctor.apps.causal.scm import literature
+from proctor.apps.causal.scm.laboratory import laboratory_problem
 from proctor.apps.causal.scm.problems import Problem, problem_in, random_problem, varied_problem
 from proctor.apps.causal.scm.random_scm import KINDS, LEVELS, Kind, any_style
 from proctor.apps.causal.training import scripted, surrogate_data
@@ -25,9 +26,15 @@ _STAGE_KINDS: Sequence[Sequence[Kind]] = (
     ["linear", "saturating", "saturating"],
     ["linear", "saturating", "curved", "curved"],
     ["linear", "linear", "linear", "linear", "saturating", "curved", "periodic", "periodic"],
+    ["linear", "linear", "linear", "linear", "saturating", "curved", "periodic", "periodic"],
 )
 """Each stage of the surrogate trains on these kinds. Earlier kinds stay, so that none is forgotten."""
+_LABORATORY_SHARES = (0, 0, 0, 0, 0.3)
+"""This share of each stage's tables comes from random laboratories."""
 _CHOICE = "-choice"
+_LABORATORY = "laboratory"
+_LABORATORY_END = "laboratory-end"
+_LONGEST_END = 5
 _SIZED = {f"{kind}-{size}": size for kind in ("linear", "nonlinear") for size in (5, 10, 20, 30)}
 FAMILIES = (*_SIZED, *literature.CLASSICS, *literature.NETWORKS)
 """These levels make up the benchmark."""
@@ -36,12 +43,14 @@ FAMILIES = (*_SIZED, *literature.CLASSICS, *literature.NETWORKS)
 class CausalTask(Task[Problem]):
     """A level such as `small` is whole campaigns, and `small-choice` is one choice from the middle of one.
 
+    `laboratory` sets every knob in every run, and `laboratory-end` is such a campaign's last few experiments.
+    The `demonstrator` is PARENT_SCALE or expected improvement.
     The `surrogate` starts from `shipped` or from a run, and its `teacher` is the true graph or the expert.
     `nonlinear` is the share of such SCMs, and regret is also measured after each of `marks` experiments.
     `networks` is the folder of the benchmark's Gaussian networks.
     """
 
-    levels = (*LEVELS, *(level + _CHOICE for level in LEVELS), *FAMILIES)
+    levels = (_LABORATORY, _LABORATORY_END, *FAMILIES, *LEVELS, *(level + _CHOICE for level in LEVELS))
     success_name = "regret under 5%"
     weights = WEIGHTS
     costs = ("regret", "tried_regret", "running_regret")
@@ -58,9 +67,11 @@ class CausalTask(Task[Problem]):
         experiments: Annotated[int, Field(ge=2, le=1000)] = 20,
         marks: tuple[NonNegativeInt, ...] = (0, 5),
         networks: Path | None = None,
+        demonstrator: Literal["parent-scale", "improvement"] = "parent-scale",
     ) -> None:
         self.surrogate = load_surrogate(surrogate) if surrogate else Surrogate()
         self.teacher = teacher
+        self.demonstrator = demonstrator
         self.expert_settings = expert
         self.nonlinear = nonlinear
         self.observations = observations
@@ -77,6 +88,13 @@ class CausalTask(Task[Problem]):
                 f"the level '{level}' is one fixed world, which is kept for the exam; "
                 f"validate on {', '.join(LEVELS)}"
             )
+        if level == _LABORATORY:
+            return replace(laboratory_problem(rng), experiments=self.experiments)
+        if level == _LABORATORY_END:
+            left = int(rng.integers(2, min(_LONGEST_END, self.experiments), endpoint=True))
+            return replace(
+                laboratory_problem(rng), experiments=left, head_start=int(rng.integers(self.experiments))
+            )
         problem = self._of_family(level, rng) if level in FAMILIES else self._of_level(level, rng)
         if level.endswith(_CHOICE):
             return replace(problem, experiments=1, head_start=int(self.experiments * rng.random() ** 1.5))
@@ -89,6 +107,8 @@ class CausalTask(Task[Problem]):
         return ExperimentEnv(problem, partial(self._initial_state, problem, self.surrogate), self.marks)
 
     def expert(self) -> ScriptedPolicy:
+        if self.demonstrator == "improvement":
+            return scripted.most_improving
         return scripted.Demonstrator(self.expert_settings)
 
     def baselines(self) -> Mapping[str, ScriptedPolicy]:
@@ -98,8 +118,13 @@ class CausalTask(Task[Problem]):
         expert_settings = self.expert_settings if self.teacher == "expert" else None
         loss = partial(surrogate_data.loss, self.surrogate)
         return [
-            Stage(name, self.surrogate, partial(surrogate_data.labelled_tables, kinds, expert_settings), loss)
-            for name, kinds in zip(SURROGATE_STAGES, _STAGE_KINDS, strict=True)
+            Stage(
+                name,
+                self.surrogate,
+                partial(surrogate_data.labelled_tables, kinds, share, expert_settings),
+                loss,
+            )
+            for name, kinds, share in zip(SURROGATE_STAGES, _STAGE_KINDS, _LABORATORY_SHARES, strict=True)
         ]
 
     def _of_level(self, level: str, rng: np.random.Generator) -> Problem:

@@ -1,0 +1,1 @@
+"""The fitted model is a structural causal model whose mechanisms are Gaussian processes."""
