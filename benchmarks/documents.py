@@ -14,7 +14,7 @@ import proctor
 from benchmarks.figures import Figure, Measurements, interval
 from benchmarks.runs import SEEDS
 from proctor.apps.documents import Converter, Page
-from proctor.apps.documents.data.recorded_results import RecordedPage, read_survey
+from proctor.apps.documents.data.survey_file import RecordedPage, read_survey
 from proctor.apps.documents.data.synthetic_pages import kind_at, synthetic_page
 from proctor.apps.documents.env import PageEnv
 from proctor.apps.documents.policy.loading import find_policy

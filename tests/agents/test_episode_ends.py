@@ -18,9 +18,9 @@ def vector(mode):
 
 
 def test_gae_bootstraps_a_truncation_but_not_a_termination_and_stops_at_both():
-    rewards, values, onward = torch.tensor([[1.0, 2, 3, 4], [1, 2, 1, 2], [2, 6, 2, 9]]).unsqueeze(2)
+    rewards, values, next_inputs = torch.tensor([[1.0, 2, 3, 4], [1, 2, 1, 2], [2, 6, 2, 9]]).unsqueeze(2)
     terminated, ended = torch.tensor([[0, 0, 0, 1], [0, 1, 0, 1]]).bool().unsqueeze(2)
-    advantages = generalised_advantages(rewards, values, onward, terminated, ended, 0.5, 0.5)
+    advantages = generalised_advantages(rewards, values, next_inputs, terminated, ended, 0.5, 0.5)
     # δ = 1 + 1 − 1, 2 + 3 − 2, 3 + 1 − 1, 4 − 2; and γλ = 1/4.
     assert advantages.flatten().tolist() == [1 + 3 / 4, 3, 3 + 2 / 4, 2]
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.live_rollout import ending
 from proctor import Decider
-from proctor.live.deployment.canary_test import CanaryTest, Rules
+from proctor.live.deployment.canary import CanaryTest, Rules
 
 
 def served(decider, chances, rounds, **options):

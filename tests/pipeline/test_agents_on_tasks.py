@@ -10,6 +10,7 @@ import torch
 import proctor
 from examples.couriers import Couriers
 from proctor import InputError
+from proctor.exam.run_scores import read_runs, variants_and_baselines, variants_of
 from proctor.runs.journal import Journal
 from proctor.runs.metrics import read_metrics
 from proctor.runs.weights import read_weights
@@ -224,3 +225,68 @@ def test_an_agent_follows_a_curriculum_and_resumes_exactly(tmp_path):
 def test_a_recipe_that_cannot_run_is_refused(tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
         proctor.train({"task": COURIERS, "agent": "ppo", **changes}, tmp_path / "run")
+
+
+class Forbidding(gym.Env):
+    """The best offer is forbidden, and choosing a forbidden one is an error."""
+
+    action_space = proctor.Choice("offers")
+
+    def __init__(self, offers, where):
+        self.offers, self.where = offers, where
+        self.allowed = offers[:, 0] < offers[:, 0].max()
+        spaces = {"offers": proctor.Candidates(1)}
+        self.observation_space = gym.spaces.Dict(
+            spaces | ({"action_mask": gym.spaces.MultiBinary(9)} if where == "observation" else {})
+        )
+
+    def reset(self, *, seed=None, options=None):
+        if self.where == "observation":
+            return {"offers": self.offers, "action_mask": np.resize(self.allowed, 9).astype(np.int8)}, {}
+        return {"offers": self.offers}, {"action_mask": self.allowed}
+
+    def step(self, action):
+        assert self.allowed[action]
+        return self.reset()[0], float(self.offers[action, 0]), True, False, {}
+
+
+class Forbidden(proctor.Task):
+    def __init__(self, where: str = "info"):
+        self.where = where
+
+    def draw(self, level, split, rng):
+        return rng.random((rng.integers(3, 10), 1), np.float32)
+
+    def env(self, problem):
+        return Forbidding(problem, self.where)
+
+
+@pytest.mark.parametrize("where", ["info", "observation"])
+@pytest.mark.parametrize(
+    "learner",
+    [
+        {"grpo": {"steps": 3, "validation_problems": 8}},
+        {"agent": "ppo", "steps": 128, "n_steps": 8, "validation_episodes": 4},
+        {"agent": "dqn", "steps": 150, "learning_starts": 50, "validation_episodes": 4},
+    ],
+    ids=["grpo", "ppo", "dqn"],
+)
+def test_no_learner_or_baseline_chooses_a_masked_candidate(tmp_path, learner, where):
+    recipe = {"task": {"name": Forbidden, "where": where}, "exam": {"episodes": 20}, **learner}
+    policy = proctor.load(proctor.train(recipe, tmp_path / "run").run)
+    if where == "info":
+        offers = {"offers": np.array([[0.9], [0.1], [0.5]], np.float32)}
+        assert [policy.predict(offers, action_masks=mask)[0] for mask in np.eye(3)] == [0, 1, 2]
+
+
+def test_a_comparison_gives_each_run_its_own_start_in_any_order(tmp_path):
+    recipe = {"task": Couriers, "exam": {"episodes": 30}, "grpo": {"steps": 1, "validation_problems": 4}}
+    for seed, name in enumerate("ab"):
+        first = proctor.train(recipe | {"seed": 5 * seed}, tmp_path / f"first-{name}").run
+        proctor.train(recipe | {"start": first}, tmp_path / name)
+
+    def table(names):
+        variants = variants_of(read_runs([tmp_path / name for name in names]))
+        return {each.name: each.scores.tolist() for each in variants_and_baselines(variants, "reward")}
+
+    assert table("ab") == table("ba") and {"start of a", "start of b", "random"} <= set(table("ab"))

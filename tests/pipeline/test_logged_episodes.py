@@ -105,3 +105,16 @@ def test_a_log_that_does_not_fit_is_named(tmp_path, content, message):
     (tmp_path / "log.csv").write_text(content)
     with pytest.raises(InputError, match=message):
         read_episodes(tmp_path / "log.csv", *SPACES)
+
+
+def test_joined_logs_printed_arrays_and_arrays_by_episode_give_the_same_episodes(tmp_path):
+    spaces = gym.spaces.Box(0, 9, (2,)), gym.spaces.Discrete(2)
+    seen = np.arange(12, dtype=np.float32).reshape(3, 2, 2) / 2
+    rows = [
+        f"{episode % 2},{seen[episode, step]},{step},{step == 1}" for episode in range(3) for step in range(2)
+    ]
+    (tmp_path / "log.csv").write_text("\n".join(["episode,obs,action,done", *rows]))
+    np.savez(tmp_path / "log.npz", obs=seen, actions=np.tile([0, 1], (3, 1)))
+    for name in ("log.csv", "log.npz"):
+        found = read_episodes(tmp_path / name, *spaces)
+        np.testing.assert_equal([[turn.observation for turn in each.turns] for each in found], seen)

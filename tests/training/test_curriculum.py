@@ -42,7 +42,7 @@ def test_a_gate_needs_its_metric_to_hold_over_the_whole_window():
 
 def test_a_second_epoch_plays_the_first_ones_problems_again():
     curriculum = Curriculum([CurriculumStage(levels="a", steps=4, epochs=2), CurriculumStage(levels="b")], [])
-    assert [curriculum.first_pass(step) for step in (1, 2, 3, 4)] == [1, 2, 1, 2]
+    assert [curriculum.replayed_step(step) for step in (1, 2, 3, 4)] == [1, 2, 1, 2]
 
 
 def test_each_stage_is_reported_against_its_goals(tmp_path):

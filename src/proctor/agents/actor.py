@@ -138,7 +138,7 @@ class Actor(ABC, Generic[Config]):
         place."""
 
     @abstractmethod
-    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
+    def _cloning_objective(self, rows: Tensor, tokens: Tensor) -> Tensor:
         """Return what behaviour cloning maximises for each pair of an observation and an action."""
 
     def _action_scores(self, rows: Tensor) -> Tensor:
@@ -152,9 +152,9 @@ class Actor(ABC, Generic[Config]):
 
     def _build_all(self) -> None:
         source = self._source
-        choice = ActionLayout(source.action_space).choice
+        layout = ActionLayout(source.action_space)
         self._observations = ObservationEncoder(
-            source.observation_space, source.mask_size, source.capacities, choice
+            source.observation_space, source.mask_size, source.capacities, layout
         )
         self._actions = ActionCodec(source.action_space, source.mask_size, self._observations.choices)
         is_policy_network = source.is_task and self._has_logits and self._network is None
@@ -233,7 +233,7 @@ class Actor(ABC, Generic[Config]):
 
     def _check_mask_is_given(self, observation: Any, mask: Any) -> None:
         if not self._source.mask_size:
-            if mask is not None:
+            if mask is not None and not self._observations.choices:
                 raise InputError("this agent was trained without action masks")
         elif mask is None and not (isinstance(observation, dict) and MASK in observation):
             warnings.warn("this agent was trained with action masks, and none was given", stacklevel=3)

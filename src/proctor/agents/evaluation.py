@@ -65,7 +65,7 @@ class AgentPolicy(Policy):
         agent = self.agent
         rows = agent._rows([turn.observation for turn in turns], [turn.action_mask for turn in turns])
         tokens = np.stack([agent._actions.layout.encode(turn.action) for turn in turns])
-        log_probs = agent._log_likelihood(agent._tensor(rows), agent._tensor(tokens)).unsqueeze(1)
+        log_probs = agent._cloning_objective(agent._tensor(rows), agent._tensor(tokens)).unsqueeze(1)
         return log_probs, log_probs.new_ones(log_probs.shape, dtype=bool)
 
     def prepare_cloning(self, turns: Sequence[Turn]) -> None:

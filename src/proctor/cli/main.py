@@ -257,9 +257,27 @@ def _present(comparison: "Comparison", as_json: bool) -> None:
         print_comparison(comparison)
 
 
+def _add_plugins() -> None:
+    """Add the commands that packages register. One that fails to load fails only when it is used."""
+    for point in entry_points(group="proctor.commands"):
+        try:
+            app.add_typer(point.load(), name=point.name)
+        except Exception as error:
+            _add_broken(point.name, f"the plug-in {point.value} does not load ({error!r})")
+
+
+def _add_broken(name: str, cause: str) -> None:
+    @app.command(
+        name,
+        help="This plug-in does not load.",
+        context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    )
+    def broken() -> None:
+        raise InputError(cause)
+
+
 app.add_typer(live.app, name="live")
-for _point in entry_points(group="proctor.commands"):
-    app.add_typer(_point.load(), name=_point.name)
+_add_plugins()
 
 
 def main() -> None:

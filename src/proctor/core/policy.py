@@ -16,6 +16,7 @@ from proctor.core.nets.actions import ActionLayout
 from proctor.core.nets.distributions import MASKED, Categorical, ClippedNormal, Distribution
 from proctor.core.nets.networks import DefaultNetwork
 from proctor.core.nets.observations import collate, distinct, entries
+from proctor.core.rollouts.step_info import MASK, action_mask_in
 
 
 class Policy(nn.Module, ABC):
@@ -27,7 +28,7 @@ class Policy(nn.Module, ABC):
     """The most tokens in a turn."""
     micro_batch: int | None = None
     """How many episodes or turns to differentiate at once, unless a recipe says. None is all of them."""
-    rounds_coarsely = False
+    is_low_precision = False
     """Whether rounding makes the log-probabilities from sampling differ from those of `log_probs`."""
 
     @abstractmethod
@@ -135,16 +136,12 @@ class NetworkPolicy(Policy):
                 f"the network returned shape {tuple(outputs.shape)}, and the action needs {expected}"
             )
         outputs = outputs[inverse]
-        masks = batch["action_mask"][inverse] if "action_mask" in batch else None
-        if masks is None and states[0].action_mask is not None:
-            masks = torch.from_numpy(np.array([np.ravel(state.action_mask) for state in states], bool)).to(
-                self.device
-            )
+        allowed, masks = self._masks(states, None if real is None else real[inverse])
         token = output = masked = 0
-        if real is not None:
+        if allowed is not None:
             yield (
-                Categorical(real.shape[1]),
-                _allow(outputs[..., 0] / self.temperature, real[inverse]),
+                Categorical(allowed.shape[1]),
+                _allow(outputs[..., 0] / self.temperature, allowed),
                 slice(0, 1),
             )
             outputs = outputs[torch.arange(len(outputs), device=self.device), tokens[:, 0].long()]
@@ -154,11 +151,24 @@ class NetworkPolicy(Policy):
             if not isinstance(part, ClippedNormal):
                 own = own / self.temperature
             if isinstance(part, Categorical) and masks is not None:
-                own = _allow(own, masks[:, masked : masked + part.size] > 0)
+                own = _allow(own, masks[:, masked : masked + part.size])
                 masked += part.size
             yield part, own, slice(token, token + part.tokens)
             token = token + part.tokens
             output = output + part.size
+
+    def _masks(
+        self, states: Sequence[EpisodeState | Turn], real: Tensor | None
+    ) -> tuple[Tensor | None, Tensor | None]:
+        """Return the candidates that may be chosen, and the mask of the action's other parts."""
+        given = [action_mask_in(None, state.observation, {MASK: state.action_mask}) for state in states]
+        if given[0] is None:
+            return real, None
+        counts = [0] * len(states) if real is None else real.sum(dim=1).tolist()
+        choices, rests = zip(*map(self.layout.split_mask, given, counts), strict=True)
+        if real is not None and choices[0] is not None:
+            real = real.masked_scatter(real, torch.from_numpy(np.concatenate(choices)).to(self.device))
+        return real, None if rests[0] is None else torch.from_numpy(np.array(rests)).to(self.device)
 
 
 def _allow(logits: Tensor, allowed: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from proctor.runs.formats import check_format
 from proctor.runs.recipes import differences
 
 _SET_THE_PROBLEMS = ("task", "env", "levels", "exam.seed", "exam.max_episode_steps")
+_OF_ONE_RUN = ("cloning", "start", "untrained")
 _LEAVE_THE_POLICY = ("seed", "imports", "exam")
 
 
@@ -69,7 +70,7 @@ def variants_of(runs_read: Sequence[RunScores]) -> dict[str, list[RunScores]]:
 
 
 def variants_and_baselines(variants: Mapping[str, Sequence[RunScores]], measure: str) -> Iterator[Variant]:
-    """Yield the variants, and then the first one's baselines, on the problems that all of them share."""
+    """Yield the variants, and then their baselines, on the problems that all of them share."""
     runs_read = [each for group in variants.values() for each in group]
     first = runs_read[0]
     count = min(len(each.exam.levels) for each in runs_read)
@@ -88,10 +89,18 @@ def variants_and_baselines(variants: Mapping[str, Sequence[RunScores]], measure:
             hint = did_you_mean(measure, set(group[0].exam.measures) - {measure})
             raise InputError(f"{group[0].path}: '{measure}' was not measured on every problem; {hint}")
         yield Variant(name, table, [each.path for each in group], [each.recipe["seed"] for each in group])
-    for policy in list(first.exam.scores)[1:]:
-        if not np.isnan(table := scores(next(iter(variants.values())), policy)).any():
-            table = table[:1] if (table == table[0]).all() else table
-            yield Variant(f"{policy} (baseline)" if policy in variants else policy, table)
+    for policy in dict.fromkeys(policy for each in runs_read for policy in list(each.exam.scores)[1:]):
+        found = {name: scores(group, policy) for name, group in variants.items()}
+        found = {name: table for name, table in found.items() if not np.isnan(table).any()}
+        # A clone, or a run's starting weights, is a baseline of that run alone.
+        is_shared = len(found) == len(variants) and len({each[0].tobytes() for each in found.values()}) == 1
+        if policy in _OF_ONE_RUN and not is_shared:
+            found = {f"{policy} of {name}": table for name, table in found.items()}
+        elif found:
+            label = f"{policy} (baseline)" if policy in variants else policy
+            found = {label: min(found.values(), key=lambda each: (-len(each), each.sum()))}
+        for name, table in found.items():
+            yield Variant(name, table[:1] if (table == table[0]).all() else table)
 
 
 def _read_run(path: Path) -> RunScores:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from proctor.core.errors import InputError, did_you_mean
-from proctor.live.deployment.canary_test import Rules
+from proctor.live.deployment.canary import Rules
 from proctor.live.values.features import logged
 from proctor.live.values.records import STAGES, Stage
 from proctor.runs.recipes import validate

@@ -22,7 +22,7 @@ from proctor.core.errors import InputError
 from proctor.core.splits import digest
 from proctor.live import metrics
 from proctor.live.arguments import checked_arguments, listed_actions
-from proctor.live.deployment.canary_test import COHORTS
+from proctor.live.deployment.canary import COHORTS
 from proctor.live.event_replay import LOG, Replica
 from proctor.live.learners.interface import Unavailable, learner_of
 from proctor.live.log.store import Store

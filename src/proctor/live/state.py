@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from proctor.core.errors import InputError
 from proctor.live.arguments import Arguments
-from proctor.live.deployment.canary_test import CanaryTest, Rules
+from proctor.live.deployment.canary import CanaryTest, Rules
 from proctor.live.log.joining import Cursor, Joined, RewardHistory, Window
 from proctor.live.log.store import Event, Store
 from proctor.live.values.outliers import RewardClip

@@ -11,7 +11,7 @@ from proctor.agents.saving import STAGE, AgentState
 from proctor.core.rollouts.collect import mean_scores
 from proctor.core.splits import LevelMix
 from proctor.runs.checkpoints import Checkpoints
-from proctor.runs.ui.terminal import progress
+from proctor.runs.ui.terminal import note, progress
 from proctor.training.context import RunContext
 from proctor.training.control.controller import Controller
 from proctor.training.control.curriculum import CurriculumStage
@@ -52,7 +52,7 @@ class AgentTrainer:
         them."""
         agent = self.agent
         agent.networks.train()
-        self.checkpoints.follow_code(
+        self.checkpoints.rescore_if_code_changed(
             self.context.run.code_version, lambda: self._validate(self.context.levels)["reward"]
         )
         if self.checkpoints.position.step < 0:
@@ -65,6 +65,11 @@ class AgentTrainer:
             while agent.steps < self.steps and self.controller.journal.stopped_at is None:
                 agent._goal = agent.steps
                 agent.learn(self.steps - agent.steps, lambda agent: self._after_iteration(advance))
+        if is_pretrained and self.steps and self.checkpoints.position.best_step == 0:
+            name = agent.name.upper()
+            note(
+                f"warning: {name} did not raise the validation reward, so the starting policy stays the best"
+            )
 
     def _after_iteration(self, advance: Callable[[int, str], None]) -> bool:
         """Log, validate and save when it is time. Return False if `learn` must begin anew or stop."""
@@ -100,7 +105,7 @@ class AgentTrainer:
             held_out = self._validate(self.context.levels)
             metrics |= {f"validation/{name}": value for name, value in held_out.items()}
             score = held_out["reward"]
-            self.status = f"validation return {score:.4g}"
+            self.status = f"validation reward {score:.4g}"
         metrics |= self.controller.follow_curriculum(
             step, self._validate, due=validating, finished=step >= self.steps
         )

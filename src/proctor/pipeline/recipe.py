@@ -242,6 +242,9 @@ def resolve(
     overrides = {**(shrunk if debug else {}), **overrides}
     data = {key: value for key, value in data.items() if key not in ("debug", "ladder")}
     data = override(_spelled_out(data), {key: _section(key, value) for key, value in overrides.items()})
+    if isinstance(data.get("demonstrations"), Mapping) and data["demonstrations"].get("file"):
+        # Logged episodes are of no use but to be cloned.
+        data.setdefault("cloning", {})
     agent = None
     if "agent" in data:
         agent = resolve_agent(
@@ -366,6 +369,8 @@ def _section(key: str, value: Any) -> Any:
         return value.model_dump()
     if isinstance(value, Mapping):
         return {name: _section(f"{key}.{name}", child) for name, child in value.items()}
+    if key == "levels" and isinstance(value, str):
+        return [value]
     if key in _SHORTHANDS and value is not None and not (isinstance(value, bool) and key in _SWITCHES):
         return {_SHORTHANDS[key]: str(value) if isinstance(value, Path) else value}
     if isinstance(value, bool) and (key in _SWITCHES or str(key).rpartition(".")[0] == "stages"):

@@ -62,6 +62,17 @@ class TrainedPolicy:
         rngs = None if deterministic else [self._rng]
         return self.policy.act_in([EpisodeState(observation, action_mask)], rngs)[0].action
 
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, None]:
+        """Return the action for one observation, and no state, as an agent's `predict` does."""
+        return self.act(observation, deterministic, action_mask=action_masks), None
+
 
 def train(
     resolved: ResolvedRecipe,

@@ -48,9 +48,10 @@ def _transfer(path: Path, policy: nn.Module) -> None:
     if any(not name.startswith("networks.rewards.") for name in ours.keys() - fitting.keys()):
         shared = _policy_network(theirs)
         fitting = {name: theirs[shared[key]] for key, name in _policy_network(ours).items() if key in shared}
+        fitting = {name: each for name, each in fitting.items() if each.shape == ours[name].shape}
         if not fitting or len(fitting) < len(_policy_network(ours)):
             raise InputError(
-                f"{path}: these weights are for another network, so this run cannot start from them"
+                f"{path}: these weights are for another network or task, so this run cannot start from them"
             )
     set_weights(policy, {**ours, **fitting}, path)
 

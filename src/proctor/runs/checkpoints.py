@@ -120,7 +120,7 @@ class Checkpoints:
         finally:
             network.load_state_dict(own)
 
-    def follow_code(self, code_version: int, validate: Callable[[], float]) -> None:
+    def rescore_if_code_changed(self, code_version: int, validate: Callable[[], float]) -> None:
         """Score the best again if the verifier's code has changed, so that later steps are compared
         fairly."""
         if code_version != self.position.code_version and self.position.best_score is not None:

@@ -29,6 +29,7 @@ def find_weights(source: str | Path | None, shipped: Path, stage: str | None = N
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
+    """Return the weights in a checkpoint, by name."""
     content = load_data(path)
     if not isinstance(content, dict) or not isinstance(content.get("weights"), dict):
         raise InputError(f"{path}: holds no network's weights")

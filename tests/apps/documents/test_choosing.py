@@ -8,7 +8,7 @@ import pytest
 import proctor
 from benchmarks.documents import replay
 from proctor.apps.documents import Page
-from proctor.apps.documents.data.recorded_results import SHIPPED, read_survey
+from proctor.apps.documents.data.survey_file import SHIPPED, read_survey
 from proctor.apps.documents.data.synthetic_pages import MIX, kind_at, synthetic_page
 from proctor.apps.documents.env import PageEnv
 from proctor.apps.documents.page_ranges import pages_in, parse_spans

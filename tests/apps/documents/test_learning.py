@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from proctor.apps.documents.data.recorded_results import read_survey
+from proctor.apps.documents.data.survey_file import read_survey
 from proctor.apps.documents.env import PageEnv
 from proctor.apps.documents.policy.online import OnlineLearner
 from proctor.apps.documents.policy.page_episode import ACTIONS, Constraint

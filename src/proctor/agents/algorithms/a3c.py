@@ -31,7 +31,7 @@ from proctor.core.nets.device import one_blas_thread
 from proctor.core.splits import digest
 from proctor.ops.returns import explained_variance, generalised_advantages
 
-_FIGURES = ("policy_loss", "value_loss", "entropy", "explained_variance", "grad_norm")
+_STATS = ("policy_loss", "value_loss", "entropy", "explained_variance", "grad_norm")
 _STEPS_BETWEEN_REPORTS = 500
 
 
@@ -62,7 +62,7 @@ class _Report(NamedTuple):
     finished: list[tuple[float, int]]
     records: list[Group]
     updates: int
-    figures: dict[str, float]
+    stats: dict[str, float]
 
 
 class A3C(ActorCriticAgent[A3CSettings]):
@@ -102,7 +102,7 @@ class A3C(ActorCriticAgent[A3CSettings]):
                 self._count_episodes(report.finished)
                 self._records.extend(report.records)
                 self.updates += report.updates
-                self._figures |= report.figures
+                self._figures |= report.stats
         self.steps = int(self._shared.steps.sum())
         self._adam.weights.copy_(self._shared.weights)
         for name, moment in self._adam.state.items():
@@ -115,8 +115,10 @@ class A3C(ActorCriticAgent[A3CSettings]):
     def _apply(self, rollout: Rollout, weights: Tensor) -> None:
         """Differentiate the rollout's loss at this agent's weights, and apply the gradient to `weights`."""
         settings = self.settings
-        rows, tokens, rewards, terminated, ended, valid, breaks, tails = map(torch.from_numpy, rollout[:8])
-        now = evaluate_actions(self._policy, rows, tokens, breaks, tails)
+        rows, tokens, rewards, terminated, ended, valid, needs_bootstrap, final_rows = map(
+            torch.from_numpy, rollout[:8]
+        )
+        now = evaluate_actions(self._policy, rows, tokens, needs_bootstrap, final_rows)
         with torch.no_grad():
             advantages = generalised_advantages(
                 rewards * settings.reward_scale,
@@ -141,7 +143,7 @@ class A3C(ActorCriticAgent[A3CSettings]):
         )
         norm = self._adam.apply(gradient, weights)
         explained = explained_variance(values.detach(), returns)
-        self._record(_FIGURES, torch.stack([policy_loss, value_loss, entropy, explained, norm]).detach())
+        self._record(_STATS, torch.stack([policy_loss, value_loss, entropy, explained, norm]).detach())
         self.updates += 1
 
 

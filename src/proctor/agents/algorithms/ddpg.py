@@ -91,14 +91,14 @@ class DDPG(OffPolicy[DDPGSettings]):
         critics = self._critics
         target = self._target_critics.network
         with torch.no_grad():
-            onward = target.encoder(self._inputs(next_rows))
-            next_tokens = self._target_actor.network(onward).tanh()
+            next_inputs = target.encoder(self._inputs(next_rows))
+            next_tokens = self._target_actor.network(next_inputs).tanh()
             if settings.target_policy_noise:
                 smoothing = (noise * settings.target_policy_noise).clamp(
                     -settings.target_noise_clip, settings.target_noise_clip
                 )
                 next_tokens = (next_tokens + smoothing).clamp(-1, 1)
-            targets = bootstrapped(rewards, discounts, target(onward, next_tokens).amin(dim=0))
+            targets = bootstrapped(rewards, discounts, target(next_inputs, next_tokens).amin(dim=0))
         values = critics(critics.encoder(self._inputs(rows)), tokens)
         loss = functional.mse_loss(values, targets.expand_as(values))
         self._critics_optimiser.minimise(loss)
@@ -121,7 +121,7 @@ class DDPG(OffPolicy[DDPGSettings]):
         log_std = torch.full_like(mean, self.settings.action_noise).log()
         return tokens, ClippedNormal.log_density(mean, log_std, tokens).sum()
 
-    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
+    def _cloning_objective(self, rows: Tensor, tokens: Tensor) -> Tensor:
         return -(self._decide(rows, None, None) - tokens.clamp(-1, 1)).square().sum(dim=1)
 
 

@@ -23,7 +23,7 @@ from proctor.agents.nets.task_encoder import TaskEncoder
 from proctor.agents.settings import Share
 from proctor.ops.returns import bootstrapped
 
-_FIGURES = ("loss", "q_value", "grad_norm")
+_STATS = ("loss", "q_value", "grad_norm")
 
 
 class DQNSettings(OffPolicySettings):
@@ -49,24 +49,25 @@ class DQNSettings(OffPolicySettings):
 
 
 class QNetwork(nn.Module):
-    """Gives each action's value. A task's policy network gives the advantages, and the layers the state's
-    value."""
+    """Gives Q-values. On a task, they are the logits of the task's network plus a learned state value."""
 
     def __init__(self, encoder: Encoder | TaskEncoder, actions: int, settings: DQNSettings) -> None:
         super().__init__()
         self.encoder = encoder
         self.dueling = settings.dueling
-        self.given = encoder.logits if isinstance(encoder, TaskEncoder) else 0
-        outputs = 1 if self.given else actions + self.dueling
-        self.layers = Mlp([encoder.size - self.given, *settings.net_arch, outputs], settings.activation)
+        self.policy_logits = encoder.logits if isinstance(encoder, TaskEncoder) else 0
+        outputs = 1 if self.policy_logits else actions + self.dueling
+        self.layers = Mlp(
+            [encoder.size - self.policy_logits, *settings.net_arch, outputs], settings.activation
+        )
         # Looking up a child module is slow, and this is done at every step.
         self._encode = encoder.forward
         self._layers = self.layers.forward
 
     def forward(self, inputs: Tensor) -> Tensor:
         features = self._encode(inputs)
-        if self.given:
-            return features[:, : self.given] + self._layers(features[:, self.given :])
+        if self.policy_logits:
+            return features[:, : self.policy_logits] + self._layers(features[:, self.policy_logits :])
         outputs = self._layers(features)
         if not self.dueling:
             return outputs
@@ -87,7 +88,7 @@ class DQN(OffPolicy[DQNSettings]):
         self._q_optimiser = self._optimiser("q", self._q)
         self._target = self._add("target", Target(self._q, self._q_optimiser))
         self._priorities = Priorities(self._replay.capacity) if self.settings.prioritized_replay else None
-        self._step = self._as_cuda_graph(self._update)
+        self._gradient_step = self._as_cuda_graph(self._update)
 
     def metrics(self) -> dict[str, float]:
         return super().metrics() | {"exploration_rate": self._epsilon}
@@ -95,8 +96,8 @@ class DQN(OffPolicy[DQNSettings]):
     @property
     def _epsilon(self) -> float:
         settings = self.settings
-        done = min(1.0, self.steps / (settings.exploration_fraction * settings.schedule_steps))
-        return settings.exploration_initial_eps + done * (
+        progress = min(1.0, self.steps / (settings.exploration_fraction * settings.schedule_steps))
+        return settings.exploration_initial_eps + progress * (
             settings.exploration_final_eps - settings.exploration_initial_eps
         )
 
@@ -131,24 +132,24 @@ class DQN(OffPolicy[DQNSettings]):
             tokens[index] = allowed[int(rng.random() * len(allowed))]
         return tokens
 
-    def _stored(self, places: Sequence[int]) -> None:
-        if self._priorities is not None and places:
-            self._priorities.set(np.array(places), self._priorities.highest)
+    def _after_env_step(self, indices: Sequence[int]) -> None:
+        if self._priorities is not None and indices:
+            self._priorities.set(np.array(indices), self._priorities.highest)
         if self.steps % self.settings.target_update_interval < self.settings.n_envs:
             self._target.polyak_update(self.settings.tau)
 
     def _update_from_replay(self) -> None:
         settings = self.settings
         if self._priorities is None:
-            figures, _ = self._step(*self._sample_batch())
-            self._record(_FIGURES, figures)
+            stats, _ = self._gradient_step(*self._sample_batch())
+            self._record(_STATS, stats)
             return
         beta = 1 - (1 - settings.prioritized_replay_beta) * settings.remaining("linear", self.steps)
-        places, weights = self._priorities.draw(self._rng, settings.batch_size, beta)
-        figures, errors = self._step(*self._sample_batch(places), torch.from_numpy(weights))
-        self._record(_FIGURES, figures)
+        indices, weights = self._priorities.draw(self._rng, settings.batch_size, beta)
+        stats, errors = self._gradient_step(*self._sample_batch(indices), torch.from_numpy(weights))
+        self._record(_STATS, stats)
         self._priorities.set(
-            places, (np.abs(errors.cpu().numpy()) + 1e-6) ** settings.prioritized_replay_alpha
+            indices, (np.abs(errors.cpu().numpy()) + 1e-6) ** settings.prioritized_replay_alpha
         )
 
     def _update(
@@ -162,17 +163,19 @@ class DQN(OffPolicy[DQNSettings]):
     ) -> Sequence[Tensor]:
         double = self.settings.double
         with torch.no_grad():
-            onward = self._inputs(next_rows)
-            next_values = self._target.network(onward)
-            best, choices = self._allowed(self._q(onward) if double else next_values, next_rows).max(dim=1)
+            next_inputs = self._inputs(next_rows)
+            next_values = self._target.network(next_inputs)
+            best, choices = self._allowed(self._q(next_inputs) if double else next_values, next_rows).max(
+                dim=1
+            )
             best = next_values.gather(1, choices.unsqueeze(1)).squeeze(1) if double else best
             targets = bootstrapped(rewards, discounts, best)
         values = self._q(self._inputs(rows)).gather(1, tokens.long()).squeeze(1)
-        measure: Any = functional.mse_loss if self.settings.loss == "mse" else functional.smooth_l1_loss
+        loss_fn: Any = functional.mse_loss if self.settings.loss == "mse" else functional.smooth_l1_loss
         if weights is None:
-            loss = measure(values, targets)
+            loss = loss_fn(values, targets)
         else:
-            loss = (weights * measure(values, targets, reduction="none")).mean()
+            loss = (weights * loss_fn(values, targets, reduction="none")).mean()
         norm = self._q_optimiser.minimise(loss)
         values = values.detach()
         return torch.stack([loss.detach(), values.mean(), norm]), values - targets
@@ -186,7 +189,7 @@ class DQN(OffPolicy[DQNSettings]):
         shares[int(scores.argmax())] += 1 - self._epsilon
         return shares
 
-    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
+    def _cloning_objective(self, rows: Tensor, tokens: Tensor) -> Tensor:
         return -functional.cross_entropy(self._action_scores(rows), tokens[:, 0].long(), reduction="none")
 
     def _state(self) -> dict[str, Any]:

@@ -66,7 +66,7 @@ class OffPolicy(Agent[Config], Generic[Config]):
     def _update_from_replay(self) -> None:
         """Make one update from a batch of replayed transitions."""
 
-    def _stored(self, places: Sequence[int]) -> None:
+    def _after_env_step(self, indices: Sequence[int]) -> None:
         """Take note of the places in the replay buffer that one step has filled."""
 
     def _collect_rounds(self) -> Iterator[int]:
@@ -81,10 +81,10 @@ class OffPolicy(Agent[Config], Generic[Config]):
                 for _ in range(settings.train_freq):
                     rows = environments.rows
                     tokens = self._explore(rows)
-                    places = self._replay.add(rows, tokens, environments.step(tokens))
+                    indices = self._replay.add(rows, tokens, environments.step(tokens))
                     self.steps = environments.steps
-                    self._stored(places)
-                    fresh += places
+                    self._after_env_step(indices)
+                    fresh += indices
             if settings.normalize_observations:
                 self._inputs.update(self._tensor(self._replay.rows[fresh]))
             yield len(fresh)
@@ -109,7 +109,7 @@ class OffPolicy(Agent[Config], Generic[Config]):
                 next_rows[own], episode.rewards[own], ended & episode.terminated, ended, np.ones(1, bool)
             )
             self.steps += 1
-            self._stored(self._replay.add(episode.rows[own], episode.tokens[own], step))
+            self._after_env_step(self._replay.add(episode.rows[own], episode.tokens[own], step))
             # A trained agent may come without its buffer, and a few outcomes must not undo what it knows.
             if len(self._replay) > settings.learning_starts and self.steps % settings.train_freq == 0:
                 for _ in self._gradient_steps(settings.train_freq):
@@ -117,10 +117,10 @@ class OffPolicy(Agent[Config], Generic[Config]):
         if settings.normalize_observations:
             self._inputs.update(self._tensor(episode.rows))
 
-    def _sample_batch(self, places: Array | None = None) -> Transitions:
-        if places is None:
-            places = self._rng.integers(len(self._replay), size=self.settings.batch_size)
-        return self._replay.gather(places, self.settings.gamma, self.settings.n_steps)
+    def _sample_batch(self, indices: Array | None = None) -> Transitions:
+        if indices is None:
+            indices = self._rng.integers(len(self._replay), size=self.settings.batch_size)
+        return self._replay.gather(indices, self.settings.gamma, self.settings.n_steps)
 
     def _normal_noise(self, rng: np.random.Generator, *shape: int) -> Tensor:
         return torch.from_numpy(rng.standard_normal((*shape, self._actions.tokens), np.float32))

@@ -116,9 +116,9 @@ class Rollout(NamedTuple):
     terminated: Array
     ended: Array
     valid: Array
-    breaks: Array
+    needs_bootstrap: Array
     """Where a step's next observation is not the next row."""
-    tails: Array
+    final_rows: Array
     """The next observations at those places, in order."""
     log_probs: Array | None = None
     """Those of the policy that chose the actions, if that was not the agent as it is now."""
@@ -148,8 +148,8 @@ class RolloutBuffer:
             self.ended[step] = ended
             self.valid[step] = valid
             self._tails.append(next_rows if step == len(self.rows) - 1 else next_rows[ended])
-        breaks = self.ended.copy()
-        breaks[-1] = True
+        needs_bootstrap = self.ended.copy()
+        needs_bootstrap[-1] = True
         return Rollout(
             self.rows,
             self.tokens,
@@ -157,17 +157,17 @@ class RolloutBuffer:
             self.terminated,
             self.ended,
             self.valid,
-            breaks,
+            needs_bootstrap,
             np.concatenate(self._tails),
         )
 
 
 def evaluate_actions(
-    network: ActorCritic, rows: Tensor, tokens: Tensor, breaks: Tensor, tails: Tensor
+    network: ActorCritic, rows: Tensor, tokens: Tensor, needs_bootstrap: Tensor, final_rows: Tensor
 ) -> RolloutValues:
     """Evaluate a whole rollout in one pass, in place of a pass of the critic at every step."""
-    steps, envs = breaks.shape
-    pieces = [network(chunk) for chunk in torch.cat([rows.flatten(0, 1), tails]).split(_ROWS_AT_ONCE)]  # type: ignore[no-untyped-call]
+    steps, envs = needs_bootstrap.shape
+    pieces = [network(chunk) for chunk in torch.cat([rows.flatten(0, 1), final_rows]).split(_ROWS_AT_ONCE)]  # type: ignore[no-untyped-call]
     outputs, values = (torch.cat(each) for each in zip(*pieces, strict=True))
     count = steps * envs
     outputs, values, tail_values = outputs[:count], values[:count].view(steps, envs), values[count:]
@@ -175,7 +175,7 @@ def evaluate_actions(
         network.actions.log_prob(outputs, tokens.flatten(0, 1)).view(steps, envs),
         network.actions.entropy(outputs).view(steps, envs),
         values,
-        values.roll(-1, 0).masked_scatter(breaks, tail_values),
+        values.roll(-1, 0).masked_scatter(needs_bootstrap, tail_values),
     )
 
 
@@ -207,9 +207,9 @@ class ActorCriticAgent(Agent[Config], Generic[Config]):
 
     def _sample(self, rows: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         tokens = self._policy.choose(rows, rng)
-        return tokens, self._log_likelihood(rows, tokens)
+        return tokens, self._cloning_objective(rows, tokens)
 
-    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
+    def _cloning_objective(self, rows: Tensor, tokens: Tensor) -> Tensor:
         return self._actions.log_prob(self._policy.policy(rows), tokens)
 
     def _learn_from(self, episode: EncodedEpisode) -> None:
@@ -228,13 +228,15 @@ class ActorCriticAgent(Agent[Config], Generic[Config]):
         self._given.append([*steps, episode.final_row])
         if sum(len(each[0]) for each in self._given) < self._rollout_size:
             return
-        *arrays, tails = map(np.concatenate, zip(*self._given, strict=True))
+        *arrays, final_rows = map(np.concatenate, zip(*self._given, strict=True))
         rows, tokens, rewards, ended, log_probs, terminated = (each[:, None] for each in arrays)
         self._given = []
         self.steps += len(rows)
         self._follow_schedule()
         self._update(
-            Rollout(rows, tokens, rewards, terminated, ended, np.ones_like(ended), ended, tails, log_probs)
+            Rollout(
+                rows, tokens, rewards, terminated, ended, np.ones_like(ended), ended, final_rows, log_probs
+            )
         )
 
     def _state(self) -> dict[str, Any]:

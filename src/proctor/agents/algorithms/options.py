@@ -117,7 +117,7 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
         memory[:, 1] -= 1
         return self._worker.choose(self._with_option(rows, self._tensor(memory[:, 0].copy())), rng)
 
-    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
+    def _cloning_objective(self, rows: Tensor, tokens: Tensor) -> Tensor:
         """Every option is taught the demonstrated action, unless the action itself names the option."""
         options = torch.arange(len(rows), device=rows.device) % self.settings.n_options
         chosen = torch.zeros(len(rows), device=rows.device)
@@ -154,14 +154,18 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
 
         with self._acting():
             rollout = buffer.collect(environments, choose)
-        rows, tokens, _, terminated, ended, _, breaks, tails = map(self._tensor, rollout[:8])
+        rows, tokens, _, terminated, ended, _, needs_bootstrap, final_rows = map(self._tensor, rollout[:8])
         options = self._tensor(running)
         picks = options.unsqueeze(-1).float()
         worker_rows = self._with_option(rows, options)
         with self._acting():
-            chooser_values = evaluate_actions(self._chooser, rows, picks, breaks, tails)
+            chooser_values = evaluate_actions(self._chooser, rows, picks, needs_bootstrap, final_rows)
             worker_values = evaluate_actions(
-                self._worker, worker_rows, tokens, breaks, self._with_option(tails, options[breaks])
+                self._worker,
+                worker_rows,
+                tokens,
+                needs_bootstrap,
+                self._with_option(final_rows, options[needs_bootstrap]),
             )
         self.steps = environments.steps
         rewards = self._scaled_rewards(rollout)
@@ -189,7 +193,7 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
             settings.gae_lambda,
         )
         if self._offered is None:
-            next_rows = rows.roll(-1, 0).masked_scatter(breaks.unsqueeze(-1), tails)
+            next_rows = rows.roll(-1, 0).masked_scatter(needs_bootstrap.unsqueeze(-1), final_rows)
             bonus = self._diversity_bonus(rows, next_rows, options)
             worker_values = worker_values._replace(values=worker_values.values - bonus)
             advantages = advantages + bonus

@@ -64,8 +64,10 @@ class ClippedPolicyAgent(Agent[Config], Generic[Config]):
     def _scaled_rewards(self, rollout: Rollout) -> Tensor:
         if not self.settings.normalize_rewards:
             return self._tensor(rollout.rewards)
-        is_given = rollout.log_probs is not None
-        scaled: Tensor = self._scaler(rollout.rewards, rollout.ended, rollout.valid, whole_episodes=is_given)
+        is_external = rollout.log_probs is not None
+        scaled: Tensor = self._scaler(
+            rollout.rewards, rollout.ended, rollout.valid, whole_episodes=is_external
+        )
         return scaled
 
 
@@ -99,7 +101,11 @@ class PPO(ClippedPolicyAgent[PPOSettings], ActorCriticAgent[PPOSettings]):
         tokens = self._tensor(rollout.tokens)
         with self._acting():
             old = evaluate_actions(
-                self._policy, rows, tokens, self._tensor(rollout.breaks), self._tensor(rollout.tails)
+                self._policy,
+                rows,
+                tokens,
+                self._tensor(rollout.needs_bootstrap),
+                self._tensor(rollout.final_rows),
             )
         if rollout.log_probs is not None:
             old = old._replace(log_probs=self._tensor(rollout.log_probs).float())
@@ -127,40 +133,40 @@ class PPOUpdater:
         self.network = network
         self.settings = agent.settings
         self.optimiser = agent._optimiser(name, network, eps=1e-5)
-        self.step = agent._as_cuda_graph(self._minimise_ppo_loss)
+        self.gradient_step = agent._as_cuda_graph(self._minimise_ppo_loss)
         self.ratio_bounds = torch.zeros(2, device=agent.device).unbind()
         self.update_names = tuple(prefix + name for name in _PER_UPDATE)
         self.rollout_names = tuple(prefix + name for name in _PER_ROLLOUT)
 
     def update(
-        self, rows: Tensor, tokens: Tensor, old: RolloutValues, advantages: Tensor, used: Array
+        self, rows: Tensor, tokens: Tensor, old: RolloutValues, advantages: Tensor, valid: Array
     ) -> None:
-        """Learn from the `used` steps of a rollout. Every argument is [steps, envs, ...]."""
+        """Learn from the `valid` steps of a rollout. Every argument is [steps, envs, ...]."""
         agent = self.agent
         settings = self.settings
-        places = np.flatnonzero(used)
-        if not len(places):
+        indices = np.flatnonzero(valid)
+        if not len(indices):
             return
         clip = settings.clip_range * settings.remaining(settings.clip_schedule, agent.steps)
         for bound, value in zip(self.ratio_bounds, (1 - clip, 1 + clip), strict=True):
             bound.fill_(value)
         returns = advantages + old.values
         data = [each.flatten(0, 1) for each in (rows, tokens, old.log_probs, advantages, returns)]
-        # Steps that only reset leave gaps. Others fill them, so that minibatches keep one size.
-        count = used.size if 2 * len(places) > used.size else len(places)
-        for minibatch in self._minibatches(data, places, count):
-            (figures,) = self.step(*minibatch)
-            agent._record(self.update_names, figures)
+        # A step that only resets is not valid. Valid ones are repeated, so that minibatches keep one shape.
+        count = valid.size if 2 * len(indices) > valid.size else len(indices)
+        for minibatch in self._minibatches(data, indices, count):
+            (stats,) = self.gradient_step(*minibatch)
+            agent._record(self.update_names, stats)
             agent.updates += 1
-            if settings.target_kl and figures[2] > 1.5 * settings.target_kl:
+            if settings.target_kl and stats[2] > 1.5 * settings.target_kl:
                 break
-        chosen = agent._tensor(used)
-        explained = explained_variance(old.values[chosen], returns[chosen])
-        agent._record(self.rollout_names, torch.stack([old.entropies[chosen].mean(), explained]))
+        is_valid = agent._tensor(valid)
+        explained = explained_variance(old.values[is_valid], returns[is_valid])
+        agent._record(self.rollout_names, torch.stack([old.entropies[is_valid].mean(), explained]))
 
-    def _minibatches(self, data: Sequence[Tensor], places: Array, count: int) -> Iterator[Sequence[Tensor]]:
+    def _minibatches(self, data: Sequence[Tensor], indices: Array, count: int) -> Iterator[Sequence[Tensor]]:
         for _ in range(self.settings.n_epochs):
-            order = self.agent._tensor(np.resize(self.agent._rng.permutation(places), count))
+            order = self.agent._tensor(np.resize(self.agent._rng.permutation(indices), count))
             shuffled = [torch.split(each.index_select(0, order), self.settings.batch_size) for each in data]
             yield from zip(*shuffled, strict=True)
 

@@ -49,7 +49,7 @@ class ReplayBuffer:
 
     def add(self, rows: Array, tokens: Array, step: Step) -> list[int]:
         """Store each environment's real step, and return their places."""
-        places = []
+        indices = []
         for env, valid in enumerate(step.valid.tolist()):
             if valid:
                 place = self.added % self.capacity
@@ -63,21 +63,21 @@ class ReplayBuffer:
                     self.following[previous - 1] = place + 1
                 self.latest[env] = 0 if step.ended[env] else place + 1
                 self.added += 1
-                places.append(place)
-        return places
+                indices.append(place)
+        return indices
 
-    def gather(self, places: Array, gamma: float, steps: int) -> Transitions:
-        rewards = self.rewards[places]
-        last = places
-        discounts = self.alive[places] * np.float32(gamma)
+    def gather(self, indices: Array, gamma: float, steps: int) -> Transitions:
+        rewards = self.rewards[indices]
+        last = indices
+        discounts = self.alive[indices] * np.float32(gamma)
         for _ in range(steps - 1):
             following = self.following[last]
             goes_on = following > 0
             last = np.where(goes_on, following - 1, last)
             rewards += goes_on * discounts * self.rewards[last]
             discounts *= np.where(goes_on, self.alive[last] * np.float32(gamma), np.float32(1))
-        rows = self.rows.take(places, 0)
-        tokens = self.tokens.take(places, 0)
+        rows = self.rows.take(indices, 0)
+        tokens = self.tokens.take(indices, 0)
         next_rows = self.next_rows.take(last, 0)
         return Transitions(*map(torch.from_numpy, (rows, tokens, rewards, discounts, next_rows)))
 
@@ -110,10 +110,10 @@ class Priorities:
         self.sums = np.zeros(self.side)
         self.highest = 1.0
 
-    def set(self, places: Array, priorities: Array | float) -> None:
-        self.values[places] = priorities
+    def set(self, indices: Array, priorities: Array | float) -> None:
+        self.values[indices] = priorities
         self.highest = max(self.highest, float(np.max(priorities)))
-        lines = np.unique(places // self.side)
+        lines = np.unique(indices // self.side)
         self.sums[lines] = self.values.reshape(self.side, -1)[lines].sum(axis=1)
 
     def draw(self, rng: np.random.Generator, count: int, beta: float) -> tuple[Array, Array]:
@@ -122,6 +122,6 @@ class Priorities:
         noise = 1 - rng.random((2, count))
         lines = totals.searchsorted(noise[0] * totals[-1])
         within = self.values.reshape(self.side, -1)[lines].cumsum(axis=1)
-        places = lines * self.side + (within < noise[1, :, None] * within[:, -1:]).sum(axis=1)
-        weights = self.values[places] ** -beta
-        return places, (weights / weights.max()).astype(np.float32)
+        indices = lines * self.side + (within < noise[1, :, None] * within[:, -1:]).sum(axis=1)
+        weights = self.values[indices] ** -beta
+        return indices, (weights / weights.max()).astype(np.float32)

@@ -20,8 +20,8 @@ from proctor.agents.nets.mlp import Mlp
 from proctor.ops.returns import bootstrapped
 from proctor.ops.squashing import squashed_sample
 
-_FIGURES = ("critic_loss", "actor_loss", "entropy", "ent_coef")
-_LEAST_SPREAD = 0.1
+_STATS = ("critic_loss", "actor_loss", "entropy", "ent_coef")
+_MIN_STD = 0.1
 
 
 class SACSettings(OffPolicySettings):
@@ -54,7 +54,7 @@ class SAC(OffPolicy[SACSettings]):
         self._temperature_optimiser = self._optimiser("temperature", self.networks["temperature"])
         self._target = self._add("target", Target(self._critics, self._critics_optimiser))
         self._target_entropy = -tokens if settings.target_entropy == "auto" else settings.target_entropy
-        self._step = self._as_cuda_graph(self._update)
+        self._gradient_step = self._as_cuda_graph(self._update)
 
     def _policy(self, features: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self._actor(features).chunk(2, dim=1)
@@ -77,10 +77,10 @@ class SAC(OffPolicy[SACSettings]):
         return self._decide(self._tensor(rows), None, self._rng).cpu().numpy()
 
     def _update_from_replay(self) -> None:
-        (figures,) = self._step(
+        (stats,) = self._gradient_step(
             *self._sample_batch(), self._normal_noise(self._rng, 2, self.settings.batch_size)
         )
-        self._record(_FIGURES, figures)
+        self._record(_STATS, stats)
 
     def _update(
         self,
@@ -95,10 +95,12 @@ class SAC(OffPolicy[SACSettings]):
         target = self._target.network
         with torch.no_grad():
             temperature = self._log_temperature.exp()
-            onward = self._inputs(next_rows)
-            next_tokens, next_log_probs = squashed_sample(*self._policy(critics.encoder(onward)), noise[0])
+            next_inputs = self._inputs(next_rows)
+            next_tokens, next_log_probs = squashed_sample(
+                *self._policy(critics.encoder(next_inputs)), noise[0]
+            )
             next_values = (
-                target(target.encoder(onward), next_tokens).amin(dim=0) - temperature * next_log_probs
+                target(target.encoder(next_inputs), next_tokens).amin(dim=0) - temperature * next_log_probs
             )
             targets = bootstrapped(rewards, discounts, next_values)
         features = critics.encoder(self._inputs(rows))
@@ -108,8 +110,8 @@ class SAC(OffPolicy[SACSettings]):
 
         features = features.detach()
         chosen, log_probs = squashed_sample(*self._policy(features), noise[1])
-        worth = critics(features, chosen, frozen=True).min(dim=0).values
-        actor_loss = (temperature * log_probs - worth).mean()
+        q_values = critics(features, chosen, frozen=True).min(dim=0).values
+        actor_loss = (temperature * log_probs - q_values).mean()
         self._actor_optimiser.minimise(actor_loss)
 
         with torch.no_grad():
@@ -125,10 +127,12 @@ class SAC(OffPolicy[SACSettings]):
         mean, log_std = self._policy(self._critics.encoder(self._inputs(rows)))
         return squashed_sample(mean, log_std, self._normal_noise(rng, len(rows)).to(self.device))
 
-    def _log_likelihood(self, rows: Tensor, tokens: Tensor) -> Tensor:
-        """The spread is fitted to the error, and the mean by least squares, which an action on a bound cannot
-        upset."""
+    def _cloning_objective(self, rows: Tensor, tokens: Tensor) -> Tensor:
+        """Return minus the squared error of tanh(mean), with a term that fits the deviation to that error.
+
+        A true log-likelihood would be infinite for an action on a bound.
+        """
         mean, log_std = self._policy(self._critics.encoder(self._inputs(rows)))
         error = mean.tanh() - tokens.clamp(-1, 1)
-        spread_error = log_std - (error.detach().abs() + _LEAST_SPREAD).log()
+        spread_error = log_std - (error.detach().abs() + _MIN_STD).log()
         return -(error.square() + 0.01 * spread_error.square()).sum(dim=1)

@@ -15,6 +15,7 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from proctor.agents.envs.task_env import TaskEnv, TrainingMix
 from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import code_in, import_named
+from proctor.core.nets.actions import ActionLayout
 from proctor.core.nets.observations import entries, entry
 from proctor.core.rollouts.step_info import action_mask_in
 from proctor.core.secrets import expand_arguments
@@ -117,7 +118,7 @@ def find_source(given: Any, keywords: Mapping[str, Any] | None = None) -> EnvSou
         return EnvSource(given, given.single_observation_space, given.single_action_space, size)
     with nullcontext(given) if isinstance(given, gym.Env) else closing(_make(given, keywords or {})) as env:
         observation, info = env.reset(seed=0)
-        mask_size = _size(action_mask_in(env, observation, info))
+        mask_size = _fixed_size(env, observation, action_mask_in(env, observation, info))
         capacities = _capacities(env.observation_space, [observation])
         return EnvSource(given, env.observation_space, env.action_space, mask_size, keywords, capacities)
 
@@ -131,7 +132,7 @@ def _task_source(task: Task[Any]) -> EnvSource:
         )
         starts = [env.reset(seed=seed) for seed in range(_PROBLEMS_MEASURED if has_sets else 1)]
     capacities = _capacities(env.observation_space, [observation for observation, _ in starts])
-    mask_size = _size(action_mask_in(None, *starts[0]))
+    mask_size = _fixed_size(env, starts[-1][0], action_mask_in(None, *starts[-1]))
     return EnvSource(
         partial(TaskEnv, task, mix),
         env.observation_space,
@@ -149,6 +150,16 @@ def _capacities(space: gym.Space[Any], observations: Sequence[Any]) -> dict[str,
     """Return the room to leave for each set of candidates, which is twice the most that was seen."""
     sets = [key for key, part in entries(space).items() if isinstance(part, gym.spaces.Sequence)]
     return {key: 2 * max(4, *(len(entry(space, each, key)) for each in observations)) for key in sets}
+
+
+def _fixed_size(env: Env, observation: Any, mask: Any) -> int:
+    """Return the length of a mask without its entries for candidates, whose number varies."""
+    layout = ActionLayout(env.action_space)
+    if mask is None or not layout.choice:
+        return _size(mask)
+    return _size(
+        layout.split_mask(mask, len(entry(env.observation_space, observation, layout.choice.among)))[1]
+    )
 
 
 def _size(mask: Any) -> int:

@@ -9,8 +9,8 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from proctor.core.errors import InputError
-from proctor.core.rollouts.step_info import MASK
-from proctor.core.spaces import Choice
+from proctor.core.nets.actions import ActionLayout
+from proctor.core.rollouts.step_info import MASK, action_mask_in
 
 Array: TypeAlias = NDArray[Any]
 _FLAT = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -86,8 +86,10 @@ class ObservationEncoder:
         space: spaces.Space[Any],
         given_mask_size: int,
         capacities: Mapping[str, int],
-        choice: Choice | None,
+        layout: ActionLayout,
     ) -> None:
+        choice = layout.choice
+        self._layout = layout
         self.space = space
         self.parts: list[Part] = []
         self.width = 0
@@ -142,7 +144,11 @@ class ObservationEncoder:
             else:
                 _fill(row[None, part.columns], part, np.asarray(part.of(observation)), ())
         if self._chosen_from:
-            row[self.width : self.width + self.choices] = row[self._chosen_from.columns][-self.choices :]
+            allowed = row[self.width : self.width + self.choices]
+            allowed[:] = row[self._chosen_from.columns][-self.choices :]
+            if (mask := action_mask_in(None, observation, {MASK: mask})) is not None:
+                flags, mask = self._layout.split_mask(mask, int(allowed.sum()))
+                allowed[: 0 if flags is None else len(flags)] = () if flags is None else flags
         self._fill_mask(row[None], observation, mask)
 
     def batch_size(self, observations: Any) -> int | None:

@@ -202,7 +202,7 @@ class _OneByOne(Environments):
         self._write(self.rows[index], index, *env.reset(seed=seed))
 
     def _write(self, row: Array, index: int, observation: Any, info: dict[str, Any]) -> None:
-        mask = action_mask_in(self.envs[index], observation, info) if self.encoding.given_mask_size else None
+        mask = action_mask_in(self.envs[index], observation, info) if self.encoding.mask_size else None
         self.encoding.write(row, observation, mask)
 
     def _state(self) -> Any:

@@ -76,7 +76,14 @@ class TaskEncoder(nn.Module):
                 for part in encoding.parts
                 if not isinstance(encoding.space, spaces.Dict) or part.path[0] == key
             ]
-            if isinstance(space, spaces.Sequence):
+            if key == MASK and spaces.flatdim(space) != encoding.given_mask_size:
+                # This mask is for candidates too, so the row holds it at another length.
+                allowed = rows[:, encoding.mask][:, : encoding.choices]
+                spare = spaces.flatdim(space) - encoding.mask_size
+                batch[key] = torch.cat(
+                    [functional.pad(allowed, (0, spare)), rows[:, encoding.given_mask]], dim=1
+                )
+            elif isinstance(space, spaces.Sequence):
                 members, present = parts[0].members(rows)
                 longest = max(1, int(present.sum(dim=1).max()))
                 is_index = space.feature_space.dtype == np.int64

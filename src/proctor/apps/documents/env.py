@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.apps.documents.data.recorded_results import SHIPPED, RecordedPage, read_survey
+from proctor.apps.documents.data.survey_file import SHIPPED, RecordedPage, read_survey
 from proctor.apps.documents.policy.page_episode import (
     ACTIONS,
     MEASURED,

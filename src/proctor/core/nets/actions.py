@@ -29,6 +29,23 @@ class ActionLayout:
         self.outputs = len(choices) + sum(part.size for part in self.parts)
         self.tokens = len(choices) + sum(part.tokens for part in self.parts)
 
+    def split_mask(
+        self, mask: Any, candidates: int
+    ) -> tuple[NDArray[np.bool_] | None, NDArray[np.bool_] | None]:
+        """Split an action mask into the entries for a Choice's candidates, which come first, and the rest."""
+        flags = np.ravel(mask) != 0
+        categorical = sum(part.size for part in self.parts if isinstance(part, Categorical))
+        discrete = sum(part.size for part in self.parts if not isinstance(part, ClippedNormal))
+        if not self.choice or (discrete and len(flags) in (categorical, discrete)):
+            return None, flags
+        rest = len(flags) - candidates
+        if rest < 0 or (discrete and rest not in (0, categorical, discrete)):
+            raise InputError(
+                f"the action mask has {len(flags)} entries, and there are {candidates} candidates"
+            )
+        # A mask of fixed length may be longer than the list of candidates.
+        return flags[:candidates], flags[candidates:] if discrete and rest else None
+
     def encode(self, action: Any) -> NDArray[np.float32]:
         pairs = zip(_leaves(self.space), _values(self.space, action), strict=True)
         choice_first = sorted(pairs, key=lambda pair: not isinstance(pair[0], Choice))

@@ -74,9 +74,12 @@ def tricks_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, Scrip
 def _action_at(layout: ActionLayout, env: Env, observation: Any, mask: Any, shares: Any) -> Any:
     rest = iter(shares)
     tokens = []
-    if layout.choice:
-        tokens.append(int(next(rest) * len(entry(env.observation_space, observation, layout.choice.among))))
     mask = action_mask_in(None, observation, {}) if mask is None else np.ravel(mask)
+    if layout.choice:
+        count = len(entry(env.observation_space, observation, layout.choice.among))
+        flags, mask = (None, None) if mask is None else layout.split_mask(mask, count)
+        candidates = np.arange(count) if flags is None else np.flatnonzero(flags)
+        tokens.append(candidates[int(next(rest) * len(candidates))])
     covers_flags = mask is not None and len(mask) > sum(
         part.size for part in layout.parts if isinstance(part, Categorical)
     )

@@ -16,7 +16,8 @@ def cell(value: Estimate | None, *, share: bool, signed: bool = False) -> tuple[
     """Return the mean and the interval as text. A share is in percent, and a signed share in points."""
     if value is None:
         return "–", ""
-    size = max(abs(value.mean), abs(value.high or 0), 1e-6)
+    size = max(abs(value.mean), abs(value.high or 0))
+    size = max(size, 1e-6) if size else 1.0
     digits = 1 if share else max(0, 2 - math.floor(math.log10(size)))
     spec = f"{'+' if signed else ''}.{digits}f"
     scale = 100 if share else 1

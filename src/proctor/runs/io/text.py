@@ -1,14 +1,22 @@
 """A user's text file is read in any encoding that Excel or an editor saves in western languages."""
 
+import bz2
 import gzip
+import lzma
 import re
 import zlib
 from pathlib import Path
+from typing import Any
 
 from charset_normalizer import from_bytes
 
 from proctor.core.errors import InputError
 
+_PACKED: dict[str, tuple[str, Any]] = {
+    ".gz": ("gzip", gzip.open),
+    ".bz2": ("bzip2", bz2.open),
+    ".xz": ("xz", lzma.open),
+}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # Almost any bytes are valid Windows-1252. No western language has such runs of accented letters and signs.
 _OTHER_SCRIPT = re.compile(r"(?<!\w)(?!×{3})[À-ÿ]{3}|([¡-ÿ])(?!\1)[¡-ÿ]{3}")
@@ -20,15 +28,19 @@ def read_text(path: Path, limit_bytes: int) -> str:
 
 
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
-    """Return a file's bytes, unpacked if its name ends in .gz, and refuse more than the limit."""
+    """Return a file's bytes, unpacked if its name ends in .gz, .bz2 or .xz, and refuse more than the
+    limit."""
     too_large = InputError(f"{path}: is over the limit of {limit_bytes // 10**6:,} MB")
     if path.stat().st_size > limit_bytes:
         raise too_large
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            content = file.read(limit_bytes + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: is not a whole gzip file ({error})") from None
+    kind, opener = _PACKED.get(path.suffix.lower(), ("", None))
+    with path.open("rb") as file:
+        try:
+            content = (opener(file) if opener else file).read(limit_bytes + 1)
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            if not opener:
+                raise
+            raise InputError(f"{path}: is not a whole {kind} file ({error})") from None
     if len(content) > limit_bytes:
         raise too_large
     return content

@@ -100,6 +100,7 @@ def to_yaml(data: Any) -> str:
 
 
 def parse_json(text: bytes | str, source: str, most: int = MAX_VALUES) -> Any:
+    """Parse a user's JSON within the limits of size and nesting. `source` names it in an error."""
     try:
         return _measured(json.loads(text, object_pairs_hook=_distinct), source, most)
     except json.JSONDecodeError as error:

@@ -26,15 +26,18 @@ def inert(text: str) -> str:
 
 
 def say(text: str) -> None:
+    """Print a result to standard output, with any control characters escaped."""
     if not WORLD.rank:
         print(printable(text), flush=True)
 
 
 def say_json(record: Any) -> None:
+    """Print a result to standard output as one line of JSON."""
     say(json.dumps(record, allow_nan=False))
 
 
 def note(text: str) -> None:
+    """Print progress or a warning to standard error."""
     if not WORLD.rank:
         print(printable(text), file=sys.stderr, flush=True)
 

@@ -99,7 +99,7 @@ class Curriculum:
     def can_advance(self) -> bool:
         return len(self.records) < len(self.stages)
 
-    def first_pass(self, step: int) -> int:
+    def replayed_step(self, step: int) -> int:
         """Return the step that first played this step's problems."""
         stage = self.stage
         first = self.records[-1].first_step

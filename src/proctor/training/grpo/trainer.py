@@ -47,9 +47,9 @@ class GRPOSettings(Settings):
     """The sampling temperature. Above 1, a policy that cloning has made sure of itself tries other actions.
     """
     epochs: PositiveInt = 1
-    """The number of passes over a step's groups."""
+    """The number of epochs over a step's groups."""
     minibatches: PositiveInt = 2
-    """The number of updates in each pass."""
+    """The number of updates in each epoch."""
     micro_batch: PositiveInt | None = None
     """The number of episodes in one forward and backward pass. It sets the memory, and not the gradient. On a
     GPU the default fits the free memory.
@@ -72,9 +72,7 @@ class GRPOSettings(Settings):
 
 
 class GRPOTrainer:
-    """Trains a policy by GRPO. It stays in evaluation mode, as dropout would make it differ from the one that
-    sampled.
-    """
+    """Trains a policy by GRPO. Dropout stays off, so that the policy that learns is the one that sampled."""
 
     def __init__(
         self,
@@ -102,12 +100,14 @@ class GRPOTrainer:
         """Train for the recipe's steps, and leave the policy with the weights that validated best."""
         settings = self.settings
         controller = self.controller
-        done = self.checkpoints.position.step
+        last_step = self.checkpoints.position.step
         status = ""
         levels = settings.validation_levels or self.context.levels
-        self.checkpoints.follow_code(self.context.run.code_version, lambda: self._validate(levels)["reward"])
-        with progress(STAGE, settings.steps, max(0, done)) as advance:
-            for step in range(done + 1, settings.steps + 1):
+        self.checkpoints.rescore_if_code_changed(
+            self.context.run.code_version, lambda: self._validate(levels)["reward"]
+        )
+        with progress(STAGE, settings.steps, max(0, last_step)) as advance:
+            for step in range(last_step + 1, settings.steps + 1):
                 if controller.journal.stopped_at is not None:
                     break
                 # Step 0 only scores the starting policy, which stays the best unless training improves on it.
@@ -135,7 +135,7 @@ class GRPOTrainer:
         episodes = [episode for group in drawn for episode in group.episodes]
         scores = mean_scores(episodes)
         groups = drawn
-        figures = {
+        stats = {
             "flat_groups": fmean(group.is_flat for group in drawn),
             "group_variance": fmean(
                 np.var([each.reward for each in group.episodes], ddof=1) for group in drawn
@@ -145,22 +145,22 @@ class GRPOTrainer:
             "truncated": fmean(episode.truncated for episode in episodes),
         }
         if self.objective.dynamic_sampling:
-            groups, figures["refills"] = self._refilled(step, drawn)
+            groups, stats["refills"] = self._refilled(step, drawn)
         try:
-            figures |= self._update(step, groups) if groups else {}
+            stats |= self._update(step, groups) if groups else {}
         except Diverged:
             if not self.controller.survives_divergence:
                 raise
-            figures["diverged"] = 1.0
-        self.controller.review(step, drawn, scores, figures)
-        return scores | figures
+            stats["diverged"] = 1.0
+        self.controller.review(step, drawn, scores, stats)
+        return scores | stats
 
     @span("playing")
     def _collect(self, step: int, *refill: int) -> list[Group]:
         context = self.context
         settings = self.settings
         curriculum = self.controller.curriculum
-        step = curriculum.first_pass(step) if curriculum else step
+        step = curriculum.replayed_step(step) if curriculum else step
         stream = (context.seed, STAGE, step, *refill)
         offset = step - 1 + sum(refill) * settings.steps
         problems = sample_problems(
@@ -206,8 +206,8 @@ class GRPOTrainer:
             np.array_split(rng.permutation(len(groups)), min(settings.minibatches, len(groups)))
             for _ in range(settings.epochs)
         ]
-        if self.policy.rounds_coarsely:
-            # Rounding depends on what shares a pass, so every epoch keeps the first one's minibatches.
+        if self.policy.is_low_precision:
+            # Rounding depends on what shares a batch, so every epoch keeps the first one's minibatches.
             epochs = epochs[:1] * settings.epochs
         minibatches = [
             [sample for index in chosen for sample in samples[index * size : (index + 1) * size]]
@@ -216,16 +216,17 @@ class GRPOTrainer:
         ]
         updates = []
         with seeded(self.context.seed, STAGE, step):
-            # The first minibatch needs no pass of its own for this, as nothing has been updated before it.
-            for minibatch in minibatches[1 : len(epochs[0])] if self.policy.rounds_coarsely else ():
+            # In low precision, recompute the old log-probabilities before any update. The first minibatch
+            # gets them from its own forward pass.
+            for minibatch in minibatches[1 : len(epochs[0])] if self.policy.is_low_precision else ():
                 with torch.no_grad():
                     self._accumulate(minibatch)
             for minibatch in minibatches:
-                figures = self._accumulate(minibatch)
+                stats = self._accumulate(minibatch)
                 norm = optimiser_step(
                     self.policy, self.optimiser, settings.max_grad_norm, f"{STAGE}, step {step}"
                 )
-                updates.append({"grad_norm": norm, **figures})
+                updates.append({"grad_norm": norm, **stats})
         names = dict.fromkeys(name for update in updates for name in update)
         return {name: fmean(update.get(name, 0.0) for update in updates) for name in names}
 

@@ -65,7 +65,8 @@ def collect_demonstrations(
                 f"none of the expert's {len(episodes)} {split} episodes passed the quality check; "
                 "draw more problems, lower demonstrations.min_reward and min_metrics, or set keep_failures"
             )
-    note(f"kept {len(kept['train'])} of {len(found['train'])} demonstrations")
+    held_out = f", and {len(kept['validation'])} more for validation"
+    note(f"kept {len(kept['train'])} of {len(found['train'])} demonstrations{held_out}")
     return kept["train"], kept["validation"]
 
 
@@ -80,10 +81,11 @@ def _logged(context: RunContext, file: Path) -> dict[Split, list[Episode]]:
     episodes = read_episodes(file, task_and_policy.observations, task_and_policy.actions)
     starts = list(context.workers.map(_first_observations, context.exam_problems()))
     # Where most problems begin alike, a beginning does not tell which problem it is.
-    exam_starts = set(starts) if 2 * len(set(starts)) > len(starts) else set()
+    exam_starts = set(starts) if len(set(starts)) > len(starts) / 2 else set()
     unseen = [episode for episode in episodes if _identity(episode.turns[0].observation) not in exam_starts]
     if left_out := len(episodes) - len(unseen):
-        note(f"{file}: left out {left_out} episodes that begin as a problem of the exam does")
+        noun = "episode" if left_out == 1 else "episodes"
+        note(f"{file}: left out {left_out} {noun} with the first observation of an exam problem")
     found: dict[Split, list[Episode]] = {"train": [], "validation": []}
     for episode in unseen:
         split = split_of(_identity([(turn.observation, turn.action) for turn in episode.turns]))
@@ -98,8 +100,10 @@ def _logged(context: RunContext, file: Path) -> dict[Split, list[Episode]]:
 
 
 def _identity(value: Any) -> str:
+    """Write a value to six significant digits, which a log keeps even if it was saved as text."""
+    shortened = np.vectorize(lambda number: f"{number:.6g}", otypes=[str])
     return json.dumps(
-        value, default=lambda array: np.asarray(array, np.float64).round(4).tolist(), sort_keys=True
+        value, default=lambda array: shortened(np.asarray(array, np.float32)).tolist(), sort_keys=True
     )
 
 

@@ -78,16 +78,23 @@ def _episodes(path: Path, log: Columns, observations: Space, actions: Space) -> 
 
 
 def _steps_by_episode(log: Columns, count: int) -> list[Sequence[int]]:
-    """Group the steps by their episode's id, or cut them at the flags. With neither, each step stands
-    alone."""
+    """Group the steps by their episode's id, and cut them at the flags. With neither, each stands alone."""
+    flags = [np.nan_to_num(log[name]) != 0 for name in ("terminated", "truncated") if name in log]
     if "episode" in log:
-        steps: dict[Any, list[int]] = {}
-        for step, episode in enumerate(log["episode"]):
-            steps.setdefault(episode, []).append(step)
-        return list(steps.values())
-    ends = [
-        np.flatnonzero(np.nan_to_num(log[name])) + 1 for name in ("terminated", "truncated") if name in log
-    ]
+        is_last = np.any(flags, axis=0) if flags else np.zeros(count, bool)
+        episodes: list[Sequence[int]] = []
+        running: dict[Any, list[int]] = {}
+        for step, key in enumerate(log["episode"]):
+            # Logs that were joined use their ids again.
+            is_new = (
+                key not in running or is_last[running[key][-1]] or ("starts" in log and log["starts"][step])
+            )
+            if is_new or ("step" in log and log["step"][step] == log["step"][running[key][0]]):
+                running[key] = []
+                episodes.append(running[key])
+            running[key].append(step)
+        return episodes
+    ends = [np.flatnonzero(each) + 1 for each in flags]
     starts = [np.flatnonzero(log["starts"])] if "starts" in log else []
     cuts = np.unique(np.concatenate([[0, count], *ends, *starts])) if ends or starts else range(count + 1)
     return [range(first, end) for first, end in pairwise(cuts)]
@@ -148,7 +155,24 @@ def _from_npz(path: Path, observations: Space, actions: Space) -> Columns:
             log[role] = _unstacked(parts)
         elif role in ("observations", "actions"):
             raise InputError(f"{path}: has no array '{role}'; it has {', '.join(arrays)}")
+    observed: Any = log["observations"]
+    if (
+        observations.shape is not None
+        and np.shape(observed)[2:] == observations.shape != np.shape(observed)[1:]
+    ):
+        return _flattened(log)
     return log
+
+
+def _flattened(log: Columns) -> Columns:
+    """Turn arrays of [episodes, steps, ...] into a value for each step. A final observation is left out."""
+    episodes, steps = np.shape(log["actions"])[:2]
+    arrays = {role: np.asarray(values) for role, values in log.items()}
+    flat: Columns = {
+        role: list(values.repeat(steps) if values.ndim == 1 else np.concatenate(values[:, :steps]))
+        for role, values in arrays.items()
+    }
+    return {"episode": np.arange(episodes).repeat(steps).tolist(), **flat}
 
 
 def _from_minari(path: Path, observations: Space, actions: Space) -> Iterator[Columns]:
@@ -227,7 +251,15 @@ def _values(table: Table, names: Sequence[str], space: Space) -> Sequence[Any]:
         raise InputError(f"{table.source}: has no column for the observation")
     column = table.frame[names[0]]
     if len(names) == 1 and str(column.iloc[0]).lstrip().startswith(("[", "{")):
-        return [parse_json(str(cell), f"{table.source}, row {row}") for row, cell in column.items()]
+        # NumPy prints an array with no commas, and with no digit after a whole number's point.
+        cells = (
+            re.sub(r"(?<=[\d.\]])\s+(?=[-\d\[])", ", ", re.sub(r"(?<=\d)\.(?!\d)", "", str(cell)))
+            for cell in column
+        )
+        return [
+            parse_json(cell, f"{table.source}, row {row}, '{names[0]}'")
+            for row, cell in zip(column.index, cells, strict=True)
+        ]
     if isinstance(space, spaces.Dict):
         own = {key: _columns_named([key], names) for key in space}
         if missing := [key for key, found in own.items() if not found]:

@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from proctor import InputError
-from proctor.apps.documents.data.recorded_results import RecordedPage, Survey
+from proctor.apps.documents.data.survey_file import RecordedPage, Survey
 from proctor.apps.documents.data.synthetic_pages import SyntheticPage, kind_at, synthetic_page
 from proctor.apps.documents.policy.page_episode import Attempt
 from proctor.apps.documents.readers.page_features import PageFeatures, TextFeatures

@@ -28,7 +28,8 @@ _ONLINE_SETTINGS: dict[str, Any] = {
 
 
 class OnlineLearner:
-    """A ticket lists a page's decisions: each try with its reward, and the last with the quality asked for.
+    """A ticket is the text that a user sends back with a rating. It lists the page's decisions: each try with
+    its reward, and the last with the quality asked for.
 
     All are rewarded when the page is rated, since costs without accuracy would favour doing nothing.
     """

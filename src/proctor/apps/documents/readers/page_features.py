@@ -40,7 +40,7 @@ class PageFeatures(NamedTuple):
 
 
 class TextFeatures(NamedTuple):
-    """These describe a text in any script, and are 0 for none. All but the first and the last are faults."""
+    """These describe a text in any script, and are 0 for none. Most are shares of it that look misread."""
 
     length: float = 0.0
     unprintable: float = 0.0

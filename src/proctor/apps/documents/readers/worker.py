@@ -24,7 +24,7 @@ _TICK = 0.1
 
 
 @dataclass(frozen=True)
-class Job:
+class CallResult:
     """The result of one call. The memory is the most that the worker and its children were seen to hold."""
 
     value: Any
@@ -44,7 +44,7 @@ class Worker:
         self.function = function
         self._process: subprocess.Popen[bytes] | None = None
 
-    def run(self, function: str, page: Page, deadline: float) -> Job:
+    def run(self, function: str, page: Page, deadline: float) -> CallResult:
         try:
             if self._process is None:
                 self._start()
@@ -86,7 +86,7 @@ class Worker:
         if error:
             raise InputError(f"cannot load '{self.function}': {error}")
 
-    def _call(self, function: str, page: Page, deadline: float) -> Job:
+    def _call(self, function: str, page: Page, deadline: float) -> CallResult:
         start = time.perf_counter()
         peak = 0.0
         try:
@@ -102,12 +102,14 @@ class Worker:
             else:
                 value, failure, cpu_seconds = self._connection.recv()
                 seconds = time.perf_counter() - start
-                return Job(value, failure, seconds, cpu_seconds, max(peak, self._megabytes(children=False)))
+                return CallResult(
+                    value, failure, seconds, cpu_seconds, max(peak, self._megabytes(children=False))
+                )
         except (EOFError, ConnectionError):
             error = "crashed"
         seconds = time.perf_counter() - start
         self.close()
-        return Job(None, error, seconds, seconds, peak)
+        return CallResult(None, error, seconds, seconds, peak)
 
     def _megabytes(self, *, children: bool) -> float:
         assert self._process is not None

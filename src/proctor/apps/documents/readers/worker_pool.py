@@ -17,7 +17,7 @@ from proctor.apps.documents.readers.strategies import (
     needs_tesseract,
 )
 from proctor.apps.documents.readers.text_accuracy import normalise
-from proctor.apps.documents.readers.worker import Job, Worker
+from proctor.apps.documents.readers.worker import CallResult, Worker
 from proctor.extend import did_you_mean
 
 _COUNT = "proctor.apps.documents.readers.embedded:count_pages"
@@ -43,14 +43,14 @@ class ReaderPool:
         if found["text"] == BUILT_IN["text"]:
             self._workers["text"] = self._inspector
 
-    def count_pages(self, page: Page) -> Job:
+    def count_pages(self, page: Page) -> CallResult:
         return self._inspector.run(_COUNT, page, BUILT_IN["text"].deadline)
 
-    def inspect(self, page: Page) -> tuple[PageFeatures, Job]:
+    def inspect(self, page: Page) -> tuple[PageFeatures, CallResult]:
         job = self._inspector.run(_INSPECT, page, BUILT_IN["text"].deadline)
         return job.value or PageFeatures(), job
 
-    def read(self, slot: str, page: Page, seconds: float = math.inf) -> tuple[str, TextFeatures, Job]:
+    def read(self, slot: str, page: Page, seconds: float = math.inf) -> tuple[str, TextFeatures, CallResult]:
         """Read a page within the strategy's own deadline, or within these seconds if they are fewer."""
         strategy = self.strategies[slot]
         job = self._workers[slot].run(strategy.read, page, min(seconds, strategy.deadline))
