@@ -248,3 +248,24 @@ def test_the_flags_describe_a_first_design_whose_sheet_is_read_back(proctor_comm
     sheet.assign(y=sheet.t, size=10 * sheet.t, waste=sheet.t / 2).to_csv("done.csv", index=False)
     advice = json.loads(proctor_command("causal", "suggest", "done.csv", *flags).stdout)
     assert advice["goals"] == {"y": "max", "size": 50} and advice["experiments"] == 6 and advice["pareto"]
+
+
+def test_once_a_hill_is_known_the_runs_look_elsewhere():
+    table, rng = designed(100)
+    table[["a", "b"]] *= 0.4
+    table["y"] = rng.normal(0, 0.004, 100) - (table.a - 0.2) ** 2 - (table.b - 0.2) ** 2
+    advice = suggest(table, "y", "max", bounds=SQUARE, count=6)
+    assert advice.best.values == pytest.approx({"a": 0.2, "b": 0.2}, abs=0.03)
+    assert (runs(advice).max(axis=1) > 0.6).sum() >= 2
+
+
+def test_a_limit_that_nothing_keeps_is_named():
+    table, _ = designed(10)
+    advice = suggest(table.assign(y=table.a, waste=5 + table.b), "y", "max", limits={"waste": (None, 4)})
+    assert any(note.startswith("waste: no setting") for note in advice.notes)
+
+
+def test_a_space_that_has_been_run_whole_repeats_its_best():
+    table = pd.DataFrame({"s": list("xyxyxy"), "n": [1, 1, 2, 2, 3, 3], "y": [1, 2, 3, 4, 5, 7]})
+    advice = suggest(table, "y", "max", choices={"s": ["x", "y"], "n": [1, 2, 3]})
+    assert advice.suggestions[0].values == {"s": "y", "n": 3}

@@ -127,16 +127,21 @@ class CandidateSet:
             np.unique(np.concatenate([np.argsort(-self.improvements)[:_TOP], *bounds, thompson]))
         )
 
-    def batch(self, rank: Callable[["CandidateSet", int], Array], count: int, first: Flags) -> Setting:
+    def batch(
+        self, rank: Callable[["CandidateSet", int], Array], count: int, first: Flags, least: float
+    ) -> Setting:
         """Choose experiments in turn, each for what it adds to the others. Those that set `first` lead.
 
-        `rank` scores a menu, and is told how many experiments have been chosen before.
+        `rank` scores a menu, and is told how many experiments have been chosen before. The batch ends early
+        once no candidate's expected improvement reaches `least`.
         """
         chosen = self.settings[:0]
         left = self
         while len(chosen) < count and len(left.settings):
             testing = ~np.isnan(left.settings[:, first & np.isnan(chosen).all(axis=0)]).all(axis=1)
             menu = (left.among(np.flatnonzero(testing)) if testing.any() else left).menu()
+            if not testing.any() and (left.improvements * left.prices).max() < least:
+                break
             place = int(rank(menu, len(chosen)).argmax())
             chosen = np.vstack([chosen, menu.settings[place]])
             left = replace(left, incumbent=np.minimum(left.incumbent, menu.draws[:, [place]]))

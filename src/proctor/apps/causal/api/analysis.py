@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from proctor.apps.causal.acquisition.candidates import CandidateSet
-from proctor.apps.causal.acquisition.design import keys, space_filling
+from proctor.apps.causal.acquisition.design import keys, space_filling, unseen
 from proctor.apps.causal.acquisition.objective import Goal, Objective, pareto_front
 from proctor.apps.causal.api.advice import Experiment, Prediction
 from proctor.apps.causal.api.prices import prices
@@ -23,6 +23,8 @@ FEWEST_RESULTS = 5
 _UNCONFOUNDED = 0.85
 """A cause that no experiment has confirmed has its probability multiplied by this."""
 _PROMISING = 0.15
+_NEGLIGIBLE = 0.02
+"""A run that is expected to gain under this many deviations of the noise is spent on filling the space."""
 
 
 class Analysis:
@@ -41,7 +43,8 @@ class Analysis:
         self.models = [self._fit(place, posterior) for place in self.places] if ready else []
 
     def choose(self, rank: Callable[[CandidateSet, int], Array], count: int) -> tuple[Setting, Setting]:
-        """Return the best setting, and a batch of experiments."""
+        """Return the best setting, and a batch of experiments that fills the space where nothing is
+        promising."""
         prepared = self.prepared
         dataset = prepared.dataset
         space = self.space
@@ -49,6 +52,8 @@ class Analysis:
             # A wrong cost is refused now, though a first design does not use it.
             self._prices(space.sample(64, self.rng))
         runs = np.where(np.isnan(space.low), np.nan, dataset.values)
+        batch = runs[:0]
+        found = None
         if self.models:
             objective = Objective(self.goals, self.measured, self.rng)
             found = CandidateSet.of(
@@ -60,13 +65,21 @@ class Analysis:
             if relevance[space.settable].max() > _PROMISING:
                 found = replace(found, prices=self._prices(found.settings))
                 unproven = self._doubtful & ~np.isnan(best) & (dataset.was_set.sum(axis=0) < 2)
-                return best, found.batch(rank, count, unproven)
+                noise = self.models[0].mechanism.noise ** 0.5
+                batch = found.batch(rank, count, unproven, _NEGLIGIBLE * noise * (not space.optional.any()))
         else:
             front = pareto_front(self.goals, self.measured) & space.allows(runs)
             best = runs[front.argmax()] if front.any() else space.nothing()
-        return best, space_filling(
-            space, dataset.categories, np.vstack([runs, prepared.pending]), count, self.rng
-        )
+        if len(batch) < count:
+            made = np.vstack([runs, prepared.pending, batch])
+            batch = np.vstack(
+                [batch, space_filling(space, dataset.categories, made, count - len(batch), self.rng)]
+            )
+        if found and len(batch) < count:
+            # Every allowed run has been made, so the most promising are repeated.
+            repeats = unseen(found.settings[found.mean.argsort()], batch)
+            batch = np.vstack([batch, repeats[: count - len(batch)]])
+        return best, batch
 
     def intervals(self, settings: Setting, outcome: int = 0) -> Array:
         """Return an outcome's expected value and its 95% interval in natural units, [3, settings].

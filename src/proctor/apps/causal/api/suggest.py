@@ -167,6 +167,14 @@ def _cautions(analysis: Analysis, best: Setting, *, exhausted: bool) -> list[str
             f"No experiment has yet confirmed the effect of {', '.join(unconfirmed)}. Something unrecorded "
             "may explain it, so the intervals allow for no effect, and the suggestions test it first."
         )
+    for name, limits in analysis.prepared.options.limits.items():
+        expected = analysis.intervals(best[None], analysis.names.index(name))[0, 0]
+        if (limits[0] is not None and expected < limits[0]) or (
+            limits[1] is not None and expected > limits[1]
+        ):
+            cautions.append(
+                f"{name}: no setting is yet known to keep it within its limits, and `best` does not."
+            )
     if np.isnan(best).all():
         cautions.append("No setting is yet believed to help, so the suggestions are for learning.")
     return cautions

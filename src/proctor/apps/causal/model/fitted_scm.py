@@ -22,7 +22,8 @@ _FEWEST_ROWS = 4
 _SURE = 0.9
 _MOST_SURPRISE = 3.0
 _FREEDOM = 6
-"""Errors have heavier tails than the model expects, so intervals are Student's with at most this freedom."""
+_LEAST_DOUBT = 0.3
+"""The model's errors have heavy tails, so its share of an interval is Student's, and at least this much."""
 
 
 class FittedSCM:
@@ -112,8 +113,10 @@ class FittedSCM:
             variances += (
                 self._runs(settings).reshape(-1, MEMBERS, len(settings)).var(axis=0, ddof=1).mean(axis=0)
             )
-        scores = stdtrit(min(len(self.dataset.values) - 1, _FREEDOM), (np.arange(DRAWS) + 0.5) / DRAWS)
-        runs = draws.mean(axis=1) + scores[:, None, None] * np.sqrt(variances)
+        shares = (np.arange(DRAWS)[:, None, None] + 0.5) / DRAWS
+        heavy = stdtrit(min(len(self.dataset.values) - 1, _FREEDOM), shares)
+        doubt = (surprise * draws.var(axis=1) / variances).clip(min=_LEAST_DOUBT)
+        runs = draws.mean(axis=1) + (doubt * heavy + (1 - doubt) * ndtri(shares)) * np.sqrt(variances)
         return np.vstack([draws.mean(axis=(0, 1)), np.quantile(runs, [0.025, 0.975], axis=(0, 1))])
 
     def _runs(self, settings: Setting) -> Array:
