@@ -16,7 +16,6 @@ from proctor.core.nets.actions import ActionLayout
 from proctor.core.nets.distributions import MASKED, Categorical, ClippedNormal, Distribution
 from proctor.core.nets.networks import DefaultNetwork
 from proctor.core.nets.observations import collate, distinct, entries
-from proctor.core.rollouts.step_info import MASK, action_mask_in
 
 
 class Policy(nn.Module, ABC):
@@ -161,7 +160,7 @@ class NetworkPolicy(Policy):
         self, states: Sequence[EpisodeState | Turn], real: Tensor | None
     ) -> tuple[Tensor | None, Tensor | None]:
         """Return the candidates that may be chosen, and the mask of the action's other parts."""
-        given = [action_mask_in(None, state.observation, {MASK: state.action_mask}) for state in states]
+        given = list(map(_mask_of, states))
         if given[0] is None:
             return real, None
         counts = [0] * len(states) if real is None else real.sum(dim=1).tolist()
@@ -169,6 +168,11 @@ class NetworkPolicy(Policy):
         if real is not None and choices[0] is not None:
             real = real.masked_scatter(real, torch.from_numpy(np.concatenate(choices)).to(self.device))
         return real, None if rests[0] is None else torch.from_numpy(np.array(rests)).to(self.device)
+
+
+def _mask_of(state: EpisodeState | Turn) -> Any:
+    seen = state.observation
+    return seen.get("action_mask", state.action_mask) if isinstance(seen, dict) else state.action_mask
 
 
 def _allow(logits: Tensor, allowed: Tensor) -> Tensor:
