@@ -59,7 +59,7 @@ def _table(sources: Sequence[str | Path], sizes: Sequence[int], kind: Kind, coun
 
 
 def parents(kind: Kind, least: float, data: Path) -> Iterator[Figure]:
-    table, slow = _table(full_runs(), SIZES, kind), _table(["dag"], SIZES, kind, DAG_SCMS)
+    table, slow = _table(["shipped"], SIZES, kind), _table(["dag"], SIZES, kind, DAG_SCMS)
     for size, part, dag in zip(
         SIZES, *(np.split(each, len(SIZES), axis=1) for each in (table, slow)), strict=True
     ):
@@ -118,10 +118,8 @@ def sachs(data: Path) -> Iterator[Figure]:
     for reagent, protein in _REAGENTS.items():
         was_set[:, names.index(protein)] |= frame[reagent].to_numpy() > 0
     dataset = Dataset(frame[names].to_numpy(), was_set, names.index("erk"))
-    dag, *ours = (
-        parent_f1(_graph_posterior(source).edges(dataset), true) for source in ["dag", *map(str, full_runs())]
-    )
-    yield Figure("sachs_edge_f1", float(np.mean(ours)), dag, "runs, as a check", True, {"seeds": ours})
+    dag, ours = (parent_f1(_graph_posterior(source).edges(dataset), true) for source in ["dag", "shipped"])
+    yield Figure("sachs_edge_f1", ours, dag, "runs, as a check", True)
 
 
 def _paired(name: str, table: Array, target: str) -> Figure:

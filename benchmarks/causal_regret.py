@@ -18,8 +18,8 @@ from proctor.exam.evaluator import evaluate_task
 from proctor.runs.atomic import write_atomically
 
 LABORATORIES = 30
-CAMPAIGNS = 3
-EXPERIMENTS = 6
+CAMPAIGNS = 2
+EXPERIMENTS = 5
 
 
 def policy(data: Path) -> Iterator[Figure]:

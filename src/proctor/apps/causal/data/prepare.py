@@ -366,7 +366,8 @@ class _Preparation:
         )
         if tied.sum() > space.at_most:
             raise InputError(f"at_most is {space.at_most}, but {tied.sum()} columns must be set together")
-        experiments = dataset.was_set[dataset.is_experiment]
+        # Under a limit on columns, dwelling on some in every experiment does not make them knobs.
+        experiments = dataset.was_set[dataset.is_experiment | (space.at_most < settable.sum())]
         enough = len(experiments) >= min(3, len(dataset.values))
         always = tied | (settable & (experiments.all(axis=0) & enough)) | (declared & self.designed)
         if len(dataset.values) < _FEWEST_OBSERVATIONS:
