@@ -38,7 +38,7 @@ def relations(columns: Mapping[str, Array]) -> list[Relation]:
     names = list(columns)
     values = np.column_stack(list(columns.values()))
     totals = values.sum(axis=1)[~np.isnan(values).any(axis=1)]
-    for total in (1.0, 100.0) if len(names) > 1 and len(np.unique(values, axis=0)) > 2 else ():
+    for total in (1.0, 100.0) if len(names) > 1 and len(np.unique(values[:_SAMPLE], axis=0)) > 2 else ():
         if len(totals) > 2 and np.allclose(totals, total, rtol=2e-3):
             return [Relation(names[-1], dict.fromkeys(names[:-1], -1.0), total)]
     sample = values[np.isnan(values).sum(axis=1).argsort(kind="stable")[:_SAMPLE]]
