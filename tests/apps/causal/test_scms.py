@@ -68,6 +68,6 @@ def test_gaussian_networks_are_read_whole(data, name, size, edges):
 def test_no_random_setting_beats_the_optimum(seed):
     rng = np.random.default_rng(seed)
     problem = random_problem(6, Style(kind=KINDS[seed % 4]), rng)
-    best = problem.expected(np.array([problem.space.random(rng) for _ in range(500)])).min()
+    best = problem.expected(problem.space.sample(500, rng)).min()
     assert problem.regret(best) > -0.02
     assert (problem.regret(problem.optimum), problem.regret(problem.usual)) == (0, 1)
