@@ -58,7 +58,7 @@ class TaskAndPolicy:
                 task.step_timeout = worker_spec.step_timeout
             if worker_spec.max_turns:
                 task.max_turns = worker_spec.max_turns
-            (first,) = sample_problems("train", task.levels, 1, "spaces")
+            (first,) = sample_problems("train", task.levels[:1], 1, "spaces")
             with closing(task.env(fresh_copy(task, first, draw(task, first)))) as env:
                 self.actions = env.action_space
             if worker_spec.lm_factory:
