@@ -57,6 +57,9 @@ weights: install
 	done
 	$(BIN)/proctor train planning-general --device cpu --out runs/planning-weights --resume
 	cp runs/planning-weights/checkpoints/cloning/best.safetensors src/proctor/apps/planning/weights/general.safetensors
+	$(BIN)/proctor train planning-calls --device cpu --out runs/calls-weights --resume
+	cp runs/calls-weights/checkpoints/grpo/best.safetensors src/proctor/apps/planning/weights/calls.safetensors
+	$(BIN)/python -m benchmarks.planning_calls
 	for pair in dispatch:policy documents:dqn; do \
 		$(BIN)/proctor train $${pair%:*} --device cpu --out runs/$${pair%:*}-weights --resume || exit; \
 		cp runs/$${pair%:*}-weights/checkpoints/agent/best.safetensors \

@@ -11,12 +11,17 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks import planning_learning as learning
+from benchmarks import (
+    planning_calls as calls,
+    planning_learning as learning,
+    planning_llm,
+    planning_office as office,
+)
 from benchmarks.figures import Figure, main
 from proctor.apps.planning import HTDAGPlanner, Plan, run_plan, schedule
+from proctor.apps.planning.calls.network import load_call_policy
 from proctor.apps.planning.language import embeddings
-from proctor.apps.planning.policy.network import load_policy
-from proctor.apps.planning.training.public_datasets import PublicPlanning
+from proctor.apps.planning.training.public_task import PublicPlanning
 from proctor.core.splits import generator
 
 
@@ -61,7 +66,7 @@ def executor(data: Path) -> Iterator[Figure]:
 
 def latency(data: Path) -> Iterator[Figure]:
     """In milliseconds. A plan is timed whole, from the text to the checked plan, on 200 exam requests."""
-    weights, text_encoder = _timed(load_policy, None), _timed(embeddings.model.__wrapped__)
+    weights, text_encoder = _timed(load_call_policy, None), _timed(embeddings.model.__wrapped__)
     yield Figure("weights_load_ms", weights, None, "< 100", weights < 100, {"encoder_ms": text_encoder})
     task = PublicPlanning(data / "planning", ("ultratool", "seal"))
     for name, most in (("ultratool", 50), ("seal", 500)):
@@ -81,6 +86,16 @@ if __name__ == "__main__":
     main(
         __doc__,
         {
+            ("bfcl_multiple", "bfcl_parallel", "bfcl_irrelevance"): calls.bfcl,
+            ("spotify_node_f1", "spotify_link_f1"): calls.spotify,
+            ("office_ran_rightly", "office_ran_wrongly"): office.requests,
+            ("unasked_writes",): office.restraint,
+            ("right_llm_ran_rightly",): office.right_model,
+            ("corrections_kept",): office.corrections,
+            ("calibration_error",): calls.calibration,
+            ("plan_make_seconds",): calls.cold_start,
+            ("small_llm_all_right",): planning_llm.small_model,
+            ("calls_grpo_gain",): calls.reinforcement,
             ("weights_load_ms", "plan_ms_260", "plan_ms_4076"): latency,
             ("asynchow_optimal",): asynchow,
             ("executor_over_critical_path",): executor,

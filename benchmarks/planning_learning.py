@@ -15,7 +15,7 @@ from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.policy.network import load_policy
 from proctor.apps.planning.tools.argument_binding import bind_results
 from proctor.apps.planning.training.env import Request
-from proctor.apps.planning.training.public_datasets import PublicPlanning
+from proctor.apps.planning.training.public_task import PublicPlanning
 from proctor.core.rollouts.collect import collect_rollouts
 from proctor.core.splits import ProblemRef
 from proctor.exam.bootstrap import Scores, contrast, mean_of
@@ -128,7 +128,8 @@ def augmentation(data: Path) -> Iterator[Figure]:
     )
     tools = task.catalogues["multimedia"]
     listed = [
-        vars(tool) | {key: list(map(vars, getattr(tool, key))) for key in ("inputs", "outputs")}
+        {"name": tool.name, "description": tool.description}
+        | {key: list(map(vars, getattr(tool, key))) for key in ("inputs", "outputs")}
         for tool in tools.values()
     ]
     FOLDER.mkdir(parents=True, exist_ok=True)

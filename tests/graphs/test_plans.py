@@ -115,7 +115,7 @@ def test_a_flaw_is_named(tasks, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ({"version": 2, "tasks": []}, "upgrade"),
+        ({"version": 3, "tasks": []}, "upgrade"),
         ([{"id": 1, "dependencies": [2]}], "did you mean 'depends_on'"),
         ([{"id": 1, "seconds": -1}], "tasks.0.seconds"),
         ([{"id": each} for each in range(1001)], "limit is 1,000"),

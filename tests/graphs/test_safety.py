@@ -294,7 +294,7 @@ def test_values_stay_as_typed(tmp_path):
     [
         *[(key, "'depends_on'") for key in ("requires", "blockedBy", "wait-for", "run_after", "needs")],
         *[(key, "'arguments'") for key in ("params", "with", "tool_input", "dry_run")],
-        *[(key, "no conditions") for key in ("when", "if", "only_if", "for_each", "enabled")],
+        *[(key, "in its 'when'") for key in ("if", "only_if", "loop", "enabled")],
         ("max_retries", "'retries'"),
         ("timeout_seconds", "'timeout'"),
         ("subtasks", "'parent'"),

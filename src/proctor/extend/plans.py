@@ -11,11 +11,14 @@ if TYPE_CHECKING:
         Signature as Signature,
         flaws_of as flaws_of,
         refuse_any as refuse_any,
+        results_used as results_used,
     )
+    from proctor.graphs.conditions import TESTS as TESTS
     from proctor.graphs.effects import (
         Effect as Effect,
         NoEffect as NoEffect,
         description_belies_name as description_belies_name,
+        effect_of_name as effect_of_name,
         idempotent as idempotent,
         mark_of as mark_of,
         most_cautious as most_cautious,

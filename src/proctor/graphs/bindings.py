@@ -9,11 +9,17 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import is_dataclass
+from datetime import date, time
+from enum import Enum
 from functools import cached_property, partial
 from types import CodeType, GeneratorType
-from typing import Any
+from typing import Any, get_args, get_type_hints
+
+from pydantic import BaseModel, TypeAdapter
 
 from proctor.core.errors import InputError
+from proctor.graphs.argument_schemas import conformed
 from proctor.graphs.checking import Signature
 from proctor.graphs.effects import mark_of
 
@@ -25,9 +31,15 @@ RESULTS = "results"
 
 
 class Binding:
-    def __init__(self, call: Callable[..., Any]) -> None:
+    """A binding is a callable as a tool, with the JSON Schema of its arguments if one is known.
+
+    A callable that stands for a remote tool gives its own `signature` and `identity`.
+    """
+
+    def __init__(self, call: Callable[..., Any], schema: Mapping[str, Any] | None = None) -> None:
         self.call = call
         self.mark = mark_of(call)
+        self._schema = schema
 
     @cached_property
     def _parameters(self) -> Mapping[str, inspect.Parameter] | None:
@@ -38,8 +50,10 @@ class Binding:
 
     @cached_property
     def signature(self) -> Signature:
+        if isinstance(own := getattr(self.call, "signature", None), Signature):
+            return own
         if (parameters := self._parameters) is None:
-            return Signature()
+            return Signature(schema=self._schema)
         named = {
             name: each
             for name, each in parameters.items()
@@ -48,11 +62,13 @@ class Binding:
         open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         needs = [name for name, each in named.items() if each.default is each.empty and name != RESULTS]
         optional = [name for name in named if name not in (*needs, RESULTS)]
-        return Signature(needs, None if open_ended else named.keys(), optional)
+        return Signature(needs, None if open_ended else named.keys(), optional, self._schema)
 
     @cached_property
     def identity(self) -> str:
         """Return the callable's name and a hash of its code, by which a journal recognises its tools."""
+        if isinstance(own := getattr(self.call, "identity", None), str):
+            return own
         function = inspect.unwrap(self.call)
         settings: list[Any] = []
         while isinstance(function, partial):
@@ -67,7 +83,14 @@ class Binding:
         digest = hashlib.blake2b(content, digest_size=4).hexdigest()
         return f"{named.__module__}:{named.__qualname__} ({digest})"
 
-    def converted(self, name: str, value: Any) -> Any:
+    def prepared(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Check arguments against the schema, and give them the types that the callable is declared to
+        take."""
+        if (schema := self.signature.schema) is not None:
+            arguments = conformed(arguments, schema)
+        return {name: self._as_declared(name, value) for name, value in arguments.items()}
+
+    def _as_declared(self, name: str, value: Any) -> Any:
         """Turn text into the number or the bool that a parameter is declared to take.
 
         A plan keeps `10.50` and `no` as they were typed, and the text "no" would count as true.
@@ -77,8 +100,24 @@ class Binding:
         if parameter.annotation is parameter.empty:
             is_switch = isinstance(parameter.default, bool) and isinstance(value, str)
             return _BOOLS.get(value.strip().lower(), value) if is_switch else value
+        if self._schema is not None and isinstance(value, str | list | Mapping) and self._holds_models(name):
+            return TypeAdapter(self._annotations[name]).validate_python(value)
         kinds = _value_types(parameter.annotation)
         return _converted(value, kinds, name) if kinds and kinds <= {"int", "float", "bool"} else value
+
+    @cached_property
+    def _annotations(self) -> Mapping[str, Any]:
+        with suppress(NameError, TypeError):
+            return get_type_hints(self.call)
+        return {}
+
+    def _holds_models(self, name: str) -> bool:
+        """Tell whether a parameter takes something that JSON only describes: a model, an enum or a date."""
+        parts = [self._annotations.get(name)]
+        for part in parts:
+            parts += get_args(part)
+        classes = [part for part in parts if isinstance(part, type)]
+        return any(issubclass(each, BaseModel | Enum | date | time) or is_dataclass(each) for each in classes)
 
     @property
     def wants_results(self) -> bool:
@@ -102,7 +141,7 @@ class Binding:
         return result
 
 
-def bindings_of(tools: Any) -> dict[str, Binding]:
+def bindings_of(tools: Any, schemas: Mapping[str, Mapping[str, Any]] | None = None) -> dict[str, Binding]:
     """Bind a dict of callables, a list of functions, an object's public methods, or a module's functions.
 
     Only functions that a module defines count, so that a plan cannot call what the module happens to import.
@@ -117,7 +156,7 @@ def bindings_of(tools: Any) -> dict[str, Binding]:
         raise InputError(f"the tool '{wrong[0]}' is not callable")
     if not tools:
         raise InputError("no tools are bound; give a dict of callables, a list of functions, or a module")
-    return {str(name): Binding(each) for name, each in tools.items()}
+    return {str(name): Binding(each, (schemas or {}).get(name)) for name, each in tools.items()}
 
 
 def _value_types(annotation: object) -> set[str]:

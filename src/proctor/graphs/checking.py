@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import networkx as nx
 
 from proctor.core.errors import InputError, did_you_mean
+from proctor.graphs.argument_schemas import schema_faults
+from proctor.graphs.conditions import objection_to_condition
 from proctor.graphs.order import lineage, precedence
 from proctor.graphs.plan import MAX_DEPTH, Plan, PlanTask, key_objections
-from proctor.graphs.references import references
+from proctor.graphs.references import ITEM, references, unclosed_reference
 
 IGNORED_KEY = "ignored key"
 _MOST_SHOWN = 10
@@ -22,11 +25,15 @@ _DESCRIPTIVE = frozenset(
 
 @dataclass(frozen=True)
 class Signature:
-    """A tool requires the arguments in `needs` and accepts those in `takes`, where None means any."""
+    """A tool requires the arguments in `needs` and accepts those in `takes`, where None means any.
+
+    `schema` is the JSON Schema of its arguments, if it has one.
+    """
 
     needs: Collection[str] = ()
     takes: Collection[str] | None = None
     optional: Collection[str] = ()
+    schema: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Flaw:
 
 def flaws_of(plan: Plan, tools: Mapping[str, Signature] | None = None) -> list[Flaw]:
     """List a plan's flaws. Tools and their arguments are checked only if `tools` is given."""
-    flaws = [*_of_names(plan), *_of_keys(plan)]
+    flaws = [*_of_names(plan), *_of_keys(plan), *_of_control(plan)]
     graph = precedence(plan)
     for component in nx.strongly_connected_components(graph):
         if (part := graph.subgraph(component)).number_of_edges():
@@ -56,6 +63,7 @@ def flaws_of(plan: Plan, tools: Mapping[str, Signature] | None = None) -> list[F
 
 
 def refuse_any(flaws: list[Flaw], source: str) -> None:
+    """Raise an InputError that lists the flaws, each after the name of their source, if there are any."""
     if flaws:
         more = [f"and {len(flaws) - _MOST_SHOWN} more"] * (len(flaws) > _MOST_SHOWN)
         raise InputError("\n".join([*(f"{source}: {flaw.message}" for flaw in flaws[:_MOST_SHOWN]), *more]))
@@ -102,7 +110,24 @@ def _of_keys(plan: Plan) -> Iterator[Flaw]:
                 for key in ("arguments", "timeout", "retries", "fallbacks")
                 if getattr(task, key)
             ]
+            objections += [
+                f"is a group, so its '{key}' would be ignored; give it to each of its tasks"
+                for key in ("when", "for_each")
+                if getattr(task, key) is not None
+            ]
         yield from (Flaw(IGNORED_KEY, task.id, f"task '{task.id}' {each}") for each in objections)
+
+
+def _of_control(plan: Plan) -> Iterator[Flaw]:
+    for task in plan.leaves:
+        if task.when is not None and (objection := objection_to_condition(task.when)):
+            yield Flaw(IGNORED_KEY, task.id, f"task '{task.id}' {objection}")
+        if task.for_each is None:
+            continue
+        is_listed = isinstance(task.for_each, list) or str(task.for_each).startswith("${")
+        if not is_listed or ITEM not in references(task.arguments, {*plan.by_id, ITEM}):
+            advice = "needs a list or a reference to one, and ${item} in the arguments"
+            yield Flaw(IGNORED_KEY, task.id, f"task '{task.id}' has a 'for_each', which {advice}")
 
 
 def _of_value(plan: Plan, task: PlanTask, key: str, value: object) -> str | None:
@@ -119,8 +144,19 @@ def _of_value(plan: Plan, task: PlanTask, key: str, value: object) -> str | None
     return None
 
 
+def results_used(plan: Plan, task: PlanTask) -> list[str]:
+    """Return the ids that a task's arguments, its condition and its list refer to."""
+    own = set() if task.for_each is None else {ITEM}
+    named = [each for each in references([task.arguments, task.when], {*plan.by_id, *own}) if each not in own]
+    return list(dict.fromkeys([*named, *references(task.for_each, plan.by_id)]))
+
+
 def _of_references(plan: Plan, graph: nx.DiGraph, task: PlanTask) -> Iterator[Flaw]:
-    for name in dict.fromkeys(references(task.arguments, plan.by_id)):
+    if unclosed := unclosed_reference(task.arguments, plan.by_id):
+        yield Flaw(
+            "bad reference", task.id, f"task '{task.id}' has '{unclosed}', which lacks its closing brace"
+        )
+    for name in results_used(plan, task):
         if name not in plan.by_id:
             advice = "which is not in the plan; write $${ for a plain ${"
         elif name == task.id or not nx.has_path(
@@ -143,6 +179,9 @@ def _of_tools(task: PlanTask, tools: Mapping[str, Signature]) -> Iterator[Flaw]:
             if key in (*tool.needs, *tool.optional) and key not in task.arguments:
                 advice = f"which {name} takes; put it under 'arguments'"
                 yield Flaw(IGNORED_KEY, task.id, f"task '{task.id}' has the key '{key}', {advice}")
+        if tool.schema is not None:
+            for fault in schema_faults(task.arguments, tool.schema, lambda value: any(references(value, ()))):
+                yield Flaw("invalid argument", task.id, f"task '{task.id}' calls {name}, and {fault}")
         for missing in (each for each in tool.needs if each not in task.arguments):
             yield Flaw(
                 "missing argument",

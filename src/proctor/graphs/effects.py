@@ -84,6 +84,7 @@ def writes(function: Function) -> Function:
 
 
 def mark_of(function: Callable[..., Any]) -> Effect | None:
+    """Return the effect that a decorator gave a function, or the function inside a partial, if any did."""
     while not hasattr(function, _MARK) and isinstance(function, functools.partial):
         function = function.func
     return most_cautious(getattr(function, _MARK, None))

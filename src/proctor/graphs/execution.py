@@ -4,26 +4,31 @@ import asyncio
 import heapq
 import inspect
 import time
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from pydantic_core import to_jsonable_python
 
 from proctor.core.errors import InputError, did_you_mean
 from proctor.graphs import effects, journal as journals
 from proctor.graphs.bindings import RESULTS, Binding, bindings_of
-from proctor.graphs.checking import Flaw, flaws_of, refuse_any
+from proctor.graphs.checking import Flaw, flaws_of, refuse_any, results_used
+from proctor.graphs.conditions import holds
 from proctor.graphs.effects import REPEATABLE, Effect
 from proctor.graphs.order import longest_paths, precedence, waits_for
 from proctor.graphs.plan import Plan, PlanTask
-from proctor.graphs.references import resolved, whole_result
+from proctor.graphs.references import ITEM, resolved, whole_result
+from proctor.graphs.result_paths import items_of
 from proctor.graphs.results import copied, unstored_in
 
 MAX_REPLANS = 10
+MAX_ITEMS = 10_000
 _LONGEST_PAUSE = 30.0
 _NOT_AGAIN = "it may have taken effect, so it is not tried again unless it is marked as idempotent"
 
@@ -33,11 +38,12 @@ class TaskReport:
     """This is how one task ended. `tool` is the last one tried, and times are seconds into the run.
 
     A task is `skipped` if something that it waits for failed, and `restored` if the journal had its result.
+    It is `unneeded` if its condition was false, or it uses the result of one that was unneeded.
     It is `declined` if it was not approved. One that failed is `in_doubt` if it may have taken effect.
     """
 
     id: str
-    status: Literal["done", "restored", "failed", "declined", "skipped"]
+    status: Literal["done", "restored", "failed", "declined", "skipped", "unneeded"]
     result: Any = None
     error: str | None = None
     tool: str | None = None
@@ -63,7 +69,7 @@ class RunReport:
 
     @property
     def succeeded(self) -> bool:
-        return len(self.results) == len(self.tasks)
+        return all(each.status in ("done", "restored", "unneeded") for each in self.tasks.values())
 
 
 Replanner = Callable[[Plan, TaskReport, Mapping[str, Any]], Plan | Awaitable[Plan | None] | None]
@@ -100,6 +106,7 @@ async def run_plan(
     approve: Approver | None = None,
     rerun: Collection[str] = (),
     same_tools: bool = False,
+    schemas: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> RunReport:
     """Call each task's tool with its arguments. A failure stops only the tasks that wait for it.
 
@@ -109,8 +116,9 @@ async def run_plan(
     `approve` is asked before each call of a tool that may write, and a plan that a planner made needs it. No
     such call is repeated while the first may have taken effect, except in the tasks that `rerun` names.
     `same_tools` says that the journal's results still hold, though the code of the tools has changed.
+    `schemas` gives, by a tool's name, the JSON Schema that its arguments must satisfy.
     """
-    bound = bindings_of(tools)
+    bound = bindings_of(tools, schemas)
     limits = dict(limits or {})
     if unknown := sorted(limits.keys() - bound.keys()):
         raise InputError(f"limits: no tool is called '{unknown[0]}'; {did_you_mean(unknown[0], bound)}")
@@ -188,10 +196,13 @@ async def _call_back(function: Callable[..., Any], *given: Any) -> Any:
 
 
 def unrunnable(plan: Plan, bound: Mapping[str, Binding]) -> list[Flaw]:
+    """List all that keeps a plan from running on these tools: flaws, tasks with no tool, and open
+    questions."""
     idle = [
         Flaw("no tool", task.id, f"task '{task.id}' has no tool") for task in plan.leaves if not task.tool
     ]
-    return flaws_of(plan, {name: each.signature for name, each in bound.items()}) + idle
+    asked = [Flaw("question", "", f"has an open question: {each}") for each in plan.questions]
+    return flaws_of(plan, {name: each.signature for name, each in bound.items()}) + idle + asked
 
 
 @dataclass
@@ -248,7 +259,7 @@ class _Run:
         for node in nodes:
             if isinstance(node, str) and node not in self.reports and self._is_restorable(node):
                 self._note(TaskReport(node, "restored", self.journal.results[self.fingerprints[node]]))
-            if not isinstance(node, str) or self._has_result(node):
+            if not isinstance(node, str) or self._has_ended_well(node):
                 nodes += self._freed_by(node)
             elif node not in self.reports and node not in self.running:
                 heapq.heappush(self.ready, (-self.priority[node], next(self.arrivals), node))
@@ -290,7 +301,7 @@ class _Run:
     def _end(self, report: TaskReport) -> None:
         del self.running[report.id]
         self._note(report)
-        if report.status == "done":
+        if report.status in ("done", "unneeded"):
             self._release(self._freed_by(report.id))
         elif self.options.replan and report.status == "failed" and not report.in_doubt:
             self.failures.append(report)
@@ -303,30 +314,88 @@ class _Run:
     async def _work(self, task: PlanTask) -> None:
         report = TaskReport(task.id, "failed", tool=task.tool, start=self._now())
         try:
+            items = self._items(task)
+        except Exception as unusable:
+            report = replace(report, error=str(unusable))
+        else:
+            if items is None:
+                report = replace(report, status="unneeded")
+            elif task.for_each is None:
+                report = await self._call(task, self.fingerprints[task.id], report, {})
+            else:
+                report = await self._call_for_each(task, items, report)
+        self.ended.put_nowait(replace(report, end=self._now()))
+
+    def _items(self, task: PlanTask) -> list[Any] | None:
+        """Return the items for which a task is needed, or None if it is not. Without `for_each` there is
+        one."""
+        unneeded = {name for name, each in self.reports.items() if each.status == "unneeded"}
+        if unneeded and unneeded.intersection(results_used(self.plan, task)):
+            return None
+        if task.for_each is None:
+            return [None] if task.when is None or holds(task.when, self._resolved) else None
+        items = list(items_of(self._resolved(task.for_each)))
+        if len(items) > MAX_ITEMS:
+            raise ValueError(f"for_each has {len(items):,} items, and the limit is {MAX_ITEMS:,}")
+        if task.when is None:
+            return items
+        return [item for item in items if holds(task.when, partial(self._resolved, local={ITEM: item}))]
+
+    async def _call_for_each(self, task: PlanTask, items: list[Any], report: TaskReport) -> TaskReport:
+        """Make a call for each item in turn, up to the first that fails. The journal knows each by its
+        item."""
+        results: list[Any] = []
+        repeats = Counter[str]()
+        for item in items:
+            described = to_jsonable_python(item, fallback=repr, bytes_mode="base64", inf_nan_mode="strings")
+            digest = journals.call_of(task.model_copy(update={"for_each": [described]}))
+            repeats[digest] += 1
+            name = f"{task.id}[{digest[:8]}-{repeats[digest]}]"
+            own = task.model_copy(update={"id": name, "for_each": [described, repeats[digest]]})
+            fingerprint = f"{self.fingerprints[task.id]} {name}"
+            if fingerprint in self.journal.results and task.id not in self.options.rerun:
+                results.append(self.journal.results[fingerprint])
+                continue
+            report = await self._call(
+                own, fingerprint, replace(report, status="failed", result=None), {ITEM: item}
+            )
+            if report.status != "done":
+                has_written = bool(results) and not self._is_repeatable(task, task.tool or "")
+                error = f"item {len(results) + 1} of {len(items)}: {report.error}"
+                return replace(report, error=error, in_doubt=report.in_doubt or has_written)
+            results.append(report.result)
+        return replace(report, status="done", result=results)
+
+    async def _call(
+        self, task: PlanTask, fingerprint: str, report: TaskReport, local: Mapping[str, Any]
+    ) -> TaskReport:
+        """Try a task's tool and then its fallbacks, and put the result in the journal."""
+        try:
             for tool in (task.tool or "", *task.fallbacks):
-                report = await self._try_tool(task, tool, replace(report, tool=tool))
+                report = await self._try_tool(task, tool, replace(report, tool=tool), local)
                 if report.status != "failed" or report.in_doubt:
                     break
             if report.status == "done" and self.journal.file is not None:
-                tools = {tool: self.bound[tool].identity}
-                self.journal.finished(task, self.fingerprints[task.id], report.result, tools)
+                self.journal.finished(task, fingerprint, report.result, {tool: self.bound[tool].identity})
         except Exception as error:
             report = replace(report, status="failed", error=f"{type(error).__name__}: {error}", in_doubt=True)
-        self.ended.put_nowait(replace(report, end=self._now()))
+        return report
 
-    async def _try_tool(self, task: PlanTask, tool: str, report: TaskReport) -> TaskReport:
+    async def _try_tool(
+        self, task: PlanTask, tool: str, report: TaskReport, local: Mapping[str, Any]
+    ) -> TaskReport:
         """Make one tool's attempts at a task, and return the updated report."""
         repeatable = self._is_repeatable(task, tool)
-        if not repeatable and (objection := self._repeats_earlier_run(task)):
+        if not repeatable and (objection := self._repeats_earlier_run(task, report.id)):
             return replace(report, error=objection, in_doubt=True)
         try:
-            arguments = self._arguments(task, self.bound[tool])
+            arguments = self._arguments(self.plan.by_id[report.id], self.bound[tool], local)
         except (LookupError, TypeError, ValueError) as unusable:
             return replace(report, error=str(unusable))
         call = (tool, journals.call_of(task.model_copy(update={"tool": tool})) if not repeatable else "")
-        if call in self.called and task.id in self.revised:
+        if call in self.called and report.id in self.revised:
             return replace(report, error=f"{tool} has failed with these arguments; {_NOT_AGAIN}")
-        if not await self._is_approved(task, tool, arguments):
+        if not await self._is_approved(self.plan.by_id[report.id], tool, arguments):
             return replace(report, status="declined", error=f"{tool} was not approved")
         retries = self.options.retries if task.retries is None else task.retries
         limit = task.timeout or self.options.timeout
@@ -363,13 +432,13 @@ class _Run:
                 return replace(report, error=f"{error}; {_NOT_AGAIN}" if attempt < retries else error)
         return report
 
-    def _repeats_earlier_run(self, task: PlanTask) -> str | None:
-        earlier = None if task.id in self.options.rerun else self.journal.earlier_call(task, self.plan.by_id)
+    def _repeats_earlier_run(self, task: PlanTask, name: str) -> str | None:
+        earlier = None if name in self.options.rerun else self.journal.earlier_call(task, self.plan.by_id)
         if earlier is None:
             return None
         fate = "finished, though the plan has changed since" if earlier.finished else "may have taken effect"
         return (
-            f"an earlier run's call for '{earlier.task}' {fate}. To make it again, give --rerun {task.id} "
+            f"an earlier run's call for '{earlier.task}' {fate}. To make it again, give --rerun {name} "
             "(rerun= in Python); otherwise take the task out of the plan"
         )
 
@@ -385,13 +454,17 @@ class _Run:
         # The text "no" is true, so nothing but True will do.
         return answer is True or answer is np.True_
 
-    def _arguments(self, task: PlanTask, binding: Binding) -> dict[str, Any]:
+    def _arguments(self, task: PlanTask, binding: Binding, local: Mapping[str, Any]) -> dict[str, Any]:
         given: dict[str, Any] = {}
         if binding.wants_results:
             earlier = {name: self._result_of(name) for name in waits_for(self.plan, task.id)}
             given[RESULTS] = whole_result(earlier, RESULTS)
-        values = resolved(task.arguments, self.plan.by_id, self._result_of)
-        return given | {name: binding.converted(name, value) for name, value in values.items()}
+        return given | binding.prepared(self._resolved(task.arguments, local))
+
+    def _resolved(self, value: Any, local: Mapping[str, Any] | None = None) -> Any:
+        own = local or {}
+        ids = ChainMap(dict(own), self.plan.by_id)  # type: ignore[arg-type]
+        return resolved(value, ids, lambda name: own[name] if name in own else self._result_of(name))
 
     def _result_of(self, name: str) -> Any:
         """Return a task's result. A group's result is a dict of its tasks' results, by id."""
@@ -401,6 +474,9 @@ class _Run:
 
     def _has_result(self, name: str) -> bool:
         return name in self.reports and self.reports[name].status in ("done", "restored")
+
+    def _has_ended_well(self, name: str) -> bool:
+        return self._has_result(name) or (name in self.reports and self.reports[name].status == "unneeded")
 
     async def _ask(self, failure: TaskReport) -> None:
         """Ask the replanner about a failure, while other branches go on."""

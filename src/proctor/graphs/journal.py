@@ -27,14 +27,19 @@ def fingerprints(plan: Plan) -> dict[str, str]:
     graph = precedence(plan)
     found = dict[Any, str]()
     for node in nx.topological_sort(graph):
-        call = (plan.by_id[node].tool, plan.by_id[node].arguments) if isinstance(node, str) else None
+        call = _as_written(plan.by_id[node]) if isinstance(node, str) else None
         found[node] = _digest([node, call, sorted(found[each] for each in graph.pred[node])])
     return {task.id: found[task.id] for task in plan.leaves}
 
 
 def call_of(task: PlanTask) -> str:
     """Hash a task's own tool and arguments, as they are written."""
-    return _digest([task.tool, task.arguments])
+    return _digest([task.tool, task.arguments, *[task.for_each] * (task.for_each is not None)])
+
+
+def _as_written(task: PlanTask) -> list[Any]:
+    control = [task.when, task.for_each]
+    return [task.tool, task.arguments, *(control if control != [None, None] else [])]
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ _CONDITIONS = frozenset(
     | {"guard", "manual", "map", "matrix", "onerror", "onfail", "onfailure", "onlyif", "repeat", "runif"}
     | {"triggerrule", "withitems"}
 )
+_NOT_SUGGESTED = frozenset({"questions"})
+"""A key of one's own may be spelled much like these, as `question` is."""
 _AT_A_TIME = frozenset({"concurrency", "limits", "workers"})
 
 
@@ -49,15 +51,15 @@ def objection_to(key: str, fields: Collection[str], task_fields: Collection[str]
     spellings = ["".join(words), "".join(word for word in words if word not in _FILLERS)]
     if _CONDITION_WORDS.intersection(words) or _CONDITIONS.intersection(spellings):
         return (
-            f"has the key '{key}', and a plan has no conditions or loops, so the work would be done "
-            "regardless; pass the value in 'arguments' for the tool to decide"
+            f"has the key '{key}', which would be ignored, so the work would be done regardless; a task's "
+            "condition goes in its 'when', and the list that it goes through in its 'for_each'"
         )
     if _AT_A_TIME.intersection(spellings):
         return f"has the key '{key}', which would be ignored; give workers or limits when the plan is run"
     meant = next((_MEANT[each] for each in spellings if each in _MEANT), None)
     if "tasks" in fields and meant in ("parent", "tool", "seconds"):
         meant = "tasks" if meant == "parent" else None
-    meant = meant or next(iter(get_close_matches(key.lower(), fields, 1, 0.8)), None)
+    meant = meant or next(iter(get_close_matches(key.lower(), set(fields) - _NOT_SUGGESTED, 1, 0.8)), None)
     if meant is None:
         return None
     where = ", in each task" if meant not in fields and meant in task_fields else ""

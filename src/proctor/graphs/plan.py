@@ -16,7 +16,9 @@ from proctor.runs.atomic import check_new, write_atomically
 from proctor.runs.io.yaml_json import read_document
 from proctor.runs.recipes import validate
 
-FORMAT = 1
+FORMAT = 2
+"""Only a plan with a condition, a loop or a question is written as 2, as a reader of 1 would run it
+anyway."""
 MAX_TASKS = 1000
 MAX_DEPTH = 5
 _ALWAYS_WRITTEN = {"id", "title", "tool", "parent", "depends_on", "seconds"}
@@ -79,6 +81,10 @@ class PlanTask(_Record):
     """These tools are tried in turn, with the same arguments, when the task's own has failed."""
     idempotent: bool = False
     """This is True if making the call twice does no more than making it once."""
+    when: JsonValue = None
+    """The task is done only if this condition on earlier results holds."""
+    for_each: JsonValue = None
+    """The tool is called for each item of this list, which its arguments name as `${item}`."""
 
     @field_validator("depends_on", "fallbacks", mode="before")
     @classmethod
@@ -102,12 +108,16 @@ class PlanTask(_Record):
 class Plan(_Record):
     """A plan is a set of tasks for a request. Creating one checks its format, but not its dependencies."""
 
-    version: int = FORMAT
+    version: int = 1
     request: str = ""
     planner: str | None = None
     """This names what made the plan. If it is set, each tool that may write needs approval."""
     tool_effects: dict[str, Effect] = Field(default_factory=dict)
     """This maps a tool's name to its known effect."""
+    questions: tuple[str, ...] = ()
+    """These must be settled, and taken out of the plan, before it can run."""
+    confidence: JsonValue = None
+    """This is the planner's estimate, from 0 to 1, that the calls are all right."""
     tasks: tuple[PlanTask, ...]
 
     @model_validator(mode="before")
@@ -147,9 +157,16 @@ class Plan(_Record):
         write_atomically(Path(path), json.dumps(self.record(), indent=1, ensure_ascii=False) + "\n")
 
     def record(self) -> dict[str, Any]:
-        unset = {name for name in ("planner", "tool_effects") if not getattr(self, name)}
+        unset = {name for name in ("planner", "tool_effects", "questions") if not getattr(self, name)}
+        unset |= {"confidence"} if self.confidence is None else set()
         own = self.model_dump(mode="json", exclude={"tasks", *unset})
+        if self.questions or any(task.when is not None or task.for_each is not None for task in self.tasks):
+            own["version"] = FORMAT
         return own | {"tasks": [task.record() for task in self.tasks]}
+
+    def confirmed(self) -> Self:
+        """Return the plan without its questions, for someone who has read them and wants it run as it is."""
+        return self.model_copy(update={"questions": ()})
 
     @cached_property
     def by_id(self) -> Mapping[str, PlanTask]:

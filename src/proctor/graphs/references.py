@@ -5,8 +5,14 @@ import re
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
-from proctor.graphs.results import Unstored, unstored_in
+from pydantic_core import to_jsonable_python
 
+from proctor.graphs.result_paths import part_at
+from proctor.graphs.results import unstored_in
+
+ITEM = "item"
+"""In a task that has `for_each`, a reference to this id is to the item in hand."""
+_KEY = re.compile(r"\[[^\]]*\]|[^.\[]+|\[")
 _REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
 
 
@@ -33,14 +39,18 @@ def resolved(value: Any, ids: Container[str], result_of: Callable[[str], Any]) -
 
     def looked_up(match: re.Match[str]) -> Any:
         name, path = _split(match[2], ids)
-        found = result_of(name)
-        for key in path:
-            found = _part(found, key, match[0])
+        try:
+            found = part_at(result_of(name), path)
+        except LookupError as error:
+            raise LookupError(f"{match[0]}: {error}") from None
         return whole_result(found, match[0])
 
     def spelled(match: re.Match[str]) -> str:
         found = match[0][1:] if match[1] else looked_up(match)
-        return found if isinstance(found, str) else json.dumps(found, ensure_ascii=False, default=str)
+        if found is None:
+            raise LookupError(f"{match[0]}: the result has no value there, so it cannot go into text")
+        plain = to_jsonable_python(found, fallback=str, bytes_mode="base64")
+        return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
     if isinstance(value, Mapping):
         return {key: resolved(item, ids, result_of) for key, item in value.items()}
@@ -62,19 +72,18 @@ def whole_result(result: Any, reference: str) -> Any:
     return result
 
 
+def unclosed_reference(value: Any, ids: Container[str]) -> str | None:
+    """Return the start of a reference to a task that lacks its closing brace, and so would be taken as
+    text."""
+    rest = _REFERENCE.sub("", json.dumps(value).replace('"', "{"))
+    return next((match[0] for match in re.finditer(r"(?<!\$)\$\{(\w+)[\w.]*", rest) if match[1] in ids), None)
+
+
 def _split(text: str, ids: Container[str]) -> tuple[str, list[str]]:
     """Split a reference into an id and a path. An id may contain dots, so the longest is taken."""
-    parts = text.strip().split(".")
-    end = next((end for end in range(len(parts), 0, -1) if ".".join(parts[:end]) in ids), len(parts))
-    return ".".join(parts[:end]), parts[end:]
-
-
-def _part(whole: Any, key: str, reference: str) -> Any:
-    """Look up a key or an index. Attributes are out of reach, because a plan may come from a model."""
-    if isinstance(whole, Unstored):
-        return whole
-    if isinstance(whole, Mapping) and key in whole:
-        return whole[key]
-    if isinstance(whole, list | tuple) and key.isdecimal() and int(key) < len(whole):
-        return whole[int(key)]
-    raise LookupError(f"{reference}: the result has no '{key}'")
+    text = text.strip()
+    ends = [len(text), *(mark.start() for mark in reversed(list(re.finditer(r"[.\[]", text))))]
+    end = next((end for end in ends if text[:end] in ids), len(text))
+    keys = _KEY.findall(text, end)
+    # `items[0]` is an index, as `items.0` is.
+    return text[:end], [key[1:-1] if re.fullmatch(r"\[(\d+|\*)\]", key) else key for key in keys]

@@ -10,7 +10,7 @@ from proctor.apps.planning.plans.feedback import read_feedback
 from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.tools.catalogue import catalogue
 from proctor.apps.planning.training.env import Request
-from proctor.apps.planning.training.public_datasets import PublicPlanning
+from proctor.apps.planning.training.public_task import PublicPlanning
 from proctor.apps.planning.training.task import TeamPlanning
 from proctor.apps.planning.training.user_data import split_requests
 from proctor.core.rollouts.collect import collect_rollouts

@@ -1,49 +1,45 @@
 """This module defines `HTDAGPlanner`, which turns a request into a plan."""
 
 import asyncio
-import json
+import datetime
 import os
-import re
 import time
 import warnings
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from proctor import InputError
-from proctor.apps.planning import metrics
+from proctor.apps.planning import prometheus
+from proctor.apps.planning.assembly.corrections import Corrections
 from proctor.apps.planning.language import embeddings
-from proctor.apps.planning.language.clauses import clauses
-from proctor.apps.planning.llm_decomposer import LLMDecomposer
+from proctor.apps.planning.llm.chat import Chat
+from proctor.apps.planning.llm.drafter import Drafter
+from proctor.apps.planning.local_planner import LocalPlanner
 from proctor.apps.planning.plans.feedback import Feedback, append, feedback_on, outcome_of, read_feedback
-from proctor.apps.planning.plans.rewrites import REWRITES
 from proctor.apps.planning.plans.scheduling import schedule
-from proctor.apps.planning.plans.skeleton import Skeleton
-from proctor.apps.planning.policy.clause_matching import ClauseMatches, heuristic
-from proctor.apps.planning.policy.decoding import GreedyPolicy, decode_plan, load_greedy_policy
-from proctor.apps.planning.policy.plan_builder import PlanBuilder
-from proctor.apps.planning.policy.tool_features import tool_probabilities
 from proctor.apps.planning.tools import argument_binding
-from proctor.apps.planning.tools.catalogue import Tool, catalogue
+from proctor.apps.planning.tools.catalogue import catalogue
+from proctor.apps.planning.tools.plan_effects import with_effects
 from proctor.apps.planning.tools.tool_index import ToolIndex
-from proctor.extend.plans import Plan, RunReport, run_plan
+from proctor.extend.plans import Plan, RunReport, TaskReport, run_plan
 
+Context = Mapping[str, Any] | str | None
 _OFF = ("false", "0", "no", "off")
-_STATES_A_VALUE = re.compile(r"[\d@#\"\u201c\u2018]|(?<!\w)'")
-_OFFERED = 12
-_POOR_FIT = 0.12
 _RECENT = 100
 
 
 class HTDAGPlanner:
     """The planner uses the shipped policy, or the run or checkpoint at `rl_model_path`.
 
-    `tools` is a list of tools or a file of them, and None means the built-in agents. With `llm_client`, an
-    OpenAI-compatible client, the model `llm_model` drafts the subtasks. `feedback` is a file in which
-    ratings, corrections and run outcomes are kept, for training.
+    `tools` is a list of tools or a file of them, an OpenAPI document, or functions. None means the built-in
+    agents. With `llm_client`, an OpenAI-compatible client, the model `llm_model` drafts the calls. `feedback`
+    is a file that keeps ratings, corrections and run outcomes. `today` is the day that "tomorrow" is counted
+    from.
     """
 
     def __init__(
@@ -54,148 +50,115 @@ class HTDAGPlanner:
         *,
         llm_model: str | None = None,
         feedback: str | Path | None = None,
+        today: datetime.date | None = None,
     ) -> None:
         self._tools = catalogue(tools)
-        self._client = llm_client
-        self._llm_model = llm_model
+        self._chat = None if llm_client is None else Chat(llm_client, llm_model)
         enabled = os.environ.get("HTDAG_RL_MODEL_ENABLED", "").strip().lower() not in _OFF
-        self._policy: GreedyPolicy | None = None
         try:
-            with metrics.LOAD.labels("encoder").time():
+            with prometheus.LOAD.labels("encoder").time():
                 embeddings.model()
         except InputError as error:
             if enabled and rl_model_path is not None:
                 raise
             warnings.warn(f"planning by the heuristic, on words alone: {error}", stacklevel=2)
-            self._tool_index = ToolIndex(self._tools, None)
+            self._local = LocalPlanner(ToolIndex(self._tools, None), today)
         else:
-            with metrics.LOAD.labels("tools").time():
-                self._tool_index = ToolIndex(self._tools, embeddings.encode_cached)
+            with prometheus.LOAD.labels("tools").time():
+                self._local = LocalPlanner(ToolIndex(self._tools, embeddings.encode_cached), today)
             if enabled:
-                with metrics.LOAD.labels("weights").time():
-                    self._policy = load_greedy_policy(rl_model_path)
+                with prometheus.LOAD.labels("weights").time():
+                    self._local.load(rl_model_path)
+        self._corrections = Corrections(self._local.read)
         self._file = None if feedback is None else Path(feedback)
         self._qualities = defaultdict[str, deque[float]](lambda: deque(maxlen=_RECENT))
         for entry in read_feedback(self._file) if self._file and self._file.exists() else ():
-            self._count(entry)
+            self._learn_from(entry)
 
-    def plan(self, request: str, context: Mapping[str, Any] | str | None = None) -> Plan:
+    def plan(self, request: str, context: Context = None) -> Plan:
         """Plan a request. `context` gives arguments by name, and any language model also reads it."""
-        if self._client is not None:
+        if self._chat is not None:
             # In a thread of its own, because this one may be running a loop already.
             with ThreadPoolExecutor(1) as pool:
                 return pool.submit(asyncio.run, self.decompose_task(request, context)).result()
         start = time.perf_counter()
-        return self._measured(self._planned(request, context), start)
+        plan = self._corrected(request) or self._local.plan(request, _values(context))
+        return self._finished(plan, context, start)
 
-    async def decompose_task(self, request: str, context: Mapping[str, Any] | str | None = None) -> Plan:
+    async def decompose_task(self, request: str, context: Context = None) -> Plan:
         """Plan a request as `plan` does, without blocking the event loop."""
         start = time.perf_counter()
-        if self._client is None:
+        if self._chat is None:
             return await asyncio.to_thread(self.plan, request, context)
-        clauses(request)
-        facts = f"Context: {json.dumps(context, default=str)}" if context else ""
-        decomposer = LLMDecomposer(self._client, self._llm_model, self._offer, facts)
-        plan = await asyncio.to_thread(self._refined, request, await decomposer.draft(request), context)
-        wanted = argument_binding.lacking(plan, self._tools)
-        unbound = argument_binding.lacking(argument_binding.bind_results(plan, self._tools), self._tools)
-        said = f"{request} {context if isinstance(context, str) else ''}"
-        if unbound or (wanted and _STATES_A_VALUE.search(said)):
-            values = await decomposer.literals(request, wanted)
-            # A value takes a look-up's place only if the caller really stated it.
-            stated = {
-                name: {
-                    key: value
-                    for key, value in own.items()
-                    if (name in unbound and key in unbound[name]["needs"]) or _is_stated(value, said)
-                }
-                for name, own in values.items()
-            }
-            plan = argument_binding.supplied(plan, stated)
-        return self._measured(self._with_bindings(plan), start)
+        if (plan := await asyncio.to_thread(self._corrected, request)) is None:
+            drafted = await self._drafter(self._chat, context).draft(request)
+            plan = self._completed(context, drafted).model_copy(update={"planner": f"llm+{self._local.name}"})
+        return self._finished(plan, context, start)
 
     async def run(self, plan: Plan, tools: Any, **options: Any) -> RunReport:
-        """Run a plan with the catalogue's marks on its tools, and count the outcome in the quality gauge."""
-        report = await run_plan(argument_binding.with_effects(plan, self._tools), tools, **options)
+        """Run a plan with the catalogue's marks and schemas. With a language model, a failure is
+        replanned."""
+        schemas = {name: tool.schema for name, tool in self._tools.items() if tool.schema}
+        usual: dict[str, Any] = {
+            "schemas": schemas,
+            "replan": self.replan if self._chat and plan.request else None,
+        }
+        report = await run_plan(with_effects(plan, self._tools), tools, **usual | options)
         self._record_feedback(outcome_of(plan, report))
         return report
 
+    async def replan(self, plan: Plan, failure: TaskReport, results: Mapping[str, Any]) -> Plan | None:
+        """Have the language model replace a failed task. It is shown the error and the results so far."""
+        if self._chat is None or not plan.request:
+            return None
+        revised = await self._drafter(self._chat, None).redraft(plan, failure, results)
+        planner = {"planner": f"llm+{self._local.name}"}
+        return revised and with_effects(revised.model_copy(update=planner), self._tools)
+
     def feedback(self, plan: Plan, *, rating: float | None = None, correction: Plan | None = None) -> None:
-        """Record a rating from 0 to 10, or the plan as it should have been."""
+        """Record a rating from 0 to 10, or the plan as it should have been, which takes effect at once."""
         self._record_feedback(feedback_on(plan, correction, rating=rating))
 
-    def _match(self, text: str) -> ClauseMatches:
-        return ClauseMatches(
-            self._tool_index, text, None if self._tool_index.vectors is None else embeddings.encode
-        )
+    def _corrected(self, request: str) -> Plan | None:
+        found = self._corrections.find(request)
+        if found is None:
+            return None
+        return found.model_copy(update={"request": request, "planner": "correction", "confidence": None})
 
-    def _skeleton(self, matches: ClauseMatches) -> tuple[Skeleton, list[float], str]:
-        if self._policy is not None:
-            state, confidences = decode_plan(self._policy, builder := PlanBuilder(matches))
-            if confidences:
-                return builder.titled(state), confidences, "policy"
-            warnings.warn("the policy made no plan of this, so the heuristic does", stacklevel=4)
-        skeleton = heuristic(matches)
-        shares = tool_probabilities(matches.fit).max(axis=0)
-        return (
-            skeleton,
-            [float(shares[self._tool_index.places[name]]) for name in skeleton.tools],
-            "heuristic",
-        )
+    def _drafter(self, chat: Chat, context: Context) -> Drafter:
+        return Drafter(chat, self._local.shortlist, context, partial(self._completed, context))
 
-    def _planned(self, request: str, context: Any) -> Plan:
-        skeleton, confidences, planner = self._skeleton(matches := self._match(request))
-        if matches.best.max() < _POOR_FIT:
-            warnings.warn("no tool's description is much like this request", stacklevel=3)
-        plan = skeleton.plan(request, self._tools, confidences, planner=planner)
-        return self._with_bindings(self._filled(plan, context))
+    def _completed(self, context: Context, plan: Plan) -> Plan:
+        """Give a draft the caller's values, and then the results that its remaining gaps call for."""
+        plan = argument_binding.from_context(plan, self._tools, _values(context))
+        return argument_binding.bind_missing(plan, self._tools)
 
-    def _offer(self, text: str) -> list[Tool]:
-        ranked = self._match(text).fit.max(axis=0).argsort()[::-1]
-        return [self._tool_index.tools[place] for place in ranked[:_OFFERED]]
-
-    def _refined(self, request: str, tasks: list[dict[str, Any]], context: Any) -> Plan:
-        """Give each drafted subtask a real tool and the dependencies that it needs, and drop repeats."""
-        planner = "heuristic" if self._policy is None else "policy"
-        for task in (each for each in tasks if "tool" in each):
-            if task["tool"] not in self._tools:
-                skeleton, confidences, _ = self._skeleton(self._match(task["title"]))
-                step = next((step for step, title in enumerate(skeleton.titles) if title), None)
-                task["tool"] = None if step is None else skeleton.tools[step]
-                task["confidence"] = None if step is None else round(confidences[step], 3)
-            task["seconds"] = task["tool"] and (self._tools[task["tool"]].seconds or 1)
-        plan = argument_binding.connected(
-            Plan.of({"request": request, "planner": f"llm+{planner}", "tasks": tasks}), self._tools
-        )
-        return self._filled(REWRITES["deduplicate"](plan, self._tools) or plan, context)
-
-    def _filled(self, plan: Plan, context: Any) -> Plan:
-        """Fill in the caller's values. This comes before binding, so that no look-up replaces them."""
-        values = context if isinstance(context, Mapping) else None
-        return plan if values is None else argument_binding.from_context(plan, self._tools, values)
-
-    def _with_bindings(self, plan: Plan) -> Plan:
-        return argument_binding.with_effects(argument_binding.bind_results(plan, self._tools), self._tools)
-
-    def _measured(self, plan: Plan, start: float) -> Plan:
-        metrics.PARALLELISM.labels(plan.planner).set(schedule(plan).parallelism)
-        metrics.INFERENCE.labels(plan.planner).observe(time.perf_counter() - start)
+    def _finished(self, plan: Plan, context: Context, start: float) -> Plan:
+        plan = argument_binding.from_context(plan, self._tools, _values(context))
+        missing = argument_binding.missing_arguments(plan, self._tools)
+        asked = [
+            argument_binding.missing_value(task.id, task.tool or "", each.key, each.description)
+            for task, each in missing
+        ]
+        questions = tuple(dict.fromkeys([*asked, *plan.questions]))
+        plan = with_effects(plan.model_copy(update={"questions": questions}), self._tools)
+        prometheus.PARALLELISM.labels(plan.planner).set(schedule(plan).parallelism)
+        prometheus.INFERENCE.labels(plan.planner).observe(time.perf_counter() - start)
         return plan
 
     def _record_feedback(self, entry: Feedback) -> None:
         if self._file:
             append(self._file, entry)
-        self._count(entry)
+        self._learn_from(entry)
 
-    def _count(self, entry: Feedback) -> None:
+    def _learn_from(self, entry: Feedback) -> None:
         recent = self._qualities[planner := entry.plan.planner or "unknown"]
         recent.append(entry.quality)
-        metrics.QUALITY.labels(planner).set(fmean(recent))
+        prometheus.QUALITY.labels(planner).set(fmean(recent))
+        # One file of feedback may serve several catalogues.
+        if entry.correction and all(task.tool in self._tools for task in entry.correction.leaves):
+            self._corrections.add(entry.correction.confirmed())
 
 
-def _is_stated(value: Any, text: str) -> bool:
-    """Tell whether the text states the value, as opposed to using it as a word such as "customer"."""
-    spelled = re.escape(str(value))
-    if re.search(r"[\d@#]", str(value)):
-        return bool(re.search(rf"(?<!\w){spelled}(?!\w)", text))
-    return bool(re.search(rf"[\"'\u201c\u2018]{spelled}[\"'\u201d\u2019]", text))
+def _values(context: Context) -> Mapping[str, Any]:
+    return context if isinstance(context, Mapping) else {}

@@ -2,25 +2,40 @@
 
 import json
 import os
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from proctor import InputError
-from proctor.extend import AsJson, check_new, note, require, say, say_json, write_atomically
+from proctor.extend import AsJson, check_new, import_named, note, require, say, say_json, write_atomically
 
-ToolList = Annotated[Path | None, typer.Option(help="A list of tools: MCP, OpenAI, or plain YAML or JSON.")]
+ToolList = Annotated[
+    Path | None, typer.Option(help="A list of tools: MCP, OpenAI, OpenAPI, or plain YAML or JSON.")
+]
+Servers = Annotated[Path | None, typer.Option("--mcp", metavar="CONFIG", help="A file of mcpServers.")]
+Functions = Annotated[
+    str | None, typer.Option(metavar="MODULE:TOOLS", help="A module, or a dict of callables.")
+]
+LLMAddress = Annotated[
+    str | None, typer.Option(help="An OpenAI-compatible server. Its key is OPENAI_API_KEY.")
+]
+LLMModel = Annotated[str | None, typer.Option(help="[default: the server's only one]")]
 
 
 def make(
     request: Annotated[str, typer.Argument(help="What is wanted, in English.")],
     tools: ToolList = None,
     policy: Annotated[Path | None, typer.Option(metavar="RUN", help="[default: the general policy]")] = None,
-    llm_url: Annotated[
-        str | None, typer.Option(help="An OpenAI-compatible server to draft with. Its key is OPENAI_API_KEY.")
+    mcp: Servers = None,
+    bind: Functions = None,
+    llm_url: LLMAddress = None,
+    llm_model: LLMModel = None,
+    feedback: Annotated[
+        Path | None, typer.Option(exists=True, help="A file of corrections to follow.")
     ] = None,
-    llm_model: Annotated[str | None, typer.Option(help="[default: the server's only one]")] = None,
     out: Annotated[Path | None, typer.Option(help="A new .json file for the plan.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -29,30 +44,29 @@ def make(
         check_new(out, [".json"])
     if llm_model and not llm_url:
         raise InputError("--llm-model needs --llm-url, such as http://localhost:8000/v1")
-    from proctor.apps.planning.language.clauses import clauses
-    from proctor.apps.planning.tools.catalogue import catalogue
+    from proctor.apps.planning.language.clauses import check_request
 
     # Bad input is refused before the encoder loads.
-    listed = catalogue(tools)
-    _ = clauses(request)
+    check_request(request)
+    listed = _catalogues(tools, mcp, bind)
     from proctor.apps.planning.planner import HTDAGPlanner
     from proctor.apps.planning.plans.drawing import TEXTS
     from proctor.apps.planning.plans.scheduling import schedule
-    from proctor.apps.planning.tools.argument_binding import lacking
 
-    plan = HTDAGPlanner(
-        llm_url and _client(llm_url), policy, list(listed.values()), llm_model=llm_model
-    ).plan(request)
+    client = llm_url and llm_client(llm_url)
+    plan = HTDAGPlanner(client, policy, listed, llm_model=llm_model, feedback=feedback).plan(request)
     if out:
         plan.write(out)
     times = schedule(plan)
     if as_json:
         figures = {"makespan": times.makespan, "critical_path": times.critical_path}
         say_json(plan.record() | figures | {"parallelism": times.parallelism})
-    else:
+    elif plan.tasks or plan.questions:
         say(f"{TEXTS['tree'](plan, times).rstrip()}\nPlanned by: {plan.planner}")
-    if missing := [f"{name}.{key}" for name, task in lacking(plan, listed).items() for key in task["needs"]]:
-        note(f"To run it, give --arg for: {', '.join(missing)}")
+    if not plan.tasks:
+        note("The plan is empty: no tool fits the request, or it asks for nothing to be done.")
+    elif plan.questions:
+        note("To run it, settle its questions: give --arg for a value, and --confirm for the rest.")
     raise typer.Exit(0 if plan.tasks else 1)
 
 
@@ -114,7 +128,7 @@ def feedback(
     out: Annotated[Path, typer.Option(help="The file to add it to.")] = Path("feedback.jsonl"),
     as_json: AsJson = False,
 ) -> None:
-    """Record a rating or a correction, for task.feedback in training."""
+    """Record a rating or a correction, for `plan make --feedback` and for training."""
     from proctor.apps.planning.plans.feedback import append, feedback_on
     from proctor.extend.plans import Plan
 
@@ -126,8 +140,27 @@ def feedback(
         say(f"Added to {out}, with quality {entry.quality:.1f} of 10")
 
 
-def _client(url: str) -> Any:
+def _catalogues(tools: Path | None, mcp: Path | None, bind: str | None) -> list[Any]:
+    """Read the tools of each source that is given, or else the built-in agents."""
+    import asyncio
+
+    from proctor.apps.planning.tools.catalogue import catalogue
+
+    async def of_servers(config: Path) -> list[Any]:
+        from proctor.apps.planning.connections.mcp_servers import mcp_tools
+
+        async with mcp_tools(config) as served:
+            return list(catalogue(served, checked=False).values())
+
+    found = asyncio.run(of_servers(mcp)) if mcp else []
+    if bind:
+        with redirect_stdout(sys.stderr):
+            found += catalogue(import_named(bind, "the tools")).values()
+    return [*found, *(catalogue(tools).values() if tools or not found else ())]
+
+
+def llm_client(url: str) -> Any:
     require("planning", "--llm-url", "openai")
     from openai import OpenAI
 
-    return OpenAI(base_url=url, api_key=os.environ.get("OPENAI_API_KEY") or "none", timeout=120)
+    return OpenAI(base_url=url, api_key=os.environ.get("OPENAI_API_KEY") or "none", timeout=600)

@@ -68,11 +68,7 @@ class Clause:
     cues: tuple[bool, ...]
     ordinals: frozenset[int]
     """These are the earlier steps that the clause names by number, counted from 0."""
-
-    @property
-    def title(self) -> str:
-        bare = _without_lead(self.text).strip(" ,.;:") or self.text
-        return bare[0].upper() + bare[1:]
+    start: int = 0
 
 
 @lru_cache(100_000)
@@ -106,12 +102,29 @@ def verb_kinds(text: str) -> list[float]:
     return [float(kind in found) for kind in range(len(_VERBS))]
 
 
-def clauses(request: str, verbs: frozenset[str] = frozenset()) -> list[Clause]:
-    """Split a request at sentence ends, and at a comma or `and` before a verb. `verbs` adds more verbs."""
+def check_request(request: str) -> None:
     if not words(request):
         raise InputError("the request has no words")
     if len(request) > MAX_CHARACTERS:
         raise InputError(f"the request has {len(request):,} characters, and the limit is {MAX_CHARACTERS:,}")
+
+
+def gist_of(text: str) -> str:
+    """Return a clause without its lead-in and its values, which say nothing about the tool."""
+    return _clause(text).gist
+
+
+def title_of(text: str) -> str:
+    bare = _without_lead(" ".join(text.split())).strip(" ,.;:") or text
+    return bare[0].upper() + bare[1:]
+
+
+def clauses(request: str, verbs: frozenset[str] = frozenset()) -> list[Clause]:
+    """Split a request at sentence ends, and at a comma or `and` before a verb. `verbs` adds more verbs.
+
+    The step policy's weights, in stored runs too, were trained on exactly these clauses.
+    """
+    check_request(request)
     masked = _QUOTED.sub(lambda match: "_" * len(match[0]), request)
     cuts = [0]
     for separator in _SEPARATOR.finditer(masked):
@@ -127,10 +140,10 @@ def clauses(request: str, verbs: frozenset[str] = frozenset()) -> list[Clause]:
         )
         if (opens or separator[0][0] in ".!?;\n") and whole and words(rest) and len(cuts) < MAX_CLAUSES:
             cuts.append(separator.end())
-    return [_clause(request[start:end]) for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
+    return [_clause(request[start:end], start) for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
 
 
-def _clause(text: str) -> Clause:
+def _clause(text: str, start: int = 0) -> Clause:
     text = " ".join(text.split())
     unquoted, quoted = _QUOTED.subn("", text)
     bare, others = _VALUE.subn("", unquoted)
@@ -144,6 +157,7 @@ def _clause(text: str) -> Clause:
         frozenset(
             at for at, word in enumerate(ORDINALS) if re.search(rf"the {word}\b|step {at + 1}\b", lowered)
         ),
+        start,
     )
 
 

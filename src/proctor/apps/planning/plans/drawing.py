@@ -35,11 +35,21 @@ def tree(plan: Plan, times: Schedule) -> str:
             details += [f"after {', '.join(task.depends_on)}"] * bool(task.depends_on)
             last = task is tasks[-1]
             yield "  ".join([f"{indent}{'└' if last else '├'}─ {task.id}: {task.label}", *details])
-            yield from lines(task.id, indent + ("   " if last else "│  "))
+            inner = indent + ("   " if last else "│  ")
+            notes = {"for each": task.for_each, "when": task.when, **task.arguments}
+            yield from (
+                f"{inner}  {name}: {json.dumps(each, ensure_ascii=False):.200}"
+                for name, each in notes.items()
+                if each is not None
+            )
+            yield from lines(task.id, inner)
 
     path = f"Critical path: {' → '.join(times.critical_path)}"
+    questions = [f"Question: {' '.join(each.split())}" for each in plan.questions]
+    heading = " ".join(plan.request.split()) or "Plan"
     return (
-        "\n".join([" ".join(plan.request.split()) or "Plan", *lines(None, ""), path, summary(times)]) + "\n"
+        "\n".join([heading, *lines(None, ""), *([path, summary(times)] if plan.tasks else ()), *questions])
+        + "\n"
     )
 
 

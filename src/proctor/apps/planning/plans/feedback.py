@@ -10,7 +10,8 @@ from filelock import FileLock
 from pydantic import BaseModel, Field, field_validator
 
 from proctor import InputError
-from proctor.apps.planning.plans.skeleton import Skeleton, f1
+from proctor.apps.planning.plans.measures import f1
+from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.extend import parse_json, read_text, validate
 from proctor.extend.plans import IGNORED_KEY, Plan, RunReport, flaws_of, refuse_any
 
@@ -55,7 +56,8 @@ def feedback_on(plan: Plan, correction: Plan | None = None, **verdict: float | N
 
 
 def outcome_of(plan: Plan, report: RunReport) -> Feedback:
-    return feedback_on(plan, done=len(report.results) / max(1, len(report.tasks)))
+    unneeded = sum(each.status == "unneeded" for each in report.tasks.values())
+    return feedback_on(plan, done=(len(report.results) + unneeded) / max(1, len(report.tasks)))
 
 
 def append(path: Path, entry: Feedback) -> None:

@@ -1,10 +1,9 @@
-"""This module reduces a plan to its tools, dependencies and groups, and compares two such skeletons."""
+"""This module reduces a plan to its tools, dependencies and groups."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from typing import Any, Self
 
 import networkx as nx
@@ -98,25 +97,3 @@ class Skeleton:
             own |= {"depends_on": [each + 1 for each in self.after[at]], "seconds": tools[name].seconds or 1}
             tasks.append(own | {"confidence": confidences and round(confidences[at], 3)})
         return Plan.of({"request": request, "tasks": tasks, **more})
-
-
-def f1(found: Set[Any], true: Set[Any], both_empty: float = 0.0) -> float:
-    return 2 * len(found & true) / (len(found) + len(true)) if found or true else both_empty
-
-
-def measures(skeleton: Skeleton, truth: Skeleton, tools: Mapping[str, Tool]) -> dict[str, float]:
-    """Compare a skeleton with the true one. Parallelism is true work over makespan, or 1 if it is wrong."""
-    nodes = f1(set(skeleton.tools), set(truth.tools))
-    links = f1(skeleton.links, truth.links)
-    sound = skeleton.satisfies(truth)
-    shared = Counter(truth.tools) & Counter(skeleton.tools)
-    work = sum(tools[name].seconds or 1 for name in shared.elements())
-    parallelism = work / skeleton.makespan(tools) if sound else 1.0
-    scores = {"quality": (nodes + links) / 2, "node_f1": nodes, "link_f1": links}
-    return scores | {"sound": float(sound), "parallelism": parallelism}
-
-
-def group_pairs(skeleton: Skeleton) -> set[tuple[str, str]]:
-    """Return the pairs of tools that share a group."""
-    steps = sorted(zip(skeleton.tools, skeleton.groups, strict=True))
-    return {(one, other) for (one, first), (other, second) in combinations(steps, 2) if first == second}

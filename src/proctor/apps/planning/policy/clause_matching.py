@@ -3,12 +3,9 @@
 import numpy as np
 
 from proctor.apps.planning.language.clauses import clauses
-from proctor.apps.planning.plans.skeleton import Skeleton
-from proctor.apps.planning.tools.tool_index import Encode, ToolIndex
+from proctor.apps.planning.tools.tool_index import BLEND, Encode, ToolIndex
 
-_BLEND = np.array([0.3, 0.4, 0.15, 0.1, 0.05], np.float32)
 _CONTEXT = 0.25
-_WEAKEST = 0.6
 
 
 class ClauseMatches:
@@ -25,18 +22,8 @@ class ClauseMatches:
             whole = np.sqrt([len(gist) for gist in self.gists], dtype=np.float32) @ parts
             self.vectors = np.vstack([parts, whole / np.linalg.norm(whole)])
         self.similarities = tool_index.similarities([*self.gists, " ".join(self.gists)], self.vectors)
-        blended = self.similarities @ _BLEND
+        blended = self.similarities @ BLEND
         self.overall = blended[-1]
         # "Then book it" means little without the rest of the request.
         self.fit = (1 - _CONTEXT) * blended[:-1] + _CONTEXT * self.overall
         self.best = self.fit.max(axis=1)
-
-
-def heuristic(matches: ClauseMatches) -> Skeleton:
-    """Chain the best tool for each clause, in the request's order. A clause that fits poorly gets none."""
-    asking = np.flatnonzero(matches.best > _WEAKEST * matches.best.max()).tolist()
-    firsts: dict[int, int] = {}
-    for clause in asking:
-        firsts.setdefault(int(matches.fit[clause].argmax()), clause)
-    names = [matches.tool_index.tools[place].name for place in firsts]
-    return Skeleton.chain(names).titled([matches.clauses[clause].title for clause in firsts.values()])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from proctor import Candidates, Choice
 from proctor.apps.planning.language import embeddings
-from proctor.apps.planning.language.clauses import stems
+from proctor.apps.planning.language.clauses import stems, title_of
 from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.policy.clause_matching import ClauseMatches
 from proctor.apps.planning.policy.link_features import link_rows
@@ -114,7 +114,7 @@ class PlanBuilder:
         places = [self.tool_index.places[name] for name in state.skeleton.tools]
         steps = sorted(range(len(places)), key=lambda step: fit[state.anchors[step], places[step]])
         answers = {state.anchors[step]: step for step in steps}
-        titles = {step: self.matches.clauses[at].title for at, step in answers.items()}
+        titles = {step: title_of(self.matches.clauses[at].text) for at, step in answers.items()}
         return state.skeleton.titled([titles.get(step, "") for step in range(len(places))])
 
     def _observation(self, state: State) -> Observation:

@@ -1,13 +1,14 @@
 """This module fills in tasks' arguments, with the caller's values and with references to earlier results."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import networkx as nx
 
 from proctor.apps.planning.tools import type_matching
 from proctor.apps.planning.tools.catalogue import Port, Tool
-from proctor.extend.plans import Plan, among_leaves, escaped, most_cautious, words_of
+from proctor.apps.planning.tools.json_schema import Field
+from proctor.extend.plans import Plan, PlanTask, among_leaves, escaped, words_of
 
 SURE = 0.7
 """At this fit or above, two ports are taken to mean the same thing."""
@@ -29,69 +30,92 @@ def bind_results(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
     return Plan.of(record)
 
 
-def connected(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
-    """Make a task that lacks another tool's output wait for the last earlier task that gives it."""
+def bind_missing(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
+    """Bind each required input that only another tool can give, and that has no value, to such a tool's
+    result."""
     graph = among_leaves(plan)
     record = plan.record()
-    working = [task for task in record["tasks"] if task["tool"] in tools]
+    working = [task for task in record["tasks"] if task["tool"] in tools and task["id"] in graph]
     for at, task in enumerate(working):
-        for place, port in enumerate(tools[task["tool"]].inputs or ()):
-            producers = [
-                each["id"]
-                for each in (working[:at] if port.required and type_matching.is_opaque(port) else ())
-                if type_matching.flow(tools[each["tool"]], tools[task["tool"]])[:, place].max(initial=0)
-                >= SURE
-            ]
-            fed = not producers or nx.ancestors(graph, task["id"]).intersection(producers)
-            if not fed and not nx.has_path(graph, task["id"], producers[-1]):
-                task["depends_on"].append(producers[-1])
-                graph.add_edge(producers[-1], task["id"])
+        consumer = tools[task["tool"]]
+        for place, port in enumerate(consumer.inputs or ()):
+            if port.required and type_matching.is_opaque(port) and port.name not in task.get("arguments", {}):
+                offers = [
+                    (each["id"], output.name)
+                    for each in working[:at]
+                    for output, fits in zip(
+                        tools[each["tool"]].outputs,
+                        type_matching.flow(tools[each["tool"]], consumer),
+                        strict=True,
+                    )
+                    if fits[place] >= SURE and not nx.has_path(graph, task["id"], each["id"])
+                ]
+                for producer, name in offers[-1:]:
+                    task.setdefault("arguments", {})[port.name] = f"${{{producer}.{name}}}"
+                    task["depends_on"] += [producer] * (producer not in task["depends_on"])
+                    graph.add_edge(producer, task["id"])
     return Plan.of(record)
 
 
-def lacking(plan: Plan, tools: Mapping[str, Tool]) -> dict[str, dict[str, Any]]:
-    """Map each task that lacks required arguments to its title and to descriptions of what it `needs`."""
-    needs = {
-        task.id: {
-            port.name: port.description or port.type
-            for port in tools[task.tool or ""].inputs or ()
-            if port.required and port.name not in task.arguments
-        }
-        for task in plan.leaves
-        if task.tool in tools
-    }
-    return {name: {"title": plan.by_id[name].title, "needs": own} for name, own in needs.items() if own}
+def missing_arguments(plan: Plan, tools: Mapping[str, Tool]) -> Iterator[tuple[PlanTask, Field]]:
+    """Yield each task with each required parameter that it has no value for."""
+    for task in (each for each in plan.leaves if each.tool in tools):
+        tool = tools[task.tool or ""]
+        lacked = [each for each in tool.parameters if each.required and not _has(task.arguments, each.path)]
+        covered = {*task.arguments, *(each.path[0] for each in lacked)}
+        lacked += [Field((name,)) for name in tool.signature.needs if name not in covered]
+        yield from ((task, each) for each in lacked)
 
 
-def supplied(plan: Plan, values: Mapping[str, Mapping[str, Any]]) -> Plan:
-    """Fill empty arguments with literal values, given by task. Text in them is never a reference."""
-    record = plan.record()
-    for task in record["tasks"]:
-        task["arguments"] = escaped(values.get(task["id"], {})) | task.get("arguments", {})
-    return Plan.of(record)
+def missing_value(task: str, tool: str, key: str, description: str = "") -> str:
+    """Ask for an argument. `is_missing_value` recognises the question, so that giving the value settles
+    it."""
+    meaning = f" ({description[:100].rstrip('. ')})" if description else ""
+    return f"Task {task} needs '{key}'{meaning} for {tool}. What should it be?"
+
+
+def is_missing_value(question: str, task: str, name: str) -> bool:
+    return question.startswith((f"Task {task} needs '{name}'", f"Task {task} needs '{name}."))
+
+
+def is_given(parameter: Field, context: Mapping[str, Any]) -> bool:
+    return _name_in(context, parameter.path[0]) is not None or _name_in(context, parameter.name) is not None
 
 
 def from_context(plan: Plan, tools: Mapping[str, Tool], context: Mapping[str, Any]) -> Plan:
-    """Fill each input with the caller's value of the same name, in any letter case or spelling."""
-    by_words = {tuple(words_of(str(name))): value for name, value in context.items()}
-    values: dict[str, dict[str, Any]] = {task.id: {} for task in plan.leaves}
-    for task in plan.leaves:
-        tool = tools.get(task.tool or "")
-        for port in (tool.inputs or ()) if tool else ():
-            if port.name in context:
-                values[task.id][port.name] = context[port.name]
-            elif (words := tuple(words_of(port.name))) in by_words:
-                values[task.id][port.name] = by_words[words]
-    return supplied(plan, values)
+    """Give each parameter the caller's value of the same name, in any spelling. Text in it is never a
+    reference."""
+    record = plan.record()
+    for task in (each for each in record["tasks"] if each["tool"] in tools and context):
+        tool = tools[task["tool"]]
+        whole = [(port.name,) for port in tool.inputs or () if _name_in(context, port.name) is not None]
+        for path in [*whole, *(each.path for each in tool.parameters if each.path[:1] not in whole)]:
+            if (name := _name_in(context, path[-1])) is not None:
+                set_nested(task.setdefault("arguments", {}), path, escaped(context[name]))
+    return Plan.of(record)
 
 
-def with_effects(plan: Plan, tools: Mapping[str, Tool]) -> Plan:
-    """Copy the effects of the plan's tools from the catalogue into the plan, so that they are saved."""
-    marks = dict(plan.tool_effects)
-    for name in (name for task in plan.leaves for name in (task.tool or "", *task.fallbacks)):
-        if name in tools and (effect := most_cautious(marks.get(name), tools[name].effect)):
-            marks[name] = effect
-    return plan.model_copy(update={"tool_effects": marks})
+def set_nested(arguments: dict[str, Any], path: Sequence[str], value: Any) -> None:
+    for key in path[:-1]:
+        if not isinstance(arguments.get(key), dict):
+            arguments[key] = {}
+        arguments = arguments[key]
+    arguments[path[-1]] = value
+
+
+def _has(arguments: Any, path: Sequence[str]) -> bool:
+    """Tell whether there is a value at a path. A reference may stand for a whole object."""
+    if not path or not isinstance(arguments, Mapping):
+        return True
+    return path[0] in arguments and _has(arguments[path[0]], path[1:])
+
+
+def _name_in(context: Mapping[str, Any], name: str) -> str | None:
+    return (
+        name
+        if name in context
+        else next((each for each in context if words_of(str(each)) == words_of(name)), None)
+    )
 
 
 def _sources(

@@ -1,17 +1,32 @@
-"""This module reads lists of tools, as MCP, OpenAI and people write them."""
+"""This module reads lists of tools, as MCP, OpenAI, OpenAPI, Python and people write them."""
 
+import inspect
+import json
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, NonNegativeFloat, RootModel
+import pydantic
+from pydantic import BaseModel, NonNegativeFloat, RootModel
 
 from proctor import InputError
-from proctor.extend import Settings, read_document, validate
-from proctor.extend.plans import Effect, Signature, description_belies_name
+from proctor.apps.planning.tools import openapi
+from proctor.apps.planning.tools.functions import function_entry
+from proctor.apps.planning.tools.json_schema import (
+    Field,
+    Schema,
+    SchemaReader,
+    check_schema,
+    standardised,
+    type_of,
+)
+from proctor.extend import Settings, read_document, read_text, validate
+from proctor.extend.plans import Effect, Signature, bindings_of, description_belies_name
 
 MAX_TOOLS = 20_000
+_MAX_BYTES = 50 * 10**6
 _WRAPPERS = ("result", "tools", "functions")
 _INPUTS = ("inputschema", "parameters", "inputs", "arguments", "params", "args", "argsschema", "input")
 _OUTPUTS = ("outputschema", "outputs", "returns", "output")
@@ -29,7 +44,7 @@ _REPLY_KEYS = frozenset(
 _BUILT_IN = ("web_search", "file_search", "code_interpreter", "computer", "image_generation", "local_shell")
 """These are the types of OpenAI's built-in tools, which have no name."""
 _MOST_OTHER_KEYS = 5
-_FORMS = "give a reply to MCP's tools/list, OpenAI tools, or a list of names and descriptions"
+_FORMS = "give a reply to MCP's tools/list, OpenAI tools, an OpenAPI document, or names and descriptions"
 
 
 @dataclass(frozen=True)
@@ -47,6 +62,8 @@ class Tool:
     """This describes a tool. `inputs` and `effect` are None where the list of tools does not give them.
 
     `reliability` is the probability that a call succeeds, and `skills` are verbs that people ask of it.
+    `parameters` and `results` are the values inside the inputs and the outputs, however deep. `schema` is the
+    JSON Schema of the arguments, if the list gave one.
     """
 
     name: str
@@ -57,17 +74,20 @@ class Tool:
     reliability: float | None = None
     skills: tuple[str, ...] = ()
     effect: Effect | None = None
+    parameters: tuple[Field, ...] = field(default=(), hash=False, repr=False)
+    results: tuple[Field, ...] = field(default=(), hash=False, repr=False)
+    schema: Schema | None = field(default=None, hash=False, repr=False)
 
     @property
     def signature(self) -> Signature:
         takes = None if not self.inputs else [port.name for port in self.inputs]
         needs = [port.name for port in self.inputs or () if port.required]
-        return Signature(needs, takes, [name for name in takes or () if name not in needs])
+        return Signature(needs, takes, [name for name in takes or () if name not in needs], self.schema)
 
 
 class _Traits(Settings):
     seconds: NonNegativeFloat | None = None
-    reliability: float | None = Field(default=None, ge=0, le=1)
+    reliability: float | None = pydantic.Field(default=None, ge=0, le=1)
     skills: tuple[str, ...] = ()
 
 
@@ -75,16 +95,40 @@ class _Marks(RootModel[dict[str, bool]]):
     pass
 
 
-def catalogue(tools: Any) -> dict[str, Tool]:
-    """Read tools from a file, or from what such a file would hold. None gives the built-in agents."""
+def catalogue(tools: Any, *, checked: bool = True) -> dict[str, Tool]:
+    """Read tools from a file, from what such a file would hold, or from functions. None gives the agents.
+
+    Unless `checked`, schemas are taken to be valid, which is quicker.
+    """
     if tools is None or isinstance(tools, str | Path):
         path = Path(__file__).with_name("agents.yaml") if tools is None else Path(tools)
-        return tools_in(read_document(path, as_typed=True), str(path))
-    return tools_in(list(tools) if isinstance(tools, tuple) else tools, "the tools")
+        return tools_in(read_tool_file(path), str(path), checked=checked)
+    members = tools.values() if isinstance(tools, Mapping) else tools
+    if not isinstance(tools, Mapping | list | tuple | BaseModel) or (members and all(map(callable, members))):
+        tools = [function_entry(name, each.call) for name, each in bindings_of(tools).items()]
+    tools = tools.model_dump(by_alias=True) if isinstance(tools, BaseModel) else tools
+    return tools_in(list(tools) if isinstance(tools, tuple) else tools, "the tools", checked=checked)
 
 
-def tools_in(content: Any, source: str) -> dict[str, Tool]:
-    """Read a list or a mapping of tools, which may be inside an MCP reply or a request body."""
+def read_tool_file(path: Path) -> Any:
+    """Read a file of tools. Real schemas nest deeper than other JSON is allowed to."""
+    if path.suffix.lower() in (".yaml", ".yml", ".jsonl"):
+        return read_document(path, as_typed=True)
+    try:
+        return json.loads(read_text(path, _MAX_BYTES))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{path}: is nested too deep") from None
+
+
+def tools_in(content: Any, source: str, *, checked: bool = True) -> dict[str, Tool]:
+    """Read a list or a mapping of tools, which may be inside an MCP reply or a request body.
+
+    A tool that cannot be read is named in a warning and left out, unless none can be read.
+    """
+    if openapi.is_openapi(content):
+        content = [each.entry for each in openapi.operations(content, source)]
     for key in _WRAPPERS:
         content = _plain_keys(content).get(key, content) if isinstance(content, Mapping) else content
     if isinstance(content, Mapping):
@@ -94,18 +138,30 @@ def tools_in(content: Any, source: str) -> dict[str, Tool]:
             f"{source}: should list from 1 to {MAX_TOOLS:,} tools, each with a name and a description"
         )
     tools: dict[str, Tool] = {}
+    faults = []
     for number, entry in enumerate(content, start=1):
-        tool = _tool(entry, f"{source}, tool {number}")
-        if tools.setdefault(tool.name, tool) != tool:
-            raise InputError(f"{source}: two different tools are called '{tool.name}'")
+        where = f"{source}, tool {number}"
+        try:
+            tool = _tool(entry, where, checked)
+        except InputError as error:
+            faults.append(str(error))
+        except (RecursionError, TypeError):
+            faults.append(f"{where}: its schema is malformed, or nested too deep")
+        else:
+            if tools.setdefault(tool.name, tool) != tool:
+                raise InputError(f"{source}: two different tools are called '{tool.name}'")
+    if not tools:
+        raise InputError(faults[0])
+    for fault in faults:
+        warnings.warn(f"{fault}; this tool is left out", stacklevel=2)
     return tools
 
 
 def _listed(content: Mapping[Any, Any], source: str) -> list[Any]:
     """Return the entries of a mapping of tools by name. Any other mapping, such as an error, is refused."""
     keys = _plain_keys(content).keys()
-    if keys & {"openapi", "swagger"}:
-        raise InputError(f"{source}: is an OpenAPI document, and not a list of tools; {_FORMS}")
+    if "mcpservers" in keys:
+        raise InputError(f"{source}: lists MCP servers, and not tools; give it to --mcp, or to mcp_tools")
     if isinstance(_plain_keys(content).get("name"), str) and keys & _SCHEMAS:
         return [content]
     # A single word is more likely a setting than a description, unless it stands among described tools.
@@ -142,9 +198,10 @@ def _effect(own: Mapping[str, Any], name: str, where: str) -> Effect | None:
     return "writes" if marked_writing or belied else None
 
 
-def _tool(entry: Any, where: str) -> Tool:
+def _tool(entry: Any, where: str, checked: bool) -> Tool:
     if isinstance(entry, Tool):
         return entry
+    entry = function_entry(entry.__name__, entry) if inspect.isroutine(entry) else entry
     entry = entry.model_dump(by_alias=True) if isinstance(entry, BaseModel) else entry
     own = _plain_keys(entry) if isinstance(entry, Mapping) else {"name": entry}
     own = _plain_keys(own["function"]) if isinstance(own.get("function"), Mapping) else own
@@ -161,26 +218,83 @@ def _tool(entry: Any, where: str) -> Tool:
     inputs, outputs = (
         next((own[key] for key in keys if own.get(key) is not None), None) for keys in (_INPUTS, _OUTPUTS)
     )
-    ports = None if inputs is None else _ports(inputs, f"{where} ({name})")
+    where = f"{where} ({name})"
+    ports, parameters, schema = (None, (), None) if inputs is None else _side(inputs, where, is_result=False)
+    if schema and checked:
+        check_schema(schema, where)
+    output_ports, results, _ = _side(outputs or [], where, is_result=True)
     return Tool(
         str(name).strip(),
         str(own.get("description") or ""),
         ports,
-        _ports(outputs or [], f"{where} ({name})"),
-        effect=_effect(own, str(name), f"{where} ({name})"),
+        output_ports,
+        effect=_effect(own, str(name), where),
+        parameters=parameters,
+        results=results,
+        schema=schema,
         **dict(validate(_Traits, {key: own[key] for key in own.keys() & _Traits.model_fields}, where)),
     )
 
 
-def _ports(given: Any, where: str) -> tuple[Port, ...]:
-    """Read ports from a JSON Schema, where they are optional unless listed, or from a list or a mapping,
-    where they are required unless they say otherwise or have a default.
-    """
-    listed = None
-    if isinstance(given, Mapping) and (
-        isinstance(given.get("properties"), Mapping) or given.get("type") == "object"
-    ):
-        given, listed = given.get("properties") or {}, given.get("required") or ()
+def _side(
+    given: Any, where: str, *, is_result: bool
+) -> tuple[tuple[Port, ...], tuple[Field, ...], Schema | None]:
+    """Read a tool's inputs or its outputs, as ports, as fields and, if they were given as one, as a
+    schema."""
+    if not _is_schema(given, is_result):
+        ports, properties = _plain_ports(given, where)
+        whole = standardised(
+            {"properties": properties, "required": [each.name for each in ports if each.required]}
+        )
+        return ports, SchemaReader(whole, where).fields(whole, into_lists=is_result) if ports else (), None
+    schema = standardised(given)
+    reader = SchemaReader(schema, where)
+    top = reader.merged(schema)
+    inner = {name: reader.merged(each) for name, each in top["properties"].items()}
+    ports = tuple(
+        Port(
+            name,
+            type_of(own) or str(own.get("format", "")),
+            str(own.get("description", "")),
+            name in top["required"],
+        )
+        for name, own in inner.items()
+    )
+    fields = reader.fields(schema, into_lists=is_result)
+    return (
+        ports,
+        tuple(each for each in fields if each.path or each.type not in ("object", "null", "")),
+        schema,
+    )
+
+
+def _is_schema(given: Any, is_result: bool) -> bool:
+    if not isinstance(given, Mapping):
+        return False
+    if isinstance(given.get("properties"), Mapping) or given.keys() & {
+        "$ref",
+        "$schema",
+        "allOf",
+        "anyOf",
+        "oneOf",
+    }:
+        return True
+    # A lone `type: string` among inputs is an input that is called "type".
+    kinds: Any = given.get("type") if isinstance(given.get("type"), list) else [given.get("type")]
+    is_bare = is_result and given.keys() <= {
+        "type",
+        "items",
+        "title",
+        "description",
+        "$defs",
+        "format",
+        "enum",
+    }
+    return "object" in kinds or "dict" in kinds or (is_bare and "type" in given)
+
+
+def _plain_ports(given: Any, where: str) -> tuple[tuple[Port, ...], dict[str, Any]]:
+    """Read a list or a mapping of ports, which are required unless they say otherwise or have a default."""
     given = [given] if isinstance(given, str) else given
     if isinstance(given, list):
         given = {
@@ -189,14 +303,21 @@ def _ports(given: Any, where: str) -> tuple[Port, ...]:
             else {}
             for each in given
         }
-    if not isinstance(given, Mapping) or not isinstance(listed, list | tuple | None):
+    if not isinstance(given, Mapping):
         raise InputError(f"{where}: its inputs and outputs should be JSON Schemas, lists or mappings")
-    ports = []
-    for name, each in given.items():
-        own = each if isinstance(each, Mapping) else {"type": each}
-        required = name in listed if listed is not None else bool(own.get("required", "default" not in own))
-        ports.append(Port(str(name), str(own.get("type") or ""), str(own.get("description") or ""), required))
-    return tuple(ports)
+    properties = {
+        str(name): each if isinstance(each, Mapping) else {"type": each} for name, each in given.items()
+    }
+    ports = tuple(
+        Port(
+            name,
+            str(own.get("type") or ""),
+            str(own.get("description") or ""),
+            bool(own.get("required", "default" not in own)),
+        )
+        for name, own in properties.items()
+    )
+    return ports, properties
 
 
 def _plain_keys(section: Mapping[Any, Any]) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from proctor.extend import digest
 
 Floats = NDArray[np.float32]
 Encode = Callable[[Sequence[str]], Floats]
+BLEND = np.array([0.3, 0.4, 0.15, 0.1, 0.05], np.float32)
+"""These weights make one score of the five that `ToolIndex.similarities` gives."""
 _LONGEST = 400
 
 
@@ -52,6 +54,10 @@ class TfIdfIndex:
         return np.asarray((self.weights @ weighted.T).T / self._lengths / lengths, np.float32)
 
 
+def text_of(tool: Tool) -> str:
+    return f"{spaced(tool.name).lower()}: {tool.description[:_LONGEST]} {', '.join(tool.skills)}".strip()
+
+
 class ToolIndex:
     """This index matches text to tools. Without `encode`, it uses their words alone."""
 
@@ -61,10 +67,7 @@ class ToolIndex:
         self.places = {name: place for place, name in enumerate(catalogue)}
         self.ids = np.array([digest(name) for name in catalogue], np.int64)
         names = [spaced(name).lower() for name in catalogue]
-        about = [
-            f"{name}: {tool.description[:_LONGEST]} {', '.join(tool.skills)}".strip()
-            for name, tool in zip(names, self.tools, strict=True)
-        ]
+        about = list(map(text_of, self.tools))
         self.names = TfIdfIndex(map(stems, names))
         self.descriptions = TfIdfIndex(map(stems, about))
         self.name_columns = np.split(self.names.weights.indices, self.names.weights.indptr[1:-1])
@@ -78,6 +81,10 @@ class ToolIndex:
         self.verbs = frozenset(
             word for tool in self.tools for each in tool.skills for word in words(each)[:1]
         )
+        openings = [words(tool.description)[:1] for tool in self.tools]
+        described = {each[0].removesuffix("s") for each in openings if each}
+        self.leading_verbs = self.verbs | (described & {word for name in names for word in name.split()})
+        """These are the verbs of skills, and the words of a tool's name that also begin a description."""
         self.vectors = None if encode is None else np.stack([encode(about), encode(names)])
         """These are the embeddings of the descriptions and of the names. [2, tools, width]."""
         self.flow = lru_cache(100_000)(

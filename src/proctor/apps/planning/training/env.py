@@ -7,8 +7,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from proctor.apps.planning.plans.measures import f1, group_pairs, measures
 from proctor.apps.planning.plans.simulator import simulate
-from proctor.apps.planning.plans.skeleton import Skeleton, f1, group_pairs, measures
+from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.policy.plan_builder import (
     ACTIONS,
     OBSERVATIONS,

@@ -13,7 +13,8 @@ from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import stems
 from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.policy import text_view
-from proctor.apps.planning.policy.clause_matching import ClauseMatches, heuristic
+from proctor.apps.planning.policy.chain_heuristic import heuristic
+from proctor.apps.planning.policy.clause_matching import ClauseMatches
 from proctor.apps.planning.policy.network import PlanningNetwork, load_policy
 from proctor.apps.planning.policy.plan_builder import MAX_STEPS, PlanBuilder
 from proctor.apps.planning.tools.catalogue import Tool, catalogue
