@@ -165,7 +165,7 @@ def calibration(data: Path) -> Iterator[Figure]:
 
 
 def cold_start(data: Path) -> Iterator[Figure]:
-    """The seconds of CPU for `plan make` in a new process, the best of three, with 22 tools."""
+    """The seconds of CPU for `plan make` in a new process, the best of three, beside those of importing torch."""
     with TemporaryDirectory() as folder:
         (tools := Path(folder, "tools.json")).write_text(json.dumps(offices()[0].listing))
         command = [
@@ -186,8 +186,11 @@ def cold_start(data: Path) -> Iterator[Figure]:
                 env=os.environ | {"XDG_CACHE_HOME": folder, "HF_HOME": _hub_home()},
             )
             timings.append((sum(os.times()[2:4]) - start[0], time.perf_counter() - start[1]))
+        start = (sum(os.times()[2:4]), time.perf_counter())
+        subprocess.run([sys.executable, "-c", "import torch"], check=True)
+        floor = sum(os.times()[2:4]) - start[0]
     details = {"wall": min(timings)[1], "first_with_these_tools": timings[0][0]}
-    yield Figure("plan_make_seconds", min(timings)[0], None, "≤ 3", min(timings)[0] <= 3, details)
+    yield Figure("plan_make_seconds", min(timings)[0], floor, "≤ 3", min(timings)[0] <= 3, details)
 
 
 def calibrate(data: Path) -> None:

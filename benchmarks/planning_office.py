@@ -234,7 +234,7 @@ def _schema_of(value: Any) -> dict[str, Any]:
     if isinstance(value, dict):
         return {"type": "object", "properties": {key: _schema_of(each) for key, each in value.items()}}
     return (
-        {"type": "array", "items": _schema_of(value[0])}
+        {"type": "array", "items": _schema_of(value[0]) if value else {}}
         if isinstance(value, list)
         else {"type": _TYPES[type(value)]}
     )

@@ -88,6 +88,7 @@ def test_plans_run_with_the_requests_values(planner, text, done):
         "Cancel every loan except 7",
         "If it rains, cancel loan 7",
         "Cancel loan 7 or loan 8",
+        "Cancel loan 7, but would the loan be lost?",
         "Bake a lemon cake",
     ],
 )

@@ -9,6 +9,7 @@ from examples import library
 from proctor import InputError
 from proctor.apps.planning import Plan, mcp_tools, openapi_tools, run_plan
 from proctor.apps.planning.tools.catalogue import catalogue
+from proctor.apps.planning.training.public_datasets import read_set
 from tests import servers
 from tests.conftest import ROOT
 
@@ -127,6 +128,11 @@ def test_a_document_is_a_catalogue_with_effects_and_needs_a_server_to_be_called(
     ]
     with pytest.raises(InputError, match="--base-url"):
         openapi_tools(API)
+
+
+def test_every_operation_of_spotify_is_read(data):
+    tools = catalogue(read_set(data / "planning" / "spotify_openapi.json.gz"))
+    assert len(tools) == 40 and tools["search"].signature.needs == ["q", "type"]
 
 
 def test_functions_and_deep_schemas_are_catalogues(tmp_path):

@@ -32,7 +32,7 @@ from proctor.apps.planning.tools.tool_index import ToolIndex
 from proctor.extend import NetworkPolicy, collate
 from proctor.extend.plans import Plan
 
-LEAST_CONFIDENCE_TO_ACT = 0.5
+LEAST_CONFIDENCE_TO_ACT = 0.6
 LEAST_CONFIDENCE_TO_ANSWER = 0.15
 """Below these the plan asks. A wrong look-up costs less than a wrong write."""
 _POOR_FIT = 0.12

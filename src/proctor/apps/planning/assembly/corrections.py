@@ -86,6 +86,11 @@ def _mean_the_same(theirs: Reading, their_draft: Draft, ours: Reading, draft: Dr
         return False
     first, second = embeddings.encode([_without_values(each) for each in (theirs, ours)])
     tools = [[step.tool.name for step in own.steps if not step.consumer] for own in (their_draft, draft)]
+    # A value that only the new request gives, such as "closed" or "urgent", would be lost.
+    said = {*theirs.stems}
+    plain = [each for step in draft.steps for each in step.mentions if each.kind in ("choice", "boolean")]
+    if any(ours.stems[ours.word_at(each.start)] not in said for each in plain if not each.derived):
+        return False
     if tools[0] == tools[1]:
         return float(first @ second) >= (_ALIKE if tools[0] else _CLOSE)
     # The policy may stumble on one wording and not on the other, but it must not see two different things.

@@ -14,6 +14,12 @@ from proctor.apps.planning.tools.catalogue import Tool
 from proctor.apps.planning.tools.roles import only_answers
 
 _ACTIONS = frozenset(stems(" ".join(ACTING_VERBS)))
+_WEIGHS_IT = re.compile(
+    r"\b(would|should|shall|could|might|happens?|safe|wise|okay|ok|idea|allowed|sure"
+    r"|(?:is|does|will) (?:that|this))\b",
+    re.IGNORECASE,
+)
+"""A question with one of these is about whether to act, even if some look-up could be made for it."""
 
 
 def quoted(segment: Segment) -> str:
@@ -56,7 +62,7 @@ def objecting_segment(reading: Reading, tool: Tool, at: int, served: Sequence[in
             is_plain = actions and re.match(r"\W*(\w+ )?(don't|do not|never)", segment.text, re.IGNORECASE)
             if is_about_it or not actions or (is_later and not is_plain):
                 return segment
-        elif (segment.mood == "question" and other not in served) or (
+        elif (segment.mood == "question" and (other not in served or _WEIGHS_IT.search(segment.text))) or (
             segment.mood == "statement"
             and re.search(r"\b(later|joke|joking|example|hypothetical\w*|said|says)\b|:$", segment.text)
         ):

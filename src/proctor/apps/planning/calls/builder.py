@@ -86,6 +86,9 @@ class Builder:
     def decisions(self, draft: Draft) -> Decisions:
         """Yield each decision, be sent the place of the chosen option, and fill in the draft accordingly."""
         reading = self.reading
+        if all(each.mood == "negation" for each in reading.segments):
+            # There is nothing to choose, but an episode has at least one turn.
+            yield Decision(draft, 0, [None], partial(_of_tools, self._tool_features(0), draft, [0]))
         if self.given.steps is None:
             for at, segment in enumerate(reading.segments):
                 if segment.mood != "negation":

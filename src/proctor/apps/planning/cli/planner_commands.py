@@ -1,9 +1,11 @@
 """This module defines `proctor plan make`, `augment` and `feedback`."""
 
+import gc
 import json
 import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,10 +50,11 @@ def make(
 
     # Bad input is refused before the encoder loads.
     check_request(request)
-    listed = _catalogues(tools, mcp, bind)
-    from proctor.apps.planning.planner import HTDAGPlanner
-    from proctor.apps.planning.plans.drawing import TEXTS
-    from proctor.apps.planning.plans.scheduling import schedule
+    with _without_collection():
+        listed = _catalogues(tools, mcp, bind)
+        from proctor.apps.planning.planner import HTDAGPlanner
+        from proctor.apps.planning.plans.drawing import TEXTS
+        from proctor.apps.planning.plans.scheduling import schedule
 
     client = llm_url and llm_client(llm_url)
     plan = HTDAGPlanner(client, policy, listed, llm_model=llm_model, feedback=feedback).plan(request)
@@ -138,6 +141,18 @@ def feedback(
         say_json({"out": str(out), "quality": entry.quality})
     else:
         say(f"Added to {out}, with quality {entry.quality:.1f} of 10")
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Keep the garbage collector off what the imports make, which it would search for a quarter of the
+    time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _catalogues(tools: Path | None, mcp: Path | None, bind: str | None) -> list[Any]:

@@ -1,6 +1,7 @@
 """This module reads a JSON Schema as the flat list of the values that it describes."""
 
 import json
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -23,6 +24,12 @@ _DEEPEST = 12
 _TYPES = {name: name for name in ("object", "array", "string", "number", "integer", "boolean", "null")}
 _TYPES |= {"dict": "object", "list": "array", "tuple": "array", "str": "string", "int": "integer"}
 _TYPES |= {"float": "number", "double": "number", "bool": "boolean"}
+_UNQUOTED = frozenset(
+    {"minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength", "multipleOf", "uniqueItems"}
+    | {"exclusiveMinimum", "exclusiveMaximum", "additionalProperties", "nullable", "required"}
+    | {"deprecated", "readOnly", "writeOnly"}
+)
+"""Real documents put the numbers and the booleans of these keywords in quotes."""
 _BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
 _NESTED = ("items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf", "not")
 
@@ -61,6 +68,9 @@ def standardised(schema: Any) -> Any:
     if not isinstance(schema, Mapping):
         return schema
     own = {key: value for key, value in schema.items() if value is not None or key in ("const", "default")}
+    for key in _UNQUOTED.intersection(own):
+        if isinstance(own[key], str) and re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?", own[key]):
+            own[key] = json.loads(own[key])
     for key in _BY_NAME:
         if isinstance(own.get(key), Mapping):
             own[key] = {str(name): standardised(each) for name, each in own[key].items()}
