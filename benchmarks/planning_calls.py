@@ -165,7 +165,8 @@ def calibration(data: Path) -> Iterator[Figure]:
 
 
 def cold_start(data: Path) -> Iterator[Figure]:
-    """The seconds of CPU for `plan make` in a new process, the best of three, beside those of importing torch."""
+    """The seconds of CPU for `plan make` in a new process, the best of three, beside those of importing
+    torch."""
     with TemporaryDirectory() as folder:
         (tools := Path(folder, "tools.json")).write_text(json.dumps(offices()[0].listing))
         command = [

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from openai import OpenAI
@@ -49,6 +50,7 @@ def small_model(data: Path) -> Iterator[Figure]:
     )
 
 
+@mock.patch("proctor.apps.planning.llm.chat.MAX_TOKENS", 80)
 def _planned(client: OpenAI, case: Case) -> bool:
     try:
         plan = planner_for(list(case.tools.values()), None, llm_client=client, llm_model="local").plan(

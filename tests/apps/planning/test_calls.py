@@ -89,6 +89,7 @@ def test_plans_run_with_the_requests_values(planner, text, done):
         "If it rains, cancel loan 7",
         "Cancel loan 7 or loan 8",
         "Cancel loan 7, but would the loan be lost?",
+        "So long as it rains, cancel loan 7",
         "Bake a lemon cake",
     ],
 )

@@ -36,7 +36,8 @@ _THEN = r"""then|next(?=,|\ \w+\ (?:the|a|an|it)\b)|finally|lastly|afterwards?|s
     |after\ th(?:at|is)|followed\ by
     |(?:once|when|after)\ (?:that(?:'s|\ is)\ )?(?:done|finished)"""
 _LEAD = _pattern(
-    rf"""(?:[\s,*•"-]|\d{{1,2}}[.)]\s|(?:{_THEN}|and|but|or|so|also|first(?:ly)?|second(?:ly)?
+    rf"""(?:[\s,*•"-]|\d{{1,2}}[.)]\s|(?:{_THEN}|and|but|or|so(?!\ long)
+    |also|first(?:ly)?|second(?:ly)?
     |third(?:ly)?|now|just|only
     |instead(?!\ of)|simply|additionally|in\ addition|meanwhile|separately|at\ the\ same\ time|please|pls
     |plz|kindly

@@ -116,8 +116,12 @@ class Drafter:
             {"role": "user", "content": question},
         ]
         usable = None
+        # A small model would otherwise repeat its calls until it ran out of tokens.
+        most = (
+            prompts.MAX_CALLS if "split" in features else 2 * len(reading.segments) + len(reading.salient) + 4
+        )
         for _ in range(ATTEMPTS):
-            reply = await self.chat.reply(messages, prompts.reply_schema(tools, features))
+            reply = await self.chat.reply(messages, prompts.reply_schema(tools, features, most))
             try:
                 plan = self.complete(_plan_of(reply, reading, kept, first))
                 faults = faults_of(plan, reading, f"{reading.request} {self.facts} {history}")

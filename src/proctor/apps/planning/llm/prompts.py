@@ -47,7 +47,7 @@ def described(tool: Tool, features: Collection[str]) -> str:
     return "\n".join(lines)
 
 
-def reply_schema(tools: Sequence[Tool], features: Collection[str]) -> dict[str, Any]:
+def reply_schema(tools: Sequence[Tool], features: Collection[str], most: int) -> dict[str, Any]:
     """Return a schema that allows only these tools, each with its own arguments or references in their
     place."""
     text = {"type": "string"}
@@ -63,7 +63,13 @@ def reply_schema(tools: Sequence[Tool], features: Collection[str]) -> dict[str, 
         for tool in tools
     ]
     calls += [_record({**extras, "split": {"enum": [True]}}, ["title", "split"])] * ("split" in features)
-    return _record({"calls": {"type": "array", "items": {"anyOf": calls}}, "question": text}, ["calls"])
+    return _record(
+        {
+            "calls": {"type": "array", "items": {"anyOf": calls}, "maxItems": min(most, MAX_CALLS)},
+            "question": text,
+        },
+        ["calls"],
+    )
 
 
 def _record(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
