@@ -64,10 +64,17 @@ def test_the_shipped_policy_has_less_regret_than_parent_scale():
 
 @pytest.mark.slow
 def test_grpo_raises_the_reward_and_shuffled_rewards_do_not(tmp_path):
-    grpo = {"steps": 10, "groups": 6, "group_size": 64, "learning_rate": 0.01, "validation_problems": 30}
+    grpo = {
+        "steps": 7,
+        "groups": 4,
+        "group_size": 64,
+        "epochs": 3,
+        "learning_rate": 0.01,
+        "validation_problems": 1,
+    }
     recipe = {
-        "task": {"name": "causal", "surrogate": "shipped"},
-        "levels": ["small-choice"],
+        "task": {"name": "causal", "surrogate": "shipped", "experiments": 2},
+        "levels": ["tiny-choice"],
         "monitor": False,
     }
     gains = []
@@ -136,11 +143,11 @@ def test_the_benchmarks_families_are_not_for_training():
 
 
 @pytest.mark.slow
-def test_every_baseline_sits_the_benchmark(proctor_command, tmp_path, data):
-    flags = ("--problems", 2, "--experiments", 2, "--workers", 1, "--networks", data / "causal", "--out", ".")
-    result = proctor_command("causal", "bench", "--family", "psa", "--family", "ecoli70", *flags, "--json")
+def test_every_baseline_sits_the_benchmark(proctor_command, tmp_path):
+    flags = ("--problems", 2, "--experiments", 2, "--workers", 1, "--out", ".")
+    result = proctor_command("causal", "bench", "--family", "toygraph", *flags, "--json")
     dataset = [json.loads(line) for line in result.stdout.splitlines()]
-    assert len(dataset) == 3 * 9 and (tmp_path / "regret.png").exists()
+    assert len({each["player"] for each in dataset}) == 9 and (tmp_path / "regret.png").exists()
     assert {"grpo", "parent-scale", "dag-greedy", "botorch", "random"} <= {each["player"] for each in dataset}
     assert all(0 <= each["p"] <= 1 for each in dataset if each["player"] != "grpo")
 

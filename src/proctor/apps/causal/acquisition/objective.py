@@ -12,8 +12,7 @@ SCALARISATIONS = 32
 
 @dataclass(frozen=True)
 class Goal:
-    """An outcome is lowered if `sign` is 1 and raised if it is −1, or else brought to `value` if one is
-    given.
+    """An outcome is brought to `value` if there is one, or else lowered if `sign` is 1 and raised if −1.
 
     It must also lie from `low` to `high`. An outcome that is only limited has the sign 0.
     """

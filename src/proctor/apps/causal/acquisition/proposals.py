@@ -23,8 +23,7 @@ _SHORTLIST = 160
 def proposals(
     costs: Costs, past: Setting, space: InterventionSpace, interest: Array, rng: np.random.Generator
 ) -> Setting:
-    """Return promising settings. `past` are the best so far, and `interest` is how much a variable
-    matters."""
+    """Return promising settings. `past` are the best so far, and `interest` weighs the variables."""
     search = _Search(costs, past)
     if space.pool is not None:
         return search.shortlist(space.pool)

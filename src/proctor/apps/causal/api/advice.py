@@ -40,7 +40,7 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Layout:
-    """The layout of the user's table, which the sheet of suggestions follows."""
+    """The sheet of suggestions follows this layout, which is that of the user's table."""
 
     columns: Sequence[str]
     separator: str
@@ -117,7 +117,7 @@ class Advice:
         for number, each in enumerate(self.suggestions, start=1):
             lines += [f"  {number}. {self.describe(each)}", *self._outcomes(each)]
         if self.rows:
-            lines += ["", f"Best so far: {self.describe(self.best)}", *self._outcomes(self.best)]
+            lines += ["", f"Recommended: {self.describe(self.best)}", *self._outcomes(self.best)]
         if self.best.values and self.parents and self.experiments < self.rows:
             lines += ["Left alone:", *self._outcomes(self.usual)]
         lines += ["", "The Pareto front:", *(f"  {self._listed(run)}" for run in self.pareto)] * bool(

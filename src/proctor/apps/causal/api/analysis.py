@@ -43,8 +43,7 @@ class Analysis:
         self.models = [self._fit(place, posterior) for place in self.places] if ready else []
 
     def choose(self, rank: Callable[[CandidateSet, int], Array], count: int) -> tuple[Setting, Setting]:
-        """Return the best setting, and a batch of experiments that fills the space where nothing is
-        promising."""
+        """Return the best setting and a batch of experiments, which fills the space if none is promising."""
         prepared = self.prepared
         dataset = prepared.dataset
         space = self.space

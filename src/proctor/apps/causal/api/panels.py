@@ -69,7 +69,7 @@ def causes_and_experiments(advice: Advice, figure: FigureBase) -> None:
         (textwrap.fill(f"{number}. {advice.describe(each)}", 44, max_lines=2, placeholder=" …"), each, BLUE)
         for number, each in enumerate(advice.suggestions[:_MOST_EXPERIMENTS], start=1)
     ]
-    rows += [("best so far", advice.best, ORANGE)]
+    rows += [("recommended", advice.best, ORANGE)]
     rows += [("left alone", advice.usual, GREY)] * (advice.experiments < advice.rows)
     for place, (_, each, colour) in enumerate(rows):
         experiments.hlines(place, each.low, each.high, color=colour)
@@ -120,7 +120,14 @@ def progress_and_front(advice: Advice, analysis: Analysis, figure: FigureBase) -
         losses = np.where(within, losses, np.nan)
     runs = np.arange(1, len(results) + 1)
     leader = np.maximum.accumulate(np.where(losses == np.fmin.accumulate(losses), runs, 0))
-    progress.plot(runs, results, ".", color=GREY, rasterized=len(runs) > 2000)
+    outside = np.isnan(losses) & ~np.isnan(results)
+    progress.plot(runs[~outside], results[~outside], ".", color=GREY, rasterized=len(runs) > 2000)
+    if outside.any():
+        label = "not within the limits"
+        progress.plot(
+            runs[outside], results[outside], "x", color=GREY, label=label, rasterized=len(runs) > 2000
+        )
+        progress.legend(fontsize=8)
     progress.step(runs, np.append(np.nan, results)[leader], where="post", color=BLUE)
     progress.set(xlabel="run", ylabel=_short(advice.target))
     progress.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -13,10 +13,11 @@ from proctor.apps.causal.acquisition.acquisition_rules import RULES
 from proctor.apps.causal.acquisition.candidates import CandidateSet
 from proctor.apps.causal.acquisition.features import features
 from proctor.apps.causal.api.advice import Advice, Layout
-from proctor.apps.causal.api.analysis import FEWEST_RESULTS, Analysis
+from proctor.apps.causal.api.analysis import Analysis
+from proctor.apps.causal.api.cautions import cautions
 from proctor.apps.causal.api.charts import Charts
 from proctor.apps.causal.data.columns import Value
-from proctor.apps.causal.data.dataset import Array, Setting
+from proctor.apps.causal.data.dataset import Array
 from proctor.apps.causal.data.options import (
     Options,
     Price,
@@ -35,7 +36,6 @@ from proctor.apps.causal.training.loading import load_policy, load_surrogate
 from proctor.extend import collate, generator, one_blas_thread
 
 MAX_COUNT = 100
-_COLLINEAR = 0.995
 _shipped_surrogate = cache(lambda: load_surrogate("shipped"))
 _shipped_policy = cache(lambda: load_policy("shipped"))
 
@@ -92,8 +92,8 @@ def suggest(
         not_causes=as_list(not_causes),
         at_most=at_most,
     )
-    table = read_results(data, options.outcomes[0], sheet, decimal)
-    pool = None if candidates is None else read_candidates(candidates, decimal)
+    table = read_results(data, options.outcomes[0], sheet, decimal, options.categories)
+    pool = None if candidates is None else read_candidates(candidates, decimal, options.categories)
     rng = generator("suggest", seed)
     rank = _ranker(policy, budget)
     posterior = _graph_posterior(surrogate or ("shipped" if policy in RULES else policy), rng)
@@ -117,7 +117,7 @@ def suggest(
         rows=len(prepared.dataset.values),
         experiments=len(prepared.dataset.settings),
         pending=len(prepared.pending),
-        notes=prepared.notes + _cautions(analysis, chosen, exhausted=len(batch) < count),
+        notes=prepared.notes + cautions(analysis, chosen, exhausted=len(batch) < count),
         _layout=Layout(
             prepared.columns, table.separator, table.decimal, units, prepared.names(prepared.space.settable)
         ),
@@ -143,38 +143,3 @@ def _graph_posterior(surrogate: str | Path, rng: np.random.Generator) -> GraphPo
     if surrogate == "dag":
         return DagScore(rng)
     return _shipped_surrogate() if surrogate == "shipped" else load_surrogate(surrogate)
-
-
-def _cautions(analysis: Analysis, best: Setting, *, exhausted: bool) -> list[str]:
-    cautions = ["No more different experiments are allowed."] * exhausted
-    if not analysis.models:
-        return [
-            *cautions,
-            f"The suggestions fill the space, until {FEWEST_RESULTS} runs have results that differ.",
-        ]
-    dataset = analysis.models[0].dataset
-    names = [each.column for each in analysis.prepared.variables]
-    if len(dataset.values) < (wanted := max(30, 3 * dataset.size)):
-        cautions.append(f"Too little data to be sure of the causes: {wanted} rows are wanted.")
-    scores = (dataset.values - dataset.values.mean(axis=0)) / dataset.values.std(axis=0).clip(min=1e-300)
-    for pair in np.argwhere(np.triu(np.abs(scores.T @ scores) / len(scores), 1) > _COLLINEAR).tolist():
-        both = " and ".join(names[each] for each in pair)
-        tied = any(each.weights[pair].all() for each in analysis.space.constraints)
-        if not tied and not {*pair} & {*analysis.places} and analysis.models[0].parents[pair].max() > 0.3:
-            cautions.append(f"{both}: are nearly collinear. Set one alone to tell them apart.")
-    if unconfirmed := analysis.unconfirmed(best):
-        cautions.append(
-            f"No experiment has yet confirmed the effect of {', '.join(unconfirmed)}. Something unrecorded "
-            "may explain it, so the intervals allow for no effect, and the suggestions test it first."
-        )
-    for name, limits in analysis.prepared.options.limits.items():
-        expected = analysis.intervals(best[None], analysis.names.index(name))[0, 0]
-        if (limits[0] is not None and expected < limits[0]) or (
-            limits[1] is not None and expected > limits[1]
-        ):
-            cautions.append(
-                f"{name}: no setting is yet known to keep it within its limits, and `best` does not."
-            )
-    if np.isnan(best).all():
-        cautions.append("No setting is yet believed to help, so the suggestions are for learning.")
-    return cautions

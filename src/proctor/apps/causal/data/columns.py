@@ -1,6 +1,7 @@
 """Each column of a user's table becomes a variable to learn from, or is left out with a note."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from proctor import InputError
 from proctor.apps.causal.data.dataset import Array, Flags
-from proctor.extend import GAPS, did_you_mean, find_name, numbers
+from proctor.extend import GAPS, Table, did_you_mean, find_name, numbers
 
 INTERVENED = "intervened"
 Value = float | str | bool
@@ -19,6 +20,11 @@ _ID = re.compile(r"(^|[\W_])id$|^(id[\W_]|unnamed|column 1$)")
 _COUNTER = re.compile(
     r"(^|[\W_])(index|idx|run|row|no|nr|num|number|sample|trial|batch|lot|order|key|entry)\.?$|#"
 )
+_REPLICATE = re.compile(r"(rep|replicate|repeat|repetition)[\W_]*(no|nr|num|number)?\.?")
+_DATE = re.compile(r"(^|[\W_])(date|datum|datetime|timestamp)($|[\W_])")
+_FIRST_DATE = 20_000
+"""A spreadsheet stores a day in 1954 as this number. Unix times and dates such as 20260309 are above it."""
+_CENSORED = r"^\s*(?:[<>]=?|[≤≥])\s*([-+−.,]*\d.*)"
 _HIGH_WORDS = ("yes", "y", "true", "on", "high", "pass", "success")
 
 
@@ -41,12 +47,13 @@ class Variable:
         return np.array([codes.get(text, codes.get(text.casefold(), np.nan)) for text in texts], float)
 
 
-def resolve(names: Iterable[str], columns: Sequence[str], where: str) -> list[str]:
-    """Return the table's own spelling of each name."""
+def resolve(names: Iterable[str], columns: Sequence[str], where: str, hint: str = "") -> list[str]:
+    """Return the table's own spelling of each name. The `hint` ends the error for one that is not there."""
     found = []
     for name in names:
         if (own := find_name(str(name), columns)) is None:
-            raise InputError(f"{where}: the table has no column '{name}'; {did_you_mean(str(name), columns)}")
+            guess = did_you_mean(str(name), columns)
+            raise InputError(f"{where}: the table has no column '{name}'; {guess}{hint}")
         found.append(own)
     return found
 
@@ -74,7 +81,39 @@ def variable_of(
         return _left_out(name, "is mostly empty" if len(present) else "is empty", notes)
     if np.ptp(present) <= 1e-12 * np.abs(present).max():
         return _left_out(name, f"is constant at {present[0]:g}, so its effect is unknown", notes)
+    if _DATE.search(_words(name)) and present.min() > _FIRST_DATE:
+        return _left_out(name, "holds dates or times", notes)
+    if _REPLICATE.fullmatch(_words(name)) and not (present % 1).any():
+        return _left_out(name, "numbers the repeats", notes)
     return _left_out(name, "looks like an id", notes) if is_id(name, present) else variable
+
+
+def outcome_of(column: pd.Series, table: Table, notes: list[str]) -> Variable:
+    """Read an outcome, which is a number or one of two words."""
+    column = _uncensored(column, notes)
+    found = variable_of(column, table.decimal, [], named=True)
+    if found and len(found.labels) == 2 and not re.search(r"\d", str(found.labels)):
+        notes.append(f"{found.column}: is text, read as {found.labels[0]} = 0 and {found.labels[1]} = 1.")
+        return replace(found, labels=())
+    variable = numeric_variable(column, table.decimal, notes) if found else None
+    if not found or not variable or (len(found.labels) > 2 and np.isnan(variable.values).all()):
+        raise InputError(f"{table.source}: the target '{column.name}' is text; it must be a number")
+    return variable
+
+
+def _uncensored(column: pd.Series, notes: list[str]) -> pd.Series:
+    """Read a result past an instrument's limit, such as <0.05, as that limit. It may be the best run."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    limits = column.astype(str).str.extract(_CENSORED, expand=False)
+    censored = limits.notna().to_numpy()
+    if not censored.any():
+        return column
+    example = f"'{column[censored].iloc[0]!s:.40}' in row {column.index[censored][0]}"
+    notes.append(
+        f"{column.name}: {counted(len(column[censored]), 'cell')} read as the limit given, such as {example}."
+    )
+    return column.astype(object).where(~censored, limits.to_numpy())
 
 
 def numeric_variable(column: pd.Series, decimal: str, notes: list[str]) -> Variable:
@@ -115,7 +154,7 @@ def _joined(cell: object) -> str:
 
 
 def _text(cell: object) -> str:
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
+    return f"{cell:.15g}" if isinstance(cell, float) else unicodedata.normalize("NFC", str(cell)).strip()
 
 
 def _names_in(cell: str, columns: Sequence[str], where: str) -> list[str]:
@@ -161,10 +200,14 @@ def _from_text(
 def is_id(name: str, present: Array) -> bool:
     if (present % 1).any():
         return False
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    words = _words(name)
     distinct = len(np.unique(present)) == len(present)
     counts_rows = len(present) >= 20 and np.mean(np.diff(np.sort(present)) == 1) > 0.8
     return bool(_ID.search(words) or (distinct and (_COUNTER.search(words) or counts_rows)))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
 
 
 def _left_out(name: str, reason: str, notes: list[str]) -> Variable | None:

@@ -1,6 +1,6 @@
 """The intervention space is built from the user's options and from what the table shows of each column."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,6 +35,33 @@ def spans_decades(values: Array, bounds: tuple[float | None, float | None] = (No
         return len(present) < 8 or bool(np.quantile(present, 0.25) < 0.1 * ends.max())
     low, high = np.quantile(present, [0.1, 0.9]) if len(present) > 2 else (1, 1)
     return bool(high >= 50 * low and np.median(present) < 0.2 * high)
+
+
+def log_columns(
+    variables: Iterable[Variable],
+    formulas: Sequence[Formula],
+    options: Options,
+    candidates: Mapping[str, Array],
+    notes: list[str],
+) -> set[str]:
+    """Return the columns that the user wants on a log scale, and those that span decades."""
+    log = {*options.log}
+    for variable in variables:
+        name = variable.column
+        if variable.labels or name in log or any(name in each.weights for each in formulas):
+            continue
+        ends = [*options.limits.get(name, ()), options.goals.get(name)]
+        aims_below_zero = any(isinstance(each, float) and -np.inf < each <= 0 for each in ends)
+        if aims_below_zero or (variable.values <= 0).any():
+            continue
+        values = candidates.get(name, np.array(options.choices.get(name, variable.values), float))
+        if name in options.outcomes:
+            # An outcome that closes in on a floor of zero spans a few decades without being a scale.
+            values = np.sqrt(values)
+        if spans_decades(values, options.bounds.get(name, (None, None))):
+            log.add(name)
+            notes.append(f"{name}: spans decades, so it is modelled on a log scale.")
+    return log
 
 
 def looks_designed(variables: Sequence[Variable], options: Options) -> bool:

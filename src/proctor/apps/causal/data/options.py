@@ -15,6 +15,7 @@ Range = tuple[float | None, float | None]
 Price = float | Mapping[Value, float]
 Item = TypeVar("Item")
 MAX_CHOICES = 10_000
+_NEW_KNOB = " (a new knob needs a column, with the value that it had in the runs so far)"
 _GOALS = {
     "min": "min",
     "minimize": "min",
@@ -46,17 +47,24 @@ class Options:
     def outcomes(self) -> list[str]:
         return list({**self.goals, **self.limits})
 
+    @property
+    def categories(self) -> list[str]:
+        """Return the columns whose choices are words."""
+        return [
+            name for name, listed in self.choices.items() if any(isinstance(each, str) for each in listed)
+        ]
+
     def spelled_as(self, columns: Sequence[str]) -> "Options":
         """Return the options with the table's own spelling of each name, and refuse those that clash."""
 
-        def keyed(given: Mapping[str, Item], where: str) -> dict[str, Item]:
-            return dict(zip(resolve(given, columns, where), given.values(), strict=True))
+        def keyed(given: Mapping[str, Item], where: str, hint: str = "") -> dict[str, Item]:
+            return dict(zip(resolve(given, columns, where, hint), given.values(), strict=True))
 
         own = replace(
             self,
             goals=keyed(self.goals, "target"),
-            bounds=keyed(self.bounds, "bounds"),
-            choices=keyed(self.choices, "choices"),
+            bounds=keyed(self.bounds, "bounds", _NEW_KNOB),
+            choices=keyed(self.choices, "choices", _NEW_KNOB),
             limits=keyed(self.limits, "limits"),
             log=resolve(self.log, columns, "log"),
             integers=resolve(self.integers, columns, "integers"),

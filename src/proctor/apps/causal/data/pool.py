@@ -23,8 +23,7 @@ class Pool:
 
     @classmethod
     def of(cls, table: Table, columns: Sequence[str], outcomes: Collection[str], *, started: bool) -> "Pool":
-        """Match the candidates' columns to the `columns` of the results, which must have them once
-        `started`."""
+        """Match the candidates' columns to those of the results. Until `started`, there need be none."""
         if len(table.frame) > MAX_CANDIDATES:
             raise InputError(
                 f"candidates: there are {len(table.frame):,}, and the limit is {MAX_CANDIDATES:,}"
@@ -55,6 +54,35 @@ class Pool:
                 f"candidates: row {cells.index[np.isnan(values)][0]} has no value of '{variable.column}'"
             )
         return values
+
+
+def described(results: pd.DataFrame, candidates: Table, outcomes: Collection[str]) -> pd.DataFrame:
+    """Complete the results that name a candidate by its id, from that candidate's row.
+
+    Gaps are filled. If the id is all that the two tables share, the candidates' other columns are added.
+    """
+    frame = candidates.frame.rename(columns=lambda name: find_name(name, results.columns) or name)
+    measured = [find_name(name, frame.columns) for name in (*outcomes, INTERVENED)]
+    frame = frame.drop(columns=[name for name in measured if name])
+    shared = [name for name in frame.columns if name in results.columns]
+    ids = [name for name in shared if _names_rows(frame[name], candidates.decimal)]
+    if not ids or not len(results) or not frame[ids[0]].is_unique:
+        return results
+    key = Variable(ids[0], np.empty(0), labels=tuple(frame[ids[0]]))
+    places = key.read(results[key.column], ".")
+    known = ~np.isnan(places)
+    added = [name for name in frame.columns if name not in shared] if ids == shared else []
+    if added and not known.all():
+        raise InputError(
+            f"row {results.index[~known][0]}: '{results[key.column][~known].iloc[0]!s:.40}' is not among the "
+            "candidates, so nothing describes it; keep the runs already made in their table"
+        )
+    listed = frame.iloc[np.nan_to_num(places).astype(int)]
+    completed = results.assign(**{name: listed[name].to_numpy() for name in added})
+    for name in shared:
+        if (gaps := known & results[name].isna().to_numpy()).any():
+            completed[name] = results[name].astype(object).where(~gaps, listed[name].to_numpy())
+    return completed
 
 
 def _names_rows(column: pd.Series, decimal: str) -> bool:

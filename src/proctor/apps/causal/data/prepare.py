@@ -1,11 +1,10 @@
 """A user's table and options are checked here, and turned into a dataset and an intervention space."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from proctor import InputError
@@ -14,14 +13,14 @@ from proctor.apps.causal.data.columns import (
     INTERVENED,
     Variable,
     interventions,
-    numeric_variable,
+    outcome_of,
     variable_of,
 )
 from proctor.apps.causal.data.dataset import Array, Dataset, Flags, Setting
 from proctor.apps.causal.data.formulas import Formula, parse_constraint
 from proctor.apps.causal.data.imputation import filled
 from proctor.apps.causal.data.options import Options, is_number
-from proctor.apps.causal.data.pool import Pool
+from proctor.apps.causal.data.pool import Pool, described
 from proctor.apps.causal.data.relations import relations
 from proctor.apps.causal.data.space import InterventionSpace
 from proctor.extend import Table, find_name, rows_named
@@ -33,7 +32,7 @@ _FEWEST_OBSERVATIONS = 8
 
 @dataclass(frozen=True)
 class PreparedData:
-    """A table that is ready to analyse. The variables keep their natural values, in the table's order."""
+    """This table is ready to analyse. The variables keep their natural values, in the table's order."""
 
     options: Options
     columns: Sequence[str]
@@ -72,6 +71,8 @@ class _Preparation:
         frame = table.frame.dropna(how="all")
         if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
             raise InputError(f"{table.source}: two columns are called '{repeated[0]}'; rename one")
+        if candidates:
+            frame = described(frame, candidates, options.outcomes)
         started = bool(len(frame))
         self.pool = candidates and Pool.of(candidates, list(frame.columns), options.outcomes, started=started)
         pooled = list(self.pool.knobs) if self.pool else []
@@ -98,7 +99,7 @@ class _Preparation:
         names = [each.column for each in variables]
         self._check_size()
         pooled = {name: self.pool.read(self.variables[name]) for name in self.pool.knobs} if self.pool else {}
-        log = self._log_columns(pooled)
+        log = knobs.log_columns(self.variables.values(), self.formulas, self.options, pooled, self.notes)
         space = knobs.intervention_space(variables, self.settable, log, self.formulas, self.options, pooled)
         outcomes = [names.index(name) for name in self.options.outcomes]
         categories = tuple(
@@ -157,7 +158,7 @@ class _Preparation:
         """Flag the rows that have a result. The others are pending."""
         done = np.zeros(len(self.frame), bool)
         for name in self.options.goals:
-            done |= ~np.isnan(self._outcome(self.frame[name], self.notes).values)
+            done |= ~np.isnan(outcome_of(self.frame[name], self.table, self.notes).values)
         if not done.all():
             rows = rows_named(list(self.frame.index[~done]))
             self.notes.append(f"{', '.join(self.options.goals)}: has no value in {rows}. Taken as pending.")
@@ -167,28 +168,13 @@ class _Preparation:
             done &= ~self.set_in[name]
         return done
 
-    def _outcome(self, column: pd.Series, notes: list[str]) -> Variable:
-        """Read an outcome, which is a number or one of two words."""
-        found = variable_of(column, self.table.decimal, [], named=True)
-        if (
-            found
-            and len(found.labels) == 2
-            and not any(character.isdigit() for character in str(found.labels))
-        ):
-            notes.append(f"{found.column}: is text, read as {found.labels[0]} = 0 and {found.labels[1]} = 1.")
-            return replace(found, labels=())
-        variable = numeric_variable(column, self.table.decimal, notes) if found else None
-        if not found or not variable or (len(found.labels) > 2 and np.isnan(variable.values).all()):
-            raise InputError(f"{self.table.source}: the target '{column.name}' is text; it must be a number")
-        return variable
-
     def _variables(self) -> dict[str, Variable]:
         options = self.options
         variables = {}
         for name in self.columns:
             column = self.frame[name]
             if name in options.outcomes:
-                outcome = self._outcome(column, [] if name in options.goals else self.notes)
+                outcome = outcome_of(column, self.table, [] if name in options.goals else self.notes)
                 variables[name] = replace(outcome, values=outcome.values[self.done])
                 continue
             if self.pool and name in self.pool.table.frame and name not in self.pool.knobs:
@@ -205,15 +191,9 @@ class _Preparation:
                 raise InputError(
                     f"{self.table.source}: '{name}' has no usable value in the rows with a result"
                 )
-            if (
-                found
-                and found.labels
-                and (
-                    name in options.integers
-                    or any(name in each.weights for each in self.formulas)
-                    or (name in options.choices and not labels)
-                )
-            ):
+            in_formula = any(name in each.weights for each in self.formulas)
+            numeric = name in options.integers or in_formula or (name in options.choices and not labels)
+            if found and found.labels and numeric:
                 raise InputError(
                     f"{self.table.source}: '{name}' must hold numbers, and holds '{found.labels[0]!s:.40}'"
                 )
@@ -222,14 +202,13 @@ class _Preparation:
         return variables
 
     def _mark_design(self) -> bool:
-        """In a table with no column `intervened`, take the knobs as set in every row if all of them are
-        declared.
+        """Return whether the declared columns look designed, in a table with no column `intervened`.
 
-        Return whether the declared columns look designed.
+        If they do, and are most of the columns that could be set, they are taken as set in every row.
         """
         free = [name for name in self.variables if name not in (*self.options.fixed, *self.options.outcomes)]
         designed = knobs.looks_designed([self.variables[name] for name in self.declared], self.options)
-        if self.pool or (designed and self.declared.issuperset(free)):
+        if self.pool or (designed and 2 * len(self.declared) > len(free)):
             self.set_in = dict.fromkeys(self.declared, np.ones(len(self.frame), bool))
             note = (
                 f"The knobs are taken to have been set in every row. If not, add the column '{INTERVENED}'."
@@ -335,26 +314,6 @@ class _Preparation:
         if not self.settable:
             raise InputError(f"{source}: no column is left that can be set")
 
-    def _log_columns(self, pooled: Mapping[str, Array]) -> set[str]:
-        """Return the columns that the user wants on a log scale, and those that span decades."""
-        options = self.options
-        log = {*options.log}
-        for name, variable in self.variables.items():
-            if variable.labels or name in log or any(name in each.weights for each in self.formulas):
-                continue
-            values = pooled.get(name, np.array(options.choices.get(name, variable.values), float))
-            ends = [*options.limits.get(name, ()), options.goals.get(name)]
-            positive = not (variable.values <= 0).any() and not any(
-                isinstance(each, float) and -np.inf < each <= 0 for each in ends
-            )
-            if name in options.outcomes:
-                # An outcome that closes in on a floor of zero spans a few decades without being a scale.
-                values = values ** (1 / 2) if positive else values
-            if positive and knobs.spans_decades(values, options.bounds.get(name, (None, None))):
-                log.add(name)
-                self.notes.append(f"{name}: spans decades, so it is modelled on a log scale.")
-        return log
-
     def _with_required(
         self, space: InterventionSpace, dataset: Dataset, names: Sequence[str]
     ) -> tuple[InterventionSpace, list[int]]:
@@ -377,9 +336,8 @@ class _Preparation:
         required = next(each for each in (wanted, always, tied) if each.sum() <= space.at_most)
         if space.at_most < settable.sum() and required.sum() == space.at_most:
             required = always if always.sum() <= space.at_most else tied
-        return replace(space, required=tuple(np.flatnonzero(required).tolist())), np.flatnonzero(
-            always
-        ).tolist()
+        space = replace(space, required=tuple(np.flatnonzero(required).tolist()))
+        return space, np.flatnonzero(always).tolist()
 
     def _pending(self, variables: Sequence[Variable], was_set: Flags, space: InterventionSpace) -> Setting:
         rows = self.frame[~self.done]

@@ -84,8 +84,7 @@ class InterventionSpace:
         return np.full(len(self.low), np.nan)
 
     def sample(self, count: int, rng: np.random.Generator, interest: Array | float = 1.0) -> Setting:
-        """Draw up to `count` allowed settings. An optional variable is set as often as its `interest`
-        says."""
+        """Draw up to `count` allowed settings. `interest` is how often each optional variable is set."""
         if self.pool is not None:
             return rng.permutation(self.pool)[:count]
         settings = self.uniform(count, rng)

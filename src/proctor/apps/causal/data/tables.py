@@ -18,17 +18,22 @@ _MAX_BYTES = 500 * 10**6
 
 
 def read_results(
-    data: Data | Sequence[Data] | None, target: str, sheet: str | None, decimal: str | None
+    data: Data | Sequence[Data] | None,
+    target: str,
+    sheet: str | None,
+    decimal: str | None,
+    labels: Sequence[str],
 ) -> Table:
-    """Read the results so far, which may be none."""
+    """Read the results so far, which may be none. The columns in `labels` stay as typed, so NA is a word."""
     sources = [data] if isinstance(data, pd.DataFrame | str | Path) else list(data or ())
-    tables = [_table(each, target, sheet, decimal) for each in sources or [pd.DataFrame()]]
+    tables = [_table(each, target, sheet, decimal, labels) for each in sources or [pd.DataFrame()]]
     return tables[0] if len(tables) == 1 else _joined(tables)
 
 
-def read_candidates(data: Data, decimal: str | None) -> Table:
+def read_candidates(data: Data, decimal: str | None, labels: Sequence[str]) -> Table:
     """Read the table of candidates, whose header is its first row of two or more cells."""
-    table = _table(data, _first_name(Path(data)) if isinstance(data, str | Path) else "", None, decimal)
+    needed = _first_name(Path(data)) if isinstance(data, str | Path) else ""
+    table = _table(data, needed, None, decimal, labels)
     if table.frame.empty or table.frame.columns.has_duplicates:
         raise InputError(f"candidates: {table.source} needs rows, and a different name for each column")
     return table
@@ -49,18 +54,16 @@ def _first_name(path: Path) -> str:
     return str(next((cells[0] for cells in filled if len(cells) > 1), ""))
 
 
-def _table(data: Data, needed: str, sheet: str | None, decimal: str | None) -> Table:
+def _table(data: Data, needed: str, sheet: str | None, decimal: str | None, labels: Sequence[str]) -> Table:
     if isinstance(data, pd.DataFrame):
         return Table.from_frame(data, decimal or ".")
     if not isinstance(data, str | Path):
         raise InputError(f"the data must be a DataFrame or the path of a file, not {type(data).__name__}")
-    return read_table(Path(data), needed, sheet=sheet, decimal=decimal, spare=INTERVENED)
+    return read_table(Path(data), needed, sheet=sheet, decimal=decimal, spare=INTERVENED, labels=labels)
 
 
 def _joined(tables: Sequence[Table]) -> Table:
     """Join tables into one. Later tables are matched to the first by their columns' names."""
-    if len(tables) == 1:
-        return tables[0]
     first = tables[0]
     names = [*first.frame.columns, INTERVENED]
     frames = []

@@ -14,9 +14,9 @@ from proctor.apps.causal.model.kernel import Hyperparameters, Inputs, matern
 
 MEMBERS = 8
 _TUNING_POINTS = 200
+"""The hyperparameters are inferred from this many distinct points."""
 _MOST_POINTS = 700
-"""The hyperparameters are inferred from the first number of distinct points, and predictions use the
-second."""
+"""Predictions use this many."""
 _FEWEST_OBSERVED = 8
 _PRIOR_REPEATS = 4
 _PRIOR_NEIGHBOURS = 3
@@ -24,7 +24,7 @@ _CONFIRMING_LOG_ODDS = 3.0
 
 
 class Regression:
-    """The rows in which a variable was not set, as inputs and outcomes of a regression on `causes`."""
+    """A variable is regressed on its `causes`, over the rows in which it was not set."""
 
     def __init__(
         self, dataset: Dataset, space: InterventionSpace, node: int, causes: NDArray[np.intp]
@@ -85,7 +85,7 @@ class Regression:
 
 @dataclass(frozen=True)
 class Process:
-    """The posterior of one Gaussian process, in standard units."""
+    """This is the posterior of one Gaussian process, in standard units."""
 
     parameters: Hyperparameters
     data: Observations

@@ -33,7 +33,7 @@ BaselineFactory = Callable[[Problem, Dataset, np.random.Generator], AcquisitionS
 
 @dataclass(frozen=True, eq=False)
 class ExperimentState:
-    """The data so far. Episodes that start alike share one state, so that it is analysed only once."""
+    """A state holds the data so far. Episodes that start alike share one, so it is analysed only once."""
 
     problem: Problem
     posterior: GraphPosterior
