@@ -1,7 +1,7 @@
 """The trained policy beside expected improvement, and regret in SCMs that begin with observations."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +24,23 @@ EXPERIMENTS = 5
 
 def policy(data: Path) -> Iterator[Figure]:
     """Three seeds' policies and expected improvement finish the same unseen campaigns, on the same model."""
-    policies = {run.name: load_policy(run) for run in policy_runs()}
+    yield _over_improvement("policy_over_improvement", {run.name: run for run in policy_runs()})
+
+
+def shipped_policy(data: Path) -> Iterator[Figure]:
+    yield _over_improvement("shipped_over_improvement", {"shipped": "shipped"})
+
+
+def _over_improvement(name: str, sources: Mapping[str, str | Path]) -> Figure:
+    policies = {label: load_policy(source) for label, source in sources.items()}
     problems = sample_problems("exam", ["laboratory-end"], LABORATORIES)
     task = {"name": "causal", "surrogate": "shipped"}
     scores = evaluate_task(task, policies, problems, baselines=["improvement"], workers=1).scores
-    ours, theirs = (
-        np.array([[row["tried_regret"] for row in scores[name]] for name in names])
-        for names in (policies, ["improvement"])
-    )
+    ours = np.array([[row["tried_regret"] for row in scores[label]] for label in policies])
+    theirs = np.array([[row["tried_regret"] for row in scores["improvement"]]])
     lead = contrast(theirs, ours).difference
     details = {"lead": interval(lead), "seeds": ours.mean(axis=1).tolist()}
-    met = (lead.low or 0) > 0
-    yield Figure("policy_over_improvement", ours.mean(), theirs.mean(), "clearly below it", met, details)
+    return Figure(name, ours.mean(), theirs.mean(), "clearly below it", (lead.low or 0) > 0, details)
 
 
 def _regrets(family: str, data: Path) -> dict[str, list[float]]:
@@ -61,5 +66,6 @@ def families(data: Path) -> Iterator[Figure]:
 
 MEASUREMENTS: dict[object, Measurement] = {
     ("policy_over_improvement",): policy,
+    ("shipped_over_improvement",): shipped_policy,
     ("regret_against_parent_scale",): families,
 }

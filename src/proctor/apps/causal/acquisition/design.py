@@ -1,5 +1,6 @@
 """A space-filling design chooses experiments when the outcomes cannot yet guide the choice."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -44,7 +45,7 @@ def space_filling(
 
 def keys(settings: Setting) -> list[bytes]:
     """Return a key for each setting, which equal settings share whatever their rounding errors."""
-    fractions, exponents = np.frexp(np.nan_to_num(settings, nan=np.pi * 1e200) * np.e)
+    fractions, exponents = np.frexp(np.nan_to_num(settings, nan=np.pi * 1e200) * math.e)
     return [row.tobytes() for row in np.hstack([fractions.round(9) + 0.0, exponents])]
 
 

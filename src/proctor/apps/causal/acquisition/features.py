@@ -1,4 +1,7 @@
-"""The acquisition policy observes these features of each candidate. None has a unit."""
+"""The acquisition policy observes these features of each candidate. None has a unit.
+
+Stored policies read the features by their places, so their number and order must stay as they are.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,26 +1,29 @@
 # Train the shipped causal acquisition policy in random laboratories, on top of the shipped surrogate.
 task: {name: causal, surrogate: shipped, demonstrator: improvement}
-levels: [laboratory-end]
+levels: [laboratory-choice]
 batch: 8
-# The policy starts as a copy of expected improvement.
+# The policy starts as a copy of expected improvement. Cloning is brief, so that it still tries other candidates.
 demonstrations:
-  problems: 20
-  validation_problems: 2
+  problems: 24
+  validation_problems: 4
   keep_failures: true
 cloning:
-  epochs: 30
+  epochs: 6
+  batch_size: 8
   learning_rate: 0.003
-  decay: 0.9
-# An episode is the last two to five experiments of a campaign, so a choice is paid for what it leads to.
+  decay: 0.97
+# A group makes one choice 64 times from one fitted model, so it compares the whole menu for the price of one episode.
+# Advantages keep their size, because a rare large gain is what exploring is for.
 grpo:
-  steps: 4
-  groups: 4
-  group_size: 4
-  epochs: 2
-  learning_rate: 0.001
-  objective: {entropy: 0.03}
-  validation_problems: 4
-  validate_every: 4
+  steps: 36
+  groups: 12
+  group_size: 64
+  epochs: 3
+  learning_rate: 0.003
+  decay: 0.96
+  objective: {entropy: 0.003, kl: 0, scale_advantages: false}
+  validation_problems: 40
+  validate_every: 36
 monitor: {probe_problems: 6}
 exam:
   episodes: 60

@@ -43,14 +43,21 @@ FAMILIES = (*_SIZED, *literature.CLASSICS, *literature.NETWORKS)
 class CausalTask(Task[Problem]):
     """A level such as `small` is whole campaigns, and `small-choice` is one choice from the middle of one.
 
-    `laboratory` sets every knob in every run, and `laboratory-end` is such a campaign's last few experiments.
+    `laboratory` sets every knob in every run. `laboratory-end` is such a campaign's last few experiments, and
+    `laboratory-choice` is one of its choices.
     The `demonstrator` is PARENT_SCALE or expected improvement.
     The `surrogate` starts from `shipped` or from a run, and its `teacher` is the true graph or the expert.
     `nonlinear` is the share of such SCMs, and regret is also measured after each of `marks` experiments.
     `networks` is the folder of the benchmark's Gaussian networks.
     """
 
-    levels = (_LABORATORY, _LABORATORY_END, *FAMILIES, *LEVELS, *(level + _CHOICE for level in LEVELS))
+    levels = (
+        _LABORATORY,
+        _LABORATORY_END,
+        *FAMILIES,
+        *LEVELS,
+        *(level + _CHOICE for level in (*LEVELS, _LABORATORY)),
+    )
     success_name = "regret under 5%"
     weights = WEIGHTS
     costs = ("regret", "tried_regret", "running_regret")
@@ -95,6 +102,9 @@ class CausalTask(Task[Problem]):
             return replace(
                 laboratory_problem(rng), experiments=left, head_start=int(rng.integers(self.experiments))
             )
+        if level == _LABORATORY + _CHOICE:
+            head_start = int(self.experiments * rng.random() ** 1.5)
+            return replace(laboratory_problem(rng), experiments=1, head_start=head_start)
         problem = self._of_family(level, rng) if level in FAMILIES else self._of_level(level, rng)
         if level.endswith(_CHOICE):
             return replace(problem, experiments=1, head_start=int(self.experiments * rng.random() ** 1.5))
