@@ -47,6 +47,8 @@ weights: install
 	for stage in suspects cloning grpo; do \
 		cp runs/weights/checkpoints/$$stage/best.safetensors src/proctor/apps/lp/weights/$$stage.safetensors; \
 	done
+	$(BIN)/proctor train lp-causes --device cpu --out runs/causes-weights --resume
+	cp runs/causes-weights/checkpoints/causes/best.safetensors src/proctor/apps/lp/weights/causes.safetensors
 	for stage in surrogate transfer_1 transfer_2 transfer_3 transfer_4; do \
 		$(BIN)/proctor train causal --device cpu --out runs/causal-surrogate --resume --only $$stage || exit; \
 	done

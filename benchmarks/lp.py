@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import lp_large, lp_levels, lp_real
+from benchmarks import lp_causes, lp_large, lp_levels, lp_real
 from benchmarks.figures import Figure, main
 from benchmarks.runs import SEEDS
 
@@ -73,11 +73,22 @@ if __name__ == "__main__":
             tuple(f"real_top_1_{group}" for group in lp_real.TARGETS): lp_real.planted,
             ("people_top_1",): lp_real.by_people,
             ("infeasible_certified", "infeasible_repaired"): lp_real.infeasible,
+            ("seconds_at_2000_rows",): lp_causes.seconds,
             ("large_seconds",): lp_large.large,
             ("demo_true_recovery", "demo_seconds"): demo,
         },
         {
             (*(f"lead_{grade}" for grade in grades), "group_variance"): lp_levels.leads,
             ("demo_shuffled_lead",): shuffled,
+            (
+                "cause_right",
+                "optimum_restored",
+                "shortages_called_so",
+                "mistakes_called_shortages",
+                "sure_and_wrong",
+            ): lp_causes.programs,
+            ("new_kinds_suspect_right",): lp_causes.new_kinds,
+            ("public_cause_right", "public_optimum_restored", "public_sure_and_wrong"): lp_causes.public,
+            ("checks_over_cloning", "checks_over_supervised"): lp_causes.checking,
         },
     )

@@ -6,10 +6,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 import proctor
 from benchmarks import language
 from benchmarks.figures import Figure, in_parallel, interval, main
 from benchmarks.runs import SEEDS
+from proctor.exam.bootstrap import contrast
 from proctor.exam.statistics import estimate
 
 RECIPE = Path(__file__).parent.parent / "examples" / "couriers.yaml"
@@ -66,6 +69,26 @@ def _opens(overrides: dict[str, Any]) -> float:
     return exam.results["grpo"]["success"].mean
 
 
+def ppo_beside_grpo(data: Path) -> Iterator[Figure]:
+    """Train each learner's example recipe, and pair their rewards on the problems of the one exam."""
+    tables = []
+    for recipe in (RECIPE.with_name("couriers-ppo.yaml"), RECIPE):
+        rows = []
+        for seed in SEEDS:
+            with tempfile.TemporaryDirectory() as folder:
+                exam = proctor.train(recipe, folder, overrides={"seed": seed}).exam
+            assert exam is not None
+            rows.append([row["reward"] for row in exam.scores[exam.candidate]])
+        tables.append(np.array(rows))
+    ppo, grpo = tables
+    details = {
+        "ppo": interval(estimate(ppo.mean(axis=1))),
+        "grpo": interval(estimate(grpo.mean(axis=1))),
+        "lead": interval(contrast(ppo, grpo).difference),
+    }
+    yield Figure("example_reward_by_ppo", ppo.mean(), grpo.mean(), "for information", True, details)
+
+
 def _alerts(job: tuple[str, dict[str, Any]]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         return [alert.name for alert in proctor.train(job[0], folder, overrides=job[1]).alerts]
@@ -95,6 +118,7 @@ if __name__ == "__main__":
         __doc__,
         {
             ("example_reward",): learns,
+            ("example_reward_by_ppo",): ppo_beside_grpo,
             ("example_shuffled_reward",): control,
             ("curriculum_success",): curriculum,
             ("exploit_caught", "false_alarms"): monitor,

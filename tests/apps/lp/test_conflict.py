@@ -1,7 +1,7 @@
 import pytest
 
 from proctor.apps.lp import explain
-from proctor.apps.lp.api.explain import backend_of
+from proctor.apps.lp.solvers.verdicts import Backend
 from proctor.apps.lp.formats.files import read_model
 from proctor.apps.lp.model.index_ranges import grouped
 from proctor.apps.lp.model.model import Edit
@@ -41,7 +41,7 @@ def test_conflicts_worked_out_by_hand(lp_file, solver, rows, rest, names, bounds
 def test_conflicts_in_generated_problems_are_irreducible(problems, solver):
     for own in problems.values():
         model = own[0].session.model
-        assert is_irreducible_conflict(model, backend_of(solver).iis(model, Budget.of(60)).members)
+        assert is_irreducible_conflict(model, Backend(solver).iis(model, Budget.of(60)).members)
 
 
 @solvers
@@ -50,7 +50,7 @@ def test_every_real_infeasible_model_has_a_certified_conflict(data, solver):
     assert len(paths) == 25
     for path in paths:
         model = read_model(path)
-        conflict = backend_of(solver).iis(model, Budget.of(120))
+        conflict = Backend(solver).iis(model, Budget.of(120))
         assert conflict.members and conflict.irreducible, path.name
         assert not can_hold(model, conflict.members), path.name
         if len(conflict.members) < 100:
@@ -60,7 +60,7 @@ def test_every_real_infeasible_model_has_a_certified_conflict(data, solver):
 @solvers
 def test_out_of_time_the_conflict_is_still_one_and_is_not_certified(lp, solver):
     model = lp("a: 2 x + 2 y = 3; b: x <= 9", "general; x y")
-    conflict = backend_of(solver).iis(model, Budget.of(0))
+    conflict = Backend(solver).iis(model, Budget.of(0))
     assert not conflict.irreducible
     assert not can_hold(model, conflict.members)
     assert "not certified" in iis_lines(model, conflict)[0]

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from proctor.apps.lp.formats.files import is_model_file, open_model, write_edited
+from proctor.apps.lp.formats.files import is_model_file, open_file, write_edited
 from proctor.apps.lp.formats.mps_writer import mps_text
 from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, Edit
 from proctor.apps.lp.solvers.highs import Budget, solve
@@ -41,7 +41,7 @@ ROOM, BAND, UNNAMED, X, Y = range(5)
 )
 def test_an_lp_file_changes_only_by_the_edit(tmp_path, newline, edit, old, new):
     (tmp_path / "in.lp").write_bytes(TEXT.replace("\n", newline).encode())
-    document = open_model(tmp_path / "in.lp")
+    document = open_file(tmp_path / "in.lp")
     write_edited(document, document.model.edited([edit]), tmp_path / "out.lp")
     assert (tmp_path / "out.lp").read_bytes() == TEXT.replace(old, new).replace("\n", newline).encode()
 
@@ -51,7 +51,7 @@ def test_an_mps_number_is_replaced_wherever_it_stands_on_its_line(tmp_path, widt
     text = "NAME\nROWS\n N  o\n G  need\nCOLUMNS\n    x  need  1\nRHS\n"
     text += f"    rhs       need      {500:>{width}}\n"
     (tmp_path / "in.mps").write_text(f"{text}ENDATA\n")
-    document = open_model(tmp_path / "in.mps")
+    document = open_file(tmp_path / "in.mps")
     write_edited(document, document.model.edited([Edit("lower", 0, 7.25)]), tmp_path / "out.mps")
     assert (tmp_path / "out.mps").read_text().split() == [*text.replace("500", "7.25").split(), "ENDATA"]
 
@@ -79,7 +79,7 @@ def test_every_real_model_is_kept_to_the_byte_and_takes_every_kind_of_edit(data,
     paths, rng = sorted(filter(is_model_file, (data / "lp").glob("*/*"))), np.random.default_rng(0)
     assert len(paths) > 70
     for path in paths:
-        document, copy = open_model(path), tmp_path / path.name
+        document, copy = open_file(path), tmp_path / path.name
         write_edited(document, document.model, copy)
         assert copy.read_bytes() == path.read_bytes()
         edits = random_edits(document.model, rng)[1:]
@@ -92,7 +92,7 @@ def test_every_real_model_is_kept_to_the_byte_and_takes_every_kind_of_edit(data,
 
 def test_real_models_have_the_optimum_that_highs_reads_in_them_and_in_our_own_mps(data, tmp_path):
     for path in sorted((data / "lp" / "feasible").glob("[no]*"))[::3]:
-        model = open_model(path).model
+        model = open_file(path).model
         (tmp_path / "own.mps").write_text(mps_text(model))
         optimum = pytest.approx(solve(model, Budget()).objective, rel=1e-4)
         assert [solved(path), solved(tmp_path / "own.mps")] == [("Optimal", optimum)] * 2, path.name

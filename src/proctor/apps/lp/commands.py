@@ -14,7 +14,7 @@ app = typer.Typer(
     help="Explain and repair infeasible LP and MPS models.", no_args_is_help=True, rich_markup_mode=None
 )
 
-Models = Annotated[list[str], typer.Argument(metavar="MODEL...", help=".lp or .mps files, gzipped or not.")]
+Models = Annotated[list[str], typer.Argument(metavar="MODEL...", help=".lp or .mps files, packed or not.")]
 Out = Annotated[Path, typer.Option(help="The folder to write into.")]
 Policy = Annotated[
     str, typer.Option(help="shipped, grpo, cloning, supervised, heuristic, elastic, or a run.")
@@ -38,7 +38,7 @@ def explain(
     time_limit: TimeLimit = 120,
     as_json: AsJson = False,
 ) -> None:
-    """Print an IIS: constraints that cannot all hold, though they can without any one of them."""
+    """Print an infeasible model's IIS and shortfall, or an unbounded model's ray."""
     from proctor.apps.lp.api import explain as explanation
 
     one = partial(explanation.explain, out=out, report=report, solver=solver, time_limit=time_limit)
@@ -52,6 +52,9 @@ def repair(
     protect: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Rows and columns to leave untouched.")
     ] = None,
+    relax: Annotated[
+        list[str] | None, typer.Option(metavar="FAMILY[=PRICE]", help="Relax only these, at the least cost.")
+    ] = None,
     reference: Annotated[
         str | None, typer.Option(metavar="GOOD", help="The last model that worked. Blame its differences.")
     ] = None,
@@ -62,7 +65,7 @@ def repair(
     time_limit: TimeLimit = 120,
     as_json: AsJson = False,
 ) -> None:
-    """Rank the suspects, correct the likeliest faults, and write NAME.repaired.lp or .mps, which solves."""
+    """Rank the causes, correct the likeliest, and write NAME.repaired.lp or .mps, which solves."""
     from proctor.apps.lp.api import repair as repairing
 
     one = partial(
@@ -70,6 +73,7 @@ def repair(
         out=out,
         policy=policy,
         protect=protect or (),
+        relax=relax or (),
         reference=reference,
         alternatives=alternatives,
         report=report,

@@ -1,21 +1,30 @@
-"""This module finds which differences from a feasible reference model cause the infeasibility."""
+"""This module lists the differences between a model and a reference, however their rows are ordered or
+named."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
-from proctor.apps.lp.model.model import Edit, Flags, Model, Step, joined
-from proctor.apps.lp.solvers.deletion_filter import deletion_filter
-from proctor.apps.lp.solvers.highs import Budget, screen
-
-_ALTERNATIVES = 5
+from proctor.apps.lp.model.model import Edit, Model, Step
+from proctor.apps.lp.model.names import plain_name
 
 
 class Difference(NamedTuple):
-    size: float
-    """The size is in powers of ten. A change of sign or of kind counts as one."""
+    change: Literal["added", "type", "terms", "sense", "number"]
     revert: Step
+    old: float = 0.0
+    new: float = 0.0
+
+    @property
+    def factor(self) -> float:
+        return self.new / self.old if self.old else math.inf
+
+    @property
+    def size(self) -> float:
+        """The size is in powers of ten. A change of sign or of kind counts as one."""
+        return abs(math.log10(self.factor)) if 0 < self.factor < math.inf else 1.0
 
 
 class _Row(NamedTuple):
@@ -36,64 +45,48 @@ _KEYS: Sequence[Callable[[_Row], Hashable]] = (
 
 
 def differences(model: Model, good: Model) -> list[Difference]:
-    """List the differences, smallest first. A deleted row or column cannot be restored, and is left out."""
+    """List the differences that edits could undo. Those in what has `vanished` are left out."""
+    good = _respelt(good, model)
     columns = {name: place for place, name in enumerate(model.names[model.rows :])}
     rows = _rows(model)
     found = []
     partners = _paired(rows, _rows(good))
     for line, row in enumerate(rows):
         if (old := partners.get(line)) is None:
-            found.append(Difference(1.0, (Edit("drop", line),)))
+            found.append(Difference("added", (Edit("drop", line),)))
             continue
         found += _limits(line, row.limits, old.limits)
         for name in row.terms | old.terms if row.terms != old.terms else ():
             now = row.terms.get(name, 0.0)
             was = old.terms.get(name, 0.0)
             if name in columns and _differ(now, was):
-                found.append(Difference(_apart(now, was), (Edit("coefficient", line, was, columns[name]),)))
+                revert = (Edit("coefficient", line, was, columns[name]),)
+                found.append(Difference("number" if now and was else "terms", revert, was, now))
     for place, name in enumerate(good.names[good.rows :]):
         if name in columns:
             line = model.rows + columns[name]
             found += _limits(line, model.limits(line), good.limits(good.rows + place))
             if model.integer[columns[name]] != good.integer[place]:
-                found.append(Difference(1.0, (Edit("type", line, float(good.integer[place])),)))
-    return sorted(found, key=lambda difference: difference.size)
+                found.append(Difference("type", (Edit("type", line, float(good.integer[place])),)))
+    return found
 
 
-def minimal_reverts(
-    model: Model, found: Sequence[Difference], protected: Flags, budget: Budget
-) -> Iterator[Step]:
-    """Yield minimal sets of differences whose reversal makes the model feasible, preferring large changes."""
-
-    def works(reverts: Iterable[Step]) -> bool:
-        return screen(model.edited(joined(reverts)), budget).status in ("optimal", "unbounded")
-
-    allowed = [
-        revert
-        for _, revert in found
-        if not any(
-            protected[edit.line] or (edit.column >= 0 and protected[model.rows + edit.column])
-            for edit in revert
-        )
-    ]
-    if not works(allowed):
-        return
-    needed = _minimal_subset(allowed, works, budget)
-    yield joined(reversed(needed))
-    for spared in needed[::-1][:_ALTERNATIVES]:
-        if works(others := [revert for revert in allowed if revert != spared]):
-            yield joined(reversed(_minimal_subset(others, works, budget)))
+def vanished(model: Model, good: Model) -> list[int]:
+    """Return the reference's rows and columns that the model does not have."""
+    good = _respelt(good, model)
+    olds = _rows(good)
+    kept = set(map(id, _paired(_rows(model), olds).values()))
+    columns = set(model.names[model.rows :])
+    rows = [line for line, row in enumerate(olds) if id(row) not in kept]
+    return rows + [line for line in range(good.rows, len(good.names)) if good.names[line] not in columns]
 
 
-def _minimal_subset(
-    reverts: list[Step], works: Callable[[Iterable[Step]], bool], budget: Budget
-) -> list[Step]:
-    """Reduce the reverts to a subset that still works, and from which none can be removed."""
-    needed, _, untried = deletion_filter(reverts, lambda _, rest: works(rest), budget, len(reverts) // 2 + 1)
-    # Undoing a change can tighten a model, so a later deletion may have made an earlier revert needless.
-    if 1 < len(needed) < len(reverts) and not untried:
-        return _minimal_subset(needed, works, budget)
-    return needed + untried
+def _respelt(good: Model, model: Model) -> Model:
+    """Spell the reference's names as the model does, for one may be in memory and the other in a file."""
+    spelt = {plain_name(name): name for name in model.names}
+    if len(spelt) < len(model.names):
+        return good
+    return replace(good, names=tuple(spelt.get(plain_name(name), name) for name in good.names))
 
 
 def _rows(model: Model) -> list[_Row]:
@@ -118,16 +111,16 @@ def _paired(rows: Sequence[_Row], olds: Sequence[_Row]) -> dict[int, _Row]:
 
 
 def _limits(line: int, now: tuple[float, float], was: tuple[float, float]) -> list[Difference]:
-    sizes = [_apart(*pair) for pair in zip(now, was, strict=True) if _differ(*pair)]
-    return (
-        [Difference(max(sizes), (Edit("lower", line, was[0]), Edit("upper", line, was[1])))] if sizes else []
+    pairs = [(old, new) for old, new in zip(was, now, strict=True) if _differ(old, new)]
+    change: Literal["sense", "number"] = (
+        "sense" if any(math.isinf(old - new) for old, new in pairs) else "number"
     )
+    return [
+        Difference(change, (Edit("lower", line, was[0]), Edit("upper", line, was[1])), *pair)
+        for pair in pairs[:1]
+    ]
 
 
 def _differ(first: float, second: float) -> bool:
     """Writers keep different numbers of digits."""
     return not math.isclose(first, second, rel_tol=1e-9)
-
-
-def _apart(first: float, second: float) -> float:
-    return abs(math.log10(first / second)) if 0 < first * second < math.inf else 1.0

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from proctor import InputError
-from proctor.apps.lp.api import reference_diff as references
-from proctor.apps.lp.api.explain import TIME_LIMIT, VERDICTS, Backend, Explanation, backend_of
-from proctor.apps.lp.api.search import repairs
-from proctor.apps.lp.api.submodel import Submodel
-from proctor.apps.lp.formats.files import open_model, write_edited
-from proctor.apps.lp.formats.source_text import Document
-from proctor.apps.lp.model.model import Flags, Model, Step
+from proctor.apps.lp.api.attempts import Attempt, Attempts
+from proctor.apps.lp.api.causes import LIKELY, Cause
+from proctor.apps.lp.api.explain import TIME_LIMIT, Explanation, OpenedModel, shortfall_lines
+from proctor.apps.lp.api.shortfall import prices_of
+from proctor.apps.lp.formats.files import write_edited
+from proctor.apps.lp.model.model import Model
 from proctor.apps.lp.model.names import protected_lines
+from proctor.apps.lp.objects.pyomo_models import PyomoModel
+from proctor.apps.lp.objects.tools import apply_edits, names_of
 from proctor.apps.lp.reports.html import RepairOption, write_page
 from proctor.apps.lp.reports.text_json import (
     chance_text,
@@ -26,31 +26,22 @@ from proctor.apps.lp.reports.text_json import (
     iis_lines,
     iis_record,
     objective_text,
+    wrapped_entry,
 )
-from proctor.apps.lp.solvers.elastic import smallest_relaxation
-from proctor.apps.lp.solvers.highs import Budget, Solution
-from proctor.apps.lp.solvers.iis import IIS
+from proctor.apps.lp.solvers.highs import Solution
 from proctor.extend import drafting, unused_path
-
-if TYPE_CHECKING:
-    from proctor.apps.lp.policies.loading import Ranking, Repairer
 
 _LISTED = 20
 _PRINTED = 5
 _SECONDS_FOR_ALTERNATIVES = 4.0
-_METHODS = {
-    "policy": "Repair by the trained networks",
-    "supervised": "Repair by the supervised network",
-    "heuristic": "Repair by the sibling heuristic",
-    "reference": "Repair by undoing what is to blame",
-    "elastic": "The smallest elastic relaxation. It makes the model solve, and may not be what was meant",
-}
 
 
 @dataclass(frozen=True)
 class Repair(Explanation):
     """`status` is repaired, feasible, unbounded or unrepaired. `str()` gives the command's text."""
 
+    causes: list[dict[str, Any]] = field(default_factory=list)
+    """These come likeliest first, each with its `kind`, `text`, `probability` and `names`."""
     suspects: list[dict[str, Any]] = field(default_factory=list)
     edits: list[dict[str, Any]] = field(default_factory=list)
     method: str | None = None
@@ -61,6 +52,13 @@ class Repair(Explanation):
     output: str | None = None
     alternatives: list[dict[str, Any]] = field(default_factory=list)
     """These are other feasible repairs, each with its `edits`, `objective` and `optimal`."""
+    _models: tuple[Model, Model] | None = field(default=None, repr=False, compare=False)
+
+    def apply(self, model: Any) -> None:
+        """Make the edits in a model of Pyomo, PuLP, gurobipy, linopy or highspy."""
+        if self._models is None:
+            raise InputError(f"{self.path}: is {self.status}, so there are no edits to apply")
+        apply_edits(model, *self._models)
 
 
 def repair(
@@ -68,7 +66,8 @@ def repair(
     out: str | Path = ".",
     *,
     policy: str | Path = "shipped",
-    protect: str | Iterable[str] = (),
+    protect: Any = (),
+    relax: str | Iterable[str] | Mapping[str, float] = (),
     reference: Any = None,
     alternatives: int = 2,
     report: bool = False,
@@ -78,153 +77,179 @@ def repair(
     """Repair a model, and write the result into the folder `out` under a name not yet taken.
 
     The model and the `reference`, the last one that worked, are what `explain` takes. Neither is changed.
+    `protect` takes names, patterns, and a tool's own variables and constraints. `relax` names the only
+    families that may give, with their prices.
     """
-    backend = backend_of(solver)
-    document = open_model(model)
-    label = document.label
-    broken = document.model
-    protected = protected_lines(broken, [protect] if isinstance(protect, str) else protect, label)
-    good = None if reference is None else open_model(reference)
+    opened = OpenedModel(model, solver, time_limit)
+    label = opened.label
+    protected = protected_lines(opened.document.model, names_of(protect, opened.adapter), label)
+    prices = prices_of(opened.model, relax, label) if relax else None
+    good = None if reference is None else OpenedModel(reference, solver, time_limit)
     # Only now is torch worth its import time.
     from proctor.apps.lp.policies.loading import find_repairer
 
     repairer = find_repairer(policy)
-    budget = Budget.of(time_limit)
-    status = backend.screen(broken, budget).status
-    if status == "optimal":
-        solution = backend.solve(broken, budget)
+    opened.restart_clock()
+    if (status := opened.status()) == "feasible":
+        solution = opened.backend.solve(opened.document.model, opened.document.nonlinear, opened.budget)
         text = f"{label}: feasible; there is nothing to repair"
-        return Repair(label, "feasible", _text=(text,), **_outcome(solution))
+        return Repair(label, status, _text=(text,), notes=opened.notes, **_outcome(solution))
     if status != "infeasible":
-        verdict = "unbounded" if status == "unbounded" else "unrepaired"
-        return Repair(label, verdict, _text=(f"{label}: {VERDICTS[status]}",))
-    if good and backend.screen(good.model, budget).status == "infeasible":
+        return Repair(label, status.replace("unknown", "unrepaired"), **opened.without_conflict(status))
+    if good and good.status() == "infeasible":
         raise InputError(f"--reference {good.label}: is infeasible too; give the last model that worked")
-
-    search = _RepairSearch(document, backend.iis(broken, budget.share(0.3)), protected, backend, budget)
-    result = search.run(repairer, good.model if good else None, Path(out), alternatives)
-    if report:
-        page = write_page(Path(out), document, search.iis, search.ranking[:_PRINTED], search.options)
-        return replace(result, report=str(page))
-    return result
+    iis = opened.backend.iis(opened.model, opened.budget.share(0.3))
+    attempts = Attempts(opened.model, iis, opened.form.lifted(protected), repairer, opened.budget)
+    writer = _RepairWriter(opened, attempts, Path(out))
+    writer.search(attempts.in_order(good.model if good else None, prices), alternatives)
+    return writer.result(report=report)
 
 
-class _RepairSearch:
-    def __init__(
-        self, document: Document, iis: IIS, protected: Flags, backend: Backend, budget: Budget
-    ) -> None:
-        self.document = document
-        self.model = document.model
-        self.iis = iis
-        self.protected = protected
-        self.backend = backend
-        self.budget = self._last_resort = budget
-        self.ranking: Ranking = []
+class _RepairWriter:
+    """This takes the first attempt whose file solves, and words the result."""
+
+    def __init__(self, opened: OpenedModel, attempts: Attempts, folder: Path) -> None:
+        self.opened = opened
+        self.attempts = attempts
+        self.folder = folder
+        self.stated = opened.document.model
         self.options: list[RepairOption] = []
-        self._notes: list[str] = []
-        self._submodel: Submodel | None = None
+        self.chosen: Attempt | None = None
+        self.output: Path | None = None
 
-    def run(self, repairer: Repairer, good: Model | None, out: Path, alternatives: int) -> Repair:
-        for method, attempts in self._methods(repairer, good):
-            for edits in attempts:
-                repaired = self.model.edited(edits)
-                if written := self._write_verified(repaired, out):
-                    self.options = [RepairOption(_METHODS[method], repaired, written[1])]
-                    self._add_alternatives(attempts, alternatives)
-                    return self._repaired(method, *written)
-        if not self._last_resort.seconds:
-            cause = "Raise --time-limit"
-        elif self.protected[self.iis.lines].any():
-            cause = "What is protected may leave no way out"
-        else:
-            cause = "The relaxed model has no optimum; it may be unbounded"
-        return self._result("unrepaired", [f"No repair found, and no model written. {cause}."])
-
-    def _methods(self, repairer: Repairer, good: Model | None) -> Iterator[tuple[str, Iterator[Step]]]:
-        if good is not None:
-            yield "reference", self._reverts(good)
-            self._notes.append(
-                "Undoing them does not help: a variable may have gone, or the cause be protected."
-            )
-        self._submodel = submodel = Submodel(self.model, self.iis, self.protected, self.budget.share(0.5))
-        self.ranking = [
-            (int(submodel.lines[line]), chance) for line, chance in repairer.rank(submodel.session)
-        ]
-        if repairer.strategy:
-            yield repairer.method, repairs(submodel, repairer)
-            self._notes.append("Five edits found no repair that solves.")
-        self._last_resort = self.budget.share(0.6)
-        yield "elastic", filter(None, [smallest_relaxation(self.model, self._last_resort, self.protected)])
-
-    def _reverts(self, good: Model) -> Iterator[Step]:
-        found = references.differences(self.model, good)
-        self._notes.append(f"Differences from the reference: {len(found):,}.")
-        for edits in references.minimal_reverts(self.model, found, self.protected, self.budget.share(0.6)):
-            blamed = dict.fromkeys([*(line for line, _ in self.ranking), *(edit.line for edit in edits)])
-            self.ranking = [(line, None) for line in blamed]
-            yield edits
-
-    def _add_alternatives(self, attempts: Iterator[Step], count: int) -> None:
-        """Look briefly for other repairs. None may change all the lines that an earlier one does."""
-        budget = Budget(min(self.budget.deadline, time.monotonic() + _SECONDS_FOR_ALTERNATIVES))
-        if self._submodel:
-            self._submodel.session.set_budget(budget)
-        seen = [set(self.model.changed_lines(self.options[0].model))]
-        while len(seen) <= count and budget.seconds and (edits := next(attempts, None)):
-            repaired = self.model.edited(edits)
-            lines = set(self.model.changed_lines(repaired))
-            if any(earlier <= lines for earlier in seen):
-                continue
-            solution = self.backend.solve(repaired, budget.share(0.5))
-            if solution.status in ("optimal", "feasible"):
-                self.options.append(RepairOption(f"Alternative {len(seen)}", repaired, solution))
+    def search(self, attempts: Iterable[Attempt], alternatives: int) -> None:
+        """An alternative may not change all the lines that an earlier repair does."""
+        opened = self.opened
+        budget = opened.budget
+        seen: list[set[int]] = []
+        for attempt in attempts:
+            repaired = opened.form.lowered(opened.model.edited(attempt.step))
+            lines = set(self.stated.changed_lines(repaired))
+            if lines and self.chosen is None and (solution := self._write_verified(repaired)):
+                self.chosen = attempt
+                self.options.append(RepairOption(attempt.title, repaired, solution))
                 seen.append(lines)
+                budget = self.attempts.only_alternatives_for(_SECONDS_FOR_ALTERNATIVES)
+            elif lines and self.chosen and not any(earlier <= lines for earlier in seen):
+                solution = opened.backend.solve(repaired, opened.document.nonlinear, budget.share(0.5))
+                if solution.status in ("optimal", "feasible"):
+                    self.options.append(
+                        RepairOption(f"Alternative {len(seen)}{attempt.remark}", repaired, solution)
+                    )
+                    seen.append(lines)
+            if self.chosen and (len(seen) > alternatives or not budget.seconds):
+                return
 
-    def _write_verified(self, repaired: Model, folder: Path) -> tuple[Path, Solution] | None:
+    def result(self, *, report: bool) -> Repair:
+        opened = self.opened
+        attempts = self.attempts
+        model = opened.model
+        causes = list(map(self._with_origin, attempts.listed_causes(self.chosen)))
+        suspects = attempts.suspects()[:_LISTED]
+        shown = [
+            (chance_text(cause.probability, place), cause.text)
+            for place, cause in enumerate(causes[:_PRINTED], start=1)
+        ]
+        is_doubtful = bool(causes) and causes[0].probability is not None and causes[0].probability < LIKELY
+        heading = "No cause is likely. These are the least unlikely" if is_doubtful else attempts.heading
+        keep = {edit.column for cause in causes[:1] for edit in cause.step}
+        text = [f"{opened.label}: infeasible", ""]
+        text += [f"{heading}:", *(line for entry in shown for line in wrapped_entry(*entry)), ""] * bool(
+            shown
+        )
+        text += [*iis_lines(model, attempts.iis, brief=True, keep=keep), ""]
+        text += self._suspect_lines(suspects) * (is_doubtful or not causes)
+        shortfall = shortfall_lines(attempts.shortfalls)
+        text += [*shortfall, ""] * (
+            len(attempts.shortfalls) > 1 and causes[0].kind == "shortage" if causes else False
+        )
+        result = Repair(
+            opened.label,
+            "repaired" if self.chosen else "unrepaired",
+            iis_record(model, attempts.iis),
+            _text=(*text, *attempts.notes, *self._repair_lines()),
+            shortfall=[each.record() for each in attempts.shortfalls],
+            notes=opened.notes,
+            causes=[cause.record() for cause in causes],
+            suspects=[{**identity(model, line), "probability": chance} for line, chance in suspects],
+            **self._repair_fields(),
+        )
+        if not report:
+            return result
+        page = write_page(
+            self.folder,
+            opened.document,
+            model,
+            attempts.iis,
+            (heading, shown),
+            suspects[:_PRINTED],
+            self.options,
+            shortfall[1:],
+            keep,
+        )
+        return replace(result, report=str(page))
+
+    def _write_verified(self, repaired: Model) -> Solution | None:
         """Write the model, and give the file its name only once it has been read back and solved."""
-        stem = f"{self.document.stem}.repaired"
-        suffix = self.document.suffix
-        with drafting(folder / f"{stem}{suffix}") as draft:
-            solution = self.backend.solve(write_edited(self.document, repaired, draft), self.budget)
+        opened = self.opened
+        stem = f"{opened.document.stem}.repaired"
+        suffix = opened.document.suffix
+        with drafting(self.folder / f"{stem}{suffix}") as draft:
+            written = write_edited(opened.document, repaired, draft)
+            solution = opened.backend.solve(written.model, written.nonlinear, opened.budget)
             if solution.status not in ("optimal", "feasible"):
                 return None
-            output = unused_path(folder, stem, suffix)
-            draft.rename(output)
-        return output, solution
+            self.output = unused_path(self.folder, stem, suffix)
+            draft.rename(self.output)
+        return solution
 
-    def _repaired(self, method: str, output: Path, solution: Solution) -> Repair:
-        model = self.model
-        chosen, *others = self.options
-        text = [f"{chosen.title}:", *diff_lines(model, chosen.model), ""]
-        for other in others:
-            text.append(f"{other.title} ({objective_text(other.solution)}):")
-            text += [*diff_lines(model, other.model, 2), ""]
-        text += [f"Repaired: {output}", f"Read back and solved: {objective_text(solution)}"]
-        return replace(
-            self._result("repaired", text),
-            edits=edit_records(model, chosen.model),
-            method=method,
-            output=str(output),
-            alternatives=[
-                {"edits": edit_records(model, each.model), **_outcome(each.solution)} for each in others
-            ],
-            **_outcome(solution),
+    def _with_origin(self, cause: Cause) -> Cause:
+        opened = self.opened
+        if not cause.step or not isinstance(opened.adapter, PyomoModel):
+            return cause
+        origin = opened.adapter.origin(
+            opened.form.lowered(opened.model.edited(cause.step)), is_data=cause.kind == "data"
         )
+        words = {"parameter": "the Param", "rule": "the rule"}
+        see = " and ".join(f"{word} {origin[key]}" for key, word in words.items() if key in origin)
+        return replace(cause, text=f"{cause.text} See {see}." if see else cause.text, origin=origin)
 
-    def _result(self, status: str, ending: Sequence[str]) -> Repair:
-        label = self.document.label
-        model = self.model
-        suspects = [
-            {**identity(model, line), "probability": chance} for line, chance in self.ranking[:_LISTED]
-        ]
-        text = [f"{label}: infeasible", "", *iis_lines(model, self.iis, brief=True), ""]
+    def _suspect_lines(self, suspects: list[tuple[int, float | None]]) -> list[str]:
+        model = self.opened.model
         shown = [
             f"  {chance_text(chance, place):>4}  {identity(model, line)['kind']:<6}  {model.names[line]}"
-            for place, (line, chance) in enumerate(self.ranking[:_PRINTED], start=1)
+            for place, (line, chance) in enumerate(suspects[:_PRINTED], start=1)
             if chance is None or chance >= 0.01 or place == 1
         ]
-        text += [*(["Suspects:", *shown, ""] if shown else []), *self._notes, *ending]
-        return Repair(label, status, iis_record(model, self.iis), _text=tuple(text), suspects=suspects)
+        return ["Suspects:", *shown, ""] * bool(shown)
+
+    def _repair_lines(self) -> list[str]:
+        if not self.options:
+            return [f"No repair found, and no model written. {self.attempts.why_none()}."]
+        chosen, *others = self.options
+        text = [f"{chosen.title}:", *diff_lines(self.stated, chosen.model), ""]
+        for other in others:
+            text += [
+                f"{other.title} ({objective_text(other.solution)}):",
+                *diff_lines(self.stated, other.model, 2),
+                "",
+            ]
+        return [*text, f"Repaired: {self.output}", f"Read back and solved: {objective_text(chosen.solution)}"]
+
+    def _repair_fields(self) -> dict[str, Any]:
+        if not self.chosen:
+            return {}
+        chosen, *others = self.options
+        return {
+            "edits": edit_records(self.stated, chosen.model),
+            "method": self.chosen.method,
+            "output": str(self.output),
+            "alternatives": [
+                {"edits": edit_records(self.stated, each.model), **_outcome(each.solution)} for each in others
+            ],
+            "_models": (self.stated, chosen.model),
+            **_outcome(chosen.solution),
+        }
 
 
 def _outcome(solution: Solution) -> dict[str, Any]:

@@ -7,8 +7,8 @@ import gymnasium as gym
 from proctor.apps.lp.candidates.features import Move
 from proctor.apps.lp.env.repair_state import ACTIONS, OBSERVATIONS, Observation, State
 from proctor.apps.lp.env.verifier import WEIGHTS, Preset, Problem, judge
-from proctor.apps.lp.model.model import Model
-from proctor.apps.lp.reports.text_json import SYMBOLS, number
+from proctor.apps.lp.model.model import SYMBOLS, Model
+from proctor.apps.lp.reports.text_json import number
 
 
 class RepairEnv(gym.Env[Observation, int]):

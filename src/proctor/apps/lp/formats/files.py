@@ -1,64 +1,76 @@
-"""This module opens a user's model, and writes an edited copy that is checked by reading it back."""
+"""This module opens a model's file, and writes an edited copy that is checked by reading it back."""
 
-import os
 import re
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from proctor import InputError
-from proctor.apps.lp.formats.in_memory import from_object
 from proctor.apps.lp.formats.lp_patch import patched_lp
 from proctor.apps.lp.formats.lp_reader import LpReader
 from proctor.apps.lp.formats.mps_patch import patched_mps
 from proctor.apps.lp.formats.mps_reader import read_mps
-from proctor.apps.lp.formats.mps_writer import mps_text
-from proctor.apps.lp.formats.source_text import INFINITE, Document, Unreadable
+from proctor.apps.lp.formats.source_text import INFINITE, Document, Parsed, Unreadable
 from proctor.apps.lp.model.model import FREE, Floats, Model
 from proctor.apps.lp.model.names import unwrapped
 from proctor.extend import decode, read_bytes
 
 MAX_BYTES = 500_000_000
-_FORMATS = (".lp", ".mps")
+_FORMATS = {".lp": ".lp", ".ilp": ".lp", ".rlp": ".lp", ".mps": ".mps", ".rew": ".mps", ".qps": ".mps"}
 _LARGEST_COEFFICIENT = 1e15
 _ENCODINGS = ("utf-8", "cp1252", "utf-16-le", "utf-16-be")
 
 
-def split_suffix(path: Path) -> tuple[str, str]:
-    """Split a name such as `plan.v2.LP.gz` into ("plan.v2", ".lp")."""
-    plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
-    return plain.stem, plain.suffix.lower()
+def split_suffix(path: Path) -> tuple[str, str | None]:
+    """Split a name such as `plan.v2.LP.gz` into ("plan.v2", ".lp"). An unknown format is None."""
+    plain = path.with_suffix("") if path.suffix.lower() in (".gz", ".bz2", ".xz") else path
+    return plain.stem, _FORMATS.get(plain.suffix.lower())
 
 
 def is_model_file(path: Path) -> bool:
-    return path.is_file() and split_suffix(path)[1] in _FORMATS and not path.name.startswith(".")
+    return path.is_file() and bool(split_suffix(path)[1]) and not path.name.startswith(".")
 
 
-def open_model(source: Any) -> Document:
-    """Open a model from a path, a `highspy.Highs`, a Pyomo model or a PuLP problem."""
-    is_path = isinstance(source, str | os.PathLike)
-    label = str(source) if is_path else f"the {type(source).__name__}"
+@contextmanager
+def naming_errors(label: str) -> Iterator[None]:
     try:
-        document = _from_file(Path(source)) if is_path else Document(_checked(from_object(source)), mps_text)
+        yield
     except Unreadable as error:
         raise InputError(f"{label}{f', line {error.line}' if error.line else ''}: {error.cause}") from None
-    return replace(document, label=label)
 
 
-def read_model(source: Any) -> Model:
-    return open_model(source).model
+def open_file(path: Path, label: str = "") -> Document:
+    stem, suffix = split_suffix(path)
+    with naming_errors(label or str(path)):
+        if not path.is_file():
+            raise Unreadable("is a folder, not a model file" if path.is_dir() else "no such file")
+        if suffix is None:
+            raise Unreadable("is not named as a model file; the name must end in .lp or .mps, packed or not")
+        text, encoding = _text(path, suffix)
+        reader = LpReader(text) if suffix == ".lp" else None
+        model, nonlinear, notes = checked(reader.parsed if reader else read_mps(text))
+    to_text = partial(patched_lp, reader, model) if reader else partial(patched_mps, text, model)
+    names = (*map(unwrapped, model.names[: model.rows]), *model.names[model.rows :])
+    return Document(
+        replace(model, names=names), nonlinear, notes, to_text, suffix, label or str(path), stem, encoding
+    )
 
 
-def write_edited(document: Document, edited: Model, path: Path) -> Model:
-    """Write an edited model, and return the model that the file reads back as."""
+def read_model(path: Path) -> Model:
+    return open_file(Path(path)).model
+
+
+def write_edited(document: Document, edited: Model, path: Path) -> Document:
+    """Write an edited model, and return what the file reads back as."""
     path.write_bytes(document.to_text(edited).encode(document.encoding))
-    written = read_model(path)
-    if not _is_same(edited, written, by_name=document.suffix == ".lp"):
+    written = open_file(path)
+    is_whole = len(written.nonlinear.semicontinuous) == len(document.nonlinear.semicontinuous)
+    if not (is_whole and _is_same(edited, written.model, by_name=document.suffix == ".lp")):
         raise InputError(f"{document.label}: the repaired model does not read back as it was meant")
     return written
 
@@ -86,25 +98,7 @@ def _numbers(model: Model) -> Floats:
     return np.concatenate([model.lower, model.upper, model.cost, model.integer, rest, *terms])
 
 
-def _from_file(path: Path) -> Document:
-    stem, suffix = split_suffix(path)
-    text, encoding = _text(path, suffix)
-    if suffix == ".lp":
-        reader = LpReader(text)
-        reader.model = model = _checked(reader.model)
-        to_text = partial(patched_lp, reader)
-    else:
-        model = _checked(read_mps(text))
-        to_text = partial(patched_mps, text, model)
-    names = (*map(unwrapped, model.names[: model.rows]), *model.names[model.rows :])
-    return Document(replace(model, names=names), to_text, suffix, stem=stem, encoding=encoding)
-
-
 def _text(path: Path, suffix: str) -> tuple[str, str]:
-    if not path.is_file():
-        raise Unreadable("is a folder, not a model file" if path.is_dir() else "no such file")
-    if suffix not in _FORMATS:
-        raise Unreadable("is not named as a model file; the name must end in .lp or .mps, or those and .gz")
     content = read_bytes(path, MAX_BYTES)
     text, encoding = _as_saved(decode(content, str(path)), content)
     if not text.strip():
@@ -127,12 +121,15 @@ def _as_saved(text: str, content: bytes) -> tuple[str, str]:
     raise Unreadable("could not be written back in its own encoding; save the model as UTF-8")
 
 
-def _checked(model: Model) -> Model:
+def checked(parsed: Parsed) -> Parsed:
+    """Refuse what cannot be solved, make huge limits infinite, and number any names that are repeated."""
+    model, nonlinear, notes = parsed
     if not model.columns:
         raise Unreadable("holds no variables")
-    for kind, names in (("row", model.names[: model.rows]), ("column", model.names[model.rows :])):
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise Unreadable(f"has two {kind}s called '{repeated[0]}'; give each its own name")
+    names = (*_numbered(model.names[: model.rows]), *_numbered(model.names[model.rows :]))
+    if names != model.names:
+        old, new = next(pair for pair in zip(model.names, names, strict=True) if pair[0] != pair[1])
+        notes = (*notes, f"The name '{old}' is repeated. Its uses are numbered in order, from '{new}'.")
     lower, upper = (
         np.where(np.abs(each) >= INFINITE, np.copysign(np.inf, each), each)
         for each in (model.lower, model.upper)
@@ -144,4 +141,13 @@ def _checked(model: Model) -> Model:
         raise Unreadable(
             f"'{model.names[impossible.argmax()]}' has a number that is undefined or too large to solve with"
         )
-    return replace(model, lower=lower, upper=upper)
+    return Parsed(replace(model, names=names, lower=lower, upper=upper), nonlinear, notes)
+
+
+def _numbered(names: Sequence[str]) -> Iterator[str]:
+    totals = Counter(names)
+    seen: Counter[str] = Counter()
+    for name in names:
+        if totals[name] > 1:
+            seen[name] += 1
+        yield f"{name}#{seen[name]}" if totals[name] > 1 else name

@@ -14,20 +14,20 @@ _MIRRORED = {"<": ">=", ">": "<=", "=": "="}
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 
 
-def patched_lp(reader: LpReader, edited: Model) -> str:
-    patch = _Patch(reader, edited)
+def patched_lp(reader: LpReader, model: Model, edited: Model) -> str:
+    patch = _Patch(reader, model, edited)
     splices = [
         splice
-        for line in reader.model.changed_lines(edited)
+        for line in model.changed_lines(edited)
         for splice in (patch.row(line) if line < edited.rows else patch.column(line))
     ]
     return spliced(reader.text, [*splices, *patch.additions()])
 
 
 class _Patch:
-    def __init__(self, reader: LpReader, edited: Model) -> None:
+    def __init__(self, reader: LpReader, model: Model, edited: Model) -> None:
         self.reader = reader
-        self.before = reader.model
+        self.before = model
         self.after = edited
         self.added: dict[str, list[str]] = {"bounds": [], "general": []}
 
@@ -109,6 +109,16 @@ class _Patch:
             name = self.before.names[self.before.rows + column]
             sign = "-" if new < 0 else "+"
             terms = [term for term in row.terms if term.name == name]
+            if (
+                not new
+                and len(terms) < len([term for term in row.terms if term.name])
+                and terms[0] is not row.terms[0]
+            ):
+                yield from (
+                    Splice(term.start - (self.reader.text[term.start - 1] == " "), term.end, "")
+                    for term in terms
+                )
+                continue
             if not terms:
                 end = row.terms[-1].end if row.terms else row.limits[0].symbol[0]
                 yield Splice(end, end, f" {sign} {exact(abs(new))} {name}{'' if row.terms else ' '}")

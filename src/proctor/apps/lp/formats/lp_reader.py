@@ -8,14 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from proctor.apps.lp.formats.lp_syntax import Scanner, Span, Statement, Term
-from proctor.apps.lp.formats.source_text import MAX_ROWS, Unreadable, check_rows, unsupported
+from proctor.apps.lp.formats.source_text import MAX_ROWS, Parsed, Unreadable, check_rows, unsupported
 from proctor.apps.lp.model.model import Model
-
-_UNSUPPORTED = {
-    "semi": "semi-continuous variables",
-    "sos": "SOS constraints",
-    "other": "general constraints, piecewise-linear terms or scenarios",
-}
+from proctor.apps.lp.model.nonlinear import Nonlinear, OrderedSet
 
 
 class LpReader:
@@ -37,7 +32,15 @@ class LpReader:
         self._values: list[float] = []
         self._bounds: dict[tuple[int, int], float] = {}
         self._refuse_too_many_rows()
-        self.model = self._read()
+        self._products: dict[tuple[int, int], float] = defaultdict(float)
+        self._indicators: dict[int, tuple[int, int]] = {}
+        self._sets: list[OrderedSet] = []
+        self._semicontinuous: list[int] = []
+        model = self._read()
+        nonlinear = Nonlinear(
+            dict(self._products), self._indicators, tuple(self._sets), tuple(self._semicontinuous)
+        )
+        self.parsed = Parsed(model, nonlinear)
 
     def _read(self) -> Model:
         scanner = self.scanner
@@ -47,8 +50,14 @@ class LpReader:
         if re.match(r"\s*multi-objectives", scanner.text[scanner.place : scanner.place + 80], re.IGNORECASE):
             raise unsupported("several objectives", scanner.line())
         scanner.label()
-        objective = scanner.expression()
+        objective = scanner.expression(may_be_quadratic=True)
         costs = [(self._column(term.name), term.value) for term in objective if term.name]
+        while (products := scanner.products()) is not None:
+            for first, second, value in products:
+                self._products[self._column(first), self._column(second)] += value
+            more = scanner.expression(may_be_quadratic=True)
+            objective += more
+            costs += [(self._column(term.name), term.value) for term in more if term.name]
         self.ends["objective"] = scanner.place
         section = scanner.section() or scanner.fail("+, - or 'Subject To'")
         while section != "end":
@@ -62,18 +71,35 @@ class LpReader:
             elif section in ("general", "binary"):
                 name, span = scanner.word()
                 self.types[self._column(name)].append((section, span))
+            elif section == "semi":
+                self._semicontinuous.append(self._column(scanner.word()[0]))
+            elif section == "sos":
+                label, order, members = scanner.ordered_set()
+                self._sets.append(
+                    OrderedSet(label or f"s{len(self._sets)}", order, tuple(map(self._column, members)))
+                )
             else:
-                line = scanner.line(scanner.word()[1][0])
-                raise unsupported(_UNSUPPORTED.get(section, "several objectives"), line)
+                content = "general constraints, piecewise-linear terms or scenarios"
+                raise unsupported(
+                    content if section == "other" else "several objectives",
+                    scanner.line(scanner.word()[1][0]),
+                )
         if scanner.text[scanner.place :].strip():
             scanner.fail("nothing after 'end'")
         return self._model(costs, constant_of(objective), maximise=sense == "maximise")
 
     def _column(self, name: str) -> int:
+        if name[0] == "(" and name.count("(") != name.count(")"):
+            cause = (
+                f"has a bracket before '{name[1:]}', which solvers read as part of the name; multiply it out"
+            )
+            raise Unreadable(cause, self.scanner.line())
         return self.columns.setdefault(name, len(self.columns))
 
     def _row(self, row: Statement) -> None:
         terms = [term for term in row.terms if term.name]
+        if row.condition:
+            self._indicators[len(self.row_starts)] = self._column(row.condition[0]), row.condition[1]
         self.row_starts.append(row.start)
         self._labels.append(row.label)
         self._lengths.append(len(terms))

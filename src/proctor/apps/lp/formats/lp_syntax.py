@@ -32,7 +32,7 @@ _NAME = rf"(?![\d.]){_PLAIN}(?:{_BRACKETS}|{_PLAIN})*"
 _INFINITY = rf"(?i:inf(?:inity)?)(?!{_PLAIN}|\[)"
 # Gurobi puts spaces between all tokens, and so lets a name hold anything else.
 _SPACED_NAME = r"(?![-+<>=\[]|\S+:(?!\S))\S+"
-_LABEL = re.compile(r"\s*((?:\[[^\[\]\n]*\]|[^\s:])+|\S+(?=:\s))[ \t]*:(?![^\s:]*:\s)")
+_LABEL = re.compile(r"\s*((?>\[[^\[\]\n]*\]|\([^()\s]*\)|[^\s:])+|\S+(?=:\s))[ \t]*:(?![^\s:]*:\s)")
 _RELATION = re.compile(r"\s*(<=|=<|>=|=>|==?|<|>)")
 _FREE = re.compile(r"\s*(free)(?!\S)", re.IGNORECASE)
 _WORD = re.compile(r"\s*(\S+)")
@@ -45,6 +45,14 @@ _TERM = re.compile(
 _SPACED_TERM = re.compile(
     rf"{_SIGNS}(?P<number>(?:{_NUMBER}|{_INFINITY})(?!\S))?(?:\s*(?P<name>{_SPACED_NAME}))?"
 )
+_CONDITION = re.compile(r"\s*(\S+?)\s*=\s*([01])\s*->")
+_OPENING = re.compile(rf"{_SIGNS}\[")
+_CLOSING = re.compile(r"\s*\](?:\s*/\s*(2))?")
+_PRODUCT = re.compile(
+    rf"{_SIGNS}(?P<number>{_NUMBER})?\s*\*?\s*(?P<first>{_NAME})\s*(?:\^\s*2|\*\s*(?P<second>{_NAME}))"
+)
+_SET = re.compile(r"\s*(?:(\S+?)\s*:)?\s*S([12])\s*::", re.IGNORECASE)
+_MEMBER = re.compile(rf"\s*(\S+?)\s*:\s*([-+]?{_NUMBER})(?!\S)")
 _MIRRORED = {"<": ">", ">": "<", "=": "="}
 
 
@@ -73,6 +81,8 @@ class Statement(NamedTuple):
     limits: list[Limit]
     start: int
     end: int
+    condition: tuple[str, int] | None = None
+    """An indicator constraint holds only when this binary variable has this value."""
 
 
 class Scanner:
@@ -83,6 +93,7 @@ class Scanner:
         text = text.replace("\r\n", " \n").replace("\r", "\n").replace("\ufeff", " ")
         self.text = re.sub(r"\\[^\n]*", lambda comment: " " * len(comment[0]), text)
         self.place = 0
+        self._has_indicators = "->" in self.text
         self._columns = columns
 
     def section(self) -> str | None:
@@ -102,9 +113,11 @@ class Scanner:
         self.place = match.end()
         return match[1], match.span(1)
 
-    def expression(self) -> list[Term]:
+    def expression(self, *, may_be_quadratic: bool = False) -> list[Term]:
         terms: list[Term] = []
         while True:
+            if may_be_quadratic and _OPENING.match(self.text, self.place):
+                return terms
             match = self._term.match(self.text, self.place)
             assert match is not None
             signs, number, name = match.group("signs", "number", "name")
@@ -121,10 +134,41 @@ class Scanner:
             middle = match.start("name") if name else self.place
             terms.append(Term(_value(signs, number), name, match.start("signs"), middle, self.place))
 
+    def products(self) -> list[tuple[str, str, float]] | None:
+        """Read a quadratic part such as `[ 4 x ^2 + 2 x * y ] / 2`, if one comes next."""
+        if not (opening := _OPENING.match(self.text, self.place)):
+            return None
+        self.place = opening.end()
+        found = []
+        while not (closing := _CLOSING.match(self.text, self.place)):
+            match = _PRODUCT.match(self.text, self.place) or self.fail("a square or a product")
+            self.place = match.end()
+            found.append(
+                (match["first"], match["second"] or match["first"], _value(match["signs"], match["number"]))
+            )
+        self.place = closing.end()
+        if not closing[1]:
+            raise Unreadable(
+                "needs '/ 2' after the objective's quadratic part, as solvers differ without it", self.line()
+            )
+        return [(first, second, value * _value(opening["signs"], "0.5")) for first, second, value in found]
+
+    def ordered_set(self) -> tuple[str | None, int, list[str]]:
+        """Read `name: S1 :: x:1 y:2`, and return its name, its order and its variables by weight."""
+        head = _SET.match(self.text, self.place) or self.fail("an SOS such as s1: S1 :: x:1 y:2")
+        self.place = head.end()
+        weights = {}
+        while not _SET.match(self.text, self.place) and (member := _MEMBER.match(self.text, self.place)):
+            weights[member[1]] = float(member[2])
+            self.place = member.end()
+        return head[1], int(head[2]), sorted(weights, key=weights.__getitem__)
+
     def statement(self, *, bound: bool = False) -> Statement:
         """Read `x + y <= 7`, `7 >= x + y` or `2 <= x + y <= 7`. A bound may also be `x free`."""
         first = _WORD.match(self.text, self.place)
         label = self.label()
+        if indicator := self._has_indicators and _CONDITION.match(self.text, self.place):
+            self.place = indicator.end()
         limits = []
         terms = self.expression()
         if bound and (free := _FREE.match(self.text, self.place)):
@@ -143,7 +187,8 @@ class Scanner:
         begins = _LABEL.match(self.text, self.place) or self._keyword(self.place)
         if not (begins or _LINE_END.match(self.text, self.place) or (bound and self.text[self.place] == " ")):
             self.fail("the end of the line; only a number may stand on the right")
-        return Statement(label, terms, limits, first.start(1) if first else 0, self.place)
+        condition = (indicator[1], int(indicator[2])) if indicator else None
+        return Statement(label, terms, limits, first.start(1) if first else 0, self.place, condition)
 
     def line(self, place: int | None = None) -> int:
         return self.text.count("\n", 0, self.place if place is None else place) + 1
@@ -154,9 +199,9 @@ class Scanner:
         if word.startswith(("[", "^")) or re.match(
             r"\s*\*\s*[^\d\s]", self.text[self.place : self.place + 80]
         ):
-            raise unsupported("quadratic terms", line)
+            raise unsupported("quadratic terms outside the objective's brackets", line)
         if word.startswith(("->", "<->")):
-            raise unsupported("an indicator constraint", line)
+            raise unsupported("an implication that is not of the form b = 1 -> row", line)
         raise Unreadable(f"expected {wanted}, and found {repr(word[:40]) if word else 'nothing'}", line)
 
     def _keyword(self, place: int) -> re.Match[str] | None:

@@ -10,7 +10,12 @@ from proctor.apps.lp.formats.mps_writer import bound_cards, card, marker
 from proctor.apps.lp.formats.source_text import exact, newline_of
 from proctor.apps.lp.model.model import Model
 
-_SECTIONS = ("ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS", "ENDATA")
+_SECTIONS = ("ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS", "INDICATORS", "ENDATA")
+_OTHER_SECTIONS = {
+    "LAZYCONS": "ROWS",
+    "USERCUTS": "ROWS",
+    **dict.fromkeys(("SOS", "QUADOBJ", "QMATRIX", "QSECTION"), ""),
+}
 _FIELDS = ((1, 3), (4, 12), (14, 22), (24, 36), (39, 47), (49, 61))
 _FIXED = re.compile(r" .. .{8}  .{8}  (?=.{0,11}\d)(?:[ \d.eE+-]{12}   .{8}  )?[ \d.eE+-]{1,12}\s*")
 
@@ -125,7 +130,14 @@ class _MpsFile:
             own[-1].after.append(marker(ends[1]))
         for each in cards:
             each.remove(name)
-        fresh = bound_cards(self._sets.get("BOUNDS", "BOUND"), name, lower, upper, integer=integer)
+        fresh = bound_cards(
+            self._sets.get("BOUNDS", "BOUND"),
+            name,
+            lower,
+            upper,
+            integer=integer,
+            semi=any(each.kind in ("SC", "SI") for each in cards),
+        )
         (cards[0].after if cards else self._added["BOUNDS"]).extend(fresh)
 
     def lines(self) -> Iterator[str]:
@@ -140,7 +152,7 @@ class _MpsFile:
             yield from additions.get(index, ())
 
     def _drop(self, name: str) -> None:
-        for section in ("ROWS", "COLUMNS", "RHS", "RANGES"):
+        for section in ("ROWS", "COLUMNS", "RHS", "RANGES", "INDICATORS"):
             for each in self._cards[section, name]:
                 each.remove(name)
                 # A column exists only through its entries.
@@ -166,6 +178,8 @@ class _MpsFile:
                 continue
             if len(words) == 1 and words[0].upper() in _SECTIONS:
                 section = words[0].upper()
+            elif not line[0].isspace() and words[0].upper() in _OTHER_SECTIONS:
+                section = _OTHER_SECTIONS[words[0].upper()]
             elif "'MARKER'" in words:
                 is_marked = "'INTORG'" in words
             elif section in _SECTIONS[:-1]:
@@ -190,7 +204,7 @@ class _MpsFile:
         if self._is_spaced:
             kind, first, *rest = (line[start:end].strip() for start, end in _FIELDS)
             rest = [first, ""] if section == "ROWS" else rest if rest[2] else rest[:2]
-        elif section == "ROWS":
+        elif section in ("ROWS", "INDICATORS"):
             kind = words[0]
             first = ""
             rest = [words[1], ""]

@@ -5,20 +5,24 @@ HiGHS's own writer replaces names that have accents or brackets, and spells 4.2 
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 import numpy as np
+from scipy.sparse import triu
 
 from proctor.apps.lp.formats.source_text import exact
 from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Model
+from proctor.apps.lp.model.nonlinear import Nonlinear
 
 _ROW_TYPES = {AT_MOST: "L", EQUAL: "E", AT_LEAST: "G", RANGED: "G"}
 
 
-def mps_text(model: Model) -> str:
+def mps_text(model: Model, nonlinear: Nonlinear | None = None) -> str:
     """Return a model as MPS text. Free rows are left out, and spaces in names become underscores."""
-    model = model.select(np.flatnonzero(model.senses()[: model.rows] != FREE), np.arange(model.columns))
+    nonlinear = nonlinear or Nonlinear()
+    kept = np.flatnonzero(model.senses()[: model.rows] != FREE)
+    model = model.select(kept, np.arange(model.columns))
     objective, *rows = _distinct(["obj", *model.names[: model.rows]])
     columns = _distinct(model.names[model.rows :])
     senses = model.senses()[: model.rows]
@@ -44,9 +48,33 @@ def mps_text(model: Model) -> str:
 
     cards.append("BOUNDS")
     bounds = zip(columns, model.lower[model.rows :], model.upper[model.rows :], model.integer, strict=True)
-    for name, lower, upper, integer in bounds:
-        cards += bound_cards("BOUND", name, lower, upper, integer=integer)
+    semicontinuous = set(nonlinear.semicontinuous)
+    for column, (name, lower, upper, integer) in enumerate(bounds):
+        cards += bound_cards("BOUND", name, lower, upper, integer=integer, semi=column in semicontinuous)
+    cards += _nonlinear_cards(nonlinear, dict(zip(kept.tolist(), rows, strict=True)), columns)
     return "\n".join([*cards, "ENDATA", ""])
+
+
+def _nonlinear_cards(nonlinear: Nonlinear, rows: Mapping[int, str], columns: Sequence[str]) -> Iterator[str]:
+    if nonlinear.sets:
+        yield "SOS"
+    for number, each in enumerate(nonlinear.sets):
+        yield f" S{each.order} s{number}"
+        yield from (
+            card("", columns[column], str(place + 1), "") for place, column in enumerate(each.columns)
+        )
+    if nonlinear.products:
+        yield "QUADOBJ"
+        half = triu(nonlinear.hessian(len(columns)), format="csr").tocoo()
+        entries = zip(half.row, half.col, half.data, strict=True)
+        yield from (
+            card("", columns[first], columns[second], exact(value)) for first, second, value in entries
+        )
+    if indicators := [row for row in nonlinear.indicators if row in rows]:
+        yield "INDICATORS"
+    for row in indicators:
+        binary, value = nonlinear.indicators[row]
+        yield card("IF", rows[row], columns[binary], str(value))
 
 
 def card(kind: str, first: str, second: str, number: str) -> str:
@@ -58,11 +86,13 @@ def marker(kind: str) -> str:
     return f"    {'MARKER':<8}  'MARKER'{'':17}'{kind}'"
 
 
-def bound_cards(group: str, name: str, lower: float, upper: float, *, integer: bool) -> list[str]:
+def bound_cards(group: str, name: str, lower: float, upper: float, *, integer: bool, semi: bool) -> list[str]:
     """Format a column's bounds, including those for which readers' defaults would be wrong.
 
     By default an integer column is binary, and a negative upper bound removes the lower one.
     """
+    if semi:
+        return [card("LO", group, name, exact(lower)), card("SC", group, name, exact(min(upper, 1e30)))]
     if lower == upper:
         return [card("FX", group, name, exact(lower))]
     wanted = (("LO", "MI", lower, lower != 0 or upper < 0), ("UP", "PL", upper, integer or upper < math.inf))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from proctor.apps.lp.model.model import Model
+from proctor.apps.lp.model.nonlinear import Nonlinear
 
 MAX_ROWS = 1_000_000
 INFINITE = 1e20
@@ -19,9 +20,19 @@ class Unreadable(Exception):
         self.line = line
 
 
+class Parsed(NamedTuple):
+    """The `notes` say where solvers would read the source in different ways."""
+
+    model: Model
+    nonlinear: Nonlinear = Nonlinear()
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Document:
     model: Model
+    nonlinear: Nonlinear
+    notes: tuple[str, ...]
     to_text: Callable[[Model], str]
     """This returns the text of an edited copy, which differs from the original only by the edits."""
     suffix: str = ".mps"
@@ -61,4 +72,4 @@ def check_rows(count: int) -> None:
 
 
 def unsupported(content: str, line: int | None = None) -> Unreadable:
-    return Unreadable(f"has {content}; only linear and mixed-integer linear models are supported", line)
+    return Unreadable(f"has {content}, which Proctor does not support", line)

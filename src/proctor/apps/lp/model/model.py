@@ -24,6 +24,7 @@ EQUAL = 0
 AT_LEAST = 1
 RANGED = 2
 FREE = 3
+SYMBOLS = {AT_MOST: "<=", EQUAL: "=", AT_LEAST: ">="}
 
 
 class Edit(NamedTuple):
@@ -146,6 +147,16 @@ class Model:
         if self.matrix is not other.matrix:
             changed[: self.rows] |= np.diff((self.matrix != other.matrix).indptr) > 0
         return [int(line) for line in np.flatnonzero(changed)]
+
+    def is_close_to(self, other: "Model") -> bool:
+        """Tell whether another model has the same lines, limits and coefficients, but for rounding."""
+        if self.names != other.names or (self.integer != other.integer).any():
+            return False
+        excess = abs(self.matrix - other.matrix) - 1e-9 * abs(self.matrix)
+        return (
+            np.allclose([self.lower, self.upper], [other.lower, other.upper], 1e-9, 0)
+            and (excess.data <= 0).all()
+        )
 
     def changed_terms(self, other: "Model", line: int) -> dict[int, tuple[float, float]]:
         """Return the old and new value of each coefficient of a line that differs in an edited copy."""

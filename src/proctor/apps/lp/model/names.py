@@ -12,7 +12,7 @@ from proctor.extend import did_you_mean
 
 _PYOMO = re.compile(r"(?:c_[elu]|r_[lu])_(.+)_")
 # Pyomo, PuLP and Gurobi hold an objective's constant in a fixed column.
-_PLACEHOLDERS = ("ONE_VAR_CONSTANT", "c_e_ONE_VAR_CONSTANT", "__dummy", "Constant")
+_PLACEHOLDERS = ("ONE_VAR_CONSTANT", "c_e_ONE_VAR_CONSTANT", "__dummy", "_dummy", "Constant")
 _ALIKE = str.maketrans("[], ", "()__")
 
 
@@ -21,21 +21,36 @@ def unwrapped(name: str) -> str:
     return match[1] if (match := _PYOMO.fullmatch(name)) else name
 
 
+def plain_name(name: str) -> str:
+    """Keep only the words and numbers of a name, on which a tool and its files agree."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[)\]])#\d+$", "", name)))
+
+
 def protected_lines(model: Model, patterns: Iterable[str], label: str) -> Flags:
+    """Flag the lines that match a pattern, and those that a modelling tool added for its own ends."""
+    is_placeholder = np.array([name in _PLACEHOLDERS for name in model.names]) & (model.lower == model.upper)
+    protected: Flags = is_placeholder | matching_lines(model, patterns, label, "--protect")
+    return protected
+
+
+def matching_lines(model: Model, patterns: Iterable[str], label: str, flag: str) -> Flags:
     """Flag the lines that match a pattern. `*` and `?` are wildcards, and a family's name matches it all."""
-    protected: Flags = np.array([name in _PLACEHOLDERS for name in model.names]) & (
-        model.lower == model.upper
-    )
-    for pattern in patterns:
-        stems = [name.around[0].rstrip("([_") for name in families_of(model).names]
+    patterns = set(patterns)
+    matched = np.array([name in patterns for name in model.names])
+    if not patterns:
+        return matched
+    stems = [name.around[0].rstrip("([_") for name in families_of(model).names]
+    for pattern in sorted(patterns - (set(model.names) - set(stems))):
         found = _matching(pattern, model.names, stems, re.NOFLAG)
+        # PuLP's names have no brackets, so a family such as `max_hours` is only the start of a name.
+        found = found if found.any() else _matching(f"{pattern}_*", model.names, stems, re.NOFLAG)
         if not found.any() and not (found := _matching(pattern, model.names, stems, re.IGNORECASE)).any():
             known = sorted(set(stems) - {""})
             hint = did_you_mean(pattern, [*known, *model.names[:5000]])
             hint = hint if len(hint) < 200 else f"its names begin with {', '.join(known[:8])}"
-            raise InputError(f"--protect {pattern}: matches no row or column of {label}; {hint}")
-        protected |= found
-    return protected
+            raise InputError(f"{flag} {pattern}: matches no row or column of {label}; {hint}")
+        matched |= found
+    return matched
 
 
 def _matching(pattern: str, names: Iterable[str], stems: Iterable[str], flags: int) -> Flags:

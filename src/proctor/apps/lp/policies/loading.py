@@ -1,7 +1,7 @@
 """This module turns `--policy` into what ranks suspects and picks edits: networks, or a scripted policy."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,8 +10,11 @@ import torch
 
 from proctor import InputError
 from proctor.apps.lp.candidates.features import Move
+from proctor.apps.lp.causes.diagnosis import Diagnosis
 from proctor.apps.lp.env.repair_state import ACTIONS, CHECKED, OBSERVATIONS, RepairSession, State
-from proctor.apps.lp.policies import baselines
+from proctor.apps.lp.model.model import Floats
+from proctor.apps.lp.policies import baselines, checking
+from proctor.apps.lp.policies.cause_ranker import CauseRanker
 from proctor.apps.lp.policies.network import MoveScorer
 from proctor.apps.lp.policies.suspect_ranker import SuspectRanker
 from proctor.extend import NetworkPolicy, RunFolder, Turn, did_you_mean, find_weights, load_network, note
@@ -22,7 +25,34 @@ _PARTS = {"grpo": "grpo", "cloning": "cloning", "supervised": "suspects"}
 NAMES = ("shipped", *_PARTS, "heuristic", "elastic")
 _POLICY_SHARE = 0.1
 """On validation problems, a larger weight for the policy does worse than the suspect ranker alone."""
+_WORTH_A_SOLVE = 0.002
 Ranking = list[tuple[int, float | None]]
+
+
+@dataclass(frozen=True)
+class CauseFinder:
+    """The policy chooses the first checks, if there is one, and the ranker chooses the rest."""
+
+    ranker: CauseRanker
+    policy: NetworkPolicy | None
+
+    def weigh(self, diagnosis: Diagnosis, solves: int) -> Floats:
+        """Return the hypotheses' probabilities, after up to this many checks."""
+        beliefs = checking.Beliefs(diagnosis, self.ranker)
+        checked: frozenset[int] = frozenset()
+        while len(checked) < solves and diagnosis.budget.seconds:
+            offered = beliefs.offered(checked)
+            chances = beliefs.after(checked)[offered]
+            is_early = len(checked) < checking.SOLVES
+            if not diagnosis.needs_a_solve(offered[0]) or (chances.max() < _WORTH_A_SOLVE and not is_early):
+                break
+            action = (
+                self.policy.act([beliefs.observe(checked)])[0].action
+                if self.policy and is_early
+                else chances.argmax()
+            )
+            checked |= {int(offered[action])}
+        return beliefs.after(checked)
 
 
 @dataclass(frozen=True)
@@ -33,6 +63,9 @@ class Repairer:
     steps: baselines.Scorer = baselines.heuristic_scores
     strategy: baselines.Strategy | None = None
     """With no strategy, the repair is the elastic relaxation."""
+    cause_finder: CauseFinder | None = None
+    acts_on_causes: bool = False
+    """If this is False, causes are only listed, and the strategy makes the repair."""
 
 
 def find_repairer(policy: str | Path) -> Repairer:
@@ -41,7 +74,27 @@ def find_repairer(policy: str | Path) -> Repairer:
         return Repairer("heuristic", _by_heuristic, strategy=baselines.heuristic)
     if policy == "elastic":
         return Repairer("elastic", _by_violation)
-    return trained(weight_files(policy))[str(policy) if policy in _PARTS else "combined"]
+    is_cause_run = policy not in NAMES and RunFolder(Path(policy)).checkpoints("causes").exists()
+    by_lines = trained(weight_files("shipped" if is_cause_run else policy))[
+        str(policy) if policy in _PARTS else "combined"
+    ]
+    finder = load_cause_finder(policy if is_cause_run else "shipped")
+    return replace(by_lines, cause_finder=finder, acts_on_causes=is_cause_run or policy == "shipped")
+
+
+def load_cause_finder(source: str | Path) -> CauseFinder:
+    """Load the networks of a run of `lp-causes`. No policy ships, since the ranker chooses checks as well."""
+    ranker = load_network(CauseRanker, find_weights(source, WEIGHTS / "causes.safetensors", "causes"))
+    run = RunFolder(Path(source))
+    if source == "shipped" or not any(run.checkpoints(stage).exists() for stage in ("cloning", "grpo")):
+        return CauseFinder(ranker, None)
+
+    def make() -> NetworkPolicy:
+        return NetworkPolicy(
+            checking.OBSERVATIONS, checking.ACTIONS, MoveScorer(features=checking.CHECKING_FEATURES)
+        )
+
+    return CauseFinder(ranker, load_network(make, run.best_policy()))
 
 
 def trained(files: Mapping[str, Path]) -> dict[str, Repairer]:

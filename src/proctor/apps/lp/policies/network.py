@@ -12,13 +12,13 @@ WIDTH = 64
 class MoveScorer(nn.Module):
     """The network scores a move from its features, the other moves on its line, and all the moves.
 
-    [batch, moves, FEATURES] -> [batch, moves, outputs]. Padding is dropped first and costs nothing.
+    [batch, moves, features] -> [batch, moves, outputs]. Padding is dropped first and costs nothing.
     """
 
-    def __init__(self, outputs: int = 1, dropout: float = 0.0) -> None:
+    def __init__(self, outputs: int = 1, dropout: float = 0.0, features: int = FEATURES) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)
-        self.embed = mlp(FEATURES, WIDTH, WIDTH)
+        self.embed = mlp(features, WIDTH, WIDTH)
         self.of_move = nn.Linear(WIDTH, WIDTH)
         self.of_line = mlp(WIDTH, WIDTH)
         self.line_to_move = nn.Linear(WIDTH, WIDTH, bias=False)

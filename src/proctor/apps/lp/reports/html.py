@@ -1,7 +1,7 @@
 """This module writes the page for `--report`, with the IIS drawn as a graph and the repairs below it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from proctor.apps.lp.reports.text_json import (
     iis_lines,
     member_text,
     objective_text,
+    telling_columns,
 )
 from proctor.apps.lp.solvers.highs import Solution
 from proctor.apps.lp.solvers.iis import IIS
@@ -45,11 +46,16 @@ class _Node(NamedTuple):
 def write_page(
     folder: Path,
     document: Document,
+    model: Model,
     iis: IIS,
+    causes: tuple[str, Sequence[tuple[str, str]]] = ("", ()),
     suspects: Sequence[tuple[int, float | None]] = (),
     options: Sequence[RepairOption] = (),
+    shortfall: Sequence[str] = (),
+    keep: Collection[int] = (),
 ) -> Path:
-    model = document.model
+    """Write the page. `model` is the linear form, and `causes` is a heading with a mark and a text for
+    each."""
     blamed = [line for place, (line, chance) in enumerate(suspects) if not place or (chance or 0) >= 0.2]
     rows, columns, edges = _graph(model, iis, blamed)
     claim, *listing = iis_lines(model, iis, brief=len(iis.members) > _MOST_LISTED)
@@ -58,6 +64,10 @@ def write_page(
     )
     page = templates.get_template("page.html.jinja").render(
         label=document.label,
+        heading=causes[0],
+        causes=causes[1],
+        shortfall=shortfall,
+        notes=document.notes,
         claim=claim.removesuffix(":"),
         listing="\n".join(listing),
         rows=rows,
@@ -65,11 +75,15 @@ def write_page(
         edges=edges,
         height=_PITCH * max(len(rows), len(columns)),
         suspects=[
-            (chance_text(chance, place), algebra(model, line, brief=True))
+            (
+                chance_text(chance, place),
+                algebra(model, line, brief=True, keep=telling_columns(model, iis, line, keep)),
+            )
             for place, (line, chance) in enumerate(suspects, start=1)
         ],
         options=[
-            (each.title, objective_text(each.solution), diff_lines(model, each.model, 12)) for each in options
+            (each.title, objective_text(each.solution), diff_lines(document.model, each.model, 12))
+            for each in options
         ],
     )
     path = unused_path(folder, f"{document.stem}.report", ".html")
@@ -102,7 +116,7 @@ def _graph(
             y = _PITCH * (place + 0.5) * height / len(groups)
             is_row = first < model.rows and len(group.lines) == 1
             text = (
-                algebra(model, first, brief=True)
+                algebra(model, first, brief=True, keep=telling_columns(model, iis, first, ()))
                 if is_row
                 else f"{group.pattern} {limits(first)}{group.scope}"
             )

@@ -1,17 +1,19 @@
 """This module writes rows, bounds, IISs and edits in the modeller's own names, as algebra and as JSON."""
 
 import re
+import textwrap
 from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from proctor.apps.lp.model.families import split_name
 from proctor.apps.lp.model.index_ranges import grouped
-from proctor.apps.lp.model.model import AT_LEAST, AT_MOST, EQUAL, FREE, RANGED, Floats, Model, Side
+from proctor.apps.lp.model.model import AT_MOST, FREE, RANGED, SYMBOLS, Floats, Model, Side
 from proctor.apps.lp.solvers.highs import Solution
 from proctor.apps.lp.solvers.iis import IIS, Member
 
-SYMBOLS = {AT_MOST: "<=", EQUAL: "=", AT_LEAST: ">="}
 _WIDTH = 110
 _BRIEF_TERMS = 6
 _BRIEF_ROWS = 8
@@ -46,12 +48,37 @@ def algebra(model: Model, line: int, *, brief: bool = False, keep: Collection[in
     terms = model.terms(line)
     shown = list(terms)
     if brief and len(terms) > _BRIEF_TERMS:
-        shown = sorted(
-            {*shown[: _BRIEF_TERMS - 2], *[column for column in keep if column in terms][:_BRIEF_TERMS]}
-        )
+        kept = [column for column in keep if column in terms][:_BRIEF_TERMS]
+        shown = sorted(list(dict.fromkeys([*kept, *shown]))[: max(len(kept), _BRIEF_TERMS - 2)])
     text = " ".join(_term(terms[column], model.names[model.rows + column]) for column in shown)
     more = f" + ... ({len(terms) - len(shown)} more terms)" if len(shown) < len(terms) else ""
     return f"{name}: {_limited((text.removeprefix('+ ') or '0') + more, lower, upper)}"
+
+
+def telling_columns(model: Model, iis: IIS, row: int, first: Collection[int]) -> list[int]:
+    """Choose among a row's columns: those in `first`, and the one that weighs most for each family and
+    sign."""
+    terms = model.terms(row)
+    members = set(iis.lines)
+    best: dict[object, tuple[float, int]] = {}
+    for column, value in islice(terms.items(), 2000):
+        line = model.rows + column
+        reach = max((abs(limit) for limit in model.limits(line) if np.isfinite(limit)), default=0.0)
+        key = split_name(model.names[line]).around, value > 0, column in first
+        best[key] = max(best.get(key, (-1.0, 0)), (abs(value) * (1 + reach * (line in members)), -column))
+    return sorted((-negated for _, negated in best.values()), key=lambda column: column not in first)
+
+
+def wrapped_entry(mark: str, text: str) -> list[str]:
+    """Write an entry of a ranked list, with its probability or its place in the margin."""
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=f"  {mark:>4}  ",
+        subsequent_indent=" " * 8,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def member_text(model: Model, member: Member, name: str) -> str:
@@ -61,7 +88,9 @@ def member_text(model: Model, member: Member, name: str) -> str:
     return f"{name} <= {number(model.upper[member.line])}" if member.part == "upper" else f"{name} integer"
 
 
-def iis_lines(model: Model, iis: IIS, *, brief: bool = False) -> list[str]:
+def iis_lines(model: Model, iis: IIS, *, brief: bool = False, keep: Collection[int] = ()) -> list[str]:
+    """Write an IIS. A `brief` row shows the columns in `keep`, and then those that matter most to the
+    conflict."""
     parts: dict[str, list[int]] = {"row": [], "lower": [], "upper": [], "integer": []}
     for line, part in iis.members:
         parts[part].append(line)
@@ -79,7 +108,10 @@ def iis_lines(model: Model, iis: IIS, *, brief: bool = False) -> list[str]:
         lines += [f"  {group}:"] if group.scope else []
         indent = "    " if group.scope else "  "
         for row in group.lines[: 1 if brief else None]:
-            lines += _wrapped(indent + algebra(model, row, brief=brief), " (?=[-+] )")
+            lines += _wrapped(
+                indent + algebra(model, row, brief=brief, keep=telling_columns(model, iis, row, keep)),
+                " (?=[-+] )",
+            )
         lines += [f"    ... and {len(group.lines) - 1:,} more"] if brief and group.scope else []
     if brief and (rest := sum(len(group.lines) for group in groups[_BRIEF_ROWS:])):
         lines.append(f"  ... and {rest:,} more rows, which `proctor lp explain` prints")

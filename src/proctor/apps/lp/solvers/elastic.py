@@ -21,14 +21,22 @@ class Infeasibility(NamedTuple):
 
 
 class Elastic:
-    """In the elastic relaxation, violating a limit costs 1 a unit. It can be edited and solved again.
+    """In the elastic relaxation, violating a limit costs 1 a unit, or its line's price. It can be edited and
+    solved again.
 
     Some limits stay hard: protected ones, those of an integer column (or the search might not end) and, with
     `signs`, a column's lower bound of zero.
     """
 
     def __init__(
-        self, model: Model, budget: Budget, protected: Flags, *, signs: bool = True, presolve: bool = False
+        self,
+        model: Model,
+        budget: Budget,
+        protected: Flags,
+        *,
+        signs: bool = True,
+        presolve: bool = False,
+        prices: Floats | None = None,
     ) -> None:
         self.model = model
         rows = model.rows
@@ -51,6 +59,7 @@ class Elastic:
         data = np.concatenate([model.matrix.data, np.ones(bounds + count), -np.ones(count)])
         ends = np.sort([model.lower[:rows], model.upper[:rows]], axis=0)
         give = np.tile(np.where(protected[self._owners], 0, np.inf), 2)
+        costs = np.ones(2 * count) if prices is None else np.tile(prices[self._owners], 2)
         # fmt: off
         elastic = Model(
             names=(),
@@ -59,7 +68,7 @@ class Elastic:
             upper=np.concatenate([ends[1], np.full(len(below), np.inf), upper[above],
                                   np.where(self._upper_rows < 0, upper, np.inf), give]),
             matrix=csr_array((data, (at_rows, at_columns)), (count, columns + 2 * count)),
-            cost=np.concatenate([np.zeros(columns), np.ones(2 * count)]),
+            cost=np.concatenate([np.zeros(columns), costs]),
             integer=np.concatenate([model.integer, np.zeros(2 * count, bool)]),
         )
         # fmt: on

@@ -9,6 +9,7 @@ import numpy as np
 
 from proctor import InputError
 from proctor.apps.lp.model.model import Model
+from proctor.apps.lp.model.nonlinear import Nonlinear
 from proctor.apps.lp.solvers.highs import Budget, Solution, Status
 from proctor.apps.lp.solvers.iis import IIS, Member, crossed_limits, with_proof
 from proctor.apps.lp.solvers.iis_ill_conditioned import find_verified_iis
@@ -18,31 +19,50 @@ _STATUSES: dict[int, Status] = {2: "optimal", 3: "infeasible", 5: "unbounded"}
 
 
 class _GurobiModel:
-    """This is a model loaded into Gurobi, with a separate constraint for each finite side of a row."""
+    """This is a model loaded into Gurobi. Only a ranged row takes two constraints."""
 
-    def __init__(self, gurobipy: Any, environment: Any, model: Model, budget: Budget) -> None:
+    def __init__(
+        self, gurobipy: Any, environment: Any, model: Model, nonlinear: Nonlinear, budget: Budget
+    ) -> None:
         self.model = model
+        self.nonlinear = nonlinear
         self.budget = budget
         rows = model.rows
         self.gurobi = gurobipy.Model(env=environment)
         self.columns = self.gurobi.addMVar(model.columns, lb=model.lower[rows:], ub=model.upper[rows:])
-        self.owners = np.flatnonzero(np.isfinite([model.lower[:rows], model.upper[:rows]]))
-        senses = np.where(self.owners < rows, ">", "<")
+        is_equality = model.lower[:rows] == model.upper[:rows]
+        is_stated = np.array(
+            [np.isfinite(model.lower[:rows]), np.isfinite(model.upper[:rows]) & ~is_equality]
+        )
+        senses = np.append(np.where(is_equality, "=", ">"), np.full(rows, "<"))
         sides = np.append(model.lower[:rows], model.upper[:rows])
+        variables = self.columns.tolist()
+        for row, (binary, value) in nonlinear.indicators.items():
+            terms = model.terms(row)
+            body = gurobipy.LinExpr(list(terms.values()), [variables[column] for column in terms])
+            for side in row + rows * np.flatnonzero(is_stated[:, row]):
+                self.gurobi.addGenConstrIndicator(variables[binary], value, body, senses[side], sides[side])
+            is_stated[:, row] = False
+        for each in nonlinear.sets:
+            self.gurobi.addSOS(each.order, [variables[column] for column in each.columns])
+        self.owners = np.flatnonzero(is_stated)
         self.rows = self.gurobi.addMConstr(
-            model.matrix[self.owners % max(1, rows)], self.columns, senses, sides[self.owners]
+            model.matrix[self.owners % max(1, rows)], self.columns, senses[self.owners], sides[self.owners]
         )
 
     def run(self, *, integer: Any) -> Status:
-        self.gurobi.setAttr("VType", self.columns.tolist(), np.where(integer, "I", "C").tolist())
+        is_semi = np.isin(np.arange(self.model.columns), self.nonlinear.semicontinuous)
+        self.gurobi.setAttr(
+            "VType", self.columns.tolist(), np.array(list("CISN"))[integer + 2 * is_semi].tolist()
+        )
         self.gurobi.Params.TimeLimit = self.budget.seconds
         self.gurobi.optimize()
         return _STATUSES.get(self.gurobi.Status, "feasible" if self.gurobi.SolCount else "unknown")
 
     def set_objective(self) -> None:
-        self.gurobi.setObjective(
-            self.model.cost @ self.columns + self.model.offset, -1 if self.model.maximise else 1
-        )
+        model = self.model
+        products = self.nonlinear.hessian(model.columns) / 2 if self.nonlinear.products else None
+        self.gurobi.setMObjective(products, model.cost, model.offset, sense=-1 if model.maximise else 1)
 
     def iis(self) -> tuple[list[Member], bool]:
         """Return Gurobi's IIS and whether it is minimal. Integrality is tested here, as Gurobi assumes it."""
@@ -79,28 +99,28 @@ class _GurobiModel:
 
 
 @contextmanager
-def _loaded(model: Model, budget: Budget) -> Iterator[_GurobiModel]:
+def _loaded(model: Model, budget: Budget, nonlinear: Nonlinear) -> Iterator[_GurobiModel]:
     require("gurobi", "--solver gurobi", "gurobipy")
     gurobipy = import_module("gurobipy")
     try:
         with gurobipy.Env(params={"OutputFlag": 0, "DualReductions": 0, "MIPGap": 1e-6}) as environment:
-            copy = _GurobiModel(gurobipy, environment, model, budget)
+            copy = _GurobiModel(gurobipy, environment, model, nonlinear, budget)
             with copy.gurobi:
                 yield copy
     except gurobipy.GurobiError as error:
         raise InputError(f"Gurobi: {error}") from None
 
 
-def screen(model: Model, budget: Budget) -> Solution:
-    with _loaded(model, budget) as copy:
+def screen(model: Model, budget: Budget, nonlinear: Nonlinear) -> Solution:
+    with _loaded(model, budget, nonlinear) as copy:
         if (status := copy.run(integer=model.integer)) != "optimal":
             return Solution(status)
         copy.set_objective()
-        return Solution(copy.run(integer=np.zeros_like(model.integer)))
+        return Solution(copy.run(integer=model.integer & bool(nonlinear)))
 
 
-def solve(model: Model, budget: Budget) -> Solution:
-    with _loaded(model, budget) as copy:
+def solve(model: Model, budget: Budget, nonlinear: Nonlinear) -> Solution:
+    with _loaded(model, budget, nonlinear) as copy:
         copy.set_objective()
         status = copy.run(integer=model.integer)
         return Solution(status, copy.gurobi.ObjVal if status in ("optimal", "feasible") else None)
@@ -110,7 +130,7 @@ def iis(model: Model, budget: Budget) -> IIS:
     """Return Gurobi's IIS. Use HiGHS's if Gurobi finds none in time, or if only HiGHS's can be proved."""
     if crossed := crossed_limits(model):
         return crossed
-    with _loaded(model, budget) as copy:
+    with _loaded(model, budget, Nonlinear()) as copy:
         members, certain = copy.iis()
     if not members:
         return find_verified_iis(model, budget)

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import highspy
@@ -22,6 +22,8 @@ class Budget:
 
     deadline: float = math.inf
     nodes: int = 2**31 - 1
+    stall: float = math.inf
+    """Branch and bound can stall within one node, so a search is given up after this many seconds."""
 
     @classmethod
     def of(cls, seconds: float) -> "Budget":
@@ -33,13 +35,13 @@ class Budget:
 
     def share(self, fraction: float) -> "Budget":
         """Return a budget for a fraction of the time that is left."""
-        return Budget(time.monotonic() + fraction * self.seconds, self.nodes)
+        return replace(self, deadline=time.monotonic() + fraction * self.seconds)
 
     def brief(self, seconds: float) -> "Budget":
         """Return a budget for half the remaining time, up to `seconds`. One with no deadline is unchanged."""
         if math.isinf(self.deadline):
             return self
-        return Budget(time.monotonic() + min(seconds, self.seconds / 2), self.nodes)
+        return replace(self, deadline=time.monotonic() + min(seconds, self.seconds / 2))
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,7 @@ class Solver:
         # A warm start can cycle for ever. No sound solve comes near this many pivots.
         self.highs.setOptionValue("simplex_iteration_limit", 5000 + 100 * len(model.lower))
         if self.is_integer:
+            self.highs.setOptionValue("time_limit", budget.stall)
             self.highs.setOptionValue("mip_max_nodes", budget.nodes)
             self.highs.setOptionValue("mip_heuristic_run_feasibility_jump", False)
             self.highs.setOptionValue("mip_rel_gap", 1e-6)
@@ -132,6 +135,12 @@ class Solver:
             self.highs.changeRowBounds(line, lower, upper)
         else:
             self.highs.changeColBounds(line - self.model.rows, lower, upper)
+
+    def limit_all(self, lower: Floats, upper: Floats) -> None:
+        rows = self.model.rows
+        columns = self.model.columns
+        self.highs.changeRowsBounds(rows, np.arange(rows, dtype=np.int32), lower[:rows], upper[:rows])
+        self.highs.changeColsBounds(columns, np.arange(columns, dtype=np.int32), lower[rows:], upper[rows:])
 
     def restore(self, line: int) -> None:
         self.limit(line, self.model.lower[line], self.model.upper[line])
@@ -169,7 +178,10 @@ class Solver:
                 return "unknown"
             # The simplex clock runs on from solve to solve, and branch and bound starts its own.
             spent = 0.0 if self.is_integer else self.highs.getRunTime()
-            self.highs.setOptionValue("time_limit", spent + self.budget.seconds)
+            self.highs.setOptionValue(
+                "time_limit",
+                spent + min(self.budget.seconds, self.budget.stall if self.is_integer else math.inf),
+            )
         self.highs.run()
         match self.highs.getModelStatus():
             case _Highs.kOptimal:

@@ -52,8 +52,8 @@ def find_iis(model: Model, budget: Budget, relaxed: Solver | None = None) -> IIS
         if relaxed.run() != "infeasible":
             return _filtered(model, all_members(model), budget)
     if (ray := relaxed.ray()) is not None:
-        if _is_decisive(model, ray):
-            return IIS(tuple(sorted(supported(model, ray))), True, ray)
+        if decisive := decisive_iis(model, ray):
+            return decisive
         narrowed = _Subsystem(relaxed.model, supported(model, ray), budget)
         if narrowed.solver.run() == "infeasible":
             return narrowed.filter(block=1)
@@ -62,6 +62,11 @@ def find_iis(model: Model, budget: Budget, relaxed: Solver | None = None) -> IIS
         again = _Subsystem(relaxed.model, list(iis.members), budget)
         return again.filter(block=1) if again.solver.run() == "infeasible" else iis
     return iis
+
+
+def decisive_iis(model: Model, ray: Floats) -> IIS | None:
+    """Return the support of a basic Farkas ray, unless rounding leaves it in doubt."""
+    return IIS(tuple(sorted(supported(model, ray))), True, ray) if _is_decisive(model, ray) else None
 
 
 def crossed_limits(model: Model) -> IIS | None:

@@ -1,0 +1,2 @@
+"""This package recovers the program that wrote a matrix: its index sets, its formulas' terms and its
+tables."""
