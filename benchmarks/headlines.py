@@ -37,28 +37,30 @@ HEADLINES = (
     Headline(
         "lp",
         "LP repair",
-        "The first suspect is the fault, in real LP models",
-        "{real_top_1_unfamiliar[value]:.1%}",
-        "{real_top_1_unfamiliar[baseline]:.1%} for a heuristic",
-        "One planted wrong number. On seven faults that people made, it finds {people_top_1[value]:.0f}, "
-        "and the heuristic 5",
+        "LP repair names the mistake, and restores the optimum",
+        "{public_cause_right[value]:.0%}, {public_optimum_restored[value]:.0%}",
+        "{public_cause_right[baseline]:.0%}, {public_optimum_restored[baseline]:.0%} "
+        "for the best repair line by line",
+        "Mistakes planted in the data of public Pyomo programs. Of seven faults that people made, it finds "
+        "{people_top_1[value]:.0f}, and a heuristic 5",
     ),
     Headline(
         "causal",
         "Causal experiment design",
-        "Regret after 20 experiments",
-        "{regret_against_improvement[value]:.2f}",
-        "{regret_against_improvement[baseline]:.2f} for expected improvement on the same model, a tie; "
-        "{regret_against_random[baseline]:.2f} for random experiments",
-        "Simulated worlds, each with 100 observations to begin with",
+        "Regret on two sets of measured reaction yields",
+        "{lab_regret_suzuki[value]:.2f}, {lab_regret_aryl_amination[value]:.2f}",
+        "{lab_regret_suzuki[baseline]:.2f}, {lab_regret_aryl_amination[baseline]:.2f} for BoTorch, both ties",
+        "From an empty table. Of five measured sets it ties on four and loses on one. Where a simulation has "
+        "mediators, its regret is {lab_regret_mediators_from_0[value]:.3f} to BoTorch's "
+        "{lab_regret_mediators_from_0[baseline]:.3f}",
     ),
     Headline(
         "planning",
         "Planning",
-        "Node-F1 and link-F1 of plans for UltraTool",
-        "{unseen_ultratool_node_f1[value]:.1f}, {unseen_ultratool_link_f1[value]:.1f}",
-        "{unseen_ultratool_node_f1[baseline]:.1f}, {unseen_ultratool_link_f1[baseline]:.1f} for a heuristic",
-        "As shipped, with no training on that catalogue",
+        "Office requests that ran with the right calls",
+        "{office_ran_rightly[value]:.0f}%, and {office_ran_wrongly[value]:.0f}% wrongly",
+        "{office_ran_rightly[baseline]:.0f}% for a heuristic",
+        "100 model-labelled requests over two unseen catalogues, with no LLM",
     ),
     Headline(
         "live",

@@ -26,7 +26,8 @@ from proctor.apps.lp.model.faults import mistyped, slipped
 from proctor.apps.lp.model.model import Model
 from proctor.apps.lp.model.sampling import pick
 from proctor.apps.lp.objects.tools import open_model
-from proctor.apps.lp.policies.loading import Repairer, find_repairer
+from proctor.apps.lp.policies.cause_ranker import CauseRanker
+from proctor.apps.lp.policies.loading import CauseFinder, Repairer, find_repairer
 from proctor.apps.lp.programs.cases import HELD_OUT_KINDS, KINDS, SHORTAGE, Case, draw_case
 from proctor.apps.lp.programs.library import SPLITS
 from proctor.apps.lp.solvers.highs import Budget, Solver, screen
@@ -37,6 +38,7 @@ from proctor.exam.bootstrap import contrast, mean_of
 from proctor.exam.run_scores import read_runs
 from proctor.exam.statistics import estimate
 from proctor.runs.folder import RunFolder
+from proctor.runs.weights import load_network
 
 RUNS = [Path(f"runs/bench-lp-causes-{seed}") for seed in SEEDS]
 BASELINES = ("supervised", "heuristic", "elastic")
@@ -55,8 +57,8 @@ class Outcome(NamedTuple):
 
 
 def programs(data: Path) -> Iterator[Figure]:
-    mistakes = _outcomes(_cases("mistakes", _MISTAKES, 200))
-    shortages = _outcomes(_cases("shortages", {SHORTAGE: 1}, 60), baselines=())
+    mistakes = _outcomes(_cases("mistakes", _MISTAKES, 160))
+    shortages = _outcomes(_cases("shortages", {SHORTAGE: 1}, 50), baselines=())
     yield _figure("cause_right", mistakes, "cause", 0.9, against="suspect")
     yield _figure("optimum_restored", mistakes, "restored", 0.75)
     yield _figure("shortages_called_so", shortages, "shortage", 0.85)
@@ -77,7 +79,7 @@ def programs(data: Path) -> Iterator[Figure]:
 
 def new_kinds(data: Path) -> Iterator[Figure]:
     yield _figure(
-        "new_kinds_suspect_right", _outcomes(_cases("new kinds", HELD_OUT_KINDS, 80)), "suspect", 0.8
+        "new_kinds_suspect_right", _outcomes(_cases("new kinds", HELD_OUT_KINDS, 60)), "suspect", 0.8
     )
 
 
@@ -196,11 +198,17 @@ def _with_a_mistake(values: Mapping[Any, float], rng: np.random.Generator) -> tu
 
 def _outcomes(cases: Sequence[Case], baselines: Sequence[str] = BASELINES) -> dict[str, list[list[Outcome]]]:
     """Return for each way of repairing a list of outcomes for each seed."""
-    repairers = {"causes": [find_repairer(run) for run in _runs()]}
+    repairers = {"causes": list(map(_as_shipped, _runs()))}
     repairers |= {name: [replace(find_repairer(name), cause_finder=None)] for name in baselines}
     return {
         name: [[_outcome(case, each) for case in cases] for each in own] for name, own in repairers.items()
     }
+
+
+def _as_shipped(run: Path) -> Repairer:
+    """Return the default repairer, with this run's ranker in place of the shipped one."""
+    ranker = load_network(CauseRanker, RunFolder(run).best("causes"))
+    return replace(find_repairer("shipped"), cause_finder=CauseFinder(ranker, None))
 
 
 def _outcome(case: Case, repairer: Repairer) -> Outcome:

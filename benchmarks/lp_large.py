@@ -34,7 +34,7 @@ def large(data: Path) -> Iterator[Figure]:
                 "right": [edit["name"] for edit in record["edits"]] == [fault],
             }
     slowest, largest = (max(run[key] for run in runs.values()) for key in ("seconds", "mb"))
-    yield Figure("large_seconds", slowest, None, "under 60 s and 2 GB", slowest < 60 and largest < 2000, runs)
+    yield Figure("large_seconds", slowest, None, "under 30 s and 1 GB", slowest < 30 and largest < 1024, runs)
 
 
 def lot_sizing(rows: int) -> tuple[str, str]:

@@ -142,3 +142,21 @@ def test_the_shortest_conflict_is_preferred(lp_file):
         "; ".join([*chain, "last: x(60) <= 5", "a: y + z >= 4", "b: y - w <= 1", "c: z + w <= 2.9"])
     )
     assert len(explain(path).conflict["rows"]) <= 3
+
+
+def test_a_line_that_should_run_both_ways_is_not_taken_for_a_missing_generator(lp_file, tmp_path):
+    north = [80, 95, 130, 150, 140, 90]
+    rows = [f"north({t}): gen(n,{t}) - flow({t}) = {load}" for t, load in enumerate(north)]
+    rows += [f"south({t}): gen(s,{t}) + flow({t}) = {63 + 3 * t}" for t in range(6)]
+    bounds = "; ".join(f"gen(n,{t}) <= 100; gen(s,{t}) <= 300; flow({t}) <= 100" for t in range(6))
+    cost = " + ".join(f"50 gen(n,{t}) + 20 gen(s,{t})" for t in range(6))
+    result = repair(lp_file("; ".join(rows), f"bounds; {bounds}", f"min\n cost: {cost}"), tmp_path)
+    assert "lacks" not in result.causes[0]["text"] and any(
+        "both ways" in each["text"] for each in result.causes
+    )
+
+
+def test_a_reference_restores_a_blank_cell_wherever_it_is_used(lp_file, tmp_path):
+    rows = "least: 9 x + {0} y >= 30; most: 9 x + {0} y <= 90; total: x + y = 2"
+    result = repair(lp_file(rows.format(0)), tmp_path, reference=lp_file(rows.format(44), name="good.lp"))
+    assert result.causes[0]["kind"] == "data" and [edit["new"] for edit in result.edits] == [44, 44]

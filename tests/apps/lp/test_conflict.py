@@ -1,7 +1,6 @@
 import pytest
 
 from proctor.apps.lp import explain
-from proctor.apps.lp.solvers.verdicts import Backend
 from proctor.apps.lp.formats.files import read_model
 from proctor.apps.lp.model.index_ranges import grouped
 from proctor.apps.lp.model.model import Edit
@@ -10,6 +9,7 @@ from proctor.apps.lp.solvers.elastic import smallest_relaxation
 from proctor.apps.lp.solvers.highs import Budget
 from proctor.apps.lp.solvers.iis import find_iis
 from proctor.apps.lp.solvers.ranging import SlackAnalysis
+from proctor.apps.lp.solvers.verdicts import Backend
 from tests.apps.lp.conftest import unprotected
 from tests.apps.lp.oracle import can_hold, is_irreducible_conflict
 

@@ -58,7 +58,7 @@ def test_a_real_infeasible_model_is_written_back_solvable(data, tmp_path, name):
 def test_when_the_policy_fails_the_elastic_relaxation_is_used_and_labelled(lp_file, tmp_path):
     # Seven faults with no family in common are more than a policy's five steps can mend.
     rows = "; ".join(f"least{name}: {name} >= 5; most{name}: 2 {name} <= 4" for name in "ABCDEFG")
-    result = repair(lp_file(rows), tmp_path)
+    result = repair(lp_file(rows), tmp_path, policy="supervised")
     assert (result.status, result.method) == ("repaired", "elastic")
     assert [(edit["name"], edit["new"]) for edit in result.edits] == [
         (f"least{name}", 2) for name in "ABCDEFG"

@@ -28,6 +28,9 @@ _BY_LINES = {
     "supervised": "Repair by the supervised network, line by line",
     "heuristic": "Repair by the sibling heuristic",
 }
+_FEW_ROWS = 12
+_UNMENDED = 0.3
+"""A cause that cannot be made to give a feasible model keeps this share of its probability."""
 _SURE = 0.95
 _WORTH_MEASURING = 0.05
 
@@ -58,6 +61,7 @@ class Attempts:
         self._reference: ReferenceCauses | None = None
         self._submodel: Submodel | None = None
         self._ranking: Ranking = []
+        self._unmended: list[Cause] = []
         self._has_repair = False
         self._is_limited = False
 
@@ -104,6 +108,9 @@ class Attempts:
         if self._reference and not self._search:
             return undone + self._reference.summary(undone)
         found = list(map(self._with_shortfall, self._search.causes)) if self._search else []
+        found = [_discounted(cause) if cause in self._unmended else cause for cause in found]
+        if self._unmended:
+            found.sort(key=lambda cause: -(cause.probability or 0))
         if undone:
             found = [undone[0] if cause.probability == undone[0].probability else cause for cause in found]
             found[1:1] = [replace(cause, text=f"A further mistake: {cause.text}") for cause in undone[1:]]
@@ -111,7 +118,11 @@ class Attempts:
 
     def suspects(self) -> Ranking:
         """Rank lines by their causes, or by the line ranker where no cause is trusted."""
-        if not self._search or not (self._trusts_causes or self._is_limited):
+        if (
+            not self._search
+            or not self._search.is_structured
+            or not (self._trusts_causes or self._is_limited)
+        ):
             return self._ranking
         chances = self._search.line_probabilities()
         for line, chance in self._ranking:
@@ -132,9 +143,14 @@ class Attempts:
     @property
     def _trusts_causes(self) -> bool:
         search = self._search
-        if not (search and self.repairer.acts_on_causes and search.is_structured):
+        if not (search and self.repairer.acts_on_causes):
             return False
-        return (search.causes[0].probability or 0) >= max(LIKELY / 2, search.unknown)
+        first = search.causes[0]
+        if (first.probability or 0) < max(LIKELY / 2, search.unknown):
+            return False
+        # Where the names show no program, the line ranker knows better, so it must agree.
+        agrees = any(self.model.names[line] in first.names for line, _ in self._ranking[:1])
+        return search.is_structured or agrees or self.model.rows <= _FEW_ROWS
 
     def _diagnose(self) -> None:
         if not self.repairer.cause_finder:
@@ -170,21 +186,29 @@ class Attempts:
         for place, cause in enumerate(chain(self._search.causes, self._search.unlisted())):
             if not self._has_repair and (cause.probability or 0) < LIKELY / 2:
                 return
-            remark = f", for cause {place + 1}" * (place < len(self._search.causes))
             doubt = ". It is a guess" * ((cause.probability or 0) < LIKELY)
             if cause.kind == "shortage":
-                title = "The smallest relaxation, which changes what is asked or what there is"
-                yield from (Attempt("elastic", title, each.step, (), remark) for each in self.shortfalls)
-            elif self._search.may_act_on(cause) and (undone := self._search.mended(cause)):
+                title = f"The smallest relaxation of the shortage{doubt}"
+                yield from (
+                    Attempt("elastic", title, each.step, (), ", a relaxation") for each in self.shortfalls
+                )
+            elif not self._search.may_act_on(cause):
+                continue
+            elif undone := self._search.mended(cause):
+                number = place + 1
+                title = f"Repair of cause {number}" + " and the further mistakes" * (len(undone) > 1) + doubt
+                remark = f", for cause {number}" * (place < len(self._search.causes))
                 step = joined(each.step for each in undone)
                 yield Attempt(
                     "policy",
-                    f"Repair of cause {place + 1}" + " and the further mistakes" * (len(undone) > 1) + doubt,
+                    "Repair of the likeliest cause that can be mended" if self._unmended else title,
                     step,
                     tuple(undone),
-                    remark,
+                    remark * (not self._unmended),
                 )
-        if self._has_repair and not self.shortfalls:
+            elif not self._has_repair:
+                self._unmended.append(cause)
+        if self._has_repair and not self.shortfalls and not self._search.is_huge:
             found = shortfalls(self.model, self.iis, self.protected, self.budget)
             yield from (Attempt("elastic", "", each.step, (), ", a relaxation") for each in found)
 
@@ -193,6 +217,10 @@ class Attempts:
         submodel = self._rank_lines()
         if not repairer.strategy:
             return
+        if repairer.acts_on_causes:
+            self.notes.append(
+                "No cause above is both likely and enough, so the repair is sought line by line."
+            )
         is_guess = repairer.acts_on_causes and not (self._ranking and (self._ranking[0][1] or 0) > 0.5)
         title = _BY_LINES[repairer.method] + ". It is a guess" * is_guess
         for step in repairs(submodel, repairer):
@@ -215,3 +243,10 @@ class Attempts:
                 blamed = "The first is" if len(causes) == 1 else f"The first {len(causes)} are"
                 self.heading = f"Differences from the reference: {reference.count:,}. {blamed} to blame"
             yield Attempt("reference", "Repair by undoing what is to blame", step, tuple(causes))
+
+
+def _discounted(cause: Cause) -> Cause:
+    probability = _UNMENDED * (cause.probability or 0)
+    return replace(
+        cause, text=f"{cause.text} That is not enough to make the model feasible.", probability=probability
+    )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from proctor.apps.lp.causes.common_sense import credibility
 from proctor.apps.lp.causes.diagnosis import Diagnosis
 from proctor.apps.lp.causes.hypothesis import DATA_KINDS, Hypothesis
 from proctor.apps.lp.model.model import Flags, Floats, Model, Step
@@ -25,6 +26,7 @@ _LEAST_LISTED = 0.01
 _MOST_LISTED = 8
 _MOST_MISTAKES = 4
 _SECONDS_A_SEARCH = 2.0
+_HUGE = 300_000
 _MOST_BLOCKS = 12
 _MOST_NAMES = 1000
 
@@ -72,8 +74,11 @@ class CauseSearch:
             replace(budget, stall=_SECONDS_A_SEARCH),
             protected[self._lines],
         )
-        solves = 2 if is_large(model) else 8 if size_of(model) > 10_000 else 24
-        self.probabilities = finder.weigh(self.diagnosis, solves)
+        self.is_huge = size_of(model) > _HUGE
+        """In a huge model, a hypothesis is checked only by the solve that verifies the repair."""
+        solves = 0 if self.is_huge else 2 if is_large(model) else 8 if size_of(model) > 10_000 else 24
+        factors = [credibility(each, self.diagnosis.formulas) for each in self.diagnosis.hypotheses]
+        self.probabilities = finder.weigh(self.diagnosis, solves, np.array(factors))
         self._sort()
 
     @property
@@ -137,7 +142,7 @@ class CauseSearch:
 
     def unlisted(self) -> Iterator[Cause]:
         """Yield causes that are too unlikely to list. Their repairs can still serve as alternatives."""
-        return map(self._register, self._order[len(self.causes) : _MOST_LISTED])
+        return map(self._register, self._order[len(self.causes) : 0 if self.is_huge else _MOST_LISTED])
 
     def _sort(self) -> None:
         places = self.diagnosis.places
@@ -185,7 +190,7 @@ class CauseSearch:
 
     def _is_feasible(self, model: Model) -> bool:
         """A model that the solver cannot decide in the time is given the benefit of the doubt."""
-        return Solver(model, self.budget.share(0.3), presolve=True).run() != "infeasible"
+        return self.is_huge or Solver(model, self.budget.share(0.3), presolve=True).run() != "infeasible"
 
     def _cause(self, hypothesis: Hypothesis, probability: float | None) -> Cause:
         if hypothesis.kind == "shortage":

@@ -96,6 +96,9 @@ class ReferenceCauses:
             blocks[each.change, family_of[edit.line], column].append(each)
         by_factor: dict[Hashable, list[Difference]] = defaultdict(list)
         for block in blocks.values():
+            if (blanked := _blanked(block)) is not None:
+                by_factor["blank", blanked] += [each._replace(change="number") for each in block]
+                continue
             if block[0].change != "number":
                 yield block
                 continue
@@ -131,7 +134,9 @@ class ReferenceCauses:
         )
         example = f"{what} in {model.names[edit.line]} was {first.old:.10g} and is {first.new:.10g}"
         is_sign = first.change == "number" and first.factor == -1
-        how = "changed sign" if is_sign else f"are {first.factor:.4g} times what they were"
+        how = {-1.0: "changed sign", 0.0: "are now 0"}.get(
+            first.factor, f"are {first.factor:.4g} times what they were"
+        )
         texts = {
             "added": f"{where}: this is new.",
             "type": f"{where}: this was {'integer' if edit.new else 'continuous'}.",
@@ -147,3 +152,10 @@ class ReferenceCauses:
             texts["sense"] = f"{where}: {was} has become {now}."
         kind = "data" if first.change == "number" and not (is_sign and len(group) > 1) else "formula"
         return Cause(kind, texts[first.change], None, [model.names[line] for line in lines], step)
+
+
+def _blanked(block: Sequence[Difference]) -> float | None:
+    """Return the size of the coefficients that have gone, if they look like one cell of data."""
+    sizes = {abs(each.old) for each in block}
+    is_blank = block[0].change == "terms" and not any(each.new for each in block)
+    return min(sizes) if is_blank and len(sizes) == 1 and sizes != {1.0} else None

@@ -1,6 +1,7 @@
 """This module holds the diagnosis of one infeasible model: its hypotheses, and the solves that check them."""
 
 from collections.abc import Collection, Hashable, Iterator
+from dataclasses import fields
 from itertools import chain
 
 import numpy as np
@@ -141,7 +142,7 @@ class Diagnosis:
         ):
             patch = hypothesis.patch
             broken = certificates.broken_by(patch)
-            if not broken[:1].all() or not len(lines := patch.lines) or (key := _key(patch)) in seen:
+            if not broken[:1].all() or not len(lines := patch.lines) or (key := hash(_key(patch))) in seen:
                 continue
             seen.add(key)
             if protected is None or not (protected[lines].any() or protected[patch.columns].any()):
@@ -204,4 +205,4 @@ def rescaled_rows(before: Floats, after: Floats) -> Indices:
 
 
 def _key(patch: Patch) -> bytes:
-    return b"".join(array.tobytes() + b"|" for array in vars(patch).values())
+    return b"".join(getattr(patch, each.name).tobytes() + b"|" for each in fields(patch))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -47,7 +47,7 @@ class Patch:
             return parts[0]
         return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
 
-    @property
+    @cached_property
     def lines(self) -> Indices:
         """These are the lines that change. A coefficient belongs to its row."""
         return np.unique(np.concatenate([self.lower_lines, self.upper_lines, self.rows, self.continuous]))

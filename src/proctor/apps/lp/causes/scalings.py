@@ -183,7 +183,9 @@ def _scaling_text(place: Place, reason: str, factor: float, old: Floats, new: Fl
     hint = f", as between {unit}" if unit and reason in ("unit", "decade") and place.kind != "cell" else ""
     if len(old) == 1:
         verbs = {"least": "which is too tight. It would work at", "typical": "and the others suggest about"}
-        return f"{place.text} is {old[0]:.10g}, {verbs.get(reason, 'and should be')} {new[0]:.10g}{hint}"
+        # A lone number has no others to show what it should be.
+        verb = verbs.get(reason, "and should be" if place.outliers else "and may have been meant as")
+        return f"{place.text} is {old[0]:.10g}, {verb} {new[0]:.10g}{hint}"
     example = f"{old[largest]:.6g} would be {new[largest]:.6g}"
     if reason == "sign":
         return f"{place.text} have the wrong sign: {example}"

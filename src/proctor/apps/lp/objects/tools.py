@@ -106,7 +106,12 @@ def _adapter(source: Any) -> Adapter:
     for kind in type(source).__mro__:
         attribute, adapter = _TOOLS.get(kind.__module__.partition(".")[0], ("", None))
         if adapter and hasattr(source, attribute):
-            return adapter(source)
+            try:
+                return adapter(source)
+            except UnicodeDecodeError:
+                raise Unreadable(
+                    "has a name that its own tool cannot read back; use labels in ASCII"
+                ) from None
     raise Unreadable("is not a path, a highspy.Highs, or a model of Pyomo, PuLP, gurobipy or linopy")
 
 

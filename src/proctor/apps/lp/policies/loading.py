@@ -36,8 +36,9 @@ class CauseFinder:
     ranker: CauseRanker
     policy: NetworkPolicy | None
 
-    def weigh(self, diagnosis: Diagnosis, solves: int) -> Floats:
-        """Return the hypotheses' probabilities, after up to this many checks."""
+    def weigh(self, diagnosis: Diagnosis, solves: int, factors: Floats | None = None) -> Floats:
+        """Return the hypotheses' probabilities, after up to this many checks, weighed by any `factors`."""
+        factors = np.ones(len(diagnosis.hypotheses)) if factors is None else factors
         beliefs = checking.Beliefs(diagnosis, self.ranker)
         checked: frozenset[int] = frozenset()
         while len(checked) < solves and diagnosis.budget.seconds:
@@ -52,7 +53,8 @@ class CauseFinder:
                 else chances.argmax()
             )
             checked |= {int(offered[action])}
-        return beliefs.after(checked)
+        weighed = beliefs.after(checked) * factors
+        return weighed / float(weighed.sum())
 
 
 @dataclass(frozen=True)
