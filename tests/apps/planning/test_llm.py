@@ -55,6 +55,8 @@ def test_faults_are_sent_back_and_look_ups_are_parallelised(kind):
     ("text", "draft", "question"),
     [
         ("Cancel the loan", [call("cancel_loan", loan_id=12)], "needs 'loan_id'"),
+        ("Cancel loans 7 and 8", [call("cancel_loan", loan_id=7)], "no call has '7 and 8'"),
+        ("Renew loan 7", [call("cancel_loan", loan_id=7)], "does not seem to ask for"),
         ("Don't cancel loan 7", [call("cancel_loan", loan_id=7)], "does not ask"),
         ("If loan 7 is overdue, cancel it", [call("cancel_loan", loan_id=7)], "no 'when'"),
     ],

@@ -86,8 +86,9 @@ class LocalPlanner:
                     task["confidence"] = confidence(reading, decoded, step)
             acts = not all(only_answers(step.tool) for step in decoded.draft.steps)
             if record["confidence"] < (LEAST_CONFIDENCE_TO_ACT if acts else LEAST_CONFIDENCE_TO_ANSWER):
+                percent = int(100 * record["confidence"])
                 record["questions"].append(
-                    f"The planner is only {record['confidence']:.0%} sure of these calls. Are they right?"
+                    f"The planner is only {percent}% sure of these calls. Are they right?"
                 )
         return Plan.of(record | {"tasks": [task for tasks in assembler.tasks.values() for task in tasks]})
 

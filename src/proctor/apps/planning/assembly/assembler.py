@@ -47,10 +47,19 @@ class Assembler:
             first = 1 + sum(map(len, self.tasks.values()))
             for number, task in enumerate(made, start=first):
                 earlier = [each["id"] for other in waits for each in self.tasks.get(other, ())]
+                earlier += [str(number - 1)] * (number > first and self._is_in_turn(step))
                 task["id"] = str(number)
                 task["depends_on"] = sorted({*task["depends_on"], *earlier}, key=int)
                 task["when"] = when[0] if len(when) == 1 else when or None
             self.tasks[step] = made
+
+    def _is_in_turn(self, step: Step) -> bool:
+        """Tell whether a step's calls keep their order, as in "close 4 and then close 8"."""
+        used = {self.reading.segment_at(each.start) for each in step.mentions if not each.derived}
+        later = [self.reading.segments[at] for at in sorted(used.intersection(step.scope))[1:]]
+        return any(
+            each.follows or not (only_answers(step.tool) or _AT_ONCE.match(each.text)) for each in later
+        )
 
     def _tests(self, step: Step) -> list[tuple[Step, Test]]:
         sure, unsure = conditions_on(self.reading, step.segment)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from proctor.apps.planning.assembly.confidence import unused_values
+from proctor.apps.planning.assembly.mismatches import mismatches
 from proctor.apps.planning.calls.expansion import is_crossed
 from proctor.apps.planning.calls.reading import Reading
 from proctor.apps.planning.calls.steps import Draft
@@ -14,6 +15,7 @@ from proctor.apps.planning.tools.catalogue import Tool
 from proctor.apps.planning.tools.roles import only_answers
 
 _ACTIONS = frozenset(stems(" ".join(ACTING_VERBS)))
+_PRONOUN = re.compile(r"\b(?:first|top|best|each|every) one$", re.IGNORECASE)
 _WEIGHS_IT = re.compile(
     r"\b(would|should|shall|could|might|happens?|safe|wise|okay|ok|idea|allowed|sure"
     r"|(?:is|does|will) (?:that|this))\b",
@@ -33,6 +35,9 @@ def doubts_of(reading: Reading, draft: Draft) -> Iterator[str]:
         verbs = re.findall(r"(\w+) (?:it|them|the|an?)\b", segment.text.lower())
         if segment.mood == "condition" and ACTING_VERBS.intersection(verbs):
             yield f"Nothing does {quoted(segment)}, as it is unclear where its condition ends. Go on?"
+    for step in draft.steps:
+        for mismatch in mismatches(reading, draft.steps, step):
+            yield f"{mismatch} Should {step.tool.name} still be called?"
     stated = [step for step in draft.steps if not step.consumer]
     for step in (each for each in stated if not only_answers(each.tool)):
         segment = reading.segments[step.segment]
@@ -46,7 +51,12 @@ def doubts_of(reading: Reading, draft: Draft) -> Iterator[str]:
         unused = (
             unused_values(reading, draft.steps, range(step.segment, step.segment + 1)) if step.picks else []
         )
-        if left := [reading.request[each.start : each.end] for each in unused if each.kind != "name"]:
+        left = [
+            reading.request[each.start : each.end]
+            for each in unused
+            if each.kind != "name" and not _PRONOUN.search(reading.request, 0, each.end)
+        ]
+        if left:
             yield f"No argument of {name} takes '{left[0]:.100}'. Should it be called without that?"
 
 

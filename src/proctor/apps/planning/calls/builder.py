@@ -14,6 +14,7 @@ from proctor.apps.planning.calls.reading import Reading
 from proctor.apps.planning.calls.steps import PICK, Draft, Source, Step, overlaps
 from proctor.apps.planning.calls.tool_features import ToolFeatures
 from proctor.apps.planning.calls.value_features import ValueFeatures, cues_of
+from proctor.apps.planning.calls.values import is_switch, switch_positions
 from proctor.apps.planning.calls.wiring import source_features, sources_for
 from proctor.apps.planning.language.clauses import stems, words
 from proctor.apps.planning.language.embeddings import FOLDED, folded
@@ -131,7 +132,7 @@ class Builder:
             if self.given.settled(parameter):
                 continue
             picked = step.picks.setdefault(parameter.key, [])
-            if implied := _implied_choice(step, parameter):
+            if implied := _implied_choice(step, parameter) or _stated_switch(self.reading, parameter):
                 picked.append(implied)
                 continue
             features = self._value_features(step.tool, parameter, step.scope)
@@ -172,14 +173,28 @@ class Builder:
             if each.kind in ("choice", "boolean") or not overlaps(each, taken)
             if self._is_wanted(each)
         ]
+        needing = sum(
+            each.required and each.type in _NUMERIC and each.key not in step.picks
+            for each in step.tool.parameters
+        )
+        if needing and features.parameter.type == "string" and not handle_of(features.parameter):
+            needed = self._needed_numbers(features.parameter, needing)
+            free = [at for at in free if (features.values[at].start, features.values[at].end) not in needed]
         if after and features.parameter.type in _NUMERIC:
-            needing = sum(
-                each.required and each.type in _NUMERIC and each.key not in step.picks
-                for each in step.tool.parameters
-            )
             numbers = {features.values[at].start for at in free} - {each.start for each in step.mentions}
             free = free if len(numbers) > needing else []
         return [at for at in free if features.values[at].start >= after]
+
+    def _needed_numbers(self, text: Field, needing: int) -> set[tuple[int, int]]:
+        """Return the spans of the numbers that a parameter of text must leave for those that need numbers."""
+        reading = self.reading
+        numbers = [each for each in reading.salient if each.kind == "number"]
+        return {
+            (each.start, each.end)
+            for each in numbers
+            if len(numbers) <= needing
+            and reading.lowered[reading.word_at(each.start - 1)] not in words(text.name)
+        }
 
     def _is_wanted(self, mention: Mention) -> bool:
         return self.reading.segments[self.reading.segment_at(mention.start)].mood != "negation" or (
@@ -242,6 +257,12 @@ def _implied_choice(step: Step, parameter: Field) -> Mention | None:
     named = [each for each in parameter.choices if step.sought and set(stems(str(each))) == step.sought]
     only = named or (parameter.choices if len(parameter.choices) == 1 else ())
     return Mention(0, 0, only[0], "choice", derived=True) if parameter.required and only else None
+
+
+def _stated_switch(reading: Reading, parameter: Field) -> Mention | None:
+    """Return the position of a required switch, if the request only turns things on or only off."""
+    said = switch_positions(reading.request) if parameter.required and is_switch(parameter) else set()
+    return Mention(0, 0, said.pop(), "boolean", derived=True) if len(said) == 1 else None
 
 
 def _of_tools(features: ToolFeatures, draft: Draft, kept: list[int]) -> Observation:

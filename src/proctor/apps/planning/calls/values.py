@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from proctor.apps.planning.calls.reading import Reading, choice_texts
+from proctor.apps.planning.calls.steps import overlaps
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import spaced, stem, stems
 from proctor.apps.planning.language.mentions import Mention
@@ -21,6 +22,15 @@ _UNIT = re.compile(rf"[ -]?({'|'.join(_SECONDS)})s?\b", re.IGNORECASE)
 _PERCENT = re.compile(r" ?(%|per ?cent)", re.IGNORECASE)
 _EXAMPLE = re.compile(r"""(?<!\w)['"`]([^'"`]{1,30})['"`](?!\w)""")
 _LAYOUT = re.compile(r"\b(?:(?:yyyy|mm|dd)[-/.]){2}(?:yyyy|mm|dd)(?:[ T]hh:mm(?::ss)?Z?)?\b", re.IGNORECASE)
+_CLOCK = re.compile(r"\bhh:mm(:ss)?\b(?!.*\b[ap]m\b)", re.IGNORECASE)
+_SWITCHING = {
+    True: re.compile(
+        r"\b(?:(?:turn|switch|back) on|enable|activate|on(?=\W*$| for\b| and\b))\b", re.IGNORECASE
+    ),
+    False: re.compile(
+        r"\b(?:(?:turn|switch|shut) off|disable|deactivate|off(?=\W*$| for\b| and\b| on\b))\b", re.IGNORECASE
+    ),
+}
 _CURRENCIES = {"dollar": "USD", "euro": "EUR", "pound": "GBP", "yen": "JPY", "rupee": "INR", "yuan": "CNY"}
 _CURRENCIES |= {"franc": "CHF", "bitcoin": "BTC", "canadian": "CAD", "australian": "AUD"}
 
@@ -31,7 +41,10 @@ def values_for(reading: Reading, parameter: Field) -> list[Mention]:
         found = list(_choices(reading, parameter, parameter.choices))
     elif parameter.type == "boolean":
         (place,) = _nearest_words(reading, [spaced(parameter.name).lower()])
-        found = [_at_word(reading, place, value, "boolean") for value in (True, False)]
+        said = switch_positions(reading.request) if is_switch(parameter) else set()
+        found = [
+            _at_word(reading, place, each, "boolean") for each in (True, False) if each in said or not said
+        ]
     elif parameter.type in ("integer", "number"):
         found = list(_numbers(reading, parameter))
     elif parameter.type == "array":
@@ -63,6 +76,17 @@ def is_temporal(parameter: Field) -> bool:
     )
 
 
+def is_switch(parameter: Field) -> bool:
+    """Tell whether a parameter is true for on and false for off."""
+    name = spaced(parameter.name).lower().removeprefix("is ")
+    return parameter.type == "boolean" and name in ("active", "enable", "enabled", "on")
+
+
+def switch_positions(text: str) -> set[bool]:
+    """Return True if the text turns something on, False if it turns something off, or both."""
+    return {position for position, pattern in _SWITCHING.items() if pattern.search(text)}
+
+
 def _numbers(reading: Reading, parameter: Field) -> Iterator[Mention]:
     named = _UNIT.search(f" {spaced(parameter.name)}") or re.search(
         rf"\bin{_UNIT.pattern}", parameter.description
@@ -89,13 +113,14 @@ def _numbers(reading: Reading, parameter: Field) -> Iterator[Mention]:
 
 
 def _texts(reading: Reading, parameter: Field) -> Iterator[Mention]:
-    layout = _date_layout(parameter)
+    layout = date_layout(parameter)
+    times = [each for each in reading.mentions if layout and each.kind in ("date", "time")]
     for mention in reading.mentions:
         typed = reading.request[mention.start : mention.end]
         if mention.kind in ("date", "time", "moment"):
             yield from _temporal(mention, typed, parameter, layout)
         elif mention.kind not in ("number", "numbers") and not (
-            layout and parameter.format.startswith("date")
+            (layout and parameter.format.startswith("date")) or overlaps(mention, times)
         ):
             yield mention
             if mention.kind == "handle":
@@ -108,14 +133,21 @@ def _texts(reading: Reading, parameter: Field) -> Iterator[Mention]:
                 yield replace(_at_word(reading, place, code, "choice"), derived=True)
 
 
-def _date_layout(parameter: Field) -> str:
+def date_layout(parameter: Field) -> str:
     """Return the `strftime` layout that a parameter's format or description asks for, if it asks for one."""
     if described := _LAYOUT.search(parameter.description):
         layout = re.sub("hh:mm", "%H:%M", described[0], flags=re.IGNORECASE)
         for letters, code in (("yyyy", "%Y"), ("mm", "%m"), ("dd", "%d"), ("ss", "%S")):
             layout = re.sub(letters, code, layout, flags=re.IGNORECASE)
         return layout
-    return {"date": "%Y-%m-%d", "date-time": "%Y-%m-%dT%H:%M:%S"}.get(parameter.format, "")
+    clock = _CLOCK.search(parameter.description)
+    if clock and not re.search(
+        "date|yy", f"{parameter.name} {parameter.format} {parameter.description}", re.I
+    ):
+        return "%H:%M:%S" if clock[1] else "%H:%M"
+    return {"date": "%Y-%m-%d", "date-time": "%Y-%m-%dT%H:%M:%S", "time": "%H:%M:%S"}.get(
+        parameter.format, ""
+    )
 
 
 def _temporal(mention: Mention, typed: str, parameter: Field, layout: str) -> Iterator[Mention]:
@@ -128,7 +160,7 @@ def _temporal(mention: Mention, typed: str, parameter: Field, layout: str) -> It
             ["minutes"] if isinstance(mention.value, datetime.time) and not mention.value.second else []
         )
         yield replace(mention, value=mention.value.isoformat(*timespec), derived=True)
-    elif mention.kind == ("moment" if "%H" in layout else "date"):
+    elif mention.kind == ("date" if "%H" not in layout else "moment" if "%d" in layout else "time"):
         yield replace(mention, value=mention.value.strftime(layout))
 
 

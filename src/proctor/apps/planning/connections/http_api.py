@@ -15,8 +15,9 @@ from pydantic_core import to_jsonable_python
 
 from proctor import InputError
 from proctor.apps.planning.connections.remote_tool import RemoteTool, ToolError, remote_tool
-from proctor.apps.planning.tools.catalogue import read_tool_file, tools_in
+from proctor.apps.planning.tools.catalogue import tools_in
 from proctor.apps.planning.tools.openapi import Location, Operation, is_openapi, operations
+from proctor.apps.planning.tools.tool_files import read_tool_file
 from proctor.extend import did_you_mean, require, without_secrets
 from proctor.extend.plans import NoEffect
 

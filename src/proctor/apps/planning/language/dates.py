@@ -32,19 +32,42 @@ _TIME = re.compile(
     r"|(?P<hour24>\d{1,2}):(?P<minute24>\d\d)(?::(?P<second>\d\d))?|\b(?P<word>noon|midday|midnight)\b)",
     re.IGNORECASE,
 )
+_RANGE = re.compile(r" ?(?:to|and|until|till|through|[-–]) ?(?:the )?", re.IGNORECASE)
 _OFFSETS = {"today": 0, "tonight": 0, "tomorrow": 1, "yesterday": -1}
 
 
 def dates(text: str, today: datetime.date) -> list[tuple[int, int, datetime.date | None]]:
-    """Return each date with its span. It is None if it could be either of two, as 03/04/2026 could."""
+    """Return each date with its span. It is None if it could be either of two, as 03/04/2026 could.
+
+    An end of a range that has no year takes it from the other end.
+    """
     found: list[tuple[int, int, datetime.date | None]] = []
+    yearless = set()
     for pattern in _DATES:
         for match in pattern.finditer(text):
             if all(match.end() <= start or end <= match.start() for start, end, _ in found):
                 with suppress(ValueError):
                     end = match.start() + len(match[0].rstrip("."))
                     found.append((match.start(), end, _date(match.groupdict(), today)))
-    return sorted(found, key=lambda each: each[0])
+                    if "month" in pattern.groupindex and not match["year"]:
+                        yearless.add(match.start())
+    found.sort(key=lambda each: each[0])
+    for at in range(1, len(found)):
+        start, middle, first = found[at - 1]
+        resumed, end, last = found[at]
+        if first and last and _RANGE.fullmatch(text, middle, resumed):
+            crosses_new_year = (last.month, last.day) < (first.month, first.day)
+            if resumed in yearless and not (crosses_new_year and "and" in text[middle:resumed]):
+                found[at] = (resumed, end, _same_day(last, first.year + crosses_new_year))
+            elif start in yearless and resumed not in yearless:
+                found[at - 1] = (start, middle, _same_day(first, last.year - crosses_new_year))
+    return found
+
+
+def _same_day(day: datetime.date, year: int) -> datetime.date | None:
+    with suppress(ValueError):
+        return day.replace(year=year)
+    return None
 
 
 def times(text: str) -> Iterator[tuple[int, int, datetime.time]]:

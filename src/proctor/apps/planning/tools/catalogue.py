@@ -1,7 +1,6 @@
 """This module reads lists of tools, as MCP, OpenAI, OpenAPI, Python and people write them."""
 
 import inspect
-import json
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,11 +21,11 @@ from proctor.apps.planning.tools.json_schema import (
     standardised,
     type_of,
 )
-from proctor.extend import Settings, read_document, read_text, validate
+from proctor.apps.planning.tools.tool_files import read_tool_file
+from proctor.extend import Settings, validate
 from proctor.extend.plans import Effect, Signature, bindings_of, description_belies_name
 
 MAX_TOOLS = 20_000
-_MAX_BYTES = 50 * 10**6
 _WRAPPERS = ("result", "tools", "functions")
 _INPUTS = ("inputschema", "parameters", "inputs", "arguments", "params", "args", "argsschema", "input")
 _OUTPUTS = ("outputschema", "outputs", "returns", "output")
@@ -108,18 +107,6 @@ def catalogue(tools: Any, *, checked: bool = True) -> dict[str, Tool]:
         tools = [function_entry(name, each.call) for name, each in bindings_of(tools).items()]
     tools = tools.model_dump(by_alias=True) if isinstance(tools, BaseModel) else tools
     return tools_in(list(tools) if isinstance(tools, tuple) else tools, "the tools", checked=checked)
-
-
-def read_tool_file(path: Path) -> Any:
-    """Read a file of tools. Real schemas nest deeper than other JSON is allowed to."""
-    if path.suffix.lower() in (".yaml", ".yml", ".jsonl"):
-        return read_document(path, as_typed=True)
-    try:
-        return json.loads(read_text(path, _MAX_BYTES))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
-    except RecursionError:
-        raise InputError(f"{path}: is nested too deep") from None
 
 
 def tools_in(content: Any, source: str, *, checked: bool = True) -> dict[str, Tool]:
