@@ -37,12 +37,12 @@ HEADLINES = (
     Headline(
         "lp",
         "LP repair",
-        "LP repair names the mistake, and restores the optimum",
-        "{public_cause_right[value]:.0%}, {public_optimum_restored[value]:.0%}",
+        "LP repair's first suspect is right, and its repair restores the optimum",
+        "{public_cause_right[details][own_suspect][0]:.0%}, {public_optimum_restored[value]:.0%}",
         "{public_cause_right[baseline]:.0%}, {public_optimum_restored[baseline]:.0%} "
         "for the best repair line by line",
-        "Mistakes planted in the data of public Pyomo programs. Of seven faults that people made, it finds "
-        "{people_top_1[value]:.0f}, and a heuristic 5",
+        "44 mistakes planted in the data of public Pyomo programs. Of seven faults that people made, "
+        "it finds {people_top_1[value]:.0f}, and a heuristic 5",
     ),
     Headline(
         "causal",

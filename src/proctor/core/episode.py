@@ -67,6 +67,10 @@ class Episode:
             self, rewards={name: paid * factors.get(name, 1.0) for name, paid in self.rewards.items()}
         )
 
+    def without_turns(self) -> "Episode":
+        """Return the outcome alone, which is cheap to keep and to send between processes."""
+        return replace(self, turns=())
+
     def scores(self, *, judged: bool) -> dict[str, float]:
         """Return the verdict, the total reward and the unrewarded metrics, as numbers to average.
 

@@ -27,7 +27,7 @@ class Policy(nn.Module, ABC):
     """The most tokens in a turn."""
     micro_batch: int | None = None
     """How many episodes or turns to differentiate at once, unless a recipe says. None is all of them."""
-    is_low_precision = False
+    rounds_coarsely = False
     """Whether rounding makes the log-probabilities from sampling differ from those of `log_probs`."""
 
     @abstractmethod

@@ -41,7 +41,7 @@ class LanguagePolicy(Policy):
         vars(self)["model"] = model
         self.settings = settings
         self.max_tokens = settings.max_new_tokens
-        self.is_low_precision = settings.dtype == "bfloat16"
+        self.rounds_coarsely = settings.dtype == "bfloat16"
         self._find_trained()
         core = model.get_base_model() if settings.lora else model
         self.chat_tokenizer = ChatTokenizer(self.tokenizer, core, settings)

@@ -84,7 +84,7 @@ def test_every_real_model_is_kept_to_the_byte_and_takes_every_kind_of_edit(data,
         assert copy.read_bytes() == path.read_bytes()
         edits = random_edits(document.model, rng)[1:]
         written = write_edited(document, document.model.edited(edits), copy)
-        assert sorted(written.names) == sorted(document.model.names)
+        assert sorted(written.model.names) == sorted(document.model.names)
         before, after = (Counter(each.read_text().splitlines()) for each in (path, copy))
         assert max((before - after).total(), (after - before).total()) <= 2 * len(edits), path.name
         write_edited(document, document.model.edited(random_edits(document.model, rng)), copy)

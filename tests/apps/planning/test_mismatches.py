@@ -117,7 +117,7 @@ def test_a_yaml_catalogue_nests_as_deep_as_a_json_one_and_no_alias_makes_it_endl
     for name in ("tools.json", "tools.yaml"):
         (tmp_path / name).write_text(text)
     assert catalogue(tmp_path / "tools.yaml") == catalogue(tmp_path / "tools.json")
-    for endless, cause in (("&a [*a]", "nested too deep"), ("&a [*a, *a]", "more than 2,000,000")):
+    for endless, cause in (("&a [*a]", "nested more than 150 deep"), ("&a [*a, *a]", "more than 2,000,000")):
         (tmp_path / "tools.yaml").write_text(endless)
         with pytest.raises(InputError, match=cause):
             catalogue(tmp_path / "tools.yaml")

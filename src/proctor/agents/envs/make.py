@@ -154,8 +154,7 @@ def _capacities(space: gym.Space[Any], observations: Sequence[Any]) -> dict[str,
 
 def _fixed_size(env: Env, observation: Any, mask: Any) -> int:
     """Return the length of a mask without its entries for candidates, whose number varies."""
-    layout = ActionLayout(env.action_space)
-    if mask is None or not layout.choice:
+    if mask is None or not (layout := ActionLayout(env.action_space)).choice:
         return _size(mask)
     return _size(
         layout.split_mask(mask, len(entry(env.observation_space, observation, layout.choice.among)))[1]

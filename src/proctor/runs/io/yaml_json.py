@@ -71,7 +71,13 @@ for _kind in (_Constructor, _AsTypedConstructor, _SwitchConstructor):
 
 
 def parse_yaml(
-    text: str, source: str, most: int = MAX_VALUES, *, as_typed: bool = False, switches: bool = False
+    text: str,
+    source: str,
+    most: int = MAX_VALUES,
+    *,
+    as_typed: bool = False,
+    switches: bool = False,
+    depth: int = MAX_DEPTH,
 ) -> Any:
     """Parse YAML 1.2, in which 02134, NO, 12:30 and dates stay text.
 
@@ -90,8 +96,8 @@ def parse_yaml(
     except (YAMLError, ValueError, TypeError, AssertionError) as error:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:
-        raise InputError(f"{source}: nested more than {MAX_DEPTH} deep") from None
-    return _measured(data, source, most)
+        raise InputError(f"{source}: nested more than {depth} deep") from None
+    return _measured(data, source, most, depth)
 
 
 def to_yaml(data: Any) -> str:
@@ -99,10 +105,10 @@ def to_yaml(data: Any) -> str:
     return safe_dump(data, sort_keys=False, allow_unicode=True)
 
 
-def parse_json(text: bytes | str, source: str, most: int = MAX_VALUES) -> Any:
+def parse_json(text: bytes | str, source: str, most: int = MAX_VALUES, *, depth: int = MAX_DEPTH) -> Any:
     """Parse a user's JSON within the limits of size and nesting. `source` names it in an error."""
     try:
-        return _measured(json.loads(text, object_pairs_hook=_distinct), source, most)
+        return _measured(json.loads(text, object_pairs_hook=_distinct), source, most, depth)
     except json.JSONDecodeError as error:
         raise InputError(f"{source}, line {error.lineno}: not valid JSON: {error.msg}") from None
     except InputError:
@@ -110,19 +116,23 @@ def parse_json(text: bytes | str, source: str, most: int = MAX_VALUES) -> Any:
     except ValueError as error:
         raise InputError(f"{source}: not valid JSON: {error}") from None
     except RecursionError:
-        raise InputError(f"{source}: nested more than {MAX_DEPTH} deep") from None
+        raise InputError(f"{source}: nested more than {depth} deep") from None
 
 
-def read_document(path: Path, *, as_typed: bool = False) -> Any:
+def read_document(path: Path, *, as_typed: bool = False, depth: int = MAX_DEPTH) -> Any:
     """Read YAML if the name ends so, a list of records if it ends in .jsonl, and otherwise JSON."""
     text = read_text(path, MAX_FILE_BYTES)
     suffix = path.suffix.lower()
     if suffix == ".jsonl":
         lines = enumerate(text.split("\n"), start=1)
-        return [parse_json(line, f"{path}, record {number}") for number, line in lines if line.strip()]
+        return [
+            parse_json(line, f"{path}, record {number}", depth=depth)
+            for number, line in lines
+            if line.strip()
+        ]
     if suffix in (".yaml", ".yml"):
-        return parse_yaml(text, str(path), 20 * MAX_VALUES, as_typed=as_typed)
-    return parse_json(text, str(path), 20 * MAX_VALUES)
+        return parse_yaml(text, str(path), 20 * MAX_VALUES, as_typed=as_typed, depth=depth)
+    return parse_json(text, str(path), 20 * MAX_VALUES, depth=depth)
 
 
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -131,11 +141,11 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _measured(data: Any, source: str, most: int) -> Any:
+def _measured(data: Any, source: str, most: int, depth: int) -> Any:
     """Refuse data that is too large or deep. Aliases let a short file expand to an endless one."""
     level = [data]
     values = 0
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(depth + 1):
         sections = [
             item.values() if isinstance(item, dict) else item
             for item in level
@@ -146,5 +156,5 @@ def _measured(data: Any, source: str, most: int) -> Any:
             raise InputError(f"{source}: holds more than {most:,} values")
         level = [child for section in sections for child in section]
     if level:
-        raise InputError(f"{source}: nested more than {MAX_DEPTH} deep")
+        raise InputError(f"{source}: nested more than {depth} deep")
     return data

@@ -96,7 +96,7 @@ def accumulate(
         rows = torch.isin(owners, torch.tensor(part))
         turns = [turn for each in own for turn in each.episode.turns]
         log_probs, mask = policy.log_probs(turns)
-        _keep_old_log_probs(own, log_probs, mask, from_this_pass=policy.is_low_precision)
+        _keep_old_log_probs(own, log_probs, mask, from_this_pass=policy.rounds_coarsely)
         if not torch.is_grad_enabled():
             continue
         sampled = _padded([row for each in own for row in each.old_log_probs or ()], log_probs, mask)

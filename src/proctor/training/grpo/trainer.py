@@ -206,7 +206,7 @@ class GRPOTrainer:
             np.array_split(rng.permutation(len(groups)), min(settings.minibatches, len(groups)))
             for _ in range(settings.epochs)
         ]
-        if self.policy.is_low_precision:
+        if self.policy.rounds_coarsely:
             # Rounding depends on what shares a batch, so every epoch keeps the first one's minibatches.
             epochs = epochs[:1] * settings.epochs
         minibatches = [
@@ -218,7 +218,7 @@ class GRPOTrainer:
         with seeded(self.context.seed, STAGE, step):
             # In low precision, recompute the old log-probabilities before any update. The first minibatch
             # gets them from its own forward pass.
-            for minibatch in minibatches[1 : len(epochs[0])] if self.policy.is_low_precision else ():
+            for minibatch in minibatches[1 : len(epochs[0])] if self.policy.rounds_coarsely else ():
                 with torch.no_grad():
                     self._accumulate(minibatch)
             for minibatch in minibatches:
