@@ -29,6 +29,7 @@ _SECONDS_A_SEARCH = 2.0
 _HUGE = 300_000
 _MOST_BLOCKS = 12
 _MOST_NAMES = 1000
+_LONG_ROW = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +159,9 @@ class CauseSearch:
     def _register(self, place: int) -> Cause:
         own = np.flatnonzero(self.diagnosis.places == place)
         variants = own[np.argsort(-self.probabilities[own], kind="stable")].tolist()
+        # Scaling a long row's every term comes to the same as scaling its limit, which is one edit.
+        patches = {index: self.diagnosis.hypotheses[index].patch for index in variants}
+        variants.sort(key=lambda index: len(patches[index].rows) > _LONG_ROW * len(patches[index].lines))
         cause = self._cause(self.diagnosis.hypotheses[variants[0]], float(self._totals[place]))
         self._variants[cause] = variants
         return cause

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,9 @@ from proctor.extend import drafting, unused_path
 
 _LISTED = 20
 _PRINTED = 5
-_SECONDS_FOR_ALTERNATIVES = 4.0
+_SECONDS_FOR_ALTERNATIVES = 1.5
+_SECONDS_FOR_AN_OPTIMUM = 10.0
+"""Any integer point verifies a repair, so branch and bound goes on for longer only if it has found none."""
 
 
 @dataclass(frozen=True)
@@ -196,7 +199,10 @@ class _RepairWriter:
         suffix = opened.document.suffix
         with drafting(self.folder / f"{stem}{suffix}") as draft:
             written = write_edited(opened.document, repaired, draft)
-            solution = opened.backend.solve(written.model, written.nonlinear, opened.budget)
+            solve = partial(opened.backend.solve, written.model, written.nonlinear)
+            solution = solve(replace(opened.budget, stall=_SECONDS_FOR_AN_OPTIMUM))
+            if solution.status == "unknown":
+                solution = solve(opened.budget)
             if solution.status not in ("optimal", "feasible"):
                 return None
             self.output = unused_path(self.folder, stem, suffix)

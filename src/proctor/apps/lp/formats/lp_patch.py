@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from proctor.apps.lp.formats.lp_reader import LpReader, constant_of, sides_of
@@ -105,13 +106,17 @@ class _Patch:
                 yield Splice(end, end, "".join(newline + line for line in lines))
 
     def _coefficients(self, row: Statement, line: int) -> Iterator[Splice]:
+        named = [term for term in row.terms if term.name]
+        terms_of = defaultdict(list)
+        for term in named:
+            terms_of[term.name].append(term)
         for column, (_, new) in self.before.changed_terms(self.after, line).items():
             name = self.before.names[self.before.rows + column]
             sign = "-" if new < 0 else "+"
-            terms = [term for term in row.terms if term.name == name]
+            terms = terms_of[name]
             if (
                 not new
-                and len(terms) < len([term for term in row.terms if term.name])
+                and len(terms) < len(named)
                 and terms[0] is not row.terms[0]
             ):
                 yield from (
