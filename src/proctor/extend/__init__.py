@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from proctor.core.nets.distributions import MASKED as MASKED
     from proctor.core.nets.networks import head as head, mlp as mlp
     from proctor.core.nets.observations import Batch as Batch, collate as collate
+    from proctor.core.nets.sentence_encoder import SentenceEncoder as SentenceEncoder
     from proctor.core.policy import NetworkPolicy as NetworkPolicy
     from proctor.core.secrets import (
         database_address as database_address,

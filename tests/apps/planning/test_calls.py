@@ -10,7 +10,7 @@ from proctor.apps.planning import HTDAGPlanner, Plan
 from proctor.apps.planning.call_training import public_cases
 from proctor.apps.planning.call_training.cases import Case, RightCall, scores
 from proctor.apps.planning.call_training.task import CallTask
-from proctor.apps.planning.language import embeddings, encoder
+from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.mentions import mentions
 from proctor.apps.planning.language.segments import segments
 
@@ -32,8 +32,8 @@ def test_the_encoder_matches_transformers():
     from transformers import AutoModel, AutoTokenizer
 
     texts = ["Close issue 42", "Close the old issue"]
-    batch = AutoTokenizer.from_pretrained(encoder.NAME)(texts, padding=True, return_tensors="pt")
-    states = AutoModel.from_pretrained(encoder.NAME)(**batch).last_hidden_state.detach()
+    batch = AutoTokenizer.from_pretrained(embeddings.NAME)(texts, padding=True, return_tensors="pt")
+    states = AutoModel.from_pretrained(embeddings.NAME)(**batch).last_hidden_state.detach()
     theirs = (states * batch["attention_mask"][..., None]).sum(dim=1).numpy()
     np.testing.assert_allclose(
         embeddings.model().sentences(texts), theirs / np.linalg.norm(theirs, axis=1)[:, None], atol=1e-5

@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.apps.planning.language.encoder import NAME, Encoder
 from proctor.apps.planning.language.words import word_spans
+from proctor.extend import SentenceEncoder
 
+NAME = SentenceEncoder.default_model
 WIDTH = 384
 FOLDED = 128
 """This is the width of a vector as the call policy's network reads it."""
@@ -24,8 +25,8 @@ _remembered: dict[tuple[str, str], bytes] = {}
 
 
 @cache
-def model() -> Encoder:
-    return Encoder(os.environ.get("PROCTOR_ENCODER", NAME))
+def model() -> SentenceEncoder:
+    return SentenceEncoder()
 
 
 def encode(texts: Sequence[str]) -> Vectors:

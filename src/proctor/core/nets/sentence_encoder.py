@@ -1,9 +1,10 @@
-"""This module runs the text encoder, a small BERT, on torch alone.
+"""This module runs the sentence encoder, a small BERT, on torch alone.
 
 Importing `transformers` takes several times as long as all the rest of making a plan.
 """
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,19 +17,25 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-from proctor import InputError
-from proctor.extend import require
+from proctor.core.errors import InputError
+from proctor.core.lazy import require
 
-NAME = "sentence-transformers/all-MiniLM-L6-v2"
 _LONGEST = 256
 _TOKENS_AT_ONCE = 1024
 
 
-class Encoder:
-    """`source` is a model's name on the Hugging Face Hub, or a folder that holds its files."""
+class SentenceEncoder:
+    """This encoder turns texts into unit vectors. `extra` is the one to name if a package is missing.
 
-    def __init__(self, source: str) -> None:
-        require("planning", "the text encoder", "tokenizers", "huggingface_hub")
+    `source` is a model's name on the Hugging Face Hub, or a folder that holds its files. By default it is the
+    variable PROCTOR_ENCODER, or else MiniLM.
+    """
+
+    default_model = "sentence-transformers/all-MiniLM-L6-v2"
+
+    def __init__(self, source: str | None = None, *, extra: str = "planning") -> None:
+        require(extra, "the text encoder", "tokenizers", "huggingface_hub")
+        source = source or os.environ.get("PROCTOR_ENCODER", self.default_model)
         from tokenizers import Tokenizer
 
         try:
