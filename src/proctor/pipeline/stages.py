@@ -6,23 +6,23 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 
 from proctor.agents.evaluation import AgentPolicy, EnvTask, animate
-from proctor.core.episode import EpisodeState
 from proctor.core.errors import InputError, did_you_mean
 from proctor.core.nets.device import choose_device, threads
 from proctor.core.parallel import distributed
 from proctor.core.parallel.pool import Pool
-from proctor.core.policy import Policy
 from proctor.core.secrets import hide_secrets
+from proctor.core.task import BatchedTask, TrainerState
 from proctor.core.text import LanguageModel
 from proctor.exam.evaluator import ExamSettings, evaluate, exam_problems
 from proctor.exam.report.html import RunResult, write_report
 from proctor.pipeline import warm_start
 from proctor.pipeline.agent_stage import AgentTrainer
 from proctor.pipeline.recipe import LMPolicyFactory, ResolvedRecipe, resolve
+from proctor.pipeline.trained_language_model import TrainedLanguageModel, keep_prompting
+from proctor.pipeline.trained_policy import TrainedPolicy
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import MetricLog
@@ -31,7 +31,7 @@ from proctor.runs.recipes import differences, validate
 from proctor.runs.weights import load_weights
 from proctor.runtime.task_and_policy import TaskAndPolicy, Weights, weights_as_arrays
 from proctor.runtime.workers import Workers
-from proctor.training.context import RunContext
+from proctor.training.context import Observer, RunContext
 from proctor.training.control.probe import probe
 from proctor.training.grpo.trainer import GRPOTrainer
 from proctor.training.supervised.demonstrations import collect_demonstrations
@@ -49,29 +49,7 @@ class Runtime:
     pool: Callable[[], Pool | None] = lambda: None
     shard: bool = False
     cpu_threads: int = field(default_factory=torch.get_num_threads)
-
-
-class TrainedPolicy:
-    """The best policy of a run, which acts on one observation at a time."""
-
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
-        self._rng = np.random.default_rng()
-
-    def act(self, observation: Any, deterministic: bool = True, *, action_mask: Any = None) -> Any:
-        rngs = None if deterministic else [self._rng]
-        return self.policy.act_in([EpisodeState(observation, action_mask)], rngs)[0].action
-
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> tuple[Any, None]:
-        """Return the action for one observation, and no state, as an agent's `predict` does."""
-        return self.act(observation, deterministic, action_mask=action_masks), None
+    observer: Observer = field(default_factory=Observer)
 
 
 def train(
@@ -88,7 +66,7 @@ def train(
         task_and_policy = workers.task_and_policy
         stages = resolved.stages(task_and_policy)
         stages = stages if only is None else _up_to(only, stages, run)
-        may_grow = "steps" if resolved.agent else "grpo.steps"
+        may_grow = ["steps"] if resolved.agent else ["grpo.steps", "grpo.updates"]
         holding = run.training(
             resolved.recorded(), resolved.code, resume=resume, may_grow=may_grow, new_code=new_code
         )
@@ -102,7 +80,13 @@ def train(
                 _levels(resolved, workers),
                 resolved.recipe.exam or ExamSettings(),
                 on_alert,
+                runtime.observer,
             )
+            if isinstance(task_and_policy.task, BatchedTask):
+                task_and_policy.task.keep_inputs(run.path)
+            if resolved.recipe.model:
+                keep_prompting(run, task_and_policy.task)
+            runtime.observer.before_training(context)
             if _run_stages(context, resolved, stages, runtime) and "exam" in stages:
                 return _examine(run, resolved, runtime, workers)
             return RunResult(run.path, alerts=Journal.read(run.path).alerts)
@@ -131,11 +115,10 @@ def examine(run: RunFolder, overrides: Mapping[str, Any], runtime: Runtime) -> R
 def load(run: RunFolder, runtime: Runtime) -> TrainedPolicy:
     # A language model needs nothing of its task, whose files and code may be gone.
     if model := run.recipe().get("model"):
-        policy = runtime.lm_factory(
-            validate(LanguageModel, model | {"lora": model["lora"] or None}, str(run.path))
-        )
-    else:
-        policy = stored(run, needs_secrets=False).task_and_policy().policy
+        settings = validate(LanguageModel, model | {"lora": model["lora"] or None}, str(run.path))
+        load_weights(run.best_policy(), policy := runtime.lm_factory(settings, runtime.device))
+        return TrainedLanguageModel(policy.to(choose_device(runtime.device)), run)
+    policy = stored(run, needs_secrets=False).task_and_policy().policy
     load_weights(run.best_policy(), policy)
     return TrainedPolicy(policy.to(choose_device(runtime.device)))
 
@@ -229,7 +212,9 @@ def _examine(
         policies = {name: weights_as_arrays(policy)} | policies
     if not recipe.start and (recipe.model or not recipe.cloning):
         # Random weights can be lucky and a pretrained model able, so the starting policy is evaluated too.
-        policies["untrained"] = weights_as_arrays(resolved.task_and_policy(runtime.lm_factory).policy)
+        policies["untrained"] = weights_as_arrays(
+            resolved.task_and_policy(runtime.lm_factory, runtime.device).policy
+        )
     settings = recipe.exam or ExamSettings()
     problems = exam_problems(workers, _levels(resolved, workers), settings)
     exam = evaluate(workers, policies, problems, settings.baselines)
@@ -267,6 +252,9 @@ def _workers(resolved: ResolvedRecipe, runtime: Runtime) -> Iterator[Workers]:
             policy.shard(place)
         else:
             policy.to(place)
+        if isinstance(task_and_policy.task, BatchedTask) and recipe.grpo:
+            task_and_policy.task.group_size = recipe.grpo.group_size
+            task_and_policy.task.trainer_state = TrainerState(max_steps=recipe.grpo.steps)
         if isinstance(task_and_policy.task, EnvTask):
             stack.callback(task_and_policy.task.close)
         for stage in task_and_policy.stages.values():
