@@ -1,6 +1,14 @@
 """Live decisions: the Decider, its rollout, the router and the PDF converter."""
 
-from benchmarks import documents, live_bandits, live_clicks, live_durability, live_rollout, live_router
+from benchmarks import (
+    documents,
+    live_bandits,
+    live_catalogues,
+    live_clicks,
+    live_durability,
+    live_rollout,
+    live_router,
+)
 from benchmarks.figures import main
 
 if __name__ == "__main__":
@@ -8,6 +16,9 @@ if __name__ == "__main__":
         __doc__,
         {
             ("digits_reward",): live_bandits.digits,
+            ("nonlinear_reward",): live_bandits.nonlinear,
+            ("catalogue_news", "catalogue_shop", "catalogue_headlines"): live_catalogues.catalogues,
+            ("candidates_ms",): live_catalogues.speed,
             ("speed_over_mabwiser",): live_bandits.speed,
             ("time_after_a_million",): live_bandits.ageing,
             ("reward_after_a_shift",): live_bandits.shift,

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_gaussian_quantiles
 from vowpalwabbit import Workspace
 
 from benchmarks.figures import Figure, interval
@@ -19,7 +19,7 @@ from proctor.core.splits import generator
 from proctor.exam.bootstrap import contrast, mean_of
 from proctor.live.decider import Decider
 from proctor.live.deployment.off_policy_evaluation import Log
-from proctor.live.learners.bandits import KINDS
+from proctor.live.learners.exploration import KINDS
 from proctor.live.log_reader import read_log
 
 Round = Callable[[list[float], int], bool]
@@ -87,14 +87,33 @@ def digits(data: Path) -> Iterator[Figure]:
             players |= {f"mabwiser_{alpha}": _mabwiser(alpha, seed) for alpha in (1.0, 0.25)}
             for name, play in (players | {"vowpal_wabbit": _vowpal_wabbit(seed)}).items():
                 rows.setdefault(name, []).append([play(*each) for each in _rounds(seed)])
-        least = min(each.propensity for seed in SEEDS for each in read_log(f"{folder}/linucb-{seed}"))
+        least = min(each.propensity for seed in SEEDS for each in read_log(f"{folder}/kernel-{seed}"))
     scores = {name: np.array(own, float) for name, own in rows.items()}
-    ours, best = scores["linucb"], scores["mabwiser_0.25"]
+    ours, best = scores["kernel"], scores["mabwiser_0.25"]
     details = {name: interval(mean_of(own)) for name, own in scores.items()}
     lead = interval(contrast(ours, best, same_seeds=True).difference)
-    met = bool(ours.mean() >= 0.84 and least >= 0.001)
+    met = bool(ours.mean() >= 0.88 and least >= 0.001)
     more: dict[str, Any] = {"least_propensity": least, "lead": lead}
-    yield Figure("digits_reward", ours.mean(), best.mean(), "≥ 0.84", met, details | more)
+    yield Figure("digits_reward", ours.mean(), best.mean(), "≥ 0.88", met, details | more)
+
+
+def nonlinear(data: Path) -> Iterator[Figure]:
+    """The action to take is a point's shell, of scikit-learn's four nested ones in four dimensions."""
+    rows: dict[str, list[list[bool]]] = {}
+    for seed in SEEDS:
+        points, shells = make_gaussian_quantiles(n_samples=2000, n_features=4, n_classes=4, random_state=seed)
+        for kind in ("kernel", "linucb"):
+            with (
+                TemporaryDirectory() as folder,
+                Decider(f"{folder}/store", range(4), learner=kind, seed=seed) as decider,
+            ):
+                rows.setdefault(kind, []).append(list(map(_ours(decider), points.tolist(), shells.tolist())))
+    kernel, linear = (np.array(each, float) for each in rows.values())
+    lead = contrast(kernel, linear, same_seeds=True).difference
+    details = {"interval": interval(mean_of(kernel)), "lead": interval(lead)}
+    yield Figure(
+        "nonlinear_reward", kernel.mean(), linear.mean(), "a lead clear of zero", (lead.low or 0) > 0, details
+    )
 
 
 def _race(first: Round, second: Round) -> list[float]:

@@ -37,7 +37,7 @@ def killed(
         size, deadline = receipts.stat().st_size, time.monotonic() + 60
         while receipts.stat().st_size < size + 100 and time.monotonic() < deadline:
             time.sleep(0.01)
-        time.sleep(rng.uniform(0, 0.2))
+        time.sleep(rng.uniform(0, 0.03))
         workers[place].kill()
         workers[place] = started()
     for worker in workers:
@@ -60,7 +60,7 @@ def killed(
 
 def kills(data: Path) -> Iterator[Figure]:
     with TemporaryDirectory() as folder:
-        found = killed(Path(folder, "store.db"), Path(folder), 8, 50)
+        found = killed(Path(folder, "store.db"), Path(folder), 8, 1000)
     wrong = found["lost"] + found["miscounted"]
     yield Figure("rewards_lost_or_doubled", wrong, None, "0", not wrong and found["acknowledged"] > 0, found)
 

@@ -163,7 +163,7 @@ def test_a_store_of_format_1_is_read_as_it_is_and_migrated_by_a_decider(tmp_path
     before = read_log(path)
     assert proctor_command("live", "status", path).returncode == 0 and stored_format() == 1
     decider = Decider(path)
-    assert stored_format() == 2 and read_log(path) == before
+    assert stored_format() == 3 and read_log(path) == before
     learned = decider._replica.learner.bandit.learned
     for value in (0, 1):
         decider.reward(decider.choose().id, value)

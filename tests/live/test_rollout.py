@@ -8,6 +8,11 @@ from proctor import Decider
 from proctor.live.deployment.canary import CanaryTest, Rules
 
 
+@pytest.fixture(autouse=True)
+def no_wait_for_the_disk(monkeypatch):
+    monkeypatch.setattr("proctor.live.log.group_commit.GroupCommit.wait", lambda self: None)
+
+
 def served(decider, chances, rounds, **options):
     rng = np.random.default_rng(0)
     for _ in range(rounds):
@@ -97,3 +102,27 @@ def test_the_commands_steer_a_running_decider(proctor_command, tmp_path):
     ):
         assert proctor_command("live", *wrong).returncode == 2
     assert not (tmp_path / "none.db").exists()
+
+
+def test_exploring_is_no_reason_to_roll_back(tmp_path):
+    decider = Decider(tmp_path / "s.db", range(4), default=0, exploration=0.5, canary=0.5, seed=0)
+    status = served(decider, [0.9, 0.1, 0.1, 0.1], 1000)
+    assert status["lead"][1] < 0 and status["stage"] == "canary" and not decider._replica.state.retries
+
+
+def test_a_learner_that_was_rolled_back_earns_its_way_again_unless_a_person_did_it(tmp_path):
+    decider = Decider(tmp_path / "s.db", ["old", "new"], default="old", seed=0)
+    for _ in range(200):
+        decision = decider.choose([1])
+        decider.reward(decision.id, 0.2, error=decision.arm == "learner")
+    assert decider.status()["retry_after"]
+    assert served(decider, {"old": 0.2, "new": 0.9}, 1500)["stage"] == "full"
+    decider.rollback()
+    assert served(decider, {"old": 0.2}, 700)["stage"] == "shadow"
+
+
+@pytest.mark.parametrize(("chance", "stage"), [(0.8, "full"), (0.5, "shadow")])
+def test_a_margin_promotes_an_equal_learner_and_no_worse_one(tmp_path, chance, stage):
+    decider = fixed(tmp_path)
+    decider.set_rules(margin=0.15)
+    assert served(decider, {"old": 0.8, "new": chance}, 700)["stage"] == stage

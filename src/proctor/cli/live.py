@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from proctor.core.errors import InputError
+from proctor.core.imports import import_named
+from proctor.core.lazy import require
 from proctor.runs.ui.cli_options import AsJson, Decimal
 from proctor.runs.ui.terminal import note, say, say_json
 
@@ -50,7 +52,8 @@ def evaluate(
     policy: Annotated[
         list[str] | None,
         typer.Option(
-            help="uniform, greedy, always:ACTION, or column:NAME of actions. [default: the first three]"
+            help="uniform, greedy, always:ACTION, column:NAME of actions, or python:MODULE:FUNCTION. "
+            "[default: the first three]"
         ),
     ] = None,
     action: Column = None,
@@ -94,6 +97,8 @@ def evaluate(
                     f"{log}, row {outcomes[wanted.index(-1)].number}: {each} is no logged action"
                 )
             policies[each] = data.certain(np.array(wanted))
+        elif each.startswith("python:"):
+            policies[each] = data.of_function(import_named(each.removeprefix("python:"), "the policy"))
         else:
             policies[each] = data.policy(each)
     if not as_json:
@@ -111,6 +116,57 @@ def evaluate(
             note(
                 f"warning: {found.policy}: the log says little of this policy, so do not trust its intervals"
             )
+
+
+@app.command()
+def report(
+    store: Place,
+    out: Annotated[Path | None, typer.Option(help="A new HTML file. [default: NAME-report.html]")] = None,
+    name: Name = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a page of the reward by arm over time, the stages, the actions' shares and what is unanswered."""
+    from proctor.live.log.store import Store
+    from proctor.live.report.page import page_of
+    from proctor.runs.atomic import check_new, unused_path, write_atomically
+
+    if out:
+        check_new(out, (".html", ".htm"))
+    with closing(Store(store, name, create=False)) as opened:
+        page = page_of(opened)
+        out = out or unused_path(Path(), f"{opened.name}-report", ".html")
+    write_atomically(out, page)
+    if as_json:
+        say_json({"report": str(out)})
+    else:
+        say(f"Wrote {out}")
+
+
+@app.command()
+def serve(
+    store: Place,
+    host: Annotated[str, typer.Option(help="Any host but loopback needs a key.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8001,
+    key_env: Annotated[
+        str | None, typer.Option(metavar="VARIABLE", help="The environment variable that holds the key.")
+    ] = None,
+    action: Annotated[list[str] | None, typer.Option(help="An action, for calls with no candidates.")] = None,
+    default: Annotated[str | None, typer.Option(help="The control's action or key.")] = None,
+    learner: Annotated[str | None, typer.Option(help="[default: the store's, or linucb]")] = None,
+    name: Name = None,
+) -> None:
+    """Serve choose, rank and reward over HTTP. A store that does not exist is made."""
+    require("router", "serving a Decider", "fastapi", "uvicorn")
+    from proctor.live.decider import Decider
+    from proctor.live.http.access import is_loopback, read_key
+    from proctor.live.http.decider_api import application
+    from proctor.live.http.serving import serve_forever
+
+    key = read_key(key_env)
+    if not (is_loopback(host) or key):
+        raise InputError(f"serving on {host} needs a key; name its variable with --key-env")
+    with Decider(store, action or None, default=default, learner=learner, name=name) as decider:
+        serve_forever(application(decider, key), host, port, f"Deciding at http://{host}:{port}/v1")
 
 
 def _steer(place: str, name: str | None, upwards: bool | None, stage: Any, as_json: bool) -> None:
@@ -133,6 +189,8 @@ def _steer(place: str, name: str | None, upwards: bool | None, stage: Any, as_js
         "{decisions:,} decisions in all: {rewards:,} rewarded, {unanswered:,} unanswered, "
         "and {fallbacks:,} fell back to the default.".format(**found)
     )
+    if found["retry_after"]:
+        say(f"The learner gets another canary after decision {found['retry_after']:,}.")
     if found["unanswered"]:
         say(f"A decision with no reward {found['silence']}.")
     say(

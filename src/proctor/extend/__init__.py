@@ -35,8 +35,16 @@ if TYPE_CHECKING:
     from proctor.exam.results import Exam as Exam
     from proctor.exam.statistics import Estimate as Estimate, estimate as estimate
     from proctor.live.decider import UNLOGGED as UNLOGGED
+    from proctor.live.http.access import is_loopback as is_loopback, read_key as read_key
+    from proctor.live.http.serving import (
+        Refusal as Refusal,
+        authorised as authorised,
+        json_body as json_body,
+        new_application as new_application,
+        serve_forever as serve_forever,
+    )
     from proctor.live.log.store import Store as Store
-    from proctor.live.values.features import hashed as hashed
+    from proctor.live.values.features import hashed as hashed, words_of as words_of
     from proctor.ops.gaussian_process import GaussianProcess as GaussianProcess, Kernel as Kernel
     from proctor.runs.atomic import (
         check_new as check_new,

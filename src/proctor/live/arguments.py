@@ -15,6 +15,7 @@ from proctor.live.values.records import STAGES, Stage
 from proctor.runs.recipes import validate
 
 MAX_ACTIONS = 1000
+"""The most that are active at once."""
 
 
 class Arguments(BaseModel):

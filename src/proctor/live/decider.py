@@ -1,13 +1,12 @@
 """The `Decider`, which hands a choice in a live system to a learner, under a staged rollout."""
 
 import json
-import math
 import os
 import re
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from decimal import Decimal
@@ -21,13 +20,26 @@ import numpy as np
 from proctor.core.errors import InputError
 from proctor.core.splits import digest
 from proctor.live import metrics
-from proctor.live.arguments import checked_arguments, listed_actions
-from proctor.live.deployment.canary import COHORTS
+from proctor.live.arguments import MAX_ACTIONS, checked_arguments, listed_actions
+from proctor.live.deployment.canary import COHORTS, Rules
 from proctor.live.event_replay import LOG, Replica
-from proctor.live.learners.interface import Unavailable, learner_of
-from proctor.live.log.store import Store
+from proctor.live.learners.exploration import Distribution
+from proctor.live.learners.interface import Bandits, Fixed, Unavailable, learner_of
+from proctor.live.log.offers import OfferWriter, listed
+from proctor.live.log.store import NoDecider, Row, Store
+from proctor.live.selection import (
+    Candidates,
+    Mixture,
+    Pick,
+    candidate_keys,
+    control_order,
+    described,
+    preferences,
+    uniform_draw,
+)
 from proctor.live.values.features import logged, parsed
 from proctor.live.values.records import STAGES, Decision, Stage
+from proctor.runs.recipes import validate
 
 UNLOGGED = "unlogged"
 _RETRY_AFTER = 1.0
@@ -38,20 +50,33 @@ _OPEN: "WeakSet[Decider]" = WeakSet()
 class _Request(NamedTuple):
     context: Any
     text: str
-    allowed: list[str] | None
     key: str | None
-    episode: str | None
     default: Any
+    episode: str | None = None
+    allowed: list[str] | None = None
+    prefer: Mapping[Any, float] | None = None
+    candidates: Candidates | None = None
+    places: int | None = None
+    """How many places a ranking has."""
+
+
+class _Choice(NamedTuple):
+    action: Any
+    proposed: Any = None
+    propensity: float = 1.0
+    exploring: bool = False
+    candidate: str | None = None
 
 
 class Decider:
     """`choose` now and `reward` later, from any thread, and from any process that opens the same `store`.
 
-    `learner` is `linucb`, `thompson` or `squarecb`; an agent or its run; or a fixed function of the context.
-    `default`, an action or a function of the context, is the control and the fallback. With one, the rollout
-    starts as a canary. `exploration` is the share of the learner's choices that are uniform. `retention` and
-    `patience` are in seconds: a decision that has no reward after `patience` gets `missing_reward`.
-    Other keywords are the rollout's rules: `canary`, `holdout`, `alpha`, `max_error_rate` and `automatic`.
+    `learner` is `linucb`, `thompson`, `squarecb` or `kernel`; an agent or its run; or a fixed function of the
+    context. `default`, an action or a function of the context, is the control and the fallback. With one, the
+    rollout starts as a canary. `exploration` is the share of the learner's choices that are uniform.
+    `retention` and `patience` are in seconds: a decision that has no reward after `patience` gets
+    `missing_reward`. Other keywords are the rollout's rules: `canary`, `holdout`, `alpha`, `max_error_rate`,
+    `margin` and `automatic`.
 
     An argument that is left out comes from the store, and opening a store never changes its stage.
     """
@@ -91,11 +116,15 @@ class Decider:
         self._store = Store(store, name, create=actions is not None or learner is not None, for_decider=True)
         self._lock = threading.RLock()
         self._replica = Replica(self._store, None if learner is None else learner_of(learner))
+        self._offers = OfferWriter(self._store)
         self._opened = False
         self._down = (0.0, "")
         _OPEN.add(self)
         try:
-            self._open()
+            self._open(create=bool(rules) or any(each is not None for each in arguments.values()))
+        except NoDecider:
+            # A worker with a mistyped path must not make a store, so that is left to the first choice.
+            pass
         except OSError as error:
             if default is None:
                 raise
@@ -108,43 +137,37 @@ class Decider:
     def choose(
         self,
         context: Any = None,
+        candidates: Mapping[Any, Any] | Iterable[Any] | None = None,
         *,
         key: Any = None,
         allowed: Iterable[Any] | None = None,
         episode: Any = None,
+        prefer: Mapping[Any, float] | None = None,
     ) -> Decision:
-        """Make and log a decision.
+        """Make and log a decision, among the actions or among these `candidates`: keys with their features.
 
-        One `key` stays in one arm of a canary, and only `allowed` actions are chosen. For an agent, the
-        decisions of one `episode` are a sequence.
+        One `key` stays in one arm of a canary, and only `allowed` actions are chosen. A bandit takes an
+        action that you `prefer`, by up to 1, unless another is clearly better. For an agent, the decisions of
+        one `episode` are a sequence.
         """
-        start = time.perf_counter()
-        self._check_can_choose()
+        if candidates is not None and (allowed is not None or prefer):
+            raise InputError(
+                "allowed and prefer are for actions; pass only the candidates that may be chosen"
+            )
         only = None if allowed is None else listed_actions(allowed)
-        key, episode = (
-            None if each is None else str(each) for each in (episode if key is None else key, episode)
-        )
-        default = self._default(context) if callable(self._default) else self._default
-        try:
-            request = _Request(context, logged(context, "context"), only, key, episode, default)
-            if time.monotonic() < self._down[0]:
-                raise OSError(self._down[1])
-            with self._current():
-                decision = self._decide(request)
-        except Exception as error:
-            known = self._replica.state.active or self._given.get("actions", [])
-            if self._default is None and not (isinstance(error, OSError) and known):
-                raise
-            action = self._control(default, only or known)
-            if isinstance(error, OSError) and time.monotonic() >= self._down[0]:
-                self._down = time.monotonic() + _RETRY_AFTER, str(error)
-            cause = self._failed("store" if isinstance(error, OSError) else "input", error)
-            with self._lock:
-                self._replica.unlogged_fallbacks += 1
-            decision = Decision(UNLOGGED, action, 1.0, "control", cause)
-        metrics.of(metrics.DECISIONS, self.name, decision.arm).inc()
-        metrics.of(metrics.LATENCY, self.name).observe(time.perf_counter() - start)
-        return decision
+        episode = None if episode is None else str(episode)
+        key = episode if key is None else str(key)
+        return self._answer(_Request(context, "", key, None, episode, only, prefer), candidates)[0]
+
+    def rank(
+        self, context: Any, candidates: Mapping[Any, Any] | Iterable[Any], k: int = 3, *, key: Any = None
+    ) -> list[Decision]:
+        """Fill `k` places with different candidates, or as many as there are. Each place has its own
+        reward."""
+        if not isinstance(k, int | np.integer) or k < 1:
+            raise InputError(f"k should be a whole number from 1, not {k!r:.60}")
+        request = _Request(context, "", None if key is None else str(key), None, places=int(k))
+        return self._answer(request, () if candidates is None else candidates)
 
     def reward(
         self, id: str, value: float, *, error: bool = False, done: bool = True, estimated: bool = False
@@ -178,7 +201,8 @@ class Decider:
     def add_action(self, action: Any) -> None:
         """Add an action, or bring back a retired one with what was learned of it."""
         with self._changing():
-            listed_actions(map(json.loads, {*self._replica.state.actions, logged(action, "action")}))
+            if len({*self._replica.state.active, logged(action, "action")}) > MAX_ACTIONS:
+                raise InputError(f"{MAX_ACTIONS:,} actions are active; retire one, or pass candidates")
             self._replica.record({"add": listed_actions([action])})
 
     def retire_action(self, action: Any) -> None:
@@ -200,6 +224,12 @@ class Decider:
         with self._changing():
             self._replica.record(self._replica.state.by_hand(False, stage))
 
+    def set_rules(self, **rules: Any) -> None:
+        """Change some of the rollout's rules, for every process."""
+        with self._changing():
+            changed = validate(Rules, self._replica.state.rules.model_dump() | rules, "set_rules")
+            self._replica.record({"rules": changed.model_dump()})
+
     def status(self) -> dict[str, Any]:
         """Return the stage and its evidence, and how many decisions fell back or are unanswered."""
         with self._current():
@@ -215,8 +245,9 @@ class Decider:
         from proctor.live.log_reader import copy_into, read_log
 
         outcomes = read_log(log, tell=LOG.warning, settled=True, **columns)
-        with self._changing():
-            copied = copy_into(self._store, outcomes, self._replica.state.actions, LOG.warning)
+        with self._changing(create=True):
+            is_bandit = isinstance(self._replica.learner, Bandits)
+            copied = copy_into(self._store, outcomes, self._replica.state.actions, is_bandit, LOG.warning)
             self._replica.catch_up()
         return copied
 
@@ -236,22 +267,28 @@ class Decider:
         self.close()
 
     @contextmanager
-    def _current(self, *, follow: bool = True) -> Iterator[None]:
+    def _current(self, *, follow: bool = True, create: bool = False) -> Iterator[None]:
         with self._lock:
             if not self._opened:
-                self._open()
+                self._open(create=create)
             elif follow:
                 self._replica.catch_up()
             yield
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
-        with self._current():
+    def _changing(self, *, create: bool = False) -> Iterator[None]:
+        with self._current(create=create):
             yield
         self._store.wait_for_disk()
 
-    def _open(self) -> None:
-        self._replica.open(self._given)
+    def _open(self, *, create: bool) -> None:
+        try:
+            self._replica.open(self._given)
+        except NoDecider:
+            if not create:
+                raise
+            self._store.create = True
+            self._replica.open(self._given)
         state = self._replica.state
         declared = state.declared
         if self._default is None and declared.default is not None:
@@ -278,94 +315,187 @@ class Decider:
         if self._default is None and self._stage != "full" and self._replica.state.declared.control:
             raise InputError(f"{self.name} has a default that its store does not hold; pass it as default=")
 
-    def _decide(self, request: _Request) -> Decision:
+    def _answer(self, request: _Request, candidates: Any) -> list[Decision]:
+        """Decide, or fall back on the default if that fails."""
+        start = time.perf_counter()
+        self._check_can_choose()
+        keys = None if candidates is None else candidate_keys(candidates)
+        default = self._default(request.context) if callable(self._default) else self._default
+        try:
+            request = request._replace(
+                text=logged(request.context, "context"),
+                default=default,
+                candidates=described(candidates, keys) if keys else None,
+            )
+            if time.monotonic() < self._down[0]:
+                raise OSError(self._down[1])
+            with self._current(create=keys is not None):
+                decisions = self._decide(request)
+        except Exception as error:
+            known = self._replica.state.active or self._given.get("actions", [])
+            if self._default is None and not (isinstance(error, OSError) and (known or keys)):
+                raise
+            if keys:
+                order = control_order(default, keys, min(len(keys), request.places or 1))
+                actions = [keys[at] for at in order]
+            else:
+                actions = [self._control(default, request.allowed or known)]
+            if isinstance(error, OSError) and time.monotonic() >= self._down[0]:
+                self._down = time.monotonic() + _RETRY_AFTER, str(error)
+            cause = self._failed("store" if isinstance(error, OSError) else "input", error)
+            with self._lock:
+                self._replica.unlogged_fallbacks += 1
+            decisions = [
+                Decision(UNLOGGED, action, 1.0, "control", cause, None, request.places and place)
+                for place, action in enumerate(actions)
+            ]
+        metrics.of(metrics.DECISIONS, self.name, decisions[0].arm).inc(len(decisions))
+        metrics.of(metrics.LATENCY, self.name).observe(time.perf_counter() - start)
+        return decisions
+
+    def _decide(self, request: _Request) -> list[Decision]:
         state = self._replica.state
-        offered = state.active
-        if request.allowed is not None:
-            offered = [each for each in offered if each in request.allowed]
-            if not offered or not set(request.allowed) <= set(state.actions):
-                raise InputError(
-                    f"allowed should name some active actions and no unknown one: {request.allowed}"[:200]
-                )
-        control = None if self._default is None and not offered else self._control(request.default, offered)
-        cohort = None if request.key is None else digest("cohort", self.name, request.key) % COHORTS
+        offered = request.candidates.items if request.candidates else self._offered(request)
         stage = self._stage
         share = 0.0 if stage != state.stage else 1.0 if self._default is None else state.share
         is_fair = stage == state.stage and share == state.share
-        with self._store.numbering() as number:
-            drawn = cohort is None and 0 < share < 1
-            place = _uniform(self._seed, "arm", number) if drawn else ((cohort or 0) + 0.5) / COHORTS
-            arm = "learner" if place < share else "control"
-            failure = None
-            proposed = None
-            action = control
-            propensity = 1.0
-            try:
-                if stage != "off":
-                    proposed, action, propensity = self._mixed(request, offered, number, control, arm, share)
-            except Exception as error:
-                if self._default is None and (isinstance(error, InputError) or not offered):
-                    raise
-                arm = "control"
-                failure = self._failed("learner", error)
-            shown = f"[{','.join(offered)}]" if offered else None
-            token = secrets.token_hex(6)
-            # A fallback is no fair sample of either arm.
-            fields = (
-                propensity,
-                arm,
-                state.epoch if is_fair and not failure else -1,
-                cohort,
-                request.episode,
-            )
-            self._store.log(
-                number,
-                token,
-                request.text,
-                shown,
-                logged(action, "action"),
-                *fields,
-                logged(proposed, "action"),
-                failure,
-            )
-        if failure and place < share:
+        try:
+            with self._store.numbering() as number:
+                cohort, is_learners = self._assigned(request, number, share)
+                arm = "learner" if is_learners else "control"
+                mixture = Mixture(arm, share, state.declared.exploration, self._seed, number)
+                failure = None
+                try:
+                    choices = self._choices(request, offered, None if stage == "off" else mixture)
+                except Exception as error:
+                    if self._default is None and (isinstance(error, InputError) or not offered):
+                        raise
+                    arm = "control"
+                    failure = self._failed("learner", error)
+                    choices = self._choices(request, offered, None)
+                # A fallback is no fair sample of either arm.
+                epoch = state.epoch if is_fair and not failure else -1
+                common = Row(request.text, self._offer(number, offered), "", 1.0, arm, epoch, cohort)
+                common = common._replace(episode=request.episode, fallback=failure)
+                decisions = self._log(number, common, choices, is_ranking=request.places is not None)
+        except BaseException:
+            self._offers = OfferWriter(self._store)
+            raise
+        if failure and is_learners:
             self._replica.record({"failed": state.epoch})
         # The decision is logged, whatever happens now.
         with suppress(OSError):
-            self._replica.after_decision(number)
-        return Decision(f"{number}-{token}", action, propensity, arm, failure, proposed)
+            self._replica.after_decision(number, len(decisions))
+        return decisions
 
-    def _mixed(
-        self, request: _Request, offered: Sequence[str], number: int, control: Any, arm: str, share: float
-    ) -> tuple[Any, Any, float]:
-        """Return the learner's action, the one that is taken, and the chance of that over both arms."""
+    def _offered(self, request: _Request) -> list[str]:
         state = self._replica.state
-        answer = self._replica.learner.propose(
-            parsed(request.text) if self._replica.learner.name == "bandit" else request.context,
-            offered,
-            state.actions,
-            lambda: np.random.default_rng(digest(self._seed, number)),
+        offered = state.active
+        if request.allowed is not None:
+            allowed = set(request.allowed)
+            offered = [each for each in offered if each in allowed]
+            if not offered or not allowed <= set(state.actions):
+                raise InputError(
+                    f"allowed should name some active actions and no unknown one: {request.allowed}"[:200]
+                )
+        if not offered and isinstance(self._replica.learner, Bandits):
+            raise InputError("a bandit needs actions or candidates to choose among")
+        return offered
+
+    def _assigned(self, request: _Request, number: int, share: float) -> tuple[int | None, bool]:
+        """Return a request's cohort, and whether it is in the learner's arm."""
+        if request.key is not None:
+            cohort = digest("cohort", self.name, request.key) % COHORTS
+        elif request.places:
+            # The places of one ranking are not independent, so they are a cluster as a key's decisions are.
+            cohort = digest(self._seed, "cohort", number) % COHORTS
+        else:
+            return None, share == 1 or (share > 0 and uniform_draw(self._seed, "arm", number) < share)
+        return cohort, (cohort + 0.5) / COHORTS < share
+
+    def _choices(self, request: _Request, offered: Sequence[str], mixture: Mixture | None) -> list[_Choice]:
+        """Return the choice for each place. Without a `mixture`, the learner is not asked."""
+        if request.candidates is None:
+            control = self._control(request.default, offered)
+            return [self._mixed(request, offered, control, mixture) if mixture else _Choice(control)]
+        keys, items = request.candidates
+        order = control_order(request.default, keys, min(len(keys), request.places or 1))
+        picks = self._picks(request, request.candidates, order, mixture) if mixture else map(Pick, order)
+        return [
+            _Choice(
+                keys[taken], None if proposed is None else keys[proposed], chance, exploring, items[taken]
+            )
+            for taken, proposed, chance, exploring in picks
+        ]
+
+    def _picks(
+        self, request: _Request, candidates: Candidates, order: list[int], mixture: Mixture
+    ) -> list[Pick]:
+        learner = self._replica.learner
+        if isinstance(learner, Bandits):
+            answer = learner.shared.orderings(parsed(request.text), candidates.items)
+        elif isinstance(learner, Fixed):
+            wanted = control_order(learner.policy(request.context), candidates.keys, len(order))
+            return mixture.follow(wanted, order)
+        else:
+            raise InputError("an agent has a fixed set of actions, and cannot choose among candidates")
+        return (
+            mixture.rank(answer, order)
+            if request.places
+            else [mixture.choose(answer.first_place(), order[0])]
         )
-        if isinstance(answer, tuple):
-            proposed, chance = answer
-            action = proposed if arm == "learner" else control
-            if self._replica.learner.name != "fixed":
-                return proposed, action, chance if arm == "learner" else 1.0
+
+    def _mixed(self, request: _Request, offered: Sequence[str], control: Any, mixture: Mixture) -> _Choice:
+        learner = self._replica.learner
+        actions = self._replica.state.actions
+        answer: Distribution | tuple[Any, float]
+        if isinstance(learner, Bandits):
+            prefer = preferences(request.prefer, offered) if request.prefer else ()
+            answer = learner.propose(parsed(request.text), offered, actions, None, prefer)
+        else:
+            seed = digest(self._seed, mixture.number)
+            answer = learner.propose(request.context, offered, actions, lambda: np.random.default_rng(seed))
+        if isinstance(answer, Distribution):
+            pick = mixture.choose(answer, offered.index(logged(control, "action")))
+            action = json.loads(offered[pick.taken])
+            proposed = action if pick.proposed == pick.taken else json.loads(offered[pick.proposed or 0])
+            return _Choice(action, proposed, pick.propensity, pick.exploring)
+        proposed, chance = answer
+        is_learners = mixture.arm == "learner"
+        if isinstance(learner, Fixed):
             same = logged(proposed, "action") == logged(control, "action")
-            return proposed, action, 1.0 if same else share if arm == "learner" else 1 - share
-        if not math.isclose(answer.sum(), 1):
-            raise ArithmeticError("its probabilities are not finite")
-        uniform = state.declared.exploration
-        if uniform is None:
-            uniform = min(0.04, max(0.01, 0.16 / len(offered)))
-        chances = (1 - uniform) * answer + uniform / len(offered)
-        edges = chances.cumsum()
-        drawn = int(edges.searchsorted(_uniform(self._seed, "action", number) * edges[-1], "right"))
-        usual = offered.index(logged(control, "action"))
-        taken = drawn if arm == "learner" else usual
-        action = json.loads(offered[taken])
-        propensity = float(share * chances[taken] + (1 - share) * (taken == usual))
-        return action if drawn == taken else json.loads(offered[drawn]), action, min(1.0, propensity)
+            chance = 1.0 if same else mixture.share if is_learners else 1 - mixture.share
+        elif not is_learners:
+            chance = 1.0
+        return _Choice(proposed if is_learners else control, proposed, chance)
+
+    def _offer(self, number: int, offered: Sequence[str]) -> str | None:
+        if not offered:
+            return None
+        # An agent reads the offer whenever it learns, so it is kept in the row.
+        is_agent = not isinstance(self._replica.learner, Bandits | Fixed)
+        return listed(offered) if is_agent else self._offers.write(number, offered)
+
+    def _log(
+        self, first: int, common: Row, choices: Sequence[_Choice], *, is_ranking: bool
+    ) -> list[Decision]:
+        decisions = []
+        for place, choice in enumerate(choices):
+            number = self._store.next_number() if place else first
+            token = secrets.token_hex(6)
+            row = common._replace(
+                action=logged(choice.action, "action"),
+                propensity=choice.propensity,
+                proposed=logged(choice.proposed, "action"),
+                exploring=int(choice.exploring),
+                candidate=choice.candidate,
+                place=place if is_ranking else None,
+                ranking=first if is_ranking else None,
+            )
+            self._store.log(number, token, row)
+            fields = row.propensity, row.arm, row.fallback, choice.proposed, row.place
+            decisions.append(Decision(f"{number}-{token}", choice.action, *fields))
+        return decisions
 
     def _control(self, default: Any, offered: Sequence[str]) -> Any:
         """Return the default or, where that is not on offer, the first action that is."""
@@ -377,12 +507,6 @@ class Decider:
         metrics.FALLBACKS.labels(self.name, part).inc()
         LOG.warning("%s: chose the default, as %s", self.name, cause)
         return cause
-
-
-def _uniform(*stream: object) -> float:
-    """Return a random number that the decision's number fixes, so that a restart explores as it would
-    have."""
-    return (digest(*stream) >> 10) / 2**53
 
 
 def _before_fork() -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from proctor.core.errors import InputError
 from proctor.live import metrics
-from proctor.live.learners.interface import Learner, Unavailable, stored_learner
+from proctor.live.learners.interface import Bandits, Learner, Unavailable, stored_learner
 from proctor.live.log.joining import Joined
 from proctor.live.log.store import Store
 from proctor.live.state import DeciderState, read_state
@@ -65,9 +65,9 @@ class Replica:
         if self.unlogged_fallbacks or time.monotonic() > self._tidied + _TIDY_EVERY:
             self._tidy()
 
-    def after_decision(self, number: int) -> None:
+    def after_decision(self, number: int, count: int) -> None:
         """Every few decisions, pass those that have waited long enough for a reward."""
-        if number % _JOIN_EVERY == 0 and self.state.learned.number < number - 1:
+        if -number % _JOIN_EVERY < count and self.state.learned.number < number - 1:
             self.join()
 
     def after_reward(self, number: int) -> None:
@@ -120,8 +120,11 @@ class Replica:
                 self._load()
             if event.seq > self.state.seq:
                 stage = self.state.stage
+                adds = isinstance(event.content, dict) and "add" in event.content
+                earlier = list(self.state.actions) if adds else []
                 try:
                     self.state.apply(event, self.store, self._learn)
+                    self._forget_replaced(earlier)
                 except BaseException:
                     # The event is half applied. The gap that this leaves makes the next call load a snapshot.
                     self.state.seq = -1
@@ -129,6 +132,11 @@ class Replica:
                 if self.state.stage != stage:
                     metrics.STAGE.labels(self.store.name).set(STAGES.index(self.state.stage))
         return self.state.seq != before
+
+    def _forget_replaced(self, earlier: list[str]) -> None:
+        for place, action in enumerate(earlier):
+            if action != self.state.actions[place] and isinstance(self.learner, Bandits):
+                self.learner.bandit.forget(place)
 
     def _learn(self, ready: Joined) -> None:
         try:
@@ -148,8 +156,6 @@ class Replica:
         changed.pop("rollout", None)
         rules = state.rules.model_copy(update=given["rules"])
         actions = given.get("actions", state.actions)
-        if self.learner.name == "bandit" and not actions:
-            raise InputError("a bandit needs actions to choose among")
         if (
             given.get("default") is not None
             and actions

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from proctor.core.errors import InputError, did_you_mean
 from proctor.core.secrets import database_address
 from proctor.core.splits import digest
 from proctor.live.log.joining import reports_only_successes
-from proctor.live.log.store import Store
+from proctor.live.log.offers import OfferReader
+from proctor.live.log.store import Row, Store
 from proctor.live.state import read_state
 from proctor.live.values.features import logged
 from proctor.live.values.records import LoggedReward
@@ -88,6 +89,8 @@ def _from_store(store: Store, tell: Tell, settled: bool) -> list[LoggedReward]:
         ]
     if state.rewards < store.newest():
         tell(f"{store.label}: a decision with no reward {state.silence_explained()}.")
+    offers = OfferReader(store)
+    outcomes = [replace(each, offered=offers.read(each.offered)) for each in outcomes]
     return sorted(outcomes, key=lambda each: each.number)
 
 
@@ -227,8 +230,15 @@ def labels(table: Table, name: str) -> list[Any]:
     ]
 
 
-def copy_into(store: Store, outcomes: Sequence[LoggedReward], actions: Sequence[str], tell: Tell) -> int:
+def copy_into(
+    store: Store, outcomes: Sequence[LoggedReward], actions: Sequence[str], is_bandit: bool, tell: Tell
+) -> int:
     """Copy all the outcomes into a store, or none. They count in no stage's test."""
+    if any(each.candidate for each in outcomes):
+        actions = []
+    elif not actions and is_bandit:
+        # The log's actions will be offered as candidates, which it knows by their keys alone.
+        outcomes = [replace(each, candidate=logged([each.action, {}], "candidate")) for each in outcomes]
     known = _actions_by_label(actions, {str(each.action) for each in outcomes})
     unknown = Counter(str(each.action) for each in outcomes if actions and str(each.action) not in known)
     if actions and not known:
@@ -237,7 +247,7 @@ def copy_into(store: Store, outcomes: Sequence[LoggedReward], actions: Sequence[
         tell(
             f"{unknown.total():,} outcomes are of actions that this decider lacks: {', '.join(unknown):.300}."
         )
-    marked = (dict(islice(asdict(each).items(), _MARKED_FIELDS)) | {"offered": None} for each in outcomes)
+    marked = (dict(islice(vars(each).items(), _MARKED_FIELDS)) | {"offered": None} for each in outcomes)
     mark = digest(*(logged(fields, "context") for fields in marked))
     with store.writing():
         if not store.change(f"log {mark}", {}):
@@ -254,19 +264,8 @@ def copy_into(store: Store, outcomes: Sequence[LoggedReward], actions: Sequence[
             episode = each.episode and f"{mark} {each.episode}"
             action = known.get(str(each.action)) or logged(each.action, "action")
             chance = 1.0 if np.isnan(each.propensity) else each.propensity
-            fields = (
-                logged(each.context, "context"),
-                None,
-                action,
-                chance,
-                "log",
-                -1,
-                None,
-                episode,
-                None,
-                None,
-            )
-            store.log(number, token, *fields)
+            row = Row(logged(each.context, "context"), None, action, chance, "log", -1, episode=episode)
+            store.log(number, token, row._replace(candidate=each.candidate, place=each.place))
             store.reward(number, token, each.reward, each.error, each.done, each.estimated)
     return len(new)
 

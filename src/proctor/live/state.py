@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from proctor.core.errors import InputError
-from proctor.live.arguments import Arguments
+from proctor.live.arguments import MAX_ACTIONS, Arguments
 from proctor.live.deployment.canary import CanaryTest, Rules
 from proctor.live.log.joining import Cursor, Joined, RewardHistory, Window
 from proctor.live.log.store import Event, Store
@@ -22,15 +22,20 @@ _SHORTEST_SILENCE = 600.0
 _DAY = 86_400.0
 _FEWEST_SINCE = 1000
 """Or this many decisions, where both arms' rewards have always come within a quarter as many."""
+_FIRST_RETRY = 500
+_LONGEST_RETRY = 64_000
+_WIDENED = 0.5
 
 
 class DeciderState(BaseModel):
-    """The state of a decider, apart from its learner. `actions` are JSON, and only ever added to."""
+    """The state of a decider, apart from its learner. `actions` are JSON, and keep their places."""
 
     seq: int = 0
     learner: str | None = None
     actions: list[str] = []
     retired: set[str] = set()
+    next_reused: int = 0
+    """Once there are many, a new action takes the place of the first retired one from here on."""
     declared: Arguments = Arguments()
     rules: Rules = Rules()
     stage: Stage = "off"
@@ -40,6 +45,10 @@ class DeciderState(BaseModel):
     reason: str = ""
     awaits_learner: bool = False
     """Whether it was rolled back for silence before any of its rewards had come. Their coming undoes that."""
+    retry_after: int | None = None
+    """The decision after which a learner that was rolled back gets another canary."""
+    retries: int = 0
+    """How many times that has happened since it was last promoted."""
     rewards: int = 0
     unlogged_fallbacks: int = 0
     history: RewardHistory = RewardHistory()
@@ -51,13 +60,17 @@ class DeciderState(BaseModel):
     """This stage's comparison, on the decisions that got a reward."""
     with_silence: CanaryTest = CanaryTest()
     """The same comparison, with a reward assumed for those that got none."""
+    exploiting: CanaryTest = CanaryTest()
+    """The deciding comparison, without the decisions at which the learner wished to explore."""
     clip: RewardClip = RewardClip()
 
     @model_validator(mode="after")
-    def _migrate_format_1(self) -> Self:
+    def _migrate_formats_1_and_2(self) -> Self:
         if "with_silence" not in self.model_fields_set:
             self.with_silence = self.test.model_copy(deep=True)
             self.history.copied = self.rewards
+        if "exploiting" not in self.model_fields_set:
+            self.exploiting = self._deciding_test.model_copy(deep=True)
         return self
 
     @property
@@ -133,17 +146,48 @@ class DeciderState(BaseModel):
             return None
         if self.awaits_learner and self.history.has_heard_from("learner"):
             return self.move("canary", "resumed: the learner's rewards had only been slow")
+        if self.retry_after is not None and self.tested.number >= self.retry_after:
+            return self.move("canary", "tried again after a rollback") | {"retries": self.retries + 1}
         if not self.share:
             return None
         if errors := self.test.error_verdict(self.rules):
-            return self.move("shadow", f"rolled back: {errors[1]}")
-        match None if self._test_is_premature else self._deciding_test.verdict(self.rules):
-            case ("worse", reason):
+            return self._rolled_back(errors[1])
+        if self._test_is_premature:
+            return None
+        match self._deciding_test.verdict(self.rules):
+            case ("worse", reason) if (lead := self.exploiting.lead(self.rules.alpha)) and lead[1] < 0:
                 unheard = self.silence is not None and not self.history.has_heard_from("learner")
-                return self.move("shadow", f"rolled back: {reason}") | {"awaits_learner": unheard}
-            case ("better", reason) if self.stage == "canary" and not self._doubt():
-                return self.move("full", f"promoted: {reason}") | {"share": 1 - self.rules.holdout}
+                return self._rolled_back(reason) | {"awaits_learner": unheard}
+            case ("better", reason) if self.stage == "canary" and self._leads_after_retries:
+                return None if self._doubt() else self._promoted(reason)
+        return self._due_within_margin()
+
+    def _due_within_margin(self) -> dict[str, Any] | None:
+        margin = self.rules.margin / 2**self.retries
+        if self.stage != "canary" or not margin or self._doubt(margin):
+            return None
+        if self._deciding_test.is_no_worse(margin):
+            return self._promoted(f"the learner is no worse than the control, to within {margin:.3g}")
+        # Arms of one size need the fewest outcomes.
+        if self.share < _WIDENED and self._deciding_test.looks_no_worse(margin):
+            return {"widen": _WIDENED, "reason": "widened: the learner looks no worse than the control"}
         return None
+
+    @property
+    def _leads_after_retries(self) -> bool:
+        """Each further canary has half the last one's alpha, so that trying again and again gains little."""
+        lead = self._deciding_test.lead(self.rules.alpha / 2 ** min(self.retries, 30))
+        return lead is not None and lead[0] > 0
+
+    def _promoted(self, reason: str) -> dict[str, Any]:
+        return self.move("full", f"promoted: {reason}") | {"share": 1 - self.rules.holdout, "retries": 0}
+
+    def _rolled_back(self, reason: str) -> dict[str, Any]:
+        move = self.move("shadow", f"rolled back: {reason}")
+        if self.learner == "fixed":
+            return move
+        wait = min(_LONGEST_RETRY, _FIRST_RETRY * 2**self.retries)
+        return move | {"retry_after": max(self.tested.number, self.history.newest) + wait}
 
     def move(self, stage: Stage, reason: str) -> dict[str, Any]:
         return {
@@ -160,7 +204,7 @@ class DeciderState(BaseModel):
             raise InputError(f"cannot {'promote' if upwards else 'roll back'} from {self.stage} to {stage}")
         if stage != "full" and not self.declared.control:
             raise InputError("this decider has no default to fall back on; give it one")
-        return self.move(stage, "promoted by hand" if upwards else "rolled back by hand")
+        return self.move(stage, "promoted by hand" if upwards else "rolled back by hand") | {"retries": 0}
 
     def status(self, store: Store) -> dict[str, Any]:
         test = self._deciding_test
@@ -187,7 +231,7 @@ class DeciderState(BaseModel):
                 "the control has had almost no rewards, which may be slow; set patience to the longest delay"
             )
         return {
-            **self.model_dump(include={"stage", "share", "learner", "rewards"}),
+            **self.model_dump(include={"stage", "share", "learner", "rewards", "retry_after"}),
             "reason": f"not promoted: {doubt}" if doubt else self.reason,
             "decisions": decisions,
             "unanswered": decisions - self.rewards,
@@ -248,7 +292,7 @@ class DeciderState(BaseModel):
     def _deciding_test(self) -> CanaryTest:
         return self.test if self.silence is None else self.with_silence
 
-    def _doubt(self) -> str | None:
+    def _doubt(self, margin: float = 0.0) -> str | None:
         """Return the reason why a lead cannot be trusted: another reading of the log would take it away."""
         test = self._deciding_test
         cure = "say what silence means, with missing_reward=0 or missing_reward='ignore'"
@@ -262,7 +306,7 @@ class DeciderState(BaseModel):
                 "control"
             ):
                 return f"the learner leads only if its unanswered decisions were no failures; {cure}"
-        if (test.mean("learner") or 0) <= (test.mean("control") or 0):
+        if (test.mean("learner") or 0) + margin <= (test.mean("control") or 0):
             return "the learner leads only if a few extreme rewards are discounted"
         return None
 
@@ -272,8 +316,13 @@ class DeciderState(BaseModel):
         return answered * (self.test.mean(arm) or 0) + (1 - answered) * (self.history.lowest or 0)
 
     def _change(self, change: dict[str, Any]) -> None:
-        self.actions += [each for each in change.get("add", ()) if each not in self.actions]
         self.retired = (self.retired - set(change.get("add", ()))) | set(change.get("retire", ()))
+        for action in change.get("add", ()):
+            if action not in self.actions:
+                self._add(action)
+        if "widen" in change:
+            self.share = change["widen"]
+            self.reason = change["reason"]
         if "declared" in change:
             self.declared = Arguments(**self.declared.model_dump() | change["declared"])
         if "rules" in change:
@@ -286,8 +335,21 @@ class DeciderState(BaseModel):
             self.share = change["share"]
             self.reason = change["reason"]
             self.awaits_learner = change.get("awaits_learner", False)
+            self.retry_after = change.get("retry_after")
+            self.retries = change.get("retries", self.retries)
             self.epoch += 1
             self._restart_tests()
+
+    def _add(self, action: str) -> None:
+        count = len(self.actions)
+        if count <= MAX_ACTIONS or len(self.retired) < MAX_ACTIONS // 2:
+            self.actions.append(action)
+            return
+        places = (at % count for at in range(self.next_reused, self.next_reused + count))
+        place = next(at for at in places if self.actions[at] in self.retired)
+        self.retired.remove(self.actions[place])
+        self.actions[place] = action
+        self.next_reused = place + 1
 
     def _count_error(self, ready: Joined) -> None:
         outcome = ready.outcome
@@ -310,10 +372,17 @@ class DeciderState(BaseModel):
             self.with_silence.add(outcome.arm, outcome.cohort, clipped, outcome.done, excess)
         else:
             self.with_silence.amend(outcome.arm, outcome.cohort, ready.replaces, clipped, excess)
+        if outcome.exploring or (outcome.silent and self.silence is None):
+            return
+        if ready.replaces is None or self.silence is None:
+            self.exploiting.add(outcome.arm, outcome.cohort, clipped, outcome.done, excess)
+        else:
+            self.exploiting.amend(outcome.arm, outcome.cohort, ready.replaces, clipped, excess)
 
     def _restart_tests(self) -> None:
         self.test = CanaryTest()
         self.with_silence = CanaryTest()
+        self.exploiting = CanaryTest()
 
 
 def read_state(store: Store, *, joined: bool = False) -> DeciderState:

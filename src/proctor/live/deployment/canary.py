@@ -9,6 +9,9 @@ from proctor.core.settings import Settings
 
 COHORTS = 2**14
 _FEWEST = 30
+_FEWEST_TO_WIDEN = 12
+_FEWEST_FOR_MARGIN = 50
+_MARGIN_ALPHA = 0.4
 _TIGHTEST_AT = 400
 _ERROR_WINDOW = 100
 _ERROR_Z = 4.0
@@ -23,6 +26,8 @@ class Rules(Settings):
     """The largest chance that one stage moves a learner which is only equal to the control, up or down."""
     max_error_rate: float = Field(default=0.1, ge=0, le=1)
     """How much more often than the control the learner may fail."""
+    margin: float = Field(default=0.0, ge=0)
+    """How far the learner's mean reward may be below the control's, for it to be promoted all the same."""
     automatic: bool = True
 
 
@@ -97,7 +102,7 @@ class CanaryTest(BaseModel):
         own = self.arm(arm)
         return (own.s + own.excess) / own.n + (self.origin or 0) if own.n else None
 
-    def lead(self, alpha: float) -> tuple[float, float] | None:
+    def lead(self, alpha: float, fewest: int = _FEWEST) -> tuple[float, float] | None:
         """Return an interval for the learner's lead that holds at all times at once, however often it is
         looked at.
 
@@ -105,7 +110,7 @@ class CanaryTest(BaseModel):
         """
         ours = self.learner
         theirs = self.control
-        if min(ours.clusters, theirs.clusters, ours.n, theirs.n) < _FEWEST:
+        if min(ours.clusters, theirs.clusters, ours.n, theirs.n) < fewest:
             return None
         own = sum(arm.scatter(arm.s / arm.n) / arm.n**2 for arm in (ours, theirs))
         # Where rewards are rare, an arm that has had none would otherwise look certain.
@@ -139,6 +144,16 @@ class CanaryTest(BaseModel):
             reason = f"the learner's lead is {lead[0]:.3g} to {lead[1]:.3g}"
             return ("better", reason) if lead[0] > 0 else ("worse", reason)
         return None
+
+    def is_no_worse(self, margin: float) -> bool:
+        """Say whether the learner is shown to be less than `margin` behind, in a test of non-inferiority."""
+        lead = self.lead(_MARGIN_ALPHA, _FEWEST_FOR_MARGIN)
+        return lead is not None and lead[0] > -margin and sum(lead) / 2 > -margin / 3
+
+    def looks_no_worse(self, margin: float) -> bool:
+        """Say whether a first few outcomes put the learner less than half of `margin` behind."""
+        lead = self.lead(_MARGIN_ALPHA, _FEWEST_TO_WIDEN)
+        return lead is not None and sum(lead) / 2 > -margin / 2
 
     def arm(self, name: str) -> Arm:
         return self.learner if name == "learner" else self.control

@@ -14,7 +14,7 @@ from proctor.agents.agent import Agent, Transition
 from proctor.agents.algorithms.options import Options
 from proctor.agents.saving import AgentState, load_agent
 from proctor.core.errors import InputError
-from proctor.live.learners.ridge import Array
+from proctor.live.learners.exploration import Distribution
 from proctor.live.values.features import logged
 from proctor.live.values.outliers import RewardClip
 from proctor.live.values.records import LoggedReward
@@ -48,13 +48,14 @@ class AgentLearner:
         offered: Sequence[str],
         actions: Sequence[str],
         rng: Callable[[], np.random.Generator],
-    ) -> Array | tuple[Any, float]:
+    ) -> Distribution | tuple[Any, float]:
         if self.discrete is None:
             return self.agent.sample_action(context, rng())
         if len(actions) != self.discrete.n:
             raise InputError(f"the agent has {self.discrete.n} actions, and the decider {len(actions)}")
         places = [actions.index(each) for each in offered]
-        return self.agent.action_probabilities(context, np.isin(range(len(actions)), places))[places]
+        chances = self.agent.action_probabilities(context, np.isin(range(len(actions)), places))[places]
+        return Distribution(chances, chances)
 
     def learn(self, outcome: LoggedReward, actions: Sequence[str]) -> None:
         name = outcome.episode or f"#{outcome.number}"

@@ -1,23 +1,22 @@
-"""Contextual bandits: three ways to explore on one regression. All are blind to the rewards' units."""
+"""A contextual bandit with a regression for each action. It is blind to the rewards' units."""
 
-import json
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load, save
 
-from proctor.live.learners.ridge import Array, RidgeRegression
-from proctor.live.values.features import features_of
+from proctor.live.learners.exploration import Distribution, inverse_gap_weights, thompson_scores
+from proctor.live.learners.kernel_features import KernelFeatures
+from proctor.live.learners.ridge import COVARIANCE_CELLS, Array, RidgeRegression
+from proctor.live.values.features import Features, features_of
 from proctor.live.values.outliers import RewardClip
 
-KINDS = ("linucb", "thompson", "squarecb")
 _ALPHA = 0.15
 _OPTIMISM = 1.5
 _THOMPSON_WIDTH = 0.5
-_GAMMA = 10.0
+_BENEFIT_OF_DOUBT = 2.0
+_MOST_LANDMARKS = 300
 _UNTRIED = 0.3
 _SLACK = 0.2
 _ALARM = 30.0
@@ -32,8 +31,9 @@ class Bandit:
     predicted for long enough (Page's CUSUM test), the world has changed, and it explores afresh. A
     neglected action that does better than predicted is tried again at once, and relearned if that goes on."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, nonlinear: bool = False) -> None:
         self.kind = kind
+        self.kernel = KernelFeatures() if nonlinear else None
         self.clip = RewardClip()
         self._start_afresh()
 
@@ -50,49 +50,72 @@ class Bandit:
         self.shortfall = 0.0
         self.learned = self.changes = 0
 
-    def probabilities(self, context: Any, offered: Sequence[int]) -> Array:
-        """Return the probability of each of the actions at these places."""
+    def distribution(
+        self, context: Any, offered: Sequence[int], prefer: Sequence[float] = ()
+    ) -> Distribution:
+        """Return the probability of each of the actions at these places.
+
+        An action that has a preference of 1 is taken unless another is clearly better.
+        """
         places = np.array(offered)
-        means, variances = (each[places] for each in self.predict(context, max(offered) + 1))
+        self.hold(max(offered) + 1)
+        means, variances = self._predict(context, places)
+        if any(prefer):
+            doubt = np.sqrt(self.noise * (variances + variances[means.argmax()]))
+            means = means + _BENEFIT_OF_DOUBT * np.array(prefer) * doubt
+        counts = self.counts[places]
+        if (tried := counts > 0).all():
+            return Distribution(self._probabilities(places, means, variances), means)
+        # An action whose rewards never come must not take every decision.
+        shares = _even(~tried) * (_UNTRIED if counts.sum() >= len(counts) else 1)
+        if shares.sum() < 0.99:
+            shares[tried] = (1 - _UNTRIED) * self._probabilities(
+                places[tried], means[tried], variances[tried]
+            )
+        return Distribution(shares, np.where(tried, means, -np.inf))
+
+    def _probabilities(self, places: Array, means: Array, variances: Array) -> Array:
         counts = self.counts[places]
         span = self.high - self.low
-        if not (tried := counts > 0).all():
-            # An action whose rewards never come must not take every decision.
-            shares = _even(~tried) * (_UNTRIED if counts.sum() >= len(counts) else 1)
-            if shares.sum() < 0.99:
-                shares[tried] = (1 - _UNTRIED) * self.probabilities(context, places[tried].tolist())
-            return shares
         if not span > 0:
-            return _even(tried)
+            return np.full(len(places), 1 / len(places))
         means = means + math.sqrt(self.noise) * self.rises[places]
         # This keeps a few unlucky outcomes from burying an action.
         unlucky = _OPTIMISM * math.sqrt(self.noise) / np.sqrt(counts)
-        if self.kind == "linucb":
-            bounds = means + _ALPHA * span * np.sqrt(variances) + unlucky
-            return _even(bounds == bounds.max())
         if self.kind == "thompson":
             spread = np.hypot(_THOMPSON_WIDTH * np.sqrt(self.noise * variances), unlucky / _OPTIMISM)
-            wins = np.bincount((means + spread * _normals(len(means))).argmax(axis=1), minlength=len(means))
-            return np.asarray(wins / wins.sum())
-        # Inverse gap weighting: Foster and Rakhlin, arXiv 2002.04926.
-        gaps = (means.max() - means) / span
-        shares = 1 / (len(means) + _GAMMA * math.sqrt(len(means) * counts.sum()) * gaps)
-        shares[gaps.argmin()] += 1 - shares.sum()
-        return np.asarray(shares)
+            return _even(np.bincount(thompson_scores(means, spread).argmax(axis=1), minlength=len(means)))
+        if self.kind == "squarecb":
+            return inverse_gap_weights((means.max() - means) / span, counts.sum())
+        bounds = means + _ALPHA * span * np.sqrt(variances) + unlucky
+        return _even(bounds == bounds.max())
 
     def predict(self, context: Any, actions: int) -> tuple[Array, Array]:
-        self._hold(actions)
-        row = self.regression.row(features_of(context))
-        return self.regression.means(row, self.low if self.learned else 0), self.regression.variances(row)
+        self.hold(actions)
+        return self._predict(context, None)
+
+    def _predict(self, context: Any, places: Array | None) -> tuple[Array, Array]:
+        row = self.regression.row(self._features(context))
+        means = self.regression.means(row, self.low if self.learned else 0, places)
+        return means, self.regression.variances(row, places)
+
+    def _features(self, context: Any) -> Features:
+        features = features_of(context)
+        return self.kernel.of(features) if self.kernel else features
 
     def learn(self, context: Any, action: int, reward: float, number: int = 0) -> None:
         reward = self.clip.clip(reward)
         if self.clip.was_misled():
+            actions = len(self.counts)
             self._start_afresh()
-        self._hold(action + 1)
+            self.hold(actions)
+        self.hold(action + 1)
         self.low = min(self.low, reward)
         self.high = max(self.high, reward)
-        row = self.regression.row(features_of(context), learning=True)
+        if self.kernel:
+            most = min(_MOST_LANDMARKS, math.isqrt(COVARIANCE_CELLS // len(self.counts)))
+            self.kernel.observe(features_of(context), most)
+        row = self.regression.row(self._features(context), learning=True)
         error, variance = self.regression.learn(row, action, reward, self.low)
         self.learned += 1
         self.counts[action] += 1
@@ -117,29 +140,31 @@ class Bandit:
     def amend(self, context: Any, action: int, assumed: float, reward: float, number: int) -> None:
         """Replace the reward that was assumed for a decision by the one that came late."""
         reward = self.clip.clip(reward)
-        self._hold(action + 1)
+        self.hold(action + 1)
         self.low = min(self.low, reward)
         self.high = max(self.high, reward)
         if number > self.forgotten[action]:
-            self.regression.amend(self.regression.row(features_of(context)), action, reward - assumed)
+            self.regression.amend(self.regression.row(self._features(context)), action, reward - assumed)
 
-    def dump(self) -> bytes:
+    def forget(self, action: int) -> None:
+        """Clear a retired action's place for a new one."""
+        self.hold(action + 1)
+        self.regression.forget(action)
+        self.counts[action] = 0
+        self.rises[action] = 0
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         state, arrays = self.regression.state()
         state |= {name: getattr(self, name) for name in _SCALARS} | {"clip": self.clip.model_dump()}
-        return save(
-            arrays
-            | {
-                "counts": self.counts,
-                "rises": self.rises,
-                "forgotten": self.forgotten,
-                "state": np.frombuffer(json.dumps(state).encode(), np.uint8),
-            }
-        )
+        if self.kernel:
+            state["kernel"], own = self.kernel.state()
+            arrays |= own
+        return state, arrays | {"counts": self.counts, "rises": self.rises, "forgotten": self.forgotten}
 
-    def restore(self, content: bytes) -> None:
-        arrays = load(content)
-        state = json.loads(arrays["state"].tobytes())
+    def restore(self, state: dict[str, Any], arrays: dict[str, Array]) -> None:
         self.regression.restore(state, arrays)
+        if self.kernel:
+            self.kernel.restore(state["kernel"], arrays)
         self.counts = arrays["counts"].copy()
         self.rises = arrays["rises"].copy()
         vars(self).update({name: state[name] for name in _SCALARS})
@@ -149,7 +174,8 @@ class Bandit:
             RewardClip(**state["clip"]) if "clip" in state else RewardClip.spanning(self.low, self.high)
         )
 
-    def _hold(self, actions: int) -> None:
+    def hold(self, actions: int) -> None:
+        """Make room for this many actions."""
         if actions > len(self.counts):
             self.regression.add_actions(actions)
             self.counts, self.rises, self.forgotten = (
@@ -162,10 +188,3 @@ _SCALARS = ("low", "high", "noise", "shortfall", "learned", "changes")
 
 def _even(chosen: Array) -> Array:
     return np.asarray(chosen / chosen.sum())
-
-
-@cache
-def _normals(actions: int) -> Array:
-    """Return the same draws every time, so that Thompson's probabilities are known before an action is
-    drawn."""
-    return np.random.default_rng(0).standard_normal((256, actions))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.live.values.features import BUCKETS, Features, bucket, features_of
+from proctor.live.values.features import BUCKETS, Features, bucket, features_of, is_sentence, split_embeddings
 
 Array = NDArray[Any]
 MAX_NUMBERS = 512
@@ -18,6 +18,9 @@ MAX_CATEGORIES = 64
 """The most categories with a full covariance. Later ones, and numbers past their limit, are hashed as words
 are.
 """
+COVARIANCE_CELLS = 2**21
+"""An embedding has a full covariance only where all the actions' matrices would stay under this size."""
+_SHORTEST_EMBEDDING = 128
 _BIAS_VARIANCE = 4.0
 _WORD_VARIANCE = 0.12
 
@@ -31,16 +34,20 @@ class Row(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """Where some named numbers go. Those at the places `hashed` have no column, and go to `buckets`."""
+    """Where some named numbers go. Those at the places `hashed` have no column, and go to `buckets`.
+
+    Those that are `due` get a column when they are learned.
+    """
 
     key: object
     columns: Array
     hashed: Array
     buckets: Array
+    due: list[int]
 
 
 _NO_PLACES = np.zeros(0, np.int64)
-_NO_LAYOUT = _Layout(None, _NO_PLACES, _NO_PLACES, _NO_PLACES)
+_NO_LAYOUT = _Layout(None, _NO_PLACES, _NO_PLACES, _NO_PLACES, [])
 
 
 class RidgeRegression:
@@ -53,7 +60,8 @@ class RidgeRegression:
     def __init__(self) -> None:
         self._last = _NO_LAYOUT
         self.columns: dict[str, int] = {}
-        self._folded: list[str] = []
+        self._folded: dict[str, int] = {}
+        self._folded_count = 0
         self.categories = 0
         self.weights = np.zeros((0, 1, 2))
         self.covariance = np.zeros((0, 1, 1))
@@ -95,21 +103,21 @@ class RidgeRegression:
             values = np.bincount(inverse, np.concatenate([values, numbers]))
         return Row(dense, places, values)
 
-    def means(self, row: Row, level: float) -> Array:
-        """Predict each action's reward, shrunk towards `level`."""
-        fits = row.dense @ self.weights
-        for action, table in self.words.items() if len(row.terms) else ():
-            fits[action] += row.values @ table[row.terms, :2]
+    def means(self, row: Row, level: float, actions: Array | None = None) -> Array:
+        """Predict the reward of each action, or of these, shrunk towards `level`."""
+        fits = row.dense @ self.weights[self._selected(actions)]
+        for at, table in self._tables(row, actions):
+            fits[at] += row.values @ table.take(row.terms, axis=0)[:, :2]
         return np.asarray(fits[:, 0] + level * (1 - fits[:, 1]))
 
-    def variances(self, row: Row) -> Array:
+    def variances(self, row: Row, actions: Array | None = None) -> Array:
         """Return the variances of those predictions, as multiples of the noise's."""
-        variances = (self.covariance @ row.dense) @ row.dense
+        variances = (self.covariance[self._selected(actions)] @ row.dense) @ row.dense
         if len(row.terms):
             squares = row.values**2
             variances += _WORD_VARIANCE * squares.sum()
-            for action, table in self.words.items():
-                variances[action] -= squares @ table[row.terms, 2]
+            for at, table in self._tables(row, actions):
+                variances[at] -= squares @ table[row.terms, 2]
         return np.asarray(variances.clip(0))
 
     def learn(self, row: Row, action: int, reward: float, level: float) -> tuple[float, float]:
@@ -130,7 +138,7 @@ class RidgeRegression:
             )
         weights += gain[:, None] * (errors / total)
         scaled = gain / total**0.5
-        self.covariance[action] -= scaled[:, None] * scaled
+        self.covariance[action] -= np.dot(scaled[:, None], scaled[None])
         return float(errors[0] - level * errors[1]), float(total)
 
     def amend(self, row: Row, action: int, change: float) -> None:
@@ -147,6 +155,11 @@ class RidgeRegression:
         """Keep the weights, but be as unsure of them as at the start."""
         self.covariance[actions] = _prior(1 + len(self.columns))
 
+    def forget(self, action: int) -> None:
+        self.weights[action] = 0
+        self.words.pop(action, None)
+        self.reset_covariance(action)
+
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         arrays = {"weights": self.weights, "covariance": self.covariance}
         for action, table in self.words.items():
@@ -160,7 +173,7 @@ class RidgeRegression:
 
     def restore(self, state: dict[str, Any], arrays: dict[str, Array]) -> None:
         self.columns = {name: at for at, name in enumerate(state["columns"], start=1)}
-        self._folded = []
+        self._folded_count = -1
         self.categories = state["categories"]
         self.words = {}
         self._last = _NO_LAYOUT
@@ -170,34 +183,56 @@ class RidgeRegression:
             self.words[action] = np.zeros((BUCKETS, 3), np.float32)
             self.words[action][arrays[f"terms {action}"]] = arrays[f"words {action}"]
 
+    def _selected(self, actions: Array | None) -> Array | slice:
+        """Return an index for these actions. All of them in order are a slice, which copies nothing."""
+        if actions is None or np.array_equal(actions, np.arange(len(self.weights))):
+            return slice(None)
+        return actions
+
+    def _tables(self, row: Row, actions: Array | None) -> list[tuple[int, Array]]:
+        if not len(row.terms):
+            return []
+        wanted = range(len(self.weights)) if actions is None else actions.tolist()
+        return [(at, self.words[action]) for at, action in enumerate(wanted) if action in self.words]
+
     def _column(self, name: str) -> int:
         """Return the column of this name in any letter case, or 0."""
-        if len(self._folded) < len(self.columns):
-            self._folded = [each.casefold() for each in self.columns]
-        if name in self.columns:
-            return self.columns[name]
-        return 1 + self._folded.index(name.casefold()) if name.casefold() in self._folded else 0
+        if self._folded_count != len(self.columns):
+            self._folded = {each.casefold(): column for each, column in reversed(self.columns.items())}
+            self._folded_count = len(self.columns)
+        return self.columns.get(name) or self._folded.get(name.casefold(), 0)
 
     def _layout(self, names: tuple[str, ...]) -> _Layout:
-        if self._last.key != (key := (names, len(self.columns))):
+        if self._last.key != (key := (names, len(self.columns), len(self.weights))):
             columns = np.array([self._column(name) for name in names], int)
-            hashed = np.flatnonzero(columns == 0) if self._numbers_full else _NO_PLACES
+            due = self._due_columns(names, columns)
+            hashed = np.setdiff1d(np.flatnonzero(columns == 0), due).astype(np.int64)
             buckets = np.array([bucket(f"#{names[at]}") for at in hashed], np.int64)
-            self._last = _Layout(key, columns, hashed, buckets)
+            self._last = _Layout(key, columns, hashed, buckets, due)
         return self._last
 
-    @property
-    def _numbers_full(self) -> bool:
-        return len(self.columns) - self.categories >= MAX_NUMBERS
+    def _due_columns(self, names: tuple[str, ...], columns: Array) -> list[int]:
+        """Return the places of the numbers that get a column when they are learned.
+
+        Ordinary numbers come first, and an embedding gets columns for all of its numbers or for none.
+        """
+        ordinary, embeddings = split_embeddings(names, _SHORTEST_EMBEDDING)
+        in_embeddings = sum(map(len, split_embeddings(tuple(self.columns), _SHORTEST_EMBEDDING)[1]))
+        room = MAX_NUMBERS - (len(self.columns) - self.categories - in_embeddings)
+        due = [at for at in ordinary if not columns[at]][: max(0, room)]
+        for places in embeddings:
+            width = 1 + len(self.columns) + len(due) + len(places)
+            if not columns[places].any() and len(self.weights) * width**2 <= COVARIANCE_CELLS:
+                due += places
+        return due
 
     def _widen(self, features: Features) -> None:
         before = len(self.columns)
-        if not features.categories and (self._numbers_full or self._layout(features.names).columns.all()):
-            return
-        numbers = [name for name in features.names if not self._column(name)]
-        names = [name for each in dict.fromkeys(features.categories) if not self._column(name := f"={each}")]
+        numbers = [features.names[at] for at in self._layout(features.names).due]
+        categories = (each for each in dict.fromkeys(features.categories) if not is_sentence(each))
+        names = [name for each in categories if not self._column(name := f"={each}")]
         names = names[: MAX_CATEGORIES - self.categories]
-        for name in [*numbers[: MAX_NUMBERS - before + self.categories], *names]:
+        for name in [*numbers, *names]:
             self.columns[name] = len(self.columns) + 1
         self.categories += len(names)
         if new := len(self.columns) - before:

@@ -21,7 +21,9 @@ from proctor.live.log.group_commit import GroupCommit
 from proctor.live.values.features import parsed
 from proctor.live.values.records import LoggedReward
 
-FORMAT = 2
+FORMAT = 3
+CATALOGUE_LIFE = 10_000
+"""A catalogue of offers serves decisions up to this many after the one that stored it."""
 TIMEOUT = 5
 DEFAULT_NAME = "decider"
 _TABLES = """
@@ -41,6 +43,14 @@ ALTER TABLE {0}_events ADD COLUMN estimated INTEGER;
 ALTER TABLE {0}_events ADD COLUMN lag BIGINT;
 CREATE INDEX {0}_fallbacks ON {0}_decisions (number) WHERE fallback IS NOT NULL;
 UPDATE {0}_snapshot SET format = 2"""
+_TO_FORMAT_3 = """
+ALTER TABLE {0}_decisions ADD COLUMN exploring INTEGER;
+ALTER TABLE {0}_decisions ADD COLUMN candidate TEXT;
+ALTER TABLE {0}_decisions ADD COLUMN place INTEGER;
+ALTER TABLE {0}_decisions ADD COLUMN ranking BIGINT;
+CREATE TABLE {0}_catalogues (number BIGINT PRIMARY KEY, content BYTEA NOT NULL);
+UPDATE {0}_snapshot SET format = 3"""
+_MIGRATIONS = (_TO_FORMAT_2, _TO_FORMAT_3)
 # Behind a pooler the next transaction on this connection is another client's, so nothing is set for longer.
 _LIMITS = (
     f"SET LOCAL statement_timeout = '{TIMEOUT}s'; SET LOCAL idle_in_transaction_session_timeout = '30s'; "
@@ -55,6 +65,34 @@ _AT_ONCE = 2000
 
 class StoreError(OSError):
     """The store could not be reached or written."""
+
+
+class NoDecider(InputError):
+    """There is no such file, or it holds no decider of this name."""
+
+
+class Row(NamedTuple):
+    """A decision as it is logged. The context, the offer, the actions and the candidate are JSON."""
+
+    context: str
+    offered: str | None
+    action: str
+    propensity: float
+    arm: str
+    epoch: int
+    cohort: int | None = None
+    episode: str | None = None
+    proposed: str | None = None
+    fallback: str | None = None
+    exploring: int = 0
+    candidate: str | None = None
+    place: int | None = None
+    ranking: int | None = None
+
+
+_LOG = f"""INSERT INTO {{0}}_decisions (number, token, time, {", ".join(Row._fields)}, step)
+    VALUES (?, ?, ?, {"?, " * len(Row._fields)}
+    (SELECT COALESCE(MAX(step), -1) + 1 FROM {{0}}_decisions WHERE episode = ?))"""
 
 
 class Event(NamedTuple):
@@ -160,11 +198,8 @@ class Store:
         alone = "SELECT COALESCE(MAX(number), 0) + 1 FROM {0}_decisions"
         return int(self.run(shared if self.shared else alone)[0][0])
 
-    def log(self, number: int, token: str, *fields: Any) -> None:
-        """Log a decision. `fields` are the table's columns, from the context to the fallback."""
-        step = "(SELECT COALESCE(MAX(step), -1) + 1 FROM {0}_decisions WHERE episode = ?)"
-        sql = f"INSERT INTO {{0}}_decisions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,{step})"
-        self.run(sql, number, token, time.time(), *fields, fields[-3])
+    def log(self, number: int, token: str, row: Row) -> None:
+        self.run(_LOG, number, token, time.time(), *row, row.episode)
 
     def newest(self) -> int:
         """Return the number of the last decision, or 0."""
@@ -232,6 +267,14 @@ class Store:
             if len(rows) < _AT_ONCE:
                 return
 
+    def history(self, after: int, most: int) -> list[Any]:
+        """Return the next decisions that were made here: number, time, arm, action and any real reward."""
+        is_real = "COALESCE(estimated, 0) = 0" if self._format > 1 else "true"
+        sql = f"""SELECT number, d.time, arm, action, reward FROM {{0}}_decisions d LEFT JOIN {{0}}_events e
+            ON e.decision = d.number AND {is_real} WHERE number > ? AND arm <> 'log'
+            ORDER BY number LIMIT ?"""
+        return self.run(sql, after, most)
+
     def last_settled(self, after: int, lag: float, since: float) -> int:
         """Return the end of the run of decisions, from `after` on, of which none still waits for a reward.
 
@@ -275,6 +318,7 @@ class Store:
                 self.run("DELETE FROM {0}_events WHERE key LIKE ? AND seq <= ?", "join %", kept)
                 self.run("DELETE FROM {0}_events WHERE decision < ?", end)
                 self.run("DELETE FROM {0}_decisions WHERE number < ?", end)
+                self.run("DELETE FROM {0}_catalogues WHERE number < ?", end - CATALOGUE_LIFE)
 
     def _connect(self) -> Any:
         self._connection = self._postgres() if self.shared else self._sqlite()
@@ -286,7 +330,7 @@ class Store:
             ]
             if self.prefix is None and len(names) == 1:
                 self.prefix = names[0]
-            elif self.prefix is None and self._for_decider:
+            elif self.prefix is None and self._for_decider and (not names or "proctor_decider" in names):
                 self.prefix = f"proctor_{DEFAULT_NAME}"
             if self.prefix not in names:
                 self._create(names)
@@ -305,22 +349,24 @@ class Store:
             )
         if self._format < FORMAT and self._for_decider:
             with self.writing():
-                if self.run(stored)[0][0] < FORMAT:
-                    if self.shared:
-                        self.run("SET LOCAL statement_timeout = 0")
-                    for statement in _TO_FORMAT_2.split(";"):
+                if self.shared:
+                    self.run("SET LOCAL statement_timeout = 0")
+                for migration in _MIGRATIONS[self.run(stored)[0][0] - 1 :]:
+                    for statement in migration.split(";"):
                         self.run(statement)
             self._format = FORMAT
 
     def _outcome_columns(self) -> str:
         if self._connection is None:
             self.run("SELECT 1")
-        return _OUTCOME + (", estimated, lag" if self._format > 1 else ", 0, NULL")
+        second = "estimated, lag" if self._format > 1 else "0, NULL"
+        third = "exploring, candidate, place, ranking" if self._format > 2 else "0, NULL, NULL, NULL"
+        return f"{_OUTCOME}, {second}, {third}"
 
     def _create(self, names: Sequence[str]) -> None:
         if not self.create:
             held = ", ".join(sorted(name.removeprefix("proctor_") for name in names))
-            raise InputError(
+            raise (InputError if names and self.prefix is None else NoDecider)(
                 f"{self.label}: " + (f"name one of its deciders: {held}" if held else "holds no decider")
             )
         types = ("BIGSERIAL", "DOUBLE PRECISION", "BYTEA") if self.shared else ("INTEGER", "REAL", "BLOB")
@@ -332,7 +378,7 @@ class Store:
     def _sqlite(self) -> sqlite3.Connection:
         path = Path(self.place)
         if not (self.create or path.exists()):
-            raise InputError(f"{self.label}: no such file")
+            raise NoDecider(f"{self.label}: no such file")
         path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(path, TIMEOUT, isolation_level=None, check_same_thread=False)
         try:
@@ -366,7 +412,7 @@ class Store:
 
 def _outcome(fields: Sequence[Any]) -> LoggedReward:
     number, context, offered, action, propensity, arm, epoch, cohort, episode, step, *rest = fields
-    reward, error, done, delay, estimated, lag = rest
+    reward, error, done, delay, estimated, lag, exploring, candidate, place, ranking = rest
     silent = reward is None
     return LoggedReward(
         number,
@@ -386,4 +432,8 @@ def _outcome(fields: Sequence[Any]) -> LoggedReward:
         lag=lag,
         delay=delay or 0.0,
         silent=silent,
+        exploring=bool(exploring),
+        candidate=candidate,
+        place=place,
+        ranking=ranking,
     )

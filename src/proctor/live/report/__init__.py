@@ -1,0 +1,1 @@
+"""The page that `proctor live report` writes."""
