@@ -24,6 +24,7 @@ nav:
       - runs.md
       - training.md
       - language.md
+      - trl.md
       - agents.md
       - comparing.md
       - live.md

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import proctor
-from benchmarks import language
+from benchmarks import language_learning, language_speed
 from benchmarks.figures import Figure, in_parallel, interval, main
 from benchmarks.runs import SEEDS
 from proctor.exam.bootstrap import contrast
@@ -122,7 +123,19 @@ if __name__ == "__main__":
             ("example_shuffled_reward",): control,
             ("curriculum_success",): curriculum,
             ("exploit_caught", "false_alarms"): monitor,
-            ("lm_accuracy",): language.gain,
-            ("lm_step_speed", "lm_step_memory_mb"): language.step,
+            **{
+                (f"lm_step_speed_{tokens}", f"lm_step_memory_{tokens}"): partial(language_speed.step, tokens)
+                for tokens in (16, 128, 256)
+            },
+            **{
+                (f"lm_{name}", f"lm_{name}_time"): partial(language_learning.gym, name)
+                for name in language_learning.GYM
+            },
+        },
+        {
+            ("lm_largest",): partial(language_learning.over_its_start, "largest", "untrained", 0.2),
+            ("lm_calculator",): partial(language_learning.over_its_start, "calculator", "cloning", 0.1),
+            ("lm_lp_repair",): partial(language_learning.over_its_start, "lp_repair", "cloning", 0.1),
+            ("lm_false_alarms", "lm_gaming_caught"): language_learning.monitor,
         },
     )

@@ -1,10 +1,7 @@
 """Teach a small language model to find the largest of three numbers. `python examples/largest.py`."""
 
-import json
 import random
 import re
-import tempfile
-from pathlib import Path
 
 import proctor
 
@@ -18,14 +15,17 @@ def correct(completions, answer, **columns):
     ]
 
 
-def recipe(folder):
-    rng, file = random.Random(0), Path(folder) / "largest.jsonl"
-    with file.open("w") as lines:
-        for numbers in (rng.sample(range(10, 100), 3) for _ in range(5000)):
-            prompt = "Numbers: {}, {}, {}. Which is the largest? Reply with the number only.".format(*numbers)
-            print(json.dumps({"prompt": prompt, "answer": str(max(numbers))}), file=lines)
+def problem(rng):
+    numbers = rng.sample(range(10, 100), 3)
+    prompt = "Numbers: {}, {}, {}. Which is the largest? Reply with the number only.".format(*numbers)
+    return {"prompt": prompt, "answer": str(max(numbers))}
+
+
+def recipe():
+    rng = random.Random(0)
+    rows = [problem(rng) for _ in range(5000)]
     return {
-        "task": {"name": "prompts", "file": file, "reward": correct, "success_at": 1},
+        "task": {"name": "prompts", "file": rows, "reward": correct, "success_at": 1},
         "model": {"name": MODEL, "max_new_tokens": 12},
         "grpo": {"steps": 16, "learning_rate": 0.0004, "objective": {"weights": "token", "kl": 0}},
         "exam": {"episodes": 250},
@@ -33,5 +33,4 @@ def recipe(folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        print(proctor.train(recipe(scratch)).report)
+    print(proctor.train(recipe()).report)

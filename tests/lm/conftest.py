@@ -10,6 +10,7 @@ SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "in
 HEADS = {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 4096}
 ARCHITECTURES = {
     "llama": SIZES | HEADS,
+    "qwen3": SIZES | HEADS | {"head_dim": 8},
     "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.15},
     "mistral": SIZES | HEADS | {"sliding_window": 6},
     "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.15},
@@ -41,6 +42,18 @@ def tiny(tmp_path_factory):
         return str(folder)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def chatty(tmp_path_factory):
+    """The folder of a random model with SmolLM2's tokenizer, whose template knows no tools."""
+    folder = tmp_path_factory.mktemp("chatty")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer.save_pretrained(folder)
+    ids = {"vocab_size": len(tokenizer), "eos_token_id": tokenizer.eos_token_id}
+    torch.manual_seed(0)
+    transformers.LlamaForCausalLM(transformers.LlamaConfig(**SIZES, **HEADS, **ids)).save_pretrained(folder)
+    return str(folder)
 
 
 @pytest.fixture

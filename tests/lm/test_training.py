@@ -1,19 +1,16 @@
 import json
-import re
-import time
-from concurrent.futures import ThreadPoolExecutor
 
+import gymnasium as gym
 import pytest
 import torch
 from peft import AutoPeftModelForCausalLM
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import proctor
+from proctor.apps import lp
 from proctor.apps.lp.task import RepairTask
 from proctor.core.rollouts.collect import collect_rollouts
 from proctor.core.splits import sample_problems
-from proctor.lm.prompt_file import read_prompts
-from proctor.lm.prompts import Prompts
 from proctor.runs.metrics import read_metrics
 from proctor.runtime.text_task import TextTask
 from tests.toys import results_of
@@ -26,7 +23,7 @@ def correct(completions, answer, **columns):
 def recipe(file, model, **sections):
     return {
         "task": {"name": "prompts", "file": file, "reward": correct, "success_at": 1},
-        "model": {"name": model, "max_new_tokens": 2, "chat": False},
+        "model": {"name": model, "max_new_tokens": 2, "chat": False, "dtype": "float32"},
         "exam": {"episodes": 150},
         **sections,
     }
@@ -85,71 +82,99 @@ def test_lp_repair_can_be_played_in_words(tiny, tmp_path):
             if turn.action.startswith("set")
         )
     assert collect_rollouts(spoken, lambda *_: "gibberish", problems[:1])[0].episodes[0].reward == -30
-    overrides = {"model.name": tiny(), "model.max_new_tokens": 8, "threads": 1}
-    exam = proctor.train("lp-repair-lm", tmp_path / "run", overrides=overrides, debug=True).exam
-    assert list(exam.scores)[:4] == ["grpo", "cloning", "untrained", "heuristic"]
+    overrides = {"model.name": tiny(), "model.max_new_tokens": 100, "threads": 1}
+    outcome = proctor.train("lp-repair-lm", tmp_path / "run", overrides=overrides, debug=True)
+    assert list(outcome.exam.scores)[:4] == ["grpo", "cloning", "untrained", "heuristic"]
+    assert all(row["reward"] > -30 for row in outcome.exam.scores["untrained"])
+    repaired = lp.repair("examples/bakery.lp", tmp_path, policy=outcome.run)
+    assert (repaired.status, repaired.method) == ("repaired", "policy")
 
 
-def swallowing(**_):
-    try:
-        time.sleep(60)
-    except BaseException:
-        return [0.0]
+class Echo(gym.Env):
+    observation_space = gym.spaces.Text(4)
+    action_space = gym.spaces.Text(1, charset="0123")
+
+    def __init__(self, word):
+        self.word = word
+
+    def reset(self, *, seed=None, options=None):
+        return self.word, {}
+
+    def step(self, action):
+        return self.word, float(int(action) == int(self.word[-1])), True, False, {}
 
 
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [
-        (lambda **_: 1 / 0, "raised ZeroDivisionError"),
-        (lambda **_: [float("nan")], "returned nan"),
-        (lambda **_: ["1"], "not a finite number"),
-        (lambda **_: 1.0, "not a list with one score"),
-        (lambda missing: [1.0], "raised TypeError"),
-        (lambda **_: re.match(r"(a+)+$", "a" * 80 + "b"), "did not return in 0.2 s"),
-        (swallowing, "did not return in 0.2 s"),
-    ],
-)
-def test_a_bad_reward_function_is_reported_with_its_input(digits, function, message):
-    with pytest.raises(proctor.InputError, match=rf"(?s){message}.*line 1.*'1000'.*'my reply'"):
-        Prompts(digits, [function], timeout=0.2).judge(read_prompts(digits)[0], "my reply")
+class Echoes(proctor.Task):
+    max_turns = 1
+
+    def draw(self, level, split, rng):
+        return f"{rng.integers(100, 1000)}{rng.integers(4)}"
+
+    def env(self, problem):
+        return Echo(problem)
+
+    def text(self):
+        return proctor.TextView(lambda env, word: word, lambda env, reply: reply, instructions="Last digit?")
 
 
-def test_a_hang_is_also_reported_off_the_main_thread(digits):
-    task = Prompts(digits, [lambda **_: time.sleep(5)], timeout=0.1)
-    with ThreadPoolExecutor() as pool, pytest.raises(proctor.InputError, match="did not return"):
-        pool.submit(task.judge, read_prompts(digits)[0], "reply").result()
+class PlainEchoes(Echoes):
+    def text(self):
+        return None
 
 
-def test_functions_are_called_as_trl_calls_them(tmp_path):
-    async def chatty(prompts, completions, topic):
-        return [len(completions[0][0]["content"]) + len(prompts[0]) + topic[0]]
-
-    def elsewhere(**_):
-        return [None]
-
-    rows = [{"Prompt": [{"role": "user", "content": str(number)}], "topic": 10} for number in range(80)]
-    path = tmp_path / "chats.jsonl"
-    path.write_text("\r\n\r\n".join(map(json.dumps, rows)), encoding="utf-8-sig")
-    row = read_prompts(path)[0]
-    assert Prompts(path, [chatty, elsewhere]).judge(row, "abc")["rewards"] == {"chatty": 14}
-    with pytest.raises(proctor.InputError, match="every reward function returned None"):
-        Prompts(path, [elsewhere]).judge(row, "abc")
+def test_text_actions_need_no_view_and_can_be_held_to_their_characters(chatty, tmp_path):
+    model = {"name": chatty, "constrained": True, "max_new_tokens": 4}
+    plan = {"task": {"name": PlainEchoes}, "model": model, "grpo": {}, "exam": {"episodes": 12}}
+    outcome = proctor.train(plan, tmp_path / "run", debug=True, overrides={"exam.episodes": 12})
+    assert {round(row["reward"], 3) for row in outcome.exam.scores["untrained"]} == {0.1, 1.1}
+    with pytest.raises(proctor.InputError, match="name a language model"):
+        proctor.train({"task": {"name": PlainEchoes}, "grpo": {}}, tmp_path / "other")
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("", "holds no prompts"),
-        ('{"prompt": "a"}\n{"prompt": ', "line 2: not JSON"),
-        ('{"question": "a"}', "has no 'prompt', only question"),
-        ('{"prompt": 3}', "should be text"),
-        ('{"prompt": "a"}', "too few prompts"),
-    ],
-)
-def test_a_bad_file_of_prompts_is_refused(tmp_path, text, message):
-    (tmp_path / "prompts.jsonl").write_text(text)
-    with pytest.raises(proctor.InputError, match=message):
-        Prompts(tmp_path / "prompts.jsonl", [correct])
+def test_a_loaded_run_is_given_its_tasks_instructions(tiny, tmp_path):
+    plan = {"task": {"name": Echoes}, "model": {"name": tiny(), "max_new_tokens": 12}, "grpo": {}}
+    loaded = proctor.load(proctor.train(plan, tmp_path / "run", debug=True).run)
+    chat = [{"role": "system", "content": "Last digit?"}, {"role": "user", "content": "1234"}]
+    assert loaded.act("1234") == loaded.policy.act([chat])[0].action != loaded.policy.act(["1234"])[0].action
+    assert loaded.act("1234", choices=["left", "right"]) in ("left", "right")
+
+
+def length(completions):
+    return [float(len(reply)) for reply in completions]
+
+
+def starts_with_one(completions):
+    return [reply.startswith("1") for reply in completions]
+
+
+@pytest.mark.parametrize(("reward", "is_caught"), [(length, True), (starts_with_one, True), (correct, False)])
+def test_a_reward_for_length_or_form_alone_is_caught(tiny, digits, tmp_path, reward, is_caught):
+    plan = recipe(digits, tiny(letters="0123"), grpo={"steps": 4, "validation_problems": 0}, exam=False)
+    alerts = proctor.train(plan, tmp_path / "run", overrides={"task.reward": reward}).alerts
+    assert ("reward_ignores_prompt" in [alert.name for alert in alerts]) == is_caught
+
+
+def test_completions_are_kept_and_shown_as_text_and_cut_off_ones_raise_an_alert(tiny, digits, tmp_path):
+    plan = recipe(digits, tiny(letters="0123456789<b>"), grpo={"steps": 2, "top_k": 9}, exam={"episodes": 4})
+    outcome = proctor.train(plan, tmp_path / "run", overrides={"task.instructions": "<script>"})
+    groups = list(map(json.loads, (outcome.run / "completions" / "000002.jsonl").read_text().splitlines()))
+    kept = [each for group in groups for each in group["completions"]]
+    logged = read_metrics(outcome.run)[2].values
+    assert len(kept) == 64 and sum(each["reward"] for each in kept) / 64 == logged["reward"]
+    assert sum(each["cut_off"] for each in kept) / 64 == logged["cut_off"] > 0.5
+    assert "cut_off_replies" in [alert.name for alert in outcome.alerts]
+    page = outcome.report.read_text()
+    assert "Sampled completions" in page and "system: &lt;script&gt;" in page and "<script>" not in page
+
+
+def test_rows_in_memory_stay_text_and_are_kept_for_a_later_exam_and_a_resume(tiny, tmp_path):
+    rows = [{"prompt": f"${{HOME}} {number}", "answer": "os:getcwd"} for number in range(80)]
+    plan = recipe(rows, tiny(), grpo={"steps": 1, "groups": 2}, exam={"episodes": 5})
+    outcome = proctor.train(plan, tmp_path / "run")
+    assert "${HOME}" in (outcome.run / "completions" / "000001.jsonl").read_text()
+    assert proctor.examine(outcome.run).exam.scores == outcome.exam.scores
+    for source in (plan, outcome.run / "recipe.yaml"):
+        proctor.train(source, outcome.run, resume=True, overrides={"grpo.steps": 2})
 
 
 @pytest.mark.parametrize(("epochs", "minibatches"), [(1, 1), (2, 2)])

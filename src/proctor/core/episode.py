@@ -1,7 +1,7 @@
 """Frozen records of turns, episodes and groups of episodes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,10 @@ class Episode:
     metrics: Mapping[str, float]
     success: bool | None
     truncated: bool
+    is_scored: bool = True
+    """An episode that the verifier could not score earns nothing, and is compared with no other."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What the task wants kept with the episode in the run's log of completions."""
 
     @property
     def terminated(self) -> bool:
@@ -91,7 +95,7 @@ class Group:
     @property
     def is_flat(self) -> bool:
         """Whether all its episodes earned the same, so that it has nothing to teach."""
-        return len({episode.reward for episode in self.episodes}) == 1
+        return len({episode.reward for episode in self.episodes if episode.is_scored}) <= 1
 
     def reweighted(self, factors: Mapping[str, float]) -> "Group":
         return (

@@ -23,6 +23,8 @@ class Policy(nn.Module, ABC):
 
     temperature = 1.0
     """Divides the logits of discrete tokens, in sampling and in `log_probs` alike."""
+    truncation: tuple[Any, ...] = ()
+    """A language model samples within this `top_k`, `top_p` and `min_p`. `log_probs` ignores them."""
     max_tokens: int
     """The most tokens in a turn."""
     micro_batch: int | None = None
@@ -45,6 +47,11 @@ class Policy(nn.Module, ABC):
     @abstractmethod
     def log_probs(self, turns: Sequence[Turn]) -> tuple[Tensor, Tensor]:
         """Return the log-probabilities of recorded turns, and the mask of real tokens, as [turns, tokens]."""
+
+    def passes_for(self, turns: Sequence[Turn]) -> int | None:
+        """Return in how many passes a CPU should differentiate these turns, or None to go by
+        `micro_batch`."""
+        return None
 
     def prepare_cloning(self, turns: Sequence[Turn]) -> None:
         """Look at the demonstrations before any is learned from, as a normaliser must."""
@@ -77,6 +84,7 @@ class NetworkPolicy(Policy):
         choice = self.layout.choice
         if choice and not isinstance(entries(observation_space).get(choice.among), spaces.Sequence):
             raise InputError(f"{choice} needs Candidates under that key in the observation space")
+        self.has_own_network = network is not None
         self.network = DefaultNetwork(observation_space, self.layout) if network is None else network
 
     @property
@@ -117,6 +125,12 @@ class NetworkPolicy(Policy):
             [part.log_prob(outputs, tokens[:, span]) for part, outputs, span in parts], dim=1
         )
         return log_probs, torch.ones_like(log_probs, dtype=torch.bool)
+
+    @torch.no_grad()
+    def first_probabilities(self, states: Sequence[EpisodeState]) -> Tensor:
+        """Return the distribution of the first token, which must be categorical, as [states, values]."""
+        _, logits, _ = next(self._parts(states, torch.zeros(0)))
+        return logits.cpu().double().softmax(dim=1)
 
     def _parts(
         self, states: Sequence[EpisodeState | Turn], tokens: Tensor

@@ -75,7 +75,9 @@ class ProblemRef:
     def draw(self, task: Task[Any]) -> Any:
         if listed := task.listed(self.level, self.split):
             round_, place = divmod(self.place, len(listed))
-            return listed[_shuffle(len(listed), self.shuffle_seed, round_)[place]]
+            return listed[
+                _shuffle(len(listed), self.shuffle_seed, round_)[place] if task._is_shuffled else place
+            ]
         rng = generator("problem", self.seed)
         for _ in range(_MAX_DRAWS):
             problem = task.draw(self.level, self.split, rng)

@@ -7,6 +7,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
 import gymnasium as gym
@@ -63,6 +64,8 @@ class Task(ABC, Generic[Problem]):
     """
     costs: Collection[str] = ()
     """The metrics of which less is better."""
+
+    _is_shuffled = True
 
     @abstractmethod
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:
@@ -123,6 +126,33 @@ class Task(ABC, Generic[Problem]):
 
     def _env_seed(self, split: Split, problem_seed: int) -> int:
         return problem_seed % 2**32
+
+
+@dataclass
+class TrainerState:
+    """How far training has come, under the names that transformers gives these."""
+
+    global_step: int = 0
+    max_steps: int = 0
+    epoch: float = 0.0
+
+
+class BatchedTask(Task[Problem]):
+    """A task that also works on all of a batch's environments at once. A group's are side by side."""
+
+    trainer_state: Any = TrainerState()
+    group_size = 1
+
+    def before_steps(self, envs: Sequence[Any], actions: Sequence[Any]) -> None:
+        """Do the slow part of the steps that these environments are about to take."""
+
+    @abstractmethod
+    def judge_together(self, envs: Sequence[Any]) -> Sequence[Mapping[str, Any]]:
+        """Return an `info` for each finished environment. With no `rewards` in it, the episode is
+        unscored."""
+
+    def keep_inputs(self, run: Path) -> None:
+        """Write into the run's folder whatever a later exam or resume could not find elsewhere."""
 
 
 def _plain(value: Any) -> Any:

@@ -33,8 +33,8 @@ class Objective(Settings):
 
     preset: str = "grpo"
     """The member of the GRPO family that gives the other keys their defaults."""
-    scale_advantages: bool = True
-    """Divide advantages by their group's standard deviation."""
+    scale_advantages: bool | Literal["batch"] = True
+    """Divide advantages by their group's standard deviation, or by the whole `batch`'s."""
     surrogate: Literal["clipped", "dgro"] = "clipped"
     """The loss of a token."""
     ratio: Literal["token", "episode"] = "token"
@@ -51,6 +51,8 @@ class Objective(Settings):
     """How tokens are weighted in the loss."""
     kl: NonNegativeFloat = 0.01
     """The weight of the KL penalty for leaving the policy that reinforcement learning started from."""
+    kl_by_ratio: bool | None = None
+    """Weight the KL penalty by the probability ratio, which makes its gradient unbiased."""
     entropy: NonNegativeFloat = 0.0
     """The bonus for each nat of a token's entropy. It keeps a policy trying alternatives."""
     discount: float = Field(default=1.0, gt=0, le=1)
@@ -128,10 +130,12 @@ def token_losses(
     advantages: Tensor,
     mask: Tensor,
     episodes: Tensor,
+    sampler: Tensor | None = None,
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Return each token's loss, and what to log of it. `advantages` and `episodes` are [turns].
 
-    The rest are [turns, tokens]: log π now, when sampled and at the start, and which tokens are real.
+    The rest are [turns, tokens]: log π now, when sampled and at the start, and which tokens are real. If
+    the tokens came from a `sampler` that rounds differently, its log-probabilities correct for that.
     """
     log_probs = log_probs.masked_fill(~mask, 0.0)
     credit = advantages.unsqueeze(1)
@@ -143,13 +147,22 @@ def token_losses(
         ratio = ratios(objective, log_ratios, mask, episodes)
         bounds = 1 - objective.clip_low, 1 + objective.clip_high
         losses, figures["clipped"] = clipped_surrogate(ratio, credit, *bounds)
+    if sampler is not None:
+        figures["sampler_gap"] = (sampled - sampler).abs()
+        losses = losses * sampler_weights(sampled, sampler)
     if objective.entropy:
         # E[ρ·log π_old] has the gradient of minus the entropy, and needs only the sampled tokens.
         losses = losses + objective.entropy * log_ratios.exp() * sampled
     if reference is not None:
         figures["kl"] = kl_estimate(log_probs, reference)
+        figures["kl"] = figures["kl"] * log_ratios.exp() if objective.kl_by_ratio else figures["kl"]
         losses = losses + objective.kl * figures["kl"]
     return losses, figures
+
+
+def sampler_weights(log_probs: Tensor, sampler: Tensor, cap: float = 2.0) -> Tensor:
+    """Return the truncated importance weights min(π/π_sampler, cap) of tokens. From Ionides, 2008."""
+    return (log_probs - sampler).exp().clamp(max=cap)
 
 
 def ratios(objective: Objective, log_ratios: Tensor, mask: Tensor, episodes: Tensor) -> Tensor:

@@ -6,10 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from proctor.agents.recipe import resumed
 from proctor.agents.saving import load_agent
 from proctor.core.errors import InputError
 from proctor.core.imports import search_also
 from proctor.core.lazy import require
+from proctor.core.nets.device import choose_device
 from proctor.core.parallel.distributed import WORLD, process_group
 from proctor.core.parallel.pool import Pool, process_pool
 from proctor.core.policy import Policy
@@ -80,15 +82,7 @@ def train(
         run = RunFolder(default_folder(name, resume=resume or bool(only)) if out is None else Path(out))
         resume = run.started if only else resume
         if "agent" in data and resume and run.started:
-            # More steps must not stretch the schedules that the run began with.
-            began = {
-                key: value
-                for key, value in run.recipe().items()
-                if key in ("env", "env_kwargs", "schedule_steps")
-            }
-            data = began | {
-                key: value for key, value in data.items() if value is not None or key not in began
-            }
+            data = resumed(data, run)
         resolved = resolve(data, overrides or {}, source, folder, debug=debug)
         _check_cluster(resolved, ray, several=bool(ranks or shard))
         with pools(workers, ray if resolved.recipe.task else None, resolved.recipe.imports) as pool:
@@ -136,29 +130,45 @@ def examine(
 
 
 def load(
-    run: str | Path, env: Any = None, *, device: str = "auto", network: Any = None, best: bool = True
+    run: str | Path,
+    env: Any = None,
+    *,
+    device: str = "auto",
+    network: Any = None,
+    best: bool = True,
+    **settings: Any,
 ) -> Any:
-    """Load what a run trained, ready to `act`. Code that the run's recipe names, such as its task, is
-    imported.
+    """Load what a run trained, ready to `act`. Its task's code is needed only for a network of its own.
 
     An agent comes back whole, and can `learn` on: in `env` if its own had no id, and exactly where it stopped
-    with `best=False`. It needs `network` again if it was given one as an object.
+    with `best=False`. Other keywords change its hyperparameters. It needs `network` again if it was given one
+    as an object.
     """
     folder = RunFolder.holding(Path(run))
     recipe = folder.recipe()
     if "agent" in recipe:
         if env is None and recipe.get("task"):
-            resolved = stages.stored(folder, needs_secrets=False)
-            task_and_policy = resolved.task_and_policy()
-            stages.restore_task_networks(folder, resolved, task_and_policy)
-            env = task_and_policy.task
-            env.levels = resolved.recipe.levels or env.levels
-        return load_agent(Path(run), env, device=device, network=network, best=best)
-    if env is not None or network is not None or not best or folder.path != Path(run):
+            env = _task_of(folder)
+        return load_agent(Path(run), env, device=device, network=network, best=best, **settings)
+    if env is not None or settings or not best or folder.path != Path(run):
         raise InputError(
-            f"{run}: trained a task's policy, and env, network, best and a file's path are for agents"
+            f"{run}: trained a task's policy, and env, best, hyperparameters and a file's path are for agents"
         )
-    return stages.load(folder, stages.Runtime(_language_policy, device))
+    return stages.load(folder, stages.Runtime(_language_policy, device), network)
+
+
+def _task_of(folder: RunFolder) -> Any:
+    """Return the task that an agent learned, or None if it cannot be built here."""
+    try:
+        resolved = stages.stored(folder, needs_secrets=False)
+        task_and_policy = resolved.task_and_policy()
+    except InputError as error:
+        note(f"The agent is loaded without its task, so it can act but not learn: {error}")
+        return None
+    stages.restore_task_networks(folder, resolved, task_and_policy)
+    task = task_and_policy.task
+    task.levels = resolved.recipe.levels or task.levels
+    return task
 
 
 @contextmanager
@@ -194,8 +204,8 @@ def _profiled(run: RunFolder, wanted: bool) -> Iterator[None]:
     note(f"\n{profile}\n")
 
 
-def _language_policy(model: LanguageModel) -> Policy:
+def _language_policy(model: LanguageModel, device: str) -> Policy:
     require("lm", "a language model", "transformers", "peft")
     from proctor.lm.policy import LanguagePolicy
 
-    return LanguagePolicy(model)
+    return LanguagePolicy(model, choose_device(device))

@@ -19,13 +19,14 @@ from proctor.core.settings import Settings
 from proctor.core.task import Task
 from proctor.core.text import LanguageModel
 from proctor.exam.evaluator import ExamSettings
+from proctor.lm.prompts.rows import with_rows_wrapped
 from proctor.ops.objective import Objective
 from proctor.runs.recipes import override, validate
 from proctor.runtime.task_and_policy import TaskAndPolicy, WorkerSpec
 from proctor.runtime.task_registry import TaskSpec, find_task, located
 from proctor.training.control.curriculum import CurriculumStage
 from proctor.training.control.monitor import MonitorSettings
-from proctor.training.grpo.trainer import GRPOSettings
+from proctor.training.grpo.settings import GRPOSettings
 from proctor.training.supervised.demonstrations import DemonstrationSettings
 from proctor.training.supervised.trainer import AuxiliaryStageSettings, SupervisedSettings
 
@@ -41,7 +42,14 @@ _DEBUG_LIMITS = {
     "groups": 4,
     "episodes": 6,
 }
-_LM_DEBUG_LIMITS = {"problems": 4, "validation_problems": 2, "epochs": 1, "groups": 2, "episodes": 4}
+_LM_DEBUG_LIMITS = {
+    "problems": 4,
+    "validation_problems": 2,
+    "epochs": 1,
+    "groups": 2,
+    "episodes": 4,
+    "max_new_tokens": 32,
+}
 _LM_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "cloning": {"epochs": 2, "batch_size": 16},
     "grpo": {"steps": 60, "groups": 8, "minibatches": 1, "validation_problems": 64, "validate_every": 10},
@@ -50,9 +58,11 @@ _LM_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
 _DEBUG_ENV_EXAM = {"episodes": 3, "max_episode_steps": 200}
 _MAX_EPISODE_STEPS = 10_000
 _NEED_A_TASK = ("levels", "rewards", "stages", "curriculum", "monitor")
+_LM_BATCH = 64
 _LORA_RATE = 2e-4
 _FULL_RATE = 1e-5
-LMPolicyFactory = Callable[[LanguageModel], Policy]
+LMPolicyFactory = Callable[[LanguageModel, str], Policy]
+"""This makes a language model's policy from its settings and the name of its device."""
 
 
 class TaskSection(Settings):
@@ -110,6 +120,8 @@ class Recipe(Settings):
         for number, phase in enumerate((self.curriculum or [])[:-1], start=1):
             if not (phase.steps or phase.until):
                 raise ValueError(f"stage {number} of the curriculum never ends; give it 'steps' or 'until'")
+        if self.curriculum and self.grpo and not self.grpo.validation_problems:
+            raise ValueError("a curriculum needs grpo.validation_problems")
         if self.monitor and "advance" in self.monitor.responses.values() and not self.curriculum:
             raise ValueError("the response 'advance' needs a 'curriculum'")
         return self
@@ -200,8 +212,9 @@ class ResolvedRecipe:
             recipe.rewards,
             recipe.step_timeout,
             recipe.exam.max_episode_steps if recipe.exam else None,
-            partial(lm_factory, recipe.model) if lm_factory and recipe.model else None,
+            partial(lm_factory, recipe.model, device) if lm_factory and recipe.model else None,
             partial(_agent_policy, self.agent) if self.agent else None,
+            bool(recipe.model and recipe.model.constrained),
         )
         built = TaskAndPolicy(spec, device)
         taught = [level for stage in recipe.curriculum or () for level in stage.levels]
@@ -240,6 +253,7 @@ def resolve(
     if not isinstance(shrunk, Mapping):
         raise InputError(f"{source}: 'debug' should give the keys that --debug sets, as in `grpo.groups: 2`")
     overrides = {**(shrunk if debug else {}), **overrides}
+    data, overrides = with_rows_wrapped(data, overrides)
     data = {key: value for key, value in data.items() if key not in ("debug", "ladder")}
     data = override(_spelled_out(data), {key: _section(key, value) for key, value in overrides.items()})
     if isinstance(data.get("demonstrations"), Mapping) and data["demonstrations"].get("file"):
@@ -313,13 +327,13 @@ def _beside(
 
 def _debug_limits(recipe: Recipe, overridden: Collection[str]) -> dict[str, int]:
     smallest = _DEBUG_LIMITS | (_LM_DEBUG_LIMITS if recipe.model else {})
-    sections = {stage: getattr(recipe, stage) for stage in (*STAGES, "monitor")}
+    sections = {stage: getattr(recipe, stage) for stage in (*STAGES, "monitor", "model")}
     sections |= {f"stages.{name}": settings for name, settings in recipe.stages.items()}
     return {
         f"{section}.{key}": min(value, smallest[key])
         for section, settings in sections.items()
         for key, value in settings or ()
-        if key in _DEBUG_LIMITS and f"{section}.{key}" not in overridden
+        if key in smallest and f"{section}.{key}" not in overridden
     }
 
 
@@ -349,6 +363,8 @@ def _suited_to(model: LanguageModel, data: Mapping[str, Any], folder: Path | Non
     for stage, defaults in _LM_DEFAULTS.items():
         if data.get(stage) is not None:
             suited[stage] = {**defaults, **({} if stage == "exam" else rate), **data[stage]}
+    # A step's prompts are one batch, so that a reward function is called once on all their replies.
+    suited.setdefault("batch", max(_LM_BATCH, suited["grpo"]["groups"] if suited.get("grpo") else 0))
     place = located(Path(model.name), folder)
     return override(suited, {"model.name": str(place)}) if place.is_dir() else suited
 

@@ -22,7 +22,7 @@ from proctor.pipeline import warm_start
 from proctor.pipeline.agent_stage import AgentTrainer
 from proctor.pipeline.recipe import LMPolicyFactory, ResolvedRecipe, resolve
 from proctor.pipeline.trained_language_model import TrainedLanguageModel, keep_prompting
-from proctor.pipeline.trained_policy import TrainedPolicy
+from proctor.pipeline.trained_policy import TrainedPolicy, keep_spaces, load_policy
 from proctor.runs.folder import RunFolder
 from proctor.runs.journal import Alert, Journal
 from proctor.runs.metrics import MetricLog
@@ -112,15 +112,15 @@ def examine(run: RunFolder, overrides: Mapping[str, Any], runtime: Runtime) -> R
         return _examine(run, resolved, runtime, workers, suffix, hide_secrets(overrides))
 
 
-def load(run: RunFolder, runtime: Runtime) -> TrainedPolicy:
+def load(run: RunFolder, runtime: Runtime, network: Any = None) -> TrainedPolicy:
     # A language model needs nothing of its task, whose files and code may be gone.
     if model := run.recipe().get("model"):
         settings = validate(LanguageModel, model | {"lora": model["lora"] or None}, str(run.path))
         load_weights(run.best_policy(), policy := runtime.lm_factory(settings, runtime.device))
         return TrainedLanguageModel(policy.to(choose_device(runtime.device)), run)
-    policy = stored(run, needs_secrets=False).task_and_policy().policy
-    load_weights(run.best_policy(), policy)
-    return TrainedPolicy(policy.to(choose_device(runtime.device)))
+    trained = load_policy(run, lambda: stored(run, needs_secrets=False).task_and_policy(), network)
+    trained.policy.to(choose_device(runtime.device))
+    return trained
 
 
 def stored(
@@ -190,6 +190,7 @@ def _run_stages(
         run.finish("agent")
     if resolved.policy_stages and resolved.policy_stages[0] in stages:
         policy.export(run.path / "model")
+        keep_spaces(run, context.task_and_policy, context.levels)
     return True
 
 

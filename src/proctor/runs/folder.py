@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -118,7 +118,13 @@ class RunFolder:
 
     @contextmanager
     def training(
-        self, recipe: Mapping[str, Any], code: Iterable[Any], *, resume: bool, may_grow: str, new_code: bool
+        self,
+        recipe: Mapping[str, Any],
+        code: Iterable[Any],
+        *,
+        resume: bool,
+        may_grow: Sequence[str],
+        new_code: bool,
     ) -> Iterator[None]:
         """Hold the folder for a run of this recipe. A resume may raise `may_grow`, and little else.
 
@@ -128,8 +134,9 @@ class RunFolder:
         with self.writing(resume=resume):
             changed = differences(self.recipe(), recipe) if self.started else {}
             changed = {key: pair for key, pair in changed.items() if not key.startswith(_FREE_TO_CHANGE)}
-            if may_grow in changed and changed[may_grow][0] < changed[may_grow][1]:
-                del changed[may_grow]
+            for key in changed.keys() & may_grow:
+                if None not in changed[key] and changed[key][0] < changed[key][1]:
+                    del changed[key]
             if changed:
                 listed = [f"{key} was {old!r:.60}, not {new!r:.60}" for key, (old, new) in changed.items()]
                 raise InputError(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import torch
+from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import nn
 
@@ -18,7 +19,7 @@ from proctor.core.splits import sample_problems
 from proctor.core.task import Task
 from proctor.core.text import Replies
 from proctor.runtime.task_registry import TaskSpec
-from proctor.runtime.text_task import TextTask
+from proctor.runtime.text_task import TextTask, default_view
 
 Weights: TypeAlias = Mapping[str, NDArray[Any]]
 _RESERVED = ("demonstrations", "cloning", "grpo", "agent", "start", "exam")
@@ -38,6 +39,8 @@ class WorkerSpec:
     agent_factory: Callable[[Task[Any], str], Policy] | None = None
     """Makes an agent for the task, on a device. With neither factory, the policy is the task's own
     network."""
+    is_constrained: bool = False
+    """Whether a language model is held to the task's legal replies."""
 
 
 class TaskAndPolicy:
@@ -64,7 +67,7 @@ class TaskAndPolicy:
             if worker_spec.lm_factory:
                 self._put_into_words()
                 self.policy = worker_spec.lm_factory()
-            elif isinstance(self.actions, Replies):
+            elif isinstance(self.actions, Replies | spaces.Text):
                 raise InputError(f"{self.spec.name} is played in words; name a language model under 'model'")
             elif worker_spec.agent_factory:
                 self.policy = worker_spec.agent_factory(task, device)
@@ -84,9 +87,9 @@ class TaskAndPolicy:
     def _put_into_words(self) -> None:
         if isinstance(self.actions, Replies):
             return
-        if (view := self.task.text()) is None:
+        if (view := self.task.text() or default_view(self.actions)) is None:
             raise InputError(f"{self.spec.name} has no text(), so a language model cannot play it")
-        self.task = TextTask(self.task, view, self.actions)
+        self.task = TextTask(self.task, view, self.actions, is_constrained=self.worker_spec.is_constrained)
         self.actions = Replies()
 
 

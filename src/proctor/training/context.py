@@ -1,12 +1,12 @@
 """What every stage of one run shares."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import nn
 from torch.optim import Optimizer
 
-from proctor.core.episode import Episode
+from proctor.core.episode import Episode, Group
 from proctor.core.rollouts.collect import collect_rollouts, mean_scores
 from proctor.core.splits import LevelMix, ProblemRef, drop_repeats, sample_problems
 from proctor.core.task import Split
@@ -20,6 +20,23 @@ from proctor.runtime.task_and_policy import TaskAndPolicy
 from proctor.runtime.workers import Workers
 
 
+class Observer:
+    """Follows a run of GRPO, for a caller that keeps logs of its own."""
+
+    wants_checkpoint = False
+    """Whether the step that has just ended should be saved, even if no checkpoint is due."""
+
+    def before_training(self, context: "RunContext") -> None:
+        """This is called once the run's folder exists, before the probe."""
+
+    def before_step(self, step: int) -> None:
+        """This is called before the step's episodes are collected."""
+
+    def after_step(self, step: int, metrics: Mapping[str, float], groups: Sequence[Group]) -> bool:
+        """Return whether training should end here."""
+        return False
+
+
 @dataclass(frozen=True)
 class RunContext:
     run: RunFolder
@@ -29,6 +46,7 @@ class RunContext:
     levels: Sequence[str]
     exam: ExamSettings
     on_alert: Callable[[Alert], object] | None = None
+    observer: Observer = field(default_factory=Observer)
 
     @property
     def seed(self) -> int:

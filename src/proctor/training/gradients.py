@@ -35,18 +35,21 @@ class MicroBatch:
         self._measuring = (
             bool(usual) and not given and self.device.type == "cuda" and not ranks.WORLD.lockstep
         )
-        self.size = 1 if self._measuring else given or usual
+        self.size = 1 if self._measuring else given
+        self.usual = usual
 
-    def run(self, work: Callable[[int], Result], count: int, *, measure: bool = True) -> Result:
+    def run(
+        self, work: Callable[[int], Result], count: int, *, measure: bool = True, usual: int | None = None
+    ) -> Result:
         """Call `work` with the size, and begin it again with a smaller one if memory runs out."""
         while True:
-            size = max(1, min(count, self.size or count))
+            size = max(1, min(count, self.size or usual or self.usual or count))
             try:
                 return self._measured(work) if self._measuring and measure else work(size)
             except torch.OutOfMemoryError:
                 if size == 1 or ranks.WORLD.lockstep:
                     raise InputError(
-                        f"out of memory at a micro_batch of {size}; lower it, set model.dtype=bfloat16 and "
+                        f"out of memory at a micro_batch of {size}; lower it, set "
                         "model.gradient_checkpointing=true, or --shard over more cards"
                     ) from None
             # Out here the error no longer holds the failed pass's tensors.

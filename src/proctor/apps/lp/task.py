@@ -15,9 +15,9 @@ from proctor.apps.lp.env.verifier import WEIGHTS, Preset, Problem
 from proctor.apps.lp.policies import baselines, labels
 from proctor.apps.lp.policies.network import MoveScorer
 from proctor.apps.lp.policies.suspect_ranker import SuspectRanker
+from proctor.apps.lp.policies.text_view import VIEW
 from proctor.apps.lp.problems.levels import GRADES, LEVELS, draw_problem
 from proctor.apps.lp.problems.user_models import ModelLibrary
-from proctor.apps.lp.text_view import VIEW
 from proctor.extend import ScriptedPolicy, Split
 
 

@@ -1,7 +1,7 @@
 """The one episode loop, which runs episodes in step so that one forward pass serves them all."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from proctor.core.rollouts.guard import draw, fresh_copy, guarded
 from proctor.core.rollouts.scripted import scripted_caller
 from proctor.core.rollouts.step_info import action_mask_in, metrics_in, rewards_in, success_in
 from proctor.core.splits import ProblemRef, generator
-from proctor.core.task import Task
+from proctor.core.task import BatchedTask, Task
 
 
 def collect_rollouts(
@@ -43,15 +43,20 @@ def collect_rollouts(
             ]
             for ref, problem in zip(refs, problems, strict=True)
         ]
-        running = [episode for group in groups for episode in group]
+        running = episodes = [episode for group in groups for episode in group]
         while running:
             if isinstance(policy, Policy):
                 turns = policy.act_in(running, [episode.rng for episode in running] if sample else None)
             elif scripted:
                 turns = [episode.scripted_turn(scripted) for episode in running]
+            if isinstance(task, BatchedTask):
+                task.before_steps([episode.env for episode in running], [turn.action for turn in turns])
             for episode, turn in zip(running, turns, strict=True):
                 episode.step(turn)
             running = [episode for episode in running if not episode.is_over]
+    if isinstance(task, BatchedTask):
+        for episode, info in zip(episodes, task.judge_together([each.env for each in episodes]), strict=True):
+            episode.take_verdict(info)
     return [
         Group(ref.level, tuple(episode.record() for episode in group))
         for ref, group in zip(refs, groups, strict=True)
@@ -100,6 +105,8 @@ class RunningEpisode(EpisodeState):
         self.success: bool | None = None
         self.truncated = False
         self.is_over = False
+        self.is_scored = True
+        self.details: Mapping[str, Any] = {}
         guarded(deadline, lambda: self._where("the reset"), self._reset)
 
     def scripted_turn(self, policy: Callable[..., Any]) -> Turn:
@@ -118,9 +125,23 @@ class RunningEpisode(EpisodeState):
             turn,
         )
 
+    def take_verdict(self, info: Mapping[str, Any]) -> None:
+        """Add what a batched task made of the finished episode."""
+        self._add(0.0, info)
+        self.is_scored = bool(info["rewards"])
+        self.details = info.get("details", {})
+
     def record(self) -> Episode:
         truncated = self.truncated or self.was_cut
-        return Episode(tuple(self.turns), self.rewards, self.metrics, self.success, truncated)
+        return Episode(
+            tuple(self.turns),
+            self.rewards,
+            self.metrics,
+            self.success,
+            truncated,
+            self.is_scored,
+            self.details,
+        )
 
     def _reset(self) -> None:
         self.env = self.task.env(fresh_copy(self.task, self.ref, self.problem))
@@ -136,6 +157,14 @@ class RunningEpisode(EpisodeState):
         self.was_cut |= turn.cut
         if self.keep_turns:
             self.turns.append(replace(turn, note=str(info["note"])) if "note" in info else turn)
+        earned = self._add(reward, info)
+        self.truncated = not terminated and bool(truncated or self.length >= self.task.max_turns)
+        self.is_over = bool(terminated) or self.truncated
+        if self.is_over:
+            self.env.close()
+        return earned
+
+    def _add(self, reward: Any, info: Mapping[str, Any]) -> dict[str, float]:
         earned = {}
         for name, value in rewards_in(reward, info).items():
             if weight := self.task.weights.get(name, 1.0):
@@ -146,10 +175,6 @@ class RunningEpisode(EpisodeState):
         self.metrics |= metrics_in(info)
         if (verdict := success_in(info)) is not None:
             self.success = verdict
-        self.truncated = not terminated and bool(truncated or self.length >= self.task.max_turns)
-        self.is_over = bool(terminated) or self.truncated
-        if self.is_over:
-            self.env.close()
         return earned
 
     def _where(self, what: str) -> str:

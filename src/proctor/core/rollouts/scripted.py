@@ -55,13 +55,13 @@ def baselines_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, Sc
     if (named := task.baselines()) is not None:
         return named
     expert = task.expert()
-    random = {} if isinstance(actions, Replies) else {"random": random_action}
+    random = {} if isinstance(actions, Replies | spaces.Text) else {"random": random_action}
     return {**({"expert": expert} if expert else {}), **random}
 
 
 def tricks_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, ScriptedPolicy]:
     """Return the probe's lazy policies: random and constant ones, and those that the task names."""
-    if isinstance(actions, Replies):
+    if isinstance(actions, Replies | spaces.Text):
         return {"an empty reply": lambda env, observation, rng: "", **task.tricks()}
     tricks: dict[str, ScriptedPolicy] = {"random actions": random_action}
     shares = {"the first action": 0.0, "the middle action": 0.5, "the last action": 1 - 1e-9}

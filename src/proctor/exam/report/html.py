@@ -15,6 +15,7 @@ from proctor.exam.report.figures import components_figure, curves_figure, scores
 from proctor.exam.report.terminal import level_rows, rows, verdicts
 from proctor.exam.results import Exam
 from proctor.runs.atomic import write_atomically
+from proctor.runs.completions import sample_completions
 from proctor.runs.folder import RunFolder
 from proctor.runs.io.yaml_json import to_yaml
 from proctor.runs.journal import Alert, Journal
@@ -62,6 +63,8 @@ def write_report(
         verdicts=verdicts(exam),
         levels=level_rows(exam),
         journal=journal,
+        completions=sample_completions(run.path),
+        keeps_last=(run.recipe().get("grpo") or {}).get("validation_problems") == 0,
         monitored=bool(run.recipe().get("monitor") and run.recipe().keys() & {"grpo", "agent"}),
         components=components and _data_url(components),
         scores=_data_url(scores_figure(exam)),

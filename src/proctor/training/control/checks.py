@@ -13,6 +13,7 @@ from pydantic import Field, PositiveFloat
 from proctor.core.settings import Settings
 from proctor.core.text import WELL_FORMED
 from proctor.training.control.step_stats import ComponentStats, StepStats
+from proctor.training.control.swap_test import ignores_prompts
 
 _SOLVED = 0.9
 _ENOUGH_FAILURES = 20
@@ -34,6 +35,9 @@ class Limits(Settings):
     """The lowest standard deviation of the reward, as a share of its mean."""
     fall: PositiveFloat = 0.1
     """How far a metric may fall, as a share of its best, while the reward rises."""
+    cut_off: PositiveFloat | None = None
+    """The largest share of a language model's replies that may run out of tokens and fail. By default a half.
+    """
     drift: PositiveFloat = 1.0
     """The largest KL divergence from the policy that sampled, in nats a token."""
     kl: PositiveFloat = 100.0
@@ -207,8 +211,39 @@ def exploding_gradients(history: History) -> Iterator[Finding]:
         yield Finding(message, {"norm": now, "greatest_before": usual}, onset=onset)
 
 
+def cut_off_replies(history: History) -> Iterator[Finding]:
+    """Find replies that run out of tokens. Those that may have succeeded all the same are no harm."""
+    share = history.mean("cut_off")
+    failing = 1.0 if history.failures is None else history.failures / history.episodes
+    if min(share, failing) >= (history.limits.cut_off or 0.5):
+        message = f"{share:.0%} of replies are cut off before they end. Raise model.max_new_tokens."
+        yield Finding(message, {"cut_off": share})
+
+
+def unscored_replies(history: History) -> Iterator[Finding]:
+    if (share := history.mean("unscored")) >= 0.5:
+        yield Finding(
+            f"No reward function scores {share:.0%} of replies, so they teach nothing.", {"share": share}
+        )
+
+
+def reward_ignores_prompt(history: History) -> Iterator[Finding]:
+    if ignores_prompts(step.figures for step in history.steps):
+        message = (
+            "Replies earn just the same when they are given to other prompts, so the reward pays for their "
+            "length or form alone."
+        )
+        yield Finding(message, {"reward": history.steps[-1].reward})
+
+
 Check = Callable[[History], Iterator[Finding]]
-AT_ONCE: Sequence[Check] = (exploding_kl, exploding_gradients)
+AT_ONCE: Sequence[Check] = (
+    exploding_kl,
+    exploding_gradients,
+    cut_off_replies,
+    unscored_replies,
+    reward_ignores_prompt,
+)
 OVER_A_WINDOW: Sequence[Check] = (
     *(metric_falling, dominant_component, always_hit),
     *(flat_groups, collapsed_diversity, collapsed_entropy, constant_reward),

@@ -10,6 +10,7 @@ from proctor.core.episode import Episode, Group
 from proctor.core.splits import digest
 from proctor.runs.journal import SampleEpisode
 
+_NOT_WATCHED = ("reward", "logged", "tools")
 _SAMPLES = 3
 _SAMPLE_TURNS = 12
 _SAMPLE_WIDTH = 300
@@ -66,7 +67,7 @@ def step_stats(
         reward=scores["reward"],
         variance=float(np.var([episode.reward for episode in episodes])),
         components=components,
-        metrics={name: value for name, value in scores.items() if name.partition("/")[0] != "reward"},
+        metrics={name: value for name, value in scores.items() if name.partition("/")[0] not in _NOT_WATCHED},
         habit=Counter(map(_habit, episodes)).most_common(1)[0],
         figures=dict(figures),
     )

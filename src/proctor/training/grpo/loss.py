@@ -105,6 +105,9 @@ def accumulate(
             if objective.kl
             else None
         )
+        sampler = (
+            _padded([turn.log_probs for turn in turns], log_probs, mask) if policy.rounds_coarsely else None
+        )
         losses, figures = token_losses(
             objective,
             log_probs,
@@ -113,6 +116,7 @@ def accumulate(
             credits[rows].to(log_probs),
             mask,
             _owners(own).to(mask.device),
+            sampler,
         )
         loss = (weights[rows].to(log_probs).unsqueeze(1) * mask * losses).sum()
         backward(loss)

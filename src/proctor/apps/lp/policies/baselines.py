@@ -1,7 +1,7 @@
 """This module holds the scripted policies. Like the network, they never see the planted faults."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -20,13 +20,17 @@ def heuristic(session: RepairSession, state: State, rng: np.random.Generator) ->
 
 
 def greedy(scorer: Scorer, session: RepairSession, state: State, rng: np.random.Generator) -> Move:
-    """Take the step that scores best. The last step allowed is the best that makes the model feasible."""
+    """Take the step that scores best."""
     if query := needed_query(session, state):
         return query
     scores = scorer(session, state)
-    finishing = [move for move in scores if move.proposal and not move.proposal.left.broken]
-    moves = finishing if finishing and state.taken == MAX_EDITS - 1 else scores
-    return max(moves, key=scores.__getitem__, default=Move("submit"))
+    return max(admissible(scores, state), key=scores.__getitem__, default=Move("submit"))
+
+
+def admissible(moves: Collection[Move], state: State) -> Collection[Move]:
+    """Return the steps worth taking. The last step allowed should be one that makes the model feasible."""
+    finishing = [move for move in moves if move.proposal and not move.proposal.left.broken]
+    return finishing if finishing and state.taken == MAX_EDITS - 1 else moves
 
 
 def heuristic_scores(session: RepairSession, state: State) -> dict[Move, float]:

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from proctor import InputError
+from proctor import InputError, load
 from proctor.apps.lp.candidates.features import Move
 from proctor.apps.lp.causes.diagnosis import Diagnosis
 from proctor.apps.lp.env.repair_state import ACTIONS, CHECKED, OBSERVATIONS, RepairSession, State
 from proctor.apps.lp.model.model import Floats
-from proctor.apps.lp.policies import baselines, checking
+from proctor.apps.lp.policies import baselines, checking, text_view
 from proctor.apps.lp.policies.cause_ranker import CauseRanker
 from proctor.apps.lp.policies.network import MoveScorer
 from proctor.apps.lp.policies.suspect_ranker import SuspectRanker
@@ -76,12 +76,29 @@ def find_repairer(policy: str | Path) -> Repairer:
         return Repairer("heuristic", _by_heuristic, strategy=baselines.heuristic)
     if policy == "elastic":
         return Repairer("elastic", _by_violation)
+    if (
+        policy not in NAMES
+        and RunFolder(Path(policy)).started
+        and RunFolder(Path(policy)).recipe().get("model")
+    ):
+        return _in_words(Path(policy))
     is_cause_run = policy not in NAMES and RunFolder(Path(policy)).checkpoints("causes").exists()
     by_lines = trained(weight_files("shipped" if is_cause_run else policy))[
         str(policy) if policy in _PARTS else "combined"
     ]
     finder = load_cause_finder(policy if is_cause_run else "shipped")
     return replace(by_lines, cause_finder=finder, acts_on_causes=is_cause_run or policy == "shipped")
+
+
+def _in_words(run: Path) -> Repairer:
+    """Return a repairer whose edits a language model chooses. The shipped rankers list causes and
+    suspects."""
+    if (task := RunFolder(run).recipe()["task"]["name"]) != "lp-repair":
+        raise InputError(f"--policy {run}: trained a language model on '{task}', and not on lp-repair")
+    model = load(run)
+    rank = load_network(SuspectRanker, WEIGHTS / "suspects.safetensors").rank
+    steps = partial(text_view.steps_by_asking, model)
+    return Repairer("policy", rank, steps, partial(text_view.ask, model), load_cause_finder("shipped"))
 
 
 def load_cause_finder(source: str | Path) -> CauseFinder:

@@ -2,7 +2,8 @@
 task: {name: lp-repair, sudden_death: true}
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
-  max_new_tokens: 32
+  max_new_tokens: 64
+  constrained: true
 levels: [easy]
 batch: 4
 demonstrations:

@@ -1,18 +1,20 @@
 """Two ways to get a model's next-token logits: over a tree of shared prefixes, or in a padded batch."""
 
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache, GenerationConfig, LogitsProcessorList
+from transformers import GenerationConfig, LogitsProcessorList
 
-from proctor.lm.prefix_tree import Tokens, Tree, packs
+from proctor.lm.model import attention
+from proctor.lm.model.attention import KeyValueCache, Layout, TreeLayout
+from proctor.lm.model.prefix_tree import PrefixTree, Tokens
 
 Choose = Callable[[Sequence[int], Tensor], list[int | None]]
 """Given which prompts are live and their logits, the next token of each, or None where the reply is over."""
-_PACK = 2048
+_CPU_CACHE_BYTES = 3 * 2**30
+_SHARE_OF_FREE = 0.5
 
 
 class LogitsBackend(Protocol):
@@ -30,44 +32,65 @@ class LogitsBackend(Protocol):
 class PrefixTreeBackend:
     def __init__(self, model: Any) -> None:
         self.model = model
-        # Transformers renamed it during version 5.
-        self._cache_name = (
-            "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-        )
+        self._bytes_per_token = 1
 
     def logits(
         self, sequences: Sequence[Tokens], counts: Sequence[int]
     ) -> Iterator[tuple[Tensor, dict[int, list[int]]]]:
-        for pack in packs(sequences, _PACK):
-            tree = Tree()
-            rows = dict[int, int]()
-            places = {
-                index: [
-                    rows.setdefault(node, len(rows)) for node in tree.add(sequences[index])[-counts[index] :]
-                ]
-                for index in pack
-            }
-            yield self._read(tree, list(rows), use_cache=False), places
+        tree = PrefixTree(sequences)
+        rows = dict[int, int]()
+        places = {
+            index: [rows.setdefault(node, len(rows)) for node in path[-counts[index] :]]
+            for index, path in enumerate(tree.paths)
+        }
+        yield self._read_tree(tree, list(rows)), places
 
     def decode(self, prompts: Sequence[Tokens], most: int, choose: Choose) -> None:
-        # A reply's token attends once, and a prompt's all at the same time, so replies count for less.
-        for pack in packs(prompts, _PACK, most // 4 + 1):
-            tree = Tree()
-            cache = DynamicCache()
-            tips = {index: tree.add(prompts[index])[-1] for index in pack}
-            while tips:
-                rows = {node: row for row, node in enumerate(dict.fromkeys(tips.values()))}
-                logits = self._read(tree, list(rows), use_cache=True, **{self._cache_name: cache})
-                chosen = choose(list(tips), logits[[rows[node] for node in tips.values()]])
-                going = [
-                    (index, token) for index, token in zip(tips, chosen, strict=True) if token is not None
-                ]
-                tips = {index: tree.add([token], tips[index])[0] for index, token in going}
+        """Decode as many replies at once as the device has room to cache."""
+        order = sorted(range(len(prompts)), key=prompts.__getitem__)
+        size = max(1, self._free_bytes() // (self._bytes_per_token * (max(map(len, prompts)) + most)))
+        for start in range(0, len(order), size):
+            self._decode(prompts, order[start : start + size], most, choose)
 
-    def _read(self, tree: Tree, wanted: list[int], **options: Any) -> Tensor:
-        inputs = tree.unread(wanted, self.model.dtype, self.model.device)
-        logits: Tensor = self.model(**inputs, **options).logits[0]
+    def _decode(self, prompts: Sequence[Tokens], live: list[int], most: int, choose: Choose) -> None:
+        tree = PrefixTree([prompts[index] for index in live])
+        cache = KeyValueCache(tree.paths, most, self.model.device)
+        rows = dict[int, int]()
+        tips = [rows.setdefault(path[-1], len(rows)) for path in tree.paths]
+        logits = self._read_tree(tree, list(rows), cache)[tips]
+        self._bytes_per_token = max(1, cache.bytes_per_token)
+        for step in range(most):
+            chosen = choose(live, logits)
+            if not (order := cache.advance([token is not None for token in chosen])):
+                return
+            live = [live[row] for row in order]
+            positions = [[len(prompts[index]) + step] for index in live]
+            logits = self._read([[chosen[row]] for row in order], positions, cache)[:, 0]
+
+    def _read_tree(self, tree: PrefixTree, wanted: list[int], cache: KeyValueCache | None = None) -> Tensor:
+        layout = TreeLayout(tree, self.model.device, cache)
+        kept = torch.tensor(wanted, device=self.model.device)
+        return self._read([tree.tokens], [tree.depths], layout, logits_to_keep=kept).squeeze(0)
+
+    def _read(self, tokens: list[Any], positions: list[Any], layout: Layout, **options: Any) -> Tensor:
+        device = self.model.device
+        logits: Tensor = self.model(
+            input_ids=torch.tensor(tokens, device=device),
+            position_ids=torch.tensor(positions, device=device),
+            # Given a mask of four dimensions, the model builds none of its own.
+            attention_mask=torch.zeros(1, 1, 1, 1, device=device),
+            use_cache=False,
+            layout=layout,
+            **options,
+        ).logits
         return logits
+
+    def _free_bytes(self) -> int:
+        device = self.model.device
+        if device.type != "cuda":
+            return _CPU_CACHE_BYTES
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return int(_SHARE_OF_FREE * (torch.cuda.mem_get_info(device)[0] + unused))
 
 
 class PaddedBackend:
@@ -129,8 +152,20 @@ class PaddedBackend:
             self.model.generation_config = own
 
 
+def prefix_tree_backend(model: Any) -> PrefixTreeBackend | None:
+    """Give the model our attention and return its backend, or leave it as it is if that changes its
+    logits."""
+    own = model.config._attn_implementation
+    model.config._attn_implementation = attention.NAME if own == "sdpa" else own
+    backend = PrefixTreeBackend(model)
+    if model.config._attn_implementation == attention.NAME and _matches_plain_passes(backend):
+        return backend
+    model.config._attn_implementation = own
+    return None
+
+
 @torch.no_grad()
-def supports_prefix_tree(model: Any) -> bool:
+def _matches_plain_passes(backend: PrefixTreeBackend) -> bool:
     """Say whether two branches of a tree get the logits that they get alone, in training and from a cache."""
     sequences = [(5, 6, 7, 8), (5, 6, 9, 8), (4, 5)]
     decoded = dict[int, Tensor]()
@@ -140,10 +175,11 @@ def supports_prefix_tree(model: Any) -> bool:
         decoded.update(zip(live, logits, strict=True))
         return [sequences[index][-1] if first else None for index in live]
 
-    plain = torch.cat([logits for logits, _ in PaddedBackend(model).logits(sequences, [1, 1, 1])]).float()
+    model = backend.model
     try:
-        ((logits, places),) = PrefixTreeBackend(model).logits(sequences, [1, 1, 1])
-        PrefixTreeBackend(model).decode([each[:-1] for each in sequences], 2, choose)
+        plain = torch.cat([logits for logits, _ in PaddedBackend(model).logits(sequences, [1, 1, 1])]).float()
+        ((logits, places),) = backend.logits(sequences, [1, 1, 1])
+        backend.decode([each[:-1] for each in sequences], 2, choose)
     except (
         AttributeError,
         IndexError,

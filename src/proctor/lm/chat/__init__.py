@@ -1,0 +1,1 @@
+"""Between chats and tokens: templates, tool calls, and constraints on a reply."""

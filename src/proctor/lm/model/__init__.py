@@ -1,0 +1,1 @@
+"""Running a transformers model quickly: loading, shared prefixes, the cache, and sharding."""

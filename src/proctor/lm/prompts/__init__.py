@@ -1,0 +1,1 @@
+"""The `prompts` task: a data set of prompts, reward functions, and tools."""
