@@ -17,7 +17,7 @@ from benchmarks.figures import Figure, Measurement, in_parallel, interval, main
 from benchmarks.peers import CASES, Case, Peer
 from benchmarks.runs import SEEDS
 from proctor.agents.algorithms.options import OptionsSettings
-from proctor.agents.algorithms.ppo import PPOSettings
+from proctor.agents.algorithms.ppo_updater import PPOSettings
 from proctor.agents.registry import AGENTS
 from proctor.agents.settings import preset_for
 from proctor.core.nets.device import threads

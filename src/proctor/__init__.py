@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from proctor.agents.algorithms.dqn import DQN as DQN
     from proctor.agents.algorithms.options import Options as Options
     from proctor.agents.algorithms.ppo import PPO as PPO
+    from proctor.agents.algorithms.pqn import PQN as PQN
+    from proctor.agents.algorithms.recurrent_ppo import RecurrentPPO as RecurrentPPO
     from proctor.agents.algorithms.sac import SAC as SAC
     from proctor.agents.callbacks import KeepBest as KeepBest
     from proctor.core.episode import Episode as Episode, Group as Group

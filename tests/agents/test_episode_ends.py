@@ -79,7 +79,7 @@ def test_no_stored_transition_crosses_a_reset(mode):
 def test_n_step_returns_stop_at_an_episodes_end_even_after_the_ring_wraps(ending, last):
     replay = small(DQN, lambda: Counter(4, ending), n_envs=2, buffer_size=14).learn(40)._replay
     batch = replay.gather(np.arange(14), gamma=0.5, steps=3)
-    found = torch.stack([batch.rows[:, 0], batch.rewards, batch.discounts, batch.next_rows[:, 0]], dim=1)
+    found = np.stack([batch.rows[:, 0], batch.rewards, batch.discounts, batch.next_rows[:, 0]], axis=1)
     expected = {(0, 1.75, 0.125, 3), (1, 1.75, last / 2, 4), (2, 1.5, last, 4), (3, 1, last * 2, 4)}
     assert set(map(tuple, found.tolist())) == expected
 
@@ -88,7 +88,7 @@ def test_n_step_returns_stop_at_an_episodes_end_even_after_the_ring_wraps(ending
 @pytest.mark.parametrize("kind", [PPO, DQN])
 def test_reset_steps_reach_neither_the_normaliser_nor_the_episode_counts(kind, mode):
     rollout = {"n_steps": 12} if kind is PPO else {}
-    agent = small(kind, vector(mode), normalize_observations=True, **rollout).learn(48)
+    agent = small(kind, vector(mode), normalize_observations=True, **rollout).learn(48 if rollout else 192)
     normaliser = agent.networks["inputs"].normaliser
     assert normaliser.mean.item() == pytest.approx(1) and normaliser.variance.item() == pytest.approx(2 / 3)
     assert agent.metrics()["reward"] == agent.metrics()["episode_length"] == 3

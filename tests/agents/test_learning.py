@@ -7,7 +7,6 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 import proctor
 from proctor import A3C, DDPG, DQN, PPO, SAC, TD3, KeepBest, Options
 from proctor.agents.algorithms.replay_buffer import Priorities
-from proctor.agents.nets.mlp import Mlp
 from proctor.agents.registry import AGENTS
 from proctor.agents.settings import preset_for, presets
 from proctor.ops.squashing import squashed_sample
@@ -75,17 +74,6 @@ def test_the_squashed_likelihood_matches_torchs():
     actions, log_probs = squashed_sample(mean, log_std, noise)
     expected = TransformedDistribution(Normal(mean, log_std.exp()), TanhTransform()).log_prob(actions)
     torch.testing.assert_close(log_probs, expected.sum(dim=1))
-
-
-@pytest.mark.parametrize("activation", ["tanh", "relu"])
-@pytest.mark.parametrize(("members", "frozen"), [(None, False), (3, False), (3, True)])
-def test_layers_in_numpy_have_torchs_outputs_and_gradients(activation, members, frozen):
-    network, inputs = Mlp([3, 16, 8, 2], activation, members=members), torch.randn(40, 3, requires_grad=True)
-    wanted = [inputs] if frozen else [inputs, *network.parameters()]
-    ours, theirs = network(inputs, frozen=frozen), network.in_torch(inputs)
-    assert "InNumpy" in ours.grad_fn.name()
-    gradients = [torch.autograd.grad(each.amin(dim=0).square().sum(), wanted) for each in (ours, theirs)]
-    torch.testing.assert_close((ours, gradients[0]), (theirs, gradients[1]))
 
 
 def test_places_are_drawn_in_proportion_to_their_priority():

@@ -12,7 +12,8 @@ SMALL = {"seed": 0, "device": "cpu", "preset": False, "net_arch": (32,)}
 def small(kind, env, **settings):
     """An agent that starts to learn within a few dozen steps."""
     fields = kind.schema.model_fields
-    quick = {"learning_starts": 20, "batch_size": 32, "train_freq": 1, "target_update_interval": 20}
+    quick = {"learning_starts": 20, "batch_size": 32, "train_freq": 1}
+    quick |= {"target_update_interval": 20} if kind is proctor.DQN else {}
     if "gae_lambda" in fields:
         quick = {"n_envs": 2, "n_steps": 32, "batch_size": 32, "n_epochs": 4, "n_workers": 1}
     quick = {key: value for key, value in quick.items() if key in fields} | {"learning_rate": 3e-3}

@@ -2,6 +2,7 @@
 `save`."""
 
 import math
+import sys
 import warnings
 from abc import abstractmethod
 from collections import deque
@@ -15,18 +16,23 @@ import torch
 from torch import Tensor, nn
 
 from proctor.agents.actor import Actor, Config
+from proctor.agents.curves import Curves
 from proctor.agents.envs.make import EnvSource
 from proctor.agents.envs.observation_encoder import Array, TooManyCandidates
 from proctor.agents.envs.vector import Environments, open_environments
+from proctor.agents.export.agents import export_agent
 from proctor.agents.nets.cuda_graph import CudaGraphUpdate, Update
 from proctor.agents.nets.flat_adam import FlatAdam
 from proctor.agents.saving import SavedFolders, load_agent
+from proctor.agents.settings import Schedule
 from proctor.core.episode import Group
 from proctor.core.errors import InputError
 from proctor.core.nets.device import one_blas_thread, threads
 from proctor.core.splits import generator
+from proctor.runs.ui import terminal
 
 Callback: TypeAlias = Callable[[Any], bool | None]
+Figures: TypeAlias = Tensor | Sequence[float]
 _SMALL_NETWORK = 100_000
 _RECORDS_KEPT = 2000
 
@@ -58,9 +64,9 @@ class EncodedEpisode(NamedTuple):
 class Agent(Actor[Config]):
     """Learns from step rewards. `env` is an id, `module:factory`, a factory, an Env, a VectorEnv or a Task.
 
-    Other keywords are hyperparameters. They default to the preset tuned for that id, if there is one and
-    `preset` is true. `network` turns observations into features. It is a torch module, or a function from the
-    observation space to one.
+    Other keywords are hyperparameters. Without any, an environment that has a tuned preset gets it. With
+    `preset=True` they are laid over the preset, and with `preset=False` it is never used. `network` turns
+    observations into features. It is a torch module, or a function from the observation space to one.
     """
 
     def __init__(
@@ -70,7 +76,7 @@ class Agent(Actor[Config]):
         seed: int | None = None,
         device: str | torch.device = "auto",
         network: Any = None,
-        preset: bool = True,
+        preset: bool | None = None,
         **settings: Any,
     ) -> None:
         self._optimisers: dict[str, FlatAdam] = {}
@@ -86,7 +92,8 @@ class Agent(Actor[Config]):
         self._records: deque[Group] = deque(maxlen=_RECORDS_KEPT)
         """A task's finished episodes, for the monitor to take."""
         self._figures: dict[str, float] = {}
-        self._unread_figures: dict[Sequence[str], list[Tensor]] = {}
+        self._unread_figures: dict[Sequence[str], list[Any]] = {}
+        self._curves = Curves()
         self._opened: Environments | None = None
         self._episodes_to_restore: dict[str, Any] | None = None
         self._folders = SavedFolders(self)
@@ -95,11 +102,22 @@ class Agent(Actor[Config]):
     def num_timesteps(self) -> int:
         return self.steps
 
-    def learn(self, total_timesteps: int, callback: Callback | Sequence[Callback] | None = None) -> Self:
+    @property
+    def curves(self) -> dict[str, Array]:
+        """Each of `metrics` over all that the agent has learned, at up to 1,000 evenly spread `steps`."""
+        return self._curves.columns()
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: Callback | Sequence[Callback] | None = None,
+        *,
+        progress_bar: bool | None = None,
+    ) -> Self:
         """Learn for this many more environment steps. A rollout's overshoot counts towards the next call.
 
         Each callback gets the agent after every rollout, or every 200 off-policy steps. It returns False to
-        stop.
+        stop. A bar shows the progress if standard error is a terminal, unless `progress_bar` says otherwise.
         """
         if total_timesteps < 0:
             raise InputError(f"cannot learn for {total_timesteps} steps")
@@ -110,10 +128,11 @@ class Agent(Actor[Config]):
             with (
                 threads(self.settings.threads or (1 if is_small else torch.get_num_threads())),
                 one_blas_thread(),
+                self._progress(progress_bar) as shown,
             ):
                 while True:
                     try:
-                        self._train_until_goal(callbacks)
+                        self._train_until_goal([*shown, *callbacks])
                         return self
                     except TooManyCandidates as excess:
                         self._rebuild(self._widened_source(excess))
@@ -145,6 +164,7 @@ class Agent(Actor[Config]):
             self._learn_from(EncodedEpisode(rows[:-1], tokens, rewards, log_probs, rows[-1:], terminated))
         self._count_episodes([(float(rewards.sum()), len(episode))])
         self._flush_metrics()
+        self._curves.offer(self.steps, self.metrics)
         self._goal = self.steps
         if self._opened is not None:
             self._opened.steps = self.steps
@@ -167,6 +187,11 @@ class Agent(Actor[Config]):
             raise InputError(f"{folder}: holds {type(agent).__name__}, not {cls.__name__}")
         return agent
 
+    def export(self, path: str | Path, *, overwrite: bool = False, max_candidates: int = 256) -> None:
+        """Write the deterministic policy as an ONNX file, once that has been seen to act as the agent
+        does."""
+        export_agent(self, Path(path), overwrite=overwrite, max_candidates=max_candidates)
+
     def close(self) -> None:
         """Close the training environments."""
         if self._opened is not None:
@@ -188,12 +213,33 @@ class Agent(Actor[Config]):
     def _forget_episodes(self) -> None:
         """Take note that the episodes that were under way will not go on."""
 
+    def _weights_were_restored(self) -> None:
+        """Put back whatever among the weights is fixed by a setting."""
+
+    @contextmanager
+    def _progress(self, wanted: bool | None) -> Iterator[list[Callback]]:
+        """Show a progress bar if one is wanted, and yield the callbacks that move it."""
+        if not (sys.stderr and sys.stderr.isatty() if wanted is None else wanted):
+            yield []
+            return
+        shown = self.steps
+        with terminal.progress(self.name, max(0, self._goal - self.steps)) as advance:
+
+            def move(agent: Self) -> None:
+                nonlocal shown
+                reached = min(self.steps, self._goal)
+                advance(reached - shown, f"reward {self.metrics()['reward']:.4g}" if self._recent else "")
+                shown = reached
+
+            yield [move]
+
     def _train_until_goal(self, callbacks: Sequence[Callback]) -> None:
         with self._learning():
             while self.steps < self._goal:
                 self._check_networks()
                 self._train_iteration()
                 self._flush_metrics()
+                self._curves.offer(self.steps, self.metrics)
                 answers = [callback(self) for callback in callbacks]
                 if any(map(_is_false, answers)):
                     break
@@ -209,13 +255,17 @@ class Agent(Actor[Config]):
         """Make room for more candidates. The weights and optimisers are kept, and buffered steps are not."""
         weights = self.networks.state_dict()
         optimisers = {name: optimiser.state for name, optimiser in self._optimisers.items()}
+        self._build_anew(source)
+        self.networks.load_state_dict(weights)
+        self._restore_optimisers(optimisers)
+
+    def _build_anew(self, source: EnvSource) -> None:
         self.close()
         self._source = source
         self._episodes_to_restore = None
         self._learning_rate = 0.0
+        self._wider = None
         self._build_all()
-        self.networks.load_state_dict(weights)
-        self._restore_optimisers(optimisers)
 
     def _optimiser(self, name: str, network: nn.Module, eps: float = 1e-8) -> FlatAdam:
         self._optimisers[name] = FlatAdam(network.parameters(), self.settings.max_grad_norm, eps)
@@ -225,9 +275,12 @@ class Agent(Actor[Config]):
         # A user's network may do things that cannot be recorded.
         return CudaGraphUpdate(update, self.device, enabled=self.settings.cuda_graphs and self._is_plain)
 
+    def _scheduled(self, name: str, schedule: Schedule) -> float:
+        """Return the present value of a setting that falls on a schedule."""
+        return float(getattr(self.settings, name)) * self.settings.remaining(schedule, self.steps)
+
     def _follow_schedule(self) -> None:
-        remaining = self.settings.remaining(self.settings.schedule, self.steps)
-        rate = self.settings.learning_rate * remaining * self._lr_scale
+        rate = self._scheduled("learning_rate", self.settings.schedule) * self._lr_scale
         if rate != self._learning_rate:
             self._learning_rate = rate
             for optimiser in self._optimisers.values():
@@ -236,11 +289,9 @@ class Agent(Actor[Config]):
     @property
     def _environments(self) -> Environments:
         if self._opened is None:
-            opened = open_environments(
-                self._source, self.settings.n_envs, self._observations, self._actions, self.seed
-            )
+            opened = self._open_environments()
             opened.steps = self.steps
-            if self._episodes_to_restore is None:
+            if self._episodes_to_restore is None or len(self._episodes_to_restore["rows"]) != opened.count:
                 opened.reset()
                 self._forget_episodes()
             elif not opened.restore(self._episodes_to_restore):
@@ -250,11 +301,18 @@ class Agent(Actor[Config]):
             self._episodes_to_restore = None
         return self._opened
 
-    def _record(self, names: Sequence[str], figures: Tensor) -> None:
+    def _open_environments(self) -> Environments:
+        return open_environments(
+            self._source, self.settings.n_envs, self._observations, self._actions, self.seed
+        )
+
+    def _record(self, names: Sequence[str], figures: Figures) -> None:
         """Keep an update's figures. On a GPU they are read later, together, so that nothing waits."""
+        if isinstance(figures, Tensor) and figures.is_cpu:
+            figures = figures.tolist()
         self._unread_figures.setdefault(names, []).append(figures)
-        if figures.is_cpu:
-            self._check_finite(names, figures.tolist())
+        if not isinstance(figures, Tensor) and not math.isfinite(sum(figures)):
+            self._check_finite(names, figures)
 
     def _check_finite(self, names: Sequence[str], values: Sequence[float]) -> None:
         for name, value in zip(names, values, strict=True):
@@ -268,7 +326,8 @@ class Agent(Actor[Config]):
         unread = self._unread_figures
         self._unread_figures = {}
         for names, figures in unread.items():
-            means = torch.stack(figures).mean(dim=0).tolist()
+            rows = torch.stack(figures).tolist() if isinstance(figures[0], Tensor) else figures
+            means = [float(sum(column)) / len(rows) for column in zip(*rows, strict=True)]
             self._check_finite(names, means)
             self._figures |= dict(zip(names, means, strict=True))
         if self._opened is not None:
@@ -300,6 +359,7 @@ class Agent(Actor[Config]):
             "counts": [self.steps, self.updates, self.episodes, min(self._goal, self.steps)],
             "recent": list(self._recent),
             "figures": self._figures,
+            "curves": self._curves.state(),
             "random": self._rng.bit_generator.state,
             "optimisers": {name: optimiser.state for name, optimiser in self._optimisers.items()},
             "environments": self._episodes_to_restore if self._opened is None else self._opened.state(),
@@ -309,6 +369,8 @@ class Agent(Actor[Config]):
         self.steps, self.updates, self.episodes, self._goal = state["counts"]
         self._recent.extend(state["recent"])
         self._figures = state["figures"]
+        if "curves" in state:
+            self._curves.restore(state["curves"])
         self._rng.bit_generator.state = state["random"]
         self._restore_optimisers(state["optimisers"])
         self._episodes_to_restore = state["environments"]

@@ -17,7 +17,7 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 from torch import Tensor
 
-from proctor.agents.actor import Actor, blank_memory
+from proctor.agents.actor import Actor
 from proctor.agents.envs.make import EnvSource
 from proctor.core.episode import EpisodeState, Turn
 from proctor.core.errors import InputError
@@ -51,7 +51,7 @@ class AgentPolicy(Policy):
         self, episodes: Sequence[EpisodeState], rngs: Sequence[np.random.Generator] | None
     ) -> list[Turn]:
         memory = np.concatenate(
-            [blank_memory(1) if each.memory is None else each.memory for each in episodes]
+            [self.agent._blank_memory(1) if each.memory is None else each.memory for each in episodes]
         )
         masks = [episode.action_mask for episode in episodes]
         actions = self.agent._actions_for(

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
+from proctor.agents.envs.make import find_source
 from proctor.agents.registry import AGENTS
-from proctor.agents.settings import preset_for
+from proctor.agents.settings import FIRST_ARCHITECTURE, check_changeable, lift_policy_kwargs, preset_in_force
 from proctor.core.errors import InputError, did_you_mean
 from proctor.core.imports import search_also
 from proctor.core.settings import Settings
@@ -21,7 +22,7 @@ _DEBUG_STEPS = 400
 class AgentRecipe(Settings):
     version: int = Field(default=1, ge=1, le=1)
     agent: str
-    """The algorithm: ppo, a3c, options, sac, ddpg, td3 or dqn."""
+    """The algorithm: ppo, recurrent-ppo, a3c, options, sac, ddpg, td3, dqn or pqn."""
     env: str | None = None
     """A Gymnasium id or `module:factory`, for a recipe that has no `task`."""
     env_kwargs: dict[str, JsonValue] | None = None
@@ -33,8 +34,8 @@ class AgentRecipe(Settings):
     seed: NonNegativeInt = 0
     steps: NonNegativeInt | None = None
     """The number of environment steps. By default it is the preset's budget, or else 100,000."""
-    preset: bool = True
-    """Whether to start from the settings that are tuned for this environment."""
+    preset: bool | None = None
+    """Whether to start from the settings tuned for this environment. By default, only if you give none."""
     validate_every: PositiveInt | None = None
     """The steps between validations and checkpoints. By default it is a tenth of `schedule_steps`."""
     validation_episodes: PositiveInt = 10
@@ -68,6 +69,14 @@ class ResolvedAgentRecipe:
         if "agent" not in data:
             raise InputError(f"{run.path}: holds a run that is not an agent's")
         return resolve_agent(data, str(run.path / "recipe.yaml"), run.path, other_keys=data)
+
+    def changed(self, settings: Mapping[str, Any]) -> Self:
+        """Return the recipe with other hyperparameters, which the saved weights must still fit."""
+        schema = AGENTS[self.recipe.agent].schema
+        given = {**self.settings, **lift_policy_kwargs(settings)}
+        changed = validate(schema, given, "load").model_dump(mode="json")
+        check_changeable(changed, self.settings)
+        return type(self)(self.recipe, changed)
 
     def recorded(self) -> dict[str, Any]:
         return {**self.recipe.model_dump(mode="json", exclude_none=True), **self.settings}
@@ -103,7 +112,12 @@ def resolve_agent(
     usual = {"validation_episodes": 200} if data.get("task") else {}
     recipe = validate(AgentRecipe, usual | own | {"agent": name}, source)
     given = {key: data[key] for key in (*schema.model_fields, "policy_kwargs") if key in data}
-    tuned = preset_for(name, recipe.env) if recipe.preset else {}
+    if _is_first_format(data):
+        given = {
+            key: value for key, value in FIRST_ARCHITECTURE.items() if key in schema.model_fields
+        } | given
+    imports = ((folder or Path()) / (recipe.imports or "")).resolve()
+    tuned = preset_in_force(name, lambda: _env_id(recipe, imports), recipe.preset, lift_policy_kwargs(given))
     steps = tuned.get("schedule_steps", 100_000) if recipe.steps is None else recipe.steps
     update: dict[str, Any] = {}
     if debug:
@@ -111,6 +125,7 @@ def resolve_agent(
         small = {
             "learning_starts": 100,
             "n_envs": 2,
+            "rollout_size": 64,
             "n_steps": 32 if "gae_lambda" in schema.model_fields else 1,
         }
         given |= {
@@ -121,5 +136,33 @@ def resolve_agent(
     every = recipe.validate_every or max(1, settings.schedule_steps // (2 if debug else 10))
     update |= {"steps": steps, "preset": False, "validate_every": every}
     if recipe.imports or any(":" in (named or "") for named in (recipe.env, recipe.network)):
-        update["imports"] = ((folder or Path()) / (recipe.imports or "")).resolve()
+        update["imports"] = imports
     return ResolvedAgentRecipe(recipe.model_copy(update=update), settings.model_dump(mode="json"))
+
+
+def resumed(data: Mapping[str, Any], run: RunFolder) -> dict[str, Any]:
+    """Return a recipe in which whatever is left unsaid is as the run began, and not as the defaults are now.
+
+    So more steps do not stretch its schedules. A run that lacks some of today's settings has them added.
+    """
+    stored = run.recipe()
+    if "agent" not in stored or str(stored["agent"]) != str(data["agent"]).lower():
+        return dict(data)
+    settings = ResolvedAgentRecipe.stored(run).settings
+    if _is_first_format(stored):
+        with run.writing(resume=True):
+            run.write_recipe(stored | settings)
+    env = {key: stored[key] for key in ("env", "env_kwargs") if key in stored and data.get(key) is None}
+    return {**settings, **data, **env}
+
+
+def _is_first_format(data: Mapping[str, Any]) -> bool:
+    """Say whether this is a run's own recipe, from before the settings of `FIRST_ARCHITECTURE` existed."""
+    return data.keys() >= {"version", "threads", "cuda_graphs"} and "min_image_side" not in data
+
+
+def _env_id(recipe: AgentRecipe, imports: Path) -> str | None:
+    if recipe.env is None or ":" not in recipe.env:
+        return recipe.env
+    search_also(imports)
+    return find_source(recipe.env, recipe.env_kwargs).env_id

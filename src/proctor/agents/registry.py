@@ -6,10 +6,12 @@ from typing import Any
 
 _CLASSES = {
     "ppo": "ppo:PPO",
+    "recurrent-ppo": "recurrent_ppo:RecurrentPPO",
     "sac": "sac:SAC",
     "ddpg": "ddpg:DDPG",
     "td3": "ddpg:TD3",
     "dqn": "dqn:DQN",
+    "pqn": "pqn:PQN",
     "a3c": "a3c:A3C",
     "options": "options:Options",
 }

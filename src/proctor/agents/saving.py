@@ -12,9 +12,10 @@ from proctor.agents.envs.make import EnvSource, find_source
 from proctor.agents.envs.space_json import describe, rebuild
 from proctor.agents.evaluation import validation_return
 from proctor.agents.recipe import ResolvedAgentRecipe
+from proctor.agents.settings import ARCHITECTURE, FIRST_ARCHITECTURE
 from proctor.core.errors import InputError
 from proctor.core.splits import digest
-from proctor.runs.atomic import unused_path
+from proctor.runs.atomic import unused_path, write_atomically
 from proctor.runs.checkpoints import Checkpoints
 from proctor.runs.folder import RunFolder
 from proctor.runs.serialization import checksum_of, load_data, peek
@@ -41,8 +42,10 @@ class AgentState:
             "weights_checksum": checksum_of(weights),
             "spaces": [describe(source.observation_space), describe(source.action_space), source.mask_size],
             "capacities": dict(source.capacities),
+            "masks_candidates": source.masks_candidates,
             "is_task": source.is_task,
             "own_network": self.agent._network is not None,
+            "architecture": self.agent.settings.model_dump(include=set(ARCHITECTURE)),
             "steps": self.agent.steps,
             "validation": self.validation,
             **({"state": self.agent._state()} if resumable else {}),
@@ -50,9 +53,19 @@ class AgentState:
 
     def restore(self, content: Mapping[str, Any], source: Path) -> None:
         agent = self.agent
-        if (capacities := content.get("capacities", {})) != agent._source.capacities:
-            agent._rebuild(replace(agent._source, capacities=capacities))
+        # What the user left to the defaults follows the checkpoint, whose defaults may have been others.
+        stored = content.get("architecture") or _first_architecture(content["weights"], agent)
+        changes = {
+            key: value
+            for key, value in stored.items()
+            if key not in agent._given_settings and getattr(agent.settings, key, value) != value
+        }
+        capacities = content.get("capacities", {})
+        if changes or capacities != agent._source.capacities:
+            agent.settings = agent.settings.model_copy(update=changes)
+            agent._build_anew(replace(agent._source, capacities=capacities))
         set_weights(self.network, content["weights"], source)
+        agent._weights_were_restored()
         agent.steps = agent._goal = content.get("steps", 0)
         if "state" in content:
             agent._restore(content["state"])
@@ -84,6 +97,7 @@ class SavedFolders:
             checkpoints.write(path, resumable=True)
             if path == checkpoints.last:
                 self.marks[key] = _mark(path)
+                write_atomically(folder / "curves.csv", self.agent._curves.as_csv())
             if not checkpoints.best.exists():
                 return
             state.validation = peek(checkpoints.best, "validation")
@@ -122,9 +136,15 @@ class SavedFolders:
 
 
 def load_agent(
-    folder: Path, env: Any = None, *, device: str = "auto", network: Any = None, best: bool = True
+    folder: Path,
+    env: Any = None,
+    *,
+    device: str = "auto",
+    network: Any = None,
+    best: bool = True,
+    **settings: Any,
 ) -> Any:
-    """Load the agent in a run folder, or in one of its checkpoint files."""
+    """Load the agent in a run folder, or in one of its checkpoint files, with any `settings` changed."""
     run = RunFolder.holding(folder)
     resolved = ResolvedAgentRecipe.stored(run)
     last = run.checkpoints(STAGE) / "last.safetensors"
@@ -141,11 +161,20 @@ def load_agent(
     if content["own_network"] and network is None and recipe.network is None:
         raise InputError(f"{folder}: was trained with a network of your own; pass the same one as network=")
     observations, actions, mask_size = content["spaces"]
-    source = EnvSource(recipe.env, rebuild(observations), rebuild(actions), mask_size, recipe.env_kwargs)
+    source = EnvSource(
+        recipe.env,
+        rebuild(observations),
+        rebuild(actions),
+        mask_size,
+        recipe.env_kwargs,
+        masks_candidates=content.get("masks_candidates", False),
+    )
     if env is not None:
-        source = _with_the_same_spaces(find_source(env), source, folder)
+        source = with_the_same_spaces(find_source(env), source, folder)
+        if source.count not in (None, 1):
+            settings = {"n_envs": source.count} | settings
     source = replace(source, capacities=content.get("capacities", {}), is_task=content.get("is_task", False))
-    agent = resolved.build(source, device=device, network=network)
+    agent = resolved.changed(settings).build(source, device=device, network=network)
     try:
         AgentState(agent).restore(content, path)
     except InputError as error:
@@ -158,7 +187,7 @@ def load_agent(
     return agent
 
 
-def _with_the_same_spaces(given: EnvSource, stored: EnvSource, folder: Path) -> EnvSource:
+def with_the_same_spaces(given: EnvSource, stored: EnvSource, folder: Path) -> EnvSource:
     for ours, theirs in (
         (stored.observation_space, given.observation_space),
         (stored.action_space, given.action_space),
@@ -166,6 +195,18 @@ def _with_the_same_spaces(given: EnvSource, stored: EnvSource, folder: Path) -> 
         if ours != theirs:
             raise InputError(f"{folder}: the agent was trained on {ours}, and this environment has {theirs}")
     return given
+
+
+def _first_architecture(weights: Mapping[str, Any], agent: Any) -> dict[str, Any]:
+    """Return the architecture of a checkpoint that does not name its own, as far as its weights show it."""
+    found: dict[str, Any] = dict(FIRST_ARCHITECTURE)
+    found["normalize_observations"] = bool(len(weights.get("inputs.normaliser.mean", ())))
+    for prefix in ("q.layers.", "actor.", "policy.actor."):
+        sizes = [each.shape[1] for name, each in weights.items() if name.startswith(f"{prefix}weight")]
+        if sizes and "policy.trunk.weight0" not in weights:
+            found["net_arch"] = tuple(sizes[:-1])
+            found["dueling"] = prefix == "q.layers." and sizes[-1] == agent._actions.outputs + 1
+    return found
 
 
 def _mark(path: Path) -> int:

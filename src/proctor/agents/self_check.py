@@ -65,6 +65,8 @@ def _advantages(device: torch.device) -> str:
 def _update(kind: type[Agent[Any]], device: torch.device) -> str:
     fields = kind.schema.model_fields
     settings: dict[str, Any] = _OFF_POLICY if "buffer_size" in fields else _ON_POLICY
+    if "q_lambda" in fields:
+        settings = {"n_envs": 2, "rollout_size": 32}
     if "n_workers" in fields:
         settings = settings | {"n_workers": 1}
         device = torch.device("cpu")

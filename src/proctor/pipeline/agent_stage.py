@@ -64,7 +64,9 @@ class AgentTrainer:
         with progress(agent.name, self.steps, min(agent.steps, self.steps)) as advance:
             while agent.steps < self.steps and self.controller.journal.stopped_at is None:
                 agent._goal = agent.steps
-                agent.learn(self.steps - agent.steps, lambda agent: self._after_iteration(advance))
+                agent.learn(
+                    self.steps - agent.steps, lambda agent: self._after_iteration(advance), progress_bar=False
+                )
         if is_pretrained and self.steps and self.checkpoints.position.best_step == 0:
             name = agent.name.upper()
             note(

@@ -19,10 +19,9 @@ from proctor.agents.algorithms.a3c_workers import WorkerGroup
 from proctor.agents.algorithms.on_policy import (
     ActorCriticAgent,
     OnPolicySettings,
-    Rollout,
-    RolloutBuffer,
     evaluate_actions,
 )
+from proctor.agents.algorithms.rollout_buffer import Rollout, RolloutBuffer
 from proctor.agents.envs.make import EnvSource
 from proctor.agents.envs.observation_encoder import Array
 from proctor.core.episode import Group

@@ -1,28 +1,24 @@
-"""What SAC, DDPG and DQN share: filling the replay buffer, scheduling updates, and critics of continuous
-actions.
-"""
+"""What SAC, DDPG and DQN share: filling the replay buffer, and scheduling updates."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
-import torch
 from pydantic import NonNegativeInt, PositiveInt
-from torch import Tensor, nn
 
 from proctor.agents.agent import Agent, EncodedEpisode
+from proctor.agents.algorithms.overlap import Overlap
 from proctor.agents.algorithms.replay_buffer import ReplayBuffer, Transitions
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.envs.vector import Step
-from proctor.agents.nets.encoders import Encoder
-from proctor.agents.nets.mlp import Mlp
-from proctor.agents.nets.task_encoder import TaskEncoder
-from proctor.agents.settings import AgentSettings, Share
+from proctor.agents.settings import AgentSettings, Precision, Share
 
 _STEPS_BETWEEN_CALLBACKS = 200
 _MOST_BYTES_FOR_CANDIDATES = 4 * 10**9
+_ROWS_PER_NORMALISER_UPDATE = 16
 
 
 class OffPolicySettings(AgentSettings):
@@ -38,6 +34,10 @@ class OffPolicySettings(AgentSettings):
     """The number of rewards that are summed before the target bootstraps."""
     tau: Share = 0.005
     """How far a target network moves towards the trained one at each update."""
+    layer_norm: bool = False
+    """Whether the hidden layers of the Q-networks are normalised."""
+    precision: Precision = "auto"
+    """That of the products in layers of 128 or more. `auto` is bfloat16 where the CPU has it."""
 
 
 Config = TypeVar("Config", bound=OffPolicySettings)
@@ -69,34 +69,52 @@ class OffPolicy(Agent[Config], Generic[Config]):
     def _after_env_step(self, indices: Sequence[int]) -> None:
         """Take note of the places in the replay buffer that one step has filled."""
 
-    def _collect_rounds(self) -> Iterator[int]:
-        """Store `train_freq` steps at a time until the callbacks are due, and yield each round's
-        transitions."""
-        settings = self.settings
-        environments = self._environments
+    @contextmanager
+    def _learning(self) -> Iterator[None]:
+        # A network that torch runs may draw from generators that the environment also uses.
+        with closing(Overlap(enabled=self._is_manual)) as self._overlap:
+            yield
+
+    def _train_iteration(self) -> None:
         pause = min(self._goal, (self.steps // _STEPS_BETWEEN_CALLBACKS + 1) * _STEPS_BETWEEN_CALLBACKS)
         while self.steps < pause:
-            fresh = []
-            with self._acting():
-                for _ in range(settings.train_freq):
-                    rows = environments.rows
-                    tokens = self._explore(rows)
-                    indices = self._replay.add(rows, tokens, environments.step(tokens))
-                    self.steps = environments.steps
-                    self._after_env_step(indices)
-                    fresh += indices
-            if settings.normalize_observations:
-                self._inputs.update(self._tensor(self._replay.rows[fresh]))
-            yield len(fresh)
+            self._round()
 
-    def _gradient_steps(self, collected: int) -> Iterator[None]:
-        """Yield once for each update that is due after this many new transitions."""
+    def _round(self) -> None:
+        """Play `train_freq` steps. The updates go beside the last, so they do not see its transitions yet."""
         settings = self.settings
-        if self.steps > settings.learning_starts:
-            self._follow_schedule()
+        environments = self._environments
+        for left in reversed(range(settings.train_freq)):
+            rows = environments.rows
+            tokens = self._explore(rows)
+            if left:
+                step = environments.step(tokens)
+            else:
+                self.steps += settings.n_envs
+                step = self._overlap.run(environments.step, tokens, self._update_for_round)
+            self._store(rows, tokens, step, environments.steps)
+
+    def _store(self, rows: Array, tokens: Array, step: Step, steps: int) -> None:
+        replay = self._replay
+        before = replay.added
+        self.steps = steps
+        self._after_env_step(replay.add(rows, tokens, step))
+        if self.settings.normalize_observations:
+            start, stop = (each - each % _ROWS_PER_NORMALISER_UPDATE for each in (before, replay.added))
+            if stop > start:
+                self._inputs.update(self._tensor(replay.rows.take(range(start, stop), 0, mode="wrap")))
+
+    def _update_for_round(self, collected: int | None = None) -> None:
+        """Make the updates that are due after a round, or after this many new transitions."""
+        settings = self.settings
+        if self.steps <= settings.learning_starts or not self._replay.added:
+            return
+        self._follow_schedule()
+        collected = collected or settings.train_freq * settings.n_envs
+        with np.errstate(all="ignore"):
             for _ in range(collected if settings.gradient_steps == -1 else settings.gradient_steps):
                 self.updates += 1
-                yield
+                self._update_from_replay()
 
     def _learn_from(self, episode: EncodedEpisode) -> None:
         settings = self.settings
@@ -108,25 +126,16 @@ class OffPolicy(Agent[Config], Generic[Config]):
             step = Step(
                 next_rows[own], episode.rewards[own], ended & episode.terminated, ended, np.ones(1, bool)
             )
-            self.steps += 1
-            self._after_env_step(self._replay.add(episode.rows[own], episode.tokens[own], step))
+            self._store(episode.rows[own], episode.tokens[own], step, self.steps + 1)
             # A trained agent may come without its buffer, and a few outcomes must not undo what it knows.
             if len(self._replay) > settings.learning_starts and self.steps % settings.train_freq == 0:
-                for _ in self._gradient_steps(settings.train_freq):
-                    self._update_from_replay()
-        if settings.normalize_observations:
-            self._inputs.update(self._tensor(episode.rows))
+                self._update_for_round(settings.train_freq)
 
     def _sample_batch(self, indices: Array | None = None) -> Transitions:
         if indices is None:
-            indices = self._rng.integers(len(self._replay), size=self.settings.batch_size)
+            # This is several times as quick as drawing integers.
+            indices = (self._rng.random(self.settings.batch_size) * len(self._replay)).astype(np.intp)
         return self._replay.gather(indices, self.settings.gamma, self.settings.n_steps)
-
-    def _normal_noise(self, rng: np.random.Generator, *shape: int) -> Tensor:
-        return torch.from_numpy(rng.standard_normal((*shape, self._actions.tokens), np.float32))
-
-    def _random_tokens(self, count: int) -> Array:
-        return self._rng.uniform(-1, 1, (count, self._actions.tokens)).astype(np.float32)
 
     def _forget_episodes(self) -> None:
         self._replay.latest[:] = 0
@@ -136,24 +145,5 @@ class OffPolicy(Agent[Config], Generic[Config]):
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         super()._restore(state)
-        self._replay.restore(state["replay"])
-
-
-class Critics(nn.Module):
-    """Several Q functions of a continuous action, in one batched product a layer.
-
-    They own the encoder. An actor reads its features, and does not train it.
-    """
-
-    def __init__(
-        self, encoder: Encoder | TaskEncoder, tokens: int, count: int, settings: AgentSettings
-    ) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.heads = Mlp([encoder.size + tokens, *settings.net_arch, 1], settings.activation, members=count)
-
-    def forward(self, features: Tensor, tokens: Tensor, *, frozen: bool = False) -> Tensor:
-        """Return the values as [critics, batch]."""
-        return self.heads(torch.cat([features, tokens], dim=1), frozen=frozen).squeeze(2)
-
-    __call__ = forward
+        if "replay" in state:
+            self._replay.restore(state["replay"])

@@ -6,13 +6,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat
+from gymnasium import spaces
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from proctor.agents.agent import Agent, EncodedEpisode
+from proctor.agents.algorithms.rollout_buffer import Rollout
 from proctor.agents.envs.action_codec import ActionCodec
-from proctor.agents.envs.observation_encoder import Array, ObservationEncoder
-from proctor.agents.envs.vector import Environments
+from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.nets.encoders import Encoder, Inputs
 from proctor.agents.nets.mlp import Mlp
 from proctor.agents.nets.task_encoder import TaskEncoder
@@ -30,12 +31,22 @@ class OnPolicySettings(AgentSettings):
     activation: Activation = "tanh"
     shared_trunk: bool = False
     """Whether the actor and the critic share one layer-normalised trunk."""
+    critic_arch: tuple[PositiveInt, ...] | None = None
+    """The critic's hidden layers, if they differ from `net_arch`."""
+    ortho_init: bool = True
+    """Whether weights start orthogonal, with the actor's last layer near zero."""
+    log_std_init: float | None = None
+    """For a Box action, where its free log-deviations start. With None, the actor gives them for each
+    state."""
+    rescale_actions: bool = True
+    """Whether free log-deviations and their means are for bounds of ±1, and not in the action's own units."""
 
 
 class ActorCritic(nn.Module):
     """An actor and a critic that read rows. The last `context` columns of a row, if any, bypass the encoder.
 
     With `own_logits`, an encoder that gives logits is the actor, and the critic reads its other features.
+    `memory` is a module that the owner puts between the features and the heads, and the size of its output.
     """
 
     def __init__(
@@ -48,6 +59,7 @@ class ActorCritic(nn.Module):
         context: int = 0,
         *,
         own_logits: bool = False,
+        memory: tuple[nn.Module, int] | None = None,
     ) -> None:
         super().__init__()
         # A bound method, so that the shared normaliser is not saved a second time as a child.
@@ -61,18 +73,39 @@ class ActorCritic(nn.Module):
             raise InputError(
                 f"the network returns {self.given} logits; that needs {actions.outputs}, and no shared_trunk"
             )
-        sizes = [encoder.size + context - self.given, *settings.net_arch]
+        self.memory, width = memory or (None, encoder.size + context - self.given)
+        hidden = settings.net_arch
+        critic_hidden = hidden if settings.critic_arch is None else settings.critic_arch
         self.trunk = None
         if settings.shared_trunk:
-            self.trunk = Mlp(sizes, settings.activation, gain=1.0, layer_norm=True, headless=True)
-            sizes = sizes[-1:]
-        self.actor = None if self.given else Mlp([*sizes, actions.outputs], settings.activation, gain=0.01)
-        self.critic = Mlp([*sizes, 1], settings.activation, gain=1.0)
+            if memory:
+                raise InputError("the actor and the critic already share the memory; remove shared_trunk")
+            self.trunk = Mlp([width, *hidden], settings.activation, gain=1.0, layer_norm=True, headless=True)
+            width = (width, *hidden)[-1]
+            hidden = critic_hidden = ()
+        self.log_std: nn.Parameter | None = None
+        self.rescaled = settings.rescale_actions
+        if settings.log_std_init is not None and isinstance(actions.space, spaces.Box) and not self.given:
+            self._free_the_deviations(actions.space, settings.log_std_init)
+        outputs = actions.outputs if self.log_std is None else actions.tokens
+        gains = (0.01, 1.0) if settings.ortho_init else (None, None)
+        self.actor = (
+            None if self.given else Mlp([width, *hidden, outputs], settings.activation, gain=gains[0])
+        )
+        self.critic = Mlp([width, *critic_hidden, 1], settings.activation, gain=gains[1])
         # Looking up a child module is slow, and this is done at every step.
         self._encode = encoder.forward
         self._act: Callable[[Tensor], Tensor] = (
             self._given_logits if self.actor is None else self.actor.forward
         )
+
+    def _free_the_deviations(self, space: spaces.Box, start: float) -> None:
+        low, high = (torch.tensor(bound, dtype=torch.float32).flatten() for bound in (space.low, space.high))
+        unit = torch.ones_like(low) if self.rescaled else 2 / (high - low).clamp(min=1e-6)
+        self.unit = nn.Buffer(unit, persistent=False)
+        self.origin = nn.Buffer(0 * unit if self.rescaled else -unit * (low + high) / 2, persistent=False)
+        self.log_std = nn.Parameter(start + unit.log())
+        self.actions.take_log_std_directly()
 
     def _given_logits(self, features: Tensor) -> Tensor:
         return features[:, : self.given]
@@ -85,17 +118,20 @@ class ActorCritic(nn.Module):
 
     def policy(self, rows: Tensor, features: Tensor | None = None) -> Tensor:
         outputs = self._act(self.features(rows) if features is None else features)
+        if self.log_std is not None:
+            means = torch.addcmul(self.origin, outputs, self.unit)
+            outputs = torch.cat([means, self.log_std.expand_as(means)], dim=1)
         return outputs if self.mask is None else self.actions.masked(outputs, rows[:, self.mask])
 
-    def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, rows: Tensor, features: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the distribution's outputs, [batch, outputs], and the values, [batch]."""
-        features = self.features(rows)
+        features = self.features(rows) if features is None else features
         rest = features[:, self.given :] if self.given else features
         return self.policy(rows, features), self.critic(rest).squeeze(1)
 
-    def choose(self, rows: Tensor, rng: np.random.Generator | None) -> Tensor:
+    def choose(self, rows: Tensor, rng: np.random.Generator | None, features: Tensor | None = None) -> Tensor:
         noise = None if rng is None else self.actions.noise(rng, len(rows)).to(rows.device)
-        return self.actions.sample(self.policy(rows), noise)
+        return self.actions.sample(self.policy(rows, features), noise)
 
 
 class RolloutValues(NamedTuple):
@@ -105,61 +141,6 @@ class RolloutValues(NamedTuple):
     entropies: Tensor
     values: Tensor
     next_values: Tensor
-
-
-class Rollout(NamedTuple):
-    """Consecutive steps of several environments. Each array is [steps, envs, ...], apart from `tails`."""
-
-    rows: Array
-    tokens: Array
-    rewards: Array
-    terminated: Array
-    ended: Array
-    valid: Array
-    needs_bootstrap: Array
-    """Where a step's next observation is not the next row."""
-    final_rows: Array
-    """The next observations at those places, in order."""
-    log_probs: Array | None = None
-    """Those of the policy that chose the actions, if that was not the agent as it is now."""
-
-
-class RolloutBuffer:
-    """Preallocated steps of every environment. Each array is [steps, envs, ...]."""
-
-    def __init__(self, steps: int, envs: int, encoding: ObservationEncoder, tokens: int) -> None:
-        self.rows = np.zeros((steps, envs, encoding.size), encoding.dtype)
-        self.tokens = np.zeros((steps, envs, tokens), np.float32)
-        self.rewards = np.zeros((steps, envs), np.float32)
-        self.terminated, self.ended, self.valid = np.zeros((3, steps, envs), bool)
-        self._tails: list[Array] = []
-
-    def collect(self, environments: Environments, choose: Callable[[int, Array], Array]) -> Rollout:
-        """Step the environments until the buffer is full. `choose` maps a step's number and its rows to
-        tokens.
-        """
-        self._tails = []
-        for step in range(len(self.rows)):
-            rows = self.rows[step] = environments.rows
-            tokens = self.tokens[step] = choose(step, rows)
-            next_rows, rewards, terminated, ended, valid = environments.step(tokens)
-            self.rewards[step] = rewards
-            self.terminated[step] = terminated
-            self.ended[step] = ended
-            self.valid[step] = valid
-            self._tails.append(next_rows if step == len(self.rows) - 1 else next_rows[ended])
-        needs_bootstrap = self.ended.copy()
-        needs_bootstrap[-1] = True
-        return Rollout(
-            self.rows,
-            self.tokens,
-            self.rewards,
-            self.terminated,
-            self.ended,
-            self.valid,
-            needs_bootstrap,
-            np.concatenate(self._tails),
-        )
 
 
 def evaluate_actions(

@@ -16,9 +16,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from proctor.agents.actor import blank_memory
 from proctor.agents.algorithms.on_policy import ActorCritic, evaluate_actions
-from proctor.agents.algorithms.ppo import ClippedPolicyAgent, PPOSettings, PPOUpdater
+from proctor.agents.algorithms.ppo import ClippedPolicyAgent
+from proctor.agents.algorithms.ppo_updater import PPOSettings, PPOUpdater
 from proctor.agents.envs.action_codec import ActionCodec
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.settings import Activation
@@ -55,6 +55,7 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
     name = "options"
     schema = OptionsSettings
     _has_logits = False
+    _remembers_in_predict = True
 
     def _build(self) -> None:
         super()._build()
@@ -84,6 +85,9 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
         )
         nn.init.orthogonal_(self._discriminator.weight, 3.0)
         self._discriminating = self._optimiser("discriminator", self._discriminator)
+
+    def _blank_memory(self, count: int) -> Array:
+        return np.zeros((count, 2), np.int64)
 
     def _option_columns(self, key: str) -> slice:
         """Return the columns of a row's mask that say which options are allowed."""
@@ -117,6 +121,15 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
         memory[:, 1] -= 1
         return self._worker.choose(self._with_option(rows, self._tensor(memory[:, 0].copy())), rng)
 
+    def _greedy(self, rows: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        option, left = memory.unbind(1)
+        due = left == 0
+        if self._offered is not None:
+            due = due | (rows[:, self._offered].gather(1, option.unsqueeze(1)).squeeze(1) == 0)
+        option = torch.where(due, self._chooser.choose(rows, None)[:, 0].long(), option)
+        left = torch.where(due, self.settings.option_steps, left) - 1
+        return self._worker.choose(self._with_option(rows, option), None), torch.stack([option, left], dim=1)
+
     def _cloning_objective(self, rows: Tensor, tokens: Tensor) -> Tensor:
         """Every option is taught the demonstrated action, unless the action itself names the option."""
         options = torch.arange(len(rows), device=rows.device) % self.settings.n_options
@@ -140,7 +153,7 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
         settings = self.settings
         environments = self._environments
         self._follow_schedule()
-        memory = blank_memory(settings.n_envs)
+        memory = self._blank_memory(settings.n_envs)
         running = np.zeros(buffer.rewards.shape, np.int64)
         begins = np.zeros(buffer.rewards.shape, bool)
 
@@ -201,10 +214,7 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
         self._inputs.update(self._tensor(rollout.rows[rollout.valid]))
 
     def _diversity_bonus(self, rows: Tensor, next_rows: Tensor, options: Tensor) -> Tensor:
-        """Return log q(option
-
-        direction of the move), centred on the rollout's mean, and train q once.
-        """
+        """Return the log-probability that q gives the option from the move, centred, and train q once."""
         moves = functional.normalize(
             self._inputs.pooled(next_rows.flatten(0, 1)) - self._inputs.pooled(rows.flatten(0, 1))
         )

@@ -4,8 +4,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from proctor.agents.envs.observation_encoder import Array, ObservationEncoder
 from proctor.agents.envs.vector import Step
@@ -15,13 +13,13 @@ MAX_BYTES = 64e9
 
 
 class Transitions(NamedTuple):
-    rows: Tensor
-    tokens: Tensor
-    rewards: Tensor
+    rows: Array
+    tokens: Array
+    rewards: Array
     """The discounted sum over up to n steps."""
-    discounts: Tensor
+    discounts: Array
     """γ to the number of those steps, or 0 if the episode terminated within them."""
-    next_rows: Tensor
+    next_rows: Array
 
 
 class ReplayBuffer:
@@ -67,29 +65,43 @@ class ReplayBuffer:
         return indices
 
     def gather(self, indices: Array, gamma: float, steps: int) -> Transitions:
-        rewards = self.rewards[indices]
+        rewards = self.rewards.take(indices)
         last = indices
-        discounts = self.alive[indices] * np.float32(gamma)
+        discounts = self.alive.take(indices) * gamma
         for _ in range(steps - 1):
-            following = self.following[last]
+            following = self.following.take(last)
             goes_on = following > 0
             last = np.where(goes_on, following - 1, last)
-            rewards += goes_on * discounts * self.rewards[last]
-            discounts *= np.where(goes_on, self.alive[last] * np.float32(gamma), np.float32(1))
-        rows = self.rows.take(indices, 0)
-        tokens = self.tokens.take(indices, 0)
-        next_rows = self.next_rows.take(last, 0)
-        return Transitions(*map(torch.from_numpy, (rows, tokens, rewards, discounts, next_rows)))
+            rewards += goes_on * discounts * self.rewards.take(last)
+            np.multiply(discounts, self.alive.take(last) * gamma, out=discounts, where=goes_on)
+        return Transitions(
+            self.rows.take(indices, 0),
+            self.tokens.take(indices, 0),
+            rewards,
+            discounts,
+            self.next_rows.take(last, 0),
+        )
 
     def state(self) -> dict[str, Any]:
         filled = {key: getattr(self, name)[: len(self)] for key, name in _ARRAYS.items()}
         return {"added": self.added, "latest": self.latest, **filled}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.added = state["added"]
-        self.latest = state["latest"]
+        """Take in a saved buffer. If that had another capacity, its newest transitions are laid out anew."""
+        added = state["added"]
+        stored = len(state["rewards"])
+        fits = stored == min(added, self.capacity)
+        kept = np.arange(added - min(stored, self.capacity), added) % max(1, stored)
+        self.added = added if fits else len(kept)
         for key, name in _ARRAYS.items():
-            getattr(self, name)[: len(self)] = state[key]
+            getattr(self, name)[: len(self)] = state[key] if fits else state[key][kept]
+        latest = state["latest"]
+        if not fits:
+            moved = np.zeros(stored + 1, np.int64)
+            moved[kept + 1] = np.arange(1, len(kept) + 1)
+            self.following[: len(self)] = moved[self.following[: len(self)]]
+            latest = moved[latest]
+        self.latest[:] = latest if len(latest) == len(self.latest) else 0
 
 
 _ARRAYS = {name: name for name in ("rows", "tokens", "rewards", "alive", "following")} | {

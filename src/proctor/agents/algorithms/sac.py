@@ -4,6 +4,7 @@ Each iteration collects steps, samples a batch from the replay buffer, estimates
 the critics, the actor and the temperature.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -13,10 +14,11 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from proctor.agents.algorithms.off_policy import Critics, OffPolicy, OffPolicySettings
+from proctor.agents.algorithms.continuous import ContinuousAgent, ContinuousSettings
+from proctor.agents.algorithms.replay_buffer import Transitions
 from proctor.agents.envs.observation_encoder import Array
+from proctor.agents.manual import continuous as manual
 from proctor.agents.nets.flat_adam import Target
-from proctor.agents.nets.mlp import Mlp
 from proctor.ops.returns import bootstrapped
 from proctor.ops.squashing import squashed_sample
 
@@ -24,63 +26,79 @@ _STATS = ("critic_loss", "actor_loss", "entropy", "ent_coef")
 _MIN_STD = 0.1
 
 
-class SACSettings(OffPolicySettings):
-    net_arch: tuple[PositiveInt, ...] = (256, 256)
+class SACSettings(ContinuousSettings):
     ent_coef: NonNegativeFloat | Literal["auto"] = "auto"
     initial_ent_coef: PositiveFloat = 1.0
     """The value at which the automatic temperature starts."""
     target_entropy: float | Literal["auto"] = "auto"
     """The entropy that the temperature aims for. `auto` is minus the number of action dimensions."""
-    n_critics: PositiveInt = 2
+    target_update_interval: PositiveInt = 1
+    """The number of updates between those of the target network."""
 
 
-class SAC(OffPolicy[SACSettings]):
+class SAC(ContinuousAgent[SACSettings]):
     name = "sac"
     schema = SACSettings
-    _has_logits = False
 
     def _build(self) -> None:
         super()._build()
         settings = self.settings
         tokens = self._actions.tokens
-        self._critics = self._add("critics", Critics(self._encoder(), tokens, settings.n_critics, settings))
-        self._actor = self._add(
-            "actor", Mlp([self._critics.encoder.size, *settings.net_arch, 2 * tokens], settings.activation)
-        )
+        self._build_networks(2 * tokens)
         start = settings.initial_ent_coef if settings.ent_coef == "auto" else settings.ent_coef
         self._log_temperature = self._add("temperature", nn.ParameterList([torch.tensor(start).log()]))[0]
-        self._critics_optimiser = self._optimiser("critics", self._critics)
-        self._actor_optimiser = self._optimiser("actor", self._actor)
         self._temperature_optimiser = self._optimiser("temperature", self.networks["temperature"])
         self._target = self._add("target", Target(self._critics, self._critics_optimiser))
         self._target_entropy = -tokens if settings.target_entropy == "auto" else settings.target_entropy
         self._gradient_step = self._as_cuda_graph(self._update)
+        if self._is_manual:
+            self._manual_target = self._on_arrays(self._target.network)
 
     def _policy(self, features: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self._actor(features).chunk(2, dim=1)
-        return mean, log_std.clamp(-20, 2)
+        return mean, log_std.clamp(*manual.LOG_STD_BOUNDS)
 
     def _decide(self, rows: Tensor, memory: Array | None, rng: np.random.Generator | None) -> Tensor:
         mean, log_std = self._policy(self._critics.encoder(self._inputs(rows)))
         if rng is not None:
-            mean = mean.addcmul(log_std.exp(), self._normal_noise(rng, len(rows)).to(self.device))
+            mean = mean.addcmul(log_std.exp(), self._tensor(self._normal_noise(rng, len(rows))))
         return mean.tanh()
 
-    def _train_iteration(self) -> None:
-        for collected in self._collect_rounds():
-            for _ in self._gradient_steps(collected):
-                self._update_from_replay()
-
-    def _explore(self, rows: Array) -> Array:
-        if self.steps < self.settings.learning_starts:
-            return self._random_tokens(len(rows))
-        return self._decide(self._tensor(rows), None, self._rng).cpu().numpy()
+    def _with_noise(self, outputs: Array) -> Array:
+        mean, log_std = np.split(outputs, 2, axis=1)
+        spread = np.exp(log_std.clip(*manual.LOG_STD_BOUNDS))
+        tokens: Array = np.tanh(mean + spread * self._normal_noise(self._rng, len(outputs)))
+        return tokens
 
     def _update_from_replay(self) -> None:
-        (stats,) = self._gradient_step(
-            *self._sample_batch(), self._normal_noise(self._rng, 2, self.settings.batch_size)
+        settings = self.settings
+        batch = self._sample_batch()
+        noise = self._normal_noise(self._rng, 2, settings.batch_size)
+        if self._is_manual:
+            self._record(_STATS, self._update_manually(batch, noise))
+        else:
+            self._record(_STATS, *self._gradient_step(*batch, noise))
+        if self.updates % settings.target_update_interval == 0:
+            self._target.polyak_update(settings.tau)
+
+    def _update_manually(self, batch: Transitions, noise: Array) -> Sequence[float]:
+        """Take the same steps as `_update`, on arrays."""
+        temperature = math.exp(self._log_temperature.item())
+        inputs = self._inputs.on_arrays(batch.rows)
+        next_inputs = self._inputs.on_arrays(batch.next_rows)
+        next_tokens, next_log_probs, _ = manual.squashed_sample(self._manual_actor(next_inputs), noise[0])
+        next_values = self._manual_target.lowest(next_inputs, next_tokens) - temperature * next_log_probs
+        targets = batch.rewards + batch.discounts * next_values
+        critic_loss = self._manual_critics.differentiate(inputs, batch.tokens, targets)
+        self._critics_optimiser.step()
+        actor_loss, entropy = manual.differentiate_soft_actor(
+            self._manual_actor, self._manual_critics, inputs, noise[1], temperature
         )
-        self._record(_STATS, stats)
+        self._actor_optimiser.step()
+        if self.settings.ent_coef == "auto":
+            self._temperature_optimiser.gradient.fill_(entropy - self._target_entropy)
+            self._temperature_optimiser.step()
+        return critic_loss, actor_loss, entropy, temperature
 
     def _update(
         self,
@@ -120,12 +138,11 @@ class SAC(OffPolicy[SACSettings]):
                 # The gradient of log α·(entropy − target) needs no backward pass.
                 optimiser = self._temperature_optimiser
                 optimiser.apply((entropy - self._target_entropy).unsqueeze(0), optimiser.weights)
-            self._target.polyak_update(self.settings.tau)
             return [torch.stack([critic_loss, actor_loss, entropy, temperature])]
 
     def _sample(self, rows: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         mean, log_std = self._policy(self._critics.encoder(self._inputs(rows)))
-        return squashed_sample(mean, log_std, self._normal_noise(rng, len(rows)).to(self.device))
+        return squashed_sample(mean, log_std, self._tensor(self._normal_noise(rng, len(rows))))
 
     def _cloning_objective(self, rows: Tensor, tokens: Tensor) -> Tensor:
         """Return minus the squared error of tanh(mean), with a term that fits the deviation to that error.
@@ -136,3 +153,7 @@ class SAC(OffPolicy[SACSettings]):
         error = mean.tanh() - tokens.clamp(-1, 1)
         spread_error = log_std - (error.detach().abs() + _MIN_STD).log()
         return -(error.square() + 0.01 * spread_error.square()).sum(dim=1)
+
+    def _weights_were_restored(self) -> None:
+        if self.settings.ent_coef != "auto":
+            self._log_temperature.data.fill_(self.settings.ent_coef).log_()

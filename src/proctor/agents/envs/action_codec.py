@@ -6,14 +6,22 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from gymnasium.vector.utils import concatenate, create_empty_array
 from torch import Tensor
 
 from proctor.agents.envs.observation_encoder import Array
 from proctor.core.errors import InputError
 from proctor.core.nets.actions import ActionLayout
-from proctor.core.nets.distributions import MASKED, Bernoulli, Categorical, Distribution
+from proctor.core.nets.distributions import MASKED, Bernoulli, Categorical, ClippedNormal, Distribution
 from proctor.core.spaces import Choice
+
+
+class _DirectNormal(ClippedNormal):
+    """A clipped normal distribution whose outputs are the means and then the log-deviations themselves."""
+
+    @staticmethod
+    def _moments(outputs: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = outputs.chunk(2, dim=1)
+        return mean, log_std
 
 
 class ActionCodec:
@@ -32,6 +40,8 @@ class ActionCodec:
         self._sizes = [part.size for part in self.parts]
         self._widths = [part.tokens for part in self.parts]
         self._lone_choice = isinstance(space, spaces.Discrete | Choice)
+        self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
+        self._is_unit = isinstance(space, spaces.Box) and (space.low == -1).all() and (space.high == 1).all()
         categorical = sum(part.size for part in own if isinstance(part, Categorical))
         discrete = categorical + sum(part.size for part in own if isinstance(part, Bernoulli))
         if mask_size not in (0, categorical, discrete):
@@ -43,6 +53,10 @@ class ActionCodec:
             masked = bool(mask_size) and isinstance(part, kinds)
             self._masks.append(slice(start, start + part.size) if masked else None)
             start += part.size * masked
+
+    def take_log_std_directly(self) -> None:
+        """Read the second half of a Box's outputs as log-deviations, with no bounds."""
+        self.parts = [_DirectNormal(self.tokens)]
 
     def masked(self, outputs: Tensor, masks: Tensor) -> Tensor:
         """Return the outputs with each forbidden logit at a probability of zero."""
@@ -65,7 +79,8 @@ class ActionCodec:
         quicker.
         """
         if self._lone_choice:
-            return torch.from_numpy(rng.gumbel(size=(*shape, self.outputs)).astype(np.float32))
+            waits = rng.standard_exponential((*shape, self.outputs), np.float32)
+            return torch.from_numpy(-np.log(np.maximum(waits, 1e-30)))
         return torch.from_numpy(rng.random((*shape, self.tokens), np.float32)).clamp(1e-7, 1 - 1e-7)
 
     def sample(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
@@ -97,9 +112,9 @@ class ActionCodec:
 
     def each(self, tokens: Array) -> Sequence[Any]:
         """Return one action for each row of tokens."""
-        if isinstance(self.space, spaces.Discrete):
-            start = int(self.space.start)
-            return [int(token) + start for (token,) in tokens.tolist()]
+        if (first := self._first) is not None:
+            values = tokens.astype(np.intp, copy=False).ravel()
+            return list((values + first if first else values).tolist())
         if isinstance(self.space, spaces.Box):
             return list(self.batched(tokens))
         return [self.layout.decode(row) for row in tokens]
@@ -111,17 +126,27 @@ class ActionCodec:
             values = tokens[:, 0].astype(space.dtype)
             return values + space.start if space.start else values
         if isinstance(space, spaces.Box):
+            if self._is_unit:
+                return tokens.reshape(-1, *space.shape).astype(space.dtype)
             share = tokens.reshape(-1, *space.shape) * 0.5 + 0.5
             values = (1 - share) * space.low + share * space.high
             return np.minimum(np.maximum(values, space.low), space.high).astype(space.dtype, copy=False)
-        batch: Any = create_empty_array(space, len(tokens))
-        return concatenate(space, self.each(tokens), batch)
+        return stack_actions(space, self.each(tokens))
 
     def _split(self, outputs: Tensor) -> Iterator[tuple[Distribution, Tensor]]:
         return zip(self.parts, _pieces(outputs, self._sizes), strict=True)
 
     def _by_token(self, values: Tensor) -> Sequence[Tensor]:
         return _pieces(values, self._widths)
+
+
+def stack_actions(space: spaces.Space[Any], actions: Sequence[Any]) -> Any:
+    """Return actions as a vector environment takes them, with an array for each part of the space."""
+    if isinstance(space, spaces.Dict):
+        return {key: stack_actions(part, [each[key] for each in actions]) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(stack_actions(part, [each[at] for each in actions]) for at, part in enumerate(space))
+    return np.array(actions, space.dtype)
 
 
 def _pieces(whole: Tensor, sizes: list[int]) -> Sequence[Tensor]:

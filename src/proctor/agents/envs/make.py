@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from proctor.agents.envs.task_env import TaskEnv, TrainingMix
 from proctor.core.errors import InputError, did_you_mean
@@ -44,6 +44,10 @@ class EnvSource:
     is_task: bool = False
     task: Task[Any] | None = None
     mix: TrainingMix | None = None
+    env_id: str | None = None
+    """The id under which the environment is registered, however it was given."""
+    masks_candidates: bool = False
+    """Whether the environment's mask begins with entries for the candidates of a `Choice`."""
 
     @property
     def name(self) -> str | None:
@@ -115,12 +119,29 @@ def find_source(given: Any, keywords: Mapping[str, Any] | None = None) -> EnvSou
         size = _size(action_mask_in(None, observation, info)) // given.num_envs or _size(
             action_mask_in(member, None, {})
         )
-        return EnvSource(given, given.single_observation_space, given.single_action_space, size)
+        return EnvSource(
+            given, given.single_observation_space, given.single_action_space, size, env_id=_id_of(given)
+        )
     with nullcontext(given) if isinstance(given, gym.Env) else closing(_make(given, keywords or {})) as env:
         observation, info = env.reset(seed=0)
-        mask_size = _fixed_size(env, observation, action_mask_in(env, observation, info))
+        mask_size, masks_candidates = mask_layout(env, observation, action_mask_in(env, observation, info))
         capacities = _capacities(env.observation_space, [observation])
-        return EnvSource(given, env.observation_space, env.action_space, mask_size, keywords, capacities)
+        return EnvSource(
+            given,
+            env.observation_space,
+            env.action_space,
+            mask_size,
+            keywords,
+            capacities,
+            env_id=_id_of(env),
+            masks_candidates=masks_candidates,
+        )
+
+
+def _id_of(env: Env | Vector) -> str | None:
+    own = env.envs[0] if type(env) is SyncVectorEnv else env
+    spec = own.get_attr("spec")[0] if isinstance(own, AsyncVectorEnv) else own.unwrapped.spec
+    return spec.id if spec else None
 
 
 def _task_source(task: Task[Any]) -> EnvSource:
@@ -132,7 +153,7 @@ def _task_source(task: Task[Any]) -> EnvSource:
         )
         starts = [env.reset(seed=seed) for seed in range(_PROBLEMS_MEASURED if has_sets else 1)]
     capacities = _capacities(env.observation_space, [observation for observation, _ in starts])
-    mask_size = _fixed_size(env, starts[-1][0], action_mask_in(None, *starts[-1]))
+    mask_size, masks_candidates = mask_layout(env, starts[-1][0], action_mask_in(None, *starts[-1]))
     return EnvSource(
         partial(TaskEnv, task, mix),
         env.observation_space,
@@ -143,6 +164,7 @@ def _task_source(task: Task[Any]) -> EnvSource:
         True,
         task,
         mix,
+        masks_candidates=masks_candidates,
     )
 
 
@@ -152,13 +174,12 @@ def _capacities(space: gym.Space[Any], observations: Sequence[Any]) -> dict[str,
     return {key: 2 * max(4, *(len(entry(space, each, key)) for each in observations)) for key in sets}
 
 
-def _fixed_size(env: Env, observation: Any, mask: Any) -> int:
-    """Return the length of a mask without its entries for candidates, whose number varies."""
+def mask_layout(env: Env, observation: Any, mask: Any) -> tuple[int, bool]:
+    """Return the length of a mask without its entries for candidates, and whether it has such entries."""
     if mask is None or not (layout := ActionLayout(env.action_space)).choice:
-        return _size(mask)
-    return _size(
-        layout.split_mask(mask, len(entry(env.observation_space, observation, layout.choice.among)))[1]
-    )
+        return _size(mask), False
+    flags, rest = layout.split_mask(mask, len(entry(env.observation_space, observation, layout.choice.among)))
+    return _size(rest), flags is not None
 
 
 def _size(mask: Any) -> int:

@@ -47,7 +47,7 @@ class Part:
         assert isinstance(self.space, spaces.Sequence)
         columns = rows[:, self.columns]
         shape = self.space.feature_space.shape or ()
-        return columns[:, : -self.capacity].reshape(len(rows), self.capacity, *shape), columns[
+        return columns[:, : -self.capacity].reshape(rows.shape[0], self.capacity, *shape), columns[
             :, -self.capacity :
         ]
 
@@ -65,6 +65,11 @@ class Part:
         if len(shape) == 2:
             return self.space.dtype == np.uint8 and min(shape) >= 8
         return self.space.dtype == np.uint8 or (min(shape[0], shape[2]) <= 4 and sorted(shape)[1] >= 8)
+
+    def is_convolved(self, min_side: int) -> bool:
+        """Say whether this is an image whose longest side has at least so many pixels."""
+        shape = sorted(self.space.shape or ())
+        return self.is_image and shape[1] >= min_side
 
     def of(self, observation: Any) -> Any:
         try:
@@ -93,7 +98,7 @@ class ObservationEncoder:
         self.space = space
         self.parts: list[Part] = []
         self.width = 0
-        for path, leaf in _leaves(space, ()):
+        for path, leaf in leaves(space, ()):
             if path != (MASK,):
                 capacity = (
                     capacities[path[0] if path else "observation"] if isinstance(leaf, spaces.Sequence) else 0
@@ -121,12 +126,21 @@ class ObservationEncoder:
         # Images stay bytes, which take a quarter of the memory.
         self.dtype = np.uint8 if all(part.space.dtype == np.uint8 for part in self.parts) else np.float32
         self._plain = isinstance(space, spaces.Box) and not self.mask_size
+        self.vector_shape = space.shape if self._plain and space.shape == (self.size,) else None
+        """The shape of an observation that is its own row, if the space has such observations."""
+        self._states = range(0)
+        if isinstance(space, spaces.Discrete) and not self.mask_size and not space.start:
+            self._states = range(space.n)
 
     def rows(self, observations: Any, count: int, masks: Any = None) -> Array:
         """Return rows of [count, size] for observations that are batched as a vector environment's are."""
         if self._plain and np.shape(observations) == (count, *(self.space.shape or ())):
             return np.array(observations, self.dtype).reshape(count, -1)
         rows = np.zeros((count, self.size), self.dtype)
+        if isinstance(self.space, spaces.Dict) and isinstance(observations, list):
+            for index, observation in enumerate(observations):
+                self.write(rows[index], observation, None if masks is None else masks[index])
+            return rows
         for part in self.parts:
             _fill(rows[:, part.columns], part, np.asarray(part.of(observations)), (count,))
         self._fill_mask(rows, observations, masks)
@@ -134,10 +148,13 @@ class ObservationEncoder:
 
     def write(self, row: Array, observation: Any, mask: Any = None) -> None:
         """Put one observation into a row."""
-        if self._plain and getattr(observation, "shape", None) == self.space.shape == row.shape:
-            row[:] = observation
+        if self._plain and getattr(observation, "shape", None) == self.space.shape:
+            row[:] = observation if self.vector_shape else observation.reshape(-1)
             return
         row[:] = 0
+        if isinstance(observation, int | np.integer) and int(observation) in self._states:
+            row[int(observation)] = 1
+            return
         for part in self.parts:
             if part.capacity:
                 _fill_set(row[part.columns], part, part.of(observation))
@@ -153,11 +170,7 @@ class ObservationEncoder:
 
     def batch_size(self, observations: Any) -> int | None:
         """Return how many observations these are, or None for a single one."""
-        if any(part.capacity for part in self.parts):
-            return None
-        shape = np.shape(self.parts[0].of(observations))
-        own = self.parts[0].space.shape or ()
-        return shape[0] if len(shape) == len(own) + 1 else None
+        return batch_size(self.space, observations)
 
     def _fill_mask(self, rows: Array, observations: Any, masks: Any) -> None:
         if not self.given_mask_size:
@@ -171,12 +184,29 @@ class ObservationEncoder:
         rows[:, self.given_mask] = 1 if masks is None else np.reshape(masks, (len(rows), -1)) != 0
 
 
-def _leaves(
+def batch_size(space: spaces.Space[Any], observations: Any) -> int | None:
+    """Return how many observations these are, or None for a single one.
+
+    A batch has a leading axis on each part. With sets of candidates, it is a list of observations.
+    """
+    if isinstance(space, spaces.Sequence):
+        is_batch = len(observations) and np.ndim(observations[0]) > len(space.feature_space.shape or ())
+        return len(observations) if is_batch else None
+    if isinstance(space, spaces.Dict) and any(isinstance(part, spaces.Sequence) for part in space.values()):
+        return len(observations) if isinstance(observations, list | tuple) else None
+    if isinstance(space, spaces.Dict) and isinstance(observations, list):
+        return len(observations)
+    path, leaf = next(each for each in leaves(space, ()) if each[0] != (MASK,))
+    shape = np.shape(Part(path, leaf, slice(0)).of(observations))
+    return shape[0] if len(shape) == len(leaf.shape or ()) + 1 else None
+
+
+def leaves(
     space: spaces.Space[Any], path: tuple[Any, ...]
 ) -> Iterator[tuple[tuple[Any, ...], spaces.Space[Any]]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, child in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _leaves(child, (*path, key))
+            yield from leaves(child, (*path, key))
     elif isinstance(space, _FLAT) or (
         _is_set(space) and all(isinstance(key, str) for key in path) and len(path) < 2
     ):

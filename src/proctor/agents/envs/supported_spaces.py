@@ -25,6 +25,7 @@ def check_suitable(agent: str, space: spaces.Space[Any]) -> None:
         able.insert(0, "DQN")
     if not layout.choice and all(isinstance(part, ClippedNormal) for part in layout.parts):
         able = ["SAC", "DDPG", "TD3", *able]
-    if agent not in [name.lower() for name in able]:
+    variants = {"pqn": "dqn", "recurrent-ppo": "ppo"}
+    if variants.get(agent, agent) not in [name.lower() for name in able]:
         others = f"{', '.join(able[:-1])} or {able[-1]}"
         raise InputError(f"{agent.upper()} does not take the action space {space}; use {others}")

@@ -4,6 +4,8 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,29 +54,36 @@ class Environments(ABC):
         """The return and length of episodes that have ended, for the owner to take."""
         self.records: list[Group] = []
         """The records of those episodes, where the environments are a task's."""
-        self._totals = np.zeros(count)
-        self._lengths = np.zeros(count, np.int64)
+        self.watch: Callable[[Array, Step], None] | None = None
+        """A function that gets the tokens and the result of every step."""
+        self._totals = [0.0] * count
+        self._lengths = [0] * count
         self._everywhere = np.ones(count, bool)
+        self._nowhere = np.zeros(count, bool)
 
     def step(self, tokens: Array) -> Step:
         step = self._step(tokens)
         self.steps += self.count
-        self._totals += step.rewards
-        self._lengths += step.valid
+        rewards = step.rewards.tolist()
         # A sum is finite only if every term is, and costs less than looking at each.
-        if not math.isfinite(_total(self._totals) + _total(step.next_rows, None)):
+        if not math.isfinite(sum(rewards) + _total(step.next_rows, None)):
             self._blame("reward", step.rewards)
             self._blame("observation", step.next_rows)
-        ended = step.ended.nonzero()[0]
-        for index in ended.tolist():
-            self.finished.append((self._totals.item(index), self._lengths.item(index)))
-            self._totals[index] = self._lengths[index] = 0
+        self._totals = totals = list(map(add, self._totals, rewards))
+        self._lengths = lengths = list(map(add, self._lengths, step.valid.tolist()))
+        if step.ended is not self._nowhere:
+            for index in step.ended.nonzero()[0].tolist():
+                self.finished.append((totals[index], lengths[index]))
+                totals[index] = 0.0
+                lengths[index] = 0
         if self.rows is not step.next_rows or self.encoding.mask_size:
             self.check_rows()
+        if self.watch:
+            self.watch(tokens, step)
         return step
 
     def check_rows(self) -> None:
-        if not math.isfinite(self.rows.sum()):
+        if not math.isfinite(_total(self.rows, None)):
             self._blame("observation", self.rows)
         if not self.encoding.mask_size:
             return
@@ -90,8 +99,8 @@ class Environments(ABC):
         """
         if self._restore(state["own"], state["rows"]):
             self.rows = state["rows"]
-            self._totals = state["totals"]
-            self._lengths = state["lengths"]
+            self._totals = list(map(float, state["totals"]))
+            self._lengths = list(map(int, state["lengths"]))
             return True
         self.reset()
         return False
@@ -126,10 +135,10 @@ def open_environments(
     made = source.for_training(count)
     if isinstance(made, VectorEnv):
         return _Vectorised(made, encoding, actions, seed)
-    return _OneByOne(made, encoding, actions, seed)
+    return OneByOne(made, encoding, actions, seed)
 
 
-class _OneByOne(Environments):
+class OneByOne(Environments):
     """Steps a list of environments. To restore an episode without pickling, it replays the actions since its
     reset.
     """
@@ -140,7 +149,12 @@ class _OneByOne(Environments):
         super().__init__(len(envs), encoding, actions, seed)
         self.envs = envs
         self._starts: list[Any] = [None] * self.count
-        self._played: list[list[Any]] = [[] for _ in envs]
+        self._played: deque[Array] = deque()
+        """The tokens of the latest steps, as far back as the oldest episode that is under way."""
+        self.results: list[Any] = []
+        """What each environment's last step returned."""
+        self.firsts: list[Any] = [None] * self.count
+        """The observation with which each environment's episode began."""
 
     def reset(self) -> None:
         self.rows = np.empty((self.count, self.encoding.size), self.encoding.dtype)
@@ -154,30 +168,40 @@ class _OneByOne(Environments):
 
     def _step(self, tokens: Array) -> Step:
         next_rows = np.empty_like(self.rows)
-        rewards = np.empty(self.count, np.float32)
-        records = tokens.tolist()
-        terminated = np.zeros(self.count, bool)
-        ended = np.zeros(self.count, bool)
+        vector_shape = self.encoding.vector_shape
+        rewards = []
+        over = []
+        self.results = results = []
         for index, action in enumerate(self.actions.each(tokens)):
-            observation, reward, is_terminal, is_cut, info = self.envs[index].step(action)
-            rewards[index] = (
-                reward
-                if isinstance(reward, _PLAIN_NUMBERS) and "rewards" not in info
-                else self._reward(index, reward, info)
-            )
-            self._write(next_rows[index], index, observation, info)
-            if len(self._played[index]) < _LONGEST_REPLAY:
-                self._played[index].append(records[index])
+            observation, reward, is_terminal, is_cut, info = result = self.envs[index].step(action)
+            results.append(result)
+            if not isinstance(reward, _PLAIN_NUMBERS) or "rewards" in info:
+                reward = self._reward(index, reward, info)
+            rewards.append(reward)
+            if type(observation) is np.ndarray and observation.shape == vector_shape:
+                next_rows[index] = observation
+            else:
+                self._write(next_rows[index], index, observation, info)
             if is_terminal or is_cut:
-                terminated[index] = is_terminal
+                over.append(index)
+        self._played.append(tokens)
+        if len(self._played) > _LONGEST_REPLAY:
+            self._played.popleft()
+        self.rows = next_rows
+        terminated = ended = self._nowhere
+        if over:
+            self.rows = next_rows.copy()
+            terminated = ended.copy()
+            ended = ended.copy()
+            for index in over:
+                _, _, terminated[index], _, info = results[index]
                 ended[index] = True
                 if RECORD in info:
                     self.records.append(info[RECORD])
-        over = ended.nonzero()[0].tolist()
-        self.rows = next_rows.copy() if over else next_rows
-        for index in over:
-            self._begin(index)
-        return Step(next_rows, rewards, terminated, ended, self._everywhere)
+                self._begin(index)
+            for _ in range(len(self._played) - max(self._lengths) - 1):
+                self._played.popleft()
+        return Step(next_rows, np.array(rewards, np.float32), terminated, ended, self._everywhere)
 
     def _reward(self, index: int, reward: Any, info: dict[str, Any]) -> float:
         try:
@@ -198,22 +222,28 @@ class _OneByOne(Environments):
     def _begin(self, index: int, seed: int | None = None) -> None:
         env = self.envs[index]
         self._starts[index] = env.np_random.bit_generator.state if seed is None else seed
-        self._played[index] = []
-        self._write(self.rows[index], index, *env.reset(seed=seed))
+        self.firsts[index], info = env.reset(seed=seed)
+        self._write(self.rows[index], index, self.firsts[index], info)
 
     def _write(self, row: Array, index: int, observation: Any, info: dict[str, Any]) -> None:
         mask = action_mask_in(self.envs[index], observation, info) if self.encoding.mask_size else None
         self.encoding.write(row, observation, mask)
 
     def _state(self) -> Any:
+        played = np.array(self._played, np.float32).reshape(-1, self.count, self.actions.tokens)
         return [
-            (start, np.array(played, np.float32))
-            for start, played in zip(self._starts, self._played, strict=True)
+            (start, played[max(0, len(played) - length) :, index])
+            for index, (start, length) in enumerate(zip(self._starts, self._lengths, strict=True))
         ]
 
     def _restore(self, state: Any, rows: Array) -> bool:
-        if not isinstance(state, list) or any(len(played) >= _LONGEST_REPLAY for _, played in state):
+        if (
+            not isinstance(state, list)
+            or (longest := max(len(played) for _, played in state)) >= _LONGEST_REPLAY
+        ):
             return False
+        together = np.zeros((longest, self.count, self.actions.tokens), np.float32)
+        self._played = deque(together)
         self.rows = np.empty_like(rows)
         for index, (start, played) in enumerate(state):
             self._begin(index, start if isinstance(start, int) else 0)
@@ -225,7 +255,7 @@ class _OneByOne(Environments):
                 if terminated or truncated:
                     return False
                 self._write(self.rows[index], index, observation, info)
-            self._played[index] = played.tolist()
+            together[longest - len(played) :, index] = played.reshape(-1, self.actions.tokens)
         return np.array_equal(self.rows, rows)
 
 

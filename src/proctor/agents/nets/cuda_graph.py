@@ -6,8 +6,13 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from proctor.agents.envs.observation_encoder import Array
+
 Update = Callable[..., Sequence[Tensor]]
 _WARM_UPS = 3
+MAX_GRAPHS = 4
+"""Each graph holds memory of its own, so updates of any further shape run without one."""
+_MAX_SHAPES_COUNTED = 256
 
 
 class CudaGraphUpdate:
@@ -25,12 +30,15 @@ class CudaGraphUpdate:
             tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]
         ] = {}
 
-    def __call__(self, *tensors: Tensor) -> Sequence[Tensor]:
-        if not self.enabled:
-            return self.update(*(tensors if self.device.type == "cpu" else self._moved(tensors)))
+    def __call__(self, *given: Tensor | Array) -> Sequence[Tensor]:
+        tensors = [each if isinstance(each, Tensor) else torch.from_numpy(each) for each in given]
         shapes = tuple(tensor.shape for tensor in tensors)
+        if not self.enabled or (shapes not in self._graphs and len(self._graphs) >= MAX_GRAPHS):
+            return self.update(*(tensors if self.device.type == "cpu" else self._moved(tensors)))
         with torch.cuda.device(self.device):
             if shapes not in self._graphs:
+                if len(self._calls) > _MAX_SHAPES_COUNTED:
+                    self._calls.clear()
                 self._calls[shapes] += 1
                 if self._calls[shapes] <= _WARM_UPS:
                     return self._warm_up(tensors)

@@ -4,12 +4,13 @@ import copy
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from proctor.agents.envs.observation_encoder import ObservationEncoder, Part
-from proctor.agents.nets.normalisers import Normaliser
+from proctor.agents.envs.observation_encoder import Array, ObservationEncoder, Part
+from proctor.agents.nets.normalisers import LIMIT, Normaliser
 from proctor.core.errors import InputError
 from proctor.core.imports import import_named
 
@@ -19,7 +20,7 @@ class Inputs(nn.Module):
     whole.
     """
 
-    def __init__(self, encoding: ObservationEncoder, *, normalise: bool, raw: bool) -> None:
+    def __init__(self, encoding: ObservationEncoder, *, normalise: bool, raw: bool, min_side: int) -> None:
         super().__init__()
         self.parts = encoding.parts
         self.width = encoding.size if raw else encoding.width
@@ -29,14 +30,20 @@ class Inputs(nn.Module):
         scales = torch.ones(self.width)
         measured = torch.zeros(self.width, dtype=torch.bool)
         for part in () if raw else encoding.parts:
-            if part.is_image and part.space.dtype == "uint8" and isinstance(part.space, spaces.Box):
+            if not isinstance(part.space, spaces.Box):
+                continue
+            if normalise and not part.is_convolved(min_side):
+                measured[part.columns] = True
+            elif part.is_image and part.space.dtype == "uint8":
                 scales[part.columns] = 1 / max(1, int(part.space.high.max()))
-            measured[part.columns] = normalise and isinstance(part.space, spaces.Box) and not part.is_image
         self.scales = nn.Buffer(scales, persistent=False)
         self.measured = nn.Buffer(measured.nonzero()[:, 0], persistent=False)
         self.normaliser = Normaliser(len(self.measured))
         self._scaled = bool((scales != 1).any())
         self._measures = len(self.measured)
+        self._views = [
+            each.numpy() for each in (scales, self.measured, self.normaliser.mean, self.normaliser.gain)
+        ]
 
     def forward(self, rows: Tensor) -> Tensor:
         values = rows if rows.shape[1] == self.width else rows[:, : self.width]
@@ -50,6 +57,18 @@ class Inputs(nn.Module):
         return values
 
     __call__ = forward
+
+    def on_arrays(self, rows: Array) -> Array:
+        """Do the same for an array, while the buffers are on the CPU."""
+        values = rows if rows.shape[1] == self.width else rows[:, : self.width]
+        scales, measured, mean, gain = self._views
+        if self._measures == self.width:
+            return _normalised(values, mean, gain)
+        if self._scaled or self._measures or values.dtype != np.float32:
+            values = values * scales
+        if self._measures:
+            values[:, measured] = _normalised(values[:, measured], mean, gain)
+        return values
 
     def pooled(self, rows: Tensor) -> Tensor:
         """Return the inputs with each set of candidates replaced by its mean."""
@@ -65,7 +84,14 @@ class Inputs(nn.Module):
 
     def update(self, rows: Tensor) -> None:
         if self._measures:
-            self.normaliser.update(rows[:, self.measured].float())
+            own = rows[:, : self.width] if self._measures == self.width else rows[:, self.measured]
+            self.normaliser.update(own.float())
+
+
+def _normalised(values: Array, mean: Array, gain: Array) -> Array:
+    values = values - mean
+    values *= gain
+    return np.minimum(np.maximum(values, -LIMIT, out=values), LIMIT, out=values)
 
 
 class Encoder(nn.Module):
@@ -75,13 +101,13 @@ class Encoder(nn.Module):
     A user's network may return a pair, logits and features. They are joined, and `logits` counts the first.
     """
 
-    def __init__(self, encoding: ObservationEncoder, network: Any) -> None:
+    def __init__(self, encoding: ObservationEncoder, network: Any, min_side: int) -> None:
         super().__init__()
         self.parts = encoding.parts
         self.own = None if network is None else built_network(network, encoding.space)
-        images = [] if network is not None else [part for part in self.parts if part.is_image]
+        images = [] if network is not None else [part for part in self.parts if part.is_convolved(min_side)]
         self.convolutions = nn.ModuleDict({str(part.columns.start): _Cnn(part) for part in images})
-        self._passes = network is None and not images
+        self.passes = network is None and not images
         self.logits = 0
         with torch.no_grad():
             features = self.eval().forward(torch.zeros(2, encoding.width))
@@ -91,7 +117,7 @@ class Encoder(nn.Module):
         self.train()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if self._passes:
+        if self.passes:
             return inputs
         shaped = {part.name: _shaped(part, inputs) for part in self.parts}
         if self.own is not None:
@@ -102,7 +128,7 @@ class Encoder(nn.Module):
             return features
         pieces = [
             self.convolutions[str(part.columns.start)](shaped[part.name])
-            if part.is_image
+            if str(part.columns.start) in self.convolutions
             else inputs[:, part.columns]
             for part in self.parts
         ]
@@ -142,14 +168,15 @@ class _Cnn(nn.Module):
 
 def _shaped(part: Part, inputs: Tensor) -> Tensor:
     columns = inputs[:, part.columns]
-    return columns.reshape(len(inputs), *part.space.shape) if isinstance(part.space, spaces.Box) else columns
+    return columns.reshape(-1, *part.space.shape) if isinstance(part.space, spaces.Box) else columns
 
 
 def built_network(network: Any, space: spaces.Space[Any]) -> nn.Module:
+    """Return the agent's own copy on the CPU, where it is measured before it moves to the agent's device."""
     network = import_named(network, "network") if isinstance(network, str) else network
     if isinstance(network, nn.Module):
-        return copy.deepcopy(network)
+        return copy.deepcopy(network).cpu()
     module = network(space) if callable(network) else None
     if not isinstance(module, nn.Module):
         raise InputError("network must be a torch module, or a function from the observation space to one")
-    return module
+    return module.cpu()

@@ -1,6 +1,7 @@
 """Adam and target networks on one flat tensor, so that each is a single operation however many layers."""
 
 import copy
+import math
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
@@ -8,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from proctor.agents.envs.observation_encoder import Array
+
 Network = TypeVar("Network", bound=nn.Module)
 _USUAL: dict[str, Any] = {
-    "fused": True,
     "beta1": 0.9,
     "beta2": 0.999,
     "weight_decay": 0,
@@ -45,6 +47,37 @@ class FlatAdam:
             "square": self.gradient.clone(),
             "step": self.rate.clone(),
         }
+        if self.weights.is_cpu:
+            self._gradient_view = self.gradient.numpy()
+
+    def gradient_of(self, parameter: Tensor) -> Array:
+        """Return the view of the flat gradient that belongs to this parameter, for `step` to apply."""
+        start = int(parameter.storage_offset())
+        return self._gradient_view[start : start + parameter.numel()].reshape(parameter.shape)
+
+    def step(self) -> float:
+        """Apply the gradient that was written into those views, and return its norm."""
+        gradient = self._gradient_view
+        norm = math.sqrt(gradient.dot(gradient))
+        if not math.isfinite(norm):
+            return norm
+        if self.max_norm is not None and norm > self.max_norm:
+            gradient *= self.max_norm / norm
+        state = self.state
+        state["step"].numpy()[()] += 1
+        # The kernel itself takes a fraction of the time of the checks that `adam` makes around it.
+        torch._fused_adam_(
+            [self.weights],
+            [self.gradient],
+            [state["mean"]],
+            [state["square"]],
+            [],
+            [state["step"]],
+            lr=self.rate.item(),
+            eps=self.eps,
+            **_USUAL,
+        )
+        return norm
 
     def minimise(self, loss: Tensor) -> Tensor:
         """Take one step, and return the gradient's norm."""
@@ -73,6 +106,7 @@ class FlatAdam:
             [state["square"]],
             [],
             [state["step"]],
+            fused=True,
             grad_scale=scale,
             found_inf=skip,
             lr=self.rate,

@@ -42,7 +42,7 @@ class TaskEncoder(nn.Module):
         given = None if network is None else built_network(network, encoding.space)
         if logits:
             own = task.network() if task and given is None else given
-            self.policy_network = DefaultNetwork(encoding.space, actions.layout) if own is None else own
+            self.policy_network = DefaultNetwork(encoding.space, actions.layout) if own is None else own.cpu()
         self.summary = DefaultNetwork(encoding.space, None) if logits or given is None else given
         with torch.no_grad():
             self.size = self.logits + self.summary(self._batch(torch.zeros(2, encoding.size))).shape[1]
@@ -85,7 +85,8 @@ class TaskEncoder(nn.Module):
                 )
             elif isinstance(space, spaces.Sequence):
                 members, present = parts[0].members(rows)
-                longest = max(1, int(present.sum(dim=1).max()))
+                is_exporting = torch.compiler.is_exporting()
+                longest = present.shape[1] if is_exporting else max(1, int(present.sum(dim=1).max()))
                 is_index = space.feature_space.dtype == np.int64
                 batch[key] = members[:, :longest].long() if is_index else members[:, :longest]
                 batch[f"{key}_mask"] = present[:, :longest] > 0
@@ -96,5 +97,5 @@ class TaskEncoder(nn.Module):
                     else slice(parts[0].columns.start, parts[-1].columns.stop)
                 )
                 shape = space.shape if isinstance(space, spaces.Box) else (-1,)
-                batch[key] = rows[:, columns].reshape(len(rows), *shape)
+                batch[key] = rows[:, columns].reshape(rows.shape[0], *shape)
         return batch

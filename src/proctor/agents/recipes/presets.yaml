@@ -5,7 +5,7 @@ ppo:
     schedule: linear
     learning_rate: 0.002
     n_envs: 16
-    n_steps: 32
+    rollout_size: 512
     batch_size: 256
     n_epochs: 4
     ent_coef: 0.01
@@ -13,7 +13,6 @@ ppo:
     schedule_steps: 150000
     schedule: linear
     learning_rate: 0.002
-    n_steps: 128
     batch_size: 256
     n_epochs: 6
     gae_lambda: 0.9
@@ -21,7 +20,8 @@ ppo:
     schedule_steps: 99200
     schedule: linear
     learning_rate: 0.004
-    n_steps: 200
+    rollout_size: 1600
+    log_std_init: null
     batch_size: 200
     n_epochs: 8
     gamma: 0.95
@@ -32,7 +32,7 @@ ppo:
     schedule_steps: 400000
     schedule: linear
     learning_rate: 0.003
-    n_steps: 512
+    rollout_size: 4096
     batch_size: 512
     n_epochs: 8
     gamma: 0.997
@@ -51,10 +51,10 @@ dqn:
     schedule_steps: 48000
     schedule: linear
     learning_rate: 0.003
-    n_envs: 4
+    layer_norm: false
     batch_size: 128
     n_steps: 6
-    train_freq: 8
+    train_freq: 32
     gradient_steps: 4
     learning_starts: 500
     target_update_interval: 96
@@ -67,12 +67,12 @@ dqn:
     schedule_steps: 100000
     schedule: linear
     learning_rate: 0.0015
-    n_envs: 4
+    layer_norm: false
     net_arch: [128, 128]
     batch_size: 96
     buffer_size: 30000
     n_steps: 4
-    train_freq: 8
+    train_freq: 32
     gradient_steps: 8
     learning_starts: 1000
     target_update_interval: 400
@@ -98,13 +98,12 @@ sac:
     schedule_steps: 160000
     schedule: linear
     learning_rate: 0.002
-    n_envs: 8
     net_arch: [64, 64]
     batch_size: 128
     gamma: 0.996
     tau: 0.03
     n_steps: 10
-    train_freq: 4
+    train_freq: 32
     gradient_steps: 4
     learning_starts: 4000
     initial_ent_coef: 0.3

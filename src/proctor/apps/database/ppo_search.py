@@ -21,7 +21,14 @@ _UCB_WEIGHT = 1.0
 _WORTHWHILE = 0.03
 _FIRST_PPO_STEPS = 8192
 _PPO_STEPS = 2048
-_PPO: dict[str, Any] = {"gamma": 0.3, "n_steps": 64, "n_epochs": 5, "learning_rate": 2e-3, "ent_coef": 0.003}
+_PPO: dict[str, Any] = {
+    "gamma": 0.3,
+    "n_steps": 64,
+    "n_epochs": 5,
+    "learning_rate": 2e-3,
+    "ent_coef": 0.003,
+    "log_std_init": None,
+}
 
 
 class PPOSearch:
@@ -42,7 +49,7 @@ class PPOSearch:
         self._fit()
         agent = proctor.PPO(partial(SurrogateEnv, self), seed=runner.seed, device="cpu", **_PPO)
         while runner.spent < trials:
-            agent.learn(_PPO_STEPS if agent.steps else _FIRST_PPO_STEPS)
+            agent.learn(_PPO_STEPS if agent.steps else _FIRST_PPO_STEPS, progress_bar=False)
             latest = max(runner.trials, key=lambda each: self._lower_bound(each.setting))
             for turn in range(min(_EPISODE_STEPS, trials - runner.spent)):
                 point = point_of(self.knobs, latest.setting)

@@ -54,7 +54,7 @@ class DefaultNetwork(nn.Module):
                 summaries.append((members[key] * real).sum(dim=1) / real.sum(dim=1).clamp(min=1))
                 summaries.append(members[key].masked_fill(~real, -1.0).amax(dim=1))  # SiLU stays above -1
             else:
-                summaries.append(encoder(batch[key].reshape(len(batch[key]), -1)))
+                summaries.append(encoder(batch[key].reshape(batch[key].shape[0], -1)))
         context = torch.cat(summaries, dim=-1)
         if self.among:
             candidates = members[self.among]

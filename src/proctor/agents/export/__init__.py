@@ -1,0 +1,1 @@
+"""Exporting policies as ONNX files that onnxruntime runs alone."""

@@ -1,0 +1,55 @@
+"""Exporting an agent, with its normalisers, masks and memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from proctor.agents.actor import Actor
+from proctor.agents.export.onnx_file import write_onnx
+from proctor.agents.export.signature import MEMORY, Signature, flattened, input_name, members_of
+
+
+def export_agent(agent: Actor[Any], path: Path, *, overwrite: bool, max_candidates: int) -> None:
+    source = agent._source
+    capacities = {key: max(room, max_candidates) for key, room in source.capacities.items()}
+    copy = agent._copy(replace(source, capacities=capacities), "cpu")
+    signature = Signature(
+        source.observation_space, source.action_space, source.mask_size, source.masks_candidates
+    )
+    original = partial(agent._actions_for, deterministic=True)
+    greedy = partial(_greedy, copy, signature)
+    write_onnx(path, copy.networks, greedy, original, signature, agent._blank_memory, overwrite=overwrite)
+
+
+def _greedy(agent: Actor[Any], signature: Signature, inputs: Mapping[str, Tensor]) -> Sequence[Tensor]:
+    """Lay the inputs out as the rows that the agent reads, and act on them."""
+    encoding = agent._observations
+    choice = agent._actions.layout.choice
+    columns = []
+    choosable = None
+    for part in encoding.parts:
+        values = inputs[input_name(part.path)]
+        if not part.capacity:
+            columns.append(flattened(part.space, values))
+            continue
+        members, present = members_of(values)
+        columns += [_filled(members, part.capacity).flatten(1), _filled(present, part.capacity)]
+        choosable = present if choice and part.name == choice.among else choosable
+    allowed, rest = signature.split_mask(inputs, choosable)
+    columns += [] if allowed is None else [_filled(allowed, encoding.choices)]
+    columns += [rest.float()] if signature.mask_size else []
+    rows = torch.cat(columns, dim=1)
+    tokens, memory = agent._greedy(rows, inputs.get(MEMORY, rows))
+    return (tokens, memory) if MEMORY in inputs else (tokens,)
+
+
+def _filled(values: Tensor, capacity: int) -> Tensor:
+    """Pad the second axis with zeros. With more than `capacity` there, the graph fails and drops nothing."""
+    zeros = torch.zeros(values.shape[0], capacity, *values.shape[2:])
+    places = torch.arange(values.shape[1])
+    return zeros.index_copy(1, places, values.float())

@@ -1,0 +1,3 @@
+# PPO with a memory, for partial observation. Give it --env.
+agent: recurrent-ppo
+env: null  # a Gymnasium id, or module:factory
