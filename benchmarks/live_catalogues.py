@@ -22,7 +22,7 @@ CATALOGUES = ("news", "shop", "headlines")
 ROUNDS = 3000
 _TUNING_SEED = 100
 _EXPLORERS = ("--epsilon 0.02", "--epsilon 0.1", "--squarecb", "--squarecb --gamma_scale 1000")
-_RATES = ("-l 0.02", "-l 0.1", "-l 0.5")
+_RATES = ("-l 0.1", "-l 0.5", "-l 2")
 
 
 class Visit(NamedTuple):

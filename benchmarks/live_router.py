@@ -15,7 +15,7 @@ import pandas as pd
 
 from benchmarks.figures import Figure, interval
 from benchmarks.runs import SEEDS
-from proctor.apps.router.chat import context_of
+from proctor.apps.router.requests import Prompt
 from proctor.core.splits import generator
 from proctor.exam.bootstrap import Scores, bootstrap
 from proctor.live.decider import Decider
@@ -43,7 +43,7 @@ def routing(data: Path) -> Iterator[Figure]:
     table = table[~table["prompt"].isin([json.loads(line)["eval_prompt"] for line in lines])]
     right, contexts = (
         table.iloc[:, 2:4].to_numpy(float),
-        [context_of(_asking(each)) for each in table["prompt"]],
+        [Prompt("chat", _asking(each)).features() for each in table["prompt"]],
     )
     held = np.arange(len(table)) % 5 == 0
 
@@ -69,7 +69,7 @@ def routing(data: Path) -> Iterator[Figure]:
 
     found = apgr(1.0, 0.0)
     details = {"interval": found, "own_choices": apgr(None, float(np.diff(right[~held]).mean()))}
-    yield Figure("router_apgr", found[0] or 0, 0.5, "≥ 0.63", (found[0] or 0) >= 0.63, details)
+    yield Figure("router_apgr", found[0] or 0, 0.5, "≥ 0.68", (found[0] or 0) >= 0.68, details)
 
 
 def _config(url: str) -> dict[str, Any]:

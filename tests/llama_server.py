@@ -78,7 +78,7 @@ def _convert(model, path):
 
 
 @contextmanager
-def llama_server(model=servers.MODEL, most_tokens=200):
+def llama_server(model=servers.MODEL, most_tokens=200, options=()):
     """The address of the server, which decodes greedily on one thread."""
     import time
 
@@ -97,6 +97,7 @@ def llama_server(model=servers.MODEL, most_tokens=200):
         most_tokens,
         "--flash-attn",
         "off",
+        *options,
     ]
     with servers.program(arguments, port, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
         while httpx.get(f"http://127.0.0.1:{port}/health").status_code == 503:

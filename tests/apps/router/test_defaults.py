@@ -11,6 +11,7 @@ from fastapi.testclient import TestClient
 
 from proctor import InputError
 from proctor.apps.router.config import Config, read_config
+from proctor.apps.router.replies import Reply
 from proctor.apps.router.rewards import RewardTracker
 from proctor.apps.router.server import application
 from proctor.live.log_reader import read_log
@@ -133,7 +134,7 @@ def played(tmp_path, ratings, requests=1000, **options):
     routes = []
     for _ in range(requests):
         decision = tracker.choose({"length": 1}, None, ["free", "paid"])
-        tracker.answered(decision, 1, 0.02 * (decision.action == "paid"))
+        tracker.answered(decision, 1, Reply("", 0, 2000))
         if decision.action in ratings:
             tracker.rated(decision.id, ratings[decision.action])
         tracker.settle()
@@ -158,17 +159,15 @@ def test_a_cheap_provider_that_is_rated_as_well_takes_over(tmp_path, options):
     tracker.close()
 
 
-def test_a_rating_after_the_wait_is_kept_once_and_counts(tmp_path):
+def test_an_unrated_answer_teaches_nothing_and_a_late_rating_is_kept_once(tmp_path):
     _, tracker = played(tmp_path, {}, requests=0)
-    decision = tracker.choose({}, None, ["free"])
-    tracker.answered(decision, 0, 0)
+    decisions = [tracker.choose({}, None, ["free"]) for _ in range(3)]
+    for decision in decisions:
+        tracker.answered(decision, 0, Reply("", 0, 0))
     tracker.settle()
-    assert tracker.rated(decision.id, 1) and not tracker.rated(decision.id, 0)
-    tracker.answered(tracker.choose({}, None, ["free"]), 0, 0)
-    tracker.settle()
+    assert tracker.rated(decisions[0].id, 1) and not tracker.rated(decisions[0].id, 0)
     tracker.close()
-    # The next unrated answer counts as the mean of that rating and of the 0.5 that is assumed at first.
-    assert read_log(tmp_path / "router.db")[-1].reward == pytest.approx(0.75)
+    assert [each.reward for each in read_log(tmp_path / "router.db")] == [1]
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,9 @@ import pytest
 
 from proctor.apps.router.config import read_config
 from proctor.apps.router.relay import _pause
+from proctor.apps.router.requests import PATHS
 from proctor.live.log_reader import read_log
-from tests import servers
+from tests import llama_server, servers
 from tests.servers import chunk, completion
 
 KEY, THEIRS = "router-key-123", "provider-key-456"
@@ -57,20 +58,33 @@ def rate(client, response, quality):
 
 
 @pytest.mark.slow
-def test_a_real_model_answers_whole_and_streamed(routed, model_server):
-    client, _ = routed({"small": model_server}, {"model": servers.MODEL, "timeout": 120})
-    options = {
-        "messages": [{"role": "user", "content": "What is the capital of France?"}],
-        "max_tokens": 12,
-        "temperature": 0,
-    }
-    whole, streamed = ask(client, **options), ask(client, **options, stream=True)
-    text = whole.parse().choices[0].message.content
-    assert "Paris" in text
-    assert "".join(each.choices[0].delta.content or "" for each in streamed.parse() if each.choices) == text
-    assert rate(client, streamed, 1) == {"recorded": True} and rate(client, streamed, 0) == {
-        "recorded": False
-    }
+def test_llama_cpp_answers_at_every_endpoint_and_its_own_counts_are_charged(routed):
+    if not llama_server.program():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs llama-server on PATH")
+    question = "What is the capital of France?"
+    options = {"messages": [{"role": "user", "content": question}], "max_tokens": 12}
+    with llama_server.llama_server(options=["--embeddings", "--pooling", "mean"]) as url:
+        client, _ = routed({"small": url}, {"timeout": 120, "endpoints": list(PATHS)})
+        whole = ask(client, **options).parse()
+        chunks = list(ask(client, **options, stream=True).parse())
+        text = whole.choices[0].message.content
+        assert "Paris" in text and "".join(each.choices[0].delta.content or "" for each in chunks) == text
+        for recorded in (True, False):
+            rating = {"id": chunks[0].id, "quality": 1}
+            assert client.post("/feedback", body=rating, cast_to=object) == {"recorded": recorded}
+        counted = f'kind="input",provider="small"}} {2.0 * whole.usage.prompt_tokens}'
+        assert counted in httpx.get(str(client.base_url.join("/metrics"))).text
+        asked = {"model": "auto", "input": question, "max_output_tokens": 12}
+        assert "Paris" in client.responses.create(**asked).output_text
+        assert list(client.responses.create(**asked, stream=True))[-1].type == "response.completed"
+        asked = {"model": "auto", "prompt": "The capital of France is", "max_tokens": 4}
+        assert "Paris" in client.completions.create(**asked).choices[0].text
+        assert "Paris" in "".join(
+            each.choices[0].text for each in client.completions.create(**asked, stream=True)
+        )
+        assert len(client.embeddings.create(model="auto", input=["a", "b"]).data[1].embedding) == 576
+        with pytest.raises(openai.BadRequestError, match="context size"):
+            ask(client, messages=[{"role": "user", "content": "a b " * 9000}])
 
 
 def test_tool_calls_and_unknown_fields_pass_both_ways_and_no_secret_is_kept(routed, tmp_path):
@@ -163,17 +177,6 @@ def test_it_learns_the_provider_and_the_passages_from_a_checker(routed, tmp_path
     client, _ = routed(scripts, documents="docs", passages=[2], checker="marks:mark")
     routes = [ask(client).headers["X-Proctor-Route"] for _ in range(80)]
     assert {"reader", "deaf+2"} < set(routes) and Counter(routes[40:])["reader+2"] > 32
-
-
-def test_unrated_answers_are_still_charged_their_price(routed, tmp_path):
-    client, _ = routed(
-        {"one": lambda request: completion("hi")}, {"input_price": 10}, feedback_wait=0, reward={"latency": 0}
-    )
-    ask(client)
-    deadline = time.monotonic() + 30
-    while not (log := read_log(tmp_path / "router.db")) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert log[0].reward == pytest.approx(0.5 - 0.1)
 
 
 def test_streams_at_once_each_get_their_own_words_and_bad_requests_are_refused(routed):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from proctor.extend import database_address, note, require, say
+from proctor.extend import database_address, require, say
 
 app = typer.Typer(help="Route LLM requests among providers.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -24,20 +24,11 @@ def serve(
 ) -> None:
     """Serve an OpenAI-compatible endpoint that learns which provider should answer."""
     require("router", "the router", "fastapi", "httpx", "uvicorn")
-    import socket
-
-    import uvicorn
-
     from proctor.apps.router.config import read_config
     from proctor.apps.router.server import application
+    from proctor.extend import serve_forever
 
     settings = read_config(config, host=host, port=port)
-    served = application(settings)
-    # Bound here, so that a port that is taken is an error like any other.
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    with socket.create_server((settings.host, settings.port), family=family, backlog=2048) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        store = "PostgreSQL" if database_address(settings.store) else settings.store
-        note(f"Routing at http://{settings.host}:{settings.port}/v1, with decisions in {store}")
-        options = uvicorn.Config(served, log_level="warning", limit_concurrency=settings.max_concurrent)
-        uvicorn.Server(options).run([listener])
+    store = "PostgreSQL" if database_address(settings.store) else settings.store
+    greeting = f"Routing at http://{settings.host}:{settings.port}/v1, with decisions in {store}"
+    serve_forever(application(settings), settings.host, settings.port, greeting, settings.max_concurrent)

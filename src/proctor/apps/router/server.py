@@ -1,8 +1,6 @@
 """This module defines the router's HTTP endpoints, and who may use them."""
 
 import asyncio
-import json
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -10,23 +8,26 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel, Field
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from pydantic import AliasChoices, BaseModel, Field
 
 from proctor import InputError
-from proctor.apps.router.config import AUTO, Config, is_loopback
-from proctor.apps.router.relay import Relay, refusal
-from proctor.extend import validate
+from proctor.apps.router.config import AUTO, Config
+from proctor.apps.router.eligibility import unknown_model
+from proctor.apps.router.relay import Relay
+from proctor.apps.router.requests import PATHS, Endpoint, Prompt
+from proctor.extend import Refusal, authorised, json_body, new_application, validate
+
+_PREFIXES = ("/v1", "/openai", "/openai/v1", "/openai/deployments/{model}")
+"""All but the first are where Azure's clients send their requests."""
 
 
 class _Feedback(BaseModel, allow_inf_nan=False):
-    id: str = Field(pattern=r"^[\w-]{1,60}$")
+    id: str = Field(pattern=r"^[!-~]{1,200}$", validation_alias=AliasChoices("id", "completion_id"))
     quality: float = Field(ge=0, le=1)
 
 
 def application(config: Config) -> FastAPI:
-    key = config.key()
+    keys = config.client_keys()
     relay = Relay(config)
 
     @asynccontextmanager
@@ -36,76 +37,58 @@ def application(config: Config) -> FastAPI:
         settling.cancel()
         await relay.close()
 
-    def authorise(request: Request) -> None:
-        if key is None:
-            # A web page can reach loopback too, under its own name.
-            if "origin" in request.headers or not is_loopback(request.url.hostname or ""):
-                raise HTTPException(403, "without a key, the router serves only programs on its own machine")
-        elif not secrets.compare_digest(
-            request.headers.get("authorization", "").encode(), f"Bearer {key}".encode()
-        ):
-            raise HTTPException(401, "the key is missing or wrong")
+    def relaying(endpoint: Endpoint) -> Any:
+        async def answer(request: Request) -> Response:
+            client = authorised(request, keys) or ""
+            body = await json_body(request, config.max_request_bytes)
+            prompt = Prompt(endpoint, body | request.path_params, client)
+            prompt.check()
+            return await relay.complete(prompt)
 
-    async def complete(request: Request) -> Response:
-        authorise(request)
-        body = await _body(request, config.max_request_bytes)
-        messages = body.get("messages")
-        if not (isinstance(messages, list) and messages and all(isinstance(each, dict) for each in messages)):
-            raise HTTPException(400, "'messages' should be a list of one or more objects")
-        return await relay.complete(body)
+        return answer
 
     async def feedback(request: Request) -> Response:
-        authorise(request)
+        client = authorised(request, keys) or ""
         try:
-            given = validate(_Feedback, await _body(request, 10_000), "feedback")
+            given = validate(_Feedback, await json_body(request, 10_000), "feedback")
         except InputError as error:
-            raise HTTPException(400, str(error)) from None
+            raise Refusal(400, str(error)) from None
         try:
-            return JSONResponse(
-                {"recorded": await relay.run_in_thread(relay.tracker.rated, given.id, given.quality)}
-            )
+            recorded = await relay.run_in_thread(relay.tracker.rated, given.id, given.quality, client)
         except (InputError, OSError) as error:
-            raise HTTPException(404 if isinstance(error, InputError) else 503, str(error)) from None
+            raise Refusal(404 if isinstance(error, InputError) else 503, str(error)) from None
+        return JSONResponse({"recorded": recorded})
 
     async def models(request: Request) -> Response:
-        authorise(request)
+        authorised(request, keys)
         common = {"object": "model", "created": 0, "owned_by": "proctor"}
-        listed = [{"id": name, **common} for name in (AUTO, *relay.keys)]
-        return JSONResponse({"object": "list", "data": listed})
+        if (model := request.path_params.get("model")) is None:
+            return JSONResponse(
+                {"object": "list", "data": [{"id": name, **common} for name in (AUTO, *relay.keys)]}
+            )
+        if not config.providers_for(model):
+            raise unknown_model(config, model)
+        return JSONResponse({"id": model, **common})
 
     async def metrics(request: Request) -> Response:
-        authorise(request)
+        if authorised(request, keys) and config.key_env:
+            raise Refusal(403, "the metrics show every client's spending, and need the router's own key")
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
-    async def refused(request: Request, error: Any) -> Response:
-        return refusal(error.status_code, error.detail)
-
-    app = FastAPI(lifespan=lifespan, openapi_url=None, exception_handlers={HTTPException: refused})
-    app.add_route("/v1/chat/completions", complete, ["POST"])
+    app = new_application(lifespan)
+    for prefix in _PREFIXES:
+        for endpoint, path in PATHS.items():
+            app.add_route(f"{prefix}/{path}", relaying(endpoint), ["POST"])
+    for prefix in _PREFIXES[:-1]:
+        app.add_route(f"{prefix}/models", models)
+        app.add_route(f"{prefix}/models/{{model:path}}", models)
     app.add_route("/v1/feedback", feedback, ["POST"])
-    app.add_route("/v1/models", models)
     app.add_route("/metrics", metrics)
-    app.add_route("/health", lambda request: JSONResponse({"status": "ok"}))
     return app
-
-
-async def _body(request: Request, most: int) -> dict[str, Any]:
-    content = bytearray()
-    declared = int(request.headers.get("content-length", 0))
-    try:
-        async for chunk in request.stream():
-            content += chunk
-            if max(declared, len(content)) > most:
-                raise HTTPException(413, f"the request is over the limit of {most:,} bytes")
-        body = json.loads(content)
-    except (ValueError, RecursionError, ClientDisconnect):
-        body = None
-    if not isinstance(body, dict):
-        raise HTTPException(400, "the request should be a JSON object")
-    return body
 
 
 async def _settle(relay: Relay) -> None:
     while True:
         await asyncio.sleep(1)
         relay.run_later(relay.tracker.settle)
+        relay.run_later(relay.ledger.reread)
