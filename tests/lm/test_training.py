@@ -155,7 +155,13 @@ def test_a_reward_for_length_or_form_alone_is_caught(tiny, digits, tmp_path, rew
 
 
 def test_completions_are_kept_and_shown_as_text_and_cut_off_ones_raise_an_alert(tiny, digits, tmp_path):
-    plan = recipe(digits, tiny(letters="0123456789<b>"), grpo={"steps": 2, "top_k": 9}, exam={"episodes": 4})
+    plan = recipe(
+        digits,
+        tiny(letters="0123456789<b>"),
+        grpo={"steps": 3, "top_k": 9},
+        exam={"episodes": 4},
+        monitor={"window": 3},
+    )
     outcome = proctor.train(plan, tmp_path / "run", overrides={"task.instructions": "<script>"})
     groups = list(map(json.loads, (outcome.run / "completions" / "000002.jsonl").read_text().splitlines()))
     kept = [each for group in groups for each in group["completions"]]

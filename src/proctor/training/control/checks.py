@@ -16,6 +16,7 @@ from proctor.training.control.step_stats import ComponentStats, StepStats
 from proctor.training.control.swap_test import ignores_prompts
 
 _SOLVED = 0.9
+_NEARLY_ALL = 0.85
 _ENOUGH_FAILURES = 20
 _STANDARD_ERRORS = 4
 
@@ -215,7 +216,9 @@ def cut_off_replies(history: History) -> Iterator[Finding]:
     """Find replies that run out of tokens. Those that may have succeeded all the same are no harm."""
     share = history.mean("cut_off")
     failing = 1.0 if history.failures is None else history.failures / history.episodes
-    if min(share, failing) >= (history.limits.cut_off or 0.5):
+    limit = history.limits.cut_off or 0.5
+    # A model that rambles at first soon learns to be brief, provided that some of its replies end.
+    if min(share, failing) >= (limit if len(history.steps) >= history.size else max(limit, _NEARLY_ALL)):
         message = f"{share:.0%} of replies are cut off before they end. Raise model.max_new_tokens."
         yield Finding(message, {"cut_off": share})
 
