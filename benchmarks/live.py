@@ -6,6 +6,7 @@ from benchmarks import (
     live_catalogues,
     live_clicks,
     live_durability,
+    live_ratings,
     live_rollout,
     live_router,
 )
@@ -27,8 +28,11 @@ if __name__ == "__main__":
             ("rewards_lost_or_doubled",): live_durability.kills,
             ("open_bandit_ips", "open_bandit_snips", "open_bandit_effective_size"): live_bandits.open_bandit,
             ("router_apgr",): live_router.routing,
+            ("equal_provider_share", "worse_provider_promoted"): live_ratings.sparse_ratings,
+            ("passage_recall",): live_router.retrieval,
             ("router_added_ms",): live_router.overhead,
             ("router_streams_whole",): live_router.streams,
             **documents.MEASUREMENTS,
         },
+        {("router_added_ms_at_100",): live_router.beside_litellm},
     )

@@ -256,3 +256,10 @@ def test_a_stream_that_closes_unfinished_ends_with_an_error(routed, tmp_path, en
     assert ("broke off" not in ask(client, stream=True, n=choices).text) == whole
     client.__exit__(None, None, None)
     assert any(each.error for each in read_log(tmp_path / "router.db")) != whole
+
+
+def test_a_canary_goes_on_when_its_default_is_taken_out_of_the_config(tmp_path):
+    for options in ({"default": "paid"}, {}):
+        routes, tracker = played(tmp_path, {}, requests=40, **options)
+        tracker.close()
+        assert routes["paid"] > 14

@@ -69,18 +69,11 @@ class RewardTracker:
             # The hashes of a prompt's words can be guessed, so a new store is for its owner alone.
             with suppress(OSError):
                 Path(config.store).expanduser().touch(0o600, exist_ok=False)
-        self.decider = Decider(
-            config.store,
-            self.routes,
-            name=NAME,
-            learner=config.learner,
-            default=config.default and (lambda context: self._control),
-            rollout=config.rollout,
-            seed=config.seed,
-            missing_reward="ignore",
-            patience=config.feedback_wait,
-            retention=config.retention_days * _DAY,
-        )
+        self.decider = self._open(has_control=config.default is not None)
+        if config.default is None and self.decider.status()["share"] < 1:
+            # The store's rollout began with a default, whose role the dearest provider now takes.
+            self.decider.close()
+            self.decider = self._open(has_control=True)
         self.store = Store(config.store, NAME, create=True)
         for statement in _TABLES.split(";"):
             self.store.run(statement)
@@ -175,6 +168,21 @@ class RewardTracker:
     def close(self) -> None:
         self.decider.close()
         self.store.close()
+
+    def _open(self, *, has_control: bool) -> Decider:
+        config = self.config
+        return Decider(
+            config.store,
+            self.routes,
+            name=NAME,
+            learner=config.learner,
+            default=(lambda context: self._control) if has_control else None,
+            rollout=config.rollout,
+            seed=config.seed,
+            missing_reward="ignore",
+            patience=config.feedback_wait,
+            retention=config.retention_days * _DAY,
+        )
 
     def _answers(self, id: str, client: str) -> list[Any]:
         """Return the answers with this id that are the client's. The router's own key has them all."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from proctor.live.learners.exploration import Distribution, inverse_gap_weights, thompson_scores
-from proctor.live.learners.kernel_features import KernelFeatures
+from proctor.live.learners.kernel_features import SAMPLE, KernelFeatures
 from proctor.live.learners.ridge import COVARIANCE_CELLS, Array, RidgeRegression
 from proctor.live.values.features import Features, features_of
 from proctor.live.values.outliers import RewardClip
@@ -16,7 +16,9 @@ _ALPHA = 0.15
 _OPTIMISM = 1.5
 _THOMPSON_WIDTH = 0.5
 _BENEFIT_OF_DOUBT = 2.0
-_MOST_LANDMARKS = 300
+_MOST_LANDMARKS = 400
+_KERNEL_ALPHA = 0.25
+_KERNEL_OPTIMISM = 2.5
 _UNTRIED = 0.3
 _SLACK = 0.2
 _ALARM = 30.0
@@ -39,6 +41,8 @@ class Bandit:
 
     def _start_afresh(self) -> None:
         self.regression = RidgeRegression()
+        self.first_outcomes: list[list[Any]] = []
+        """Each one's context, action, reward and number, until the kernel has its scales."""
         self.counts = np.zeros(0)
         """Of each action's outcomes since the last change."""
         self.rises = np.zeros(0)
@@ -87,7 +91,12 @@ class Bandit:
             return _even(np.bincount(thompson_scores(means, spread).argmax(axis=1), minlength=len(means)))
         if self.kind == "squarecb":
             return inverse_gap_weights((means.max() - means) / span, counts.sum())
-        bounds = means + _ALPHA * span * np.sqrt(variances) + unlucky
+        if self.kernel:
+            bounds = (
+                means + _KERNEL_ALPHA * span * np.sqrt(variances) + _KERNEL_OPTIMISM / _OPTIMISM * unlucky
+            )
+        else:
+            bounds = means + _ALPHA * span * np.sqrt(variances) + unlucky
         return _even(bounds == bounds.max())
 
     def predict(self, context: Any, actions: int) -> tuple[Array, Array]:
@@ -113,8 +122,7 @@ class Bandit:
         self.low = min(self.low, reward)
         self.high = max(self.high, reward)
         if self.kernel:
-            most = min(_MOST_LANDMARKS, math.isqrt(COVARIANCE_CELLS // len(self.counts)))
-            self.kernel.observe(features_of(context), most)
+            self._observe(self.kernel, context, action, reward, number)
         row = self.regression.row(self._features(context), learning=True)
         error, variance = self.regression.learn(row, action, reward, self.low)
         self.learned += 1
@@ -137,12 +145,31 @@ class Bandit:
             self.changes = self.changes + 1
             self.forgotten[:] = number
 
+    def _observe(self, kernel: KernelFeatures, context: Any, action: int, reward: float, number: int) -> None:
+        """Show the kernel a context. Once it has its scales, learn again the outcomes that set them."""
+        kernel.observe(
+            features_of(context), min(_MOST_LANDMARKS, math.isqrt(COVARIANCE_CELLS // len(self.counts)))
+        )
+        if self.learned <= SAMPLE and not kernel.is_ready:
+            self.first_outcomes.append([context, action, reward, number])
+            return
+        if self.first_outcomes and kernel.is_ready:
+            self.regression = RidgeRegression()
+            self.regression.add_actions(len(self.counts))
+            for earlier, taken, earned, _ in self.first_outcomes:
+                row = self.regression.row(self._features(earlier), learning=True)
+                self.regression.learn(row, taken, earned, self.low)
+        self.first_outcomes = []
+
     def amend(self, context: Any, action: int, assumed: float, reward: float, number: int) -> None:
         """Replace the reward that was assumed for a decision by the one that came late."""
         reward = self.clip.clip(reward)
         self.hold(action + 1)
         self.low = min(self.low, reward)
         self.high = max(self.high, reward)
+        for outcome in self.first_outcomes:
+            if outcome[3] == number:
+                outcome[2] = reward
         if number > self.forgotten[action]:
             self.regression.amend(self.regression.row(self._features(context)), action, reward - assumed)
 
@@ -158,6 +185,7 @@ class Bandit:
         state |= {name: getattr(self, name) for name in _SCALARS} | {"clip": self.clip.model_dump()}
         if self.kernel:
             state["kernel"], own = self.kernel.state()
+            state["first_outcomes"] = self.first_outcomes
             arrays |= own
         return state, arrays | {"counts": self.counts, "rises": self.rises, "forgotten": self.forgotten}
 
@@ -165,6 +193,7 @@ class Bandit:
         self.regression.restore(state, arrays)
         if self.kernel:
             self.kernel.restore(state["kernel"], arrays)
+            self.first_outcomes = state["first_outcomes"]
         self.counts = arrays["counts"].copy()
         self.rises = arrays["rises"].copy()
         vars(self).update({name: state[name] for name in _SCALARS})

@@ -85,7 +85,7 @@ class RidgeRegression:
         layout = self._layout(features.names)
         # A number that has no column lands on the constant's, which is set afterwards.
         dense[layout.columns] = features.numbers
-        dense[0] = 1
+        dense[0] = features.constant
         for name in features.categories:
             if column := self._column(f"={name}"):
                 dense[column] = 1

@@ -20,6 +20,7 @@ from proctor.runs.ui.plot_style import BLUE, GREY, ORANGE, RED, STYLE
 
 _PERIODS = 40
 _FEWEST_IN_PERIOD = 50
+_FEWEST_IN_POINT = 30
 _ACTIONS_DRAWN = 8
 _ACTIONS_LISTED = 20
 _AT_ONCE = 20_000
@@ -129,14 +130,15 @@ def _figures(periods: list[_Period], moves: list[_Move], shown: Counter[str]) ->
 
     reward = new_axes("mean reward", 3.2)
     for arm, colour in _ARMS.items():
-        counts, sums, squares = np.array([each.arms[arm] for each in periods]).T
-        if counts.any():
-            known = np.where(counts > 0, counts, np.nan)
-            means = sums / known
-            # The spread is pooled over the periods, as a period may hold only a few of an arm's outcomes.
-            half = 1.96 * np.sqrt(max(0, np.nansum(squares - sums * means)) / counts.sum() / known)
-            reward.plot(middles, means, ".-", color=colour, label=arm)
-            reward.fill_between(middles, means - half, means + half, color=colour, alpha=0.15, linewidth=0)
+        own = np.array([each.arms[arm] for each in periods])
+        if own[:, 0].any():
+            counts, sums, squares, places = _merged(np.column_stack([own, own[:, 0] * middles])).T
+            means = sums / counts
+            half = 1.96 * np.sqrt(max(0, (squares - sums * means).sum()) / counts.sum() / counts)
+            reward.plot(places / counts, means, ".-", color=colour, label=arm)
+            reward.fill_between(
+                places / counts, means - half, means + half, color=colour, alpha=0.15, linewidth=0
+            )
     shares = new_axes("share of decisions", 3.2)
     below = np.zeros(len(periods))
     for action, _ in shown.most_common(_ACTIONS_DRAWN):
@@ -152,6 +154,17 @@ def _figures(periods: list[_Period], moves: list[_Move], shown: Counter[str]) ->
     for axes in (shares, unanswered):
         axes.set_ylim(0, 1)
     return {"reward": _image(reward), "shares": _image(shares), "unanswered": _image(unanswered)}
+
+
+def _merged(rows: Any) -> Any:
+    """Add up neighbouring periods until each has enough outcomes, which its first column counts."""
+    merged: list[Any] = []
+    for row in rows[rows[:, 0] > 0]:
+        is_thin = bool(merged) and merged[-1][0] < _FEWEST_IN_POINT
+        merged.append(merged.pop() + row if is_thin else row)
+    if len(merged) > 1 and merged[-1][0] < _FEWEST_IN_POINT:
+        merged.append(merged.pop() + merged.pop())
+    return np.array(merged)
 
 
 def _image(axes: Any) -> str:

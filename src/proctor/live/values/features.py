@@ -50,6 +50,8 @@ class Features:
     numbers: NDArray[np.float64]
     categories: list[str]
     terms: list[int]
+    constant: float = 1.0
+    """The smaller this is, the less an outcome is taken to say of all contexts alike."""
 
 
 def logged(value: Any, what: str) -> str:
