@@ -67,8 +67,8 @@ HEADLINES = (
         "Live decisions",
         "A Decider's reward on digits",
         "{digits_reward[value]:.3f}",
-        "{digits_reward[baseline]:.3f} for a tuned MABWiser, a tie",
-        "Default settings, with every reward sent at once",
+        "{digits_reward[baseline]:.3f} for a tuned MABWiser",
+        "The `kernel` learner, tuned on other orders of these digits. The default ties with MABWiser",
     ),
     Headline(
         "live",
