@@ -13,6 +13,8 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from benchmarks import agents_mujoco as mujoco, agents_peer as peer
+from benchmarks.agents_ablation import ABLATIONS, ablation
 from benchmarks.figures import Figure, Measurement, in_parallel, interval, main
 from benchmarks.peers import CASES, Case, Peer
 from benchmarks.runs import SEEDS
@@ -31,13 +33,13 @@ ROOMS, ROOMS_STEPS = "examples.rooms:Rooms", 400_000
 # fmt: off
 # The environment, the steps in a turn, the target, the settings of both, and those that make ours equal.
 EQUAL: dict[str, tuple[str, int, float, dict[str, Any], dict[str, Any]]] = {
-    "ppo": ("CartPole-v1", 8192, 3.0,
+    "ppo": ("CartPole-v1", 8192, 3.5,
             {"n_envs": 16, "n_steps": 128, "batch_size": 512, "n_epochs": 4, "learning_rate": 3e-4},
             {"normalize_observations": False, "normalize_rewards": False}),
-    "dqn": ("CartPole-v1", 2000, 2.5,
+    "dqn": ("CartPole-v1", 2000, 5.0,
             {"batch_size": 32, "train_freq": 4, "learning_rate": 1e-4, "target_update_interval": 1000},
             {"double": False, "loss": "huber", "schedule_steps": 22_000}),
-    "sac": ("Pendulum-v1", 100, 1.6, {"batch_size": 256, "net_arch": [256, 256]}, {}),
+    "sac": ("Pendulum-v1", 100, 3.0, {"batch_size": 256, "net_arch": [256, 256]}, {}),
 }
 # fmt: on
 
@@ -77,20 +79,15 @@ def peer_returns(case: Case, data: Path) -> Iterator[Figure]:
 
 def options(data: Path) -> Iterator[Figure]:
     """Flat PPO gets its own defaults, the options agent's, and those with more entropy. Its best counts."""
-    seeds, same = (
-        SEEDS,
-        OptionsSettings().model_dump(include=set(PPOSettings.model_fields) - {"schedule_steps"}),
-    )
-    ours = in_parallel(partial(_final_return, "options", ROOMS, ROOMS_STEPS, {}), seeds)
+    same = OptionsSettings().model_dump(include=set(PPOSettings.model_fields) - {"schedule_steps"})
+    ours = in_parallel(partial(_final_return, "options", ROOMS, ROOMS_STEPS, {}), SEEDS)
     flat = {
-        name: in_parallel(partial(_final_return, "ppo", ROOMS, ROOMS_STEPS, settings), seeds)
+        name: in_parallel(partial(_final_return, "ppo", ROOMS, ROOMS_STEPS, settings), SEEDS)
         for name, settings in {"defaults": {}, "same": same, "entropy": same | {"ent_coef": 0.1}}.items()
     }
-    best = max(flat.values(), key=lambda scores: (median(scores), fmean(scores)))
+    best = max(map(fmean, flat.values()))
     details = {"by_seed": ours, "mean": interval(estimate(ours)), "flat": flat}
-    yield Figure(
-        "options_success", median(ours), median(best), "above flat PPO", median(ours) > median(best), details
-    )
+    yield Figure("options_success", fmean(ours), best, "above flat PPO", fmean(ours) > best, details)
 
 
 def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
@@ -108,7 +105,7 @@ def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
                 ours.learn(max(steps, 200)),
                 Peer(agent, env, seed, device, **shared).learn(max(steps, 200)),
             )
-            turns = [[_timed(each, steps) for each in pair] for _ in range(TURNS)]
+            turns = [[_timed(each, steps, device) for each in pair] for _ in range(TURNS)]
             rates.append([done / seconds for done, seconds in np.sum(turns, axis=0)])
     ratios = [float(ours / theirs) for ours, theirs in rates]
     name, target = (f"speed_{agent}", target) if device == "cpu" else (f"speed_{agent}_gpu", 6.0)
@@ -116,10 +113,25 @@ def speed(agent: str, device: str, data: Path) -> Iterator[Figure]:
     yield Figure(name, median(ratios), 1.0, f">= {target}x", median(ratios) >= target, details)
 
 
+def manual_gradients(data: Path) -> Iterator[Figure]:
+    """Measure how much quicker each agent is with its manual gradients than with torch's autograd alone."""
+    gains = {}
+    with threads(1):
+        for agent, (env, steps, _, shared, own) in EQUAL.items():
+            settings = {"seed": 0, "device": "cpu", "preset": False, "threads": 1, **shared, **own}
+            pair = [
+                AGENTS[agent](partial(gym.make, env), manual_gradients=manual, **settings).learn(200)
+                for manual in (True, False)
+            ]
+            seconds = np.sum([[_timed(each, steps, "cpu")[1] for each in pair] for _ in range(3)], axis=0)
+            gains[agent] = seconds[1] / seconds[0]
+    yield Figure("manual_gradients", min(gains.values()), 1.0, "> 1x", min(gains.values()) > 1, gains)
+
+
 def wall_time(case: Case, data: Path) -> Iterator[Figure]:
     """From construction until validation first reaches the goal. The validation itself is not timed."""
     found = in_parallel(
-        partial(_seconds_to_goal, case), [(peer, seed) for peer in (True, False) for seed in SEEDS]
+        partial(_seconds_to_goal, case), [(is_peer, seed) for is_peer in (True, False) for seed in SEEDS]
     )
     seconds = [found[len(SEEDS) :], found[: len(SEEDS)]]
     ours, theirs = map(median, seconds)
@@ -145,21 +157,24 @@ def _peer_return(case: Case, seed: int) -> float:
     return mean_return(Peer(case.agent, case.env, seed, **case.zoo).learn(case.budget), case.env, "exam")
 
 
-def _timed(agent: Any, steps: int) -> tuple[int, float]:
+def _timed(agent: Any, steps: int, device: str) -> tuple[int, float]:
+    """On a CPU, count the time of all threads, which other work on the machine does not add to."""
+    clock = time.process_time if device == "cpu" else time.perf_counter
     before = agent.steps
-    start = time.perf_counter()
+    start = clock()
     agent.learn(steps)
-    return agent.steps - before, time.perf_counter() - start
+    return agent.steps - before, clock() - start
 
 
 def _seconds_to_goal(case: Case, job: tuple[bool, int]) -> float:
     """A run that never gets there counts as its whole length if it is the peer's, and as endless if ours."""
     is_peer, seed = job
-    make: Any = partial(Peer, case.agent, **case.zoo or {})
-    if not is_peer:
-        # The same Python environments as the peer's, with the settings that are tuned for this one.
-        tuned = preset_for(case.agent, case.env)
-        make = lambda env, **options: AGENTS[case.agent](partial(gym.make, env), **tuned, **options)  # noqa: E731
+
+    def make(env: str, **options: Any) -> Any:
+        if is_peer:
+            return Peer(case.agent, env, **options, **case.zoo or {})
+        return AGENTS[case.agent](partial(gym.make, env), preset=True, **options)
+
     make(case.env, seed=0, device="cpu").learn(1)  # so that neither pays for its imports
     start, checked, reached = time.perf_counter(), 0, False
 
@@ -179,7 +194,7 @@ def _seconds_to_goal(case: Case, job: tuple[bool, int]) -> float:
 def _growth(case: tuple[str, str]) -> float:
     kind, usual = AGENTS[case[0]], preset_for(*case)["schedule_steps"]
     buffer = {"buffer_size": usual} if "buffer_size" in kind.schema.model_fields else {}
-    agent, peaks = kind(case[1], seed=0, device="cpu", **buffer), []
+    agent, peaks = kind(case[1], seed=0, device="cpu", preset=True, **buffer), []
     for steps in (usual, 9 * usual):
         agent.learn(steps)
         peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
@@ -193,11 +208,34 @@ def _measurements() -> dict[Sequence[str], Measurement]:
         ("speed_sac_gpu",): partial(speed, "sac", "cuda"),
         **{(f"wall_time_{case.name}",): partial(wall_time, case) for case in quick},
         **{(f"return_{case.name}",): partial(returns, case) for case in CASES},
+        ("manual_gradients",): manual_gradients,
+        ("same_scripts",): peer.same_scripts,
         ("options_success",): options,
         ("memory_growth_mb",): memory,
     }
 
 
+def _long_measurements() -> dict[Sequence[str], Measurement]:
+    """List those that take from minutes to days. One whose name ends in `_short` is a cut-down form."""
+    sized: dict[str, Any] = {
+        "defaults_ppo": lambda name, data: peer.defaults(name, "ppo", 200_704, data),
+        "defaults_ppo_short": lambda name, data: peer.defaults(name, "ppo", 16_384, data),
+        "defaults_dqn": lambda name, data: peer.defaults(name, "dqn", 200_000, data),
+        "defaults_sac": lambda name, data: peer.defaults(name, "sac", 100_000, data),
+        "breakout": lambda name, data: peer.breakout(name, 1_000_000, data),
+        "breakout_short": lambda name, data: peer.breakout(name, 40_000, data),
+        "recurrent": lambda name, data: peer.recurrent(name, 102_400, data),
+        "recurrent_short": lambda name, data: peer.recurrent(name, 30_720, data),
+    }
+    return {
+        **{(name,): partial(measure, name) for name, measure in sized.items()},
+        **{(f"mujoco_{env[:-3].lower()}",): partial(mujoco.mujoco_return, env) for env in mujoco.CLEANRL},
+        ("time_to_hop",): partial(mujoco.time_to_hop, None),
+        ("time_to_hop_bound",): partial(mujoco.time_to_hop, mujoco.TARGET_RATIO),
+        **{(f"ablation_{name}",): partial(ablation, name) for name in ABLATIONS},
+        **{(f"sb3_return_{case.name}",): partial(peer_returns, case) for case in CASES if case.zoo},
+    }
+
+
 if __name__ == "__main__":
-    slow = {(f"sb3_return_{case.name}",): partial(peer_returns, case) for case in CASES if case.zoo}
-    main(__doc__, _measurements(), on_request=slow)
+    main(__doc__, _measurements(), on_request=_long_measurements())

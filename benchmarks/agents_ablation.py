@@ -41,12 +41,18 @@ ABLATIONS = {
     "dqn": Ablation(
         {"CartPole-v1": 20_000, "Acrobot-v1": 20_000, "LunarLander-v3": 30_000},
         {"agent": "dqn"},
-        _LADDER | {"pqn": {"agent": "pqn"}},
+        _LADDER
+        | {
+            "normalize_observations": _PLAIN | {"normalize_observations": True},
+            "layer_norm, normalize_observations": _PLAIN
+            | {"layer_norm": True, "normalize_observations": True},
+            "pqn": {"agent": "pqn", "normalize_rewards": True},
+        },
     ),
     "sac": Ablation(
         {"Pendulum-v1": 4000, "InvertedDoublePendulum-v5": 6000},
         {"agent": "sac", "net_arch": (64, 64), "batch_size": 128, "learning_rate": 1e-3},
-        _LADDER,
+        _LADDER | {"initial_ent_coef, tau": _PLAIN | {"initial_ent_coef": 0.2, "tau": 0.02}},
     ),
 }
 

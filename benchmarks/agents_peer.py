@@ -93,7 +93,8 @@ def _theirs(agent: str, env: str, steps: int, seed: int) -> tuple[float, float]:
 
 
 def _random_return(env: str) -> float:
-    played = _Returns(env, returns := [])
+    returns: list[float] = []
+    played = _Returns(env, returns)
     played.action_space.seed(0)
     for seed in range(10):
         played.reset(seed=seed)

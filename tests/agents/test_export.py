@@ -65,7 +65,7 @@ def test_nested_spaces_have_an_input_and_an_output_for_each_part(tmp_path):
     assert found["action.turn"][0] == pytest.approx(action["turn"], abs=1e-5)
 
 
-@pytest.mark.parametrize("kind", [RecurrentPPO, Options])
+@pytest.mark.parametrize("kind", [RecurrentPPO, pytest.param(Options, marks=pytest.mark.slow)])
 def test_memory_goes_in_and_out(kind, tmp_path):
     agent = small(kind, "Pendulum-v1").learn(64)
     run, memory, env = exported(agent, tmp_path), agent._blank_memory(1), gym.make("Pendulum-v1")
@@ -87,7 +87,13 @@ def test_a_network_that_the_file_cannot_follow_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("learner", [{"grpo": {"steps": 2}}, {"agent": "ppo", "steps": 64, "n_steps": 8}])
+@pytest.mark.parametrize(
+    "learner",
+    [
+        {"grpo": {"steps": 2}},
+        pytest.param({"agent": "ppo", "steps": 64, "n_steps": 8}, marks=pytest.mark.slow),
+    ],
+)
 def test_a_tasks_policy_loads_without_its_code_acts_on_batches_and_is_exported(
     learner, tmp_path, monkeypatch
 ):

@@ -43,7 +43,11 @@ def uneven_box():
         (PPO, uneven_box, {"ent_coef": 0.1, "log_std_init": 0.0, "rescale_actions": False}),
         (PPO, "Pendulum-v1", {"log_std_init": -0.5, "normalize_advantage": False}),
         (Options, None, {}),
-        (DQN, None, {"dueling": True, "prioritized_replay": True, "loss": "huber", "n_steps": 3}),
+        (
+            DQN,
+            None,
+            {"dueling": True, "layer_norm": True, "prioritized_replay": True, "loss": "huber", "n_steps": 3},
+        ),
         (DQN, Forbidding, {"double": False, "layer_norm": False, "normalize_observations": True}),
         (PQN, None, {"n_envs": 2, "rollout_size": 32}),
         (SAC, uneven_box, {"layer_norm": True}),

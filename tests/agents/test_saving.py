@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import proctor
-from proctor import DDPG, DQN, PPO, SAC, TD3, InputError, KeepBest, Options
+from proctor import DDPG, DQN, PPO, PQN, SAC, TD3, InputError, KeepBest, Options, RecurrentPPO
+from proctor.agents.saving import AgentState
 from tests.agents.worlds import Counter, small, world_for
 
 
@@ -23,6 +24,8 @@ def same_weights(one, other):
         (PPO, {"schedule": "linear", "schedule_steps": 500}),
         (PPO, {"n_envs": 8, "n_steps": 8}),
         (Options, {}),
+        (RecurrentPPO, {"n_envs": 6, "n_steps": 12, "sequence_length": 8}),
+        (PQN, {"n_envs": 2, "rollout_size": 32}),
         (
             DQN,
             {"prioritized_replay": True, "n_steps": 3, "dueling": True, "train_freq": 4, "buffer_size": 100},
@@ -39,6 +42,7 @@ def test_n_steps_a_reload_and_m_more_equal_n_plus_m(kind, settings, tmp_path):
     assert not same_weights(whole, resumed)
     resumed.learn(193)
     assert same_weights(whole, resumed) and (whole.steps, whole.episodes) == (resumed.steps, resumed.episodes)
+    assert len(whole.curves["steps"]) == len(resumed.curves["steps"]) == 2
 
 
 def test_an_environment_that_cannot_be_restored_starts_afresh_and_says_so(tmp_path):
@@ -138,3 +142,35 @@ def test_a_checkpoint_with_one_flipped_bit_is_refused(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(InputError, match="checksum"):
             proctor.load(tmp_path)
+
+
+def test_load_changes_hyperparameters_but_not_what_the_weights_mean(tmp_path):
+    saved = small(PPO, "CartPole-v1").learn(64)
+    saved.save(tmp_path)
+    agent = proctor.load(tmp_path, n_envs=3, n_epochs=1, learning_rate=1e-12).learn(96)
+    assert (agent.steps, agent.updates) == (160, saved.updates + 3)
+    torch.testing.assert_close(agent.networks["policy"].state_dict(), saved.networks["policy"].state_dict())
+    with pytest.raises(InputError, match="activation=tanh"):
+        proctor.load(tmp_path, activation="relu")
+    with pytest.raises(InputError, match="learning_rate"):
+        proctor.load(tmp_path, learning_rte=0.1)
+
+
+@pytest.mark.parametrize("size", [8, 14, 100])
+def test_a_buffer_loaded_at_another_size_keeps_its_newest_transitions_and_their_links(size, tmp_path):
+    small(DQN, lambda: Counter(4, "terminated"), buffer_size=14).learn(40).save(tmp_path)
+    agent = proctor.load(
+        tmp_path, lambda: Counter(4, "terminated"), buffer_size=size, prioritized_replay=True
+    )
+    batch = agent._replay.gather(np.arange(min(size, 14)), gamma=1.0, steps=4)
+    assert len(agent._replay) == min(size, 14) and (batch.rewards == 4 - batch.rows[:, 0]).all()
+    assert agent.learn(20).steps == 60
+
+
+def test_a_checkpoint_brings_its_architecture_to_an_agent_that_was_left_to_other_defaults(tmp_path):
+    earlier = small(DQN, "CartPole-v1", dueling=True, normalize_observations=True).learn(40)
+    content = AgentState(earlier).checkpoint(resumable=True)
+    del content["architecture"]
+    AgentState(agent := DQN("CartPole-v1", preset=False, device="cpu")).restore(content, tmp_path)
+    rows = torch.randn(5, 4)
+    assert torch.equal(agent._action_scores(rows), earlier._action_scores(rows))

@@ -213,6 +213,11 @@ class Agent(Actor[Config]):
     def _forget_episodes(self) -> None:
         """Take note that the episodes that were under way will not go on."""
 
+    def _reseed(self, seed: int) -> None:
+        self.seed = seed
+        self._rng = generator(seed, "learning")
+        self._acting_rng = generator(seed, "acting")
+
     def _weights_were_restored(self) -> None:
         """Put back whatever among the weights is fixed by a setting."""
 

@@ -17,6 +17,8 @@ from proctor.runs.folder import RunFolder
 from proctor.runs.recipes import validate
 
 _DEBUG_STEPS = 400
+_FIRST_SETTINGS = FIRST_ARCHITECTURE | {"novelty": 0, "precision": "float32"}
+"""The values that hold for a stored run whose recipe does not name these settings."""
 
 
 class AgentRecipe(Settings):
@@ -113,9 +115,7 @@ def resolve_agent(
     recipe = validate(AgentRecipe, usual | own | {"agent": name}, source)
     given = {key: data[key] for key in (*schema.model_fields, "policy_kwargs") if key in data}
     if _is_first_format(data):
-        given = {
-            key: value for key, value in FIRST_ARCHITECTURE.items() if key in schema.model_fields
-        } | given
+        given = {key: value for key, value in _FIRST_SETTINGS.items() if key in schema.model_fields} | given
     imports = ((folder or Path()) / (recipe.imports or "")).resolve()
     tuned = preset_in_force(name, lambda: _env_id(recipe, imports), recipe.preset, lift_policy_kwargs(given))
     steps = tuned.get("schedule_steps", 100_000) if recipe.steps is None else recipe.steps
@@ -151,13 +151,15 @@ def resumed(data: Mapping[str, Any], run: RunFolder) -> dict[str, Any]:
     settings = ResolvedAgentRecipe.stored(run).settings
     if _is_first_format(stored):
         with run.writing(resume=True):
-            run.write_recipe(stored | settings)
-    env = {key: stored[key] for key in ("env", "env_kwargs") if key in stored and data.get(key) is None}
+            run.write_recipe({**stored, **settings})
+    env: dict[str, Any] = {
+        key: stored[key] for key in ("env", "env_kwargs") if key in stored and data.get(key) is None
+    }
     return {**settings, **data, **env}
 
 
 def _is_first_format(data: Mapping[str, Any]) -> bool:
-    """Say whether this is a run's own recipe, from before the settings of `FIRST_ARCHITECTURE` existed."""
+    """Say whether this is a run's own recipe, from before the settings of `_FIRST_SETTINGS` existed."""
     return data.keys() >= {"version", "threads", "cuda_graphs"} and "min_image_side" not in data
 
 

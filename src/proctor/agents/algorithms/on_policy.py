@@ -73,7 +73,8 @@ class ActorCritic(nn.Module):
             raise InputError(
                 f"the network returns {self.given} logits; that needs {actions.outputs}, and no shared_trunk"
             )
-        self.memory, width = memory or (None, encoder.size + context - self.given)
+        self.memory = memory[0] if memory else None
+        width = memory[1] if memory else encoder.size + context - self.given
         hidden = settings.net_arch
         critic_hidden = hidden if settings.critic_arch is None else settings.critic_arch
         self.trunk = None

@@ -3,11 +3,15 @@
 Both learn by PPO's objective. Left alone, options stay alike and add nothing. So the worker also earns
 a bonus for moves that reveal its option to a discriminator (as in DIAYN, arXiv 1802.06070, but on the
 change in the observation), and each option comes to head its own way. Holding to one for several steps
-then carries the agent much further than random actions would. The bonus fades as the run goes on.
+then carries the agent much further than random actions would. The chooser is rewarded for reaching places
+that it has seldom seen. Both bonuses fade as the run goes on.
 
 Where the options are the environment's own (`option_key`), they differ already. The bonus then goes to the
 chooser, for the options that it seldom picks, so that none is dropped before the worker can use it.
 """
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +20,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from proctor.agents.algorithms.novelty import VisitCounts
 from proctor.agents.algorithms.on_policy import ActorCritic, evaluate_actions
 from proctor.agents.algorithms.ppo import ClippedPolicyAgent
 from proctor.agents.algorithms.ppo_updater import PPOSettings, PPOUpdater
@@ -23,6 +28,7 @@ from proctor.agents.envs.action_codec import ActionCodec
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.settings import Activation
 from proctor.core.errors import InputError
+from proctor.core.splits import generator
 from proctor.ops.returns import generalised_advantages
 
 
@@ -34,6 +40,9 @@ class OptionsSettings(PPOSettings):
     """The entry of a masked `Dict` action space that tells the environment the option."""
     diversity: NonNegativeFloat = 0.1
     """The weight of the bonus that makes options differ."""
+    novelty: NonNegativeFloat = 0.03
+    """The weight of the chooser's reward for reaching rarely seen observations. It fades as `diversity`
+    does."""
     diversity_fraction: float = Field(default=0.5, gt=0, le=1)
     """The share of `schedule_steps` over which the bonus fades. The rest is for the real reward alone."""
     ent_coef: NonNegativeFloat = 0.01
@@ -85,6 +94,7 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
         )
         nn.init.orthogonal_(self._discriminator.weight, 3.0)
         self._discriminating = self._optimiser("discriminator", self._discriminator)
+        self._visits = VisitCounts(self._inputs.pooled_width, generator(self.seed, "novelty"))
 
     def _blank_memory(self, count: int) -> Array:
         return np.zeros((count, 2), np.int64)
@@ -183,14 +193,27 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
         self.steps = environments.steps
         rewards = self._scaled_rewards(rollout)
         finishes = self._tensor(np.roll(begins, -1, axis=0))
+        next_rows = rows.roll(-1, 0).masked_scatter(needs_bootstrap.unsqueeze(-1), final_rows)
+        chooser_rewards = rewards
+        if self._offered is None and (weight := self._faded(settings.novelty)):
+            novelty = self._visits.novelty(self._inputs.pooled(next_rows.flatten(0, 1)).numpy(force=True))
+            chooser_rewards = rewards + weight * self._tensor(novelty).view_as(rewards)
 
         # With λ = 1 inside an option, the values in between cancel: the chooser is judged option by option.
         lam = torch.where(finishes, settings.gae_lambda, 1.0)
         advantages = generalised_advantages(
-            rewards, chooser_values.values, chooser_values.next_values, terminated, ended, settings.gamma, lam
+            chooser_rewards,
+            chooser_values.values,
+            chooser_values.next_values,
+            terminated,
+            ended,
+            settings.gamma,
+            lam,
         )
         if self._offered is not None:
-            rarity = self._diversity() * (-chooser_values.log_probs - chooser_values.entropies)
+            rarity = self._faded(self.settings.diversity) * (
+                -chooser_values.log_probs - chooser_values.entropies
+            )
             chooser_values = chooser_values._replace(values=chooser_values.values - rarity)
             advantages = advantages + rarity
         self._chooser_updater.update(rows, picks, chooser_values, advantages, begins & rollout.valid)
@@ -206,7 +229,6 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
             settings.gae_lambda,
         )
         if self._offered is None:
-            next_rows = rows.roll(-1, 0).masked_scatter(needs_bootstrap.unsqueeze(-1), final_rows)
             bonus = self._diversity_bonus(rows, next_rows, options)
             worker_values = worker_values._replace(values=worker_values.values - bonus)
             advantages = advantages + bonus
@@ -222,8 +244,15 @@ class Options(ClippedPolicyAgent[OptionsSettings]):
         loss = surprise[self._tensor(self._buffer.valid.ravel())].mean().nan_to_num()
         self._discriminating.minimise(loss)
         self._record(("discriminator_loss",), loss.detach().unsqueeze(0))
-        return self._diversity() * (surprise.mean() - surprise).detach().view_as(options)
+        return self._faded(self.settings.diversity) * (surprise.mean() - surprise).detach().view_as(options)
 
-    def _diversity(self) -> float:
+    def _faded(self, weight: float) -> float:
         faded = self.steps / (self.settings.diversity_fraction * self.settings.schedule_steps)
-        return self.settings.diversity * max(0.0, 1 - faded)
+        return weight * max(0.0, 1 - faded)
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"visits": self._visits.counts}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore(state)
+        self._visits.counts[:] = state.get("visits", 0)

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from proctor.agents.algorithms.q_network import STATS, QAgent, QSettings
 from proctor.agents.algorithms.rollout_buffer import Rollout, RolloutBuffer
 from proctor.agents.envs.observation_encoder import Array
+from proctor.agents.nets.normalisers import RewardScaler
 from proctor.agents.settings import Share
 from proctor.ops.returns import generalised_advantages
 
@@ -26,7 +27,9 @@ class PQNSettings(QSettings):
     """How far a target follows the rollout's own rewards before it trusts the network."""
     exploration_fraction: PositiveFloat = 0.2
     """The share of `schedule_steps` over which ε falls."""
+    layer_norm: bool = True
     normalize_observations: bool = True
+    normalize_rewards: bool = True
 
 
 class PQN(QAgent[PQNSettings]):
@@ -37,6 +40,7 @@ class PQN(QAgent[PQNSettings]):
         settings = self.settings
         steps = max(1, settings.rollout_size // settings.n_envs)
         self._buffer = RolloutBuffer(steps, settings.n_envs, self._observations, self._actions.tokens)
+        self._scaler = self._add("rewards", RewardScaler(settings.n_envs, settings.gamma))
         self._build_q()
         self._gradient_step = self._as_cuda_graph(self._minimise_td_loss)
 
@@ -72,8 +76,11 @@ class PQN(QAgent[PQNSettings]):
         best = torch.from_numpy(self._q_values(rows).max(axis=1)).nan_to_num(torch.nan, torch.inf, 0.0)
         values = best[: rollout.valid.size].view(rollout.valid.shape)
         needs_bootstrap = torch.from_numpy(rollout.needs_bootstrap)
+        rewards = torch.from_numpy(rollout.rewards)
+        if self.settings.normalize_rewards:
+            rewards = self._scaler(rollout.rewards, rollout.ended, rollout.valid).cpu()
         advantages = generalised_advantages(
-            torch.from_numpy(rollout.rewards),
+            rewards,
             values,
             values.roll(-1, 0).masked_scatter(needs_bootstrap, best[rollout.valid.size :]),
             torch.from_numpy(rollout.terminated),

@@ -29,7 +29,7 @@ class QSettings(AgentSettings):
     loss: Literal["huber", "mse"] = "mse"
     """The loss on the TD error. Huber's bounds each error's pull, so it learns slowly from rare ones."""
     dueling: bool = False
-    layer_norm: bool = True
+    layer_norm: bool = False
     """Whether the hidden layers of the Q-networks are normalised."""
 
 

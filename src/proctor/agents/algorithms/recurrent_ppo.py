@@ -39,7 +39,9 @@ class Memory(nn.Module):
         super().__init__()
         self.embedding = nn.Linear(inputs, size)
         self.lstm = nn.LSTM(size, size, batch_first=True)
-        nn.init.orthogonal_(self.embedding.weight)
+        # However few the inputs, each unit starts with a signal of about 1.
+        nn.init.orthogonal_(self.embedding.weight, max(1, size / inputs) ** 0.5)
+        nn.init.zeros_(self.embedding.bias)
         for name, parameter in self.lstm.named_parameters():
             (nn.init.orthogonal_ if "weight" in name else nn.init.zeros_)(parameter)
         # With the forget gate open at first, a cue lasts long enough for a gradient to find it.

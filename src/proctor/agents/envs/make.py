@@ -191,7 +191,7 @@ def _make(given: Any, keywords: Mapping[str, Any], *, render: bool = False) -> E
     if isinstance(given, str):
         # Gymnasium's own `module:Name-v0` is an id, and not a factory.
         if ":" not in given or not all(part.isidentifier() for part in given.replace(":", ".").split(".")):
-            return _registered(given, keywords, render)
+            return registered(given, keywords, render=render)
         given = import_named(given, "environment")
     if keywords and callable(given):
         _check_keywords(given, keywords)
@@ -221,7 +221,7 @@ def _check_keywords(factory: Any, keywords: Mapping[str, Any]) -> None:
         raise InputError(f"env_kwargs: {cause}") from None
 
 
-def _registered(name: str, keywords: Mapping[str, Any], render: bool) -> Env:
+def registered(name: str, keywords: Mapping[str, Any], *, render: bool) -> Env:
     try:
         env = gym.make(name, disable_env_checker=True, **keywords)
         if render and "rgb_array" in env.metadata.get("render_modes", ()):

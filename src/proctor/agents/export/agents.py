@@ -2,27 +2,56 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from proctor.agents.actor import Actor
+from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.export.onnx_file import write_onnx
 from proctor.agents.export.signature import MEMORY, Signature, flattened, input_name, members_of
 
 
-def export_agent(agent: Actor[Any], path: Path, *, overwrite: bool, max_candidates: int) -> None:
+class Standardise(NamedTuple):
+    """A normaliser of Box observations that stands outside the agent, and is to be exported with it."""
+
+    mean: Array
+    gain: Array
+    limit: float
+
+    def __call__(self, values: Tensor) -> Tensor:
+        mean, gain = (torch.tensor(each.tolist()) for each in (self.mean, self.gain))
+        return ((values - mean) * gain).clamp(-self.limit, self.limit)
+
+
+def export_agent(
+    agent: Actor[Any],
+    path: Path,
+    *,
+    overwrite: bool,
+    max_candidates: int,
+    standardise: Standardise | None = None,
+) -> None:
     source = agent._source
     capacities = {key: max(room, max_candidates) for key, room in source.capacities.items()}
     copy = agent._copy(replace(source, capacities=capacities), "cpu")
     signature = Signature(
         source.observation_space, source.action_space, source.mask_size, source.masks_candidates
     )
-    original = partial(agent._actions_for, deterministic=True)
-    greedy = partial(_greedy, copy, signature)
+
+    def greedy(inputs: Mapping[str, Tensor]) -> Sequence[Tensor]:
+        if standardise:
+            inputs = {**inputs, "observation": standardise(inputs["observation"])}
+        return _greedy(copy, signature, inputs)
+
+    def original(observations: Sequence[Any], masks: Sequence[Any], memory: Array) -> Sequence[Any]:
+        if standardise:
+            observations = list(standardise(torch.from_numpy(np.array(observations, np.float32))).numpy())
+        return agent._actions_for(observations, masks, memory, deterministic=True)
+
     write_onnx(path, copy.networks, greedy, original, signature, agent._blank_memory, overwrite=overwrite)
 
 

@@ -79,7 +79,9 @@ class Signature:
         """Return the graph's inputs for these observations. Shorter sets are padded with rows of NaN."""
         found = {}
         for name, part in self.parts.items():
-            values = [np.asarray(part.of(each), _input_type(part.space)) for each in observations]
+            values: list[Array] = [
+                np.asarray(part.of(each), _input_type(part.space)) for each in observations
+            ]
             found[name] = _stacked(values, np.nan) if part.features else np.stack(values)
         if self.has_mask:
             ends = [len(mask) - self.mask_size for mask in masks]

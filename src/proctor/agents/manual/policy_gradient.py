@@ -33,7 +33,7 @@ class CategoricalHead:
         chosen = np.arange(len(logs), dtype=np.float32)[:, None] == tokens.T
 
         def entropies() -> Array:
-            return np.negative(np.add.reduce(chances * logs))
+            return np.asarray(-np.add.reduce(chances * logs))
 
         def backward(of_log_probs: Array, of_entropy: float) -> Array:
             gradient = (chosen - chances) * of_log_probs

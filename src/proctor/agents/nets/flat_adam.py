@@ -7,7 +7,6 @@ from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from proctor.agents.envs.observation_encoder import Array
 
@@ -63,20 +62,8 @@ class FlatAdam:
             return norm
         if self.max_norm is not None and norm > self.max_norm:
             gradient *= self.max_norm / norm
-        state = self.state
-        state["step"].numpy()[()] += 1
-        # The kernel itself takes a fraction of the time of the checks that `adam` makes around it.
-        torch._fused_adam_(
-            [self.weights],
-            [self.gradient],
-            [state["mean"]],
-            [state["square"]],
-            [],
-            [state["step"]],
-            lr=self.rate.item(),
-            eps=self.eps,
-            **_USUAL,
-        )
+        self.state["step"].numpy()[()] += 1
+        self._fused_step(self.weights, self.gradient, lr=self.rate.item())
         return norm
 
     def minimise(self, loss: Tensor) -> Tensor:
@@ -99,21 +86,14 @@ class FlatAdam:
         # norm − norm is NaN exactly when the norm is not finite.
         skip = (norm - norm).nan_to_num_(1.0)
         scale = None if self.max_norm is None else (norm / self.max_norm).clamp_min_(1.0)
-        adam(
-            [weights],
-            [gradient],
-            [state["mean"]],
-            [state["square"]],
-            [],
-            [state["step"]],
-            fused=True,
-            grad_scale=scale,
-            found_inf=skip,
-            lr=self.rate,
-            eps=self.eps,
-            **_USUAL,
-        )
+        state["step"] += 1 - skip
+        self._fused_step(weights, gradient, lr=self.rate, grad_scale=scale, found_inf=skip)
         return norm
+
+    def _fused_step(self, weights: Tensor, gradient: Tensor, **options: Any) -> None:
+        """Call Adam's kernel, which takes a fraction of the time of the checks that torch makes around it."""
+        mean, square, step = ([self.state[name]] for name in ("mean", "square", "step"))
+        torch._fused_adam_([weights], [gradient], mean, square, [], step, eps=self.eps, **options, **_USUAL)
 
 
 class Target(nn.Module, Generic[Network]):

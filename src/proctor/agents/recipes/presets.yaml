@@ -21,7 +21,6 @@ ppo:
     schedule: linear
     learning_rate: 0.004
     rollout_size: 1600
-    log_std_init: null
     batch_size: 200
     n_epochs: 8
     gamma: 0.95
@@ -51,7 +50,6 @@ dqn:
     schedule_steps: 48000
     schedule: linear
     learning_rate: 0.003
-    layer_norm: false
     batch_size: 128
     n_steps: 6
     train_freq: 32
@@ -67,7 +65,6 @@ dqn:
     schedule_steps: 100000
     schedule: linear
     learning_rate: 0.0015
-    layer_norm: false
     net_arch: [128, 128]
     batch_size: 96
     buffer_size: 30000

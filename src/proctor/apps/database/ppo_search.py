@@ -21,14 +21,7 @@ _UCB_WEIGHT = 1.0
 _WORTHWHILE = 0.03
 _FIRST_PPO_STEPS = 8192
 _PPO_STEPS = 2048
-_PPO: dict[str, Any] = {
-    "gamma": 0.3,
-    "n_steps": 64,
-    "n_epochs": 5,
-    "learning_rate": 2e-3,
-    "ent_coef": 0.003,
-    "log_std_init": None,
-}
+_PPO: dict[str, Any] = {"gamma": 0.3, "n_steps": 64, "n_epochs": 5, "learning_rate": 2e-3, "ent_coef": 0.003}
 
 
 class PPOSearch:

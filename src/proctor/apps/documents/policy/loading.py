@@ -9,7 +9,6 @@ from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, PageEpiso
 from proctor.extend import did_you_mean
 
 WEIGHTS = Path(__file__).parent.with_name("weights") / "dqn.safetensors"
-_SHIPPED_SETTINGS: dict[str, Any] = {"net_arch": (64, 64), "layer_norm": False, "n_steps": 1}
 
 
 def find_policy(name: str | Path) -> Policy:
@@ -35,6 +34,6 @@ def find_agent(name: str | Path) -> "proctor.Agent[Any]":
     if name != "shipped":
         trained: proctor.Agent[Any] = proctor.load(name, PageEnv, device="cpu")
         return trained
-    agent = proctor.DQN(PageEnv, seed=0, device="cpu", buffer_size=1, **_SHIPPED_SETTINGS)
+    agent = proctor.DQN(PageEnv, seed=0, device="cpu", buffer_size=1)
     load_network(lambda: agent.networks, WEIGHTS).train()
     return agent

@@ -11,8 +11,6 @@ learning_starts: 2000
 learning_rate: 0.001
 schedule: cosine
 net_arch: [64, 64]
-layer_norm: false
-n_steps: 1
 target_update_interval: 1000
 exploration_fraction: 0.4
 exploration_final_eps: 0.15
