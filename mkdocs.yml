@@ -26,6 +26,7 @@ nav:
       - language.md
       - trl.md
       - agents.md
+      - sb3.md
       - comparing.md
       - live.md
       - scale.md

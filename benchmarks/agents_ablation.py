@@ -51,7 +51,14 @@ ABLATIONS = {
     ),
     "sac": Ablation(
         {"Pendulum-v1": 4000, "InvertedDoublePendulum-v5": 6000},
-        {"agent": "sac", "net_arch": (64, 64), "batch_size": 128, "learning_rate": 1e-3},
+        {
+            "agent": "sac",
+            "net_arch": (64, 64),
+            "batch_size": 128,
+            "learning_rate": 1e-3,
+            "initial_ent_coef": 1.0,
+            "tau": 0.005,
+        },
         _LADDER | {"initial_ent_coef, tau": _PLAIN | {"initial_ent_coef": 0.2, "tau": 0.02}},
     ),
 }

@@ -50,7 +50,7 @@ def promises() -> set[str]:
         *_commands("proctor", get_command(app)),
         *_routes(),
     }
-    for package in map(import_module, ["proctor", *apps]):
+    for package in map(import_module, ["proctor", "proctor.sb3", *apps]):
         for name in getattr(package, "__all__", ()):
             found.update(_object(f"{package.__name__}.{name}", getattr(package, name)))
     for package in map(import_module, ["proctor.extend", "proctor.extend.plans"]):

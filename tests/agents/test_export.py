@@ -80,7 +80,9 @@ def test_memory_goes_in_and_out(kind, tmp_path):
 def test_a_network_that_the_file_cannot_follow_leaves_no_file(tmp_path):
     class Fickle(nn.Linear):
         def forward(self, values):
-            return super().forward(values) * (-50 if torch.compiler.is_exporting() else 50)
+            return super().forward(values).view(len(values), -1) * (
+                -50 if torch.compiler.is_exporting() else 50
+            )
 
     with pytest.raises(InputError, match="acts otherwise"):
         small(DQN, "CartPole-v1", network=Fickle(4, 8)).export(tmp_path / "policy.onnx")

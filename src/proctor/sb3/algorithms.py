@@ -127,7 +127,7 @@ class _OffPolicy(Model):
 
     def _settings(self) -> dict[str, Any]:
         return self._same("buffer_size batch_size tau gamma gradient_steps n_steps") | {
-            "learning_starts": self.learning_starts + self._steps_before,
+            "learning_starts": max(0, self.learning_starts + self._steps_before),
             "train_freq": hosted.frequency_and_unit(self.train_freq)[0],
             "layer_norm": False,
             "normalize_observations": False,

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
+import torch
+
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.envs.vector import Step
 from proctor.core.errors import InputError
@@ -58,10 +60,12 @@ class Learning:
                 "dones": step.ended.copy(),
             }
             self.locals |= {"infos": infos, "actions": actions, "clipped_actions": actions}
-            answers = [function(self.locals, {}) for function in self.functions]
-            for callback in self.objects:
-                callback.update_locals(self.locals)
-                answers.append(callback.on_step())
+            # The agent is acting without gradients, and a callback may train a network of its own.
+            with torch.inference_mode(False):
+                answers = [function(self.locals, {}) for function in self.functions]
+                for callback in self.objects:
+                    callback.update_locals(self.locals)
+                    answers.append(callback.on_step())
             if not all(answers):
                 raise Stopped
         ended = step.ended.nonzero()[0].tolist()

@@ -39,6 +39,7 @@ _LACKING = {
 }
 """The arguments that are taken only at these values."""
 _FIXED_ONCE_BUILT = ("n_steps", "buffer_size", "policy_kwargs", "seed")
+_USUAL_INTERVAL = -1
 _NOT_STORED = ("policy", "env", "device", "_init_setup_model")
 _OUTDATED = ("lr_schedule", "exploration_schedule", "observation_space", "action_space")
 """Scripts put these in `custom_objects` to get past pickles, and there are none to get past."""
@@ -131,6 +132,8 @@ class Model(ABC):
         is_setting = self._agent is not None and name in self._names
         if is_setting and (name in _FIXED_ONCE_BUILT or name in _LACKING):
             raise InputError(f"{name} cannot be changed on a model; save it, and pass {name}= to load")
+        if self._agent is not None and name == "env" and value is not self.env:
+            self._begin_new_episodes()
         super().__setattr__(name, value)
         if is_setting and name == "action_noise":
             self._agent._take_noise()
@@ -149,6 +152,11 @@ class Model(ABC):
     @property
     def num_timesteps(self) -> int:
         return int((self._agent._opened or self._agent).steps - self._steps_before)
+
+    @num_timesteps.setter
+    def num_timesteps(self, steps: int) -> None:
+        self._steps_before += self.num_timesteps - steps
+        self._pass_settings_on()
 
     @property
     def _current_progress_remaining(self) -> float:
@@ -176,7 +184,7 @@ class Model(ABC):
         self,
         total_timesteps: int,
         callback: Any = None,
-        log_interval: int | None = None,
+        log_interval: int | None = _USUAL_INTERVAL,
         tb_log_name: str | None = None,
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
@@ -199,7 +207,7 @@ class Model(ABC):
             self._logger = make_logger(
                 self.verbose, self.tensorboard_log, name, is_new_run=reset_num_timesteps
             )
-        interval = log_interval or (1 if self._is_on_policy else 4)
+        interval = (1 if self._is_on_policy else 4) if log_interval == _USUAL_INTERVAL else log_interval
         self._learning = learning = Learning(self, callback, interval, self._total_timesteps)
         learning.begin()
         agent._goal = agent.steps
@@ -256,9 +264,8 @@ class Model(ABC):
         ):
             if ours != theirs:
                 raise InputError(f"the model was built for {ours}, and this environment has {theirs}")
-        is_the_same = env is self.env
         self.env = env
-        if force_reset or not is_the_same:
+        if force_reset:
             self._begin_new_episodes()
         if (count := getattr(env, "num_envs", 1)) != self.n_envs:
             content = AgentState(self._agent).checkpoint(resumable=True)

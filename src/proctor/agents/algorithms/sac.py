@@ -19,6 +19,7 @@ from proctor.agents.algorithms.replay_buffer import Transitions
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.manual import continuous as manual
 from proctor.agents.nets.flat_adam import Target
+from proctor.agents.settings import Share
 from proctor.ops.returns import bootstrapped
 from proctor.ops.squashing import squashed_sample
 
@@ -27,8 +28,9 @@ _MIN_STD = 0.1
 
 
 class SACSettings(ContinuousSettings):
+    tau: Share = 0.02
     ent_coef: NonNegativeFloat | Literal["auto"] = "auto"
-    initial_ent_coef: PositiveFloat = 1.0
+    initial_ent_coef: PositiveFloat = 0.2
     """The value at which the automatic temperature starts."""
     target_entropy: float | Literal["auto"] = "auto"
     """The entropy that the temperature aims for. `auto` is minus the number of action dimensions."""

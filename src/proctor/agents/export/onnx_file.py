@@ -1,6 +1,7 @@
 """Tracing a policy to ONNX, and keeping the file only if onnxruntime then acts as the policy does."""
 
 import logging
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -58,7 +59,7 @@ def write_onnx(
         raise InputError(f"{path}: exists already; choose another name, or pass overwrite=True for a file")
     feeds = _feeds(signature, *signature.examples(9, generator("tracing")), blank_memory(9))
     outputs = [name for name, _ in action_parts(signature.action_space)]
-    with _quietly(), torch.no_grad():
+    with _quietly(), _symbolic_lengths(networks), torch.no_grad():
         try:
             program = torch.onnx.export(
                 _Graph(networks, greedy, signature, list(feeds)).eval(),
@@ -135,3 +136,23 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(disabled)
+
+
+@contextmanager
+def _symbolic_lengths(networks: nn.Module) -> Iterator[None]:
+    """Make `len` of a tensor its first size in the networks' own modules. Python's would fix the batch
+    size."""
+
+    def length(value: Any) -> Any:
+        return value.shape[0] if isinstance(value, Tensor) else len(value)
+
+    homes = {type(each).__module__ for each in networks.modules()} & sys.modules.keys()
+    scopes = [vars(sys.modules[name]) for name in homes if not name.startswith("torch.")]
+    scopes = [scope for scope in scopes if "len" not in scope]
+    for scope in scopes:
+        scope["len"] = length
+    try:
+        yield
+    finally:
+        for scope in scopes:
+            del scope["len"]
