@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import secrets
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +26,9 @@ def killed(
         np.random.default_rng(0),
         folder / "receipts",
     )
-    context.set_forkserver_preload([__name__])
+    # Each worker runs the main module again, which is quick only if its imports are already there.
+    main = sys.modules["__main__"].__spec__
+    context.set_forkserver_preload([__name__, *([main.name] if main and main.parent == __package__ else [])])
 
     def started() -> multiprocessing.process.BaseProcess:
         (worker := context.Process(target=_work, args=(store, name, receipts), daemon=True)).start()

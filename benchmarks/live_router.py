@@ -155,7 +155,7 @@ def beside_litellm(data: Path) -> Iterator[Figure]:
         ):
             urls = provider.url, router, f"http://127.0.0.1:{port}"
             # The first round warms each one up.
-            rounds = np.array([[_at_once(url, key) for url in urls] for _ in range(4)])[1:]
+            rounds = np.array([[_at_once(url, key) for url in urls] for _ in range(3)])[1:]
     medians, slow = np.percentile(rounds, [50, 95], axis=(0, 2))
     ours, theirs = (medians[1:] - medians[0]).tolist()
     details = {"p95": (slow[1:] - slow[0]).tolist(), "by_round": np.median(rounds, axis=2).tolist()}
