@@ -36,7 +36,7 @@ def test_an_item_that_was_never_shown_is_judged_at_once_and_after_a_restart(plac
     decider = Decider(**place, exploration=0)
     assert [decider.choose({"likes": likes}, new).action for likes in ("book", "film")] == [3, 2]
     assert len(decider.rank(None, new, k=5)) == 3
-    assert sorted(read_log(place["store"], place["name"])[-1].offered) == [
+    assert sorted(read_log(place["store"], place["name"])[119].offered) == [
         list(each) for each in kinds.items()
     ]
 
