@@ -29,6 +29,8 @@ from proctor.exam.statistics import estimate
 
 CHECKS, TURNS = 50, 10
 ROOMS, ROOMS_STEPS = "examples.rooms:Rooms", 400_000
+ROOMS_SEEDS = range(8)
+"""A run finds the goal or does not, so three seeds say little."""
 
 # fmt: off
 # The environment, the steps in a turn, the target, the settings of both, and those that make ours equal.
@@ -80,9 +82,11 @@ def peer_returns(case: Case, data: Path) -> Iterator[Figure]:
 def options(data: Path) -> Iterator[Figure]:
     """Flat PPO gets its own defaults, the options agent's, and those with more entropy. Its best counts."""
     same = OptionsSettings().model_dump(include=set(PPOSettings.model_fields) - {"schedule_steps"})
-    ours = in_parallel(partial(_final_return, "options", ROOMS, ROOMS_STEPS, {}), SEEDS)
+    ours = in_parallel(partial(_final_return, "options", ROOMS, ROOMS_STEPS, {}), ROOMS_SEEDS)
     flat = {
-        name: in_parallel(partial(_final_return, "ppo", ROOMS, ROOMS_STEPS, settings), SEEDS)
+        name: in_parallel(
+            partial(_final_return, "ppo", ROOMS, ROOMS_STEPS, settings), ROOMS_SEEDS if settings else SEEDS
+        )
         for name, settings in {"defaults": {}, "same": same, "entropy": same | {"ent_coef": 0.1}}.items()
     }
     best = max(map(fmean, flat.values()))

@@ -1,6 +1,7 @@
 """Learning beside Stable-Baselines3: defaults on held-out environments, pixels, memory, and the same
 scripts."""
 
+import copy
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -228,7 +229,8 @@ SCRIPTS: dict[str, tuple[str, int, dict[str, Any]]] = {
 
 def _script(module: str, agent: str, seed: int) -> float:
     """Stop in mid-learning, where a difference between the libraries shows most."""
-    env, steps, settings = SCRIPTS[agent]
+    # Stable-Baselines3 writes into the `policy_kwargs` that it is given.
+    env, steps, settings = copy.deepcopy(SCRIPTS[agent])
     settings = settings | (
         {"action_noise": NormalActionNoise(np.zeros(1), np.full(1, 0.1))} if agent == "TD3" else {}
     )
