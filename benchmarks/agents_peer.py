@@ -19,6 +19,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
+import proctor
 from benchmarks.figures import Figure, in_parallel, interval
 from benchmarks.runs import SEEDS
 from proctor.agents.registry import AGENTS
@@ -35,6 +36,7 @@ CHOICES = (
 )
 HELD_OUT = {"ppo": (*BOXES, *CHOICES), "sac": BOXES, "dqn": CHOICES}
 """No default was chosen by its results on these."""
+_HIDDEN = "CartPole without velocities"
 _LONGEST_EPISODE = 2000
 
 
@@ -48,7 +50,7 @@ def make(name: str) -> gym.Env[Any, Any]:
         from minigrid.wrappers import ImgObsWrapper
 
         return ImgObsWrapper(gym.make(name))  # type: ignore[no-any-return]
-    if name == "CartPole without velocities":
+    if name == _HIDDEN:
         space = gym.spaces.Box(-np.inf, np.inf, (2,))
         return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda seen: seen[::2], space)
     return gym.make(name)
@@ -160,7 +162,7 @@ def _their_breakout(steps: int, seed: int) -> tuple[float, float]:
 def breakout(name: str, steps: int, data: Path) -> Iterator[Figure]:
     ours = in_parallel(partial(_ours, "dqn", "MinAtar/breakout", steps), SEEDS)
     theirs = in_parallel(partial(_their_breakout, steps), SEEDS)
-    yield _beside(name, ours, theirs, steps, None)
+    yield _beside(name, ours, theirs, "the peer's return", {"steps": steps})
 
 
 def _their_memory(steps: int, seed: int) -> tuple[float, float]:
@@ -186,28 +188,32 @@ def _their_memory(steps: int, seed: int) -> tuple[float, float]:
             device="cpu",
         )
 
-    return _trained(build, "CartPole without velocities", steps)
+    return _trained(build, _HIDDEN, steps)
+
+
+def _our_memory(seconds: float, seed: int) -> tuple[float, int]:
+    """Return the mean of the last quarter of the episodes that fit in so many CPU seconds, and the steps."""
+    returns: list[float] = []
+    end = time.process_time() + seconds
+    agent = proctor.RecurrentPPO(partial(_Returns, _HIDDEN, returns), seed=seed, device="cpu", preset=False)
+    agent.learn(10**9, lambda _: time.process_time() < end)
+    return fmean(returns[-max(1, len(returns) // 4) :]), agent.steps
 
 
 def recurrent(name: str, steps: int, data: Path) -> Iterator[Figure]:
-    ours, forgetful = (
-        in_parallel(partial(_ours, agent, "CartPole without velocities", steps), SEEDS)
-        for agent in ("recurrent-ppo", "ppo")
-    )
+    """Give the peer so many steps, and ours a third of the CPU time that they take it."""
     theirs = in_parallel(partial(_their_memory, steps), SEEDS)
-    yield _beside(name, ours, theirs, steps, 3, without_memory=[score for score, _ in forgetful])
+    ours = in_parallel(partial(_our_memory, median(seconds for _, seconds in theirs) // 3), SEEDS)
+    at_equal_steps = {
+        agent: in_parallel(partial(_ours, agent, _HIDDEN, steps), SEEDS) for agent in ("recurrent-ppo", "ppo")
+    }
+    yield _beside(name, ours, theirs, "the peer's return in a third of its time", at_equal_steps)
 
 
-def _beside(name: str, ours: Any, theirs: Any, steps: int, ratio: float | None, **more: Any) -> Figure:
-    scores, seconds = np.array([ours, theirs]).transpose(2, 0, 1).tolist()
-    means = [fmean(each) for each in scores]
-    quicker = median(seconds[1]) / median(seconds[0])
-    details = {"steps": steps, "by_seed": scores, "means": [interval(estimate(each)) for each in scores]}
-    target = "the peer's return" + (f", {ratio} times as quickly" if ratio else "")
-    met = means[0] >= means[1] and quicker >= (ratio or 0)
-    return Figure(
-        name, means[0], means[1], target, met, details | {"seconds": seconds, "quicker": quicker} | more
-    )
+def _beside(name: str, ours: Any, theirs: Any, target: str, more: dict[str, Any]) -> Figure:
+    means = [estimate([score for score, _ in runs]) for runs in (ours, theirs)]
+    details = {"ours": ours, "peer": theirs, "means": list(map(interval, means))} | more
+    return Figure(name, means[0].mean, means[1].mean, target, means[0].mean >= means[1].mean, details)
 
 
 _SMALL = {"net_arch": [64, 64]}
