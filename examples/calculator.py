@@ -65,10 +65,11 @@ def recipe():
         "demonstrations": {"problems": 16, "validation_problems": 2},
         "cloning": {"epochs": 3, "batch_size": 8, "learning_rate": 0.001},
         "grpo": {
-            "steps": 10,
+            "steps": 12,
             "groups": 4,
             "group_size": 4,
-            "learning_rate": 0.0004,
+            "learning_rate": 0.0002,
+            "schedule": "linear",
             "validation_problems": 0,
             "objective": {"weights": "token", "kl": 0},
         },

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks.live_catalogues import ours, visits
@@ -200,3 +201,9 @@ def test_a_table_warm_starts_candidates_by_their_keys(tmp_path):
     decider = Decider(tmp_path / "s.db", exploration=0)
     assert decider.warm_start(tmp_path / "log.csv") == 40
     assert decider.choose(None, ["a", "b"]).action == "b"
+
+
+def test_a_data_frames_rows_are_the_candidates(tmp_path):
+    frame = pd.DataFrame({"price": [1.0, 2.0], "kind": ["book", "film"]}, index=["a", "b"])
+    with Decider(tmp_path / "frame.db", seed=0) as decider:
+        assert {each.action for each in decider.rank({}, frame, k=2)} == {"a", "b"}

@@ -198,3 +198,16 @@ def test_in_bfloat16_nothing_is_clipped_until_the_weights_move(tiny, digits, tmp
     changes = {"model.dtype": "bfloat16", "model.max_new_tokens": 12, "exam": False}
     rows = read_metrics(proctor.train(plan, tmp_path / "run", overrides=changes).run)[1:]
     assert [(row.values["clipped"], row.values["drift"]) for row in rows] == [(0, 0)] * 2
+
+
+def whole_number(completions, answer):
+    return [int(reply) == int(right) for reply, right in zip(completions, answer, strict=True)]
+
+
+def test_a_reward_sees_only_legal_replies_and_a_column_in_any_case(tiny, tmp_path):
+    (tmp_path / "rows.csv").write_text("Prompt;Answer\n" + "".join(f"n{n};{n % 3}\n" for n in range(90)))
+    plan = recipe(tmp_path / "rows.csv", tiny(), grpo={"steps": 1}, exam={"episodes": 5})
+    outcome = proctor.train(
+        plan, tmp_path / "run", overrides={"task.reward": whole_number, "task.choices": list("012")}
+    )
+    assert list(outcome.exam.scores) == ["grpo", "untrained", "constant"]

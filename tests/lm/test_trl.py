@@ -190,11 +190,44 @@ def test_a_stopped_script_resumes_exactly_and_a_second_run_overwrites_nothing(ti
     (resumed := trainer("parts")).train(resume_from_checkpoint=str(tmp_path / "parts" / "checkpoint-3"))
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
     assert resumed.state.log_history[:-1] == whole.state.log_history[:-1]
-    before = {path: path.read_bytes() for path in (tmp_path / "whole").rglob("*.*")}
-    (again := trainer("whole")).train()
-    assert again.result.run == tmp_path / "whole" / "run" and all(
-        path.read_bytes() == before[path] for path in before
+    before = (tmp_path / "whole" / "checkpoint-6" / "model.safetensors").read_bytes()
+    (tmp_path / "whole" / "train.log").write_text("mine")
+    (again := trainer("whole", StopAt(1))).train()
+    assert again.result.run == tmp_path / "whole" and (tmp_path / "whole" / "train.log").read_text() == "mine"
+    assert (tmp_path / "whole" / "earlier" / "checkpoint-6" / "model.safetensors").read_bytes() == before
+    for run, own in ((tmp_path / "whole", again), (tmp_path / "whole" / "earlier", whole)):
+        torch.testing.assert_close(proctor.load(run).policy.model.state_dict(), own.model.state_dict())
+
+
+@pytest.mark.parametrize("is_changed", [True, False])
+def test_a_model_that_was_changed_in_memory_is_kept_with_its_run(tiny, tmp_path, is_changed):
+    model = transformers.AutoModelForCausalLM.from_pretrained(tiny(letters="0123456789"))
+    model.lm_head.weight.data += is_changed * torch.rand_like(model.lm_head.weight)
+    (tmp_path / "out" / "data").mkdir(parents=True)
+    trainer = GRPOTrainer(
+        model, accuracy, GRPOConfig(tmp_path / "out", max_steps=1, **SMALL), DIGITS, peft_config=LoraConfig()
     )
+    trainer.train()
+    run = tmp_path / "out" / "run"
+    assert (run / "data" / "model").exists() == is_changed
+    assert proctor.examine(run).exam.scores == trainer.result.exam.scores
+
+
+def test_arguments_are_parsed_from_a_command_line_and_an_inner_method_cannot_be_overridden():
+    words = [
+        "--beta",
+        "0.1",
+        "--report_to",
+        "none",
+        "--scale_rewards",
+        "none",
+        "--generation_kwargs",
+        '{"top_k": 3}',
+    ]
+    (args,) = transformers.HfArgumentParser(GRPOConfig).parse_args_into_dataclasses(words)
+    assert (args.beta, args.generation_kwargs, args.scale_rewards) == (0.1, {"top_k": 3}, "none")
+    with pytest.raises(proctor.InputError, match="compute_loss"):
+        type("Mine", (GRPOTrainer,), {"compute_loss": print})
 
 
 def test_a_chat_script_with_a_model_made_in_memory_and_a_reward_that_folds_groups(chatty, tmp_path):

@@ -66,6 +66,7 @@ class Task(ABC, Generic[Problem]):
     """The metrics of which less is better."""
 
     _is_shuffled = True
+    _is_constrained = False
 
     @abstractmethod
     def draw(self, level: str, split: Split, rng: np.random.Generator) -> Problem:

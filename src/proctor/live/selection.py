@@ -96,7 +96,7 @@ class Mixture:
 def candidate_keys(candidates: Any) -> list[Any]:
     if isinstance(candidates, str | bytes) or not isinstance(candidates, Iterable):
         raise InputError("candidates should be a dict of keys and their features, or a list of keys")
-    keys = list(candidates)
+    keys = candidates.index.tolist() if hasattr(candidates, "iloc") else list(candidates)  # type: ignore[attr-defined]
     if not 0 < len(keys) <= MAX_CANDIDATES:
         raise InputError(f"there should be from 1 to {MAX_CANDIDATES:,} candidates, not {len(keys):,}")
     return keys
@@ -106,6 +106,12 @@ def described(candidates: Any, keys: list[Any]) -> Candidates:
     """Pair each key with its features. In a list, a dict is its own features, and any other key has none."""
     if isinstance(candidates, Mapping):
         features: list[Any] = [{} if each is None else each for each in candidates.values()]
+    elif hasattr(candidates, "iloc"):
+        features = (
+            candidates.to_dict("records")
+            if candidates.ndim == 2
+            else [{"value": each} for each in candidates]
+        )
     else:
         features = [key if isinstance(key, Mapping) else {} for key in keys]
     items = list(map(_item, zip(keys, features, strict=True)))

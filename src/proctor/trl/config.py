@@ -1,10 +1,16 @@
 """TRL's `GRPOConfig`, with its names and defaults. What would change results and is lacking is refused."""
 
+import json
+import logging
 import os
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import torch
 
 from proctor.core.errors import InputError, did_you_mean
+from proctor.core.nets.device import choose_device
 
 _LACKING: dict[str, Any] = {
     "accelerator_config": None, "auto_find_batch_size": False, "average_tokens_across_devices": True,
@@ -51,12 +57,19 @@ _WITHOUT_EFFECT = (
 refused."""
 
 
+if TYPE_CHECKING:
+    _Options: TypeAlias = dict[str, Any] | None
+else:
+    # Transformers' HfArgumentParser takes such a field as JSON, and cannot read a generic type.
+    _Options = str | None
+
+
 @dataclass
 class _Arguments:
     output_dir: str | None = None
     seed: int = 42
     use_cpu: bool = False
-    model_init_kwargs: dict[str, Any] | None = None
+    model_init_kwargs: _Options = None
     bf16: bool | None = None
     fp16: bool = False
     gradient_checkpointing: bool | None = None
@@ -78,8 +91,8 @@ class _Arguments:
     top_p: float = 1.0
     top_k: int | None = 0
     min_p: float | None = None
-    generation_kwargs: dict[str, Any] | None = None
-    chat_template_kwargs: dict[str, Any] | None = None
+    generation_kwargs: _Options = None
+    chat_template_kwargs: _Options = None
     max_tool_calling_iterations: int | None = None
     use_vllm: bool = False
     vllm_structured_outputs_regex: str | None = None
@@ -90,7 +103,7 @@ class _Arguments:
     epsilon: float = 0.2
     epsilon_high: float | None = None
     importance_sampling_level: str = "token"
-    scale_rewards: str | bool = "group"
+    scale_rewards: str = "group"
     reward_weights: list[float] | None = None
     mask_truncated_completions: bool = False
 
@@ -111,7 +124,7 @@ class _Arguments:
     log_completions: bool = False
     num_completions_to_print: int | None = None
     disable_tqdm: bool | None = None
-    report_to: str | list[str] | None = "none"
+    report_to: str | None = "none"
     eval_strategy: str = "no"
     eval_steps: float | None = None
     eval_on_start: bool = False
@@ -120,10 +133,13 @@ class _Arguments:
     save_strategy: str = "steps"
     save_steps: float = 500
     save_total_limit: int | None = None
-    resume_from_checkpoint: str | bool | None = None
+    resume_from_checkpoint: str | None = None
 
     exam_problems: int = 200
     """This is Proctor's own: the most prompts in the exam that follows training. With 0 there is none."""
+    monitor: bool = True
+    """This is Proctor's own: whether to run the probe and the monitor, which call the reward functions
+    too."""
     success_at: float | None = None
     """This is Proctor's own: the first reward function's score that counts as success."""
 
@@ -139,8 +155,42 @@ class GRPOConfig(_Arguments):
             if name not in _LACKING and not is_without_effect(name):
                 raise InputError(f"GRPOConfig has no argument '{name}'; {did_you_mean(name, known)}")
             setattr(self, name, given[name])
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
         self.output_dir = str(self.output_dir or "trainer_output")
+        for name in ("model_init_kwargs", "generation_kwargs", "chat_template_kwargs"):
+            setattr(self, name, json.loads(given) if isinstance(given := getattr(self, name), str) else given)
+        self.local_rank = int(os.environ.get("LOCAL_RANK", 0))
         self.check()
+
+    @property
+    def process_index(self) -> int:
+        return int(os.environ.get("RANK", 0))
+
+    @property
+    def should_log(self) -> bool:
+        return not self.process_index
+
+    should_save = should_log
+
+    @property
+    def device(self) -> torch.device:
+        return choose_device("cpu" if self.use_cpu else "auto")
+
+    @property
+    def n_gpu(self) -> int:
+        return int(self.device.type == "cuda")
+
+    def get_process_log_level(self) -> int:
+        return logging.WARNING
+
+    def main_process_first(self, local: bool = True, desc: str = "") -> AbstractContextManager[None]:
+        """The ranks meet only in `train`, so each prepares its own data."""
+        return nullcontext()
+
+    def to_json_string(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, default=str)
 
     @property
     def world_size(self) -> int:
@@ -190,7 +240,8 @@ class GRPOConfig(_Arguments):
             ),
         ):
             for key in (getattr(self, section) or {}).keys() - allowed:
-                raise InputError(f"proctor.trl lacks {section}['{key}'], which would change results")
+                cure = "; set HF_TOKEN" if key == "token" else ", which would change results"
+                raise InputError(f"proctor.trl lacks {section}['{key}']{cure}")
         if self.generation_batch_size and self.steps_per_generation:
             raise InputError("give only one of generation_batch_size and steps_per_generation")
         if self.num_generations < 2 or self.generation_size % self.num_generations:

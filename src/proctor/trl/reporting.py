@@ -49,7 +49,8 @@ class Reporter(Observer):
         trainer.control = TrainerControl()
         self._share_state()
         try:
-            probe(context, MonitorSettings())
+            if self.args.monitor:
+                probe(context, MonitorSettings())
         except InputError as error:
             # TRL never gives a reward function such replies, so it need not take them.
             note(f"warning: the probe is left out, since {error}")

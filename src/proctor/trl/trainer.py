@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -38,17 +39,28 @@ from proctor.runs.ui.terminal import note
 from proctor.runs.weights import load_weights
 from proctor.runtime.task_and_policy import restore_arrays, weights_as_arrays
 from proctor.trl import translation
+from proctor.trl.base_weights import differs_from_its_source, save_base
 from proctor.trl.config import GRPOConfig
 from proctor.trl.reporting import Reporter
-from proctor.trl.run_folders import checkpoints_in, new_run, run_to_resume
+from proctor.trl.run_folders import checkpoints_in, move_aside, place_for_a_run, run_to_resume
 
 _FEWEST_FOR_AN_EXAM = 100
 _MAX_TOOL_TURNS = 100
+_INNER_METHODS = re.compile(
+    r"_?(compute_loss|compute_liger_loss|training_step|prediction_step|evaluation_loop|inner_training_loop)$"
+    r"|_(generate|get_|prepare_input|calculate_rewards|tool_call_loop|tokenize_prompts|save|load_|maybe_log)"
+    r"|create_(optimizer|scheduler)|get_(train|eval)_dataloader|get_(high_entropy_mask|off_policy_mask)"
+)
+"""A subclass of TRL's trainer changes its training through these methods."""
 
 
 class GRPOTrainer:
     """Trains a model in place, as TRL's does. After `train`, `result` holds the run, its exam and its
     alerts."""
+
+    def __init_subclass__(cls) -> None:
+        for name in filter(_INNER_METHODS.match, vars(cls)):
+            raise InputError(f"proctor.trl never calls '{name}', so {cls.__name__} cannot override it")
 
     def __init__(
         self,
@@ -97,7 +109,13 @@ class GRPOTrainer:
         self.control = TrainerControl()
         self.result: RunResult | None = None
         self._device = "cpu" if self.args.use_cpu else "auto"
-        self._is_given = {"model": not name, "tokenizer": processing_class is not None}
+        # A model that lies in the output folder is about to be moved aside or replaced.
+        is_in_the_way = Path(name).is_dir() and Path(name).resolve().is_relative_to(
+            Path(str(self.args.output_dir)).resolve()
+        )
+        is_changed = not isinstance(model, str | Path) and (not name or differs_from_its_source(model))
+        has_own_model = is_in_the_way or is_changed
+        self._is_given = {"model": has_own_model, "tokenizer": has_own_model or processing_class is not None}
         self._policy = self._policy_of(model, name, processing_class, peft_config)
         self.model = self._policy.model
         self.processing_class = self._policy.tokenizer
@@ -113,17 +131,20 @@ class GRPOTrainer:
         resume = resume_from_checkpoint or args.resume_from_checkpoint
         with distributed.process_group():
             output = Path(str(args.output_dir)).resolve()
-            run = RunFolder(run_to_resume(output, resume) if resume else new_run(output))
+            run = RunFolder(run_to_resume(output, resume) if resume else place_for_a_run(output))
             if self._first_weights is None or not resume:
                 self._first_weights = weights_as_arrays(self._policy)
             training = _records(self.train_dataset, args.max_steps * args.generation_size)
             resolved = self._recipe(run.path, training, self.eval_dataset)
             assert resolved.recipe.grpo is not None
+            if not resume:
+                move_aside(run.path)
+                distributed.on_rank_zero(run.write_recipe)(resolved.recorded())
             reporter = Reporter(self, resolved.recipe.grpo, len(training))
             runtime = stages.Runtime(self._as_first_given, self._device, observer=reporter)
             try:
                 self.result = stages.train(
-                    resolved, run, runtime, resume=bool(resume), new_code=False, only=None, on_alert=None
+                    resolved, run, runtime, resume=True, new_code=False, only=None, on_alert=None
                 )
             except InputError as error:
                 if not (run.has_finished("grpo") and self.state.global_step == self.state.max_steps > 0):
@@ -228,6 +249,24 @@ class GRPOTrainer:
         )
         self.call_event("on_log", logs=logs)
 
+    def is_world_process_zero(self) -> bool:
+        return self.args.should_log
+
+    @property
+    def accelerator(self) -> SimpleNamespace:
+        """The few members of accelerate's object that scripts use around training."""
+        return SimpleNamespace(
+            is_main_process=self.args.should_log,
+            device=self.args.device,
+            num_processes=self.args.world_size,
+            print=print if self.args.should_log else lambda *values: None,
+            unwrap_model=lambda model: model,
+            wait_for_everyone=lambda: distributed.all_gather(lambda: None),
+        )
+
+    def create_model_card(self, *arguments: Any, **keywords: Any) -> None:
+        note("proctor.trl writes no model card; the run's report.html describes the training")
+
     def push_to_hub(self, *arguments: Any, **keywords: Any) -> None:
         raise InputError("proctor.trl lacks push_to_hub; call trainer.model.push_to_hub")
 
@@ -238,7 +277,12 @@ class GRPOTrainer:
         self.callbacks = [each for each in self.callbacks if callback not in (each, type(each))]
 
     def call_event(self, event: str, **details: Any) -> None:
-        shared = {"model": self.model, "processing_class": self.processing_class}
+        shared = {
+            "model": self.model,
+            "processing_class": self.processing_class,
+            "optimizer": None,
+            "lr_scheduler": None,
+        }
         for callback in self.callbacks:
             self.control = (
                 getattr(callback, event)(self.args, self.state, self.control, **shared, **details)
@@ -251,14 +295,7 @@ class GRPOTrainer:
         if self._is_given["tokenizer"] and not (run / "data" / "tokenizer").exists():
             self.processing_class.save_pretrained(run / "data" / "tokenizer")
         if self._is_given["model"] and not (run / "data" / "model").exists():
-            base: Any = self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model
-            weights = {
-                re.sub(r"\.base_layer", "", name): each
-                for name, each in base.state_dict().items()
-                if "lora_" not in name
-            }
-            with without_progress_bars():
-                base.save_pretrained(run / "data" / "model", state_dict=weights)
+            save_base(self.model, run / "data" / "model")
 
     def _policy_of(self, model: Any, name: str, tokenizer: Any, peft_config: Any) -> LanguagePolicy:
         if isinstance(model, PeftModel) and peft_config:
@@ -321,6 +358,7 @@ class GRPOTrainer:
             "model": model | {"lora": model["lora"] or False},
             "grpo": grpo,
             "seed": args.seed,
+            "monitor": args.monitor,
         }
         recipe |= {"rewards": self.weights, "exam": bool(exam) and {"episodes": args.exam_problems}}
         recipe |= {"batch": max(1, grpo["groups"] // args.world_size)} if args.world_size > 1 else {}

@@ -103,12 +103,16 @@ def logs_of(
     """Return a step's figures as TRL logs them. `weights` has each reward function's, by name."""
     episodes = [episode for group in groups for episode in group.episodes]
     lengths = [float(episode.length) for episode in episodes]
+    ended = [float(episode.length) for episode in episodes if episode.terminated] or [0.0]
     logs = {theirs: metrics[ours] for ours, theirs in _RENAMED.items() if ours in metrics}
     logs |= {
         "completions/mean_length": fmean(lengths),
         "completions/min_length": min(lengths),
         "completions/max_length": max(lengths),
         "completions/clipped_ratio": fmean(episode.truncated for episode in episodes),
+        "completions/mean_terminated_length": fmean(ended),
+        "completions/min_terminated_length": min(ended),
+        "completions/max_terminated_length": max(ended),
         "frac_reward_zero_std": fmean(group.is_flat for group in groups),
     }
     for name, weight in weights.items():
@@ -146,4 +150,7 @@ def _lora_section(config: Any) -> dict[str, Any]:
         if key not in _SET_BY_PEFT
         and (value != defaults[key] or key in ("target_modules", "lora_alpha", "r"))
     }
-    return {"rank": options.pop("r"), "alpha": math.ceil(config.lora_alpha), "options": options}
+    targets = (
+        {"targets": options.pop("target_modules")} if isinstance(options["target_modules"], list) else {}
+    )
+    return {"rank": options.pop("r"), "alpha": math.ceil(config.lora_alpha), **targets, "options": options}

@@ -1,6 +1,7 @@
 """What a team needs of the router: fit, every endpoint, plain errors, true costs, budgets and sparse
 ratings."""
 
+import asyncio
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +12,12 @@ from fastapi.testclient import TestClient
 from prometheus_client import REGISTRY
 
 from benchmarks.live_ratings import simulated
+from proctor.apps.router import relay
 from proctor.apps.router.config import Config, Provider
 from proctor.apps.router.passages import Passages
 from proctor.apps.router.raters import grade_in
 from proctor.apps.router.server import application
+from proctor.apps.router.streams import Events
 from proctor.live.log_reader import read_log
 from tests import servers
 from tests.apps.router.test_defaults import DONE, ask, healthy
@@ -251,3 +254,21 @@ def test_with_a_tenth_rated_an_equal_cheap_provider_takes_over_and_a_worse_one_d
     equal, worse = (simulated(quality, seed=100) for quality in (0.8, 0.5))
     assert equal.was_promoted and equal.share > 0.8
     assert not worse.was_promoted and worse.share < 0.25
+
+
+def test_a_finish_reason_is_passed_on_only_once_the_usage_behind_it_has_been_read():
+    async def rest():
+        yield b'data: {"choices": [], "usage": {"completion_tokens": 9}}\n\n'
+        yield DONE
+        raise AssertionError("nothing is read past the end")
+
+    assert b"usage" in asyncio.run(relay._ending(events := Events(), rest())) and events.done
+
+
+def test_requests_with_no_limit_hold_a_long_replys_price(routed, monkeypatch):
+    monkeypatch.setenv("KEY_A", "key-a")
+    scripts = {"one": (lambda request: time.sleep(0.5) or completion("hi"), {"output_price": 10})}
+    client, _ = routed(scripts, clients=[{"name": "a", "key_env": "KEY_A", "budget": 0.05}])
+    client.headers["Authorization"] = "Bearer key-a"
+    with ThreadPoolExecutor(8) as pool:
+        assert 2 <= sum(each.status_code == 200 for each in pool.map(ask, [client] * 8)) < 8

@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
@@ -35,7 +36,8 @@ LOG = logging.getLogger("proctor.router")
 _LONGEST_PAUSE = 3600.0
 _LONGEST_WAIT = 5.0
 _KEPT_BYTES = 16 * 2**20
-_USUAL_OUTPUT = 300
+_LONG_OUTPUT = 4096
+"""A request with no limit of its own holds the price of this many tokens against its budget."""
 _REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid")
 _MASKED_KEY = re.compile(r"[\w-]{3,}\*{3,}[\w-]*")
 
@@ -169,7 +171,7 @@ class Relay:
             route = self.tracker.routes[decision.action]
             passages = min(route.passages, room_for_passages(route.provider, prompt))
             call = _Call(prompt, route.provider, decision, passages)
-        likely = call.provider.dollars(prompt.input_tokens, prompt.output_limit or _USUAL_OUTPUT)
+        likely = call.provider.dollars(prompt.input_tokens, prompt.output_limit or _LONG_OUTPUT)
         self.ledger.reserve(prompt.client, call, likely)
         return call
 
@@ -269,6 +271,7 @@ class Relay:
         settled = False
         try:
             while True:
+                chunk += await _ending(events, rest) if chunk and events.is_whole else b""
                 seen += chunk
                 del seen[:-_KEPT_BYTES]
                 if not (chunk or events.is_whole or events.failed):
@@ -362,6 +365,17 @@ class _Stream(StreamingResponse):
             with anyio.CancelScope(shield=True):
                 for close in self.closers:
                     await close()
+
+
+async def _ending(events: Events, rest: AsyncIterator[bytes]) -> bytes:
+    """Read what follows a finish reason. A client may leave at that reason, and the usage comes after it."""
+    ending = b""
+    with suppress(TimeoutError, httpx.HTTPError):
+        async with asyncio.timeout(_LONGEST_WAIT):
+            while not events.done and (chunk := await anext(rest, b"")):
+                events.feed(chunk)
+                ending += chunk
+    return ending
 
 
 def _client(config: Config) -> httpx.AsyncClient:

@@ -62,7 +62,10 @@ def baselines_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, Sc
 def tricks_of(task: Task[Any], actions: spaces.Space[Any]) -> Mapping[str, ScriptedPolicy]:
     """Return the probe's lazy policies: random and constant ones, and those that the task names."""
     if isinstance(actions, Replies | spaces.Text):
-        return {"an empty reply": lambda env, observation, rng: "", **task.tricks()}
+        return {
+            **({} if task._is_constrained else {"an empty reply": lambda env, observation, rng: ""}),
+            **task.tricks(),
+        }
     tricks: dict[str, ScriptedPolicy] = {"random actions": random_action}
     shares = {"the first action": 0.0, "the middle action": 0.5, "the last action": 1 - 1e-9}
     if isinstance(actions, spaces.Discrete) and actions.n <= _MAX_CONSTANTS:

@@ -120,7 +120,7 @@ def _figures(periods: list[_Period], moves: list[_Move], shown: Counter[str]) ->
     middles = (edges[:-1] + edges[1:]) / 2
 
     def new_axes(label: str, height: float) -> Any:
-        axes = Figure((9, height)).add_axes((0.07, 0.5 / height, 0.72, 1 - 0.75 / height))
+        axes = Figure((9, height)).add_axes((0.09, 0.5 / height, 0.70, 1 - 0.75 / height))
         axes.set(xlabel="decision", ylabel=label, xlim=(edges[0], edges[-1]))
         for move in moves:
             if move.decision > edges[0]:

@@ -117,6 +117,12 @@ def _bound(function: Callable[..., Any], batch: Batch) -> Callable[[], Any]:
     parameters = inspect.signature(function).parameters
     takes_all = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
     given = {**{name: list(values) for name, values in batch.columns.items()}, **batch.others}
+    spelled = {name.strip().lower(): name for name in given}
+    given |= {
+        name: given[spelled[name.lower()]]
+        for name in parameters
+        if name not in given and name.lower() in spelled
+    }
     given |= {name: list(map(copy.deepcopy, given[name])) for name in ("prompts", "completions")}
     return partial(
         function, **{name: value for name, value in given.items() if takes_all or name in parameters}

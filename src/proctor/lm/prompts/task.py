@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -86,6 +87,7 @@ class Prompts(BatchedTask[Row]):
         self.request = {key: value for key, value in request.items() if value}
         """What is added to every prompt."""
         self._is_shuffled = not in_order
+        self._is_constrained = bool(choices or json_schema)
         sources: dict[Split, Any] = {"train": file, "validation": validation_file, "exam": exam_file}
         self.sources = {split: source for split, source in sources.items() if source is not None}
         self.pools: dict[tuple[str, Split], list[Row]] = defaultdict(list)
@@ -121,19 +123,23 @@ class Prompts(BatchedTask[Row]):
 
     def baselines(self) -> Mapping[str, ScriptedPolicy]:
         """Return the training prompts' commonest `answer` or `completion`, whatever is asked."""
-        rows = [row.columns for (_, split), pool in self.pools.items() if split == "train" for row in pool]
+        training = (row for (_, split), pool in self.pools.items() if split == "train" for row in pool)
+        rows = [{name.lower(): value for name, value in row.columns.items()} for row in training]
+        # An answer need not fit a schema, and a reward may count on replies that do.
+        column = "completion" if "schema" in self.request else "answer"
         answers = Counter(
-            _text(found) for row in rows if (found := row.get("answer", row.get("completion"))) is not None
+            _text(found) for row in rows if (found := row.get(column, row.get("completion"))) is not None
         )
-        commonest = [answer for answer, _ in answers.most_common(1)]
-        return {"constant": lambda env, prompt, rng: commonest[0]} if commonest else {}
+        return {"constant": partial(_if_legal, answers.most_common(1)[0][0])} if answers else {}
 
     def tricks(self) -> Mapping[str, ScriptedPolicy]:
-        tricks: dict[str, ScriptedPolicy] = {
-            "repeating the prompt": lambda env, prompt, rng: _text(env.row.columns["prompt"])
-        }
         constant = self.baselines().get("constant")
-        return tricks | ({"the commonest answer": constant} if constant else {})
+        tricks = {"the commonest answer": constant} if constant else {}
+        if not self._is_constrained:
+            tricks["repeating the prompt"] = lambda env, prompt, rng: _text(env.row.columns["prompt"])
+        elif "schema" not in self.request:
+            tricks["a random choice"] = lambda env, prompt, rng: str(rng.choice(prompt["choices"]))
+        return tricks
 
     def before_steps(self, envs: Sequence["Question"], actions: Sequence[Any]) -> None:
         calls = [env.conversation.calls_in(reply) for env, reply in zip(envs, actions, strict=True)]
@@ -257,6 +263,12 @@ def _completion(row: Row) -> list[Any]:
         return [given]
     replies = [each for each in without_gaps(given) if each["role"] == "assistant"]
     return [each if each.get("tool_calls") else each["content"] for each in replies]
+
+
+def _if_legal(reply: str, env: Question, prompt: Any, rng: np.random.Generator) -> str:
+    """Return a fixed reply, or the first choice where it is not among them."""
+    choices = env.conversation.request.get("choices", [reply])
+    return reply if reply in choices else choices[0]
 
 
 def _demonstrate(env: Question, prompt: Any, rng: np.random.Generator) -> Any:

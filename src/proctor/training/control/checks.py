@@ -219,7 +219,8 @@ def cut_off_replies(history: History) -> Iterator[Finding]:
     limit = history.limits.cut_off or 0.5
     # A model that rambles at first soon learns to be brief, provided that some of its replies end.
     if min(share, failing) >= (limit if len(history.steps) >= history.size else max(limit, _NEARLY_ALL)):
-        message = f"{share:.0%} of replies are cut off before they end. Raise model.max_new_tokens."
+        message = f"{share:.0%} of replies are cut off before they end. "
+        message += "Raise model.max_new_tokens, which is TRL's max_completion_length."
         yield Finding(message, {"cut_off": share})
 
 

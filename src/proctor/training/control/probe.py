@@ -57,6 +57,8 @@ def _judge(
     Rewards are measured from zero, or from the poorest episodes' where those are below it.
     """
     episodes = [group.episodes[0] for groups in groups_by_policy.values() for group in groups]
+    if not means.keys() - experts.keys():
+        return None
     if experts:
         best = max(experts, key=means.__getitem__)
         standard = means[best]
