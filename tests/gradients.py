@@ -21,7 +21,13 @@ def recipes(model=None, prompts=None):
         False,
     )
     for name, lora in (("adapter", {"rank": 2}), ("whole", False)) if model else ():
-        settings = {"name": model, "max_new_tokens": 3, "dtype": "float32", "lora": lora, "gradient_checkpointing": not lora}
+        settings = {
+            "name": model,
+            "max_new_tokens": 3,
+            "dtype": "float32",
+            "lora": lora,
+            "gradient_checkpointing": not lora,
+        }
         recipe = {
             "task": {"name": "prompts", "file": str(prompts), "reward": "tests.gradients:digits_said"},
             "model": settings,

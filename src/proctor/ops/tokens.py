@@ -43,7 +43,7 @@ def token_log_probs(logits: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
 
     The logits are overwritten. Autograd's own way would hold three more tensors of their size.
     """
-    scores: Tensor = _InPlaceLogProbs.apply(logits, rows, tokens)
+    scores: Tensor = _InPlaceLogProbs.apply(logits, rows, tokens)  # type: ignore[no-untyped-call]
     return scores
 
 

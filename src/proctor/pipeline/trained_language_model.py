@@ -26,6 +26,7 @@ _MAX_TOOL_TURNS = 20
 @distributed.on_rank_zero
 def keep_prompting(run: RunFolder, task: Task[Any]) -> None:
     """Write what the task adds to every prompt, so that the model can be used without the task."""
+    kept: dict[str, Any]
     if isinstance(task, Prompts):
         kept = {"instructions": task.instructions, "request": task.request}
     elif isinstance(task, TextTask):
@@ -41,7 +42,9 @@ class TrainedLanguageModel(TrainedPolicy):
         super().__init__(policy)
         path = run.path / _FILE
         try:
-            self._kept = json.loads(path.read_bytes()) if path.exists() else {"format": FORMAT}
+            self._kept: dict[str, Any] = (
+                json.loads(path.read_bytes()) if path.exists() else {"format": FORMAT}
+            )
         except ValueError as error:
             raise InputError(f"{path}: damaged ({error})") from None
         check_format(path, self._kept.get("format"), FORMAT)

@@ -114,11 +114,7 @@ class _Patch:
             name = self.before.names[self.before.rows + column]
             sign = "-" if new < 0 else "+"
             terms = terms_of[name]
-            if (
-                not new
-                and len(terms) < len(named)
-                and terms[0] is not row.terms[0]
-            ):
+            if not new and len(terms) < len(named) and terms[0] is not row.terms[0]:
                 yield from (
                     Splice(term.start - (self.reader.text[term.start - 1] == " "), term.end, "")
                     for term in terms
