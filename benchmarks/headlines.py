@@ -112,11 +112,11 @@ HEADLINES = (
     ),
     Headline(
         "training",
-        "Group training",
-        "The speed of a GRPO step",
-        "{lm_step_speed[value]:.1f}×",
+        "Language models",
+        "The speed of a GRPO step, with replies of 16 and 128 tokens",
+        "{lm_step_speed_16[value]:.1f}×, {lm_step_speed_128[value]:.1f}×",
         "TRL",
-        "SmolLM2-135M in float32, with prompts and replies of 128 tokens",
+        "SmolLM2-135M in float32, with prompts of 128 tokens, in under half of TRL's memory",
     ),
 )
 

@@ -70,7 +70,7 @@ def test_compare_pools_seeds_and_writes_tables_and_figures(proctor_command, tmp_
     proctor.train(LOCK, "other", overrides={"grpo.steps": 1, "exam.seed": 1})
     for arguments, message in (
         (["all", "--out", "paper"], "is not empty"),
-        (["all", "other"], "sat different exams"),
+        (["all", "other"], "had different exams"),
         (["all", "--measure", "rewad"], "did you mean 'reward'"),
         (["nowhere"], "not a run folder"),
     ):
