@@ -117,8 +117,8 @@ def test_a_tasks_recipe(tmp_path, task):
 
 
 def recording_reward(prompts, completions):
-    TOUCHED[current_stage()].add(split_of(f'"{prompts[0]}"'))
-    return [len(completions[0])]
+    TOUCHED[current_stage()].update(split_of(f'"{prompt}"') for prompt in prompts)
+    return list(map(len, completions))
 
 
 def test_a_recipe_of_prompts(tiny, digits, tmp_path):  # noqa: F811 - fixtures
