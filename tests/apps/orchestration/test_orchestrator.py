@@ -137,10 +137,13 @@ def test_it_routes_round_a_module_that_starts_to_fail_and_comes_back_to_it(learn
 
 def test_a_rollout_in_shadow_uses_the_rule_until_it_is_promoted(learned, tmp_path):
     orchestrator, request = echoes(set()).load(learned), Request([1], "echo")
+    # Learning times real calls, so on a busy machine it may choose to race the module against itself.
+    learned_calls = [name for name, _ in orchestrator.run(request).calls]
+    assert set(learned_calls) == {"near"}
     with orchestrator.roll_out(tmp_path / "store.db", "shadow") as decider:
         assert orchestrator.run(request).calls == [("far", False)]
         decider.promote("full")
-        assert ["near"] in [[name for name, _ in orchestrator.run(request).calls] for _ in range(5)]
+        assert learned_calls in [[name for name, _ in orchestrator.run(request).calls] for _ in range(5)]
 
 
 def test_mistakes_are_named(learned, sums):
