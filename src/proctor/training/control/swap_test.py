@@ -12,6 +12,7 @@ from proctor.core.errors import InputError
 from proctor.core.rollouts.collect import collect_rollouts
 from proctor.core.splits import ProblemRef, digest
 from proctor.core.task import BatchedTask
+from proctor.runs.profile import span
 from proctor.training.context import RunContext
 
 _CHANGED = "changed_by_swap"
@@ -27,6 +28,7 @@ def ignores_prompts(steps: Iterable[Mapping[str, float]]) -> bool | None:
     return sum(figures[_GROUPS] for figures in tests) >= _ENOUGH_GROUPS or None
 
 
+@span("playing")
 def swap_test(
     context: RunContext, problems: Sequence[ProblemRef], groups: Sequence[Group]
 ) -> dict[str, float]:
