@@ -1,0 +1,1 @@
+"""This package holds the recipe that trains the agent which chooses indexes."""
