@@ -74,7 +74,7 @@ def postgres_programs():
 
 
 @contextmanager
-def postgres(password="s3cret-word"):
+def postgres(password="s3cret-word", settings=()):
     """The address of a new PostgreSQL server, which refuses to run as root."""
     programs, port = postgres_programs(), free_port()
     user = {"user": "postgres"} if os.geteuid() == 0 else {}
@@ -98,7 +98,8 @@ def postgres(password="s3cret-word"):
             "UTF8",
             f"--pwfile={folder}/password",
         )
-        run("pg_ctl", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "start")
+        options = " -c ".join([f"-h 127.0.0.1 -p {port} -k {folder}", *settings])
+        run("pg_ctl", "-l", f"{folder}/log", "-o", options, "start")
         try:
             yield f"postgresql://proctor:{password}@127.0.0.1:{port}/postgres"
         finally:
