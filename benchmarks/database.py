@@ -1,4 +1,4 @@
-"""The tuner on a real PostgreSQL server, beside Optuna's TPE and random search."""
+"""The tuner on a real PostgreSQL server: its indexes beside greedy selection, and its settings beside TPE."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ import numpy as np
 import optuna
 import psycopg
 
+from benchmarks import database_indexes
 from benchmarks.figures import Figure, main
 from benchmarks.runs import SEEDS
 from proctor.apps.database import PostgreSQLOptimizer
@@ -17,15 +18,6 @@ from proctor.apps.database.trials import Trial, TrialRunner
 from proctor.exam.bootstrap import Scores, contrast
 from tests import servers
 
-SCHEMA = """
-CREATE TABLE customers AS SELECT id, id % 20 AS region FROM generate_series(1, 20000) AS id;
-CREATE TABLE orders AS SELECT id, 1 + id::bigint * 7919 % 20000 AS customer,
-    id::bigint * 104729 % 99991 AS cents, md5(id::text) AS note FROM generate_series(1, 200000) AS id;
-ALTER TABLE customers ADD PRIMARY KEY (id);
-ALTER TABLE orders ADD PRIMARY KEY (id);
-CREATE INDEX ON orders (customer);
-VACUUM ANALYZE"""
-WORKLOAD = Path(__file__).parent.parent / "examples" / "shop.sql"
 POOR: Mapping[str, float | str] = {"work_mem": "64kB", "parallel_workers": 8, "pool_size": 1}
 _TRIALS, _SECONDS, _ROUNDS = 100, 0.5, 12
 
@@ -34,8 +26,8 @@ _TRIALS, _SECONDS, _ROUNDS = 100, 0.5, 12
 def shop() -> Iterator[str]:
     with servers.postgres() as url:
         with psycopg.connect(url, autocommit=True) as connection:
-            for statement in SCHEMA.split(";"):
-                connection.execute(statement)
+            database_indexes.make_shop(connection)
+            connection.execute("CREATE INDEX ON orders (customer)")
         yield url
 
 
@@ -58,7 +50,9 @@ def _examined(start: Mapping[str, float | str], *, peers: bool) -> tuple[dict[st
     chosen = []
     with shop() as url:
         for seed in SEEDS:
-            optimizer = PostgreSQLOptimizer(url, WORKLOAD, seconds=_SECONDS, start=start, seed=seed)
+            optimizer = PostgreSQLOptimizer(
+                url, database_indexes.SHOP, seconds=_SECONDS, start=start, seed=seed, indexes=False
+            )
             tuning = optimizer.tune(_TRIALS)
             settings = {"start": tuning.start, "ours": tuning.keep}
             samplers = {"tpe": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}
@@ -113,5 +107,7 @@ if __name__ == "__main__":
         {
             ("p95_over_start", "p95_over_tpe", "p95_over_random"): from_poor,
             ("p95_over_defaults",): from_defaults,
+            ("tpch_time", "tpch_agent_over_greedy"): database_indexes.tpch,
+            ("shop_time", "shop_agent_over_greedy"): database_indexes.shop,
         },
     )

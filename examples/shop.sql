@@ -1,4 +1,4 @@
--- A shop's queries. The tables are made by `SCHEMA` in benchmarks/database.py.
+-- A shop's queries. The tables are made by `make_shop` in benchmarks/database_indexes.py.
 
 -- weight: 6
 SELECT * FROM orders WHERE id = 4711;

@@ -36,11 +36,20 @@ class Contract:
         self.cache = json.loads(cache) | {"mode": "off"}
         self.first, self.changed, self.stalls = dict(self.cache), threading.Event(), False
         self.plain, self.cached = 0.03, 0
+        self.forbidden, self.nodes = {}, []
 
     def __call__(self, request):
         path, body = request.path.removeprefix("/_db/shop"), request.body
         if request.headers["Authorization"] != LOGIN:
             return self.error(401, 11, "not authorized to execute this request")
+        if status := self.forbidden.get(path) or self.forbidden.get(f"{request.command} {path}"):
+            return self.error(status, 11, "forbidden")
+        if path == "/_admin/server/role":
+            return {"role": "SINGLE"}
+        if path == "/_api/collection/users/count":
+            return {"count": 100_000}
+        if path == "/_api/index?collection=users":
+            return {"indexes": [{"id": "users/0", "type": "primary", "fields": ["_key"]}]}
         if path == "/_admin/metrics":
             return 200, self.metrics.encode(), {"Content-Type": "text/plain"}
         if path == "/_api/query-cache/properties":
@@ -48,9 +57,12 @@ class Contract:
             self.cache |= body or {}
             return self.cache
         if path == "/_api/explain":
-            return {"plan": {"isModificationQuery": "REMOVE" in body["query"]}}
+            return {"plan": {"isModificationQuery": "REMOVE" in body["query"], "nodes": self.nodes}}
         assert path == "/_api/cursor"
         assert "memoryLimit" not in body, "that would replace the server's own limit"
+        if "@@collection" in body["query"]:
+            users = [{"_key": str(n), "home": {'ci"ty': n % 500}, "age": n % 90} for n in range(2000)]
+            return 201, {"result": users, "hasMore": False}, {}
         if self.cache != self.first and self.stalls:
             self.changed.set()
             time.sleep(0.5)
@@ -84,7 +96,12 @@ def test_it_finds_the_cache_keeps_a_safe_timeout_and_puts_the_server_back(arango
     tuning = ArangoDBOptimizer(arango.address, arango.workload, seconds=0.1).tune(25)
     assert tuning.gain and tuning.keep["cache"] >= 512 and tuning.keep["timeout"] == 30
     assert arango.script.cache == arango.script.first
-    sizes = [body["maxResultsSize"] >> 20 for verb, _, _, body in arango.requests if verb == "PUT"]
+    sizes = [
+        body["maxResultsSize"] >> 20
+        for verb, _, _, body in arango.requests
+        if verb == "PUT" and len(body) > 1
+    ]
+    assert len({body.get("maxResults") for verb, _, _, body in arango.requests if verb == "PUT"}) > 5
     assert min(sizes) >= 128 and max(sizes) <= 4096
     assert tuning.trials[0].metrics["memory_mb"] == 296497152 / 2**20
     assert all(each.errors for each in tuning.trials if each.setting["timeout"] < 5 and not each.cut_short)
@@ -163,3 +180,47 @@ def test_the_cache_stays_within_a_quarter_of_the_unused_memory(arango):
     assert highest(memory="512MB") == 57
     arango.script.metrics = arango.script.metrics.replace("33089720320", str(2**31))
     assert highest() == 441
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_it_works_where_metrics_are_forbidden_or_off_and_the_cache_may_not_be_set(arango, status):
+    arango.script.plain = 0
+    arango.script.forbidden = {"/_admin/metrics": status, "PUT /_api/query-cache/properties": 403}
+    optimizer = ArangoDBOptimizer(arango.address, arango.workload, seconds=0.01)
+    assert optimizer.measure().start["max_results"] == 32
+    with optimizer._runner(dry_run=False) as runner:
+        assert "cache" not in runner.start and not runner.trial(runner.start).errors
+
+
+def attribute(*names):
+    node = {"type": "reference", "id": 0, "name": "u"}
+    for name in names:
+        node = {"type": "attribute access", "name": name, "subNodes": [node]}
+    return node
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "fields"), [(["home", 'ci"ty'], 7, ['home.ci"ty', "age"]), (["_key"], "7", None)]
+)
+def test_an_index_is_advised_from_the_plan_unless_there_is_one(arango, path, value, fields):
+    condition = {"type": "compare ==", "subNodes": [attribute(*path), {"type": "value", "value": value}]}
+    arango.script.nodes = [
+        {"type": "SingletonNode"},
+        {"type": "EnumerateCollectionNode", "collection": "users", "outVariable": {"id": 0}},
+        {"type": "CalculationNode", "expression": condition, "outVariable": {"id": 1}},
+        {"type": "FilterNode", "inVariable": {"id": 1}},
+        {"type": "CalculationNode", "expression": attribute("age"), "outVariable": {"id": 2}},
+        {"type": "SortNode", "elements": [{"inVariable": {"id": 2}, "ascending": False}]},
+        {"type": "LimitNode", "offset": 0, "limit": 5},
+        {"type": "ReturnNode", "inVariable": {"id": 0}},
+    ]
+    arango.workload.write_text(
+        '// parameters: {"at": 7}\nFOR u IN users FILTER u.x == @at SORT u.age DESC LIMIT 5 RETURN u'
+    )
+    advice = ArangoDBOptimizer(arango.address, arango.workload).advise_indexes().indexes
+    options = json.dumps({"type": "persistent", "fields": fields, "inBackground": True})
+    assert advice.statements == ([f'db._collection("users").ensureIndex({options});'] if fields else [])
+    assert all(
+        body["bindVars"] == {"at": 7} for _, path, _, body in arango.requests if path.endswith("explain")
+    )
+    assert "PUT" not in {each[0] for each in arango.requests}

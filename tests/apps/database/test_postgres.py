@@ -64,8 +64,8 @@ def test_nothing_is_written_unless_that_is_allowed(postgres, workload):
         connection.execute("CREATE TABLE visits (n int)")
     for text in ("INSERT INTO visits VALUES (1)", "WITH a AS (INSERT INTO visits VALUES (1)) SELECT 1"):
         unlocked = f"SELECT set_config('default_transaction_read_only', 'off', false);\n{text}"
-        with pytest.raises(InputError, match=r"line 2.*--allow-writes"):
-            PostgreSQLOptimizer(postgres, workload(unlocked), seconds=0.01).tune()
+        (note,) = PostgreSQLOptimizer(postgres, workload(unlocked), seconds=0.01).measure().notes
+        assert "line 2. Pass --allow-writes" in note
     with pytest.raises(InputError, match="--allow-writes"):
         PostgreSQLOptimizer(postgres, workload(text), allow_writes=True).measure()
     assert asked(postgres, "SELECT count(*) FROM visits") == 0
@@ -140,7 +140,8 @@ def test_behind_a_pooler_settings_reach_every_query_and_no_other_client(postgres
                 runner.reference.errors == 0 and runner.trial({**runner.start, "work_mem": 128}).errors == 1
             )
             assert asked(pooled, state) == before
-            assert runner.server.advice({"jit": 0})[0] == "SET LOCAL jit = 'off';"
+            advice = runner.server.advice({"jit": 0})[0]
+            assert advice == """ALTER ROLE "proctor" IN DATABASE "postgres" SET jit = 'off';"""
         assert asked(pooled, state) == before
         assert asked(pooled, "SELECT count(*) FROM pg_prepared_statements") == 0
 

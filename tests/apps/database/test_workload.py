@@ -6,8 +6,9 @@ import pytest
 
 from proctor import InputError
 from proctor.apps.database.knobs import Knob
+from proctor.apps.database.query import sample_queries
 from proctor.apps.database.statements import AQL
-from proctor.apps.database.workload import SQL, read_workload, sample_queries
+from proctor.apps.database.workload import SQL, read_workload
 
 
 def read(tmp_path, text, dialect=SQL):
@@ -136,3 +137,40 @@ def test_weights_and_queries_are_the_same_under_every_line_ending(tmp_path, line
     (path := tmp_path / "queries.sql").write_bytes(line_end.join(lines).encode())
     found = [(query.text, query.weight) for query in read_workload(path, SQL)]
     assert found == [("SELECT 1", 6), ("SELECT 2", 4), ("SELECT 3", 1)]
+
+
+AQL_QUERIES = [
+    "INSERT {a: 1} INTO log",
+    "FOR u IN users\nFILTER u.a IN [1]\nUPDATE u\nWITH {a: 2} IN users OPTIONS {keepNull: false}",
+    "UPSERT {a: 1}\nINSERT {a: 1}\nUPDATE {n: OLD.n + 1} IN counts",
+    "FOR u IN users\nREMOVE u IN users\nINSERT u INTO archive",
+    "INSERT {u: 1} INTO users\nLET made = NEW\nRETURN made",
+    "REMOVE 'a' IN @@users\nRETURN 1",
+    "FOR u IN users\nLET a = REPLACE(u, 1) IN [1]\nFOR v IN users\nRETURN v",
+]
+
+
+def test_aql_writes_without_a_return_are_split_between_queries_and_nowhere_else(tmp_path):
+    for pair in product(AQL_QUERIES, repeat=2):
+        assert [text for text, _ in read(tmp_path, "\n".join(pair), AQL)] == [
+            " ".join(each.split()) for each in pair
+        ]
+
+
+def test_parameters_get_the_values_in_a_comment_and_operators_stay_operators(tmp_path):
+    text = (
+        "-- parameters: 'it''s $2', -4\nSELECT a ? 'b', a % s, '$1', x::int FROM t WHERE a = ? AND b -? > 0"
+    )
+    assert (
+        read(tmp_path, text)[0][0]
+        == "SELECT a ? 'b', a % s, '$1', x::int FROM t WHERE a = 'it''s $2' AND b -(-4) > 0"
+    )
+    with pytest.raises(InputError, match="line 2: give one value for each parameter"):
+        read(tmp_path, "-- parameters: 1\nSELECT $1, $2")
+
+
+def test_an_export_of_the_statistics_is_weighted_by_its_calls(tmp_path):
+    text = (
+        'calls,query\n12,"SELECT a,\n b FROM t WHERE c = $1"\n99,BEGIN\n3,SELECT pg_terminate_backend($1)\n'
+    )
+    assert read(tmp_path, text) == [("SELECT a, b FROM t WHERE c = $1", 12)]

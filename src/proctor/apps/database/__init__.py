@@ -1,4 +1,4 @@
-"""This application tunes a database's settings for a workload, by PPO on a model of the trials so far."""
+"""This application advises a database's indexes for a workload, and tunes its settings by PPO."""
 
 from typing import TYPE_CHECKING
 

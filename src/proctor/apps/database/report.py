@@ -10,6 +10,7 @@ import numpy as np
 
 import proctor
 from proctor import InputError
+from proctor.apps.database.indexes.advice import IndexAdvice
 from proctor.apps.database.knobs import Knob, Setting
 from proctor.apps.database.trials import Trial
 from proctor.extend import Estimate, estimate
@@ -47,7 +48,10 @@ def is_gain(after: Sequence[Trial], before: Sequence[Trial]) -> bool:
 
 @dataclass(frozen=True)
 class TuningResult:
-    """The result of tuning. `after` holds the `candidate`'s trials, if it was worth confirming."""
+    """The result of tuning. `after` holds the `candidate`'s trials, if it was worth confirming.
+
+    `gain`, `keep` and `advice` are about the settings. `indexes` is None if none were looked for.
+    """
 
     server: str
     knobs: Sequence[Knob]
@@ -57,6 +61,8 @@ class TuningResult:
     after: Sequence[Trial]
     trials: Sequence[Trial]
     advice: Sequence[str]
+    indexes: IndexAdvice | None = None
+    notes: Sequence[str] = ()
 
     @property
     def gain(self) -> bool:
@@ -97,10 +103,19 @@ class TuningResult:
             **{name: getattr(self, name) for name in ("start", "candidate", "keep", "advice")},
             **figures,
             "ratios": ratios,
+            "index_advice": self.indexes.record() if self.indexes else None,
+            "notes": list(self.notes),
             "trials": list(map(asdict, self.trials)),
         }
 
     def __str__(self) -> str:
+        return "\n\n".join(filter(None, [str(self.indexes or ""), self.settings_report()]))
+
+    def settings_report(self) -> str:
+        """Return the table of the trials and the verdict on the settings, with the notes on the workload."""
+        return "\n\n".join(filter(None, [self._table() if self.before else "", "\n".join(self.notes)]))
+
+    def _table(self) -> str:
         sides = [own for own in (self.before, self.after) if own]
         rows = [["", "before", "after", "after / before"] if self.after else ["", "now"]]
         for title, measure, scale in (
@@ -118,6 +133,8 @@ class TuningResult:
             "".join(f"{cell:<{26 if at else 18}}" for at, cell in enumerate(row)).rstrip() for row in rows
         ]
         verdict = "Keep these settings:" if self.gain else "No gain found. Keep the settings as they are."
+        if not self.gain and self.indexes and self.indexes.indexes:
+            verdict = "Keep the settings as they are, and build the indexes above."
         closing = ["", verdict, *(f"  {line}" for line in self.advice)] if self.candidate else []
         return "\n".join(
             [f"{self.server}: means of {len(self.before)} trials, with 95% intervals", "", *table, *closing]

@@ -12,7 +12,7 @@ import numpy as np
 from proctor import InputError
 from proctor.apps.database.backends.interface import QueryFailed, Server
 from proctor.apps.database.knobs import Setting, point_of
-from proctor.apps.database.workload import Query, sample_queries
+from proctor.apps.database.query import Query, sample_queries
 from proctor.extend import generator
 
 FAILED_SECONDS = 30.0
@@ -57,6 +57,8 @@ class TrialRunner:
         self.clients = clients
         self.seed = seed
         self.trials: list[Trial] = []
+        self.failures: dict[str, str] = {}
+        """This names the queries that failed under the starting settings, and says why."""
         fewest = max(_FEWEST, 3 * clients)
         self._draw_sample(queries, fewest, set())
         warm_up = self._run(start, "warm-up")
@@ -70,9 +72,7 @@ class TrialRunner:
             errors=max(each.errors for each in self.trials),
         )
         if self.reference.errors == 1:
-            raise InputError(
-                f"{server.label}: every query failed or timed out, so there is nothing to compare"
-            )
+            raise InputError(f"every query failed or timed out, such as {next(iter(self.failures.values()))}")
 
     @property
     def spent(self) -> int:
@@ -161,7 +161,9 @@ class TrialRunner:
         try:
             self.server.run(query)
         except QueryFailed as error:
-            if not error.transient and not self.trials:
-                raise InputError(f"{query.place}: {error}") from None
+            if not (error.transient or self.trials or query.captured or query.guessed):
+                raise InputError(query.failure(error)) from None
+            if not self.trials:
+                self.failures[query.place] = query.failure(error)
             return time.perf_counter() - asked, True
         return time.perf_counter() - asked, False

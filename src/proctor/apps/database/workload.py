@@ -1,38 +1,33 @@
-"""A workload is a file of weighted queries, from which each trial runs the same sample."""
+"""A workload is read from a file of weighted queries, or from what a server recorded."""
 
+import json
 import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from proctor import InputError
+from proctor.apps.database import sql_text
+from proctor.apps.database.captured import read_captured
+from proctor.apps.database.query import MAX_QUERIES, Query
 from proctor.apps.database.statements import SQL_VERBS, Dialect, Token, opening
 from proctor.extend import read_text, require
 
 MAX_BYTES = 50 * 10**6
-MAX_QUERIES = 100_000
 _WEIGHT = re.compile(r"(?im)(?:--|//|#|/\*)[^\w\n]*weight[ \t]*[:= ][ \t]*(\S*?)[ \t]*(?:\*/|\r?$)")
+_PARAMETERS = re.compile(
+    r"(?im)(?:--|//|#|/\*)[^\w\n]*param(?:eter)?s[ \t]*[:=][ \t]*(.*?)[ \t]*(?:\*/|\r?$)"
+)
 _NUMBER = re.compile(r"\d+(?:\.\d*)?|\.\d+|\d+,\d{1,2}")
-
-
-class Query(NamedTuple):
-    """A query's `place` names its file and line, and its `verb` is its first word."""
-
-    text: str
-    weight: float
-    place: str
-    verb: str
 
 
 @dataclass
 class _Statement:
     tokens: Sequence[Token]
-    weight: str
+    weight: str = "1"
+    parameters: str = ""
 
 
 def _split_sql(text: str) -> Iterator[Sequence[Token]]:
@@ -54,8 +49,10 @@ def read_workload(path: Path, dialect: Dialect) -> list[Query]:
         raise InputError(
             f"{path}: holds NUL characters, at which a query would be cut; save it as UTF-8 text"
         )
+    if dialect is SQL and (captured := read_captured(path, text)):
+        return captured
     try:
-        statements = _weighted(text, dialect)
+        statements = _annotated(text, dialect)
     except InputError as error:
         raise InputError(f"{path}, {error}") from None
     line_ends = [found.start() for found in re.finditer("\n", text)]
@@ -72,45 +69,57 @@ def read_workload(path: Path, dialect: Dialect) -> list[Query]:
         if verb not in dialect.verbs:
             raise InputError(f"{place}: {verb!r:.40} does not start a query; begin a comment with -- or //")
         if weight := float(statement.weight.replace(",", ".")):
-            queries.append(Query(text[tokens[0].start : tokens[-1].end], weight, place, verb))
+            query = Query(text[tokens[0].start : tokens[-1].end], weight, place, verb)
+            queries.append((_with_values if dialect is SQL else _with_bindings)(query, statement.parameters))
     if not 0 < len(queries) <= MAX_QUERIES:
         raise InputError(f"{path}: has {len(queries):,} queries, and a workload holds 1 to {MAX_QUERIES:,}")
     return queries
 
 
-def sample_queries(queries: Sequence[Query], count: int) -> list[Query]:
-    """Return `count` queries in proportion to their weights, by systematic sampling."""
-    edges = np.cumsum([each.weight for each in queries])
-    return [queries[at] for at in edges.searchsorted((np.arange(count) + 0.5) / count * edges[-1])]
+def _with_values(query: Query, listed: str) -> Query:
+    text = sql_text.numbered(query.text)
+    values = sql_text.given_values(listed)
+    if listed and (not values or values.keys() != sql_text.parameters(text).keys()):
+        raise InputError(query.failure("give one value for each parameter, as in -- parameters: 42, 'text'"))
+    return query._replace(text=sql_text.filled(text, values) if values else text)
 
 
-def _weighted(text: str, dialect: Dialect) -> list[_Statement]:
-    """A weight in a comment belongs to the query on its line or around it, or else to the next one."""
+def _with_bindings(query: Query, listed: str) -> Query:
+    try:
+        return query._replace(bindings=json.dumps({**json.loads(listed or "{}")}))
+    except (ValueError, TypeError, RecursionError):
+        raise InputError(
+            query.failure('give its parameters as JSON, as in // parameters: {"id": 42}')
+        ) from None
+
+
+def _annotated(text: str, dialect: Dialect) -> list[_Statement]:
+    """A weight or parameters in a comment belong to the query on its line or around it, or else the next."""
     starts = opening(dialect.verbs)
     statements: list[_Statement] = []
-    pending = "1"
+    pending: dict[str, str] = {}
     end = 0
     # An empty token at the end of the text brings in a comment after the last query.
     for tokens in [*filter(None, dialect.split(text)), [Token(len(text), len(text))]]:
-        for place, weight in _weights(text, end, tokens[0].start):
+        for place, name, value in _annotations(text, end, tokens[0].start):
             if statements and "\n" not in text[end:place]:
-                statements[-1].weight = weight
+                setattr(statements[-1], name, value)
             else:
-                pending = weight
+                pending[name] = value
         end = tokens[-1].end
         body = tokens
         if (leading := starts.match(text, tokens[0].start)) and leading["weight"]:
-            pending = leading["weight"]
+            pending["weight"] = leading["weight"]
             body = [token for token in tokens if token.start >= leading.end()]
         if body and body[0].start < len(text):
             for before, after in pairwise(body):
-                for _, weight in _weights(text, before.end, after.start):
-                    pending = weight
-            statements.append(_Statement(body, pending))
-            pending = "1"
+                pending |= {name: value for _, name, value in _annotations(text, before.end, after.start)}
+            statements.append(_Statement(body, **pending))
+            pending = {}
     return statements
 
 
-def _weights(text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
-    for found in _WEIGHT.finditer(text, start, end):
-        yield found.start(), found[1] or "?"
+def _annotations(text: str, start: int, end: int) -> Iterator[tuple[int, str, str]]:
+    for name, pattern in (("weight", _WEIGHT), ("parameters", _PARAMETERS)) if end - start > 1 else ():
+        for found in pattern.finditer(text, start, end):
+            yield found.start(), name, found[1] or "?"

@@ -1,8 +1,9 @@
 """The ArangoDB backend changes the server's own result cache, and restores it after every trial."""
 
+import json
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -13,10 +14,11 @@ from arango.http import DefaultHTTPClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from proctor import InputError
+from proctor.apps.database.backends.arango_planner import ArangoPlanner
 from proctor.apps.database.backends.interface import QueryFailed
 from proctor.apps.database.knobs import Knob, Setting
+from proctor.apps.database.query import Query, representatives
 from proctor.apps.database.undo import UndoLog
-from proctor.apps.database.workload import Query
 from proctor.extend import without_secrets
 
 _KNOBS = (
@@ -31,6 +33,10 @@ _GAUGES = {
 }
 # Too much memory, a write conflict, and a query that was killed.
 _TRANSIENT = (32, 1200, 1500)
+_RESULTS = Knob("max_results", 128, 2**20, price=0.01)
+# The server has the call turned off, or keeps it from this user.
+_UNAVAILABLE = (401, 403, 404, 501)
+_MOST_CHECKED = 1000
 _GRACE = 5
 _ADMIN_TIMEOUT = 60
 _SMALLEST_CACHE = 128
@@ -41,45 +47,57 @@ _CACHE_SHARE = 0.25
 class Arango:
     """`memory` is the server's, in kB. With `dry_run`, nothing is ever sent to the cache's settings."""
 
-    def __init__(
-        self, url: str, clients: int, memory: float | None = None, *, allow_writes: bool, dry_run: bool
-    ) -> None:
+    def __init__(self, url: str, clients: int, memory: float | None = None, *, dry_run: bool) -> None:
         self.label = without_secrets(url)
-        self._writes = allow_writes
         self._dry = dry_run
         self._host, self._login = _parts(url)
         self._client = self._connect(1, _ADMIN_TIMEOUT)
         self._own = self._trial = self._client.db(**self._login)
         self._options: dict[str, Any] = {}
         self._timed = 0.0, 0.0
+        self._queries: Sequence[Query] = ()
+        self.notes: list[str] = []
         with self._asking():
+            self._has_metrics = _if_available(self._own.metrics) is not None
             samples = self._samples()
-        # A cluster has no result cache.
-        cached = not any(each.labels.get("role", "SINGLE") != "SINGLE" for each in samples)
+            roles = {each.labels.get("role", "SINGLE") for each in samples} or {_if_available(self._own.role)}
         self._undo = UndoLog(self._host)
         try:
-            self._cache: dict[str, Any] = self._recovered() if cached else {"mode": "off"}
+            # A cluster has no result cache.
+            self._cache = self._recovered() if roles <= {"SINGLE", None} else {}
         except BaseException:
             self.close()
             raise
-        self.knobs: Sequence[Knob] = (_cache_knob(samples, memory), *_KNOBS) if cached else _KNOBS
-        size = 0 if self._cache["mode"] == "off" else round(self._cache["max_results_size"] / 2**20)
+        self.knobs: Sequence[Knob] = _KNOBS
         self.first: Setting = {"timeout": 30, "threads": min(64, max(4, clients)), "connections": 10}
-        self.first = {"cache": size, **self.first} if cached else self.first
+        if self._cache:
+            size = 0 if self._cache["mode"] == "off" else round(self._cache["max_results_size"] / 2**20)
+            self.knobs = (_cache_knob(samples, memory), _RESULTS, *_KNOBS)
+            self.first = {"cache": size, "max_results": self._cache["max_results"], **self.first}
+
+    def prepare(self, queries: Sequence[Query] | None) -> list[Query]:
+        """Of very many queries, a sample is kept, as each must be explained before it may be run."""
+        if queries is None:
+            raise InputError("pg_stat_statements is PostgreSQL's; give a file of AQL queries")
+        self._queries = [
+            each._replace(writes=self._is_write(each)) for each in representatives(queries, _MOST_CHECKED)
+        ]
+        return list(self._queries)
+
+    @contextmanager
+    def planner(self) -> Iterator[ArangoPlanner]:
+        with self._asking():
+            yield ArangoPlanner(self._own, self._queries)
 
     def check_query(self, query: Query) -> None:
-        try:
-            plan: Any = self._own.aql.explain(query.text)
-        except (ArangoError, OSError) as error:
-            raise InputError(f"{query.place}: {_cause(error)}") from None
-        if plan.get("isModificationQuery", True) and not self._writes:
-            raise InputError(f"{query.place}: this query writes; pass --allow-writes to run it many times")
+        """Do nothing, because every query was explained when it was prepared."""
 
     @contextmanager
     def configured(self, setting: Setting) -> Iterator[int]:
         size = setting.get("cache", 0)
         timeout = setting["timeout"]
-        changed = size != self.first.get("cache", 0)
+        results = setting.get("max_results", 0)
+        changed = (size, results) != (self.first.get("cache", 0), self.first.get("max_results", 0))
         if changed and self._dry:
             raise InputError("a dry run cannot start from another cache size, as that changes the server")
         with closing(self._connect(int(setting["connections"]), timeout and timeout + _GRACE)) as client:
@@ -91,7 +109,9 @@ class Arango:
                     self._undo.remember(self._cache)
                     # On demand, other clients' queries are not cached unless they ask.
                     mode = "on" if self._cache["mode"] == "on" else "demand"
-                    self._set_cache({"mode": mode, "max_results_size": int(size) * 2**20})
+                    self._set_cache(
+                        {"mode": mode, "max_results_size": int(size) * 2**20, "max_results": int(results)}
+                    )
                 yield int(setting["threads"])
             finally:
                 if changed and size:
@@ -99,7 +119,9 @@ class Arango:
 
     def run(self, query: Query) -> None:
         try:
-            cursor: Any = self._trial.aql.execute(query.text, **self._options)
+            cursor: Any = self._trial.aql.execute(
+                query.text, bind_vars=json.loads(query.bindings), **self._options
+            )
             for _ in cursor:
                 pass
         except (ArangoError, OSError) as error:
@@ -125,6 +147,7 @@ class Arango:
     def advice(self, changes: Setting) -> list[str]:
         ways = {
             "cache": "Set the query cache's maxResultsSize to {:g} MB, in mode demand, and pass cache=True.",
+            "max_results": "Set the query cache's maxResults to {:.0f}.",
             "timeout": "Pass max_runtime={:g} with each query.",
             "threads": "Run {0:g} queries at a time. Untested, as it needs a restart: "
             "--server.maximal-threads of at least {0:g}.",
@@ -146,8 +169,24 @@ class Arango:
                 self._restore(first)
                 warnings.warn("put back the cache settings that a crashed run had changed", stacklevel=2)
         with self._asking():
-            found: Any = self._own.aql.cache.properties()
-        return {name: found[name] for name in ("mode", "max_results_size")}
+            found = _if_available(self._own.aql.cache.properties)
+            first = (
+                {name: found[name] for name in ("mode", "max_results_size", "max_results")} if found else {}
+            )
+            # Setting what is already set shows whether this user may.
+            if first and (
+                self._dry or _if_available(lambda: self._own.aql.cache.configure(mode=first["mode"]))
+            ):
+                return first
+        self.notes.append("The result cache was not tuned, as this user may not set it.")
+        return {}
+
+    def _is_write(self, query: Query) -> bool:
+        try:
+            plan: Any = self._own.aql.explain(query.text, bind_vars=json.loads(query.bindings) or None)
+        except (ArangoError, OSError) as error:
+            raise InputError(query.failure(_cause(error))) from None
+        return bool(plan.get("isModificationQuery", True))
 
     def _restore(self, first: Mapping[str, Any]) -> None:
         try:
@@ -162,7 +201,7 @@ class Arango:
             self._own.aql.cache.configure(**properties)
 
     def _samples(self) -> list[Any]:
-        families = text_string_to_metric_families(str(self._own.metrics()))
+        families = text_string_to_metric_families(str(self._own.metrics()) if self._has_metrics else "")
         return [sample for family in families for sample in family.samples]
 
     def _connect(self, connections: int, seconds: float) -> ArangoClient:
@@ -177,6 +216,15 @@ class Arango:
             yield
         except (ArangoError, OSError, ValueError) as error:
             raise InputError(f"{self.label}: {_cause(error)}") from None
+
+
+def _if_available(ask: Callable[[], Any]) -> Any:
+    try:
+        return ask()
+    except ArangoServerError as error:
+        if error.http_code in _UNAVAILABLE:
+            return None
+        raise
 
 
 def _cache_knob(samples: Sequence[Any], memory: float | None) -> Knob:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from proctor.apps.database.indexes.advisor import Planner
 from proctor.apps.database.knobs import Knob, Setting
-from proctor.apps.database.workload import Query
+from proctor.apps.database.query import Query
 
 
 class QueryFailed(Exception):
@@ -22,8 +23,17 @@ class Server(Protocol):
     first: Setting
     """These are the settings that the server was found with."""
 
+    notes: list[str]
+    """These tell of queries that were left out, and of what the role may not do."""
+
+    def prepare(self, queries: Sequence[Query] | None) -> list[Query]:
+        """Return the queries, ready to run and marked if they write. None asks for those it has recorded."""
+
+    def planner(self) -> AbstractContextManager[Planner]:
+        """Return what answers the index advisor's questions about the prepared queries."""
+
     def check_query(self, query: Query) -> None:
-        """Refuse, without running it, a query that is malformed or may not be run."""
+        """Refuse, without running it, a query that is malformed."""
 
     def configured(self, setting: Setting) -> AbstractContextManager[int]:
         """Apply the settings to `run` inside the context, and yield how many queries may run at once."""

@@ -12,7 +12,12 @@ from proctor import InputError
 from proctor.apps.database.backends.capacity import free_connections, memory_kb, safe_work_mem
 from proctor.apps.database.backends.interface import QueryFailed
 from proctor.apps.database.knobs import Knob, Setting
-from proctor.apps.database.workload import Query
+from proctor.apps.database.planner.catalog import Catalog
+from proctor.apps.database.planner.preparation import from_statistics, prepare
+from proctor.apps.database.planner.session import Refused, Session
+from proctor.apps.database.planner.what_if import PostgresPlanner
+from proctor.apps.database.query import Query
+from proctor.apps.database.sql_text import identifier
 from proctor.extend import database_address, without_secrets
 
 _PARAMETERS = {
@@ -21,7 +26,6 @@ _PARAMETERS = {
     "parallel_workers": "max_parallel_workers_per_gather",
     "timeout": "statement_timeout",
 }
-_READING = ("select", "with", "values", "table", "explain", "show")
 # SQLSTATE classes: connections, conflicts, resources, locks and cancellations.
 _TRANSIENT = (b"08", b"40", b"53", b"55", b"57")
 _HINTS = {
@@ -42,7 +46,7 @@ class Postgres:
         # The first connection also asks the tuner's own questions, between trials.
         self._pool = [self._connect()]
         self._idle = SimpleQueue[psycopg.Connection[Any]]()
-        self._begin = b""
+        self._settings = b""
         try:
             # A pooler makes up the process number that it gives its clients.
             self._pooled = self._ask("SELECT pg_backend_pid()")[0][0] != self._own.info.backend_pid
@@ -70,6 +74,11 @@ class Postgres:
         self._counts = [0, 0, 0]
         self._missed = 0.0
         self._spilled = 0
+        self._shared_buffers = int(listed["shared_buffers"]) * int(listed["block_size"]) // 2**20
+        self.notes: list[str] = []
+        self._session = Session(self._own, self.label)
+        self._catalog = Catalog(self._session)
+        self._samples: Sequence[Query] = ()
 
     @property
     def _own(self) -> psycopg.Connection[Any]:
@@ -77,14 +86,25 @@ class Postgres:
             self._pool[0] = self._connect()
         return self._pool[0]
 
+    def prepare(self, queries: Sequence[Query] | None) -> list[Query]:
+        with self._planning():
+            queries = from_statistics(self._session) if queries is None else queries
+            prepared = prepare(queries, self._session, self._catalog)
+        self._samples = prepared.samples
+        self.notes += prepared.notes
+        return prepared.queries
+
+    @contextmanager
+    def planner(self) -> Iterator[PostgresPlanner]:
+        with self._planning():
+            yield PostgresPlanner(self._session, self._catalog, self._samples)
+
     def check_query(self, query: Query) -> None:
-        if query.verb not in _READING and not self._writes:
-            raise InputError(f"{query.place}: this query writes; pass --allow-writes to run it many times")
         try:
             with _transaction(self._own, b"BEGIN READ ONLY", b"ROLLBACK"):
                 _check(self._own.pgconn.prepare(b"", query.text.encode()))
         except QueryFailed as error:
-            raise InputError(f"{query.place}: {error}") from None
+            raise InputError(query.failure(error)) from None
 
     @contextmanager
     def configured(self, setting: Setting) -> Iterator[int]:
@@ -95,10 +115,9 @@ class Postgres:
         self._idle = SimpleQueue()
         for connection in self._pool[:size]:
             self._idle.put(connection)
-        begin = "BEGIN;" if self._writes else "BEGIN READ ONLY;"
         # PgBouncer would leave a name that was given on connecting for its next client.
         name = "SET LOCAL application_name = 'proctor';"
-        self._begin = " ".join([begin, name, *self._commands(setting, "SET LOCAL")]).encode()
+        self._settings = " ".join([name, *self._commands(setting, "SET LOCAL")]).encode()
         yield size
         # Since version 15 a connection holds its statistics back for up to a second.
         for connection in self._pool[:size] if self._own.info.server_version >= 150_000 else ():
@@ -109,7 +128,10 @@ class Postgres:
         """Run a query by the extended protocol, whose one statement cannot leave its transaction."""
         connection = self._idle.get()
         try:
-            with _transaction(connection, self._begin, b"COMMIT" if self._writes else b"ROLLBACK"):
+            # Values that the tuner chose are never written, not even by a function.
+            writes = self._writes and not query.guessed
+            begin = (b"BEGIN; " if writes else b"BEGIN READ ONLY; ") + self._settings
+            with _transaction(connection, begin, b"COMMIT" if writes else b"ROLLBACK"):
                 _check(connection.pgconn.exec_params(query.text.encode(), None))
         finally:
             self._idle.put(connection)
@@ -131,23 +153,33 @@ class Postgres:
         return {"spilled_mb": spilled / 2**20, "cache_misses": self._missed}
 
     def advice(self, changes: Setting) -> list[str]:
-        lines = self._commands(changes, "SET LOCAL" if self._pooled else "SET")
-        if lines and self._pooled:
-            lines.append("Set them in each transaction: behind a pooler, a plain SET reaches other clients.")
+        role, database = map(identifier, self._ask("SELECT session_user::text, current_database()::text")[0])
+        lines = self._commands(changes, f"ALTER ROLE {role} IN DATABASE {database} SET")
+        if lines:
+            lines.append(
+                "They hold for new connections. If your application has another role, name that one."
+            )
         if "pool_size" in changes:
             lines.append(f"Give the application's pool {changes['pool_size']:g} connections.")
         if self._memory is None and self._spilled:
             lines.append("Queries spilled to disk. Give the server's --memory to try a larger work_mem.")
         if self._missed > 0.1:
             lines.append(
-                f"Untested, as it needs a restart: {self._missed:.0%} of reads missed shared_buffers, "
-                "so more of it may help."
+                f"Untested, as it needs a restart: {self._missed:.0%} of reads missed shared_buffers. "
+                f"With memory to spare, try ALTER SYSTEM SET shared_buffers = '{2 * self._shared_buffers}MB';"
             )
         return lines
 
     def close(self) -> None:
         for connection in self._pool:
             connection.close()
+
+    @contextmanager
+    def _planning(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as error:
+            raise InputError(f"{self.label}: {error}") from None
 
     def _commands(self, setting: Setting, verb: str) -> list[str]:
         commands = []

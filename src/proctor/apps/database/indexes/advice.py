@@ -49,11 +49,14 @@ class IndexAdvice:
         if self.indexes:
             size = megabytes(sum(index.size_bytes for index in self.indexes))
             lines = [
-                f"Build these indexes. By {self.costed_by}, the workload would run {_times(1 / self.time_ratio)}"
-                f" as fast. They take about {size} of a budget of {megabytes(self.budget_bytes)}."
+                f"Build these indexes. By {self.costed_by}, the workload would run "
+                f"{_times(1 / self.time_ratio)} as fast.",
+                f"They take about {size} of a budget of {megabytes(self.budget_bytes)}.",
             ]
             if self.measured_time_ratio is not None:
-                lines.append(f"With them built, its reads ran {_times(1 / self.measured_time_ratio)} as fast.")
+                lines.append(
+                    f"With them built, its reads ran {_times(1 / self.measured_time_ratio)} as fast."
+                )
         for index in self.indexes:
             lines += ["", *(f"  {line}" for line in index.statements), f"    -- {_reason(index)}"]
         return "\n".join([*lines, *([""] if self.notes else []), *self.notes])
@@ -72,4 +75,6 @@ def _reason(index: AdvisedIndex) -> str:
     measured = "" if index.measured_speedup is None else f" (measured: {_times(index.measured_speedup)})"
     upkeep = f"; its writes add {index.upkeep:.1%}" if index.upkeep >= 0.0005 else ""
     place = " ".join(index.queries[0].split())
-    return f"{megabytes(index.size_bytes)}; {_times(index.speedup)} as fast{measured} for {place}{more}{upkeep}"
+    return (
+        f"{megabytes(index.size_bytes)}; {_times(index.speedup)} as fast{measured} for {place}{more}{upkeep}"
+    )

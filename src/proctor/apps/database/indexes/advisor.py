@@ -10,7 +10,7 @@ from proctor.apps.database.indexes.advice import AdvisedIndex, IndexAdvice, mega
 from proctor.apps.database.indexes.candidates import candidates
 from proctor.apps.database.indexes.estimate import write_cost
 from proctor.apps.database.indexes.model import Index, Indexes, PlannedQuery
-from proctor.apps.database.indexes.selection import Problem
+from proctor.apps.database.indexes.selection import LEAST_SAVING, Problem
 from proctor.apps.database.query import Query
 
 Selector: TypeAlias = Callable[[Problem[Index]], Indexes]
@@ -37,7 +37,7 @@ class Planner(Protocol):
 
     costed_by: str
     notes: list[str]
-    planned: Sequence[PlannedQuery]
+    planned: list[PlannedQuery]
 
     def existing(self, table: str) -> Sequence[Index]: ...
 
@@ -83,7 +83,9 @@ class Advisor:
         notes = self._too_large(problem, chosen)
         timings = self._planner.time_built(chosen) if build and chosen else {}
         while refuted := self._refuted(chosen, timings):
-            notes += [f"Built, and no faster: {self._planner.statements(each)[-1]}" for each in sorted(refuted)]
+            notes += [
+                f"Built, and no faster: {self._planner.statements(each)[-1]}" for each in sorted(refuted)
+            ]
             chosen -= refuted
             timings = self._planner.time_built(chosen) if chosen else {}
         ranked = sorted(chosen, key=lambda index: (-self.seconds(chosen - {index}), index))
@@ -121,12 +123,14 @@ class Advisor:
         for at, planned in enumerate(self._planned):
             now = self._query_seconds(at, frozenset())
             large = (access for access in planned.accesses if access.pages >= _FEWEST_PAGES)
-            proposed = {frozenset(filter(self._is_new, each)) for access in large for each in candidates(access)}
+            proposed = {
+                frozenset(filter(self._is_new, each)) for access in large for each in candidates(access)
+            }
             savings = {}
             for candidate in sorted(filter(None, proposed), key=sorted):
                 if all(map(self._size, candidate)):
                     seconds = self._query_seconds(at, candidate)
-                    if now >= 1.02 * seconds:
+                    if now - seconds >= max(LEAST_SAVING * now, planned.query.weight * _ROUND_TRIP):
                         savings[candidate] = now - seconds
             sizes = {each: sum(self._size(index) or 0 for index in each) for each in savings}
             best = sorted(savings, key=savings.__getitem__)[-_BEST_A_QUERY:]
@@ -149,7 +153,9 @@ class Advisor:
         best = max(options, key=lambda option: option.saving, default=None)
         if best is None or (share := best.saving / self.seconds(chosen)) < 0.2:
             return []
-        lines = " ".join(self._planner.statements(each)[-1] for each in sorted(self.candidates[best.place] - chosen))
+        lines = " ".join(
+            self._planner.statements(each)[-1] for each in sorted(self.candidates[best.place] - chosen)
+        )
         return [f"Over the budget, at {megabytes(best.size)}, though it would save {share:.0%}: {lines}"]
 
     def _helped(self, index: Index, chosen: Indexes) -> dict[int, tuple[float, float]]:

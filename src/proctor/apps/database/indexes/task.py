@@ -40,7 +40,7 @@ def features(options: Sequence[Option], cost: float, room: float) -> Features:
     return np.stack(columns, axis=1).astype(np.float32)
 
 
-class SelectionEnv(gym.Env[Features, int]):
+class SelectionEnv(gym.Env[Any, int]):
     """Each action adds a candidate. The reward is the logarithm of how many times faster that makes it."""
 
     observation_space = proctor.Candidates(_FEATURES)
@@ -83,7 +83,9 @@ class IndexSelection(proctor.Task[Problem[int]]):
         times = tables[table_of_scan] * rng.lognormal(0, 1, scans)
         widths = rng.uniform(1, 3, count)
         sizes = tables[table_of_index] * widths
-        helps = (table_of_index[:, None] == table_of_scan) & (rng.random((count, scans)) < 0.15 * widths[:, None])
+        helps = (table_of_index[:, None] == table_of_scan) & (
+            rng.random((count, scans)) < 0.15 * widths[:, None]
+        )
         left = np.where(helps, rng.beta(0.5, 1.5, (count, scans)), 1.0) * times
         upkeep = times.sum() * rng.exponential(0.003, count)
         fixed = times.sum() * rng.uniform(0.02, 0.3)

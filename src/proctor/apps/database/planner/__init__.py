@@ -1,0 +1,1 @@
+"""This package reads PostgreSQL's plans and catalogue, and answers the index advisor's questions."""
