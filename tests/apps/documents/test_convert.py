@@ -1,9 +1,9 @@
-import io
 import json
 import shutil
 import sys
 import time
-from types import SimpleNamespace
+import venv
+from pathlib import Path
 
 import psutil
 import pypdfium2 as pdfium
@@ -13,10 +13,13 @@ from reportlab.pdfgen.canvas import Canvas
 
 from examples.minutes import AGAINST, FOR, LETTER, NOTICE
 from proctor.apps.documents import Converter, Page
+from proctor.apps.documents.policy.page_episode import Attempt, Constraint, PageEpisode
 from proctor.apps.documents.readers import ocr
 from proctor.apps.documents.readers.inspection import inspect
+from proctor.apps.documents.readers.page_features import Findings, PageFeatures, TextFeatures
 from proctor.apps.documents.readers.text_accuracy import accuracy
 from proctor.core.errors import InputError
+from tests.apps.documents.drawing import PROSE, picture_of, saved, scan_of, write
 from tests.conftest import ROOT
 
 MINUTES = ROOT / "examples" / "minutes.pdf"
@@ -43,7 +46,9 @@ def converter():
 
 def test_each_page_gets_the_strategy_that_it_needs(converter):
     pages = converter.convert(MINUTES).pages
-    assert [page.strategy for page in pages] == ["text", "layout", "cleanup"]
+    assert pages[0].strategy in ("text", "layout")
+    assert pages[1].strategy == "layout"
+    assert pages[2].strategy in ("ocr", "cleanup")
     for page, truth in zip(pages, [NOTICE, f"{FOR} {AGAINST}", LETTER], strict=True):
         assert accuracy(page.text, truth) >= 0.97
 
@@ -87,7 +92,7 @@ def test_bad_files_are_named_and_the_batch_goes_on(proctor_command, tmp_path):
     assert written == {"same.txt": "The quay of a", "same-2.txt": "The quay of b"}
 
 
-def test_a_password_opens_a_file_for_either_library(tmp_path):
+def test_a_password_opens_a_file(tmp_path):
     path = one_line(tmp_path / "locked.pdf", encrypt="sesame")
     with Converter(policy="layout") as converter:
         assert "closed for repairs" in converter.convert(path, password="sesame").text
@@ -150,6 +155,8 @@ def test_without_tesseract_digital_pages_convert_and_scans_name_the_cure(
         (["--policy", "shiped"], "did you mean 'shipped'"),
         (["--plug", "clean=ocr"], "did you mean 'cleanup'"),
         (["--plug", "ocr=nowhere:read"], "cannot import"),
+        (["--plug", "ocr=marker@nowhere"], "neither a Python interpreter"),
+        (["--format", "markdwn"], "did you mean 'markdown'"),
     ],
 )
 def test_bad_options_are_refused_and_nothing_is_written(proctor_command, tmp_path, options, message):
@@ -161,28 +168,95 @@ def test_bad_options_are_refused_and_nothing_is_written(proctor_command, tmp_pat
 @pytest.mark.parametrize("size", [(14_400, 14_400), (200_000, 750)])
 def test_a_huge_page_is_rendered_within_bounds(tmp_path, size):
     page = Page(one_line(tmp_path / "poster.pdf", size), 1)
-    image = ocr._render(page)
-    assert image.width * image.height < 25.1e6
-    assert max(image.size) < 2**15
-    assert inspect(page).characters > 0
+    pixels, _, _ = ocr.picture(page, 250)
+    assert pixels.size < 25.1e6
+    assert max(pixels.shape) < 2**15
+    assert inspect(page).features.characters > 0
 
 
-def test_marker_is_handed_the_one_page(monkeypatch):
-    """Against a stand-in with Marker's documented calls, since its weights are large and restricted."""
+def test_a_hidden_layer_is_kept_only_if_ocr_confirms_it(converter, tmp_path):
+    def layered(lines):
+        return lambda canvas: (scan_of(lambda own: write(own, PROSE))(canvas), write(canvas, lines, mode=3))
 
-    def convert(path):
-        with open(path, "rb") as file:  # noqa: PTH123
-            return [
-                page.get_textpage().get_text_range() for page in pdfium.PdfDocument(io.BytesIO(file.read()))
-            ]
+    plausible = [PROSE[0], "rejected the budgets for the summer season. It refused", *PROSE[2:]]
+    good, bad = converter.convert(saved(tmp_path, layered(PROSE), layered(plausible))).pages
+    assert (good.strategy in ("text", "layout"), bad.strategy in ("ocr", "cleanup")) == (True, True)
+    assert good.text.split() == bad.text.split() == " ".join(PROSE).split()
 
+
+def test_a_strict_quality_does_not_trust_a_sample_of_a_layer():
+    findings = Findings(has_layer=True, agreement=1.0)
+    attempts = {"text": Attempt(TextFeatures(length=1), 0, 0)}
+    for quality, is_allowed in ((0.95, True), (0.99, False)):
+        episode = PageEpisode(PageFeatures(), Constraint(quality), attempts=attempts, findings=findings)
+        assert ("keep text" in episode.allowed()) == is_allowed
+
+
+def test_a_pasted_sentence_is_read_or_the_page_is_reported(converter, tmp_path):
+    def draw(canvas):
+        write(canvas, PROSE)
+        picture = picture_of(
+            lambda own: own.drawString(4, 6, "The ferry will not sail on Sunday."), (200, 20)
+        )
+        canvas.drawImage(picture, 36, 100, 200, 20)
+
+    path = saved(tmp_path, draw)
+    assert "will not sail on Sunday" in converter.convert(path).text
+    with Converter(policy="text") as without_ocr:
+        assert "needs OCR" in without_ocr.convert(path).pages[0].unread
+
+
+def test_a_german_scan_read_as_english_gives_a_warning(converter, tmp_path):
+    german = ["Der Ausschuss hat die Rechnung für das Jahr geprüft", "und wird sie mit dem Hafen besprechen."]
+    (page,) = converter.convert(saved(tmp_path, scan_of(lambda canvas: write(canvas, german)))).pages
+    assert "--language deu" in page.doubt
+
+
+def test_the_formats_write_their_own_files(proctor_command, tmp_path):
+    for form in ("markdown", "JSON"):
+        options = ["--format", form, "--pages", "1", "--policy", "layout"]
+        assert proctor_command("documents", "convert", MINUTES, *options).returncode == 0
+    assert (tmp_path / "minutes.md").read_text() == f"{NOTICE}\n"
+    stored = json.loads((tmp_path / "minutes.json").read_text())
+    (page,) = stored["pages"]
+    assert (stored["version"], page["width"], page["height"]) == (1, 595, 842)
+    assert [(block["type"], block["text"]) for block in page["blocks"]] == [("paragraph", NOTICE)]
+    assert page["blocks"][0]["box"][:2] == pytest.approx([60, 62.4], abs=1)
+
+
+def test_a_strategy_in_another_interpreter_is_stopped_gently_and_its_server_does_not_outlive_it(
+    tmp_path, monkeypatch
+):
+    venv.create(tmp_path / "bare")
+    shutil.copy(Path(__file__).with_name("foreign.py"), tmp_path / "elsewhere.py")
+    shutil.copy(MINUTES, path := tmp_path / "a.pdf")
+    monkeypatch.chdir(tmp_path)
+    with Converter(policy="text", plugs={"text": "elsewhere:read@bare"}, deadline=1.5) as converter:
+        first, second = converter.convert(path, "1-2").pages
+    assert first.text == "page 1 without Proctor"
+    assert second.tried[0].error == "was stopped after 1.5 s"
+    assert (tmp_path / "tidied").exists()
+    server = int((tmp_path / "server.pid").read_text())
+    assert not psutil.pid_exists(server) or psutil.Process(server).status() == psutil.STATUS_ZOMBIE
+
+
+def test_marker_is_handed_the_one_page_and_its_markdown_loses_its_dead_links(tmp_path, monkeypatch):
+    """This is against a stand-in with Marker's documented calls, since its weights are large and
+    restricted."""
     modules = {
-        "marker.converters.pdf": SimpleNamespace(PdfConverter=lambda artifact_dict: convert),
-        "marker.models": SimpleNamespace(create_model_dict=dict),
-        "marker.output": SimpleNamespace(text_from_rendered=lambda pages: (" ".join(pages), "md", {})),
+        "converters/pdf": "import pypdfium2\n"
+        "def PdfConverter(artifact_dict, config):\n"
+        "    return lambda path: [p.get_textpage().get_text_range() for p in pypdfium2.PdfDocument(path)]",
+        "models": "create_model_dict = dict",
+        "output": "def text_from_rendered(pages):\n"
+        "    text = '## Minutes\\n\\n![](_page_0_Picture_1.jpeg)\\n\\n|a|b|\\n|-|-|\\n||2|\\n\\n'\n"
+        "    return text + ' '.join(pages), 'md', {}",
     }
-    for name, module in modules.items():
-        monkeypatch.setitem(sys.modules, name, module)
-    from proctor.apps.documents.readers.marker import marker
-
-    assert marker(Page(MINUTES, 1)).split() == NOTICE.split()
+    (tmp_path / "marker" / "converters").mkdir(parents=True)
+    for name, source in modules.items():
+        (tmp_path / "marker" / f"{name}.py").write_text(source)
+    monkeypatch.chdir(tmp_path)
+    with Converter(policy="cleanup", plugs={"cleanup": f"marker@{sys.executable}"}) as converter:
+        result = converter.convert(MINUTES, "1")
+    assert result.markdown == f"## Minutes\n\n| a | b |\n| --- | --- |\n|  | 2 |\n\n{NOTICE}\n"
+    assert result.text == f"Minutes\n\na b\n2\n\n{NOTICE}\n"

@@ -1,4 +1,5 @@
-"""This application converts PDFs to text, and learns which strategy should read each page."""
+"""This application converts PDFs to text, Markdown or JSON, and learns which strategy should read each
+page."""
 
 from typing import TYPE_CHECKING
 

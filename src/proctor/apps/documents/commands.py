@@ -12,6 +12,7 @@ from proctor import InputError
 from proctor.extend import (
     AsJson,
     check_new,
+    did_you_mean,
     each_input,
     note,
     pairs,
@@ -25,19 +26,25 @@ from proctor.extend import (
 if TYPE_CHECKING:
     from proctor.apps.documents.results import Conversion
 
-app = typer.Typer(help="Convert PDFs to text.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Convert PDFs to text, Markdown or JSON.", no_args_is_help=True, rich_markup_mode=None)
 
 Plugs = Annotated[
     list[str] | None,
-    typer.Option("--plug", metavar="SLOT=STRATEGY", help="Plug in another strategy, as in cleanup=marker."),
+    typer.Option(
+        "--plug",
+        metavar="SLOT=STRATEGY",
+        help="Plug in another strategy, as in cleanup=marker@venv/bin/python.",
+    ),
 ]
 _LONG = 5
+_SUFFIXES = {"text": ".txt", "markdown": ".md", "json": ".json"}
 
 
 @app.command()
 def convert(
     files: Annotated[list[str], typer.Argument(metavar="PDF...")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write into.")] = Path(),
+    form: Annotated[str, typer.Option("--format", metavar="FORMAT", help="text, markdown or json.")] = "text",
     pages: Annotated[str | None, typer.Option(metavar="RANGE", help="Such as 3 or 1-4,7,10-.")] = None,
     language: Annotated[str, typer.Option(metavar="CODE", help="For OCR: eng, de, deu+eng, ...")] = "eng",
     quality: Annotated[float, typer.Option(help="The share of words to get right.")] = 0.95,
@@ -47,15 +54,20 @@ def convert(
     policy: Annotated[
         str, typer.Option(help="shipped, a run, rule, rule-cleanup, text, layout, ocr or cleanup.")
     ] = "shipped",
+    tables: Annotated[str, typer.Option(help="both, ruled, aligned, shipped or a run.")] = "both",
     plugs: Plugs = None,
     learn: Annotated[str | None, typer.Option(metavar="STORE", help="Go on learning in this store.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write NAME.txt for each file, reading each page in the cheapest way that is good enough."""
+    """Write NAME.txt, .md or .json for each file, reading each page in the cheapest way that is good
+    enough."""
     from proctor.apps.documents.converter import Converter
     from proctor.apps.documents.page_ranges import parse_spans
 
     parse_spans(pages)
+    form = {"txt": "text", "md": "markdown"}.get(form.lower(), form.lower())
+    if form not in _SUFFIXES:
+        raise InputError(f"there is no format '{form}'; {did_you_mean(form, _SUFFIXES)}")
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: is a file; --out names a folder")
     converter = Converter(
@@ -63,6 +75,7 @@ def convert(
         seconds=seconds,
         language=language,
         policy=policy,
+        tables=tables,
         plugs=pairs("--plug", plugs, "SLOT=STRATEGY, as in cleanup=marker"),
         deadline=deadline,
         learn=learn,
@@ -75,7 +88,9 @@ def convert(
             _warn(result)
             if not any(page.text or not page.unread for page in result.pages) and converter.lack:
                 raise InputError(f"{file}: nothing could be read, because {converter.lack}")
-            write_atomically(output := unused_path(out, result.path.stem, ".txt"), result.text)
+            write_atomically(
+                output := unused_path(out, result.path.stem, _SUFFIXES[form]), getattr(result, form)
+            )
         except (InputError, OSError) as error:
             if as_json:
                 say_json({"file": file, "status": "failed", "error": str(error), "output": None})
@@ -121,10 +136,14 @@ def survey(
     count: Annotated[
         int, typer.Option(min=6, max=100_000, help="Pages. A half train, a third is the exam.")
     ] = 600,
+    pdfs: Annotated[
+        list[Path] | None,
+        typer.Option("--pdf", metavar="PDF", help="Also survey this digital PDF's pages, and scans of them."),
+    ] = None,
     plugs: Plugs = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run every strategy on generated pages of known text, for the recipe `documents` to train on."""
+    """Run every strategy on pages of known text, for the recipe `documents` to train on."""
     from proctor.apps.documents.readers.strategies import require_extra
 
     require_extra("reportlab")
@@ -133,7 +152,9 @@ def survey(
 
     check_new(out, [".gz"])
     with closing(ReaderPool(pairs("--plug", plugs, "SLOT=STRATEGY, as in cleanup=marker"))) as pool:
-        record.survey(pool, count).write(out)
+        recorded = record.survey(pool, count, pdfs or ())
+    recorded.write(out)
+    count = sum(map(len, recorded.pages.values()))
     if as_json:
         say_json({"pages": count, "output": str(out)})
     else:

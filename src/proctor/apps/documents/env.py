@@ -53,7 +53,9 @@ class PageEnv(gym.Env[Observation, int]):
         self._page: RecordedPage = options.get("page") or pages[rng.integers(len(pages))]
         seconds = math.exp(rng.uniform(-2.5, 2.5)) if rng.random() < _TIME_LIMITED else math.inf
         drawn = Constraint(_QUALITIES[rng.integers(len(_QUALITIES))], seconds)
-        self.episode = PageEpisode(self._page.clues, options.get("constraint", drawn))
+        self.episode = PageEpisode(
+            self._page.clues, options.get("constraint", drawn), findings=self._page.findings
+        )
         self._scale = np.ones(OBSERVED)
         self._shift = np.zeros(OBSERVED)
         if self._split == "train" and not options:

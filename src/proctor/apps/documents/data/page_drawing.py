@@ -70,18 +70,22 @@ class PageCanvas:
         return buffer.getvalue()
 
     def scan(self, rng: np.random.Generator, lines: Sequence[Line], roughness: float) -> Image.Image:
-        """Simulate a scan. At a roughness of 1 it is up to 6° askew, blurred, speckled and shaded."""
         document = pdfium.PdfDocument(self.pdf(lambda canvas: self.write(canvas, lines)))
-        image = document[0].render(rng.choice([150, 200, 200, 300]) / 72, grayscale=True).to_pil()
-        skew, blur, shade, noise = (roughness * rng.random(4) ** 0.7).tolist()
-        image = image.rotate(6 * skew * rng.choice([-1, 1]), Image.Resampling.BILINEAR, fillcolor=255)
-        pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(0.2 + 0.8 * blur)), np.float32)
-        down, across = (np.linspace(0, 1, side, dtype=np.float32) for side in pixels.shape)
-        mix = float(rng.random())
-        light = 1 - 0.75 * float(shade) * (mix * down[:, None] + (1 - mix) * across)
-        lit = (20 + rng.uniform(0.8, 0.95) * pixels) * light
-        lit += 12 * noise * rng.standard_normal(pixels.shape, np.float32)
-        return Image.fromarray(lit.clip(0, 255).astype(np.uint8))
+        return as_scanned(rng, document[0], roughness)
+
+
+def as_scanned(rng: np.random.Generator, pdf_page: Any, roughness: float) -> Image.Image:
+    """Simulate a scan. At a roughness of 1 it is up to 6° askew, blurred, speckled and shaded."""
+    image = pdf_page.render(rng.choice([150, 200, 200, 300]) / 72, grayscale=True).to_pil()
+    skew, blur, shade, noise = (roughness * rng.random(4) ** 0.7).tolist()
+    image = image.rotate(6 * skew * rng.choice([-1, 1]), Image.Resampling.BILINEAR, fillcolor=255)
+    pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(0.2 + 0.8 * blur)), np.float32)
+    down, across = (np.linspace(0, 1, side, dtype=np.float32) for side in pixels.shape)
+    mix = float(rng.random())
+    light = 1 - 0.75 * float(shade) * (mix * down[:, None] + (1 - mix) * across)
+    lit = (20 + rng.uniform(0.8, 0.95) * pixels) * light
+    lit += 12 * noise * rng.standard_normal(pixels.shape, np.float32)
+    return Image.fromarray(lit.clip(0, 255).astype(np.uint8))
 
 
 _WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from proctor.apps.documents.readers.page_features import PageFeatures, TextFeatures
-from proctor.apps.documents.readers.strategies import SLOTS
+from proctor.apps.documents.readers.page_features import Findings, PageFeatures, TextFeatures
+from proctor.apps.documents.readers.strategies import LOW_CONFIDENCE, SLOTS
 
 ACTIONS = tuple(f"{verb} {slot}" for verb in ("try", "keep") for slot in SLOTS)
 QUALITY = 0.95
@@ -21,6 +21,10 @@ _OVERRUN = 0.25
 _OCR_SLOTS = ("ocr", "cleanup")
 _GARBLED = 0.25
 _MOSTLY = 0.7
+_EMBEDDED_SLOTS = ("text", "layout")
+AMPLE_SECONDS = 5.0
+"""With more time than this left, OCR is expected to finish."""
+_MOST_THAT_A_SAMPLE_SHOWS = 0.97
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class PageEpisode:
     constraint: Constraint
     slots: Collection[str] = SLOTS
     attempts: dict[str, Attempt] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
 
     @property
     def seconds(self) -> float:
@@ -56,13 +61,48 @@ class PageEpisode:
         """Return the seconds that are left. Embedded text is so quick that it is always read."""
         return math.inf if slot == "text" else self.constraint.seconds - self.seconds
 
+    @property
+    def is_layer_wrong(self) -> bool:
+        """Say whether OCR found a sample of the hidden layer to fall short of the quality."""
+        agreement = self.findings.agreement
+        return agreement is not None and agreement < min(self.constraint.quality, _MOST_THAT_A_SAMPLE_SHOWS)
+
     def needs_ocr(self, slot: str) -> bool:
         """Say whether this attempt plainly missed the page's text, and no OCR has finished."""
-        if any(each in _OCR_SLOTS and not attempt.error for each, attempt in self.attempts.items()):
-            return False
+        return not self._ocr_results() and self._misses_text(slot)
+
+    def _ocr_results(self) -> dict[str, TextFeatures]:
+        return {slot: own.look for slot, own in self.attempts.items() if slot in _OCR_SLOTS and not own.error}
+
+    def _misses_text(self, slot: str) -> bool:
         look = self.attempts[slot].look
         is_scan = self.clues.unread > _MOSTLY and (self.clues.pictures > _MOSTLY or not look.length)
-        return is_scan or look.unprintable > _GARBLED
+        return is_scan or self.findings.is_scan or self.is_layer_wrong or look.unprintable > _GARBLED
+
+    def _barred(self) -> set[str]:
+        """Return the slots whose results are known to be worse than what the page shows."""
+        embedded = [slot for slot in _EMBEDDED_SLOTS if slot in self.attempts]
+        has_time = self.constraint.seconds - self.seconds > AMPLE_SECONDS
+        read = self._ocr_results()
+        sure = {
+            slot for slot, look in read.items() if look.length and not 0 < look.confidence < LOW_CONFIDENCE
+        }
+        untried = {slot for slot in self.slots if has_time and slot not in self.attempts}
+        barred = set()
+        if sure or (not read and not untried.isdisjoint(_OCR_SLOTS)):
+            barred |= {slot for slot in embedded if self._misses_text(slot)}
+        is_strict = self.findings.has_layer and self.constraint.quality > _MOST_THAT_A_SAMPLE_SHOWS
+        if is_strict and not read and not untried.isdisjoint(_OCR_SLOTS):
+            barred |= set(embedded)
+        has_layout = "layout" in self.attempts and not self.attempts["layout"].error
+        if self.findings.unread_letters and not self.findings.is_scan and (has_layout or "layout" in untried):
+            barred.add("text")
+        # Quick OCR that is unsure may have met a page on its side, and a layer may be in a language it lacks.
+        if "cleanup" in untried or "cleanup" in sure:
+            barred |= read.keys() - sure - {"cleanup"}
+        if self.findings.has_layer and not sure and any(self.attempts[slot].look.length for slot in embedded):
+            barred |= read.keys()
+        return barred
 
     def possible(self) -> list[str]:
         """Return the possible actions. A failed attempt can be kept only if nothing else is left."""
@@ -73,12 +113,10 @@ class PageEpisode:
         return [f"try {slot}" for slot in tries] + [f"keep {slot}" for slot in keeps]
 
     def allowed(self) -> list[str]:
-        """Return a learner's actions. Without a time limit, it may not give up a page that needs OCR."""
+        """Return a learner's actions. While there is time, it may not keep what is known to be wrong."""
         possible = self.possible()
-        if self.constraint.seconds < math.inf or not any(f"try {slot}" in possible for slot in _OCR_SLOTS):
-            return possible
-        barred = {f"keep {slot}" for slot in self.attempts if self.needs_ocr(slot)}
-        return [action for action in possible if action not in barred]
+        barred = {f"keep {slot}" for slot in self._barred()}
+        return [action for action in possible if action not in barred] or possible
 
     def mask(self) -> NDArray[np.int8]:
         allowed = self.allowed()

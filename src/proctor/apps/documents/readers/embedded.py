@@ -1,49 +1,87 @@
-"""PDFium opens the files, and the `text` strategy reads their embedded text with it."""
+"""The strategies `text` and `layout` read the embedded text that the page shows."""
 
-import atexit
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
+import re
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from statistics import fmean
 
-import pypdfium2 as pdfium
+from proctor.apps.documents.page.content import Box, PageContent
+from proctor.apps.documents.page.languages import wrong_language
+from proctor.apps.documents.page.lines import lines_of, phrases_of
+from proctor.apps.documents.readers.opening import fitting_scale, opened, render
+from proctor.apps.documents.readers.pixels import Pixels
+from proctor.apps.documents.readers.strategies import Page, Reading, missing_for_ocr
+from proctor.apps.documents.readers.tesseract import read_lines
+from proctor.apps.documents.readers.visible import ShownText, is_unmapped, shown_text
+from proctor.apps.documents.structure.arrangement import plain_text
 
-from proctor import InputError
-from proctor.apps.documents.readers.strategies import Page
-
-
-def version_of(path: Path) -> tuple[int, ...]:
-    """Return a key that changes when the file does, for use in a cache."""
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-@lru_cache(1)
-def _document(path: Path, password: str, version: tuple[int, ...]) -> Any:
-    try:
-        return pdfium.PdfDocument(path, password or None)
-    except pdfium.PdfiumError as error:
-        if error.err_code == pdfium.raw.FPDF_ERR_PASSWORD:
-            hint = "the password is wrong" if password else "give its password with --password"
-            raise InputError(f"is encrypted; {hint}") from None
-        if error.err_code == pdfium.raw.FPDF_ERR_SECURITY:
-            raise InputError("is encrypted by a scheme that PDFium lacks; save a copy without it") from None
-        raise InputError("is damaged, has no pages, or is not a PDF") from None
+_DPI = 250
+_MAX_PIXELS = 25e6
+_WORD = re.compile(r"\w+")
+_SURE = 0.6
+_CHECKED_LINES = 8
+_missing_for_ocr = cache(missing_for_ocr)
 
 
-# PDFium complains of any document that is open when it is shut down.
-atexit.register(_document.cache_clear)
+def text(page: Page) -> Reading:
+    """Return the words in the order in which they are drawn, unless that order is known to be wrong."""
+    shown = shown_text(page)
+    # A form's values are drawn after all its labels, and PDFium reorders the lines of a page on its side.
+    if shown.has_fields or shown.content.turn:
+        return Reading(plain_text(shown.content), content=shown.content)
+    parts = (("\n" if word in shown.line_starts else " ") + word.text for word in shown.content.words)
+    return Reading("".join(parts)[1:], content=shown.content.straightened())
 
 
-def count_pages(page: Page) -> int:
-    return len(_document(page.path, page.password, version_of(page.path)))
+def layout(page: Page) -> Reading:
+    """Return the words in reading order, with those in pasted pictures and outlines, which OCR reads."""
+    shown = shown_text(page)
+    content = shown.content
+    if shown.unread and not shown.is_scan and not _missing_for_ocr(page.language):
+        content = _completed(shown, page)
+    content = content.straightened()
+    return Reading(plain_text(content), content=content)
 
 
-def opened(page: Page) -> Any:
-    return _document(page.path, page.password, version_of(page.path))[page.number - 1]
+def layer_agreement(page: Page) -> float | None:
+    """Return the share of a hidden layer's words that OCR confirms, on some lines from all over the page."""
+    shown = shown_text(page)
+    if _missing_for_ocr(page.language):
+        return None
+    phrases = [phrase for line in lines_of(shown.layer) for phrase in phrases_of(line)]
+    total = sum(len(phrase.words) for phrase in phrases)
+    sample = phrases[:: max(1, total // (12 * _CHECKED_LINES))]
+    pixels, scale = _picture(page, shown.content)
+    found = read_lines(pixels, scale, sample, page.language)
+    layer = Counter(word for phrase in sample for word in _WORD.findall(phrase.text))
+    read = Counter(word for line in found for each in line for word in _WORD.findall(each.word.text))
+    most = max(layer.total(), read.total())
+    # OCR in another language than the layer's cannot confirm its accents.
+    if wrong_language(" ".join(word.text for word in shown.layer), page.language):
+        most -= sum(count for word, count in (layer - read).items() if not word.isascii())
+    return (layer & read).total() / max(1, most)
 
 
-def text(page: Page) -> str:
-    """Return the characters in the order in which they are drawn."""
-    found: str = opened(page).get_textpage().get_text_range()
-    # PDFium marks a hyphen at the end of a line in this way, and has already joined the two halves.
-    return found.replace("\ufffe", "")
+def _picture(page: Page, content: PageContent) -> tuple[Pixels, float]:
+    pdf_page, _ = opened(page)
+    scale = fitting_scale(pdf_page, _DPI / 72, _MAX_PIXELS)
+    return render(pdf_page, scale, round(content.turn)), scale
+
+
+def _completed(shown: ShownText, page: Page) -> PageContent:
+    pixels, scale = _picture(page, shown.content)
+    # Punctuation and accents lie just outside the letters.
+    boxes = [
+        Box(box.left - 2, box.top - 1, box.right + 0.4 * box.height, box.bottom + 1)
+        for box, _ in shown.unread
+    ]
+    words = list(shown.content.words)
+    for box, line in zip(boxes, read_lines(pixels, scale, boxes, page.language), strict=True):
+        letters = sum(map(str.isalnum, "".join(each.word.text for each in line)))
+        # Parts of photographs and charts can look like a few letters.
+        if letters and fmean(each.confidence for each in line) > _SURE + 0.25 * (letters < 6):
+            words = [word for word in words if not (box.holds(word) and is_unmapped(word))]
+            known = [word for word in words if word.y_overlap(box) > 0 and word.x_overlap(box) > 0]
+            words += [each.word for each in line if not any(word.holds(each.word) for word in known)]
+    return replace(shown.content, words=tuple(words))

@@ -7,9 +7,10 @@ import numpy as np
 import pypdfium2.raw as raw
 from numpy.typing import NDArray
 
-from proctor.apps.documents.readers.embedded import opened
-from proctor.apps.documents.readers.page_features import PageFeatures, scaled
+from proctor.apps.documents.readers.opening import opened
+from proctor.apps.documents.readers.page_features import Findings, Inspection, PageFeatures, scaled
 from proctor.apps.documents.readers.strategies import Page
+from proctor.apps.documents.readers.visible import shown_text
 
 _MAX_OBJECTS = 1500
 _MAX_BOXES = 5000
@@ -32,8 +33,20 @@ class _Objects(NamedTuple):
     may_hold_print: bool
 
 
-def inspect(page: Page) -> PageFeatures:
-    pdf_page = opened(page)
+def inspect(page: Page) -> Inspection:
+    pdf_page, _ = opened(page)
+    features = _features(pdf_page)
+    shown = shown_text(page)
+    findings = Findings(
+        is_scan=shown.is_scan or (not shown.content.words and features.lettering > 0),
+        unread_letters=shown.unread_letters,
+        has_layer=bool(shown.layer),
+        is_xfa=pdf_page.pdf.get_formtype() == raw.FORMTYPE_XFA_FULL,
+    )
+    return Inspection(features, findings, (shown.content.width, shown.content.height))
+
+
+def _features(pdf_page: Any) -> PageFeatures:
     frame = _Box(*pdf_page.get_bbox())
     text = pdf_page.get_textpage()
     width = frame.right - frame.left

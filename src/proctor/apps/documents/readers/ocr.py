@@ -1,97 +1,134 @@
-"""The OCR strategies run Tesseract on a page, as it is or after clean-up."""
+"""The OCR strategies read a picture of the page with Tesseract: `ocr` quickly, and `cleanup` with care."""
 
-import math
-from itertools import groupby
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
 
-import numpy as np
-import pytesseract
-from PIL import Image, ImageFilter
-
-from proctor.apps.documents.readers.embedded import opened
+from proctor.apps.documents.page.content import Box, PageContent, Word
+from proctor.apps.documents.page.lines import is_value, lines_of, phrases_of
+from proctor.apps.documents.readers.opening import fitting_scale, opened, render
+from proctor.apps.documents.readers.pixels import Pixels, print_lines, scanned_rules, window
+from proctor.apps.documents.readers.scan_cleaning import (
+    levelled,
+    skew_of,
+    turned,
+    unshaded,
+    with_bands_inverted,
+)
 from proctor.apps.documents.readers.strategies import LOW_CONFIDENCE, Page, Reading
+from proctor.apps.documents.readers.tesseract import (
+    Recognised,
+    read_lines,
+    read_page,
+    upright_turn,
+    with_points,
+    with_styles,
+)
+from proctor.apps.documents.structure.arrangement import plain_text
 
-_DPI = 250
+_QUICK_DPI = 200
+_CAREFUL_DPI = 250
 _MAX_PIXELS = 25e6
-_MAX_SIDE = 30_000
+_MAX_SECOND_LOOKS = 150
+_BULLETS_AS_READ = ("e", "¢", "©", "«", "»", "°", "®", "@", "o", "=", "+", "*")
 
 
 def ocr(page: Page) -> Reading:
-    return _recognise(_render(page), page.language)
+    """Straighten the page, erase its rules and shading, and read it. Only a table gets a second look."""
+    pixels, scale, blank = picture(page, _QUICK_DPI)
+    return _read(pixels, scale, blank, page.language, twice=False)
 
 
 def cleanup(page: Page) -> Reading:
-    """Even out the light and straighten the lines. If that reads badly, try it the right way up."""
-    image = deskewed(levelled(_render(page)))
-    first = _recognise(image, page.language)
-    if first.confidence is None or first.confidence >= LOW_CONFIDENCE or not (turn := _turn(image)):
+    """Also even out the light, and read again what was missed. If that reads badly, turn the page upright."""
+    pixels, scale, blank = picture(page, _CAREFUL_DPI)
+    pixels = levelled(pixels)
+    first = _read(pixels, scale, blank, page.language, twice=True)
+    if (
+        first.confidence is None
+        or first.confidence >= LOW_CONFIDENCE
+        or not (turn := upright_turn(pixels, scale))
+    ):
         return first
-    second = _recognise(image.rotate(-turn, expand=True), page.language)
+    second = _read(turned(pixels, turn), scale, replace(blank, turn=turn), page.language, twice=True)
     return second if (second.confidence or 0) > first.confidence else first
 
 
-def levelled(image: Image.Image) -> Image.Image:
-    """Even out the light, by dividing each pixel by the brightest that is near it."""
-    paper = image.reduce(12).filter(ImageFilter.MaxFilter(7)).filter(ImageFilter.BoxBlur(3))
-    light = np.asarray(paper.resize(image.size, Image.Resampling.BILINEAR), np.float32)
-    ratio = np.asarray(image, np.float32) / np.maximum(light, 1)
-    return Image.fromarray((ratio * (255 / 0.9)).clip(0, 255).astype(np.uint8))
+def picture(page: Page, dpi: int) -> tuple[Pixels, float, PageContent]:
+    """Return the page's pixels, how many there are to a point, and the page without any words yet."""
+    pdf_page, _ = opened(page)
+    scale = fitting_scale(pdf_page, dpi / 72, _MAX_PIXELS)
+    return render(pdf_page, scale), scale, PageContent.empty(*pdf_page.get_size())
 
 
-def deskewed(image: Image.Image) -> Image.Image:
-    """Deskew the image by up to 15°, to where the ink falls most sharply into rows or columns."""
-    down, across = np.nonzero(np.asarray(image.reduce(3)) < 170)
-    if len(down) < 100:
-        return image
-    some = np.random.default_rng(0).integers(len(down), size=20_000)
-    down = down[some]
-    across = across[some]
-
-    def sharpness(degrees: float) -> float:
-        sine = math.sin(math.radians(degrees))
-        cosine = math.cos(math.radians(degrees))
-        axes = (down * cosine - across * sine, across * cosine + down * sine)
-        profiles = (np.bincount((axis - axis.min() + 0.5).astype(int)) for axis in axes)
-        return max(float(np.square(profile[3:] - profile[:-3]).sum()) for profile in profiles)
-
-    rough = max(np.arange(-15, 15.1, 0.5), key=sharpness)
-    angle = float(max(rough + np.arange(-0.4, 0.5, 0.1), key=sharpness))
-    if abs(angle) < 0.25:
-        return image
-    return image.rotate(angle, Image.Resampling.BILINEAR, expand=True, fillcolor=255)
+def _read(pixels: Pixels, scale: float, blank: PageContent, language: str, *, twice: bool) -> Reading:
+    skew = skew_of(pixels)
+    pixels, edges = with_bands_inverted(turned(pixels, skew) if skew else pixels, scale)
+    pixels = unshaded(pixels, scale)
+    rules, ruled = scanned_rules(pixels, scale)
+    pixels[ruled] = 255
+    found = read_page(pixels, scale, language)
+    confidence = fmean(each.confidence for each in found) if found else None
+    if confidence and _is_sideways(found):
+        confidence /= 2
+    found = [each for each in found if not _is_noise(each, pixels, scale)]
+    is_tabular = sum(is_value(each.word.text) for each in found) > max(12, 0.1 * len(found))
+    if (twice or is_tabular) and (confidence is None or confidence >= LOW_CONFIDENCE):
+        found = _with_second_look(found, pixels, scale, language)
+    words = _with_bullets(
+        with_styles([with_points(each.word, pixels, scale) for each in found], pixels, scale)
+    )
+    content = replace(blank, words=tuple(words), rules=(*rules, *edges), turn=blank.turn + skew)
+    return Reading(plain_text(content), confidence if words else None, content=content)
 
 
-def _render(page: Page) -> Image.Image:
-    pdf_page = opened(page)
-    width, height = pdf_page.get_size()
-    scale = min(_DPI / 72, math.sqrt(_MAX_PIXELS / (width * height)), _MAX_SIDE / max(width, height))
-    image: Image.Image = pdf_page.render(scale, grayscale=True).to_pil().convert("L")
-    return image
+def _is_sideways(found: Sequence[Recognised]) -> bool:
+    """Say whether long words stand on end. Tesseract can read such a page, but its layout is then lost."""
+    long = [each.word for each in found if len(each.word.text) > 3]
+    return sum(word.width < 0.8 * word.size for word in long) > len(long) / 2
 
 
-def _uncompressed(image: Image.Image) -> Image.Image:
-    """Stop pytesseract from writing a PNG, which can take as long as reading it does."""
-    image.format = "PPM"
-    return image
+def _is_noise(found: Recognised, pixels: Pixels, scale: float) -> bool:
+    """Say whether a word is only a speck, what remains of a rule, or a column of digits read on end."""
+    word = found.word
+    is_mark = not word.text.strip("|_~‘’'`\"")  # noqa: RUF001
+    is_on_end = word.size > 14 and word.width < 0.5 * word.size and found.confidence < LOW_CONFIDENCE
+    return is_mark or is_on_end or not (pixels[window(word, scale)] < 200).any()
 
 
-def _recognise(image: Image.Image, language: str) -> Reading:
-    table = pytesseract.image_to_data(_uncompressed(image), language, f"--dpi {_DPI}")
-    rows = (row.split("\t") for row in table.splitlines()[1:])
-    words = [row for row in rows if len(row) == 12 and row[11].strip()]
-    paragraphs = [
-        "\n".join(" ".join(word[11] for word in line) for _, line in groupby(own, lambda word: word[4]))
-        for _, own in groupby(words, lambda word: word[2:4])
-    ]
-    confidence = float(np.mean([float(word[10]) for word in words])) / 100 if words else None
-    return Reading("\n\n".join(paragraphs), confidence)
+def _with_second_look(
+    found: Sequence[Recognised], pixels: Pixels, scale: float, language: str
+) -> list[Recognised]:
+    """Read alone the print that was missed or doubted, as a table's short cells often are."""
+    ink = pixels < 140
+    for word, confidence in found:
+        if confidence >= LOW_CONFIDENCE:
+            ink[window(word.padded(0.12 * word.size), scale)] = False
+    boxes = [box for box, _ in print_lines(ink, scale, 1) if 4 < box.height < 40][:_MAX_SECOND_LOOKS]
+    kept = list(found)
+    for box, again in zip(boxes, read_lines(pixels, scale, boxes, language), strict=True):
+        before = [each for each in kept if _meets(box, each.word)]
+        floor = fmean(each.confidence for each in before) + 0.1 if before else 0.0
+        is_whole = sum(each.word.width for each in before) < 1.25 * box.width + 2
+        if again and is_whole and fmean(each.confidence for each in again) > max(floor, LOW_CONFIDENCE):
+            kept = [each for each in kept if each not in before] + again
+    return kept
 
 
-def _turn(image: Image.Image) -> int:
-    """Return the clockwise rotation, in degrees, that makes the page upright."""
-    try:
-        options = f"--dpi {_DPI} -c min_characters_to_try=10"
-        found = pytesseract.image_to_osd(_uncompressed(image), config=options, output_type="dict")
-        return int(found["rotate"])
-    except pytesseract.TesseractError:
-        # There are too few letters to tell.
-        return 0
+def _meets(box: Box, word: Word) -> bool:
+    return box.x_overlap(word) > 0 and box.y_overlap(word) > 0.4 * min(box.height, word.height)
+
+
+def _with_bullets(words: Sequence[Word]) -> list[Word]:
+    """Put back the bullets, which Tesseract takes for letters or signs."""
+    bullets = {
+        line.words[0]
+        for line in lines_of(words)
+        if len(line.words) > 1
+        and line.words[0].text in _BULLETS_AS_READ
+        and line.words[1].text[0].isalpha()
+        and line.words[1].left - line.words[0].right
+        > (0.55 if line.words[0].text in "eo=+" else 0.3) * line.size
+        and len(phrases_of(line)) < 3
+    }
+    return [replace(word, text="•") if word in bullets else word for word in words]

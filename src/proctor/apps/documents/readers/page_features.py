@@ -39,6 +39,27 @@ class PageFeatures(NamedTuple):
     shade: float = 0.0
 
 
+class Findings(NamedTuple):
+    """These say how a page's embedded text falls short of what it shows. They limit what a policy may
+    keep."""
+
+    is_scan: bool = False
+    unread_letters: int = 0
+    """This many letters are in pictures or outlines, or in fonts that do not say what they are."""
+    has_layer: bool = False
+    """This is true if the text is an invisible layer over a picture of the page."""
+    agreement: float | None = None
+    """OCR confirmed this share of a sample of the layer's words."""
+    is_xfa: bool = False
+    """This is true of a form that only Adobe's viewer fills in, and for which the page is a placeholder."""
+
+
+class Inspection(NamedTuple):
+    features: PageFeatures = PageFeatures()
+    findings: Findings = Findings()
+    size: tuple[float, float] = (0.0, 0.0)
+
+
 class TextFeatures(NamedTuple):
     """These describe a text in any script, and are 0 for none. Most are shares of it that look misread."""
 

@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
 from proctor import InputError
+from proctor.apps.documents.page.content import PageContent
 from proctor.extend import did_you_mean, import_named, require
 
 SLOTS = ("text", "layout", "ocr", "cleanup")
@@ -39,33 +40,55 @@ class Reading:
 
     text: str
     confidence: float | None = None
+    markdown: bool = False
+    """This is true if the text is Markdown, whose headings, lists and tables are then kept."""
+    content: PageContent | None = None
+    """The built-in strategies also say where each word is."""
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """`read` is the `module:function` that is given a `Page`. It is killed after `deadline` seconds."""
+    """`read` is the `module:function` that is given a `Page`. It is stopped after `deadline` seconds.
+
+    `python` is the interpreter of another environment to run it in, where Proctor need not be installed.
+    """
 
     name: str
     read: str
     deadline: float = 120.0
+    python: str | None = None
 
 
 BUILT_IN = {
     "text": Strategy("text", f"{_READERS}.embedded:text", 20),
-    "layout": Strategy("layout", f"{_READERS}.layout:layout", 30),
+    "layout": Strategy("layout", f"{_READERS}.embedded:layout", 30),
     "ocr": Strategy("ocr", f"{_READERS}.ocr:ocr", 120),
     "cleanup": Strategy("cleanup", f"{_READERS}.ocr:cleanup", 180),
-    "marker": Strategy("marker", f"{_READERS}.marker:marker", 900),
+    "marker": Strategy("marker", f"{Path(__file__).parent / 'standalone' / 'with_marker.py'}:read", 900),
 }
 
 
 def find_strategy(given: str | Strategy) -> Strategy:
-    """Find a built-in strategy, one in the entry point group `proctor.strategies`, or a `module:name`."""
+    """Find a built-in strategy, one in the entry point group `proctor.strategies`, or a `module:name`.
+
+    `marker` or a `module:function` may be followed by `@PYTHON`, the interpreter that is to run it.
+    """
+    if isinstance(given, str) and "@" in given:
+        name, _, python = given.partition("@")
+        if name != "marker" and ":" not in name:
+            raise InputError(
+                f"only 'marker' or a module:function can run in another interpreter, not '{name}'"
+            )
+        given = replace(BUILT_IN.get(name) or Strategy(name, name), python=python)
     if isinstance(given, Strategy):
+        if given.python is not None:
+            return replace(given, python=_interpreter(given.python))
         import_named(given.read, "strategy")
         return given
     if given == "marker" and not find_spec("marker"):
-        raise InputError("the strategy 'marker' needs Marker: pip install marker-pdf")
+        raise InputError(
+            "install marker-pdf in an environment of its own, and give it as marker@ITS/bin/python"
+        )
     if given in BUILT_IN:
         return BUILT_IN[given]
     registered = {point.name: point.value for point in entry_points(group="proctor.strategies")}
@@ -75,6 +98,18 @@ def find_strategy(given: str | Strategy) -> Strategy:
     if not isinstance(found, Strategy) and not callable(found):
         raise InputError(f"strategy '{given}' is neither a function nor a Strategy")
     return found if isinstance(found, Strategy) else Strategy(given, home)
+
+
+def _interpreter(given: str) -> str:
+    path = Path(given).expanduser()
+    if not (found := shutil.which(path / "bin" / "python" if path.is_dir() else path)):
+        raise InputError(f"{given}: is neither a Python interpreter nor a virtual environment")
+    # Following the link would leave the virtual environment.
+    return str(Path(found).absolute())
+
+
+def is_built_in(strategy: Strategy) -> bool:
+    return strategy.read.startswith(_READERS)
 
 
 def needs_tesseract(strategy: Strategy) -> bool:
@@ -108,4 +143,4 @@ def missing_for_ocr(language: str) -> str | None:
 
 
 def require_extra(*more: str) -> None:
-    require("documents", "converting PDFs", "pypdfium2", "pdfminer", "pytesseract", *more)
+    require("documents", "converting PDFs", "pypdfium2", "pytesseract", "spellchecker", *more)

@@ -4,23 +4,22 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, Pipe
-from pkgutil import resolve_name
+from multiprocessing.connection import Pipe
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
 
 from proctor import InputError
-from proctor.apps.documents.readers.strategies import Page
 
 MAX_MEGABYTES = 16_000
 _START_SECONDS = 120
 _TICK = 0.1
+_SERVE = Path(__file__).parent / "standalone" / "serve.py"
 
 
 @dataclass(frozen=True)
@@ -37,32 +36,56 @@ class CallResult:
 class Worker:
     """A worker process starts on first use, and again after it has been killed.
 
-    Starting, which imports the module of `function`, does not count against a deadline.
+    Starting, which imports the module of `function`, does not count against a deadline. `python` is another
+    environment's interpreter. The worker gets `grace` seconds to stop by itself before it is killed.
     """
 
-    def __init__(self, function: str) -> None:
+    def __init__(self, function: str, python: str | None = None, grace: float = 0.0) -> None:
         self.function = function
+        self._python = python
+        self._grace = grace
         self._process: subprocess.Popen[bytes] | None = None
+        self._descendants: set[psutil.Process] = set()
 
-    def run(self, function: str, page: Page, deadline: float) -> CallResult:
+    def run(self, function: str, argument: Any, deadline: float) -> CallResult:
         try:
             if self._process is None:
                 self._start()
-            return self._call(function, page, deadline)
+            if self._python:
+                argument = vars(argument) | {"path": str(argument.path)}
+            return self._call(function, argument, deadline)
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
+        """Stop the worker and all that it started, even a server that has left its process group."""
         if self._process is None:
             return
-        # The whole group, so that Tesseract goes too.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.communicate()
-        self._process = None
-        self._connection.close()
-        self._scratch.cleanup()
+        self._megabytes(children=True)
+        try:
+            if self._grace:
+                self._process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(self._grace)
+                self._signal_descendants(signal.SIGTERM)
+                end = time.perf_counter() + self._grace
+                while any(map(_is_alive, self._descendants)) and time.perf_counter() < end:
+                    time.sleep(_TICK / 5)
+        finally:
+            self._signal_descendants(signal.SIGKILL)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.communicate()
+            self._process = None
+            self._descendants.clear()
+            self._connection.close()
+            self._scratch.cleanup()
+
+    def _signal_descendants(self, number: int) -> None:
+        for each in self._descendants:
+            with suppress(psutil.Error):
+                each.send_signal(number)
 
     def _start(self) -> None:
         self._connection, theirs = Pipe()
@@ -71,7 +94,7 @@ class Worker:
         usual = {"OMP_THREAD_LIMIT": "1", "OPENBLAS_NUM_THREADS": "1"}
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                [self._python or sys.executable, _SERVE, str(theirs.fileno()), str(self._grace)],
                 stdin=subprocess.PIPE,
                 stdout=2,
                 pass_fds=[theirs.fileno()],
@@ -80,17 +103,19 @@ class Worker:
             )
         error = "it did not start"
         with suppress(EOFError, ConnectionError):
-            self._connection.send((sys.path, self.function))
+            self._connection.send(
+                ([str(Path.cwd())] if self._python else sys.path, self.function, bool(self._python))
+            )
             if self._connection.poll(_START_SECONDS):
                 error = self._connection.recv()
         if error:
             raise InputError(f"cannot load '{self.function}': {error}")
 
-    def _call(self, function: str, page: Page, deadline: float) -> CallResult:
+    def _call(self, function: str, argument: Any, deadline: float) -> CallResult:
         start = time.perf_counter()
         peak = 0.0
         try:
-            self._connection.send((function, page))
+            self._connection.send((function, argument))
             while not self._connection.poll(max(0, min(_TICK, start + deadline - time.perf_counter()))):
                 peak = max(peak, self._megabytes(children=True))
                 if peak > MAX_MEGABYTES:
@@ -103,7 +128,11 @@ class Worker:
                 value, failure, cpu_seconds = self._connection.recv()
                 seconds = time.perf_counter() - start
                 return CallResult(
-                    value, failure, seconds, cpu_seconds, max(peak, self._megabytes(children=False))
+                    value,
+                    failure,
+                    seconds,
+                    cpu_seconds,
+                    max(peak, self._megabytes(children=bool(self._grace))),
                 )
         except (EOFError, ConnectionError):
             error = "crashed"
@@ -116,44 +145,14 @@ class Worker:
         try:
             own = psutil.Process(self._process.pid)
             family = [own, *(own.children(recursive=True) if children else ())]
+            self._descendants = {*filter(_is_alive, self._descendants), *family[1:]}
             return float(sum(each.memory_info().rss for each in family)) / 1e6
         except psutil.Error:
             return 0.0
 
 
-def _cpu_seconds() -> float:
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
-
-
-def _described(error: Exception) -> str:
-    return str(error) if isinstance(error, InputError) else f"failed ({type(error).__name__}: {error!s:.200})"
-
-
-def _leave_with_parent() -> None:
-    """Kill this worker when standard input closes, which it does however the parent ends."""
-    os.read(0, 1)
-    os.killpg(0, signal.SIGKILL)
-
-
-def _serve(connection: Connection) -> None:
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
-    sys.path[:], function = connection.recv()
+def _is_alive(process: psutil.Process) -> bool:
     try:
-        resolve_name(function)
-    except Exception as error:
-        connection.send(_described(error))
-        return
-    connection.send(None)
-    while True:
-        function, page = connection.recv()
-        start = _cpu_seconds()
-        try:
-            connection.send((resolve_name(function)(page), None, _cpu_seconds() - start))
-        except Exception as error:
-            connection.send((None, _described(error), _cpu_seconds() - start))
-
-
-if __name__ == "__main__":
-    with suppress(EOFError, ConnectionError):
-        _serve(Connection(int(sys.argv[1])))
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False

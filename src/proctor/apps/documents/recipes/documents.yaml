@@ -1,12 +1,12 @@
 # Train a DQN that chooses how to read each page of a PDF.
 agent: dqn
 env: proctor.apps.documents.env:PageEnv
-steps: 120000
+steps: 80000
 gamma: 1.0
 n_envs: 8
 train_freq: 1
 batch_size: 128
-buffer_size: 120000
+buffer_size: 80000
 learning_starts: 2000
 learning_rate: 0.001
 schedule: cosine

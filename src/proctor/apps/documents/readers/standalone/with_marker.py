@@ -9,19 +9,16 @@ from marker.converters.pdf import PdfConverter
 from marker.models import create_model_dict
 from marker.output import text_from_rendered
 
-from proctor.apps.documents.readers.embedded import opened
-from proctor.apps.documents.readers.strategies import Page
-
 
 @cache
 def _converter() -> Any:
-    return PdfConverter(artifact_dict=create_model_dict())
+    return PdfConverter(artifact_dict=create_model_dict(), config={"extract_images": False})
 
 
-def marker(page: Page) -> str:
+def read(page: Any) -> dict[str, Any]:
     """Marker reads whole files without a password, so it is given a copy of the one page."""
     alone = pdfium.PdfDocument.new()
-    alone.import_pages(opened(page).pdf, [page.number - 1])
+    alone.import_pages(pdfium.PdfDocument(page.path, page.password or None), [page.number - 1])
     with NamedTemporaryFile(suffix=".pdf") as copy:
         alone.save(copy.name)
-        return str(text_from_rendered(_converter()(copy.name))[0])
+        return {"text": str(text_from_rendered(_converter()(copy.name))[0]), "markdown": True}

@@ -1,0 +1,1 @@
+"""Tables are found from ruling lines and from the alignment of words."""
