@@ -22,7 +22,7 @@ CATALOGUES = ("news", "shop", "headlines")
 ROUNDS = 3000
 _TUNING_SEED = 100
 _EXPLORERS = ("--epsilon 0.02", "--epsilon 0.1", "--squarecb", "--squarecb --gamma_scale 1000")
-_RATES = ("-l 0.1", "-l 0.5", "-l 2")
+_RATES = ("-l 0.1", "-l 0.5", "-l 2", "-l 8", "-l 32")
 
 
 class Visit(NamedTuple):
@@ -155,7 +155,7 @@ def vowpal_wabbit(made: list[Visit], seed: int, options: str) -> list[float]:
 
 
 def _tuned(kind: str) -> str:
-    """Return Vowpal Wabbit's best of thirteen settings, on a catalogue of this kind that is not examined."""
+    """Return Vowpal Wabbit's best of 21 settings, on a catalogue of this kind that is not examined."""
     made = visits(kind, _TUNING_SEED)
     settings = map(" ".join, product(_EXPLORERS, _RATES))
     scores = {each: np.mean(vowpal_wabbit(made, 0, each)) for each in settings}

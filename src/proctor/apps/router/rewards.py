@@ -1,12 +1,15 @@
 """The bandit's choices of route, their costs and their rewards are tracked here, in a single thread."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from proctor import Decider, Decision, InputError
 from proctor.apps.router.config import Config, Provider
@@ -21,7 +24,7 @@ _UNPROVEN_SHARE = 0.1
 _FIRST_ALLOWANCE = 2.0
 _LARGEST_ALLOWANCE = 5.0
 _REREAD_SECONDS = 30.0
-_RATINGS = """SELECT route, SUM(quality) FROM (
+_RATINGS = """SELECT route, COUNT(quality), SUM(quality), SUM(quality * quality) FROM (
     SELECT route, quality FROM {0}_answers WHERE waiting = 0 ORDER BY time DESC LIMIT 5000
 ) AS recent GROUP BY route"""
 _TABLES = """CREATE TABLE IF NOT EXISTS {0}_answers (id TEXT PRIMARY KEY, time DOUBLE PRECISION, route TEXT,
@@ -36,6 +39,10 @@ _ANSWER = """SELECT a.id, route, price, quality, client FROM {0}_answers a
 _SAVINGS_KEPT = 2000
 _FEWEST_SAVINGS = 30
 _MARGIN_STEP = 0.005
+_FEWEST_COMPARED = 40
+_STANDARD_ERRORS = 2.4
+_MARGIN_IN_DOUBT = 0.3
+"""This share of the margin is enough for a canary to be widened, and seldom for a promotion."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +153,7 @@ class RewardTracker:
         self._update_margin()
         self.decider.reward(id, self.config.reward.quality * quality - price)
         self.store.run("UPDATE {0}_answers SET quality = ?, waiting = 0 WHERE id = ?", quality, id)
-        self._sums[route] = self._sums.get(route, 0.0) + quality
+        self._ratings[route.partition("+")[0]] += (1, quality, quality**2)
         self._allow(quality)
         return True
 
@@ -206,18 +213,36 @@ class RewardTracker:
         if self.config.default and (len(self._savings) >= _FEWEST_SAVINGS or not reward.tolerance):
             saved = max(0.0, sum(self._savings) / max(1, len(self._savings))) if reward.cost else 0.0
             margin = reward.quality * reward.tolerance * saved
+            margin *= 1 if self._are_within_tolerance() else _MARGIN_IN_DOUBT
             if self._margin is None or abs(margin - self._margin) > _MARGIN_STEP * reward.quality:
                 self.decider.set_rules(margin=margin)
                 self._margin = margin
 
+    def _are_within_tolerance(self) -> bool:
+        """Tell whether the other providers' own ratings are clearly within the tolerance of the default's.
+
+        A learner that sends a worse provider only some of its requests is itself only a little worse, so the
+        rollout's test is slow to see that.
+        """
+        default = self._by_trust[0].name
+        others = sum((own for name, own in self._ratings.items() if name != default), np.zeros(3))
+        counts, sums, squares = np.array([others, self._ratings[default]]).T
+        if counts.min() < _FEWEST_COMPARED:
+            return False
+        means = sums / counts
+        error = np.sqrt(np.maximum(0, squares / counts - means**2) @ (1 / counts))
+        return bool(means[0] - means[1] - _STANDARD_ERRORS * error > -self.config.reward.tolerance)
+
     def _is_proven(self, provider: str) -> bool:
-        own = (total for route, total in self._sums.items() if route.partition("+")[0] == provider)
-        return not self._needs_ratings or sum(own) >= _PROOF
+        return not self._needs_ratings or bool(self._ratings[provider][1] >= _PROOF)
 
     def _allow(self, requests: float) -> None:
         self._allowance = min(_LARGEST_ALLOWANCE, self._allowance + requests)
 
     def _read_ratings(self) -> None:
         """Read the ratings from the store, which other routers may have added to."""
-        self._sums: dict[str, float] = dict(self.store.run(_RATINGS))
+        self._ratings = defaultdict[str, NDArray[np.float64]](lambda: np.zeros(3))
+        """For each provider, the number of its recent ratings, their sum and the sum of their squares."""
+        for route, *sums in self.store.run(_RATINGS):
+            self._ratings[route.partition("+")[0]] += [each or 0 for each in sums]
         self._read_at = time.monotonic()

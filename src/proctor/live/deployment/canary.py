@@ -1,6 +1,7 @@
 """The canary test, on which a rollout moves: a sequential test of the rewards, and a guard on the errors."""
 
 import math
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -31,7 +32,8 @@ class Rules(Settings):
     automatic: bool = True
 
 
-class Arm(BaseModel):
+@dataclass(slots=True)
+class Arm:
     """One arm's sums of rewards s and episodes n, over clusters.
 
     A key's decisions are one cluster, because they are not independent. Rewards are less the stage's first,
@@ -46,8 +48,8 @@ class Arm(BaseModel):
     ss: float = 0
     excess: float = 0
     """What clipping took from the rewards. The mean includes it, and the test does not."""
-    cohorts: dict[int, tuple[float, float]] = {}
-    errors: list[bool] = []
+    cohorts: dict[int, tuple[float, float]] = field(default_factory=dict)
+    errors: list[bool] = field(default_factory=list)
     """Whether each of the last outcomes was an error."""
 
     def add(self, cohort: int | None, reward: float, done: bool) -> None:
@@ -78,12 +80,13 @@ class Arm(BaseModel):
 class CanaryTest(BaseModel):
     """One stage's comparison of the learner with the control."""
 
-    learner: Arm = Arm()
-    control: Arm = Arm()
+    learner: Arm = Field(default_factory=Arm)
+    control: Arm = Field(default_factory=Arm)
     origin: float | None = None
 
     def add(self, arm: str, cohort: int | None, reward: float, done: bool, excess: float = 0) -> None:
-        self.origin = reward if self.origin is None else self.origin
+        if self.origin is None:
+            self.origin = reward
         self.arm(arm).add(cohort, reward - self.origin * done, done)
         self.arm(arm).excess += excess
 

@@ -7,6 +7,7 @@ slot, so a catalogue can turn over for ever.
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 from zlib import crc32
 
@@ -88,9 +89,9 @@ def design_of(context: Side, candidates: Sequence[Side], place: int | None = Non
     blocks = [_crossed(short, np.concatenate([context.short, context.long]))]
     priors = blocks[0][-1]
     # Each candidate's first pair is that of the two constants, whose weight is the level of all rewards.
-    priors[np.cumsum([0, *map(len, short[:-1])])] = _LEVEL_PRIOR
-    if any(len(each.long) for each in candidates):
-        blocks.append(_crossed([each.long for each in candidates], context.short))
+    priors[list(accumulate(map(len, short[:-1]), initial=0))] = _LEVEL_PRIOR
+    if any(map(len, long := [each.long for each in candidates])):
+        blocks.append(_crossed(long, context.short))
     if len(context.embedding):
         blocks.append(_crossed([each.sketch for each in candidates], context.sketch))
         matches = [_matched(context.embedding, each.embedding) for each in candidates]
@@ -179,7 +180,7 @@ class SharedRegression:
     def _look_up(self, design: Design) -> tuple[Array, Array]:
         slots = _slots(design.keys)
         found = self.table.take(slots, axis=0)
-        found[np.flatnonzero(self.keys.take(slots) != design.keys)] = 0
+        found[(self.keys.take(slots) != design.keys).nonzero()[0]] = 0
         np.copyto(found[:, _VARIANCE], design.priors, where=found[:, _COUNT] == 0)
         return slots, found
 
@@ -202,7 +203,7 @@ class SharedRegression:
 
 def _crossed(candidates: Sequence[Array], context: Array) -> tuple[Array, Array, Array, Array]:
     own = np.concatenate(candidates).T.copy()
-    rows = np.arange(len(candidates)).repeat([len(each) for each in candidates])
+    rows = np.arange(len(candidates)).repeat(list(map(len, candidates)))
     # The candidates' features are the last axis because they are more, and NumPy's inner loop is along it.
     keys = (own[0].astype(np.uint64) << np.uint64(32)) | context[:, :1].astype(np.uint64)
     values = (context[:, 1:2] * own[1]).ravel()
