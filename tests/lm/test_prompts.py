@@ -275,3 +275,9 @@ def test_the_last_number_is_compared_by_value():
         False,
         False,
     ]
+
+
+def test_a_stray_space_after_a_cell_and_a_closing_fence_change_nothing(tmp_path):
+    (tmp_path / "a.csv").write_text("```csv\nprompt,answer,level\n2 + 2 = ,4 ,easy \n```\n")
+    (row,) = read_prompts(tmp_path / "a.csv")
+    assert row.columns == {"prompt": "2 + 2 = ", "answer": "4", "level": "easy"}

@@ -5,7 +5,6 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from types import SimpleNamespace
@@ -26,9 +25,8 @@ from proctor.exam.report.html import RunResult
 from proctor.exam.report.terminal import verdicts
 from proctor.lm.model.loading import load_model, load_tokenizer, without_progress_bars
 from proctor.lm.policy import LanguagePolicy
-from proctor.lm.prompts.reward_model import RewardModel
+from proctor.lm.prompts.calling import as_list
 from proctor.lm.prompts.rewards import labelled
-from proctor.lm.prompts.rows import RowsInMemory, read_prompts
 from proctor.pipeline import stages
 from proctor.pipeline.recipe import ResolvedRecipe, resolve
 from proctor.runs.atomic import drafting, write_atomically
@@ -41,10 +39,10 @@ from proctor.runtime.task_and_policy import restore_arrays, weights_as_arrays
 from proctor.trl import translation
 from proctor.trl.base_weights import differs_from_its_source, save_base
 from proctor.trl.config import GRPOConfig
+from proctor.trl.inputs import FEWEST_FOR_AN_EXAM, records, reward_functions, with_held_out
 from proctor.trl.reporting import Reporter
 from proctor.trl.run_folders import checkpoints_in, move_aside, place_for_a_run, run_to_resume
 
-_FEWEST_FOR_AN_EXAM = 100
 _MAX_TOOL_TURNS = 100
 _INNER_METHODS = re.compile(
     r"_?(compute_loss|compute_liger_loss|training_step|prediction_step|evaluation_loop|inner_training_loop)$"
@@ -97,7 +95,7 @@ class GRPOTrainer:
         self.train_dataset = train_dataset
         self.eval_dataset = eval_dataset
         self.tools = tools
-        self.reward_funcs = _reward_functions(reward_funcs, reward_processing_classes)
+        self.reward_funcs = reward_functions(reward_funcs, reward_processing_classes)
         names = list(labelled(self.reward_funcs))
         if len(weights := self.args.reward_weights or [1.0] * len(names)) != len(names):
             raise InputError(f"reward_weights has {len(weights)} weights, for {len(names)} reward functions")
@@ -120,7 +118,7 @@ class GRPOTrainer:
         self.model = self._policy.model
         self.processing_class = self._policy.tokenizer
         self._first_weights: Any = None
-        if self.args.use_vllm or set(_listed(self.args.report_to)) - {"none", "tensorboard", None}:
+        if self.args.use_vllm or set(as_list(self.args.report_to)) - {"none", "tensorboard", None}:
             note("warning: Proctor samples without vLLM, and reports to TensorBoard and its own page alone")
 
     def train(self, resume_from_checkpoint: str | Path | bool | None = None) -> TrainOutput:
@@ -134,7 +132,7 @@ class GRPOTrainer:
             run = RunFolder(run_to_resume(output, resume) if resume else place_for_a_run(output))
             if self._first_weights is None or not resume:
                 self._first_weights = weights_as_arrays(self._policy)
-            training = _records(self.train_dataset, args.max_steps * args.generation_size)
+            training = records(self.train_dataset, args.max_steps * args.generation_size)
             resolved = self._recipe(run.path, training, self.eval_dataset)
             assert resolved.recipe.grpo is not None
             if not resume:
@@ -173,7 +171,7 @@ class GRPOTrainer:
                 self.evaluate(part, None, f"{metric_key_prefix}_{name}") for name, part in dataset.items()
             )
             return {name: value for part in parts for name, value in part.items()}
-        rows = _records(dataset)
+        rows = records(dataset)
         resolved = self._recipe(Path(), rows, None, with_exam=False)
         settings = resolved.recipe.grpo
         assert settings is not None
@@ -334,10 +332,10 @@ class GRPOTrainer:
         grpo = translation.grpo_section(args, translation.total_updates(args, len(training)))
         if with_exam and evaluation is None and args.eval_strategy != "no":
             raise InputError(f"eval_strategy='{args.eval_strategy}' needs an eval_dataset")
-        training, exam = _with_exam(training, evaluation, args.exam_problems * with_exam)
+        training, exam = with_held_out(training, evaluation, args.exam_problems * with_exam)
         if with_exam and args.exam_problems and not exam:
             note(
-                f"There is no exam: that needs {_FEWEST_FOR_AN_EXAM} prompts, or an eval_dataset with others."
+                f"There is no exam: that needs {FEWEST_FOR_AN_EXAM} prompts, or an eval_dataset with others."
             )
         task: dict[str, Any] = {"name": "prompts", "file": training, "validation_file": [], "exam_file": exam}
         task |= {
@@ -363,49 +361,3 @@ class GRPOTrainer:
         recipe |= {"rewards": self.weights, "exam": bool(exam) and {"episodes": args.exam_problems}}
         recipe |= {"batch": max(1, grpo["groups"] // args.world_size)} if args.world_size > 1 else {}
         return resolve(recipe, {}, "GRPOConfig", None)
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
-
-
-def _reward_functions(given: Any, tokenizers: Any) -> list[Any]:
-    functions = _listed(given)
-    tokenizers = [None] * len(functions) if tokenizers is None else _listed(tokenizers)
-    if len(tokenizers) != len(functions):
-        raise InputError("reward_processing_classes needs one entry for each of reward_funcs")
-    return [
-        RewardModel(each, tokenizer) if isinstance(each, str) or hasattr(each, "save_pretrained") else each
-        for each, tokenizer in zip(functions, tokenizers, strict=True)
-    ]
-
-
-def _records(dataset: Any, needed: int = 0) -> list[Any]:
-    """Return a data set's rows. Of a stream, that is as many as the steps could need."""
-    if isinstance(dataset, str | Path):
-        return [row.columns for row in read_prompts(Path(dataset))]
-    if not hasattr(dataset, "__len__") and needed < 0:
-        raise InputError("a train_dataset that is a stream needs max_steps")
-    is_stream = needed > 0 and not hasattr(dataset, "__len__")
-    return [
-        row.columns for row in read_prompts(RowsInMemory(islice(dataset, needed) if is_stream else dataset))
-    ]
-
-
-def _with_exam(training: list[Any], evaluation: Any, most: int) -> tuple[list[Any], list[Any]]:
-    """Return the rows to train on and to examine on. Without an evaluation set, up to a tenth are held
-    out."""
-
-    def identity(row: Mapping[str, Any]) -> int:
-        return digest(json.dumps(row["prompt"], sort_keys=True))
-
-    prompts = set(map(identity, training))
-    if most and evaluation is not None:
-        parts = evaluation.values() if isinstance(evaluation, dict) else [evaluation]
-        return training, [row for part in parts for row in _records(part) if identity(row) not in prompts]
-    held_out = set(
-        sorted(prompts)[: min(most, len(prompts) // 10)] if len(prompts) >= _FEWEST_FOR_AN_EXAM else ()
-    )
-    return [row for row in training if identity(row) not in held_out], [
-        row for row in training if identity(row) in held_out
-    ]

@@ -14,9 +14,13 @@ from proctor.core.imports import import_named, name_of
 from proctor.core.rollouts.deadline import Deadline, Overdue, can_interrupt
 
 
+def as_list(given: Any) -> list[Any]:
+    """Return a list of what was given, where TRL takes one thing or several."""
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
 def _imported(given: Any) -> list[Any]:
-    listed = given if isinstance(given, list | tuple) else [given]
-    return [import_named(each, "function") if isinstance(each, str) else each for each in listed]
+    return [import_named(each, "function") if isinstance(each, str) else each for each in as_list(given)]
 
 
 Functions = Annotated[

@@ -157,8 +157,12 @@ def _csv_records(path: Path, column: str) -> Iterator[tuple[str, Any]]:
                 raise InputError(
                     f"{place}: has more cells than the header; put quotes around text with {separator!r}"
                 )
-            if any(map(str.strip, cells)) and cells != names:
-                padded = [*cells, *[""] * len(names)]
+            if any(map(str.strip, cells)) and cells not in (names, ["```"]):
+                # A stray space would make another level, or an answer that no reply equals.
+                padded = [
+                    cell if name.lower() == column.lower() else cell.rstrip(" ")
+                    for name, cell in zip(names, [*cells, *[""] * len(names)], strict=False)
+                ]
                 yield place, {name: cell or None for name, cell in zip(names, padded, strict=False) if name}
     except csv.Error as error:
         raise InputError(f"{path}, line {first + reader.line_num}: is not CSV ({error})") from None

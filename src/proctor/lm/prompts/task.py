@@ -19,7 +19,7 @@ from proctor.core.parallel import distributed
 from proctor.core.splits import split_of
 from proctor.core.task import BatchedTask, ScriptedPolicy, Split
 from proctor.core.text import Replies, with_instructions
-from proctor.lm.prompts.calling import Functions
+from proctor.lm.prompts.calling import Functions, as_list
 from proctor.lm.prompts.conversation import Conversation
 from proctor.lm.prompts.reward_model import RewardModel
 from proctor.lm.prompts.rewards import Batch, Scorer, labelled
@@ -36,8 +36,7 @@ def _with_reward_models(given: Any) -> list[Any]:
     def is_model(each: Any) -> bool:
         return ":" not in each if isinstance(each, str) else hasattr(each, "save_pretrained")
 
-    listed = given if isinstance(given, list | tuple) else [given]
-    return [RewardModel(each) if is_model(each) else each for each in listed]
+    return [RewardModel(each) if is_model(each) else each for each in as_list(given)]
 
 
 class Prompts(BatchedTask[Row]):
