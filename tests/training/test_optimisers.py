@@ -33,3 +33,17 @@ def test_muon_goes_on_from_a_checkpoint_as_if_unbroken(tmp_path):
 def test_the_rate_is_annealed_over_the_last_share():
     settings = SupervisedSettings(epochs=2, learning_rate=1.0, anneal=0.5)
     assert [_rate(settings, *place) for place in [(1, 0), (1, 0.9), (2, 0), (2, 0.75)]] == [1, 1, 1, 0.25]
+
+
+def test_muon_on_a_processor_steps_as_torchs_own_does():
+    generator = torch.Generator().manual_seed(0)
+    for shape in [(6, 20), (20, 6)]:
+        ours, theirs = (torch.nn.Parameter(torch.ones(shape)) for _ in range(2))
+        optimiser = Muon([ours, torch.nn.Parameter(torch.ones(2))], weight_decay=0.1)
+        optimiser.param_groups[0]["lr"] = 0.1
+        peer = torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
+        for _ in range(3):
+            ours.grad = theirs.grad = torch.randn(shape, generator=generator)
+            optimiser.step()
+            peer.step()
+        assert (ours - theirs).norm() < 0.03 * (theirs - 1).norm()
