@@ -30,9 +30,10 @@ CREATE VIEW app.orders AS SELECT "Id" AS id, "user" AS buyer, "Total $1" AS tota
 CREATE TABLE app.events (day int, device int, at int, note text) PARTITION BY RANGE (day);
 CREATE TABLE app.early PARTITION OF app.events FOR VALUES FROM (0) TO (50);
 CREATE TABLE app."Late" PARTITION OF app.events DEFAULT;
-INSERT INTO app.events SELECT id % 100, id * 13 % 3001, id * 17 % 30011, 'n'
+INSERT INTO app.events SELECT id % 100, 1 + id * 13 % 3001, id * 17 % 30011, 'n'
     FROM generate_series(1, 30000) AS id;
 CREATE INDEX ON app.users (token);
+ALTER TABLE app.events ADD FOREIGN KEY (device) REFERENCES app.users;
 ANALYZE;
 GRANT USAGE ON SCHEMA app, "Sales Dept", tools TO "Reader";
 GRANT SELECT ON ALL TABLES IN SCHEMA app, "Sales Dept" TO "Reader"
@@ -103,8 +104,14 @@ def leading(result):
         ("SELECT * FROM events e ORDER BY at DESC, device LIMIT 3", ["at"]),
         ("SELECT * FROM orders WHERE status = $1 AND total >= 0 LIMIT $2", ["status"]),
         ("SELECT count($1) FROM users WHERE joined BETWEEN $2 AND timestamptz $3", ["joined"]),
-        ("SELECT * FROM events WHERE day = %s AND device = ANY(%s)", ["device"]),
+        ("SELECT * FROM events WHERE note = %s AND device = ANY(%s)", ["device"]),
         ("-- parameters: 'open'\nSELECT * FROM orders WHERE status = :status", ["status"]),
+        ("SELECT extract($1 FROM joined) FROM users WHERE profile ->> $2 = $3 AND email = $4", ["email"]),
+        ("DELETE FROM users WHERE id = $1", ["device"]),
+        (
+            """SET search_path TO 'Sales Dept';\nSELECT * FROM "Order ""x""; %s" WHERE "user" = 1""",
+            ['"user"'],
+        ),
         ("SELECT * FROM users WHERE token = md5('7');\nSELECT * FROM users WHERE id = 7", []),
         ("SELECT sum(length(email)) FROM users WHERE half = 1 AND active", []),
         ("SELECT * FROM users WHERE joined::date = '2025-01-05'", []),
@@ -148,7 +155,7 @@ def test_an_index_that_costs_the_writes_more_than_it_saves_is_not_advised(server
 
 def test_a_write_that_scans_is_given_an_index_and_never_run_with_chosen_values(server, tmp_path):
     before = run(server("plain"), STATE)
-    (tmp_path / "queries.sql").write_text("DELETE FROM users WHERE email = $1")
+    (tmp_path / "queries.sql").write_text("UPDATE users SET id = -id WHERE email = $1")
     result = PostgreSQLOptimizer(server("plain"), tmp_path / "queries.sql", allow_writes=True).tune()
     assert leading(result) == ["email"] and not result.trials and run(server("plain"), STATE) == before
 

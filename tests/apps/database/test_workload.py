@@ -169,6 +169,12 @@ def test_parameters_get_the_values_in_a_comment_and_operators_stay_operators(tmp
         read(tmp_path, "-- parameters: 1\nSELECT $1, $2")
 
 
+def test_a_file_of_queries_is_not_taken_for_a_log(tmp_path):
+    assert read(tmp_path, "-- LOG:  statement: mine\nSELECT query,\ncalls FROM t") == [
+        ("SELECT query, calls FROM t", 1)
+    ]
+
+
 def test_an_export_of_the_statistics_is_weighted_by_its_calls(tmp_path):
     text = (
         'calls,query\n12,"SELECT a,\n b FROM t WHERE c = $1"\n99,BEGIN\n3,SELECT pg_terminate_backend($1)\n'

@@ -5,7 +5,7 @@ import io
 import json
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -19,14 +19,12 @@ _VERBS = frozenset(["select", "with", "table", "insert", "update", "delete", "me
 _SAMPLES = 20
 _PREPARE = re.compile(rf"^prepare\s+{sql_text.NAME}[^']*?\bas\b", re.IGNORECASE)
 _LEVEL = re.compile(
-    r"\b(LOG|DETAIL|ERROR|FATAL|WARNING|NOTICE|HINT|CONTEXT|STATEMENT|LOCATION): +(?:\w{5}: )?"
+    r"\b(LOG|DETAIL|ERROR|FATAL|WARNING|NOTICE|HINT|CONTEXT|STATEMENT|LOCATION):[^\S\n]+(?:\w{5}: )?"
 )
-_MESSAGE = r"(?:duration: [\d.]+ ms +)?(?:statement|execute (?!fetch from )[^:\n]+): "
-_STDERR = re.compile(
-    rf"^(?![ \t]*(?:--|#|//))[^'\n]*?\bLOG: +(?:\w{{5}}: )?(?:{_MESSAGE}|database )", re.MULTILINE
-)
-_CSV = re.compile(r'^"?\d{4}-\d\d-\d\d[ T][^\n]*[,;\t]"?LOG"?[,;\t]', re.MULTILINE)
-_JSON = re.compile(r'\s*\{[^\n]*"error_severity"')
+_MESSAGE = r"(?:duration:\s[\d.]+\sms\s+)?(?:statement|execute\s(?!fetch from )[^:\n]+):\s"
+_STDERR = re.compile(r"^(?![ \t]*(?:--|#|//|/\*))[^'\n]*?\bLOG:[^\S\n]{2}", re.MULTILINE)
+_CSV = re.compile(r'^"?\d{4}-\d\d-\d\d[ T][^\n]*[,;\t] ?"?LOG"?[,;\t]', re.MULTILINE)
+_JSON = re.compile(r'^\s?\{[^\n]*"error_severity"', re.MULTILINE)
 _HEADER = re.compile(
     r'^(?=(?:.*[,;\t|])?[ "]*query[ "]*(?:[,;\t|]|$))(?=(?:.*[,;\t|])?[ "]*calls[ "]*(?:[,;\t|]|$))'
     r"(?![ \t]*select\b)[^()\n]*$",
@@ -49,13 +47,15 @@ def read_captured(path: Path, text: str) -> list[Query] | None:
     """Return the queries of a log or an export, or None if the text is neither."""
     text = text.replace("\r\n", "\n")
     head = text[:100_000]
-    if _JSON.match(head):
+    if _is_sql(head):
+        return None
+    if _JSON.search(head):
         entries = _json_entries(path, text)
     elif found := _CSV.search(head):
         entries = _csv_entries(path, text, found[0][-1])
-    elif _STDERR.search(head) or _LEVEL.search(head.lstrip().partition("\n")[0].partition("'")[0]):
+    elif _STDERR.search(head):
         entries = _stderr_entries(text)
-    elif any(_HEADER.match(line[:5000]) for line in head.split("\n", 10)[:10]) and not _is_sql(head):
+    elif any(_HEADER.match(line[:5000]) for line in head.split("\n", 10)[:10]):
         return _exported(path, head)
     else:
         return None
@@ -66,17 +66,28 @@ def read_captured(path: Path, text: str) -> list[Query] | None:
 
 
 def recorded(rows: Iterable[tuple[str, float, str]]) -> list[Query]:
-    """Turn (text, calls, place) into queries, with a few of each shape. What is no query is left out."""
+    """Turn (text, calls, place) into queries, with a few of each shape. What is no query is left out.
+
+    They get the search path that was set most often.
+    """
     shapes = defaultdict[str, list[Query]](list)
+    paths = Counter[str]()
     for text, calls, place in rows:
-        if calls > 0 and sql_text.TAG not in text and not _SIDE_EFFECTS.search(text):
+        if calls > 0 and sql_text.TAG not in text and "\0" not in text and not _SIDE_EFFECTS.search(text):
             for whole in sql_text.statements(text):
                 statement = _PREPARE.sub("", whole)
                 verb = next((each[0].lower() for each in sql_text.tokens(statement) if each[0] != "("), "")
                 if verb in _VERBS:
                     query = Query(statement.strip(), calls, place, verb, captured=True)
                     shapes[sql_text.shape(statement)].append(query)
-    return [query for alike in shapes.values() for query in representatives(alike, _SAMPLES)]
+                elif verb == "set" and (path := sql_text.search_path(statement)):
+                    paths[path] += round(calls)
+    usual = max(paths, key=paths.__getitem__, default="")
+    return [
+        query._replace(search_path=usual)
+        for alike in shapes.values()
+        for query in representatives(alike, _SAMPLES)
+    ]
 
 
 def _is_sql(text: str) -> bool:
@@ -109,7 +120,7 @@ def _stderr_entries(text: str) -> Iterator[_Entry]:
 
 
 def _csv_entries(path: Path, text: str, separator: str) -> Iterator[_Entry]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     usual = csv.field_size_limit(len(text) + 1)
     line = 1
     try:
@@ -124,7 +135,7 @@ def _csv_entries(path: Path, text: str, separator: str) -> Iterator[_Entry]:
 
 
 def _json_entries(path: Path, text: str) -> Iterator[_Entry]:
-    lines = text.rstrip().split("\n")
+    lines = text.split("\n")
     for number, line in enumerate(lines, 1):
         try:
             entry = json.loads(line.strip() or "{}")
@@ -147,4 +158,6 @@ def _exported(path: Path, head: str) -> list[Query]:
         if isinstance(text, str) and not math.isfinite(count):
             raise InputError(f"{path}, row {row}: the calls are not a number")
         rows.append((str(text), float(count), f"{path}, row {row}"))
-    return recorded(rows)
+    if not (queries := recorded(rows)):
+        raise InputError(f"{path}: this export holds no queries")
+    return queries

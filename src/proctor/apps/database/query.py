@@ -12,7 +12,8 @@ class Query(NamedTuple):
     """A query's `place` names its file and line, and its `verb` is its first word.
 
     `bindings` holds an AQL query's parameters as JSON. A query is `captured` if it comes from a log or from
-    statistics, and `guessed` if the tuner chose the values of its parameters.
+    statistics, and `guessed` if the tuner chose the values of its parameters. All of a workload's queries
+    have one `search_path`, which is empty for the role's own.
     """
 
     text: str
@@ -23,6 +24,7 @@ class Query(NamedTuple):
     captured: bool = False
     guessed: bool = False
     writes: bool = False
+    search_path: str = ""
 
     @property
     def excerpt(self) -> str:

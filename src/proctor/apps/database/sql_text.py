@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 TAG = "/* proctor */"
 """This marks the tuner's own queries, so that they are never taken for a part of a workload."""
@@ -96,3 +97,16 @@ def given_values(text: str) -> dict[int, str]:
         values[int(found[1] or len(values) + 1)] = f"({found[2]})" if found[2][0] in "+-" else found[2]
         end = found.end()
     return {} if text[end:].strip() else values
+
+
+def search_path(statement: str) -> str | None:
+    """Return the quoted schemas of a statement that sets the search path, and None for any other."""
+    words = [found[0] for found in islice(tokens(statement), 200)]
+    opening = re.match(r"(?i)set (?:session |local )?search_path (?:to|=) ", " ".join(words))
+    listed = words[opening[0].count(" ") :] if opening else []
+    if not (len(listed) % 2 and set(listed[1::2]) <= {","}):
+        return None
+    names = (
+        word[1:-1].replace(word[0] * 2, word[0]) if word[0] in "'\"" else word.lower() for word in listed[::2]
+    )
+    return "" if listed[0].lower() == "default" else ", ".join(map(identifier, names))

@@ -57,6 +57,7 @@ def read_workload(path: Path, dialect: Dialect) -> list[Query]:
         raise InputError(f"{path}, {error}") from None
     line_ends = [found.start() for found in re.finditer("\n", text)]
     queries = []
+    paths = set[str]()
     for statement in statements:
         tokens = statement.tokens
         place = f"{path}, line {bisect(line_ends, tokens[0].start) + 1}"
@@ -66,14 +67,22 @@ def read_workload(path: Path, dialect: Dialect) -> list[Query]:
             )
         words = (text[token.start : token.end].lower() for token in tokens)
         verb = next((word for word in words if word != "("), "")
+        source = text[tokens[0].start : tokens[-1].end]
+        if dialect is SQL and verb == "set" and (schemas := sql_text.search_path(source)) is not None:
+            paths.add(schemas)
+            if len(paths) > 1:
+                raise InputError(
+                    f"{place}: a workload has one search path; name these tables' schema instead"
+                )
+            continue
         if verb not in dialect.verbs:
             raise InputError(f"{place}: {verb!r:.40} does not start a query; begin a comment with -- or //")
         if weight := float(statement.weight.replace(",", ".")):
-            query = Query(text[tokens[0].start : tokens[-1].end], weight, place, verb)
+            query = Query(source, weight, place, verb)
             queries.append((_with_values if dialect is SQL else _with_bindings)(query, statement.parameters))
     if not 0 < len(queries) <= MAX_QUERIES:
         raise InputError(f"{path}: has {len(queries):,} queries, and a workload holds 1 to {MAX_QUERIES:,}")
-    return queries
+    return [query._replace(search_path=min(paths, default="")) for query in queries]
 
 
 def _with_values(query: Query, listed: str) -> Query:

@@ -101,7 +101,7 @@ class Postgres:
 
     def check_query(self, query: Query) -> None:
         try:
-            with _transaction(self._own, b"BEGIN READ ONLY", b"ROLLBACK"):
+            with _transaction(self._own, f"BEGIN READ ONLY; {self._usual_settings()}".encode(), b"ROLLBACK"):
                 _check(self._own.pgconn.prepare(b"", query.text.encode()))
         except QueryFailed as error:
             raise InputError(query.failure(error)) from None
@@ -115,9 +115,7 @@ class Postgres:
         self._idle = SimpleQueue()
         for connection in self._pool[:size]:
             self._idle.put(connection)
-        # PgBouncer would leave a name that was given on connecting for its next client.
-        name = "SET LOCAL application_name = 'proctor';"
-        self._settings = " ".join([name, *self._commands(setting, "SET LOCAL")]).encode()
+        self._settings = " ".join([self._usual_settings(), *self._commands(setting, "SET LOCAL")]).encode()
         yield size
         # Since version 15 a connection holds its statistics back for up to a second.
         for connection in self._pool[:size] if self._own.info.server_version >= 150_000 else ():
@@ -180,6 +178,9 @@ class Postgres:
             yield
         except Refused as error:
             raise InputError(f"{self.label}: {error}") from None
+
+    def _usual_settings(self) -> str:
+        return " ".join(f"SET LOCAL {each};" for each in self._session.settings)
 
     def _commands(self, setting: Setting, verb: str) -> list[str]:
         commands = []

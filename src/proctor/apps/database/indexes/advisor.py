@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from statistics import median
 from typing import Protocol, TypeAlias
 
 from proctor.apps.database.indexes.advice import AdvisedIndex, IndexAdvice, megabytes
-from proctor.apps.database.indexes.candidates import candidates
+from proctor.apps.database.indexes.candidates import candidates, merged
 from proctor.apps.database.indexes.estimate import write_cost
 from proctor.apps.database.indexes.model import Index, Indexes, PlannedQuery
 from proctor.apps.database.indexes.selection import LEAST_SAVING, Problem
@@ -120,25 +121,32 @@ class Advisor:
     def _promising(self) -> list[Indexes]:
         """Keep each query's best candidates, by saving and by saving for each byte, and its simple ones."""
         kept: dict[Indexes, float] = {}
-        for at, planned in enumerate(self._planned):
-            now = self._query_seconds(at, frozenset())
-            large = (access for access in planned.accesses if access.pages >= _FEWEST_PAGES)
-            proposed = {
-                frozenset(filter(self._is_new, each)) for access in large for each in candidates(access)
-            }
-            savings = {}
-            for candidate in sorted(filter(None, proposed), key=sorted):
-                if all(map(self._size, candidate)):
-                    seconds = self._query_seconds(at, candidate)
-                    if now - seconds >= max(LEAST_SAVING * now, planned.query.weight * _ROUND_TRIP):
-                        savings[candidate] = now - seconds
+        for at in range(len(self._planned)):
+            savings = self._savings(at)
             sizes = {each: sum(self._size(index) or 0 for index in each) for each in savings}
             best = sorted(savings, key=savings.__getitem__)[-_BEST_A_QUERY:]
             best += sorted(savings, key=lambda each: savings[each] / sizes[each])[-_BEST_A_QUERY:]
             best += [each for each in savings if all(len(index.columns) == 1 for index in each)]
             for candidate in dict.fromkeys(best):
                 kept[candidate] = kept.get(candidate, 0) + savings[candidate]
-        return sorted(kept, key=lambda each: -kept[each])[:_MOST_CANDIDATES]
+        best = sorted(kept, key=lambda each: -kept[each])[:_MOST_CANDIDATES]
+        return list(dict.fromkeys([*best, *islice(merged(best), _MOST_CANDIDATES // 4)]))
+
+    def _savings(self, at: int) -> dict[Indexes, float]:
+        """Return what each useful candidate saves a query. Included columns must earn their own room."""
+        planned = self._planned[at]
+        now = self._query_seconds(at, frozenset())
+        least = max(LEAST_SAVING * now, planned.query.weight * _ROUND_TRIP)
+        large = (access for access in planned.accesses if access.pages >= _FEWEST_PAGES)
+        proposed = {frozenset(filter(self._is_new, each)) for access in large for each in candidates(access)}
+        savings = {}
+        for candidate in sorted(filter(None, proposed), key=sorted):
+            if all(map(self._size, candidate)):
+                seconds = self._query_seconds(at, candidate)
+                plain = frozenset(replace(index, included=()) for index in candidate)
+                if (now if plain == candidate else self._query_seconds(at, plain)) - seconds >= least:
+                    savings[candidate] = now - seconds
+        return savings
 
     def _is_new(self, index: Index) -> bool:
         return not any(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from proctor.apps.database.indexes.model import Access, Index, Indexes, Key, Predicate
 
@@ -21,6 +22,16 @@ def candidates(access: Access) -> Iterator[Indexes]:
         rest = tuple(column for column in access.needed if column not in index.columns)
         if 0 < len(rest) <= _MOST_INCLUDED and not any(key.is_expression for key in index.keys):
             yield frozenset([replace(index, included=rest)])
+
+
+def merged(found: Sequence[Indexes]) -> Iterator[Indexes]:
+    """Yield, for two indexes that differ only in what they include, the one that serves for both."""
+    covering = sorted(index for each in found for index in each if index.included)
+    for first, second in combinations(covering, 2):
+        included = tuple(dict.fromkeys([*first.included, *second.included]))
+        is_wider = max(len(first.included), len(second.included)) < len(included) <= _MOST_INCLUDED + 1
+        if (first.table, first.keys) == (second.table, second.keys) and is_wider:
+            yield frozenset([replace(first, included=included)])
 
 
 def _alone(access: Access, predicate: Predicate) -> Index:

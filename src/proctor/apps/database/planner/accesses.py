@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
-from proctor.apps.database.indexes.model import Access, Key
+from proctor.apps.database.indexes.model import Access, Index, Key, Predicate
 from proctor.apps.database.planner.catalog import Catalog, Relation
 from proctor.apps.database.planner.expressions import bare, qualified, references, sort_key, split
 from proctor.apps.database.planner.predicates import PredicateReader
@@ -73,7 +74,7 @@ def accesses(plan: Node, catalog: Catalog, reader: PredicateReader) -> Iterator[
             scan.times * scan.path[-1]["Total Cost"],
             reader.read(relation, scan.aliases, texts),
             tuple(reader.alternatives(relation, scan.aliases, texts)),
-            _share_read(scan, math.prod(each.selectivity for each in indexed)),
+            _share_read(scan, indexed, catalog.existing(relation.root)),
             scan.times if is_rescanned else 1.0,
             needed=tuple(column for column in relation.types if column in needed),
         )
@@ -82,12 +83,16 @@ def accesses(plan: Node, catalog: Catalog, reader: PredicateReader) -> Iterator[
         yield from _ordered(scan, plain, catalog)
 
 
-def _share_read(scan: Scan, indexed: float) -> float:
-    """The arms of a BitmapOr are no predicates, so there the planner's own count of rows is taken."""
+def _share_read(scan: Scan, indexed: Sequence[Predicate], existing: Sequence[Index]) -> float:
+    """A condition on a later key narrows an index scan only if the keys before it have conditions too."""
     node = scan.path[-1]
-    if node["Node Type"] == "Bitmap Heap Scan":
-        return min(indexed, float(node["Plans"][-1]["Plan Rows"]) / scan.relation.rows or indexed)
-    return indexed
+    if bitmaps := [each for each in _inputs(node) if each["Node Type"] == "BitmapOr"]:
+        return float(bitmaps[0]["Plan Rows"] / scan.relation.rows)
+    conditioned = {each.key.text for each in indexed}
+    lists = [[key.text for key in index.keys] for index in existing]
+    reached = {text for keys in lists for text in takewhile(conditioned.__contains__, keys)}
+    unreached = {text for keys in lists for text in keys} - reached
+    return math.prod(each.selectivity for each in indexed if each.key.text not in unreached)
 
 
 def _joined(scan: Scan, plain: Access, reader: PredicateReader) -> Iterator[Access]:

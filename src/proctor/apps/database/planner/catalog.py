@@ -140,7 +140,9 @@ class Catalog:
 
     def _indexes_of(self, leaf: Relation) -> set[Index]:
         found: dict[int, Index] = {}
-        for oid, method, spelled, is_key, options, operator_class in self._session.rows(_INDEXES, leaf.oid):
+        for oid, method, spelled, is_key, options, operator_class in (
+            self._session.attempt(_INDEXES, leaf.oid) or ()
+        ):
             index = found.get(oid, Index(leaf.root, (), method=method))
             text = bare(spelled)
             if is_key:

@@ -17,13 +17,14 @@ _MOST_REPAIRS = 50
 _PREPARE = "PREPARE proctor_generic AS "
 _GENERIC = (*SERIAL, "plan_cache_mode = force_generic_plan", "enable_partition_pruning = off")
 _TYPES = "SELECT parameter_types::text[] FROM pg_prepared_statements WHERE name = 'proctor_generic'"
-# The statistics put a parameter in the place of every constant, even where SQL allows none.
+# The statistics put a parameter in the place of every constant, even where SQL allows none. A guess that
+# could become part of an index's key is made a subquery, which no key can hold.
 _REWRITES = [
     (r"\b(interval|date|time(?:stamp)?(?:tz| with(?:out)? time zone)?|uuid|jsonb?)\s+(\$\d+)", r"(\2::\1)"),
     (r"(\(\$\d+::interval\))\s+(?:year|month|day|hour|minute|second)\b", r"\1"),
-    (r"\b(extract\s*\(\s*)\$\d+", r"\1year"),
-    (r"\b(date_(?:trunc|part)\s*\(\s*)\$\d+", r"\1'day'"),
-    (r"\b(at time zone\s+)\$\d+", r"\1'UTC'"),
+    (r"\bextract\s*\(\s*\$\d+\s+from\b", "pg_catalog.extract((SELECT 'year'),"),
+    (r"\b(date_(?:trunc|part)\s*\(\s*)\$\d+", r"\1(SELECT 'day')"),
+    (r"\b(at time zone\s+)\$\d+", r"\1(SELECT 'UTC')"),
     (r"\b(limit\s+|fetch (?:first|next)\s+)\$\d+", r"\g<1>20"),
     (r"\b(offset\s+)\$\d+", r"\g<1>0"),
 ]
@@ -37,8 +38,11 @@ _NEUTRAL = [
 ]
 
 
-class UnknownValues(Exception):
-    """No values can be chosen that would tell the truth about this query."""
+class Guess(NamedTuple):
+    """These are a query's `texts` with values. It `hides_a_key` if it filters by an expression of them."""
+
+    texts: list[str]
+    hides_a_key: bool
 
 
 class _Use(NamedTuple):
@@ -46,19 +50,27 @@ class _Use(NamedTuple):
     numbers: Sequence[int]
 
 
-def with_values(text: str, session: Session, catalog: Catalog) -> list[str]:
+def with_values(text: str, session: Session, catalog: Catalog) -> Guess:
     """Return the query with a rare, a middling and a common row's values. A range covers 1% of the rows."""
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text, flags=re.IGNORECASE)
     text, types, plan = _generic_plan(text, session)
     values = [{number: _neutral(kind) for number, kind in enumerate(types, 1)} for _ in range(VARIATIONS)]
+    in_keys = set[int]()
     for scan in sorted(scans(plan, catalog), key=lambda each: each.relation.rows):
-        uses = list(_uses(scan, len(types)))
+        found = [each for atom in _atoms(scan.conditions()) for each in conditions(atom, scan.aliases)]
+        in_keys.update(*(_numbers(each.subject, len(types)) for each in found))
+        plain = (each for each in found if not sql_text.parameters(each.subject))
+        uses = [_Use(each, numbers) for each in plain if (numbers := _numbers(each.operand, len(types)))]
         for own, chosen in zip(values, _sampled(scan, uses, types, session) if uses else (), strict=False):
             own.update(chosen)
     # The casts keep the types that the server inferred, which a bare literal might not get.
-    typed = [{number: f"({value}::{types[number - 1]})" for number, value in own.items()} for own in values]
-    return [sql_text.filled(text, own) for own in typed]
+    forms = {number: "(SELECT {}::{})" if number in in_keys else "({}::{})" for number in values[0]}
+    typed = [
+        {number: forms[number].format(value, types[number - 1]) for number, value in own.items()}
+        for own in values
+    ]
+    return Guess([sql_text.filled(text, own) for own in typed], bool(in_keys))
 
 
 def _generic_plan(text: str, session: Session) -> tuple[str, list[str], Node]:
@@ -92,17 +104,9 @@ def _neutral(kind: str) -> str:
     return next((value for pattern, value in _NEUTRAL if re.fullmatch(pattern, kind)), "NULL")
 
 
-def _uses(scan: Scan, count: int) -> Iterator[_Use]:
-    for text in _atoms(scan.conditions()):
-        for condition in conditions(text, scan.aliases):
-            if re.search(r"(?:->>?|#>>?) \$\d", condition.subject):
-                raise UnknownValues("its JSON keys are parameters")
-            # Before version 17, the results of subqueries are numbered like parameters, from zero.
-            numbers = [each for each in sql_text.parameters(condition.operand) if 0 < each <= count]
-            if numbers and not sql_text.parameters(condition.subject):
-                yield _Use(condition, numbers)
-            elif numbers:
-                raise UnknownValues("a parameter stands inside an expression that it filters by")
+def _numbers(text: str, count: int) -> list[int]:
+    """Before version 17, the results of subqueries are numbered like parameters, but from zero."""
+    return [each for each in sql_text.parameters(text) if 0 < each <= count]
 
 
 def _atoms(texts: Sequence[str]) -> Iterator[str]:

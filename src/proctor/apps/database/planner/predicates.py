@@ -27,7 +27,7 @@ class PredicateReader:
         self._session = session
         self._catalog = catalog
         self._distinct = cache(self._count_distinct)
-        self._has_gist = cache(lambda name: bool(session.rows(_GIST, name)[0][0]))
+        self._has_gist = cache(lambda name: session.attempt(_GIST, name) == [(True,)])
         self._has_trigrams = bool(
             session.rows("SELECT 1 FROM pg_available_extensions WHERE name = 'pg_trgm'")
         )

@@ -9,7 +9,7 @@ from proctor import InputError
 from proctor.apps.database import sql_text
 from proctor.apps.database.captured import recorded
 from proctor.apps.database.planner.catalog import Catalog
-from proctor.apps.database.planner.parameters import UnknownValues, with_values
+from proctor.apps.database.planner.parameters import with_values
 from proctor.apps.database.planner.session import FORBIDDEN, Refused, Session, nodes
 from proctor.apps.database.query import Query, representatives
 
@@ -26,7 +26,7 @@ GROUP BY query, queryid
 ORDER BY sum(coalesce(to_jsonb(own) ->> 'total_exec_time', to_jsonb(own) ->> 'total_time')::float8) DESC"""
 _HINTS = {
     "42601": "; if this is two queries, put a semicolon between them",
-    "42P01": "; for another schema, end the address with ?options=-csearch_path%3DNAME",
+    "42P01": "; for another schema, add SET search_path to the workload",
 }
 
 
@@ -59,6 +59,7 @@ def from_statistics(session: Session) -> list[Query]:
 
 def prepare(queries: Sequence[Query], session: Session, catalog: Catalog) -> Prepared:
     """A query that fails is an error if the user wrote it, and is left out with a note if it was recorded."""
+    session.search_path = queries[0].search_path if queries else ""
     shapes = defaultdict[str, list[Query]](list)
     for query in queries:
         shapes[sql_text.shape(query.text)].append(query)
@@ -67,22 +68,22 @@ def prepare(queries: Sequence[Query], session: Session, catalog: Catalog) -> Pre
         ranked.sort(key=lambda alike: -sum(each.weight for each in alike))
     prepared = Prepared()
     skipped = []
+    hiding: list[str] = []
     for alike in ranked[:_MOST_SHAPES]:
         try:
-            checked = _checked(alike, session, catalog)
-        except UnknownValues as error:
-            skipped.append(f"Left out {alike[0].failure(f'{error}, so give its values')}")
-            continue
+            checked = _checked(alike, session, catalog, hiding)
         except Refused as error:
+            failure = alike[0].failure(f"{error}{_HINTS.get(error.state or '', '')}")
             if not alike[0].captured:
-                raise InputError(alike[0].failure(f"{error}{_HINTS.get(error.state or '', '')}")) from None
-            skipped.append(f"Left out {alike[0].failure(error)}")
+                raise InputError(failure) from None
+            skipped.append(f"Left out {failure}")
             continue
         prepared.queries += checked
         prepared.samples += representatives([each for each in checked if each.verb in _PLANNABLE], _SAMPLES)
     prepared.notes += skipped[:_MOST_NAMED]
     if left_out := max(0, len(skipped) - _MOST_NAMED) + len(ranked[_MOST_SHAPES:]):
         prepared.notes.append(f"Left out {left_out:,} more shapes of query.")
+    prepared.notes += hiding[:_MOST_NAMED]
     if guessed := {each.place for each in prepared.queries if each.guessed}:
         prepared.notes.append(
             f"Values were taken from the tables for the parameters of {len(guessed):,} of the queries."
@@ -92,7 +93,7 @@ def prepare(queries: Sequence[Query], session: Session, catalog: Catalog) -> Pre
     return prepared
 
 
-def _checked(alike: Sequence[Query], session: Session, catalog: Catalog) -> list[Query]:
+def _checked(alike: Sequence[Query], session: Session, catalog: Catalog, notes: list[str]) -> list[Query]:
     """Return the queries of one shape, each with values and with whether it writes."""
     first = alike[0]
     if first.verb not in _PLANNABLE:
@@ -100,7 +101,9 @@ def _checked(alike: Sequence[Query], session: Session, catalog: Catalog) -> list
     queries = [each for each in alike if not sql_text.parameters(each.text)]
     try:
         if open_ones := [each for each in alike if sql_text.parameters(each.text)]:
-            texts = with_values(open_ones[0].text, session, catalog)
+            texts, hides_a_key = with_values(open_ones[0].text, session, catalog)
+            if hides_a_key:
+                notes.append(first.failure("an index on an expression may help, if you give its values"))
             weight = sum(each.weight for each in open_ones) / len(texts)
             queries += [open_ones[0]._replace(text=text, weight=weight, guessed=True) for text in texts]
         plan = list(nodes(session.plan(queries[0].text)))

@@ -32,13 +32,22 @@ class Session:
     def __init__(self, connection: psycopg.Connection[Any], label: str) -> None:
         self.connection = connection
         self._label = label
+        self.search_path = ""
+
+    @property
+    def settings(self) -> list[str]:
+        """Return what every transaction sets. PgBouncer would pass on a name that was given on connecting."""
+        return [
+            "application_name = 'proctor'",
+            *([f"search_path = {self.search_path}"] if self.search_path else []),
+        ]
 
     @contextmanager
     def transaction(
         self, settings: Sequence[str] = (), *, mode: str = "READ ONLY", undo: str = ""
     ) -> Iterator[None]:
         """`undo` clears what a rollback would leave on the connection, before a pooler can pass it on."""
-        local = ["application_name = 'proctor'", f"statement_timeout = '{TIMEOUT}s'", *settings]
+        local = [*self.settings, f"statement_timeout = '{TIMEOUT}s'", *settings]
         try:
             self.script(
                 "; ".join([f"BEGIN {mode}", *(f"SET LOCAL {each}" for each in local), "SAVEPOINT proctor"])
@@ -62,11 +71,11 @@ class Session:
             cursor = self.connection.execute(f"{TAG} {sql}".encode(), values or None, binary=True)
             return cursor.fetchall() if cursor.description else []
 
-    def attempt(self, sql: str) -> list[Any] | None:
+    def attempt(self, sql: str, *values: Any) -> list[Any] | None:
         """Return a statement's rows, or None if the server refuses it."""
         try:
             with self.transaction(SERIAL):
-                return self.rows(sql)
+                return self.rows(sql, *values)
         except Refused:
             return None
 

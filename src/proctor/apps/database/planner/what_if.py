@@ -15,7 +15,7 @@ from proctor.apps.database.planner.accesses import accesses
 from proctor.apps.database.planner.catalog import Catalog
 from proctor.apps.database.planner.predicates import PredicateReader
 from proctor.apps.database.planner.session import READ_ONLY, SERIAL, Node, Refused, Session, nodes
-from proctor.apps.database.planner.writes import planned_writes, unplanned_writes
+from proctor.apps.database.planner.writes import foreign_key_checks, planned_writes, unplanned_writes
 from proctor.apps.database.query import Query
 from proctor.apps.database.sql_text import literal
 
@@ -48,6 +48,8 @@ class PostgresPlanner:
             self._planned(query, plans[query], is_costly=rank < _MOST_QUERIES)
             for rank, query in enumerate(ranked)
         ]
+        checks = [query for each in self.planned for query in foreign_key_checks(each, session, catalog)]
+        self.planned += [self._planned(query, self._plan(query), is_costly=True) for query in _merged(checks)]
 
     def existing(self, table: str) -> Sequence[Index]:
         return self._catalog.existing(table)
@@ -67,7 +69,8 @@ class PostgresPlanner:
         if index.method == "btree" and sum(each.longest for each in facts) > _LONGEST_ENTRY:
             return None
         entry = {"gin": 8 + 3 * width, "hash": 32}.get(index.method, (12 + 8 * math.ceil(width / 8)) / 0.9)
-        return sum(8192 + entry * leaf.rows for leaf in table.leaves)
+        # Padding can hide a key's bytes, and of two such indexes the one with fewer keys is to win.
+        return len(keys) + sum(8192 + entry * leaf.rows for leaf in table.leaves)
 
     def cost(self, planned: PlannedQuery, indexes: Indexes) -> float:
         """HypoPG knows only B-trees well, and has no statistics on expressions. The rest are estimated."""
