@@ -67,6 +67,18 @@ def test_so_do_those_of_its_crooked_scan(tmp_path, read):
     assert grids(saved(tmp_path, scan_of(statement, degrees=2)), read=read) == [UNWRAPPED]
 
 
+def test_figures_that_end_flush_belong_to_the_header_that_starts_before_them(tmp_path):
+    def draw(canvas):
+        for x, text in ((20, "Details"), (100, "Debit"), (200, "Credit"), (300, "Balance")):
+            write(canvas, [text], x)
+        write(canvas, ["", "Shop", "Fee"], 20)
+        for y in (236, 222):
+            canvas.drawRightString(190, y, "2.00")
+            canvas.drawRightString(390, y, "8.00")
+
+    assert grids(saved(tmp_path, draw))[0][1] == ["Shop", "2.00", "", "8.00"]
+
+
 def test_amounts_on_a_records_last_line_go_with_the_lines_above(tmp_path):
     def draw(canvas):
         write(canvas, ["Date", "01 Mar", "02 Mar", "", "", ""])

@@ -138,6 +138,44 @@ def test_a_typed_annotation_is_read_and_a_comment_that_is_closed_is_not(tmp_path
     assert words == [*" ".join(PROSE).split(), "Approved", "today"]
 
 
+def written_by_hand(path, catalog, page, content, *more):
+    """Write a PDF whose page inherits its A4 size. The further objects are numbered from 5."""
+    font = "/Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>"
+    objects = [
+        f"<</Type/Catalog/Pages 2 0 R {catalog.replace('FONT', font)}>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1/MediaBox[0 0 595 842]>>",
+        f"<</Type/Page/Parent 2 0 R/Contents 4 0 R {page.replace('FONT', font)}>>",
+        f"<</Length {len(content)}>>stream\n{content}\nendstream",
+        *more,
+    ]
+    body = "".join(f"{number} 0 obj\n{each}\nendobj\n" for number, each in enumerate(objects, 1))
+    path.write_text(f"%PDF-1.7\n{body}trailer<</Root 1 0 R>>\n%%EOF")
+    return path
+
+
+def test_a_layer_that_is_switched_off_is_left_out(tmp_path):
+    path = written_by_hand(
+        tmp_path / "layers.pdf",
+        "/OCProperties<</OCGs[5 0 R]/D<</OFF[5 0 R]>>>>",
+        "/Resources<<FONT/Properties<</L 5 0 R>>>>",
+        "BT /F 11 Tf 40 700 Td (Question) Tj ET /OC /L BDC BT /F 11 Tf 40 600 Td (secret) Tj ET EMC",
+        "<</Type/OCG/Name(Answers)>>",
+    )
+    assert words_of(path) == ["Question"]
+
+
+@pytest.mark.parametrize("needs_appearances", ["true", "false"])
+def test_a_field_without_an_appearance_is_read_at_the_very_top_of_the_page(tmp_path, needs_appearances):
+    path = written_by_hand(
+        tmp_path / "form.pdf",
+        f"/AcroForm<</Fields[5 0 R]/NeedAppearances {needs_appearances}/DR<<FONT>>/DA(/F 11 Tf 0 g)>>",
+        "/Resources<<FONT>>/Annots[5 0 R]",
+        "BT /F 11 Tf 40 815 Td (Name:) Tj ET",
+        "<</Type/Annot/Subtype/Widget/FT/Tx/T(name)/V(Robin Example)/F 4/Rect[100 810 300 828]>>",
+    )
+    assert words_of(path) == ["Name:", "Robin", "Example"]
+
+
 def test_a_pasted_sentence_is_read_in_its_place(tmp_path):
     sentence = "The ferry will not sail on Sunday."
 

@@ -32,7 +32,7 @@ def regions_of(words: Sequence[Word], rules: Sequence[Box], depth: int = 0) -> l
     ]
     if not gutters:
         return [lines] if lines else []
-    _, x, run = max(gutters, key=lambda gutter: gutter[:2])
+    _, x, run = max(gutters, key=lambda gutter: gutter[0] + gutter[2].stop - gutter[2].start)
     sides = _sides(lines[run], x)[:: -1 if is_right_to_left(words) else 1]
     parts = [_words(lines[: run.start]), *sides, _words(lines[run.stop :])]
     return [region for part in parts for region in regions_of(part, rules, depth + 1)]
@@ -75,7 +75,7 @@ def _clear_runs(lines: Sequence[Span], rules: Sequence[Box], x: float) -> Iterat
         for above, below in pairwise(indices):
             if any(lines[above].y < y < lines[below].y for y in crossing):
                 runs.append([[]])
-            elif lines[below].top - lines[above].bottom > 1.7 * lines[below].size:
+            elif _is_set_apart(lines[above], lines[below]):
                 runs[-1].append([])
             runs[-1][-1].append(below)
         for chunks in runs:
@@ -84,8 +84,20 @@ def _clear_runs(lines: Sequence[Span], rules: Sequence[Box], x: float) -> Iterat
                 for chunk in chunks
                 if any(_flowing(lines_of(side), -1) for side in _sides([lines[at] for at in chunk], x))
             ]
-            if kept:
+            if kept and not _is_ruled_row(lines[kept[0][0] : kept[-1][-1] + 1], crossing):
                 yield slice(kept[0][0], kept[-1][-1] + 1)
+
+
+def _is_set_apart(above: Span, below: Span) -> bool:
+    is_heading = below.size > 1.15 * above.size
+    return below.top - above.bottom > (0.9 if is_heading else 1.7) * above.size
+
+
+def _is_ruled_row(lines: Sequence[Span], rules: Sequence[float]) -> bool:
+    """Say whether a few lines lie closely under one of several rules, as wrapped cells of a table do."""
+    first = lines[0]
+    is_under = len(phrases_of(first)) > 1 and any(0 < first.y - y < 1.7 * first.size for y in rules)
+    return len(lines) < 15 and is_under and sum(abs(first.y - y) < 22 * first.size for y in rules) > 1
 
 
 def _is_long(phrase: Span) -> bool:

@@ -1,5 +1,4 @@
-"""What only the whole document shows is settled here: running headers and footers, and the headings'
-ranks."""
+"""Running headers, tables that run on and the ranks of headings are settled over the whole document."""
 
 import re
 from collections import Counter

@@ -44,10 +44,11 @@ def block_of(lines: Sequence[Span], edge: float, hyphens: Hyphens) -> Block:
     for above, below in pairwise(lines):
         is_broken = above.text[-1] in "-\u2010\xad"
         is_short = above.right + below.words[0].width + 3 * above.size < edge and not continues(below.text)
+        is_field = len(phrases_of(below)) > 1 and phrases_of(below)[0].text.endswith(":")
         if is_broken:
             text = hyphens.rejoin(f"{text}\n{below.text}")
         else:
-            text += ("\n" if is_short else " ") + below.text
+            text += ("\n" if is_short or is_field else " ") + below.text
     text = _UNSPACED.sub("", hyphens.rejoin(text))
     marker = _marker(lines[0])
     size = median(line.size for line in lines)

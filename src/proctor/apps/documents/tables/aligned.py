@@ -141,7 +141,8 @@ def _end_of_run(lines: Sequence[Span], split: Sequence[Phrases], start: int) -> 
         if len(split[index]) == 1:
             is_title = line.size > 1.15 * max(each.size for each in lines[start:stop])
             is_prose = _straddles(split[index], body) and line.width > 0.6 * bounds(lines[start:stop]).width
-            if is_title or is_prose or index - stop >= _MAX_WRAPPED:
+            is_section = index == stop and index + 1 < len(lines) and _is_record(split[index + 1], body)
+            if is_title or (is_prose and not is_section) or index - stop >= _MAX_WRAPPED:
                 break
             continue
         is_apart = index > stop or space > max(0.7, spacing + 0.3)
@@ -163,15 +164,23 @@ def _straddles(line: Phrases, others: Sequence[Phrases]) -> int:
 def _is_new_header(line: Phrases, body: Sequence[Phrases]) -> bool:
     """Say whether a line is a row of bold words under rows that are not, in other columns than theirs."""
     is_bold = all(phrase.bold and not is_value(phrase.text) for phrase in line)
-    is_aligned = len(line) <= max(map(len, body)) and all(
+    return is_bold and len(body) > 1 and not body[-1][-1].bold and not _is_aligned(line, body)
+
+
+def _is_record(line: Phrases, body: Sequence[Phrases]) -> bool:
+    return len(line) > 1 and is_value(line[-1].text) and _is_aligned(line, body)
+
+
+def _is_aligned(line: Phrases, body: Sequence[Phrases]) -> bool:
+    """Say whether each phrase shares an edge or its centre with one in the lines above."""
+    above = [each for other in body for each in other]
+    return len(line) <= max(map(len, body)) and all(
         any(
             min(abs(phrase.left - each.left), abs(phrase.right - each.right), abs(phrase.x - each.x)) < 2
-            for other in body
-            for each in other
+            for each in above
         )
         for phrase in line
     )
-    return is_bold and not is_aligned and len(body) > 1 and not body[-1][-1].bold
 
 
 def _starts_another(line: Phrases, body: Sequence[Phrases]) -> bool:
@@ -202,8 +211,9 @@ def _is_wrapped(line: Span, neighbour: Span, xs: Sequence[float], rules: Sequenc
             lower.top - upper.bottom < 0.9 * line.size and columns.start > 0 and line.size < 1.15 * lower.size
         )
     is_ruled_off = any(upper.y < rule.y < lower.y and rule.x_overlap(line) > 0 for rule in rules)
+    is_rest = continues(line.text) or is_value(line.text)
     is_close = lower.top - upper.bottom < 0.5 * line.size
-    return is_close and not is_ruled_off and len(columns) == 1 and (columns.start > 0 or continues(line.text))
+    return is_close and not is_ruled_off and len(columns) == 1 and (columns.start > 0 or is_rest)
 
 
 def _table(split: Sequence[Phrases], xs: Sequence[float], rules: Sequence[Box]) -> Table | None:
@@ -217,15 +227,24 @@ def _table(split: Sequence[Phrases], xs: Sequence[float], rules: Sequence[Box]) 
             bands.append([])
         bands[-1].append(below)
     is_ruled = len(bands) > 3 or (len(bands) == 3 and max(map(len, bands)) <= 2)
-    rows: list[Row] = []
+    placed: list[tuple[Place, Sequence[Word]]] = []
+    count = 0
     for band in bands:
         if len(bands) > 1 and band is bands[0] and len(band) <= 4 and is_one_row(band):
-            rows += _header(band)
+            rows = _header(band)
         elif is_ruled and len(band) < len(lines) / 2:
-            rows += [band] if is_one_row(band) else split_records(band, lines)
+            rows = [band] if is_one_row(band) else split_records(band, lines)
         else:
-            rows += rows_of(band)
-    table = table_of(placed for index, row in enumerate(rows) for placed in _placed(index, row, xs, across))
+            rows = rows_of(band)
+        own = [each for index, row in enumerate(rows, count) for each in _placed(index, row, xs, across)]
+        labels = [line.cells[0] for line in band if 0 in line.cells]
+        # A lone label in the middle of the rows between two rules names them all.
+        if len(labels) == 1 and abs(labels[0].y - bounds(line.box for line in band).y) < 0.3 * labels[0].size:
+            whole = range(count, count + len(rows))
+            own = [((whole if not place[1].start else place[0], place[1]), words) for place, words in own]
+        placed += own
+        count += len(rows)
+    table = table_of(placed)
     has_rules = any(rule.x_overlap(box) > 0.7 * box.width for rule in across)
     return table if _is_table(table, lines, has_rules=has_rules) else None
 

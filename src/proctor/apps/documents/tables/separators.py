@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from proctor.apps.documents.page.lines import Span, is_value, span_of
 
@@ -22,18 +23,33 @@ def separators(lines: Sequence[Phrases]) -> list[float]:
     places = (edges[1:] + edges[:-1]) / 2
     inside = (gaps[:, :1] < places) & (places < gaps[:, 1:])
     crossing = ((spans[:, :1] < places) & (places < spans[:, 1:])).sum(axis=0)
-    usable = inside.sum(axis=0) > 1.5 * crossing
+    support = inside.sum(axis=0)
+    usable = support > 1.5 * crossing
+    preference = np.diff(edges) / 1e4 + 0.2 * _between_figures(lines, places)
     open_gaps = np.ones(len(gaps), bool)
     found = []
     while (gains := inside[open_gaps].sum(axis=0) * usable).any():
-        # Of places that explain equally many gaps, the widest clear strip is the best.
-        merit = np.where(gains > 0, gains - 2.0 * crossing + np.diff(edges) / 1e4, -np.inf)
+        # Of places that explain equally many gaps, one between columns of figures is best, then the widest.
+        merit = np.where(gains > 0, gains - 2.0 * crossing + preference, -np.inf)
         best = int(merit.argmax())
-        if gains[best] > crossing[best]:
+        if gains[best] > crossing[best] or support[best] > 3 * crossing[best]:
             found.append(float(places[best]))
             open_gaps &= ~inside[:, best]
         usable[best] = False
     return sorted(found)
+
+
+def _between_figures(lines: Sequence[Phrases], places: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Mark the places to the right of figures that end flush, up to whatever comes next.
+
+    Under headers that start flush left, a debit is nearer to the header of the credits than to its own.
+    """
+    phrases = [phrase for line in lines for phrase in line]
+    marked = np.zeros(len(places), bool)
+    for edge in {round(phrase.right) for line in lines for phrase in line[1:] if is_value(phrase.text)}:
+        following = min((phrase.left for phrase in phrases if phrase.left > edge), default=edge)
+        marked |= (edge - 1 < places) & (places < following)
+    return marked
 
 
 def split_at(line: Phrases, xs: Sequence[float]) -> list[Span]:
