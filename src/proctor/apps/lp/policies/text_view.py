@@ -15,9 +15,10 @@ from proctor.apps.lp.reports.text_json import algebra
 _INSTRUCTIONS = """\
 A linear model is infeasible because some rows or bounds are wrong. Correct them. Reply with one move:
 slack (list the edits that help), one of the listed edits, conflict (after an edit), name NAME (blame a row or
-column), echo (blame the whole conflict), drop NAME, reset or submit."""
-_LINES = 8
-_EDITS = 12
+column), echo (blame the whole conflict), drop NAME, reset or submit.
+After a listed edit, # says why it is proposed."""
+_LINES = 4
+_EDITS = 6
 
 
 def describe(env: RepairEnv, observation: Any) -> str:
@@ -49,10 +50,18 @@ def _legal_moves(session: RepairSession, state: State) -> dict[str, Move]:
 
 
 def _listed_edits(session: RepairSession, state: State) -> list[Move]:
-    """Return the edits that the heuristic scores highest, in the order of the model."""
+    """Return the edits that the heuristic scores highest, in the order of the model.
+
+    In the heuristic's order, SFT learns only to copy the first, and GRPO then has nothing to compare.
+    """
     scores = heuristic_scores(session, state)
     best = sorted(admissible(scores, state), key=scores.__getitem__, reverse=True)[:_EDITS]
     return sorted(best, key=lambda move: (move.line, move.step))
+
+
+def _grounds(move: Move) -> str:
+    assert move.proposal is not None
+    return ", ".join([*sorted(move.proposal.reasons), *["not enough"] * bool(move.proposal.left.broken)])
 
 
 def _description(session: RepairSession, state: State) -> str:
@@ -66,13 +75,15 @@ def _description(session: RepairSession, state: State) -> str:
         shown = sorted(iis, key=lambda line: line not in edited)[:_LINES]
         lines += ["Conflict:", *(algebra(model, line, brief=True) for line in sorted(shown))]
         lines += [f"and {len(iis) - _LINES} more"] if len(iis) > _LINES else []
-    lines += ["Edits:", *(format_move(model, move) for move in edits)] if edits else []
+    lines += (
+        ["Edits:", *(f"{format_move(model, move)} # {_grounds(move)}" for move in edits)] if edits else []
+    )
     return "\n".join(lines)
 
 
 def parse(env: RepairEnv, reply: str) -> int | None:
     """Return the action on a reply's last line. Letter case matters only where two names need it."""
-    said = re.sub(r"\s+", " ", reply.strip().rpartition("\n")[2]).strip("`*. ")
+    said = re.sub(r"\s+", " ", reply.strip().rpartition("\n")[2].partition(" # ")[0]).strip("`*. ")
     moves = [format_action(env, index) for index in range(len(env.moves))]
     exact = (index for index, move in enumerate(moves) if move.strip("`*. ") == said)
     return next(

@@ -5,22 +5,23 @@ model:
   max_new_tokens: 64
   constrained: true
 levels: [easy]
+# With one edit an episode, all are equally efficient.
+rewards: {efficiency: 0}
 batch: 4
 demonstrations:
-  problems: 40
-  validation_problems: 3
+  problems: 12
+  validation_problems: 2
 cloning:
   epochs: 1
   batch_size: 4
   learning_rate: 0.001
 grpo:
-  steps: 4
-  groups: 3
+  steps: 10
+  groups: 4
   group_size: 6
-  objective: flow_grpo
-  micro_batch: 6
-  learning_rate: 0.0001
-  validation_problems: 8
-  validate_every: 4
+  objective: {weights: token, kl: 0}
+  learning_rate: 0.0003
+  schedule: linear
+  validation_problems: 0
 exam:
-  episodes: 20
+  episodes: 50
