@@ -16,6 +16,7 @@ _TEXT = ("text", "character varying")
 _VARIABLE = re.compile(r"\$\d|SubPlan|InitPlan")
 _USUAL_SHARE = {"equal": 0.005, "range": 1 / 3}
 _USELESS_SHARE = 0.6
+_USELESS_EQUAL_SHARE = 0.9
 _GIST = """
 SELECT EXISTS (SELECT FROM pg_type WHERE oid = %s::regtype AND (typtype IN ('r', 'm') OR oid IN (
     SELECT opcintype FROM pg_opclass JOIN pg_am ON pg_am.oid = opcmethod
@@ -64,7 +65,7 @@ class PredicateReader:
         first = alike[0]
         predicate = Predicate(key, first.comparison, self._selectivity(relation, key, alike))
         kind = facts.type_name
-        if predicate.selectivity > _USELESS_SHARE and first.comparison != "equal":
+        if predicate.selectivity > (_USELESS_EQUAL_SHARE if first.comparison == "equal" else _USELESS_SHARE):
             return
         if first.comparison == "prefix" and kind in (*_TEXT, "character"):
             operator_class = "text_pattern_ops" if kind in _TEXT else "bpchar_pattern_ops"
