@@ -26,11 +26,12 @@ LETTER = (
 
 
 def by_position(page):
-    """Blocks of text from top to bottom, with no regard to columns."""
-    from pdfminer.high_level import extract_text
-    from pdfminer.layout import LAParams
+    """Give the lines from top to bottom, with no regard to columns."""
+    import pypdfium2
 
-    return extract_text(page.path, page.password, [page.number - 1], laparams=LAParams(boxes_flow=None))
+    text = pypdfium2.PdfDocument(page.path, page.password or None)[page.number - 1].get_textpage()
+    boxes = [text.get_rect(index) for index in range(text.count_rects())]
+    return "\n".join(text.get_text_bounded(*box) for box in sorted(boxes, key=lambda box: -box[3]))
 
 
 def write(target, pages):

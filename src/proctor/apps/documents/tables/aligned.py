@@ -1,12 +1,11 @@
-"""A table without a grid is found as a run of lines whose phrases fall into the same columns."""
+"""A table without a grid is built from a run of lines whose phrases fall into the same columns."""
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
-from statistics import median_low
+from itertools import pairwise
 
 from proctor.apps.documents.page.content import Box, Word, bounds
-from proctor.apps.documents.page.lines import MARKER, Span, continues, is_value, lines_of, phrases_of, span_of
+from proctor.apps.documents.page.lines import Span, is_value
 from proctor.apps.documents.tables.rows import (
     GridLine,
     Row,
@@ -15,205 +14,18 @@ from proctor.apps.documents.tables.rows import (
     rows_of,
     split_records,
 )
-from proctor.apps.documents.tables.separators import Phrases, columns_of, separators, split_at
+from proctor.apps.documents.tables.runs import cells_of, tabular_runs
+from proctor.apps.documents.tables.separators import Phrases, columns_of, split_at
 from proctor.apps.documents.tables.table import Place, Table, has_axis, table_of
 
-_CAPTION = re.compile(
-    r"(?:Tab(?:le|elle|leau|la|\.)|Fig(?:ure|\.)|Chart|Exhibit) ?[A-Z]?\d|(?:Source|Note)s? ?:"
-)
-_LEADER = re.compile(r"[.·…_]+")
 _RELATIONS = set("=≤≥⇒⇔→∈⊆∑∫∀∃↦≠")
-_MAX_WRAPPED = 8
 
 
 def aligned_tables(lines: Sequence[Span], rules: Sequence[Box]) -> Iterator[Table]:
     """Yield the tables among the lines of one column of a page."""
-    for run, xs in _runs(lines, rules):
-        if table := _table([_cells(line) for line in lines[run]], xs, rules):
+    for run, xs in tabular_runs(lines, rules):
+        if table := _table([cells_of(line) for line in lines[run]], xs, rules):
             yield Table(table.cells, tuple(word for line in lines[run] for word in line.words))
-
-
-def without_neighbours(lines: Sequence[Span], rules: Sequence[Box]) -> list[Sequence[Span]]:
-    """Cut a region where unrelated blocks stand side by side, such as an address and a summary of figures."""
-    regions: list[Sequence[Span]] = []
-    done = 0
-    for run, xs in _runs(lines, rules):
-        start = run.start
-        stop = run.stop
-        for x in xs:
-            while start > done and _hangs_on(lines[start - 1], lines[start], x):
-                start -= 1
-            while stop < len(lines) and _hangs_on(lines[stop], lines[stop - 1], x):
-                stop += 1
-            words = [word for line in lines[start:stop] for word in line.words]
-            left = lines_of(word for word in words if word.x < x)
-            right = lines_of(word for word in words if word.x >= x)
-            if start >= done and _are_unrelated(left, right, rules):
-                regions += [lines[done:start], left, right]
-                done = stop
-                break
-            start = run.start
-            stop = run.stop
-    return [region for region in [*regions, lines[done:]] if region]
-
-
-def _hangs_on(line: Span, neighbour: Span, x: float) -> bool:
-    return not line.left < x < line.right and line.y_overlap(neighbour) > -0.9 * line.size
-
-
-def _are_unrelated(left: Sequence[Span], right: Sequence[Span], rules: Sequence[Box]) -> bool:
-    """Say whether the lines on two sides are spaced without regard to each other, as no table's cells are."""
-    if min(len(left), len(right)) < 2:
-        return False
-    first = bounds(left)
-    second = bounds(right)
-    is_joined = any(
-        rule.x_overlap(first) > 0 < rule.x_overlap(second) and first.top < rule.y < first.bottom
-        for rule in rules
-    )
-    if is_joined or second.left - first.right < 2 * left[0].size:
-        return False
-    fewer, more = sorted((left, right), key=len)
-    middles = [line.y for line in more] + [(above.y + below.y) / 2 for above, below in pairwise(more)]
-    centred = sum(any(abs(line.y - y) < 0.08 * line.size for y in middles) for line in fewer)
-    # A scan that is slightly askew shifts all of one side alike.
-    offsets = [min((each.y - line.y for each in more), key=abs) for line in fewer]
-    usual = median_low(offsets)
-    level = sum(abs(offset - usual) < 0.1 * left[0].size for offset in offsets)
-    return max(centred, level) <= len(fewer) / 2
-
-
-def _runs(lines: Sequence[Span], rules: Sequence[Box]) -> Iterator[tuple[slice, list[float]]]:
-    """Yield each run of lines that may be a table, with the separators of its columns."""
-    split = [_cells(line) for line in lines]
-    start = 0
-    taken = 0
-    while start < len(lines):
-        if len(split[start]) < 2 or _is_other_matter(lines[start]):
-            start += 1
-            continue
-        stop = _end_of_run(lines, split, start)
-        if stop - start > 1 and (xs := separators(split[start:stop])):
-            while start > taken and _is_wrapped(lines[start - 1], lines[start], xs, rules):
-                start -= 1
-            while stop < len(lines) and _is_wrapped(lines[stop], lines[stop - 1], xs, rules):
-                stop += 1
-            yield slice(start, stop), xs
-            taken = stop
-        start = stop
-
-
-def _is_other_matter(line: Span) -> bool:
-    """Say whether a line is a caption, holds a large title, or stands for a ruled table."""
-    sizes = [phrase.size for phrase in phrases_of(line) if len(phrase.text) > 4]
-    if sizes and max(sizes) > 1.7 * min(sizes):
-        return True
-    return not all(word.text for word in line.words) or bool(_CAPTION.match(line.text))
-
-
-def _cells(line: Span) -> list[Span]:
-    """Return a line's phrases, without the dots that lead from a label to its number."""
-    words: list[Word] = []
-    for is_dots, group in groupby(line.words, lambda word: bool(_LEADER.fullmatch(word.text))):
-        run = list(group)
-        is_close = all(then.left - first.right < line.size for first, then in pairwise(run))
-        if not (is_dots and is_close and sum(len(word.text) for word in run) > 4):
-            words += run
-    if 0 < len(words) < len(line.words):
-        line = span_of(words)
-    phrases = phrases_of(line)
-    is_item = len(phrases) == 2 and MARKER.fullmatch(phrases[0].text) and not is_value(phrases[1].text)
-    return [line] if is_item else phrases
-
-
-def _end_of_run(lines: Sequence[Span], split: Sequence[Phrases], start: int) -> int:
-    """Return the index after the last line of several phrases that fits the table that begins at `start`."""
-    stop = start + 1
-    spacing = 0.0
-    for index in range(start + 1, len(lines)):
-        line = lines[index]
-        space = (line.top - lines[index - 1].bottom) / line.size
-        body = [each for each in split[max(start, stop - 12) : stop] if len(each) > 1]
-        if space > max(2.6, 1.3 * spacing) + 1.5 * (len(split[index]) == len(body[-1]) > 2):
-            break
-        if _is_other_matter(line):
-            break
-        if len(split[index]) == 1:
-            is_title = line.size > 1.15 * max(each.size for each in lines[start:stop])
-            is_prose = _straddles(split[index], body) and line.width > 0.6 * bounds(lines[start:stop]).width
-            is_section = index == stop and index + 1 < len(lines) and _is_record(split[index + 1], body)
-            if is_title or (is_prose and not is_section) or index - stop >= _MAX_WRAPPED:
-                break
-            continue
-        is_apart = index > stop or space > max(0.7, spacing + 0.3)
-        if _is_new_header(split[index], body) or (is_apart and _starts_another(split[index], body)):
-            break
-        spacing = max(spacing, space) if index == stop else spacing
-        stop = index + 1
-    return stop
-
-
-def _straddles(line: Phrases, others: Sequence[Phrases]) -> int:
-    """Count the phrases of a line that reach over a gap in most of the other lines."""
-    return sum(
-        sum(sum(phrase.x_overlap(each) > 0 for each in other) > 1 for other in others) > len(others) / 2
-        for phrase in line
-    )
-
-
-def _is_new_header(line: Phrases, body: Sequence[Phrases]) -> bool:
-    """Say whether a line is a row of bold words under rows that are not, in other columns than theirs."""
-    is_bold = all(phrase.bold and not is_value(phrase.text) for phrase in line)
-    return is_bold and len(body) > 1 and not body[-1][-1].bold and not _is_aligned(line, body)
-
-
-def _is_record(line: Phrases, body: Sequence[Phrases]) -> bool:
-    return len(line) > 1 and is_value(line[-1].text) and _is_aligned(line, body)
-
-
-def _is_aligned(line: Phrases, body: Sequence[Phrases]) -> bool:
-    """Say whether each phrase shares an edge or its centre with one in the lines above."""
-    above = [each for other in body for each in other]
-    return len(line) <= max(map(len, body)) and all(
-        any(
-            min(abs(phrase.left - each.left), abs(phrase.right - each.right), abs(phrase.x - each.x)) < 2
-            for each in above
-        )
-        for phrase in line
-    )
-
-
-def _starts_another(line: Phrases, body: Sequence[Phrases]) -> bool:
-    """Say whether a line that is set apart is a new header, or has other columns than the lines above."""
-    widest = max(map(len, body))
-    is_header = len(line) > 2 and not any(is_value(phrase.text) for phrase in line)
-    has_values = sum(any(is_value(phrase.text) for phrase in each[1:]) for each in body) > len(body) / 2
-    if is_header and ((has_values and len(body) > 1) or (len(line) > widest + 1 and len(body) > 1)):
-        return True
-    is_group_header = len(body) == 1 and len(line) > widest
-    strays = sum(all(phrase.x_overlap(each) < 0 for other in body for each in other) for phrase in line)
-    if len(body) > 2 and strays > len(line) / 2:
-        return True
-    is_total = is_value(line[-1].text) and any(abs(line[-1].right - each[-1].right) < 2 for each in body)
-    if _straddles(line, body) >= len(line) / 2 and not is_total:
-        return True
-    return not is_group_header and sum(bool(_straddles(each, [line])) for each in body) > len(body) / 2 > 0.5
-
-
-def _is_wrapped(line: Span, neighbour: Span, xs: Sequence[float], rules: Sequence[Box]) -> bool:
-    """Say whether a line next to the table's first or last is more of that row, or a header above it."""
-    upper, lower = sorted((line, neighbour), key=lambda each: each.y)
-    columns = columns_of(line, xs)
-    if len(phrases_of(line)) > 1 or not line.text or _CAPTION.match(line.text):
-        return False
-    if line is upper:
-        return (
-            lower.top - upper.bottom < 0.9 * line.size and columns.start > 0 and line.size < 1.15 * lower.size
-        )
-    is_ruled_off = any(upper.y < rule.y < lower.y and rule.x_overlap(line) > 0 for rule in rules)
-    is_rest = continues(line.text) or is_value(line.text)
-    is_close = lower.top - upper.bottom < 0.5 * line.size
-    return is_close and not is_ruled_off and len(columns) == 1 and (columns.start > 0 or is_rest)
 
 
 def _table(split: Sequence[Phrases], xs: Sequence[float], rules: Sequence[Box]) -> Table | None:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from proctor.apps.documents.page.columns import regions_of
 from proctor.apps.documents.page.content import Box, PageContent, Word, bounds
 from proctor.apps.documents.page.lines import Span, lines_of, span_of
-from proctor.apps.documents.tables.aligned import aligned_tables, without_neighbours
+from proctor.apps.documents.tables.aligned import aligned_tables
+from proctor.apps.documents.tables.neighbours import without_neighbours
 from proctor.apps.documents.tables.ruled import ruled_tables
 from proctor.apps.documents.tables.table import Table
 
