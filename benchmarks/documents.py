@@ -1,35 +1,22 @@
-"""PDF conversion: the DQN beside each strategy alone and beside "OCR when there is no text"."""
+"""PDF conversion: the words on real pages and their scans, and the tables in real documents."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import fmean
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-import proctor
-from benchmarks.figures import Figure, Measurements, interval
-from benchmarks.runs import SEEDS
-from proctor.apps.documents import Converter, Page
+from benchmarks import documents_tables
+from benchmarks.documents_training import agents
+from benchmarks.figures import Figure, Measurements, interval, main
+from proctor.apps.documents import Converter
 from proctor.apps.documents.data.survey_file import RecordedPage, read_survey
-from proctor.apps.documents.data.synthetic_pages import kind_at, synthetic_page
 from proctor.apps.documents.env import PageEnv
-from proctor.apps.documents.policy.loading import find_policy
-from proctor.apps.documents.policy.page_episode import (
-    ACTIONS,
-    RULES,
-    Attempt,
-    Constraint,
-    PageEpisode,
-    Policy,
-)
-from proctor.apps.documents.readers import embedded, inspection
-from proctor.apps.documents.readers.page_features import text_features
+from proctor.apps.documents.policy.loading import greedy
+from proctor.apps.documents.policy.page_episode import ACTIONS, RULES, Constraint, PageEpisode, Policy
 from proctor.apps.documents.readers.strategies import SLOTS
-from proctor.apps.documents.readers.text_accuracy import accuracy, normalise
 from proctor.exam.bootstrap import Scores, bootstrap, contrast, mean_of
 
 _USUAL = Constraint()
@@ -38,7 +25,7 @@ _USUAL = Constraint()
 def replay(
     policies: Sequence[Policy], pages: Sequence[RecordedPage], constraint: Constraint = _USUAL
 ) -> Scores:
-    """[accuracy | CPU seconds | success, policies, pages]. Only a learner pays to inspect and choose."""
+    """Return [accuracy | CPU seconds | success, policies, pages]. The package's rules inspect for free."""
     env, scores = PageEnv(), np.zeros((3, len(policies), len(pages)))
     for row, policy in enumerate(policies):
         for column, page in enumerate(pages):
@@ -56,87 +43,55 @@ def _ratio(ours: Scores, theirs: Scores) -> list[Any]:
     return interval(bootstrap(lambda first, second: float(first.mean() / second.mean()), ours, theirs)[0])
 
 
+def by_the_checks(episode: PageEpisode) -> str:
+    """Keep `layout`, or else `ocr`, or else `cleanup`: the first that the checks on a learner allow."""
+    allowed = episode.allowed()
+    wanted = (f"{verb} {slot}" for slot in ("layout", "ocr", "cleanup") for verb in ("keep", "try"))
+    return next((action for action in wanted if action in allowed), allowed[0])
+
+
 def held_out(data: Path) -> Iterator[Figure]:
-    """Three runs of the recipe, on each exam page once.
-
-    OCR is run in English, which wrongs it on the other pages. So the targets must hold without those too.
-    """
-    with TemporaryDirectory() as folder:
-        runs = [
-            proctor.train("documents", Path(folder, str(seed)), overrides={"seed": seed}) for seed in SEEDS
-        ]
-        policies = [find_policy(run.run) for run in runs]
-    yield from compare(policies, read_survey().pages["exam"])
-
-
-def compare(policies: Sequence[Policy], pages: Sequence[RecordedPage]) -> Iterator[Figure]:
-    scores = {"dqn": replay(policies, pages)} | {name: replay([rule], pages) for name, rule in RULES.items()}
-    best = max(SLOTS, key=lambda slot: scores[slot][0].mean())
-    english = np.array([page.language == "english" for page in pages])
-    for index, (name, target) in enumerate((("accuracy", "≥ 0.98"), ("time", "≤ 0.5"))):
-        ours, theirs = scores["dqn"][index], scores[best][index]
-        whole, part = _ratio(ours, theirs), _ratio(ours[:, english], theirs[:, english])
-        met = max(whole[0], part[0]) <= 0.5 if index else min(whole[0], part[0]) >= 0.98
-        details = {
-            "best_single": best,
-            "interval": whole,
-            "english_pages": part,
-            "means": {policy: interval(mean_of(own[index])) for policy, own in scores.items()},
-            "minus_rule_cleanup": interval(contrast(ours, scores["rule-cleanup"][index]).difference),
-        }
-        rule = float(scores["rule"][index].mean() / theirs.mean())
-        yield Figure(f"documents_{name}_ratio", whole[0], rule, target, met, details)
-    time_limited = Constraint(seconds=1)
-    means = {policy: interval(mean_of(own[2])) for policy, own in scores.items()}
-    in_a_second = {
-        policy: replay(own, pages, time_limited).mean(axis=(1, 2)).tolist()
-        for policy, own in {"dqn": policies, **{name: [rule] for name, rule in RULES.items()}}.items()
+    """Replay each exam page once. Real pages are resampled by document, and generated ones singly."""
+    policies: dict[str, Sequence[Policy]] = {
+        name: [greedy(agent) for agent in own] for name, own in agents("documents").items()
     }
-    ours, theirs = scores["dqn"][2], scores["rule-cleanup"][2]
-    details = {"means": means, "accuracy_seconds_success_within_a_second": in_a_second}
-    met = bool(ours.mean() > theirs.mean())
-    yield Figure("documents_quality_met", ours.mean(), theirs.mean(), "over rule-cleanup", met, details)
-
-
-def _exam_pages(folder: Path, count: int) -> Iterator[tuple[Path, str]]:
-    for index in range(count):
-        made, path = synthetic_page(kind_at("exam", index), "exam", index), folder / f"{index}.pdf"
-        path.write_bytes(made.pdf)
-        yield path, made.text
-
-
-def choice(data: Path) -> Iterator[Figure]:
-    """CPU time, with what a choice has to look at: the page before the first, and a text before the next."""
-    policy, first, later, scans = find_policy("shipped"), [], [], []
-    with TemporaryDirectory() as folder:
-        for path, truth in _exam_pages(Path(folder), 100):
-            embedded.count_pages(Page(path, 1))
-            start = time.thread_time()
-            episode = PageEpisode(inspection.inspect(Page(path, 1)), _USUAL)
-            policy(episode)
-            middle = time.thread_time()
-            episode.add("text", Attempt(text_features(normalise(truth)), 0.003, 30))
-            policy(episode)
-            first.append(1000 * (middle - start))
-            later.append(1000 * (time.thread_time() - middle))
-            scans += first[-1:] if episode.clues.pictures > 0.9 else []
-    details = {"first": fmean(first), "first_on_a_scan": fmean(scans), "later": fmean(later)}
-    mean = fmean(first + later)
-    yield Figure("documents_choice_ms", mean, None, "< 14", mean < 14, details)
-
-
-def end_to_end(data: Path) -> Iterator[Figure]:
-    """Nothing replayed: the shipped converter and OCR after clean-up take turns on 50 pages, by the clock."""
-    scores = np.zeros((2, 2, 50))
-    with TemporaryDirectory() as folder, Converter() as ours, Converter(policy="cleanup") as theirs:
-        for column, (path, truth) in enumerate(_exam_pages(Path(folder), 50)):
-            for row, converter in enumerate((ours, theirs)):
-                start = time.perf_counter()
-                text = converter.convert(path).text
-                scores[:, row, column] = accuracy(text, truth), time.perf_counter() - start
-    accurate, slow = (_ratio(own[:1], own[1:]) for own in scores)
-    met = slow[0] <= 0.5 and accurate[0] >= 0.98
-    yield Figure("documents_end_to_end", slow[0], 1, "≤ 0.5", met, {"time": slow, "accuracy": accurate})
+    policies |= {name: [rule] for name, rule in (RULES | {"checks": by_the_checks}).items()}
+    exam = read_survey().pages["exam"]
+    real = [page for page in exam if page.document]
+    names = sorted({page.document for page in real})
+    # A document counts for as many pages as it has.
+    weights = np.array([[page.document == name for name in names] for page in real]) * len(names) / len(real)
+    by_page = {name: replay(own, real) for name, own in policies.items()}
+    scores = {name: own @ weights for name, own in by_page.items()}
+    best = max(SLOTS, key=lambda slot: scores[slot][0].mean())
+    is_scan = np.array([page.kind == "real_scan" for page in real])
+    for index, (name, target) in enumerate((("accuracy", "≥ 0.98"), ("time", "≤ 0.5"))):
+        ratios = {policy: _ratio(own[index], scores[best][index]) for policy, own in scores.items()}
+        value = ratios["dqn"][0]
+        details: dict[str, Any] = {
+            "best_single": best,
+            "ratios": ratios,
+            "digital_and_scanned": {
+                policy: [own[index][:, ~is_scan].mean(), own[index][:, is_scan].mean()]
+                for policy, own in by_page.items()
+            },
+        }
+        met = value <= 0.5 if index else value >= 0.98
+        yield Figure(f"documents_{name}_ratio", value, ratios["checks"][0], target, met, details)
+    for name, is_broken in (
+        ("documents_generated_accuracy", False),
+        ("documents_broken_font_accuracy", True),
+    ):
+        pages = [page for page in exam if not page.document and (page.kind == "broken_font") == is_broken]
+        generated = {policy: replay(own, pages) for policy, own in policies.items()}
+        ours = generated["dqn"][0]
+        theirs = generated["checks"][0]
+        details = {
+            "pages": len(pages),
+            "accuracy": {policy: interval(mean_of(own[0])) for policy, own in generated.items()},
+            "minus_checks": interval(contrast(ours, theirs).difference),
+        }
+        yield Figure(name, ours.mean(), theirs.mean(), "≥ 0.95", bool(ours.mean() >= 0.95), details)
 
 
 def real_files(data: Path) -> Iterator[Figure]:
@@ -158,8 +113,16 @@ def real_files(data: Path) -> Iterator[Figure]:
 
 
 MEASUREMENTS: Measurements = {
-    ("documents_accuracy_ratio", "documents_time_ratio", "documents_quality_met"): held_out,
-    ("documents_choice_ms",): choice,
-    ("documents_end_to_end",): end_to_end,
+    ("documents_tables_f1", "documents_tables_seconds"): documents_tables.converted,
+    ("documents_tables_dqn", "documents_tables_dqn_on_scans"): documents_tables.chosen,
+    (
+        "documents_accuracy_ratio",
+        "documents_time_ratio",
+        "documents_generated_accuracy",
+        "documents_broken_font_accuracy",
+    ): held_out,
     ("documents_real_files",): real_files,
 }
+
+if __name__ == "__main__":
+    main(__doc__, MEASUREMENTS)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +21,7 @@ from proctor.apps.documents.policy.page_episode import (
     PageEpisode,
 )
 from proctor.apps.documents.policy.table_episode import TableEpisode
+from proctor.apps.documents.readers.page_features import Findings
 from proctor.apps.documents.readers.strategies import (
     LOW_CONFIDENCE,
     Page,
@@ -28,6 +30,7 @@ from proctor.apps.documents.readers.strategies import (
     require_extra,
     tesseract_language,
 )
+from proctor.apps.documents.readers.text_accuracy import accuracy_in_any_order
 from proctor.apps.documents.readers.worker_pool import ReaderPool, text_of
 from proctor.apps.documents.results import Conversion, ConvertedPage, Step
 from proctor.apps.documents.structure.blocks import Block
@@ -37,6 +40,17 @@ from proctor.apps.documents.tables.features import TableFeatures, grid_features
 
 MAX_PAGES = 100_000
 _A_FEW_WORDS = 15
+_A_PARAGRAPH = 300
+
+
+def _is_confirmed(readings: Mapping[str, Reading], findings: Findings) -> bool:
+    """Say whether the built-in OCR finds most of the embedded words, which shows that their fonts are
+    sound."""
+    if findings.is_scan or findings.has_layer or findings.unread_letters > _A_PARAGRAPH:
+        return False
+    texts = {slot: reading.text for slot, reading in readings.items() if reading.content and reading.text}
+    pairs = product(texts.keys() & {"text", "layout"}, texts.keys() & {"ocr", "cleanup"})
+    return any(accuracy_in_any_order(texts[first], texts[second]) > 0.45 for first, second in pairs)
 
 
 class Converter:
@@ -147,6 +161,7 @@ class Converter:
             slot = action.removeprefix("try ")
             readings[slot], look, job = self._pool.read(slot, page, episode.time_for(slot))
             reward = episode.add(slot, Attempt(look, job.seconds, job.megabytes, job.error))
+            episode.is_confirmed = _is_confirmed(readings, inspection.findings)
             if self._learner is not None:
                 self._learner.tried(reward, failed=bool(job.error))
         slot = action.removeprefix("keep ")

@@ -52,6 +52,8 @@ class PageEpisode:
     slots: Collection[str] = SLOTS
     attempts: dict[str, Attempt] = field(default_factory=dict)
     findings: Findings = field(default_factory=Findings)
+    is_confirmed: bool = False
+    """This is true once OCR has read most of the same words as the visible, embedded text has."""
 
     @property
     def seconds(self) -> float:
@@ -80,27 +82,39 @@ class PageEpisode:
         return is_scan or self.findings.is_scan or self.is_layer_wrong or look.unprintable > _GARBLED
 
     def _barred(self) -> set[str]:
-        """Return the slots whose results are known to be worse than what the page shows."""
-        embedded = [slot for slot in _EMBEDDED_SLOTS if slot in self.attempts]
+        """Return the slots whose results are known to be worse than what the page shows, or than
+        another's."""
+        embedded = {slot for slot in _EMBEDDED_SLOTS if slot in self.attempts}
         has_time = self.constraint.seconds - self.seconds > AMPLE_SECONDS
+        untried = {slot for slot in self.slots if has_time and slot not in self.attempts}
+        can_read = not untried.isdisjoint(_OCR_SLOTS)
         read = self._ocr_results()
         sure = {
             slot for slot, look in read.items() if look.length and not 0 < look.confidence < LOW_CONFIDENCE
         }
-        untried = {slot for slot in self.slots if has_time and slot not in self.attempts}
+        missing = set(filter(self._misses_text, embedded))
+        filled = {slot for slot in embedded if self.attempts[slot].look.length}
         barred = set()
-        if sure or (not read and not untried.isdisjoint(_OCR_SLOTS)):
-            barred |= {slot for slot in embedded if self._misses_text(slot)}
-        is_strict = self.findings.has_layer and self.constraint.quality > _MOST_THAT_A_SAMPLE_SHOWS
-        if is_strict and not read and not untried.isdisjoint(_OCR_SLOTS):
-            barred |= set(embedded)
+        if sure or can_read:
+            barred |= missing
+        elif any(look.length for look in read.values()):
+            barred |= missing - filled
+        if (
+            self.findings.has_layer
+            and self.constraint.quality > _MOST_THAT_A_SAMPLE_SHOWS
+            and can_read
+            and not read
+        ):
+            barred |= embedded
         has_layout = "layout" in self.attempts and not self.attempts["layout"].error
         if self.findings.unread_letters and not self.findings.is_scan and (has_layout or "layout" in untried):
             barred.add("text")
-        # Quick OCR that is unsure may have met a page on its side, and a layer may be in a language it lacks.
+        # Quick OCR that is unsure may have met a page on its side.
         if "cleanup" in untried or "cleanup" in sure:
             barred |= read.keys() - sure - {"cleanup"}
-        if self.findings.has_layer and not sure and any(self.attempts[slot].look.length for slot in embedded):
+        # OCR that is unsure may lack the page's language. Where it agrees, the embedded text is the exact
+        # one.
+        if (not sure and (filled - missing or (filled and self.findings.has_layer))) or self.is_confirmed:
             barred |= read.keys()
         return barred
 
@@ -116,6 +130,9 @@ class PageEpisode:
         """Return a learner's actions. While there is time, it may not keep what is known to be wrong."""
         possible = self.possible()
         barred = {f"keep {slot}" for slot in self._barred()}
+        has_text = self.clues.characters > 0 and not (self.findings.is_scan or self.findings.has_layer)
+        if self.is_confirmed or (has_text and not self.attempts):
+            barred |= {f"try {slot}" for slot in _OCR_SLOTS}
         return [action for action in possible if action not in barred] or possible
 
     def mask(self) -> NDArray[np.int8]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from statistics import fmean
 
-from proctor.apps.documents.page.content import Box, PageContent
+from proctor.apps.documents.page.content import Box, PageContent, bounds
 from proctor.apps.documents.page.languages import wrong_language
 from proctor.apps.documents.page.lines import lines_of, phrases_of
 from proctor.apps.documents.readers.opening import fitting_scale, opened, render
@@ -69,6 +69,15 @@ def _picture(page: Page, content: PageContent) -> tuple[Pixels, float]:
     return render(pdf_page, scale, round(content.turn)), scale
 
 
+def _merged(lines: list[Box]) -> list[Box]:
+    """Join the boxes that overlap, as those of the lines in a crooked picture do."""
+    blocks: list[Box] = []
+    for line in lines:
+        touching = [box for box in blocks if box.x_overlap(line) > 0 and box.y_overlap(line) > 1]
+        blocks = [box for box in blocks if box not in touching] + [bounds([line, *touching])]
+    return blocks
+
+
 def _completed(shown: ShownText, page: Page) -> PageContent:
     pixels, scale = _picture(page, shown.content)
     # Punctuation and accents lie just outside the letters.
@@ -76,6 +85,7 @@ def _completed(shown: ShownText, page: Page) -> PageContent:
         Box(box.left - 2, box.top - 1, box.right + 0.4 * box.height, box.bottom + 1)
         for box, _ in shown.unread
     ]
+    boxes = _merged(boxes)
     words = list(shown.content.words)
     for box, line in zip(boxes, read_lines(pixels, scale, boxes, page.language), strict=True):
         letters = sum(map(str.isalnum, "".join(each.word.text for each in line)))

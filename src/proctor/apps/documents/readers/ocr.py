@@ -44,14 +44,11 @@ def cleanup(page: Page) -> Reading:
     pixels, scale, blank = picture(page, _CAREFUL_DPI)
     pixels = levelled(pixels)
     first = _read(pixels, scale, blank, page.language, twice=True)
-    if (
-        first.confidence is None
-        or first.confidence >= LOW_CONFIDENCE
-        or not (turn := upright_turn(pixels, scale))
-    ):
+    confidence = first.confidence or 0.0
+    if confidence >= LOW_CONFIDENCE or pixels.min() > 200 or not (turn := upright_turn(pixels, scale)):
         return first
     second = _read(turned(pixels, turn), scale, replace(blank, turn=turn), page.language, twice=True)
-    return second if (second.confidence or 0) > first.confidence else first
+    return second if (second.confidence or 0) > confidence else first
 
 
 def picture(page: Page, dpi: int) -> tuple[Pixels, float, PageContent]:

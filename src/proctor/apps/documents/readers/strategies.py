@@ -143,4 +143,4 @@ def missing_for_ocr(language: str) -> str | None:
 
 
 def require_extra(*more: str) -> None:
-    require("documents", "converting PDFs", "pypdfium2", "pytesseract", "spellchecker", *more)
+    require("documents", "converting PDFs", "pypdfium2", "spellchecker", *more)

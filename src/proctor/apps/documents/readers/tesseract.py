@@ -1,12 +1,14 @@
 """Tesseract reads a whole picture, or chosen lines of it, and gives words with their boxes."""
 
 import re
+import subprocess
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, groupby, pairwise
 from statistics import median
+from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from proctor.apps.documents.readers.pixels import Pixels, window
 _SHORT = set("acemnorsuvwxzgpqy")
 _DESCENDING = set("gjpqyQ()[]")
 # Dark bands are inverted beforehand, and a column of short cells is not a line of vertical text.
-_SETTINGS = "-c tessedit_do_invert=0 -c textord_tabfind_vertical_text=0"
+_SETTINGS = "-c tessedit_do_invert=0 -c textord_tabfind_vertical_text=0 -c tessedit_create_tsv=1"
 _RULE_REMNANT = re.compile(r"^[—|]?[_|]+(?=\w)|(?<=[^\W_])[_|]+$")
 _MARGIN = 16
 _MAX_HEIGHT = 30_000
@@ -32,11 +34,7 @@ class Recognised(NamedTuple):
 
 def read_page(pixels: Pixels, scale: float, language: str, *, by_rows: bool = False) -> list[Recognised]:
     """Read a picture. `by_rows` takes it as one block, which misses fewer of a table's cells."""
-    # It imports pandas, which a digital page need not wait for.
-    import pytesseract
-
-    options = f"--dpi {max(70, round(72 * scale))} --psm {6 if by_rows else 3} {_SETTINGS}"
-    table = pytesseract.image_to_data(_uncompressed(pixels), language, options)
+    table = _run(pixels, scale, ["-l", language, "--psm", "6" if by_rows else "3", *_SETTINGS.split()])
     rows = [row for line in table.splitlines()[1:] if len(row := line.split("\t")) == 12 and row[11].strip()]
     return [each for _, line in groupby(rows, lambda row: row[2:5]) for each in _line(list(line), scale)]
 
@@ -68,16 +66,12 @@ def _read_stack(pixels: bytes, height: int, scale: float, language: str) -> list
 
 def upright_turn(pixels: Pixels, scale: float) -> int:
     """Return the clockwise rotation, in degrees, that makes the page upright."""
-    import pytesseract
-
     try:
-        options = f"--dpi {max(70, round(72 * scale))} -c min_characters_to_try=10"
-        return int(
-            pytesseract.image_to_osd(_uncompressed(pixels), config=options, output_type="dict")["rotate"]
-        )
-    except pytesseract.TesseractError:
+        report = _run(pixels, scale, ["-l", "osd", "--psm", "0", "-c", "min_characters_to_try=10"])
+    except RuntimeError:
         # There are too few letters to tell.
         return 0
+    return int(match[1]) if (match := re.search(r"Rotate: (\d+)", report)) else 0
 
 
 def with_styles(words: Sequence[Word], pixels: Pixels, scale: float) -> list[Word]:
@@ -140,11 +134,15 @@ def _dark_on_white(crop: Pixels) -> Pixels:
     return np.asarray(((crop - ink) * 270 / (paper - ink or 1)).clip(0, 255), np.uint8)
 
 
-def _uncompressed(pixels: Pixels) -> Image.Image:
-    """Stop pytesseract from writing a PNG, which can take as long as reading it does."""
-    image = Image.fromarray(pixels)
-    image.format = "PPM"
-    return image
+def _run(pixels: Pixels, scale: float, options: Sequence[str]) -> str:
+    # The picture is not compressed, since writing a PNG can take as long as reading it does.
+    with NamedTemporaryFile(suffix=".pgm") as file:
+        Image.fromarray(pixels).save(file.name)
+        command = ["tesseract", file.name, "stdout", "--dpi", str(max(70, round(72 * scale))), *options]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        raise RuntimeError(" ".join(done.stderr.decode(errors="replace").split()))
+    return done.stdout.decode(errors="replace")
 
 
 def _line(rows: Sequence[Sequence[str]], scale: float) -> list[Recognised]:

@@ -18,7 +18,7 @@ from proctor import InputError
 
 MAX_MEGABYTES = 16_000
 _START_SECONDS = 120
-_TICK = 0.1
+_TICK = 0.25
 _SERVE = Path(__file__).parent / "standalone" / "serve.py"
 
 
@@ -71,7 +71,7 @@ class Worker:
                 self._signal_descendants(signal.SIGTERM)
                 end = time.perf_counter() + self._grace
                 while any(map(_is_alive, self._descendants)) and time.perf_counter() < end:
-                    time.sleep(_TICK / 5)
+                    time.sleep(_TICK / 10)
         finally:
             self._signal_descendants(signal.SIGKILL)
             with suppress(ProcessLookupError, PermissionError):
