@@ -62,6 +62,8 @@ weights: install
 	$(BIN)/proctor train planning-calls --device cpu --out runs/calls-weights --resume
 	cp runs/calls-weights/checkpoints/grpo/best.safetensors src/proctor/apps/planning/weights/calls.safetensors
 	$(BIN)/python -m benchmarks.planning_calls
+	$(BIN)/proctor train documents-tables --device cpu --out runs/tables-weights --resume
+	cp runs/tables-weights/checkpoints/agent/best.safetensors src/proctor/apps/documents/weights/tables.safetensors
 	for pair in dispatch:policy documents:dqn; do \
 		$(BIN)/proctor train $${pair%:*} --device cpu --out runs/$${pair%:*}-weights --resume || exit; \
 		cp runs/$${pair%:*}-weights/checkpoints/agent/best.safetensors \

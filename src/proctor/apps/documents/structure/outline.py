@@ -110,7 +110,7 @@ def _continue_table(before: Sequence[Block], page: list[Block]) -> None:
     if last is None or index is None or (table := page[index].table) is None or table.has_header:
         return
     known = _column_boxes(last)
-    places = {}
+    places: dict[int, int] = {}
     for column, box in _column_boxes(table).items():
         matches = [at for at, other in known.items() if box.x_overlap(other) > 0]
         if len(matches) != 1 or matches[0] in places.values():
