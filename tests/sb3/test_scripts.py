@@ -150,7 +150,7 @@ def test_schedules_get_the_remaining_progress_and_settings_can_change(tmp_path):
     assert frozen.num_timesteps == 24
     model.n_epochs = 1
     before = model.logger.name_to_value["train/n_updates"]
-    assert model.learn(32).logger.name_to_value["train/n_updates"] == before + 2
+    assert model.learn(32).logger.name_to_value["train/n_updates"] == before + 1
     with pytest.raises(InputError, match="activation"):
         sb3.PPO.load(file, policy_kwargs={"net_arch": [16], "activation_fn": torch.nn.ReLU})
 
@@ -158,7 +158,7 @@ def test_schedules_get_the_remaining_progress_and_settings_can_change(tmp_path):
 def test_action_noise_is_added_and_saved(tmp_path):
     push = NormalActionNoise(np.array([5.0]), np.array([0.0]))
     assert (
-        quick("TD3", make_vec_env("Pendulum-v1", 2), action_noise=push).learn(40).replay_buffer.tokens[:40]
+        quick("TD3", make_vec_env("Pendulum-v1", 2), action_noise=push).learn(40)._agent._replay.tokens[:40]
         == 1
     ).all()
     quick("DDPG", action_noise=OrnsteinUhlenbeckActionNoise(np.zeros(1), np.full(1, 0.3))).save(
@@ -176,7 +176,7 @@ def test_ppo_starts_with_a_deviation_of_one_in_the_actions_own_units():
 def test_vec_normalize_leaves_originals_in_the_buffer_and_goes_into_the_export(tmp_path):
     env = VecNormalize(make_vec_env(lambda: Counter(action_space=spaces.Box(-1, 1, (1,)))))
     model = quick("SAC", env).learn(60)
-    buffer = model.replay_buffer
+    buffer = model._agent._replay
     np.testing.assert_allclose(buffer.next_rows[:60] - buffer.rows[:60], buffer.rewards[:60, None], atol=1e-4)
     model.export(tmp_path / "policy.onnx")
     raw = np.float32([[0], [2]])

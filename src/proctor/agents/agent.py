@@ -352,6 +352,7 @@ class Agent(Actor[Config]):
                     f"step {self.steps}: '{name}' is in evaluation mode; call agent.networks.train()"
                 )
         for name, optimiser in self._optimisers.items():
+            optimiser.follow_freezing()
             # The optimiser updates a flat tensor, which a parameter leaves if it is moved or cast.
             if optimiser.parameters[0].data_ptr() != optimiser.weights.data_ptr():
                 raise InputError(

@@ -7,6 +7,7 @@ import torch
 
 from proctor.core.errors import InputError
 from proctor.sb3 import archive, hosted
+from proctor.sb3.buffers import BufferView
 from proctor.sb3.model import Model
 
 Schedule: TypeAlias = float | Callable[[float], float]
@@ -104,25 +105,31 @@ class RecurrentPPO(_OnPolicy):
 
 
 class _OffPolicy(Model):
-    action_noise: Any = None
     learning_starts: int
     train_freq: Frequency
 
     @property
-    def replay_buffer(self) -> Any:
-        return self._agent._replay
+    def replay_buffer(self) -> BufferView:
+        return BufferView(self._agent)
+
+    @replay_buffer.setter
+    def replay_buffer(self, other: BufferView) -> None:
+        """Take a copy of another model's transitions."""
+        self._take_buffer(other.state() if isinstance(other, BufferView) else None, "replay_buffer")
 
     def save_replay_buffer(self, path: Any) -> None:
         """Write the buffer as `path`, or with `.pkl` added as scripts expect. It holds no pickle."""
-        archive.write_archive(path, {"replay": self.replay_buffer.state()}, ".pkl")
+        archive.write_archive(path, {"replay": self._agent._replay.state()}, ".pkl")
 
     def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
-        state = archive.read_archive(path, ".pkl").get("replay")
-        buffer = self.replay_buffer
+        self._take_buffer(archive.read_archive(path, ".pkl").get("replay"), path)
+
+    def _take_buffer(self, state: Any, source: Any) -> None:
+        buffer = self._agent._replay
         if not state or any(
             state[key].shape[1:] != getattr(buffer, key).shape[1:] for key in ("rows", "tokens")
         ):
-            raise InputError(f"{path}: holds no replay buffer for this model's spaces")
+            raise InputError(f"{source}: holds no replay buffer for this model's spaces")
         buffer.restore(state)
 
     def _settings(self) -> dict[str, Any]:
@@ -294,7 +301,11 @@ class DQN(_OffPolicy):
     def exploration_rate(self) -> float:
         if not self._total_timesteps:
             return 0.0
-        done = min(1.0, (1 - self._current_progress_remaining) / max(self.exploration_fraction, 1e-12))
+        return self.exploration_schedule(self._current_progress_remaining)
+
+    def exploration_schedule(self, progress_remaining: float) -> float:
+        """Return ε. A script may put a function of its own in this one's place."""
+        done = min(1.0, (1 - progress_remaining) / max(self.exploration_fraction, 1e-12))
         return self.exploration_initial_eps + done * (
             self.exploration_final_eps - self.exploration_initial_eps
         )

@@ -85,6 +85,19 @@ class TableSchedule:
         return float(np.interp(progress_remaining, _PROGRESS, self.values))
 
 
+def is_plain(value: Any) -> bool:
+    """Tell whether a value is made only of numbers, text, arrays of numbers, lists and dicts."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and is_plain(each) for key, each in value.items())
+    if isinstance(value, np.ndarray | np.generic):
+        return bool(value.dtype.kind in "biuf")
+    return (
+        all(map(is_plain, value))
+        if type(value) in (list, tuple)
+        else isinstance(value, int | float | str | None)
+    )
+
+
 def stored(name: str, value: Any) -> Any:
     """Return an argument as plain data. What cannot be stored is marked, to be passed again on loading."""
     if value is None or isinstance(value, int | float | str | np.generic | np.ndarray):

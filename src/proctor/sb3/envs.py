@@ -11,6 +11,7 @@ from proctor.agents.envs.action_codec import ActionCodec
 from proctor.agents.envs.make import EnvSource, registered
 from proctor.agents.envs.observation_encoder import Array, ObservationEncoder
 from proctor.agents.envs.vector import Environments, OneByOne, Step
+from proctor.agents.export.signature import input_name
 from proctor.core.errors import InputError
 from proctor.core.rollouts.step_info import MASK
 
@@ -44,7 +45,56 @@ def vec_normalize_in(env: Any) -> Any:
     return env
 
 
-def opened(env: Any, encoding: ObservationEncoder, actions: ActionCodec, seed: int) -> "Members | Whole":
+def observed_space(env: Any) -> spaces.Space[Any]:
+    """Return the observation space. A `VecNormalize` turns bytes into floats, and does not say so."""
+
+    def floats(space: Any) -> Any:
+        return spaces.Box(space.low, space.high, dtype=np.float32) if space.dtype == np.uint8 else space
+
+    space: spaces.Space[Any] = env.observation_space
+    normalize = vec_normalize_in(env)
+    if not (normalize and normalize.norm_obs):
+        return space
+    if isinstance(space, spaces.Dict):
+        parts = [(key, floats(each) if key in normalize.obs_rms else each) for key, each in space.items()]
+        return spaces.Dict(parts)
+    return floats(space)  # type: ignore[no-any-return]
+
+
+def normalisers_of(env: Any) -> dict[str, list[Any]] | None:
+    """Return the mean, gain and limit of each input that a `VecNormalize` scales.
+
+    The result is None if a further wrapper changes the observations, which a graph cannot do after it.
+    """
+    normalize = vec_normalize_in(env)
+    if not (normalize and normalize.norm_obs):
+        return {}
+    if normalize.observation_space != env.observation_space:
+        return None
+    statistics = normalize.obs_rms if isinstance(normalize.obs_rms, dict) else {None: normalize.obs_rms}
+    return {
+        input_name(() if key is None else (key,)): [
+            np.array(each.mean),
+            np.array(each.var + normalize.epsilon) ** -0.5,
+            float(normalize.clip_obs),
+        ]
+        for key, each in statistics.items()
+    }
+
+
+def opened(
+    env: Any, encoding: ObservationEncoder, actions: ActionCodec, seed: int, *, is_seeded: bool
+) -> Environments:
+    """Unless the model `is_seeded`, the seeds that a script gave its `VecEnv` hold for the first episodes."""
+    environments = _stepper(env, encoding, actions, seed)
+    inner = env if isinstance(env, gym.Env) else env.unwrapped
+    if not is_seeded and None not in (seeds := getattr(inner, "_seeds", [None])):
+        environments.given_seeds = list(seeds)
+        inner._reset_seeds()
+    return environments
+
+
+def _stepper(env: Any, encoding: ObservationEncoder, actions: ActionCodec, seed: int) -> Environments:
     if isinstance(env, gym.Env):
         return Members([env], encoding, actions, seed)
     if type(env).__name__ == "DummyVecEnv" and not any(env._options):
@@ -93,7 +143,7 @@ class Whole(Environments):
         return self._observations
 
     def reset(self) -> None:
-        self.env.seed(self._first_seed(0) // 2)
+        self.env.seed(self._first_seed(0) // (1 if self.given_seeds else 2))
         self._observations = self.env.reset()
         self.rows = self.encoding.rows(self._observations, self.count)
         self.check_rows()

@@ -21,6 +21,7 @@ class Host(Protocol):
     """What an agent needs of the model that runs it."""
 
     env: Any
+    seed: int | None
     train_freq: Any
     action_noise: Any
 
@@ -47,7 +48,9 @@ class _Hosted(Agent[Config], Generic[Config]):
         return self.host._scheduled(name)
 
     def _open_environments(self) -> Environments:
-        environments = opened(self.host.env, self._observations, self._actions, self.seed)
+        environments = opened(
+            self.host.env, self._observations, self._actions, self.seed, is_seeded=self.host.seed is not None
+        )
         environments.watch = self.host._stepped
         return environments
 

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
+from gymnasium import spaces
 
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.envs.vector import Step
@@ -86,8 +88,14 @@ class Learning:
         for name in figures.keys() & NAMES:
             model.logger.record(NAMES[name], figures[name])
         if model._is_on_policy and "entropy" in figures:
-            model.logger.record("train/entropy_loss", -figures["entropy"])
+            space = model.action_space
+            # The agent measures a Box action in halves of its range.
+            units = np.log((space.high - space.low) / 2).sum() if isinstance(space, spaces.Box) else 0.0
+            model.logger.record("train/entropy_loss", -figures["entropy"] - float(units))
+            if (log_std := getattr(policy := model._agent._policy, "log_std", None)) is not None:
+                model.logger.record("train/std", (log_std.detach().exp() / policy.unit).mean().item())
             model.logger.record("train/clip_range", model._scheduled("clip_range"))
+        model.logger.record("train/n_updates", model._n_updates)
         model.logger.record("train/learning_rate", model._scheduled("learning_rate"))
 
     def dump(self) -> None:

@@ -10,7 +10,6 @@ from proctor.sb3.envs import has_sb3
 NAMES = {
     "policy_loss": "train/policy_gradient_loss",
     "exploration_rate": "rollout/exploration_rate",
-    "updates": "train/n_updates",
     **{
         name: f"train/{name}"
         for name in (

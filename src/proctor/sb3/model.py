@@ -2,6 +2,7 @@
 
 import inspect
 import random
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -24,7 +25,7 @@ from proctor.core.errors import InputError, did_you_mean
 from proctor.runs.recipes import validate
 from proctor.runs.weights import set_weights
 from proctor.sb3 import archive
-from proctor.sb3.envs import source_of, vec_normalize_in, wrapped
+from proctor.sb3.envs import normalisers_of, observed_space, source_of, vec_normalize_in, wrapped
 from proctor.sb3.learning import Learning, Stopped
 from proctor.sb3.logs import make_logger
 from proctor.sb3.policies import PolicyView, network_settings, policy_name
@@ -41,8 +42,8 @@ _LACKING = {
 _FIXED_ONCE_BUILT = ("n_steps", "buffer_size", "policy_kwargs", "seed")
 _USUAL_INTERVAL = -1
 _NOT_STORED = ("policy", "env", "device", "_init_setup_model")
-_OUTDATED = ("lr_schedule", "exploration_schedule", "observation_space", "action_space")
-"""Scripts put these in `custom_objects` to get past pickles, and there are none to get past."""
+_OWN = (*_NOT_STORED, "n_envs", "start_time")
+"""Any other attribute that holds plain data is the script's, and is saved."""
 
 
 class Model(ABC):
@@ -52,6 +53,7 @@ class Model(ABC):
     _is_on_policy: ClassVar[bool] = False
     _agent: Any = None
     _learning: Learning
+    action_noise: Any = None
     learning_rate: float | Callable[[float], float]
     stats_window_size = 100
     tensorboard_log: str | None
@@ -84,11 +86,13 @@ class Model(ABC):
         """The agent's steps when `num_timesteps` was last 0."""
         self._total_timesteps = 0
         self._episode_num = 0
+        self._trained_under: dict[str, list[Any]] | None = {}
+        self.start_time = 0
         self.ep_info_buffer: deque[Any] = deque(maxlen=self.stats_window_size)
         self.ep_success_buffer: deque[Any] = deque(maxlen=self.stats_window_size)
         self.env = None if arguments["env"] is None else wrapped(arguments["env"])
         if self.env is not None:
-            self._build(self.env.observation_space, self.env.action_space, getattr(self.env, "num_envs", 1))
+            self._build(observed_space(self.env), self.env.action_space, getattr(self.env, "num_envs", 1))
         elif arguments["_init_setup_model"]:
             raise InputError("a model needs an environment; only load does without one")
 
@@ -132,6 +136,9 @@ class Model(ABC):
         is_setting = self._agent is not None and name in self._names
         if is_setting and (name in _FIXED_ONCE_BUILT or name in _LACKING):
             raise InputError(f"{name} cannot be changed on a model; save it, and pass {name}= to load")
+        if self._agent is not None and name == "policy":
+            self.set_parameters({"policy": value.state_dict()})
+            return
         if self._agent is not None and name == "env" and value is not self.env:
             self._begin_new_episodes()
         super().__setattr__(name, value)
@@ -157,6 +164,13 @@ class Model(ABC):
     def num_timesteps(self, steps: int) -> None:
         self._steps_before += self.num_timesteps - steps
         self._pass_settings_on()
+
+    @property
+    def _n_updates(self) -> int:
+        """Stable-Baselines3 counts PPO's updates in epochs."""
+        settings = self._agent.settings
+        per_epoch = -(-settings.n_steps * self.n_envs // settings.batch_size) if self._is_on_policy else 1
+        return int(-(-self._agent.updates // per_epoch))
 
     @property
     def _current_progress_remaining(self) -> float:
@@ -209,6 +223,8 @@ class Model(ABC):
             )
         interval = (1 if self._is_on_policy else 4) if log_interval == _USUAL_INTERVAL else log_interval
         self._learning = learning = Learning(self, callback, interval, self._total_timesteps)
+        self._trained_under = {}
+        self.start_time = time.time_ns()
         learning.begin()
         agent._goal = agent.steps
         agent.networks.train()
@@ -220,6 +236,7 @@ class Model(ABC):
             if agent._opened is not None and agent.steps != agent._opened.steps:
                 agent.steps = agent._opened.steps
                 agent._forget_episodes()
+        self._trained_under = normalisers_of(self.env)
         learning.record_figures()
         learning.tell("on_training_end")
         return self
@@ -236,19 +253,17 @@ class Model(ABC):
 
     def export(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the deterministic policy as an ONNX file. A `VecNormalize`'s statistics go inside it."""
-        normalize = self.get_vec_normalize_env()
-        prepare = None
-        if normalize and normalize.norm_obs:
-            if isinstance(normalize.obs_rms, dict) or normalize.observation_space != self.observation_space:
-                raise InputError(
-                    "export takes in a VecNormalize only if it is the outermost wrapper, on a Box"
-                )
-            prepare = Standardise(
-                normalize.obs_rms.mean,
-                (normalize.obs_rms.var + normalize.epsilon) ** -0.5,
-                normalize.clip_obs,
+        if (found := self._normalisers()) is None:
+            raise InputError(
+                "export takes in a VecNormalize only if no wrapper around it changes observations"
             )
-        export_agent(self._agent, Path(path), overwrite=overwrite, max_candidates=0, standardise=prepare)
+        normalisers = {name: Standardise(*each) for name, each in found.items()}
+        export_agent(self._agent, Path(path), overwrite=overwrite, max_candidates=0, normalisers=normalisers)
+
+    def _normalisers(self) -> dict[str, list[Any]] | None:
+        """Return those of the environment or, if it has none, those that the model was last trained under."""
+        own = normalisers_of(self.env)
+        return self._trained_under if own == {} else own
 
     def get_env(self) -> Any:
         return self.env
@@ -259,7 +274,7 @@ class Model(ABC):
     def set_env(self, env: Any, force_reset: bool = True) -> None:
         env = wrapped(env)
         for ours, theirs in (
-            (self.observation_space, env.observation_space),
+            (self.observation_space, observed_space(env)),
             (self.action_space, env.action_space),
         ):
             if ours != theirs:
@@ -320,6 +335,14 @@ class Model(ABC):
             },
             "counts": [self.n_envs, self._steps_before, self._total_timesteps, self._episode_num],
             "agent": agent,
+            "normalisers": self._normalisers(),
+            "attributes": {
+                name: value
+                for name, value in vars(self).items()
+                if name not in (*self._names, *_OWN, *(exclude or ()))
+                and name[0] != "_"
+                and archive.is_plain(value)
+            },
         }
         archive.write_archive(path, content, ".zip")
 
@@ -339,10 +362,9 @@ class Model(ABC):
         owner: Any = cls._signature_owner()
         if content.get("algorithm") != owner.__name__:
             raise InputError(f"{path}: holds {content.get('algorithm', 'no model')}, not {owner.__name__}")
-        changes = {
-            key: value for key, value in (custom_objects or {}).items() if key not in _OUTDATED
-        } | kwargs
         known = inspect.signature(owner).parameters
+        # Scripts fill `custom_objects` with whatever any algorithm's pickles might need.
+        changes = {key: value for key, value in (custom_objects or {}).items() if key in known} | kwargs
         for key in changes.keys() - (known.keys() - set(_NOT_STORED)):
             raise InputError(f"load: {owner.__name__} has no argument '{key}'; {did_you_mean(key, known)}")
         arguments = {
@@ -355,6 +377,8 @@ class Model(ABC):
             model, content["policy"], None, device=device, _init_setup_model=False, **arguments | changes
         )
         count, model._steps_before, model._total_timesteps, model._episode_num = content["counts"]
+        model._trained_under = content.get("normalisers", {})
+        vars(model).update(content.get("attributes", {}))
         observations, actions, _ = content["agent"]["spaces"]
         model._build(
             rebuild(observations), rebuild(actions), count if env is None else getattr(env, "num_envs", 1)

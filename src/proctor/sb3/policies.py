@@ -32,6 +32,7 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     "lstm_kwargs": (None, {}),
 }
 """The keys that are taken only with one of these values."""
+_LACKING = ("optimizer", "obs_to_tensor", "predict_values", "get_distribution", "evaluate_actions", "save")
 _COMMON = (
     "net_arch",
     "activation_fn",
@@ -104,7 +105,8 @@ def network_settings(
 def _check_keys(agent: str, given: Mapping[str, Any]) -> None:
     known = [*_COMMON, *_OWN_KEYS[agent]]
     for key, value in given.items():
-        if key in _FIXED and value not in _FIXED[key]:
+        is_usual = (key, value) == ("optimizer_kwargs", {"eps": 1e-5 if agent.endswith("ppo") else 1e-8})
+        if key in _FIXED and not is_usual and value not in _FIXED[key]:
             raise InputError(f"policy_kwargs: {key}={value!r:.60} is not supported")
         if key not in _FIXED and key not in known:
             raise InputError(f"policy_kwargs: '{key}' is not supported; {did_you_mean(key, known)}")
@@ -154,6 +156,11 @@ class PolicyView(nn.Module):
         for name, network in networks.items():
             self.add_module(name, network)
         self.predict = predict
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _LACKING:
+            raise AttributeError(f"proctor.sb3 lacks policy.{name}; use the model's predict, save or export")
+        return super().__getattr__(name)
 
     def set_training_mode(self, mode: bool) -> None:
         """Do nothing, since the agent switches its networks' mode itself whenever it acts."""

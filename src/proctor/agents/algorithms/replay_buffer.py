@@ -45,9 +45,6 @@ class ReplayBuffer:
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
-    def size(self) -> int:
-        return len(self)
-
     def add(self, rows: Array, tokens: Array, step: Step) -> list[int]:
         """Store each environment's real step, and return their places."""
         indices = []

@@ -13,6 +13,8 @@ from proctor.core.nets.actions import ActionLayout
 from proctor.core.rollouts.step_info import MASK, action_mask_in
 
 Array: TypeAlias = NDArray[Any]
+_NARROWEST = 2e-6
+"""A range that is this share of its bounds holds about 20 values of float32."""
 _FLAT = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -167,6 +169,17 @@ class ObservationEncoder:
                 flags, mask = self._layout.split_mask(mask, int(allowed.sum()))
                 allowed[: 0 if flags is None else len(flags)] = () if flags is None else flags
         self._fill_mask(row[None], observation, mask)
+
+    def check_resolution(self) -> None:
+        """Refuse a `Box` whose values are so far from zero that float32 merges them."""
+        for part in (each for each in self.parts if isinstance(each.space, spaces.Box)):
+            low, high = (np.ravel(getattr(part.space, bound)).astype(float) for bound in ("low", "high"))
+            merged = (high > low) & (high - low < _NARROWEST * np.maximum(abs(low), abs(high)))
+            if part.space.dtype != np.float32 and merged.any():
+                raise InputError(
+                    f"'{part.name}' goes from {low[merged][0]:.12g} to {high[merged][0]:.12g}, which a "
+                    "network's float32 cannot tell apart; subtract the offset in the environment"
+                )
 
     def batch_size(self, observations: Any) -> int | None:
         """Return how many observations these are, or None for a single one."""

@@ -56,6 +56,8 @@ class Environments(ABC):
         """The records of those episodes, where the environments are a task's."""
         self.watch: Callable[[Array, Step], None] | None = None
         """A function that gets the tokens and the result of every step."""
+        self.given_seeds: list[int] = []
+        """The seeds of the first episodes, if they are not to come from `seed`."""
         self._totals = [0.0] * count
         self._lengths = [0] * count
         self._everywhere = np.ones(count, bool)
@@ -121,6 +123,8 @@ class Environments(ABC):
     def _restore(self, state: Any, rows: Array) -> bool: ...
 
     def _first_seed(self, index: int) -> int:
+        if self.given_seeds:
+            return self.given_seeds[index]
         return digest("training", self.seed, self.steps, index) % 2**31
 
     def _blame(self, what: str, values: Array) -> None:
@@ -132,6 +136,7 @@ class Environments(ABC):
 def open_environments(
     source: EnvSource, count: int, encoding: ObservationEncoder, actions: ActionCodec, seed: int
 ) -> Environments:
+    encoding.check_resolution()
     made = source.for_training(count)
     if isinstance(made, VectorEnv):
         return _Vectorised(made, encoding, actions, seed)

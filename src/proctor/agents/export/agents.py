@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +12,10 @@ from proctor.agents.actor import Actor
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.export.onnx_file import write_onnx
 from proctor.agents.export.signature import MEMORY, Signature, flattened, input_name, members_of
+from proctor.core.errors import InputError
+
+_FURTHEST = 1e6
+"""With a mean this many deviations from zero, float32 has about ten values to a deviation."""
 
 
 class Standardise(NamedTuple):
@@ -33,8 +36,15 @@ def export_agent(
     *,
     overwrite: bool,
     max_candidates: int,
-    standardise: Standardise | None = None,
+    normalisers: Mapping[str, Standardise] | None = None,
 ) -> None:
+    """`normalisers` are by the names of the inputs that they are for."""
+    scalers = normalisers or {}
+    agent._observations.check_resolution()
+    for name in (name for name, each in scalers.items() if (abs(each.mean) * each.gain).max() > _FURTHEST):
+        raise InputError(
+            f"'{name}' varies too little for its size to be given as float32; subtract its offset"
+        )
     source = agent._source
     capacities = {key: max(room, max_candidates) for key, room in source.capacities.items()}
     copy = agent._copy(replace(source, capacities=capacities), "cpu")
@@ -43,14 +53,18 @@ def export_agent(
     )
 
     def greedy(inputs: Mapping[str, Tensor]) -> Sequence[Tensor]:
-        if standardise:
-            inputs = {**inputs, "observation": standardise(inputs["observation"])}
-        return _greedy(copy, signature, inputs)
+        return _greedy(
+            copy, signature, {**inputs, **{name: own(inputs[name]) for name, own in scalers.items()}}
+        )
+
+    def standardised(observation: Any, name: str = "observation") -> Any:
+        if isinstance(observation, dict):
+            return {key: standardised(each, input_name((key,))) for key, each in observation.items()}
+        own = scalers.get(name)
+        return own(torch.tensor(observation, dtype=torch.float32)).numpy() if own else observation
 
     def original(observations: Sequence[Any], masks: Sequence[Any], memory: Array) -> Sequence[Any]:
-        if standardise:
-            observations = list(standardise(torch.from_numpy(np.array(observations, np.float32))).numpy())
-        return agent._actions_for(observations, masks, memory, deterministic=True)
+        return agent._actions_for(list(map(standardised, observations)), masks, memory, deterministic=True)
 
     write_onnx(path, copy.networks, greedy, original, signature, agent._blank_memory, overwrite=overwrite)
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from proctor.agents.envs.observation_encoder import Array
 from proctor.agents.export.onnx_file import write_onnx
-from proctor.agents.export.signature import Signature, flattened, members_of
+from proctor.agents.export.signature import Signature, finite, flattened, members_of
 from proctor.core.episode import EpisodeState
 from proctor.core.nets.distributions import MASKED, Categorical
 from proctor.core.nets.observations import Batch, entries
@@ -64,7 +64,7 @@ def _collated(signature: Signature, inputs: Mapping[str, Tensor]) -> Batch:
             members, batch[f"{key}_mask"] = members_of(first)
             batch[key] = members.long() if space.feature_space.dtype == np.int64 else members
         elif key == MASK or isinstance(space, spaces.Box):
-            batch[key] = first.float()
+            batch[key] = finite(first)
         else:
             batch[key] = torch.cat([flattened(part.space, inputs[name]) for name, part in own.items()], dim=1)
     return batch

@@ -19,6 +19,7 @@ from proctor.core.spaces import Choice
 
 MEMORY = "memory"
 _MOST_CANDIDATES_DRAWN = 7
+_FOR_INFINITY = 1e4
 
 
 @dataclass(frozen=True)
@@ -118,10 +119,15 @@ def input_name(path: Sequence[Any]) -> str:
     return name if is_plain else f"observation.{name}".rstrip(".")
 
 
+def finite(values: Tensor) -> Tensor:
+    """Return floats without NaN or infinity. A graph cannot refuse those, and they would undo its mask."""
+    return values.float().nan_to_num(0.0, _FOR_INFINITY, -_FOR_INFINITY)
+
+
 def flattened(space: spaces.Space[Any], values: Tensor) -> Tensor:
     """Return a batch of one part as [batch, size] floats, with discrete values one-hot."""
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return values.float().reshape(values.shape[0], spaces.flatdim(space))
+        return finite(values).reshape(values.shape[0], spaces.flatdim(space))
     sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
     places = values.reshape(values.shape[0], len(sizes)) - torch.tensor(np.ravel(space.start).tolist())
     return torch.cat(

@@ -48,6 +48,14 @@ class FlatAdam:
         }
         if self.weights.is_cpu:
             self._gradient_view = self.gradient.numpy()
+        self._frozen: list[slice] = []
+
+    def follow_freezing(self) -> None:
+        """Take note of the parameters that have been frozen since they were given, and stop them at once."""
+        frozen = [each for each in self.parameters if not each.requires_grad]
+        self._frozen = [slice(each.storage_offset(), each.storage_offset() + each.numel()) for each in frozen]
+        for own in self._frozen:
+            self.state["mean"][own] = 0
 
     def gradient_of(self, parameter: Tensor) -> Array:
         """Return the view of the flat gradient that belongs to this parameter, for `step` to apply."""
@@ -57,6 +65,8 @@ class FlatAdam:
     def step(self) -> float:
         """Apply the gradient that was written into those views, and return its norm."""
         gradient = self._gradient_view
+        for own in self._frozen:
+            gradient[own] = 0
         norm = math.sqrt(gradient.dot(gradient))
         if not math.isfinite(norm):
             return norm
@@ -73,7 +83,9 @@ class FlatAdam:
     def differentiate(self, loss: Tensor) -> Tensor:
         if loss.ndim:
             raise ValueError(f"a loss must be a scalar, and this has shape {tuple(loss.shape)}")
-        gradients = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        trained = [each for each in self.parameters if each.requires_grad]
+        found = iter(torch.autograd.grad(loss, trained, allow_unused=True) if trained else ())
+        gradients = [next(found) if each.requires_grad else None for each in self.parameters]
         pieces = [
             own.new_zeros(own.numel()) if gradient is None else gradient.reshape(-1)
             for own, gradient in zip(self.parameters, gradients, strict=True)
