@@ -1,8 +1,6 @@
 """LP repair on mistakes made in programs: in programs kept for the exam, and in public Pyomo programs."""
 
-import os
 import runpy
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +15,7 @@ import numpy as np
 
 import proctor
 from benchmarks.figures import Figure, interval
-from benchmarks.runs import SEEDS
+from benchmarks.runs import SEEDS, share_data
 from proctor.apps.lp import repair
 from proctor.apps.lp.api.attempts import Attempts
 from proctor.apps.lp.causes.truth import Verifier
@@ -134,10 +132,7 @@ def _runs() -> list[Path]:
     """Train the recipe with each seed. The later seeds' rankers learn from the first one's examples."""
     for seed, run in zip(SEEDS, RUNS, strict=True):
         if not (run / "exam.json").exists():
-            if seed and not run.exists():
-                first = RunFolder(RUNS[0])
-                shutil.copytree(first.data("causes"), RunFolder(run).data("causes"), copy_function=os.link)
-                RunFolder(run).write_recipe(first.recipe() | {"seed": seed})
+            share_data(RUNS[0], run, "causes", seed)
             proctor.train("lp-causes", run, overrides={"seed": seed}, resume=run.exists(), device="cpu")
     return RUNS
 

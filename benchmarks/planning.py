@@ -95,6 +95,7 @@ if __name__ == "__main__":
             ("calibration_error",): calls.calibration,
             ("plan_make_seconds",): calls.cold_start,
             ("small_llm_all_right",): planning_llm.small_model,
+            ("calls_by_seed",): calls.by_seed,
             ("calls_grpo_gain",): calls.reinforcement,
             ("weights_load_ms", "plan_ms_260", "plan_ms_4076"): latency,
             ("asynchow_optimal",): asynchow,

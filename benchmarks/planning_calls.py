@@ -8,25 +8,27 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from benchmarks.figures import Figure, interval
-from benchmarks.planning_office import offices, planner_for
-from benchmarks.runs import SEEDS, finished
+from benchmarks.planning_office import offices, outcomes, planner_for
+from benchmarks.runs import SEEDS, finished, share_data
 from proctor.apps.planning import Plan
-from proctor.apps.planning.assembly.confidence import CALIBRATION, confidence, evidence
+from proctor.apps.planning.assembly.confidence import CALIBRATION, Chosen, choose, merits, weights
 from proctor.apps.planning.call_training.cases import Case, scores
 from proctor.apps.planning.call_training.task import CallTask, verdict
 from proctor.apps.planning.calls.builder import Builder
-from proctor.apps.planning.calls.decoding import decode
+from proctor.apps.planning.calls.decoding import Decoded, decode
 from proctor.apps.planning.calls.network import load_call_policy
+from proctor.apps.planning.calls.reading import Reading
 from proctor.apps.planning.plans.measures import f1
 from proctor.apps.planning.plans.skeleton import Skeleton
 from proctor.apps.planning.tools.openapi import operations
@@ -40,6 +42,8 @@ from proctor.runs.folder import RunFolder
 FOLDER = Path(os.environ.get("PROCTOR_BENCH_RUNS", "runs/bench-planning"))
 _BFCL = {"multiple": 60, "parallel": 40, "irrelevance": 80}
 _UNSEEN = ("simple_python", "multiple", "parallel", "irrelevance", "live_simple")
+_MOST_OF_A_LEVEL = 150
+Searched = tuple[Reading, list[Decoded], NDArray[np.bool_]]
 
 
 @cache
@@ -48,10 +52,13 @@ def task_of(data: Path) -> CallTask:
 
 
 def runs(data: Path) -> list[Path]:
-    overrides = {"exam": False, "task.data": data / "planning"}
-    return [
-        finished((FOLDER / f"calls-{seed}", "planning-calls", overrides | {"seed": seed})) for seed in SEEDS
-    ]
+    """Train the recipe with each seed. The later seeds clone the first one's demonstrations."""
+    overrides = {"exam": False, "task.data": data.resolve() / "planning"}
+    paths = [FOLDER / f"calls-{seed}" for seed in SEEDS]
+    for seed, path in zip(SEEDS, paths, strict=True):
+        share_data(paths[0], path, "demonstrations", seed)
+        finished((path, "planning-calls", overrides | {"seed": seed}))
+    return paths
 
 
 def is_right(plan: Plan, case: Case) -> bool:
@@ -73,61 +80,60 @@ def is_right(plan: Plan, case: Case) -> bool:
 def bfcl(data: Path) -> Iterator[Figure]:
     """A plan that has a question makes no call. `drafted` judges its calls all the same."""
     for level, least in _BFCL.items():
-        cases = task_of(data).listed(level, "exam")
-        made: dict[str | None, list[bool]] = {}
-        drafted: dict[str | None, list[bool]] = {}
-        for policy in (None, "heuristic"):
-            plans = [planner_for(list(case.tools.values()), policy).plan(case.request) for case in cases]
-            drafted[policy] = list(map(is_right, plans, cases))
-            made[policy] = [
-                not case.calls if plan.questions else right
-                for plan, case, right in zip(plans, cases, drafted[policy], strict=True)
-            ]
-        value = 100 * float(np.mean(made[None]))
-        details = {
-            "interval": _points(made[None]),
-            "requests": len(cases),
-            "drafted": 100 * np.mean(drafted[None]),
-        }
-        yield Figure(
-            f"bfcl_{level}",
-            value,
-            100 * float(np.mean(made["heuristic"])),
-            f"≥ {least}",
-            value >= least,
-            details,
-        )
+        made, drafted = _on_bfcl(data, level, None)
+        value = 100 * made.mean()
+        details = {"interval": _points(made), "requests": len(made), "drafted": 100 * drafted.mean()}
+        baseline = 100 * _on_bfcl(data, level, "heuristic")[0].mean()
+        yield Figure(f"bfcl_{level}", value, baseline, f"≥ {least}", value >= least, details)
 
 
 def spotify(data: Path) -> Iterator[Figure]:
     """The published plans are chains, so a true link is a pair of operations that follow one another."""
+    found = zip(
+        ("node", "link"), (55, 30), _on_spotify(data, None), _on_spotify(data, "heuristic"), strict=True
+    )
+    for name, least, ours, plain in found:
+        value = 100 * ours.mean()
+        details = {"interval": _points(ours), "requests": len(ours)}
+        yield Figure(f"spotify_{name}_f1", value, 100 * plain.mean(), f"≥ {least}", value >= least, details)
+
+
+def by_seed(data: Path) -> Iterator[Figure]:
+    """Repeat the exams with each seed's policy, under the shipped ranking and confidence."""
+    names = [*_BFCL, "node_f1", "link_f1", "office_rightly", "office_wrongly"]
+    rows = [
+        [*(_on_bfcl(data, level, run)[0] for level in _BFCL), *_on_spotify(data, run), *outcomes(run)]
+        for run in runs(data)
+    ]
+    tables = {name: 100 * np.array(own, float) for name, *own in zip(names, *rows, strict=True)}
+    details = {name: [interval(mean_of(each)), each.mean(axis=1).tolist()] for name, each in tables.items()}
+    yield Figure("calls_by_seed", tables["multiple"].mean(), None, "stated", True, details)
+
+
+def _on_bfcl(data: Path, level: str, policy: Path | str | None) -> NDArray[np.float64]:
+    """Return whether each request's calls were made rightly, and whether they were drafted rightly."""
+    rows = []
+    for case in task_of(data).listed(level, "exam"):
+        plan = planner_for(list(case.tools.values()), policy).plan(case.request)
+        rows.append([not case.calls if plan.questions else is_right(plan, case), is_right(plan, case)])
+    return np.array(rows, float).T
+
+
+def _on_spotify(data: Path, policy: Path | str | None) -> NDArray[np.float64]:
+    """Return each request's node-F1 and link-F1."""
     document = read_set(data / "planning" / "spotify_openapi.json.gz")
     names = {
         each.entry["name"]: _endpoint(f"{each.method} {each.path}")
         for each in operations(document, "Spotify")
     }
-    cases = read_set(data / "planning" / "spotify_requests.json.gz")
-    found = {}
-    for policy in (None, "heuristic"):
-        planner = planner_for(document, policy)
-        rows = []
-        for case in cases:
-            made = Skeleton.of_plan(planner.plan(case["query"]))
-            true = Skeleton.chain(list(map(_endpoint, case["solution"])))
-            links = {(names[first], names[then]) for first, then in made.links}
-            rows.append([f1({names[each] for each in made.tools}, set(true.tools)), f1(links, true.links)])
-        found[policy] = np.array(rows).T
-    for at, (name, least) in enumerate((("node", 55), ("link", 30))):
-        value = 100 * found[None][at].mean()
-        details = {"interval": _points(found[None][at]), "requests": len(cases)}
-        yield Figure(
-            f"spotify_{name}_f1",
-            value,
-            100 * found["heuristic"][at].mean(),
-            f"≥ {least}",
-            value >= least,
-            details,
-        )
+    planner = planner_for(document, policy)
+    rows = []
+    for case in read_set(data / "planning" / "spotify_requests.json.gz"):
+        made = Skeleton.of_plan(planner.plan(case["query"]))
+        true = Skeleton.chain(list(map(_endpoint, case["solution"])))
+        links = {(names[first], names[then]) for first, then in made.links}
+        rows.append([f1({names[each] for each in made.tools}, set(true.tools)), f1(links, true.links)])
+    return np.array(rows).T
 
 
 def reinforcement(data: Path) -> Iterator[Figure]:
@@ -150,8 +156,8 @@ def reinforcement(data: Path) -> Iterator[Figure]:
 
 def calibration(data: Path) -> Iterator[Figure]:
     """The expected calibration error in points, over five bins of equal size, on BFCL's exam requests."""
-    judged = list(_judged(data, _UNSEEN, "exam"))
-    right = np.array([each for _, _, each in judged], float)
+    judged = list(_judged(_searched(data, _UNSEEN, "exam")))
+    right = np.array([each for _, each in judged], float)
 
     def error(estimates: Sequence[float]) -> float:
         bins = np.array_split(np.argsort(estimates), 5)
@@ -159,8 +165,8 @@ def calibration(data: Path) -> Iterator[Figure]:
             np.mean([abs(np.array(estimates)[each].mean() - right[each].mean()) for each in bins])
         )
 
-    raw = [np.exp(sum(each.of_tools.values()) + sum(each.of_values.values())) for _, each, _ in judged]
-    value = error([confidence(reading, each) for reading, each, _ in judged])
+    raw = [np.exp(each.decoded.tools + each.decoded.values) for each, _ in judged]
+    value = error([each.confidence() for each, _ in judged])
     yield Figure("calibration_error", value, error(raw), "stated", True, {"plans": len(judged)})
 
 
@@ -195,27 +201,47 @@ def cold_start(data: Path) -> Iterator[Figure]:
 
 
 def calibrate(data: Path) -> None:
-    """Fit the shipped policy's confidence by logistic regression, on the validation catalogues."""
-    judged = list(_judged(data, task_of(data).levels, "validation"))
-    features = np.array([evidence(reading, decoded) for reading, decoded, _ in judged])
-    signs = np.array([1 if right else -1 for _, _, right in judged])
-    fitted = minimize(
-        lambda weights: np.logaddexp(0, -signs * (features @ weights)).sum(), np.zeros(features.shape[1])
+    """Fit the shipped policy's ranking and its confidence, on the validation catalogues."""
+    searched = list(_searched(data, task_of(data).levels, "validation"))
+    choices = []
+    for reading, drafts, right in searched:
+        calling = [at for at, each in enumerate(drafts) if each.draft.steps]
+        if right[calling].any() and not right[calling].all():
+            choices.append((np.array([merits(reading, drafts[at]) for at in calling], float), right[calling]))
+
+    def ranking_loss(own: NDArray[np.float64]) -> float:
+        scores = [(features @ own, right) for features, right in choices]
+        lost = sum(np.logaddexp.reduce(each) - np.logaddexp.reduce(each[right]) for each, right in scores)
+        return float(lost + own @ own / 2)
+
+    fitted = weights()
+    fitted["ranking"] = minimize(ranking_loss, np.zeros(choices[0][0].shape[1])).x.round(3).tolist()
+    signed = np.array([np.multiply(each.evidence(), 2 * right - 1) for each, right in _judged(searched)])
+    best = minimize(
+        lambda own: np.logaddexp(0, -signed @ own).sum() + own @ own / 2, np.zeros(signed.shape[1])
     )
-    CALIBRATION.write_text(json.dumps({"weights": fitted.x.round(3).tolist()}) + "\n")
+    fitted["confidence"] = best.x.round(3).tolist()
+    CALIBRATION.write_text(json.dumps(fitted) + "\n")
 
 
-def _judged(data: Path, levels: Sequence[str], split: Any) -> Iterator[tuple[Any, Any, bool]]:
-    """Yield the shipped policy's drafts that could run, and whether each is right."""
+def _searched(data: Path, levels: Sequence[str], split: Any) -> Iterator[Searched]:
+    """Yield the shipped policy's drafts of each request, and whether each is right."""
     task = task_of(data)
     policy = load_call_policy(None)
-    for case in (case for level in levels for case in task.listed(level, split)):
-        decoded = decode(Builder(reading := task.reading(case)), policy)
-        steps = decoded.draft.steps
+    for case in (case for level in levels for case in task.listed(level, split)[:_MOST_OF_A_LEVEL]):
+        drafts = decode(Builder(reading := task.reading(case)), policy)
+        yield reading, drafts, np.array([verdict(case, reading, each.draft)["success"] for each in drafts])
+
+
+def _judged(searched: Iterable[Searched]) -> Iterator[tuple[Chosen, bool]]:
+    """Yield the chosen drafts that could run, and whether each is right."""
+    for reading, drafts, right in searched:
+        chosen = choose(reading, drafts)
+        steps = chosen.draft.steps
         if steps and all(
             step.picks.get(each.key) for step in steps for each in step.tool.parameters if each.required
         ):
-            yield reading, decoded, verdict(case, reading, decoded.draft)["success"]
+            yield chosen, bool(right[drafts.index(chosen.decoded)])
 
 
 def _successes(task: CallTask, policy: Any, cases: Sequence[Case]) -> list[bool | None]:

@@ -21,8 +21,9 @@ from proctor.apps.planning.tools.catalogue import Tool
 from proctor.exam.statistics import paired_difference
 from tests.llama_server import llama_server
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-REQUESTS = 16
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+REQUESTS = 24
+_TOKENS = 128
 _TOOL_CALLING = """\
 You can call functions. Choose the calls that answer the user, from these:
 <tools>{tools}</tools>
@@ -33,7 +34,7 @@ Reply with the calls alone, in exactly this form:
 def small_model(data: Path) -> Iterator[Figure]:
     """All calls right, on the first exam requests of BFCL `multiple`."""
     rows = []
-    with llama_server(MODEL, most_tokens=80) as url:
+    with llama_server(MODEL, most_tokens=_TOKENS) as url:
         client = OpenAI(base_url=url, api_key="none")
         for case in task_of(data).listed("multiple", "exam")[:REQUESTS]:
             rows.append([_planned(client, case), _called_plainly(client, case)])
@@ -50,7 +51,7 @@ def small_model(data: Path) -> Iterator[Figure]:
     )
 
 
-@mock.patch("proctor.apps.planning.llm.chat.MAX_TOKENS", 80)
+@mock.patch("proctor.apps.planning.llm.chat.MAX_TOKENS", _TOKENS)
 def _planned(client: OpenAI, case: Case) -> bool:
     try:
         plan = planner_for(list(case.tools.values()), None, llm_client=client, llm_model="local").plan(
@@ -73,7 +74,7 @@ def _called_plainly(client: OpenAI, case: Case) -> bool:
     reply = client.completions.create(
         model="local",
         prompt=f"{prompt}<|im_start|>assistant\n{opening}",
-        max_tokens=80,
+        max_tokens=_TOKENS,
         stop=["</tool_call>"],
     )
     text = opening + reply.choices[0].text

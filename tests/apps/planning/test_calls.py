@@ -1,5 +1,6 @@
 import asyncio
 import datetime
+import math
 
 import numpy as np
 import pytest
@@ -10,9 +11,16 @@ from proctor.apps.planning import HTDAGPlanner, Plan
 from proctor.apps.planning.call_training import public_cases
 from proctor.apps.planning.call_training.cases import Case, RightCall, scores
 from proctor.apps.planning.call_training.task import CallTask
+from proctor.apps.planning.calls.builder import Builder
+from proctor.apps.planning.calls.decoding import decode
+from proctor.apps.planning.calls.expansion import calls_of
+from proctor.apps.planning.calls.network import load_call_policy
+from proctor.apps.planning.calls.reading import Reading
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.mentions import mentions
 from proctor.apps.planning.language.segments import segments
+from proctor.apps.planning.tools.catalogue import catalogue
+from proctor.apps.planning.tools.tool_index import ToolIndex
 
 TODAY = datetime.date(2027, 1, 4)
 
@@ -174,3 +182,21 @@ def test_no_exam_function_of_bfcl_is_in_training_or_validation(data):
 def test_a_run_of_the_call_policy_plans(tmp_path):
     run = proctor.train("planning-calls", tmp_path / "run", debug=True, device="cpu").run
     assert HTDAGPlanner(rl_model_path=run, tools=library).plan("Cancel loan 7").planner == "policy"
+
+
+def test_the_search_finds_other_drafts_whose_probabilities_add_up_to_at_most_one():
+
+    def greatest_divisor(left: int, right: int) -> int:
+        """Find the greatest common divisor of two numbers."""
+
+    request = "Find the greatest common divisor of the pairs (45, 60) and (81, 27)"
+    index = ToolIndex(catalogue([greatest_divisor]), embeddings.encode_cached)
+    reading = Reading(
+        index, "Find the greatest common divisor for 7, 45, 60, 12 or 81", datetime.date(2026, 1, 1)
+    )
+    drafts = decode(Builder(reading), load_call_policy(None))
+    calls = [repr([calls_of(reading, step) for step in each.draft.steps]) for each in drafts]
+    assert len(set(calls)) == len(calls) > 1
+    assert 0.5 < sum(math.exp(each.tools + each.values) for each in drafts) <= 1 + 1e-6
+    plan = HTDAGPlanner(tools=[greatest_divisor]).plan(request)
+    assert [task.arguments for task in plan.leaves] == [{"left": 45, "right": 60}, {"left": 81, "right": 27}]

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from proctor.apps.planning.assembly.assembler import Assembler
-from proctor.apps.planning.assembly.confidence import confidence
+from proctor.apps.planning.assembly.confidence import Chosen, choose
 from proctor.apps.planning.calls.builder import OBSERVATIONS, Builder, Given
 from proctor.apps.planning.calls.decoding import decode
 from proctor.apps.planning.calls.network import is_call_policy, load_call_policy
@@ -33,7 +33,7 @@ from proctor.extend import NetworkPolicy, collate
 from proctor.extend.plans import Plan
 
 LEAST_CONFIDENCE_TO_ACT = 0.6
-LEAST_CONFIDENCE_TO_ANSWER = 0.15
+LEAST_CONFIDENCE_TO_ANSWER = 0.3
 """Below these the plan asks. A wrong look-up costs less than a wrong write."""
 _POOR_FIT = 0.12
 _ALL_SHOWN = 8
@@ -68,7 +68,7 @@ class LocalPlanner:
 
     def read(self, request: str) -> tuple[Reading, Draft]:
         reading = Reading(self.tool_index, request, self.today)
-        return reading, decode(Builder(reading), self._calls).draft
+        return reading, self._choose(Builder(reading)).draft
 
     def plan(self, request: str, values: Mapping[str, Any]) -> Plan:
         """Plan a request, leaving out the arguments that the caller's `values` will fill."""
@@ -76,15 +76,15 @@ class LocalPlanner:
         if self._steps or self._has_agents:
             return self._from_steps(reading, values)
         given = Given(settled=lambda parameter: argument_binding.is_given(parameter, values))
-        decoded = decode(Builder(reading, given), self._calls)
-        assembler = Assembler(reading, decoded.draft)
+        chosen = self._choose(Builder(reading, given))
+        assembler = Assembler(reading, chosen.draft)
         record: dict[str, Any] = {"request": request, "planner": self.name, "questions": assembler.questions}
-        if self._calls and decoded.draft.steps:
-            record["confidence"] = confidence(reading, decoded)
+        if self._calls and chosen.draft.steps:
+            record["confidence"] = chosen.confidence()
             for step, tasks in assembler.tasks.items():
                 for task in tasks:
-                    task["confidence"] = confidence(reading, decoded, step)
-            acts = not all(only_answers(step.tool) for step in decoded.draft.steps)
+                    task["confidence"] = chosen.confidence(step)
+            acts = not all(only_answers(step.tool) for step in chosen.draft.steps)
             if record["confidence"] < (LEAST_CONFIDENCE_TO_ACT if acts else LEAST_CONFIDENCE_TO_ANSWER):
                 percent = int(100 * record["confidence"])
                 record["questions"].append(
@@ -98,7 +98,7 @@ class LocalPlanner:
         reading = Reading(self.tool_index, request, self.today)
         builder = Builder(reading)
         tools = self.tool_index.tools
-        found = [step.tool for step in decode(builder, self._calls).draft.steps]
+        found = [step.tool for step in self._choose(builder).draft.steps]
         for at in range(len(reading.segments)):
             if self._calls:
                 options, observation = builder.tool_options(at)
@@ -117,6 +117,9 @@ class LocalPlanner:
             ]
             found += sorted(feeding, key=lambda each: -wiring_fit(each, consumer))[:2]
         return reading, list(dict.fromkeys([*found, *(tools if self._has_agents else ranked[:_ALL_SHOWN])]))
+
+    def _choose(self, builder: Builder) -> Chosen:
+        return choose(builder.reading, decode(builder, self._calls))
 
     def _from_steps(self, reading: Reading, values: Mapping[str, Any]) -> Plan:
         """Have the step policy choose the tools, their order and their groups, and the call policy the
@@ -137,7 +140,7 @@ class LocalPlanner:
             [(skeleton.tools[at], segments[at]) for at in kept],
             lambda parameter: self._has_agents or argument_binding.is_given(parameter, values),
         )
-        draft = decode(Builder(reading, given), self._calls).draft
+        draft = self._choose(Builder(reading, given)).draft
         steps = dict(zip(kept, draft.steps, strict=True))
         order = {
             step: [steps[each] for each in skeleton.after[at] if each in steps] for at, step in steps.items()

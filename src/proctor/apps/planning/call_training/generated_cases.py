@@ -19,7 +19,7 @@ from proctor.apps.planning.call_training.generated_tools import (
 )
 from proctor.extend import Split, generator
 
-_REQUESTS_OF_A_SERVICE = 15
+_REQUESTS_OF_A_SERVICE = 10
 _LISTED = ("id", "room", "email", "word", "date", "place", "path")
 _SLOT = re.compile(r"\{([=~^_]?)(\w+)\}")
 
@@ -66,7 +66,7 @@ class _Writer:
             self.text += ", "
         for number in range(int(self.rng.choice([1, 2, 3], p=[0.55, 0.35, 0.1]))):
             self.text += self.any(material()["joins" if number else "leads"])
-            if service.absent and self.chance(0.035):
+            if service.absent and self.chance(0.07):
                 unsupported.append(len(self.text) + 1)
                 made = len(self.calls)
                 self._clause(service.absent[int(self.rng.integers(len(service.absent)))], "say")

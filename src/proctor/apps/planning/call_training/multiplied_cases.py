@@ -9,18 +9,25 @@ import numpy as np
 from proctor.apps.planning.call_training.cases import Case, RightCall
 from proctor.extend import generator
 
+_VARIANTS = 3
+_INLINE = (" and ", ", and ", ", and then ", ", as well as ", ", and also ")
 _AGAIN = (" Also, ", " Then ", " Next, ", " After that, ")
+_UNIT = re.compile(r"%| ?(?!(?:and|at|by|for|from|in|of|on|or|to|with)\b)[a-z][a-z/²^\d]*")
 _LIKEWISE = (" Do the same for ", " Then repeat it with ", " And also for ", " What about ")
 
 
 def multiplied(cases: Sequence[Case]) -> list[Case]:
-    """Restate each request with other values: as a list, by repeating all of it, or by repeating a part."""
+    """Restate each request with other values: as a list, or by repeating all of it or a part."""
     names: dict[str, list[str]] = {}
     for case in cases:
         for key, (_, value) in _stated(case).items():
             names.setdefault(key, []).extend([value] * isinstance(value, str))
-    made = (_multiplied(case, names, generator("multiplied", case.request)) for case in cases)
-    return list(filter(None, made))
+    made = (
+        _multiplied(case, names, generator("multiplied", case.request, turn))
+        for turn in range(_VARIANTS)
+        for case in cases
+    )
+    return list({each.request: each for each in made if each}.values())
 
 
 def _stated(case: Case) -> dict[str, tuple[re.Match[str], Any]]:
@@ -56,9 +63,13 @@ def _multiplied(case: Case, names: dict[str, list[str]], rng: np.random.Generato
             return others[(len(case.request) + turn) % len(others)]
         return int(value) + 7 * turn + int(rng.integers(1, 7))
 
-    style = rng.choice(["list", "all", "part"], p=[0.45, 0.3, 0.25])
+    style = rng.choice(["list", "all", "part", "inline"], p=[0.3, 0.15, 0.2, 0.35])
     keys = sorted(stated, key=lambda key: stated[key][0].start())
-    keys = keys if style == "all" or rng.random() < 0.3 else [str(rng.choice(keys))]
+    keys = (
+        keys
+        if style == "all" or rng.random() < (0.8 if style == "inline" else 0.35)
+        else [str(rng.choice(keys))]
+    )
     rows = [{key: other(key, turn) for key in keys} for turn in range(1, int(rng.integers(2, 4)))]
     request = case.request.strip()
     if style == "list":
@@ -67,14 +78,22 @@ def _multiplied(case: Case, names: dict[str, list[str]], rng: np.random.Generato
             start, end = stated[key][0].span()
             request = f"{request[:start]}{', '.join(listed)} and {final}{request[end:]}"
         request = f"{request.rstrip('.?')} respectively." if len(keys) > 1 else request
+    # A repeated part starts a few words before its first value, and ends with the unit of its last.
+    before = case.request[: stated[keys[0]][0].start()]
+    lead = " ".join(before.split(" ")[-int(rng.integers(2, 5)) :])
+    end = stated[keys[-1]][0].end()
+    end += len(unit[0]) if (unit := _UNIT.match(case.request, end)) else 0
+    parts = []
     for row in rows if style != "list" else ():
         again = case.request
         for key in reversed(keys):
             again = f"{again[: stated[key][0].start()]}{row[key]}{again[stated[key][0].end() :]}"
-        if style == "part":
-            before = case.request[: stated[keys[0]][0].start()].split()[-int(rng.integers(2, 4)) :]
-            again = " ".join(before) + " " + again[stated[keys[0]][0].start() :]
-            again = again[: again.rindex(str(row[keys[-1]])) + len(str(row[keys[-1]]))] + "."
+        part = lead + again[len(before) : end + len(again) - len(case.request)]
+        if style == "inline":
+            parts.append(part)
+            request = case.request[:end] + str(rng.choice(_INLINE)).join(["", *parts]) + case.request[end:]
+            continue
+        again = f"{part}." if style == "part" else again
         opening = str(rng.choice(_LIKEWISE if style == "part" else _AGAIN))
         request = request + "." * (request[-1] not in ".?") + opening + again[0].lower() + again[1:]
     call = case.calls[0]

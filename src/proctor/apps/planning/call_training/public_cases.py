@@ -9,6 +9,7 @@ from typing import Any
 import networkx as nx
 
 from proctor.apps.planning.call_training.cases import Case, ResultOf, RightCall
+from proctor.apps.planning.call_training.described_cases import described
 from proctor.apps.planning.call_training.multiplied_cases import multiplied
 from proctor.apps.planning.language.clauses import stems
 from proctor.apps.planning.language.segments import segments
@@ -17,7 +18,7 @@ from proctor.apps.planning.training.public_datasets import nestful_tools, read_s
 from proctor.extend import Split, digest, generator
 
 BFCL = ("simple_python", "multiple", "parallel", "irrelevance", "live_simple")
-LEVELS = (*BFCL, "mismatched", "multiplied", "seal", "nestful")
+LEVELS = (*BFCL, "mismatched", "withheld", "multiplied", "described", "seal", "nestful")
 Splits = dict[Split, list[Case]]
 _TWENTIETHS: tuple[Split, ...] = (*("train",) * 9, *("validation",) * 3, *("exam",) * 8)
 _DISTRACTORS = 6
@@ -27,7 +28,7 @@ _VERBS = frozenset(stems("get calculate calc find compute retrieve fetch"))
 
 def read(data: Path) -> dict[str, Splits]:
     """Read each level. `mismatched` holds hard negatives: BFCL's requests with only their nearest wrong
-    tool."""
+    tool. In `withheld`, a request's own tool is taken from among its neighbours."""
     found, held_out = _bfcl(data)
     found["mismatched"] = {split: _mismatched(found, split) for split in found["multiple"]}
     for level, cases in (("seal", _seal(data)), ("nestful", _nestful(data))):
@@ -35,12 +36,12 @@ def read(data: Path) -> dict[str, Splits]:
         for case, split in cases:
             if not held_out.intersection(_function(call.tool) for call in case.calls):
                 found[level][split].append(case)
-    found["multiplied"] = {
-        split: multiplied(
-            [each for level in ("simple_python", "live_simple", "seal") for each in found[level][split]]
-        )
-        for split in found["seal"]
-    }
+    found |= {"multiplied": {}, "described": {}, "withheld": {}}
+    for split in found["seal"]:
+        single = [each for level in ("simple_python", "live_simple", "seal") for each in found[level][split]]
+        found["multiplied"][split] = multiplied([*single, *found["multiple"][split]])
+        found["described"][split] = described([*single, *found["parallel"][split]])
+        found["withheld"][split] = _withheld([*found["multiple"][split], *found["seal"][split]])
     # A request that is all negation has no decision to learn from.
     return {
         level: {
@@ -127,6 +128,20 @@ def _mismatched(found: Mapping[str, Splits], split: Split) -> list[Case]:
                 others, key=lambda name: len(words[name] & set(stems(case.request))) / len(words[name]) ** 0.5
             )
             made.append(Case(case.request, {nearest: tools[nearest]}, []))
+    return made
+
+
+def _withheld(cases: Sequence[Case]) -> list[Case]:
+    """Remove the tool that a request needs, and any other whose name says much the same."""
+    made = []
+    for case in (each for each in cases if len(each.calls) == 1):
+        named = set(_function(case.calls[0].tool).split())
+        others = {
+            name: tool
+            for name, tool in case.tools.items()
+            if len(named & set(_function(name).split())) <= 0.5 * len(named)
+        }
+        made += [Case(case.request, others, [])] * bool(others)
     return made
 
 

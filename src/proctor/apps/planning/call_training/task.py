@@ -107,7 +107,7 @@ class CallTask(Task[Case]):
     step_timeout = None
 
     def __init__(
-        self, data: Path | None = None, generated: Annotated[int, Field(ge=20, le=100_000)] = 1500
+        self, data: Path | None = None, generated: Annotated[int, Field(ge=20, le=100_000)] = 2400
     ) -> None:
         self.data = data
         self.count = generated

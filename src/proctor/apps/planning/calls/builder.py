@@ -13,7 +13,7 @@ from proctor import Candidates, Choice
 from proctor.apps.planning.calls.reading import Reading
 from proctor.apps.planning.calls.steps import PICK, Draft, Source, Step, overlaps
 from proctor.apps.planning.calls.tool_features import ToolFeatures
-from proctor.apps.planning.calls.value_features import ValueFeatures, cues_of
+from proctor.apps.planning.calls.value_features import ValueFeatures, cues_of, region_after
 from proctor.apps.planning.calls.values import is_switch, switch_positions
 from proctor.apps.planning.calls.wiring import source_features, sources_for
 from proctor.apps.planning.language.clauses import stems, words
@@ -23,7 +23,7 @@ from proctor.apps.planning.tools.catalogue import Tool
 from proctor.apps.planning.tools.json_schema import ITEM, Field
 from proctor.apps.planning.tools.roles import entity_of, handle_of
 
-WIDTH = 192
+WIDTH = 208
 MAX_STEPS = 24
 MAX_PICKS = 50
 MAX_DECISIONS = 2000
@@ -39,7 +39,7 @@ OBSERVATIONS = spaces.Dict(
     is_value=spaces.Box(0, 1, (1,)),
 )
 """`spans` holds each option's first and last place in `words`, counted from 1. An option with no words has
-0."""
+0. Where a tool is chosen, the words are the tools' names and the `query` is the start of the segment."""
 Observation = dict[str, NDArray[Any]]
 Option = Tool | Mention | Source | str | None
 _NO_WORDS = np.zeros((1, FOLDED), np.float16)
@@ -183,6 +183,8 @@ class Builder:
         if after and features.parameter.type in _NUMERIC:
             numbers = {features.values[at].start for at in free} - {each.start for each in step.mentions}
             free = free if len(numbers) > needing else []
+        if after and not features.parameter.is_list and (region := region_after(self.reading.request, after)):
+            after = region
         return [at for at in free if features.values[at].start >= after]
 
     def _needed_numbers(self, text: Field, needing: int) -> set[tuple[int, int]]:
@@ -269,7 +271,11 @@ def _of_tools(features: ToolFeatures, draft: Draft, kept: list[int]) -> Observat
     described = features.rows(draft.steps)[kept]
     rows = np.zeros((len(kept), WIDTH), np.float16)
     rows[:, : described.shape[1]] = described
-    return _observation(rows, np.zeros((len(kept), 2), np.int64), _NO_WORDS, _NO_WORDS[0], is_value=False)
+    names, opening = features.meanings
+    spans = np.repeat(np.maximum(np.array(kept) - 1, 0)[:, None], 2, axis=1)
+    return _observation(
+        rows, spans, folded(names) if len(names) else _NO_WORDS, folded(opening), is_value=False
+    )
 
 
 def _observation(*arrays: NDArray[Any], is_value: bool) -> Observation:

@@ -24,6 +24,11 @@ _HIDDEN = 96
 _TAGGED = 32
 
 
+def _kept(module: nn.Module, rate: float, like: Tensor) -> Tensor:
+    """Draw a dropout mask. A decision's options share one, which keeps them comparable and is far quicker."""
+    return functional.dropout(torch.ones_like(like), rate, module.training)
+
+
 class SpanTagger(nn.Module):
     """The tagger describes each span by its words and their neighbours, as seen from a parameter's
     meaning."""
@@ -38,7 +43,7 @@ class SpanTagger(nn.Module):
         """Describe the `spans`, [options, 2], each of which lies in the row of `words` that `owners`
         gives."""
         scale, shift = self.query(functional.dropout(query, 0.4, self.training)).unsqueeze(1).chunk(2, dim=-1)
-        tagged = torch.tanh(self.word(functional.dropout(words, 0.3, self.training)) * (1 + scale) + shift)
+        tagged = torch.tanh(self.word(words * _kept(self, 0.3, words[:, :1])) * (1 + scale) + shift)
         tagged = functional.pad(tagged, (0, 0, 1, 1))
         first, last = (spans + (owners * tagged.shape[1]).unsqueeze(1)).unbind(dim=1)
         before = (first - 1).clamp(min=0)
@@ -46,9 +51,27 @@ class SpanTagger(nn.Module):
         means = (sums.index_select(0, last) - sums.index_select(0, before)) / (last - first + 1).unsqueeze(1)
         ends = [tagged.flatten(0, 1).index_select(0, places) for places in (before, first, last, last + 1)]
         # Some decisions are trained without the tagger, which would otherwise learn its catalogues by heart.
-        kept = functional.dropout(query.new_ones(len(query), 1), 0.4, self.training)[owners]
+        kept = _kept(self, 0.4, query[:, :1])[owners]
         described: Tensor = self.span(torch.cat([*ends, means], dim=1) * (spans[:, :1] > 0) * kept)
         return described
+
+
+class VerbMatcher(nn.Module):
+    """The matcher describes how the start of a segment goes with a tool's name, as "tell" does with
+    "post"."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.name = nn.Linear(FOLDED, _TAGGED)
+        self.opening = nn.Linear(FOLDED, _TAGGED)
+        self.match = nn.Linear(_TAGGED, _HIDDEN, bias=False)
+
+    def forward(self, names: Tensor, opening: Tensor, owners: Tensor, spans: Tensor) -> Tensor:
+        named = torch.tanh(self.name(names * _kept(self, 0.3, names[:, :1])))
+        opened = torch.tanh(self.opening(functional.dropout(opening, 0.3, self.training)))
+        opened = opened * _kept(self, 0.4, opening[:, :1])
+        matched: Tensor = self.match(named[owners, spans[:, 0] - 1] * opened[owners] * (spans[:, :1] > 0))
+        return matched
 
 
 class Scorer(nn.Module):
@@ -62,10 +85,12 @@ class Scorer(nn.Module):
         self.mix = nn.Linear(_HIDDEN, _HIDDEN // 2)
         self.head = head(_HIDDEN // 2, 1)
 
-    def forward(self, features: Tensor, owners: Tensor, tags: Tensor | float = 0.0) -> Tensor:
-        own = functional.silu(self.own(functional.dropout(features, 0.05, self.training)) + tags)
-        own = own + self.deeper(functional.dropout(own, 0.1, self.training))
-        pooled = own.new_zeros(int(owners[-1]) + 1, _HIDDEN)
+    def forward(self, features: Tensor, owners: Tensor, tags: Tensor) -> Tensor:
+        decisions = int(owners[-1]) + 1
+        features = features * _kept(self, 0.05, features.new_empty(decisions, WIDTH))[owners]
+        own = functional.silu(self.own(features) + tags)
+        pooled = own.new_zeros(decisions, _HIDDEN)
+        own = own + self.deeper(own * _kept(self, 0.1, pooled)[owners])
         pooled = pooled.scatter_reduce(0, owners.unsqueeze(1).expand_as(own), own, "amax", include_self=False)
         mixed = self.mix(own) + self.others(pooled).index_select(0, owners)
         scores: Tensor = self.head(functional.silu(mixed)).squeeze(-1)
@@ -78,13 +103,16 @@ class CallNetwork(nn.Module):
         self.tool_scorer = Scorer()
         self.value_scorer = Scorer()
         self.tagger = SpanTagger()
+        self.matcher = VerbMatcher()
 
     def forward(self, batch: Batch) -> Tensor:
         real = batch["options_mask"]
         is_value = batch["is_value"] > 0
         scores = batch["options"].new_zeros(real.shape)
         if (chosen := real & ~is_value).any():
-            scores[chosen] = self.tool_scorer(batch["options"][chosen], chosen.nonzero()[:, 0])
+            owners = chosen.nonzero()[:, 0]
+            tags = self.matcher(batch["words"], batch["query"], owners, batch["spans"][chosen])
+            scores[chosen] = self.tool_scorer(batch["options"][chosen], owners, tags)
         if (chosen := real & is_value).any():
             owners = chosen.nonzero()[:, 0]
             tags = self.tagger(batch["words"], batch["query"], owners, batch["spans"][chosen])

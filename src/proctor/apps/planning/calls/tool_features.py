@@ -11,11 +11,12 @@ from proctor.apps.planning.calls.steps import Step
 from proctor.apps.planning.calls.values import is_temporal
 from proctor.apps.planning.calls.wiring import wiring_fit
 from proctor.apps.planning.language import embeddings
-from proctor.apps.planning.language.clauses import stem, stems, verb_kinds
+from proctor.apps.planning.language.clauses import spaced, stem, stems, verb_kinds
 from proctor.apps.planning.language.segments import MOODS
 from proctor.apps.planning.language.words import ACTING_VERBS, READING_VERBS
+from proctor.apps.planning.tools.actions import are_synonyms, is_other_action, verb_of
 from proctor.apps.planning.tools.catalogue import Tool
-from proctor.apps.planning.tools.roles import handle_of, is_free_text, only_answers
+from proctor.apps.planning.tools.roles import entity_of, handle_of, is_free_text, only_answers
 from proctor.apps.planning.tools.tool_index import Floats
 
 SHORTLIST = 12
@@ -43,6 +44,8 @@ class ToolFeatures:
         self.tools = [index.tools[place] for place in self.places]
         self._own = reading.segment_of == at
         mentioned = [each for each in reading.salient if self.segment.start <= each.start < self.segment.end]
+        befores = [reading.word_at(each.start) - 1 for each in mentioned]
+        self._cues = [reading.stems[at] for at in befores if at >= 0 and reading.is_content[at]]
         self._kinds = Counter(each.kind for each in mentioned)
         self._all_kinds = Counter(each.kind for each in reading.salient)
         self._plain = self._own & reading.is_content
@@ -55,6 +58,17 @@ class ToolFeatures:
     def _measured(self) -> tuple[Floats, Floats]:
         measured = [self._of_tool(place, tool) for place, tool in zip(self.places, self.tools, strict=True)]
         return np.array([each for each, _ in measured]), np.array([row for _, row in measured], np.float32)
+
+    @cached_property
+    def meanings(self) -> tuple[Floats, Floats]:
+        """Return the embedding of each tool's name, and that of the segment's first words as they are
+        meant."""
+        reading = self.reading
+        names = embeddings.encode_cached([spaced(each.name).lower() for each in self.tools])
+        places = np.flatnonzero(self._own)
+        verb = next((at for at, own in enumerate(places) if reading.lowered[own] == self.segment.verb), 0)
+        opening = reading.in_context[places[verb : verb + 3]].sum(axis=0) + reading.alone[places[verb]]
+        return names, opening / np.linalg.norm(opening).clip(1e-6)
 
     def rows(self, steps: Sequence[Step]) -> Floats:
         """Return a row for going on, a row for saying that no tool fits, and a row for each tool."""
@@ -118,6 +132,7 @@ class ToolFeatures:
         everything = set(stems(" ".join([tool.description, *(each.description for each in tool.parameters)])))
         described = np.array([each in everything for each in np.array(reading.stems)[self._plain]])
         similarities = reading.similarities[:, place]
+        owners = [entity_of(tool, each) for each in tool.parameters if each.required and handle_of(each)]
         kinds = np.array(
             [verb_kinds(self.segment.verb), verb_kinds(" ".join(vocabulary[at] for at in verbs))]
         )
@@ -145,6 +160,13 @@ class ToolFeatures:
             5 * (reading.fit[self.at, place] - reading.fit[:, place].max()),
             only_answers(tool),
             min(named, 6) / 3,
+            is_other_action(self.segment.verb, tool),
+            are_synonyms(self.segment.verb, verb_of(tool)),
+            stem(self.segment.verb) in stems(tool.name),
+            stem(self.segment.verb) in stems(tool.description)[:2],
+            tool.name in reading.request,
+            np.mean([not nouns.isdisjoint(reading.stems) for nouns in owners]) if owners else 0.5,
+            np.mean([cue in everything for cue in self._cues]) if self._cues else 0.5,
         ]
         return covered, [*row, *self._of_values(tool)]
 
@@ -166,6 +188,7 @@ class ToolFeatures:
         said = set(np.array(self.reading.stems)[self._own])
         choices = [set(stems(str(choice))) for each in tool.parameters for choice in each.choices[:50]]
         stated = self._kinds.total()
+        handles = self._kinds["identifier"] + self._kinds["number"]
         return [
             *(value * (1 if self._kinds[kind] else -0.5) for kind, value in takes.items()),  # type: ignore[index]
             np.clip(numeric - self._kinds["number"], -3, 3) / 2,
@@ -175,6 +198,7 @@ class ToolFeatures:
             np.clip(stated - len(tool.parameters), 0, 3) / 2,
             any(each and each <= said for each in choices),
             not tool.parameters,
+            np.clip(sum(handle_of(each) == "id" for each in needed) - handles, -2, 2) / 2,
         ]
 
 

@@ -14,6 +14,7 @@ from proctor.apps.planning.calls.values import examples_in, is_temporal, values_
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import stems, words
 from proctor.apps.planning.language.mentions import KINDS, SALIENT, Mention
+from proctor.apps.planning.language.units import names_unit, unit_at
 from proctor.apps.planning.language.words import DETERMINERS, FUNCTION_WORDS, word_set
 from proctor.apps.planning.tools.catalogue import Tool
 from proctor.apps.planning.tools.json_schema import Field
@@ -48,6 +49,7 @@ _BEFORE = [
     word_set("top last first next latest past"),
     word_set("not no without non exclude excluding don't off disable"),
 ]
+_AGAIN = word_set("respectively each both another also same again second pairs instead")
 _MEANINGS = {
     r"^#": "channel name",
     r"^@": "username",
@@ -63,6 +65,9 @@ _MEANINGS = {
 """Each pattern of text has a description, whose likeness to a parameter's says how well such text suits
 it."""
 _JOINED = re.compile(r"""\W*(?:\w+\W+){0,2}?(?:and|or|then)\W+(?:\w+\W+){0,2}|[^\w,]*\w*,\W*""")
+_REGION = re.compile(r", [A-Z][A-Za-z]+(?: [A-Z][a-z]+)*(?![\w,])")
+_GOES_ON = re.compile(r"""[^\w,]*(?:\w+\W*)??(?:,(?: [^\s,]+){1,4})*,? (?:and|or) """)
+"""After an item, this is the rest of a list up to its "and". The ", France" after "Paris" is not one."""
 
 
 def shape_of(text: str) -> str:
@@ -73,6 +78,18 @@ def shape_of(text: str) -> str:
 def is_joined(request: str, first: Mention, second: Mention) -> bool:
     """Tell whether two mentions are next to each other in a list."""
     return 0 < second.start - first.end < 40 and bool(_JOINED.fullmatch(request, first.end, second.start))
+
+
+def region_after(request: str, end: int) -> int | None:
+    """Return where a name that qualifies the one before it ends, as "France" does in "Paris, France"."""
+    match = _REGION.match(request, end)
+    is_named = re.search(r"\b[A-Z][a-z]+$", request[max(0, end - 30) : end])
+    is_third = re.search(r", (?:[A-Z]\w+ ?){1,3}$", request[max(0, end - 40) : end])
+    return match.end() if match and is_named and not is_third and not _GOES_ON.match(request, end) else None
+
+
+def _query_of(parameter: Field) -> Floats:
+    return np.asarray(embeddings.encode_cached(parameter_texts(parameter))[1])
 
 
 class ValueFeatures:
@@ -102,7 +119,7 @@ class ValueFeatures:
 
     @cached_property
     def query(self) -> Floats:
-        return np.asarray(embeddings.encode_cached(parameter_texts(self.parameter))[1])
+        return _query_of(self.parameter)
 
     @cached_property
     def _inside(self) -> Floats:
@@ -123,6 +140,12 @@ class ValueFeatures:
             each for each in self.tool.parameters if each.key not in step.picks and each.type in _TYPES[1:3]
         ]
         free = self._is_number & ~self._overlap(step.mentions).astype(bool) if self.values else np.zeros(0)
+        rivals = [
+            each
+            for each in self.tool.parameters
+            if each.key not in step.picks and each.required and each.type == self.parameter.type
+        ]
+        last = picked[-1] if picked and isinstance(picked[-1], Mention) else None
         return [
             *self._of_parameter,
             bool(picked),
@@ -136,6 +159,12 @@ class ValueFeatures:
             np.clip(free.sum() - sum(each.required for each in waiting), -3, 3) / 2,
             min(4, len(waiting)) / 2,
             self.reading.segments[step.segment].mood == "condition",
+            min(3, len(rivals)) / 2,
+            bool(picked and rivals),
+            max((float(_query_of(each) @ self.query) for each in rivals), default=0),
+            bool(last and _GOES_ON.match(self.reading.request, last.end)),
+            min(3, free.sum() // (1 + sum(each.required for each in waiting))) / 2,
+            bool(_AGAIN.intersection(self.reading.lowered)),
         ]
 
     def rows(self, step: Step, steps: Sequence[Step]) -> Floats:
@@ -158,6 +187,14 @@ class ValueFeatures:
         is_later = self._starts > (picked[-1].start if picked else -1)
         free = self._is_number & (taken == 0) & is_later
         rank = free.cumsum() - free
+        # Where each call's numbers are stated in turn, the next is as many places on as parameters wait.
+        waiting = sum(
+            each.required and each.type in _TYPES[1:3] and each.key not in step.picks
+            for each in self.tool.parameters
+        )
+        leading = max((own for name, own in step.picks.items() if name != key), key=len, default=[])
+        following = [each.start for each in leading[len(picked) + 1 :] if isinstance(each, Mention)]
+        due = following[0] if following else len(reading.request)
         columns = [
             (segments >= step.scope.start) & (segments < step.scope.stop),
             segments == step.segment,
@@ -174,6 +211,8 @@ class ValueFeatures:
             [any(is_joined(reading.request, pick, each) for pick in siblings) for each in self.values],
             free & (rank == 0),
             free & (rank == 1),
+            free & (rank == waiting),
+            (self._starts > picked[-1].start) & (self._starts < due) if picked else self._starts < due,
             [bool(step.sought) and step.sought <= set(stems(text)) for text in self._texts],
             *self._likeness(picked[-1] if picked else None, siblings),
         ]
@@ -351,6 +390,13 @@ class ValueFeatures:
                 lowered[first] == reading.segments[reading.segment_of[first]].verb,
                 bool(_BEFORE[-1].intersection(lowered[max(0, first - 4) : first])),
                 np.log(last - first + 1),
+                "," in text,
+                bool(_GOES_ON.match(reading.request, each.end)),
+                lowered[last + 1] == "," and capital[min(last + 2, len(lowered) - 1)],
+                lowered[first - 1] in ("(", "["),
+                0 < size < 1,
+                bool(unit := unit_at(reading.request, each.start, each.end) if size else ""),
+                bool(unit) and names_unit(unit, f"{parameter.name} {parameter.description}"),
             ])  # fmt: skip
         shares = np.array(
             [

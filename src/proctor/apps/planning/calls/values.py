@@ -13,6 +13,7 @@ from proctor.apps.planning.calls.steps import overlaps
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import spaced, stem, stems
 from proctor.apps.planning.language.mentions import Mention
+from proctor.apps.planning.language.units import spellings
 from proctor.apps.planning.tools.json_schema import Field
 
 _MOST_CHOICES = 30
@@ -180,6 +181,8 @@ def _choices(reading: Reading, parameter: Field, choices: Any) -> Iterator[Menti
             for at, own in enumerate(reading.words)
             if len(wanted) > 1 and stems(own) == tuple(wanted)
         ]
+        if not spans and (unit := spellings(str(choice))):
+            spans = [(at, at) for at, own in enumerate(reading.lowered) if own.removesuffix("s") in unit]
         unnamed += [choice] * (not spans)
         for first, last in spans:
             yield Mention(int(reading.starts[first]), _end_of(reading, last), choice, "choice")

@@ -46,6 +46,7 @@ _NUMBER = re.compile(
     )(?:\ ?(?!(?-i:K))(?P<scale>{"|".join(_SCALES)})\b)?""",
     re.IGNORECASE | re.VERBOSE,
 )
+_NEGATING = re.compile(r"(?:(?<![\d)] )\b(?:minus|negative)|(?:\d|\b)x(?:(?:\^|\*\*)\d|[²³])? -) $")
 _ITEM = r"-?\d{1,30}(?:\.\d{1,30})?"
 _NUMBERS = re.compile(rf"(?<![\w.]){_ITEM}(?:%?(?:, ?(?:and )?| and | to )[$#]?{_ITEM})+")
 _POLYNOMIAL = re.compile(r"\b\d*[a-z](?:\^|\*\*)\d+(?: ?[-+] ?\d*[a-z]?(?:(?:\^|\*\*)\d+)?(?![a-z]))*(?<=\w)")
@@ -105,13 +106,7 @@ def _numbers(text: str) -> Iterator[Mention]:
                 {"K": 3, "M": 6, "B": 9}.get(text[match.end() : match.end() + 2].rstrip(" .,?"), 0)
             )
         number = number.scaleb(int(said.get("power", 0)) + _SCALES.get(said.get("scale", ""), 0))
-        number *= (
-            -1
-            if re.search(
-                r"(?<![\d)] )\b(?:minus|negative) $", text[max(0, match.start() - 12) : match.start()]
-            )
-            else 1
-        )
+        number *= -1 if _NEGATING.search(text[max(0, match.start() - 12) : match.start()]) else 1
         is_implied = not said.keys() & {"digits", "spelled"}
         yield Mention(match.start(), match.end(), _plain(number), "number", is_implied)
     for match in _NUMBERS.finditer(text):

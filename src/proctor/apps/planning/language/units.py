@@ -4,7 +4,7 @@ import re
 
 _QUANTITIES = (
     "kg kilo kilogram, g gram, mg milligram, lb pound, oz ounce, ton tonne",
-    "km kilometer kilometre, meter metre, cm centimeter centimetre, mm millimeter millimetre, mile, ft foot"
+    "km kilometer kilometre, meter metre m, cm centimeter centimetre, mm millimeter millimetre, mile, ft foot"
     " feet, inch inches, yard",
     "liter litre, ml milliliter millilitre, gallon, pint",
     "celsius centigrade c, fahrenheit f, kelvin",
@@ -21,6 +21,17 @@ def unit_at(text: str, start: int, end: int) -> str:
     said = [text[start - 1 : start].strip("cfgCFG"), *([after[1].lower()] if after else [])]
     forms = [form for each in said for form in (each, each.removesuffix("s"))]
     return next((form for form in forms if any(form in unit for own in _UNITS for unit in own)), "")
+
+
+def spellings(unit: str) -> frozenset[str]:
+    """Return all the ways in which a unit is written, or none if the word is not a unit."""
+    forms = {unit.lower(), unit.lower().removesuffix("s")}
+    return frozenset().union(*(each for own in _UNITS for each in own if each & forms))
+
+
+def names_unit(unit: str, description: str) -> bool:
+    found = re.findall(r"[a-z]{2,}", description.lower())
+    return not spellings(unit).isdisjoint([*found, *(each.removesuffix("s") for each in found)])
 
 
 def other_unit(said: str, description: str) -> str:

@@ -69,6 +69,10 @@ def is_other_action(verb: str, tool: Tool) -> bool:
     return not any(verb in group and group & done for group in _SYNONYMS)
 
 
+def are_synonyms(verb: str, other: str) -> bool:
+    return any(verb in group and other in group for group in _SYNONYMS)
+
+
 def verb_of(tool: Tool) -> str:
     """Return the verb in a tool's name, or nothing if it has none that is known."""
     named = words(tool.name)
