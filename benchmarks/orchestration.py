@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -23,9 +25,11 @@ from proctor.core.splits import generator, seeds_for
 from proctor.exam.bootstrap import contrast
 from proctor.runs.recipes import find_recipe, read_recipe
 
-FOLDER, REQUESTS = Path("runs/bench-orchestration"), 1500
+FOLDER, REQUESTS = Path("runs/bench-orchestration"), 800
 RECIPE = read_recipe(find_recipe("orchestration"))
 _MOST_NEEDS = 2
+_LEARNED_PATTERNS = (ADAPTIVE, PARALLEL)
+"""These do best by the rule, and when they are forced on the agent."""
 
 
 class AtOnce(gym.Wrapper[Any, Any, Any, Any]):
@@ -48,6 +52,20 @@ class AtOnce(gym.Wrapper[Any, Any, Any, Any]):
         return observation, reward, True, False, {}
 
 
+class Shuffled(gym.Wrapper[Any, Any, Any, Any]):
+    """Each episode is paid the reward of the one before, which says nothing of its own route."""
+
+    def __init__(self) -> None:
+        super().__init__(rehearsal(**RECIPE["env_kwargs"]))
+        self.owed = 0.0
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if terminated:
+            reward, self.owed = self.owed, float(reward)
+        return observation, float(reward), terminated, truncated, info
+
+
 def whole_mask(builder: RouteBuilder) -> Any:
     needs, names = builder.request.needs, sorted(builder.registry.modules)
     places = [needs, *(needs[step // 2 : step // 2 + 1] for step in range(2 * _MOST_NEEDS))]
@@ -67,16 +85,17 @@ def trained(name: str, seed: int) -> Agent[Any]:
     """Each rival is PPO with the options agent's settings, steps and recorded calls."""
     if not (folder := FOLDER / f"{name}-{seed}").exists():
         given = {key: value for key, value in RECIPE.items() if key in proctor.Options.schema.model_fields}
-        kind = proctor.Options if name == "options" else proctor.PPO
+        kind = proctor.Options if name in ("options", "shuffled", "untrained") else proctor.PPO
         settings = proctor.Options.schema(**given, schedule_steps=RECIPE["steps"]).model_dump()
         settings = {key: value for key, value in settings.items() if key in kind.schema.model_fields}
         patterns = [name] if name in PATTERNS else PATTERNS
-        env = AtOnce if name == "flat" else partial(rehearsal, **RECIPE["env_kwargs"], patterns=patterns)
+        wrapped: dict[str, Any] = {"flat": AtOnce, "shuffled": Shuffled}
+        env = wrapped.get(name, partial(rehearsal, **RECIPE["env_kwargs"], patterns=patterns))
         # A flat step is a whole request, of which the others see one in about four steps.
         steps = settings["schedule_steps"] = RECIPE["steps"] // (4 if name == "flat" else 1)
         if name == "flat":
             settings |= {"n_steps": settings["n_steps"] // 4, "batch_size": settings["batch_size"] // 4}
-        kind(env, seed=seed, device="cpu", **settings).learn(steps).save(folder)
+        kind(env, seed=seed, device="cpu", **settings).learn(steps * (name != "untrained")).save(folder)
     agent: Agent[Any] = proctor.load(folder, device="cpu")
     return agent
 
@@ -104,15 +123,17 @@ def route_of(name: str, seed: int, fresh: Callable[..., RouteBuilder]) -> Route:
 
 def unseen(_: Path) -> Iterator[Figure]:
     """Policies that pick one route for a request share one run of it. The runs come in a random order."""
-    names = ["options", "flat", "stepwise", ADAPTIVE]
+    names = ["options", "flat", "stepwise", "shuffled", "untrained", *_LEARNED_PATTERNS]
     names += [f"{pattern} {how}" for how in ("forced", "rule") for pattern in PATTERNS]
     calls, rng, patterns = sample.orchestrator._cache, generator("orchestration benchmark"), Counter[str]()
     rewards = {name: np.zeros((len(SEEDS), REQUESTS)) for name in names}
-    problems = zip(sample.draw_requests(REQUESTS, seed=3), seeds_for("exam", REQUESTS, 0), strict=True)
+    problems = zip(
+        sample.draw_requests(REQUESTS, seed=3, urgent=0.5), seeds_for("exam", REQUESTS, 0), strict=True
+    )
     for index, (request, episode) in enumerate(problems):
         env = RoutingEnv(calls, {"train": [request], "exam": [request]})
         env.reset(seed=episode)
-        fresh = partial(RouteBuilder, calls.registry, request, env.builder.alarms)
+        fresh = partial(RouteBuilder, calls.registry, request, env.builder.alarms, sees_deadline=True)
         routes = {(name, seed): route_of(name, seed, fresh) for name in names for seed in SEEDS}
         distinct = list(dict.fromkeys(routes.values()))
         order = [distinct[place] for place in rng.permutation(len(distinct))]
@@ -122,7 +143,7 @@ def unseen(_: Path) -> Iterator[Figure]:
             patterns[route.pattern] += name == "options"
     means = {name: float(table.mean()) for name, table in rewards.items()}
     rivals = {
-        "fixed_pattern": max(names[3:], key=means.__getitem__),
+        "fixed_pattern": max(names[5:], key=means.__getitem__),
         "flat": "flat",
         "stepwise_flat": "stepwise",
     }
@@ -166,8 +187,37 @@ def failing(_: Path) -> Iterator[Figure]:
     yield Figure("calls_to_a_broken_module", called[1], called[0], target, met, details)
 
 
+def while_serving(_: Path) -> Iterator[Figure]:
+    """The bulk service turns slow without failing. The same requests are served with and without learning."""
+    rows = []
+    for seed in SEEDS:
+        trained("options", seed)
+        frozen, learning = (sample.build().load(FOLDER / f"options-{seed}") for _ in range(2))
+        with (
+            TemporaryDirectory() as folder,
+            patch.object(sample._JITTER, "random", lambda: 0.0),
+            learning.keep_learning(Path(folder, "store"), "full", seed=seed),
+        ):
+            requests = sample.draw_requests(800, seed=5, urgent=0.5)
+            served = [learning.run(each).reward for each in requests]
+            rows.append([served[-300:], [frozen.run(each).reward for each in requests[-300:]]])
+    ours, theirs = np.array(rows).swapaxes(0, 1)
+    lead = contrast(ours, theirs, same_seeds=True).difference
+    met = (lead.low or 0) > 0
+    yield Figure(
+        "reward_after_a_slowdown", ours.mean(), theirs.mean(), "ahead", met, {"lead": interval(lead)}
+    )
+
+
 if __name__ == "__main__":
     against = tuple(
         f"reward_against_{each}" for each in ("fixed_pattern", "flat", "stepwise_flat", "fixed_rule")
     )
-    main(__doc__, {against: unseen, ("calls_to_a_broken_module",): failing})
+    main(
+        __doc__,
+        {
+            against: unseen,
+            ("calls_to_a_broken_module",): failing,
+            ("reward_after_a_slowdown",): while_serving,
+        },
+    )

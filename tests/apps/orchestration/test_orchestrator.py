@@ -171,3 +171,61 @@ def test_the_example_runs(capsys):
 def test_a_module_that_writes_is_refused_because_modules_are_called_again():
     with pytest.raises(InputError, match="marked as writing"):
         Orchestrator().register(writes(fail), "add")
+
+
+def refusing(value):
+    raise ValueError("no")
+
+
+def test_the_rule_tries_every_capable_module_once_whether_they_raise_or_are_wrong():
+    orchestrator = Orchestrator(check=lambda request, result: result == request.payload)
+    for number in range(5):
+        orchestrator.register(refusing if number % 2 else lambda value: None, "echo", name=f"bad {number}")
+    orchestrator.register(lambda value: value, "echo", name="good")
+    request = Request("hello", "echo")
+    route = orchestrator.route(request)
+    outcome = orchestrator.run(request)
+    assert outcome.result == "hello"
+    assert outcome.calls == [*((f"bad {number}", True) for number in range(5)), ("good", False)]
+    assert orchestrator._cache.replay(request, route).calls == outcome.calls
+
+
+def test_the_rule_goes_back_a_step_when_no_module_can_use_its_result():
+    orchestrator = Orchestrator()
+    orchestrator.register(str.upper, "read")
+    orchestrator.register(int, "read")
+    orchestrator.register(lambda number: number + 1, "add", name="plus")
+    outcome = orchestrator.run(Request("41", ["read", "add"]))
+    assert outcome.result == 42
+    assert [name for name, _ in outcome.calls] == ["upper", "plus", "plus", "int", "plus"]
+
+
+def test_a_request_fails_at_its_deadline_and_blames_no_module():
+    async def slow(value):
+        await asyncio.sleep(value)
+
+    orchestrator = Orchestrator()
+    orchestrator.register(slow, "wait")
+    outcome = orchestrator.run(Request(60, "wait", deadline=0.01))
+    assert (outcome.success, outcome.error, outcome.calls) == (False, "the deadline passed", [("slow", None)])
+    assert orchestrator.alarms == {"slow": 0}
+    replayed = orchestrator._cache.replay(Request(0.05, "wait", deadline=0.01), outcome.route)
+    assert (replayed.success, replayed.seconds, replayed.calls) == (False, 0.01, outcome.calls)
+
+
+def test_while_serving_it_learns_to_prefer_a_cheaper_module_and_remembers_after_a_restart(tmp_path):
+    def made():
+        orchestrator = Orchestrator(patience=100)
+        orchestrator.register(str.upper, "shout", name="dear", cost=0.5)
+        orchestrator.register(str.upper, "shout", name="cheap")
+        return orchestrator
+
+    first = made()
+    with first.keep_learning(tmp_path / "store", seed=0, canary=0.5) as decider:
+        for number in range(300):
+            first.run(Request(f"word {number}", "shout"))
+        assert decider.status()["stage"] == "full"
+    second = made()
+    with second.keep_learning(tmp_path / "store"):
+        outcomes = [second.run(Request("again", "shout")) for _ in range(40)]
+    assert sum(each.calls == [("cheap", False)] for each in outcomes) >= 32

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import math
 import pickle
 import time
 from collections.abc import Collection, Sequence
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from proctor.apps.orchestration.execution import RouteResult, call, overhead, steps_of
+from proctor.apps.orchestration.fallbacks import Chain, Fallbacks
 from proctor.apps.orchestration.modules import Registry, Request
 from proctor.apps.orchestration.routes import ADAPTIVE, HIERARCHICAL, PARALLEL, Route
 
@@ -33,6 +35,14 @@ class _Chain(NamedTuple):
     calls: list[tuple[str, bool, float, float]]
     """Each call has its module, whether it failed, its start and its end."""
 
+    def then(self, name: str, recording: _Recording) -> "_Chain":
+        end = self.seconds + recording.seconds
+        calls = [*self.calls, (name, recording.value is None, self.seconds, end)]
+        return _Chain(recording.value, end, self.computing + recording.computing, calls)
+
+
+_DOWN = _Recording(None, 0.0, 0.0)
+
 
 class CallCache:
     def __init__(self, registry: Registry) -> None:
@@ -54,28 +64,29 @@ class CallCache:
             self._inputs[id(request)] = request, _named(request.payload), parts
         _, whole, parts = self._inputs[id(request)]
         steps = steps_of(route, request.needs)
-        tries = [[name] for name in route.modules]
-        if route.pattern == ADAPTIVE:
-            tries = [list(pair) for pair in zip(route.modules, route.spares, strict=True)]
         starts = parts if route.pattern == HIERARCHICAL else [whole]
-        chains = [self._chain(start, steps, tries, down, turn) for start in starts]
+        if route.pattern == ADAPTIVE:
+            chains = [self._in_turn(request, route, whole, down, turn)]
+        else:
+            chains = [self._chain(start, steps, route.modules, down, turn) for start in starts]
         if route.pattern == PARALLEL:
-            chains.append(self._chain(whole, steps, [[name] for name in route.spares], down, turn + 1))
+            chains.append(self._chain(whole, steps, route.spares, down, turn + 1))
         answers = [chains] if route.pattern == HIERARCHICAL else [[chain] for chain in chains]
-        right = [answer for answer in answers if self._accepted(request, answer)]
+        right = [answer for answer in answers if self._accepted(request, [each.value for each in answer])]
         seconds = min(max(chain.seconds for chain in answer) for answer in right or [chains])
         # Python computes on one thread at a time, so chains overlap only while they wait.
         seconds = max(seconds, sum(min(chain.computing, seconds) for chain in chains))
-        calls = [
-            (name, failed if end <= seconds else None)
-            for chain in chains
-            for name, failed, start, end in chain.calls
-            if start <= seconds
-        ]
         if (shape := (route.pattern, len(steps), len(starts))) not in self._overheads:
             self._overheads[shape] = run_sync(overhead(route, request.needs, len(starts)))
-        success = bool(right)
-        seconds += self._overheads[shape]
+        end = min(seconds, (request.deadline or math.inf) - self._overheads[shape])
+        calls = [
+            (name, failed if last <= end else None)
+            for chain in chains
+            for name, failed, first, last in chain.calls
+            if first <= end
+        ]
+        success = bool(right) and seconds <= end
+        seconds = end + self._overheads[shape]
         return RouteResult(
             success, None, route, seconds, self.registry.reward(success, seconds, calls), calls
         )
@@ -84,28 +95,36 @@ class CallCache:
         self,
         start: _Value,
         steps: Sequence[tuple[str, ...]],
-        tries: Sequence[Sequence[str]],
+        modules: Sequence[str],
         down: Collection[str],
-        first: int,
+        turn: int,
     ) -> _Chain:
-        value = start
-        seconds = 0.0
-        computing = 0.0
-        calls = []
-        for needs, modules in zip(steps, tries, strict=True):
-            for attempt, name in enumerate(modules):
-                recording = _Recording(None, 0.0, 0.0)
-                if name not in down:
-                    recording = self._recording(name, needs, value, first + attempt)
-                calls.append((name, recording.value is None, seconds, seconds + recording.seconds))
-                seconds += recording.seconds
-                computing += recording.computing
-                if recording.value is not None:
-                    value = recording.value
-                    break
-            else:
-                return _Chain(None, seconds, computing, calls)
-        return _Chain(value, seconds, computing, calls)
+        chain = _Chain(start, 0.0, 0.0, [])
+        for needs, name in zip(steps, modules, strict=True):
+            if chain.value is not None:
+                chain = chain.then(
+                    name, _DOWN if name in down else self._recording(name, needs, chain.value, turn)
+                )
+        return chain
+
+    def _in_turn(
+        self, request: Request, route: Route, start: _Value, down: Collection[str], turn: int
+    ) -> _Chain:
+        fallbacks = Fallbacks(self.registry, request, route)
+        values: dict[Chain, Any] = {(): start}
+        chain = _Chain(None, 0.0, 0.0, [])
+        while (names := fallbacks.chain) and chain.seconds < (request.deadline or math.inf):
+            needs = (request.needs[len(names) - 1],)
+            is_again = names in values
+            recording = _DOWN
+            if names[-1] not in down:
+                recording = self._recording(names[-1], needs, values[names[:-1]], turn + is_again)
+            if len(names) == len(request.needs) and not self._accepted(request, [recording.value]):
+                recording = recording._replace(value=None)
+            values[names] = recording.value
+            chain = chain.then(names[-1], recording)
+            fallbacks.advance(recording.value is not None)
+        return chain if names is None else chain._replace(value=None)
 
     def _recording(self, name: str, needs: tuple[str, ...], value: _Value, number: int) -> _Recording:
         async def record() -> _Recording:
@@ -125,9 +144,9 @@ class CallCache:
             self._recordings[key] = run_sync(record())
         return self._recordings[key]
 
-    def _accepted(self, request: Request, chains: Sequence[_Chain]) -> bool:
-        values = [chain.value for chain in chains if chain.value is not None]
-        if len(values) < len(chains):
+    def _accepted(self, request: Request, results: Sequence[_Value | None]) -> bool:
+        values = [each for each in results if each is not None]
+        if len(values) < len(results):
             return False
         if (key := (id(request), *(value.name for value in values))) not in self._verdicts:
             contents = [value.content for value in values]

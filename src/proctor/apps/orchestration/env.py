@@ -38,7 +38,11 @@ class RoutingEnv(gym.Env[Observation, Action]):
         self.cache = cache
         self.requests = requests
         self.patterns = patterns
-        width = len(RouteBuilder(cache.registry, requests["train"][0], {}).observation())
+        sees_deadline = any(each.deadline for each in requests["train"])
+        self._builder_of = partial(
+            RouteBuilder, cache.registry, patterns=patterns, sees_deadline=sees_deadline
+        )
+        width = len(self._builder_of(requests["train"][0], {}).observation())
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,))
         self.action_space = action_space(cache.registry)
         self._split: Split = "train"
@@ -55,9 +59,7 @@ class RoutingEnv(gym.Env[Observation, Action]):
         alarms = np.minimum(errors, MAX_ALARM) * rng.uniform(0.6, 1, len(names))
         self.down = {name for name, is_down in zip(names, down, strict=True) if is_down}
         request = requests[int(rng.integers(len(requests)))]
-        self.builder = RouteBuilder(
-            self.cache.registry, request, dict(zip(names, alarms, strict=True)), self.patterns
-        )
+        self.builder = self._builder_of(request, dict(zip(names, alarms, strict=True)))
         return self.builder.observation(), {"action_mask": self.builder.mask()}
 
     def step(self, action: Action) -> tuple[Observation, float, bool, bool, dict[str, Any]]:

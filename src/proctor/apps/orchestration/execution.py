@@ -1,4 +1,4 @@
-"""This module turns a route into a plan, and runs it on the plan executor."""
+"""This module runs a route: an adaptive one call by call, and any other as a plan on the executor."""
 
 import asyncio
 import time
@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from proctor.apps.orchestration.fallbacks import Chain, Fallbacks
 from proctor.apps.orchestration.modules import Module, Registry, Request
 from proctor.apps.orchestration.routes import ADAPTIVE, DIRECT, HIERARCHICAL, PARALLEL, Route
 from proctor.extend.plans import Binding, Plan, TaskReport, run_plan
 
+LATE = "the deadline passed"
 _MERGE = "merge the parts"
 
 
 @dataclass(frozen=True)
 class RouteResult:
-    """This is a request's result. `calls` pairs each module with whether it raised, or None if cancelled."""
+    """This is a request's result. `calls` pairs each module with whether it failed, or None if cancelled."""
 
     success: bool
     result: Any
@@ -51,9 +53,7 @@ def plan_of(route: Route, asked: tuple[str, ...], parts: int) -> tuple[Plan, lis
             task: dict[str, Any] = {"id": f"{group}-{step}", "parent": group, "tool": name}
             task["depends_on"] = [tasks[-1]["id"]] if step else []
             task["arguments"] = {"needs": [asked.index(need) for need in needs], "part": part}
-            task["fallbacks"] = [route.spares[step]] if route.pattern == ADAPTIVE else []
-            # Modules must be safe to call again, so after any failure a spare may take over.
-            tasks.append(task | {"idempotent": True})
+            tasks.append(task)
         ends.append(tasks[-1]["id"])
     if route.pattern == HIERARCHICAL:
         tasks.append({"id": "merge", "tool": _MERGE, "depends_on": ends, "arguments": {"order": ends}})
@@ -66,6 +66,8 @@ async def overhead(route: Route, needs: Sequence[str], parts: int) -> float:
     async def idle(**arguments: Any) -> None:
         pass
 
+    if route.pattern == ADAPTIVE:
+        return 0.0
     plan = plan_of(route, tuple(needs), parts)[0]
     seconds = []
     for _ in range(3):
@@ -89,54 +91,93 @@ async def run_route(
 ) -> RouteResult:
     """Run a route until a result passes the check. Modules that are `down` raise when they are called."""
     began = time.perf_counter()
-    calls: list[tuple[str, bool | None]] = []
-    parts = registry.parts(request) if route.pattern == HIERARCHICAL else ()
-    plan, ends = plan_of(route, tuple(request.needs), len(parts))
-    answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-    causes: list[str] = []
-
-    def tool(module: Module) -> Callable[..., Any]:
-        async def work(needs: list[int], part: int | None, results: dict[str, Any]) -> Any:
-            start = request.payload if part is None else parts[part]
-            number = len(calls)
-            calls.append((module.name, None))
-            try:
-                if module.name in down:
-                    raise ConnectionError("down")
-                asked = tuple(request.needs[place] for place in needs)
-                result = await call(module, next((each.value for each in results.values()), start), asked)
-            except Exception:
-                calls[number] = (module.name, True)
-                raise
-            calls[number] = (module.name, False)
-            return _Shared(result)
-
-        return work
-
-    async def merge(order: list[str], results: dict[str, Any]) -> Any:
-        assert registry.merge is not None
-        return _Shared(registry.merge([results[name].value for name in order]))
-
-    def on_task(report: TaskReport) -> None:
-        if report.error:
-            causes.append(f"{report.tool}: {report.error}")
-        elif report.id in ends and not answer.done():
-            if registry.accepts(request, report.result.value):
-                answer.set_result(report.result.value)
-            else:
-                causes.append("the result failed the check")
-
-    tools = {name: tool(registry.modules[name]) for name in {*route.modules, *route.spares}} | {_MERGE: merge}
-    running = asyncio.create_task(run_plan(plan, tools, on_task=on_task))
+    run = _Run(registry, request, down)
+    running = asyncio.create_task(run.in_turn(route) if route.pattern == ADAPTIVE else run.as_a_plan(route))
     try:
-        await asyncio.wait([running, answer], return_when=asyncio.FIRST_COMPLETED)
+        waited = [running, run.answer]
+        done, _ = await asyncio.wait(waited, timeout=request.deadline, return_when=asyncio.FIRST_COMPLETED)
     finally:
         running.cancel()
         await asyncio.wait([running])
     if not running.cancelled():
         running.result()
-    success = answer.done()
+    success = bool(done) and run.answer.done()
     seconds = time.perf_counter() - began
-    reward = registry.reward(success, seconds, calls)
-    result = answer.result() if success else None
-    return RouteResult(success, result, route, seconds, reward, calls, None if success else causes[-1])
+    reward = registry.reward(success, seconds, run.calls)
+    if success:
+        return RouteResult(True, run.answer.result(), route, seconds, reward, run.calls)
+    return RouteResult(False, None, route, seconds, reward, run.calls, run.causes[-1] if done else LATE)
+
+
+class _Run:
+    """This holds the calls that were made for one request, the causes of their failures, and the answer."""
+
+    def __init__(self, registry: Registry, request: Request, down: Collection[str]) -> None:
+        self.registry = registry
+        self.request = request
+        self.down = down
+        self.calls: list[tuple[str, bool | None]] = []
+        self.causes: list[str] = []
+        self.answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+
+    async def in_turn(self, route: Route) -> None:
+        needs = self.request.needs
+        fallbacks = Fallbacks(self.registry, self.request, route)
+        values: dict[Chain, Any] = {(): self.request.payload}
+        while chain := fallbacks.chain:
+            try:
+                values[chain] = await self._call(chain[-1], values[chain[:-1]], (needs[len(chain) - 1],))
+            except Exception as error:
+                self.causes.append(f"{chain[-1]}: {type(error).__name__}: {error}")
+            else:
+                if len(chain) == len(needs) and not self._offer(values[chain]):
+                    self.calls[-1] = (chain[-1], True)
+            fallbacks.advance(not self.calls[-1][1])
+
+    async def as_a_plan(self, route: Route) -> None:
+        registry = self.registry
+        request = self.request
+        parts = registry.parts(request) if route.pattern == HIERARCHICAL else ()
+        plan, ends = plan_of(route, tuple(request.needs), len(parts))
+
+        def tool(name: str) -> Callable[..., Any]:
+            async def work(needs: list[int], part: int | None, results: dict[str, Any]) -> Any:
+                start = request.payload if part is None else parts[part]
+                value = next((each.value for each in results.values()), start)
+                return _Shared(await self._call(name, value, tuple(request.needs[at] for at in needs)))
+
+            return work
+
+        async def merge(order: list[str], results: dict[str, Any]) -> Any:
+            assert registry.merge is not None
+            return _Shared(registry.merge([results[name].value for name in order]))
+
+        def on_task(report: TaskReport) -> None:
+            if report.error:
+                self.causes.append(f"{report.tool}: {report.error}")
+            elif report.id in ends and not self.answer.done():
+                self._offer(report.result.value)
+
+        tools = {name: tool(name) for name in {*route.modules, *route.spares}} | {_MERGE: merge}
+        await run_plan(plan, tools, on_task=on_task)
+
+    async def _call(self, name: str, value: Any, needs: tuple[str, ...]) -> Any:
+        number = len(self.calls)
+        self.calls.append((name, None))
+        try:
+            if name in self.down:
+                raise ConnectionError("down")
+            result = await call(self.registry.modules[name], value, needs)
+        except Exception:
+            self.calls[number] = (name, True)
+            raise
+        self.calls[number] = (name, False)
+        return result
+
+    def _offer(self, result: Any) -> bool:
+        """Make a result the answer, if it passes the check."""
+        if is_accepted := self.registry.accepts(self.request, result):
+            self.answer.set_result(result)
+        else:
+            self.causes.append("the result failed the check")
+        return is_accepted

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,23 @@ _DEEPEST = 12
 
 @dataclass(frozen=True)
 class Request:
-    """A request's `needs` are capabilities, in the order in which its payload goes through them."""
+    """A request's `needs` are capabilities, in the order in which its payload goes through them.
+
+    After `deadline` seconds an answer is of no use, and the request fails.
+    """
 
     payload: Any
     needs: Sequence[str]
+    deadline: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "needs", names(self.needs))
         if not 0 < len(self.needs) <= MAX_NEEDS:
             raise InputError(f"a request needs 1 to {MAX_NEEDS} capabilities, not {len(self.needs)}")
+        if self.deadline is not None and not (
+            isinstance(self.deadline, Real) and 0 < self.deadline < math.inf
+        ):
+            raise InputError(f"a deadline is a number of seconds above zero, not {self.deadline!r:.60}")
 
 
 @dataclass(frozen=True)
@@ -127,7 +136,7 @@ class Registry:
             return False
 
     def reward(self, success: bool, seconds: float, calls: Sequence[tuple[str, bool | None]]) -> float:
-        """Return a route's reward. `calls` pairs each module that was called with whether it raised."""
+        """Return a route's reward. `calls` pairs each module that was called with whether it failed."""
         charges = sum(self.modules[name].cost + self.error_cost * bool(failed) for name, failed in calls)
         return success - seconds / (seconds + self.patience) - charges
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import proctor
-from proctor import InputError
+from proctor import Decision, InputError
+from proctor.apps.orchestration.alternatives import USUAL, alternatives, described
 from proctor.apps.orchestration.call_cache import CallCache, run_sync
-from proctor.apps.orchestration.execution import RouteResult, run_route
+from proctor.apps.orchestration.execution import LATE, RouteResult, run_route
 from proctor.apps.orchestration.modules import MAX_MODULES, Alarms, Module, Registry, Request, names, size_of
 from proctor.apps.orchestration.routes import ADAPTIVE, MAX_ALARM, Route, RouteBuilder, action_space
 from proctor.extend import read_document
@@ -54,6 +55,7 @@ class Orchestrator:
         self._alarms: dict[str, float] = {}
         self.agent: Agent[Any] | None = None
         self.decider: Any = None
+        self._learns_live = False
 
     def register(
         self,
@@ -124,6 +126,18 @@ class Orchestrator:
         self.decider = proctor.Decider(
             store, learner=itemgetter("learned"), default=itemgetter("rule"), rollout=rollout, **options
         )
+        self._learns_live = False
+        return self.decider
+
+    def keep_learning(self, store: str | Path, rollout: Any = None, **options: Any) -> Any:
+        """From now on, a bandit learns from served requests when to depart from the usual route.
+
+        The usual route is the agent's, or else the rule's, and is the control of the `Decider` that this
+        returns. No module is called for the sake of learning.
+        """
+        options.setdefault("name", "routes")
+        self.decider = proctor.Decider(store, default=USUAL, rollout=rollout, **options)
+        self._learns_live = True
         return self.decider
 
     @property
@@ -145,11 +159,8 @@ class Orchestrator:
         route = self.route(request)
         decision = None
         if self.decider is not None:
-            rule = self._route(request, None)
-            context = {"needs": request.needs, "learned": asdict(route), "rule": asdict(rule)}
-            decision = await asyncio.to_thread(self.decider.choose, context, key=key)
-            chosen = decision.action
-            route = Route(chosen["pattern"], tuple(chosen["modules"]), tuple(chosen["spares"]))
+            choose = self._among_alternatives if self._learns_live else self._agent_or_rule
+            decision, route = await asyncio.to_thread(choose, request, route, key)
         outcome = await run_route(self._registry, request, route)
         self._update_alarms(outcome)
         if decision is not None:
@@ -157,9 +168,30 @@ class Orchestrator:
             await asyncio.to_thread(self.decider.reward, decision.id, outcome.reward, error=failed)
         return outcome
 
+    def _agent_or_rule(self, request: Request, learned: Route, key: Any) -> tuple[Decision, Route]:
+        context = {
+            "needs": request.needs,
+            "learned": asdict(learned),
+            "rule": asdict(self._route(request, None)),
+        }
+        decision = self.decider.choose(context, key=key)
+        chosen = decision.action
+        return decision, Route(chosen["pattern"], tuple(chosen["modules"]), tuple(chosen["spares"]))
+
+    def _among_alternatives(self, request: Request, usual: Route, key: Any) -> tuple[Decision, Route]:
+        builder = RouteBuilder(self._registry, request, self.alarms, sees_deadline=True)
+        routes = alternatives(builder, usual, self._route(request, None))
+        candidates = {name: described(builder, name, route) for name, route in routes.items()}
+        context = {"needs": request.needs, "features": builder.features}
+        decision = self.decider.choose(context, candidates, key=key)
+        return decision, routes[decision.action]
+
     def _route(self, request: Request, agent: "Agent[Any] | None") -> Route:
         self._registry.validate(request)
         builder = RouteBuilder(self._registry, request, self.alarms)
+        if agent and agent.observation_space.shape != builder.observation().shape:
+            # The agent's samples had deadlines.
+            builder = RouteBuilder(self._registry, request, self.alarms, sees_deadline=True)
         with self._lock:
             while (route := builder.route) is None:
                 if agent is None:
@@ -171,7 +203,7 @@ class Orchestrator:
 
     def _update_alarms(self, outcome: RouteResult) -> None:
         """Update the alarms. A wrong result counts against every module that was called for it."""
-        wrong = not outcome.success and not any(failed for _, failed in outcome.calls)
+        wrong = outcome.error not in (None, LATE) and not any(failed for _, failed in outcome.calls)
         erred = {name for name, failed in outcome.calls if failed or wrong}
         answered = {name for name, failed in outcome.calls if failed is False and not wrong}
         with self._lock:

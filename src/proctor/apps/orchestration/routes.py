@@ -1,5 +1,6 @@
 """This module builds a route, which is a pattern and its modules, one choice at a time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +38,13 @@ class RouteBuilder:
     """The builder takes the pattern from the first action's `option`, and a module from each later action."""
 
     def __init__(
-        self, registry: Registry, request: Request, alarms: Alarms, patterns: Sequence[str] = PATTERNS
+        self,
+        registry: Registry,
+        request: Request,
+        alarms: Alarms,
+        patterns: Sequence[str] = PATTERNS,
+        *,
+        sees_deadline: bool = False,
     ) -> None:
         self.registry = registry
         self.request = request
@@ -48,9 +55,15 @@ class RouteBuilder:
         self._names = sorted(registry.modules)
         self._capabilities = sorted(registry.capabilities)
         possible = {DIRECT: registry.capable(request.needs), HIERARCHICAL: registry.parts(request)}
-        self._patterns = [each for each in patterns if possible.get(each, True)] or [SEQUENTIAL]
+        self.patterns = [each for each in patterns if possible.get(each, True)] or [SEQUENTIAL]
+        self.features = list(map(float, registry.features(request)))
+        if sees_deadline:
+            self.features += [
+                bool(request.deadline),
+                math.log((request.deadline or 0) / registry.patience or 1),
+            ]
         self._given = [
-            *map(float, registry.features(request)),
+            *self.features,
             *(each in request.needs for each in self._capabilities),
             *(min(1.0, alarms.get(name, 0.0) / MAX_ALARM) for name in self._names),
         ]
@@ -85,13 +98,13 @@ class RouteBuilder:
 
     def mask(self) -> NDArray[np.bool_]:
         capable = self.registry.capable(asked) if (asked := self._asked()) else self._names[:1]
-        patterns = self._patterns if self.pattern is None else [self.pattern]
+        patterns = self.patterns if self.pattern is None else [self.pattern]
         return np.array([name in capable for name in self._names] + [each in patterns for each in PATTERNS])
 
     def by_rule(self, pattern: str) -> Action:
         """Choose this pattern if possible, and the first registered module that is not failing."""
-        usable = pattern if pattern in self._patterns else SEQUENTIAL
-        chosen = self.pattern or (usable if usable in self._patterns else self._patterns[0])
+        usable = pattern if pattern in self.patterns else SEQUENTIAL
+        chosen = self.pattern or (usable if usable in self.patterns else self.patterns[0])
         capable = self.registry.capable(asked) if (asked := self._asked()) else self._names[:1]
         first = self._first()
         name = min(

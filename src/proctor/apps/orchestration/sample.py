@@ -57,7 +57,7 @@ def price_one_by_one(orders: Orders) -> Orders:
 
 def price_in_bulk(orders: Orders) -> Orders:
     """Price orders in one round trip, which is sometimes very slow."""
-    time.sleep(0.1 if _JITTER.random() < 0.25 else 0.012)
+    time.sleep(0.0005 * len(orders) + (0.1 if _JITTER.random() < 0.25 else 0.012))
     return _priced(orders)
 
 
@@ -112,16 +112,16 @@ def build(broken: Collection[str] = ()) -> Orchestrator:
         merge=lambda parts: list(chain.from_iterable(parts)),
         patience=0.05,
     )
-    for module, capabilities in (
-        (read_json, ["parse"]),
-        (read_yaml, ["parse"]),
-        (read_python, ["parse"]),
-        (price_from_cache, ["price"]),
-        (price_one_by_one, ["price"]),
-        (price_in_bulk, ["price"]),
-        (order_service, ["parse", "price"]),
+    for module, capabilities, cost in (
+        (read_json, ["parse"], 0.005),
+        (read_yaml, ["parse"], 0.005),
+        (read_python, ["parse"], 0.005),
+        (price_from_cache, ["price"], 0.005),
+        (price_one_by_one, ["price"], 0.01),
+        (price_in_bulk, ["price"], 0.03),
+        (order_service, ["parse", "price"], 0.08),
     ):
-        made.register(_breakable(module, broken), capabilities, name=module.__name__)
+        made.register(_breakable(module, broken), capabilities, name=module.__name__, cost=cost)
     return made
 
 
@@ -129,8 +129,11 @@ def _as_yaml(order: Any) -> str:
     return json.dumps(order).replace('"', "")
 
 
-def draw_requests(count: int, seed: int) -> list[Request]:
-    """Draw batches of 1 to 60 orders, written in JSON, Python or YAML. One in ten mixes dialects."""
+def draw_requests(count: int, seed: int, urgent: float = 0.0) -> list[Request]:
+    """Draw batches of 1 to 60 orders, written in JSON, Python or YAML. One in ten mixes dialects.
+
+    A share of them is `urgent`, with a deadline of 30 to 90 ms.
+    """
     rng = random.Random(seed)
     requests = []
     dialects: list[Callable[[Any], str]] = [json.dumps, json.dumps, repr, _as_yaml]
@@ -144,9 +147,11 @@ def draw_requests(count: int, seed: int) -> list[Request]:
         mixed = rng.random() < 0.1
         lines = [(rng.choice(dialects) if mixed else usual)(order) for order in orders]
         needs = rng.choices([("parse", "price"), ("price",), ("parse",)], [7, 2, 1])[0]
-        requests.append(Request(lines if "parse" in needs else orders, needs))
+        deadline = 0.03 * 3 ** rng.random() if urgent and rng.random() < urgent else None
+        requests.append(Request(lines if "parse" in needs else orders, needs, deadline))
     return requests
 
 
 orchestrator = build()
 requests = draw_requests(1000, seed=0)
+with_deadlines = draw_requests(1000, seed=0, urgent=0.5)

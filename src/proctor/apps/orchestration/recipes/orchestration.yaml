@@ -3,8 +3,8 @@ agent: options
 env: proctor.apps.orchestration.env:rehearsal
 env_kwargs:
   orchestrator: proctor.apps.orchestration.sample:orchestrator
-  requests: proctor.apps.orchestration.sample:requests
-steps: 400000
+  requests: proctor.apps.orchestration.sample:with_deadlines
+steps: 200000
 option_key: option
 n_options: 5
 option_steps: 64
@@ -17,4 +17,4 @@ schedule: linear
 normalize_advantage: true
 normalize_rewards: false
 validation_episodes: 300
-validate_every: 100000
+validate_every: 50000
