@@ -94,9 +94,11 @@ def _straddles(line: Phrases, others: Sequence[Phrases]) -> int:
 
 
 def _is_new_header(line: Phrases, body: Sequence[Phrases]) -> bool:
-    """Say whether a line is a row of bold words under rows that are not, in other columns than theirs."""
-    is_bold = all(phrase.bold and not is_value(phrase.text) for phrase in line)
-    return is_bold and len(body) > 1 and not body[-1][-1].bold and not _is_aligned(line, body)
+    """Say whether a line is a row of words in new columns: either bold, or many more than those above."""
+    if len(body) < 2 or any(is_value(phrase.text) for phrase in line) or _is_aligned(line, body):
+        return False
+    is_bold = all(phrase.bold for phrase in line) and not body[-1][-1].bold
+    return is_bold or (len(body) > 2 and len(line) > max(map(len, body)) + 1)
 
 
 def _is_record(line: Phrases, body: Sequence[Phrases]) -> bool:
