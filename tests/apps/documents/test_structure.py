@@ -1,6 +1,7 @@
 """Tables, headings, lists and reading order, as Markdown and as boxes."""
 
 import random
+import re
 import textwrap
 from collections import Counter
 
@@ -244,3 +245,38 @@ def test_no_letter_is_lost_or_doubled_however_words_and_rules_lie():
         assert Counter(filter(str.isalnum, kept)) == Counter(
             filter(str.isalnum, "".join(word.text for word in words))
         )
+
+
+def test_a_line_whose_figures_differ_between_pages_stays_on_its_page(tmp_path):
+    def slip(name, pay):
+        return lambda canvas: (
+            write(canvas, [f"Paid to {name}", *PROSE]),
+            write(canvas, [f"Net pay {pay}"], y=15),
+        )
+
+    path = saved(tmp_path, slip("Ann", "2,000.00"), slip("Bob", "2,000.00"), slip("Cy", "1,500.00"))
+    said = re.findall(r"Paid to \w+|Net pay \S+", markdown_of(blocks(path, 3)))
+    assert [each.split()[-1] for each in said] == ["Ann", "2,000.00", "Bob", "2,000.00", "Cy", "1,500.00"]
+
+
+def test_a_last_row_alone_on_its_page_keeps_its_column(tmp_path):
+    def last_row(canvas):
+        write(canvas, ["12 Mar"], 40)
+        write(canvas, ["Salary"], 100)
+        canvas.drawRightString(320, 250, "9.00")
+        canvas.drawRightString(385, 250, "79.75")
+
+    text = markdown_of(blocks(saved(tmp_path, statement, last_row), 2))
+    assert text.endswith("| 70.75 |\n| 12 Mar | Salary |  | 9.00 | 79.75 |\n")
+
+
+def test_an_exponent_that_is_nearly_full_size_is_not_more_digits(tmp_path):
+    def power(canvas):
+        text = canvas.beginText(40, 250)
+        text.textOut("We counted 10")
+        text.setFont("Helvetica", 9)
+        text.setRise(4)
+        text.textOut("6")
+        canvas.drawText(text)
+
+    assert embedded.text(Page(saved(tmp_path, power), 1)).text == "We counted 10⁶"

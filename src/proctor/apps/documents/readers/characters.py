@@ -135,7 +135,7 @@ def _runs(text_page: Any) -> Iterator[_Run]:
             run = _Run(style, (x.value, y.value), starts_line)
             starts_line = False
         # A note's number or an exponent must not become more digits of the number before it.
-        if letter in _RAISED and style.size < 0.8 * run.style.size and run.letters[-1].isdigit():
+        if letter in _RAISED and style is not run.style and run.letters[-1].isdigit():
             is_raised = place.bottom > run.boxes[0][1] + 0.2 * run.style.size and not style.angle
             letter = _RAISED[letter] if is_raised else letter
         run.letters.append(letter)

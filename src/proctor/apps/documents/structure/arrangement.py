@@ -7,12 +7,12 @@ from statistics import median
 
 from proctor.apps.documents.page.content import PageContent, bounds
 from proctor.apps.documents.page.hyphens import Hyphens
-from proctor.apps.documents.page.lines import Span
+from proctor.apps.documents.page.lines import Span, is_value, phrases_of
 from proctor.apps.documents.structure.blocks import Arrangement, Block
 from proctor.apps.documents.structure.paragraphs import block_of, paragraphs_of
 from proctor.apps.documents.tables.features import table_features
 from proctor.apps.documents.tables.finders import regions_with_tables
-from proctor.apps.documents.tables.table import Table
+from proctor.apps.documents.tables.table import Cell, Table
 
 
 def plain_text(content: PageContent) -> str:
@@ -53,7 +53,8 @@ def blocks_of(content: PageContent, finder: str) -> list[Block]:
                 size=median(word.size for word in part.words),
             )
         else:
-            block = block_of(part, edge, hyphens)
+            is_slanted = bool(part[0].words[0].angle % 90)
+            block = replace(block_of(part, edge, hyphens), is_slanted=is_slanted, row=_as_row(part, content))
         blocks.append(block)
     return [replace(block, box=block.box and content.as_shown(block.box)) for block in _with_depths(blocks)]
 
@@ -69,6 +70,14 @@ def _parts(content: PageContent, finder: str) -> Iterator[tuple[Table | list[Spa
             else:
                 lines = [item for item in items if isinstance(item, Span)]
                 yield from ((paragraph, edge) for paragraph in paragraphs_of(lines))
+
+
+def _as_row(lines: list[Span], content: PageContent) -> Table | None:
+    phrases = phrases_of(lines[0])
+    if len(lines) > 1 or len(phrases) < 3 or not is_value(phrases[-1].text):
+        return None
+    boxes = [content.as_shown(bounds(each.words)) for each in phrases]
+    return Table(tuple(Cell(0, at, each.text, box=boxes[at]) for at, each in enumerate(phrases)))
 
 
 def _rows(table: Table) -> str:

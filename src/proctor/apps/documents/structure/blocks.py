@@ -26,6 +26,10 @@ class Block:
     """This is true of a table that carries on from the page before, in the same columns."""
     size: float = 0.0
     bold: bool = False
+    is_slanted: bool = False
+    """This is true of a stamp or a watermark, which is no heading however large it is."""
+    row: Table | None = None
+    """This is a lone line that ends in an amount, as a row. It may be the last of the table before."""
 
 
 class Arrangement(NamedTuple):

@@ -21,6 +21,7 @@ _FOLIO = re.compile(
     r"^\d{1,3}(?!\S)|(?:(?<=page )|(?<=seite ))\d{1,4}|(?<![:#.°] )(?<!no )(?<!number )(?<= )\d{1,3}$",
     re.IGNORECASE,
 )
+_FIGURES = re.compile(r"\d[\d.,]*")
 _SECTION = re.compile(r"((?:\d{1,2}|[A-Z](?=\.\d))(?:\.\d{1,2})*)\.? +[^\W\d]")
 _CAPTION = re.compile(r"(?:Tab|Fig|Abb|Chart|Exhibit)\w*\.? ?[A-Z]{0,2}\d", re.IGNORECASE)
 
@@ -55,7 +56,9 @@ def outlined(pages: Sequence[Sequence[Block]], heights: Sequence[float]) -> list
 
 def without_numbers(text: str) -> str:
     """Return what a running header has in common with those on the other pages."""
-    return _FOLIO.sub("\0", text)
+    # In "Invoice 13", the number is the point.
+    is_running = len(text.split()) > 4 or re.search(r"\b(?:page|seite)\b", text, re.IGNORECASE)
+    return _FOLIO.sub("\0", text) if is_running or _PAGE_NUMBER.fullmatch(text) else text
 
 
 def is_page_number(block: Block) -> bool:
@@ -74,7 +77,11 @@ def _with_margins(
             if block.box and is_small and abs(block.box.y / height - 0.5) > 0.5 - margin:
                 found.setdefault(without_numbers(block.text), []).append((number, index, block))
     marked = [list(page) for page in pages]
-    for alike in found.values():
+    # A line that has other figures on another page is data, even where two pages agree.
+    forms = Counter(_FIGURES.sub("0", key) for key in found if "\0" not in key)
+    for key, alike in found.items():
+        if forms[_FIGURES.sub("0", key)] > 1 and not is_page_number(alike[0][2]):
+            continue
         for position, (number, index, block) in enumerate(alike):
             assert block.box is not None
             near = alike[max(0, position - 3) : position + 4]
@@ -85,6 +92,9 @@ def _with_margins(
                 for other in others
             )
             is_folio = is_page_number(block) and min(inward, default=0) > block.size
+            # A bare number on one page alone must be that page's own, or be centred or flush right.
+            if block.text.isdigit() and int(block.text) != number + 1:
+                is_folio &= block.box.left > min((other.left for other in others), default=0) + 5 * block.size
             if is_folio or any(_recurs(block, other, page - number) for page, _, other in near):
                 kind: Kind = "header" if is_header else "footer"
                 marked[number][index] = replace(block, kind=kind)
@@ -106,8 +116,11 @@ def _continue_table(before: Sequence[Block], page: list[Block]) -> None:
     Otherwise a page of a statement that has only credits would put them in the column of the debits.
     """
     last = next((block.table for block in reversed(before) if block.table), None)
-    index = next((index for index, block in enumerate(page) if block.table), None)
-    if last is None or index is None or (table := page[index].table) is None or table.has_header:
+    first = next((index for index, block in enumerate(page) if block.kind not in ("header", "footer")), None)
+    index = next((at for at, block in enumerate(page) if block.table or (at == first and block.row)), None)
+    if last is None or index is None or (table := page[index].table or page[index].row) is None:
+        return
+    if page[index].table and table.has_header:
         return
     known = _column_boxes(last)
     places: dict[int, int] = {}
@@ -120,7 +133,7 @@ def _continue_table(before: Sequence[Block], page: list[Block]) -> None:
         cell.column in places for cell in table.cells
     ):
         cells = tuple(replace(cell, column=places[cell.column]) for cell in table.cells)
-        page[index] = replace(page[index], table=Table(cells), continues=True)
+        page[index] = replace(page[index], kind="table", table=Table(cells), continues=True)
 
 
 def _column_boxes(table: Table) -> dict[int, Box]:
@@ -133,7 +146,7 @@ def _column_boxes(table: Table) -> dict[int, Box]:
 
 def _as_heading(block: Block, body: float, *, is_bold_rare: bool) -> Block:
     is_numbered_item = block.kind == "item" and block.marker.endswith(".")
-    if not block.size or not (block.kind == "paragraph" or is_numbered_item):
+    if not block.size or block.is_slanted or not (block.kind == "paragraph" or is_numbered_item):
         return block
     text = " ".join(f"{block.marker} {block.text}".split())
     letters = sum(map(str.isalpha, text))

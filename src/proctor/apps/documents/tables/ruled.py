@@ -195,7 +195,9 @@ def _unruled_rows(bands: Sequence[Sequence[Sequence[Span]]], xs: Sequence[float]
         lines = list(islice(placed, len(band)))
         is_body = len(band) > 0.6 * total and len(bands) <= 3 and len(band) > 3
         labelled = sum(bool(line.values - {0}) and len(line.cells) > 1 for line in lines)
-        if is_body or (band is not bands[0] and labelled > 1 and not is_one_row(lines)):
+        # Where no band has more than two lines, the second lines are wrapped cells.
+        is_shared = labelled > 1 and max(map(len, bands)) > 2 and not is_one_row(lines)
+        if is_body or (band is not bands[0] and is_shared):
             for above, below in pairwise(rows_of(lines)):
                 yield (above[-1].box.y + below[0].box.y) / 2
 

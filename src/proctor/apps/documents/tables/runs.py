@@ -68,6 +68,9 @@ def _end_of_run(lines: Sequence[Span], split: Sequence[Phrases], start: int) -> 
         body = [each for each in split[max(start, stop - 12) : stop] if len(each) > 1]
         if space > max(2.6, 1.3 * spacing) + 1.5 * (len(split[index]) == len(body[-1]) > 2):
             break
+        if len(body) > 3 and space < spacing + 0.3 and _is_next_entry(line, split[index], body):
+            stop = index + 1
+            continue
         if _is_other_matter(line):
             break
         if len(split[index]) == 1:
@@ -99,6 +102,14 @@ def _is_new_header(line: Phrases, body: Sequence[Phrases]) -> bool:
         return False
     is_bold = all(phrase.bold for phrase in line) and not body[-1][-1].bold
     return is_bold or (len(body) > 2 and len(line) > max(map(len, body)) + 1)
+
+
+def _is_next_entry(line: Span, phrases: Phrases, body: Sequence[Phrases]) -> bool:
+    """Say whether a line ends in an amount under those above, which outweighs what is odd in its words."""
+    last = phrases[-1]
+    amounts = [each for other in body for each in other[1:] if is_value(each.text)]
+    is_under = sum(abs(last.right - each.right) < 0.4 * last.size for each in amounts) > 1
+    return len(phrases) > 1 and is_value(last.text) and is_under and all(word.text for word in line.words)
 
 
 def _is_record(line: Phrases, body: Sequence[Phrases]) -> bool:
