@@ -235,3 +235,24 @@ def test_a_query_that_fails_is_named_with_its_cause(server, advise):
         advise(server("plain"), "SELECT 1;\nSELECT mail FROM users WHERE id = $1")
     with pytest.raises(InputError, match="pg_stat_statements is not installed"):
         PostgreSQLOptimizer(server("plain"), "pg_stat_statements").advise_indexes()
+
+
+def test_fixed_width_text_one_long_value_and_missing_statistics_mislead_no_advice(server, advise):
+    run(server("postgres"), "CREATE DATABASE odd")
+    run(
+        url := server("odd"),
+        """CREATE TABLE people WITH (autovacuum_enabled = off) AS
+        SELECT (ARRAY['DE', 'FR'])[1 + id % 2]::char(2) AS country, md5(id::text) AS name,
+        md5(id::text) AS note FROM generate_series(1, 40000) AS id""",
+    )
+    run(
+        url,
+        "INSERT INTO people SELECT 'DE', 'x', string_agg(md5(n::text), '') FROM generate_series(1, 300) n",
+    )
+    assert any("Run ANALYZE" in each for each in advise(url, "TABLE people LIMIT 1").indexes.notes)
+    run(url, "ANALYZE")
+    assert leading(advise(url, "SELECT * FROM people WHERE country = $1 AND name = $2")) == ["name"]
+    assert leading(advise(url, "SELECT * FROM people WHERE country = $1")) == []
+    (statement,) = advise(url, "SELECT * FROM people WHERE note = md5('7')").indexes.statements
+    assert "USING hash" in statement
+    run(url, statement)

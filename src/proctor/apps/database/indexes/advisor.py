@@ -33,6 +33,14 @@ class Timing:
     used: Indexes
 
 
+class Unbuildable(Exception):
+    """The table holds a value that this index cannot."""
+
+    def __init__(self, index: Index, cause: str) -> None:
+        super().__init__(cause)
+        self.index = index
+
+
 class Planner(Protocol):
     """A planner answers the advisor's questions about one server."""
 
@@ -82,13 +90,20 @@ class Advisor:
         problem = self.problem(budget)
         chosen = select(problem)
         notes = self._too_large(problem, chosen)
-        timings = self._planner.time_built(chosen) if build and chosen else {}
-        while refuted := self._refuted(chosen, timings):
-            notes += [
-                f"Built, and no faster: {self._planner.statements(each)[-1]}" for each in sorted(refuted)
-            ]
+        timings: Mapping[Query, Timing] = {}
+        while build and chosen:
+            try:
+                timings = self._planner.time_built(chosen)
+                refuted = self._refuted(chosen, timings)
+                verdict = "Built, and no faster"
+            except Unbuildable as error:
+                refuted = frozenset([error.index])
+                verdict = f"Cannot be built ({error})"
+            if not refuted:
+                break
+            notes += [f"{verdict}: {self._planner.statements(each)[-1]}" for each in sorted(refuted)]
             chosen -= refuted
-            timings = self._planner.time_built(chosen) if chosen else {}
+            timings = {}
         ranked = sorted(chosen, key=lambda index: (-self.seconds(chosen - {index}), index))
         return IndexAdvice(
             [self._described(index, chosen, timings) for index in ranked],

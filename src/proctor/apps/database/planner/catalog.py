@@ -12,6 +12,8 @@ from proctor.apps.database.sql_text import NAME, literal
 
 SAMPLE_ROWS = 10_000
 _PAGE_BYTES = 8192
+_UNBOUNDED = ("text", "character varying", "bytea")
+_MOST_PAGES_READ = 2**17
 _TABLE = """
 SELECT own.oid::int8, pg_relation_size(own.oid), own.reltuples::float8, own.relpages,
        format('%%I.%%I', space.nspname, root.relname),
@@ -89,6 +91,7 @@ class Catalog:
     def __init__(self, session: Session) -> None:
         self._session = session
         self.tables: dict[str, Table] = {}
+        self.unanalysed: list[str] = []
         self._relation = cache(self._read_relation)
         self.existing = cache(self._read_indexes)
         self.facts = cache(self._read_facts)
@@ -126,6 +129,7 @@ class Catalog:
         if counted > 0 and counted_pages:
             rows = counted / counted_pages * pages
         else:
+            self.unanalysed += [quoted] * (pages > 10)
             rows = self._session.estimated_rows(f"SELECT FROM {quoted}") or 60 * pages
         columns = self._session.rows(_COLUMNS, oid)
         types = {column: kind for column, kind, _ in columns}
@@ -163,6 +167,10 @@ class Catalog:
         )
         if measured and measured[0][0]:
             type_name, width, longest = measured[0]
+            if type_name in _UNBOUNDED and leaf.rows > SAMPLE_ROWS and leaf.pages < _MOST_PAGES_READ:
+                # One long value, which a sample would miss, is enough for a B-tree's build to fail.
+                whole = self._session.attempt(f"SELECT max(octet_length({value})) FROM {table}")
+                longest = whole[0][0] if whole else longest
             return KeyFacts(type_name, width or 1, longest or 0) if self._is_immutable(leaf, key) else None
         return None if key.is_expression else KeyFacts(re.sub(r"\(.*?\)", "", leaf.types[key.text]), 12, 0)
 

@@ -7,13 +7,15 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 
-from proctor.apps.database.indexes.advisor import Timing
+from proctor.apps.database.indexes.advisor import Timing, Unbuildable
 from proctor.apps.database.indexes.model import Index, Indexes
 from proctor.apps.database.planner.definitions import definition, needs_trigrams
 from proctor.apps.database.planner.session import CANCELLED, TIMEOUT, Node, Refused, Session, nodes
 from proctor.apps.database.query import Query
 
 _RUNS = 3
+_FAULTS_OF_THE_DATA = ("22", "54")
+"""These are the classes of SQLSTATE for a value that an expression or an index cannot take."""
 _ENOUGH_SECONDS = 0.2
 _BUILDING = ("statement_timeout = 0", "lock_timeout = '3s'")
 _BUILT = """
@@ -80,7 +82,12 @@ def _build(session: Session, indexes: Indexes) -> dict[str, Index]:
     known = {name for name, _ in session.rows(_BUILT)}
     names: dict[str, Index] = {}
     for index in sorted(indexes):
-        session.rows(f"CREATE INDEX {definition(index, index.table, schema)}")
+        try:
+            session.rows(f"CREATE INDEX {definition(index, index.table, schema)}")
+        except Refused as error:
+            if (error.state or "").startswith(_FAULTS_OF_THE_DATA):
+                raise Unbuildable(index, str(error)) from None
+            raise
         for name, must_wait in session.rows(_BUILT):
             if name not in known and name not in names:
                 if must_wait:

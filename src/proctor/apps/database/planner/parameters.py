@@ -28,13 +28,16 @@ _REWRITES = [
     (r"\b(limit\s+|fetch (?:first|next)\s+)\$\d+", r"\g<1>20"),
     (r"\b(offset\s+)\$\d+", r"\g<1>0"),
 ]
+# A cast to the bare names would cut a value to one character.
+_UNSIZED = {"character": "bpchar", "character[]": "bpchar[]", "bit": "varbit"}
 _NEUTRAL = [
     (r".*\[\]|jsonb?", "'{}'"),
     (r"timestamp.*|date|time .*", "'now'"),
     (r"interval", "'1 day'"),
     (r"uuid", "'00000000-0000-0000-0000-000000000000'"),
     (r"regconfig", "'english'"),
-    (r"smallint|integer|bigint|numeric|real|double precision|boolean|text|character.*|bytea|tsquery", "'1'"),
+    (r"smallint|integer|bigint|numeric|real|double precision|boolean|varbit", "'1'"),
+    (r"text|character.*|bpchar|bytea|tsquery", "'1'"),
 ]
 
 
@@ -81,7 +84,7 @@ def _generic_plan(text: str, session: Session) -> tuple[str, list[str], Node]:
         try:
             with session.transaction(_GENERIC, undo="DEALLOCATE proctor_generic"):
                 session.rows(_PREPARE + text)
-                types = session.rows(_TYPES)[0][0]
+                types = [_UNSIZED.get(each, each) for each in session.rows(_TYPES)[0][0]]
                 nulls = f"({', '.join(['NULL'] * len(types))})" if types else ""
                 return text, types, session.explain(f"EXECUTE proctor_generic{nulls}")["Plan"]
         except Refused as error:

@@ -26,7 +26,7 @@ GROUP BY query, queryid
 ORDER BY sum(coalesce(to_jsonb(own) ->> 'total_exec_time', to_jsonb(own) ->> 'total_time')::float8) DESC"""
 _HINTS = {
     "42601": "; if this is two queries, put a semicolon between them",
-    "42P01": "; for another schema, add SET search_path to the workload",
+    "42P01": "; put a name with capitals in double quotes, and for another schema add SET search_path",
 }
 
 
@@ -53,7 +53,9 @@ def from_statistics(session: Session) -> list[Query]:
             stacklevel=2,
         )
     return recorded(
-        (text, calls, f"pg_stat_statements, query {number}") for text, calls, number in rows if text
+        (text, calls, f"pg_stat_statements, query {number} ({' '.join(text.split()):.60})")
+        for text, calls, number in rows
+        if text
     )
 
 

@@ -21,6 +21,7 @@ from proctor.apps.database.sql_text import literal
 
 _MOST_QUERIES = 300
 _TIMING_SECONDS = 60
+_MOST_NAMED = 10
 # A B-tree refuses an entry of more than a third of a page, and the sample may have missed the longest.
 _LONGEST_ENTRY = 2000
 _UNINDEXED = ("enable_indexscan = off", "enable_indexonlyscan = off")
@@ -50,6 +51,10 @@ class PostgresPlanner:
         ]
         checks = [query for each in self.planned for query in foreign_key_checks(each, session, catalog)]
         self.planned += [self._planned(query, self._plan(query), is_costly=True) for query in _merged(checks)]
+        if stale := catalog.unanalysed[:_MOST_NAMED]:
+            self.notes.append(
+                f"Run ANALYZE {', '.join(stale)}; and ask again. Without statistics, costs are guesses."
+            )
 
     def existing(self, table: str) -> Sequence[Index]:
         return self._catalog.existing(table)
