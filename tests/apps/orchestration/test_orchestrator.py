@@ -200,7 +200,7 @@ def test_the_rule_goes_back_a_step_when_no_module_can_use_its_result():
     assert [name for name, _ in outcome.calls] == ["upper", "plus", "plus", "int", "plus"]
 
 
-def test_a_request_fails_at_its_deadline_and_blames_no_module():
+def test_a_request_fails_at_its_deadline_and_blames_the_module_that_was_running():
     async def slow(value):
         await asyncio.sleep(value)
 
@@ -208,7 +208,7 @@ def test_a_request_fails_at_its_deadline_and_blames_no_module():
     orchestrator.register(slow, "wait")
     outcome = orchestrator.run(Request(60, "wait", deadline=0.01))
     assert (outcome.success, outcome.error, outcome.calls) == (False, "the deadline passed", [("slow", None)])
-    assert orchestrator.alarms == {"slow": 0}
+    assert orchestrator.alarms == {"slow": 1}
     replayed = orchestrator._cache.replay(Request(0.05, "wait", deadline=0.01), outcome.route)
     assert (replayed.success, replayed.seconds, replayed.calls) == (False, 0.01, outcome.calls)
 
@@ -229,3 +229,32 @@ def test_while_serving_it_learns_to_prefer_a_cheaper_module_and_remembers_after_
     with second.keep_learning(tmp_path / "store"):
         outcomes = [second.run(Request("again", "shout")) for _ in range(40)]
     assert sum(each.calls == [("cheap", False)] for each in outcomes) >= 32
+
+
+def test_an_async_check_is_refused_and_an_error_in_a_check_is_named():
+    async def check(request, result):
+        return False
+
+    with pytest.raises(InputError, match="only modules may be async"):
+        Orchestrator(check=check)
+    orchestrator = Orchestrator(check=lambda request, result: result.missing)
+    orchestrator.register(len, "count")
+    assert "the check raised AttributeError" in orchestrator.run(Request("abc", "count")).error
+
+
+def test_a_module_that_is_cancelled_from_within_hands_over():
+    async def cancelled(value):
+        raise asyncio.CancelledError
+
+    orchestrator = Orchestrator()
+    orchestrator.register(cancelled, "count")
+    orchestrator.register(len, "count")
+    assert orchestrator.run(Request("abc", "count")).result == 3
+
+
+def test_learning_while_serving_fails_no_request_that_the_rule_would_answer(tmp_path):
+    orchestrator = Orchestrator(check=lambda request, result: result == request.payload % 3)
+    for rest in range(3):
+        orchestrator.register(lambda value, rest=rest: rest, "guess", name=f"always {rest}")
+    with orchestrator.keep_learning(tmp_path / "store", "full", seed=0, exploration=0.5):
+        assert all(orchestrator.run(Request(number, "guess")).success for number in range(60))

@@ -156,7 +156,7 @@ class CallCache:
             except Exception:
                 self._verdicts[key] = False
             else:
-                self._verdicts[key] = self.registry.accepts(request, result)
+                self._verdicts[key] = not self.registry.fault_in(request, result)
         return self._verdicts[key]
 
 

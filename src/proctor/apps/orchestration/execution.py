@@ -1,6 +1,7 @@
 """This module runs a route: an adaptive one call by call, and any other as a plan on the executor."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -80,10 +81,15 @@ async def overhead(route: Route, needs: Sequence[str], parts: int) -> float:
 async def call(module: Module, value: Any, needs: tuple[str, ...]) -> Any:
     """Call a module. A plain one runs in a thread of its own, and an async one in this event loop."""
     arguments = module.arguments(value, needs)
-    async with asyncio.timeout(module.timeout):
-        if asyncio.iscoroutinefunction(module.call):
-            return await module.call(*arguments)
-        return await Binding(lambda: module.call(*arguments))({})
+    try:
+        async with asyncio.timeout(module.timeout):
+            if asyncio.iscoroutinefunction(module.call):
+                return await module.call(*arguments)
+            return await Binding(lambda: module.call(*arguments))({})
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("it was cancelled from within") from None
 
 
 async def run_route(
@@ -101,12 +107,14 @@ async def run_route(
         await asyncio.wait([running])
     if not running.cancelled():
         running.result()
-    success = bool(done) and run.answer.done()
     seconds = time.perf_counter() - began
+    # An async module that blocks cannot be cancelled, and may answer late.
+    in_time = bool(done) and run.answered_at - began <= (request.deadline or math.inf)
+    success = in_time and run.answer.done()
     reward = registry.reward(success, seconds, run.calls)
     if success:
         return RouteResult(True, run.answer.result(), route, seconds, reward, run.calls)
-    return RouteResult(False, None, route, seconds, reward, run.calls, run.causes[-1] if done else LATE)
+    return RouteResult(False, None, route, seconds, reward, run.calls, run.causes[-1] if in_time else LATE)
 
 
 class _Run:
@@ -118,6 +126,7 @@ class _Run:
         self.down = down
         self.calls: list[tuple[str, bool | None]] = []
         self.causes: list[str] = []
+        self.answered_at = -math.inf
         self.answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
     async def in_turn(self, route: Route) -> None:
@@ -176,8 +185,9 @@ class _Run:
 
     def _offer(self, result: Any) -> bool:
         """Make a result the answer, if it passes the check."""
-        if is_accepted := self.registry.accepts(self.request, result):
-            self.answer.set_result(result)
+        if fault := self.registry.fault_in(self.request, result):
+            self.causes.append(fault)
         else:
-            self.causes.append("the result failed the check")
-        return is_accepted
+            self.answered_at = time.perf_counter()
+            self.answer.set_result(result)
+        return not fault

@@ -1,5 +1,6 @@
 """This module defines requests, the modules that serve them, and the registry that holds the modules."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass, field
@@ -128,12 +129,17 @@ class Registry:
             raise InputError(f"split made {len(parts):,} parts, and the limit is {MAX_PARTS}")
         return parts if len(parts) > 1 else ()
 
-    def accepts(self, request: Request, result: Any) -> bool:
-        """Tell whether a result passes the user's check. If the check raises, the result is wrong."""
+    def fault_in(self, request: Request, result: Any) -> str | None:
+        """Say why a result does not pass the user's check, or return None. If the check raises, it does
+        not."""
         try:
-            return self.check is None or bool(self.check(request, result))
-        except Exception:
-            return False
+            verdict = self.check is None or self.check(request, result)
+            if not inspect.iscoroutine(verdict):
+                return None if verdict else "the result failed the check"
+        except Exception as error:
+            return f"the check raised {type(error).__name__}: {error}"
+        verdict.close()
+        raise InputError("check should be a plain function, not an async one")
 
     def reward(self, success: bool, seconds: float, calls: Sequence[tuple[str, bool | None]]) -> float:
         """Return a route's reward. `calls` pairs each module that was called with whether it failed."""

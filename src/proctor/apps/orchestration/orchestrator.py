@@ -1,9 +1,10 @@
 """This module defines the `Orchestrator`, which registers modules, learns to route, and answers requests."""
 
 import asyncio
+import inspect
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -47,6 +48,10 @@ class Orchestrator:
     ) -> None:
         if (split is None) != (merge is None):
             raise InputError("give both split and merge, or neither")
+        if any(map(inspect.iscoroutinefunction, (check, features, split, merge))):
+            raise InputError(
+                "only modules may be async; check, features, split and merge are plain functions"
+            )
         if not (patience > 0 and error_cost >= 0):
             raise InputError("patience must be above zero, and error_cost at least zero")
         self._registry = Registry(check, features, split, merge, patience, error_cost)
@@ -163,10 +168,24 @@ class Orchestrator:
             decision, route = await asyncio.to_thread(choose, request, route, key)
         outcome = await run_route(self._registry, request, route)
         self._update_alarms(outcome)
+        if decision is not None and self._learns_live and decision.action != USUAL:
+            outcome = await self._rescued(request, outcome)
         if decision is not None:
             failed = not outcome.success
             await asyncio.to_thread(self.decider.reward, decision.id, outcome.reward, error=failed)
         return outcome
+
+    async def _rescued(self, request: Request, tried: RouteResult) -> RouteResult:
+        """Fall back on the rule if a trial route has failed. The bandit is charged for both."""
+        left = request.deadline and request.deadline - tried.seconds
+        if tried.success or tried.route.pattern == ADAPTIVE or (left is not None and left <= 0):
+            return tried
+        outcome = await run_route(self._registry, replace(request, deadline=left), self._route(request, None))
+        self._update_alarms(outcome)
+        seconds = tried.seconds + outcome.seconds
+        calls = [*tried.calls, *outcome.calls]
+        reward = self._registry.reward(outcome.success, seconds, calls)
+        return replace(outcome, seconds=seconds, calls=calls, reward=reward)
 
     def _agent_or_rule(self, request: Request, learned: Route, key: Any) -> tuple[Decision, Route]:
         context = {
@@ -202,9 +221,11 @@ class Orchestrator:
         return route
 
     def _update_alarms(self, outcome: RouteResult) -> None:
-        """Update the alarms. A wrong result counts against every module that was called for it."""
+        """Update the alarms. A wrong result counts against every module that was called for it, and a missed
+        deadline against those that were still running."""
         wrong = outcome.error not in (None, LATE) and not any(failed for _, failed in outcome.calls)
-        erred = {name for name, failed in outcome.calls if failed or wrong}
+        is_late = outcome.error == LATE
+        erred = {name for name, failed in outcome.calls if failed or wrong or (is_late and failed is None)}
         answered = {name for name, failed in outcome.calls if failed is False and not wrong}
         with self._lock:
             for name, alarm in self.alarms.items():
