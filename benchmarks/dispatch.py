@@ -1,160 +1,159 @@
-"""What learning adds to the strongest simple dispatch rule, in the simulator and on real process pools."""
+"""What learning adds to the simple dispatch rules, for plain jobs and pipelines, simulated and on process
+pools."""
 
-import math
-import multiprocessing
-import os
-import signal
-import time
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack
-from ctypes import c_double
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 import proctor
+from benchmarks.dispatch_pools import race
 from benchmarks.figures import Figure, interval, main
 from benchmarks.runs import SEEDS
-from proctor.apps.dispatch import Dispatcher
+from proctor.apps.dispatch.env import Cluster
 from proctor.apps.dispatch.heuristics import RULES, Policy
-from proctor.apps.dispatch.network import load_policy
-from proctor.apps.dispatch.node_stats import DELAY, Features
-from proctor.apps.dispatch.scenarios import Scenario, draw_scenario, draw_trace
-from proctor.apps.dispatch.simulator import completion_times
+from proctor.apps.dispatch.placement import find_policy
+from proctor.apps.dispatch.simulation.pipelines import draw_pipelines
+from proctor.apps.dispatch.simulation.scenarios import Scenario, draw_scenario, draw_trace
+from proctor.apps.dispatch.simulation.simulator import simulate
 from proctor.core.splits import generator
 from proctor.exam.bootstrap import Scores, bootstrap
 
 FOLDER = Path("runs/bench-dispatch")
-_TICK = 0.1
-"""Real seconds for one of the simulator's."""
-_CONTEXT = multiprocessing.get_context("forkserver")
-_HOME: list[tuple[Scenario, int, c_double]] = []
+BASELINE = "shortest-delay"
+Ends = Mapping[str, Sequence[float]]
+"""These are the times at which the jobs of one scenario ended, by policy."""
+
+
+class ShuffledCluster(Cluster):
+    """Each step's reward is that of a random earlier step, so rewards say nothing about actions."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._rewards: list[float] = []
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = super().step(action)
+        self._rewards.append(reward)
+        return (
+            observation,
+            self._rewards[self.np_random.integers(len(self._rewards))],
+            terminated,
+            truncated,
+            info,
+        )
+
+
+def trained(name: str, **overrides: Any) -> Policy:
+    run = FOLDER / name
+    if not (run / "exam.json").exists():
+        proctor.train("dispatch", run, overrides=overrides, resume=run.exists())
+    return find_policy(run)
 
 
 @cache
-def policies() -> dict[str, Policy]:
-    runs = [FOLDER / f"seed-{seed}" for seed in SEEDS]
-    for seed, run in enumerate(runs):
-        if not (run / "exam.json").exists():
-            proctor.train("dispatch", run, overrides={"seed": seed}, resume=run.exists())
-    return {run.name: load_policy(run) for run in runs}
+def networks() -> dict[str, Policy]:
+    # The pools' workers import this module, and start sooner without torch.
+    from proctor.apps.dispatch.network import NodeScorer, as_policy
+
+    return {
+        **{f"seed-{seed}": trained(f"seed-{seed}", seed=seed) for seed in SEEDS},
+        "shuffled": trained("shuffled", seed=0, env="benchmarks.dispatch:ShuffledCluster"),
+        "untrained": as_policy(NodeScorer()),
+    }
 
 
-def scenarios(name: str, count: int, fewest: int, most: int, jobs: int = 300) -> list[Scenario]:
-    streams = [generator("dispatch benchmark", name, index) for index in range(count)]
-    return [draw_scenario(rng, draw_trace(rng, jobs), int(rng.integers(fewest, most + 1))) for rng in streams]
+def draw_plain(rng: np.random.Generator, jobs: int, nodes: int) -> Scenario:
+    return draw_scenario(rng, draw_trace(rng, jobs), nodes)
 
 
-def untrained(features: Features) -> int:
-    """What the network does before training: the shortest expected delay, with ties going to the first."""
-    return int(features[:, DELAY].argmin())
+def scenarios(
+    stream: str, count: int, nodes: tuple[int, int], jobs: int, *, pipelines: bool
+) -> list[Scenario]:
+    streams = [generator("dispatch benchmark", stream, index) for index in range(count)]
+    draw = draw_pipelines if pipelines else draw_plain
+    return [draw(rng, jobs, int(rng.integers(nodes[0], nodes[1] + 1))) for rng in streams]
 
 
-BASELINES: Mapping[str, Policy] = {**RULES, "untrained": untrained}
-
-
-def figure(name: str, condition: str, times: Mapping[str, list[float]]) -> Figure:
-    """The share by which the learned policies' mean completion time is below the strongest baseline's."""
-    learned = np.array([times[each] for each in times if each not in BASELINES])
+def figure(
+    name: str, condition: str, least: float, problems: Sequence[Scenario], rows: Sequence[Ends]
+) -> Figure:
+    """Return the share by which the learned policies' mean completion time is below shortest expected
+    delay's."""
+    times = {
+        policy: [fmean(each.completion_times(row[policy])) for each, row in zip(problems, rows, strict=True)]
+        for policy in rows[0]
+    }
+    learned = np.array([times[f"seed-{seed}"] for seed in SEEDS])
 
     def share(ours: Scores, theirs: Scores) -> float:
         return float(1 - ours.mean() / theirs.mean())
 
-    savings = {rule: interval(bootstrap(share, learned, np.array([times[rule]]))[0]) for rule in BASELINES}
-    strongest = min(BASELINES, key=lambda rule: fmean(times[rule]))
-    saving, low, _ = savings[strongest]
+    others = [policy for policy in times if not policy.startswith("seed-")]
+    savings = {policy: interval(bootstrap(share, learned, np.array([times[policy]]))[0]) for policy in others}
+    saving, low, _ = savings[BASELINE]
     details = {
-        "interval": savings[strongest],
-        "strongest_baseline": strongest,
+        "interval": savings[BASELINE],
+        "strongest_baseline": min(RULES.keys() & times.keys(), key=lambda rule: fmean(times[rule])),
         "condition": condition,
         "savings": savings,
-        "seconds": {name: fmean(own) for name, own in times.items()},
+        "seconds": {policy: fmean(own) for policy, own in times.items()},
+        "late": {policy: _late_share(problems, [row[policy] for row in rows]) for policy in times},
     }
-    return Figure(name, saving or 0.0, 0.0, "above 0 by its interval", (low or 0) > 0, details)
-
-
-def simulated(name: str, stream: str, count: int, nodes: tuple[int, int], jobs: int) -> Iterator[Figure]:
-    problems = scenarios(stream, count, *nodes, jobs)
-    compared = {**policies(), **BASELINES}
-    times = {
-        name: [fmean(completion_times(each, rule)) for each in problems] for name, rule in compared.items()
-    }
-    condition = (
-        f"simulated: {count} unseen traces of {jobs:,} jobs on {nodes[0]} to {nodes[1]} nodes, "
-        "from the generator that training uses"
+    met = (low or 0) > 0 and (saving or 0) >= least
+    return Figure(
+        name, saving or 0.0, 0.0, f"at least {least:.0%}, and above 0 by its interval", met, details
     )
-    yield figure(name, condition, times)
 
 
-def on_pools(_: Path) -> Iterator[Figure]:
-    compared = {**policies(), **BASELINES}
-    rows = [race(scenario, compared) for scenario in scenarios("pools", 12, 3, 6)]
-    condition = "real process pools whose jobs sleep: 12 generated traces of 300 jobs on 3 to 6 nodes"
-    yield figure("pools_saving", condition, {name: [row[name] for row in rows] for name in compared})
+def _late_share(problems: Sequence[Scenario], ends: Sequence[Sequence[float]]) -> float | None:
+    late = [
+        own[job] > scenario.jobs[job].time + needs.deadline
+        for scenario, own in zip(problems, ends, strict=True)
+        for job, needs in scenario.needs.items()
+        if np.isfinite(needs.deadline)
+    ]
+    return fmean(late) if late else None
 
 
-def race(scenario: Scenario, compared: Mapping[str, Policy]) -> dict[str, float]:
-    """Every policy gets each job at the same moment, on pools of its own, so all meet the same load."""
-    _CONTEXT.set_forkserver_preload(["benchmarks.dispatch"])
-    zero, times = _CONTEXT.RawValue(c_double, math.inf), {name: list[float]() for name in compared}
-    nodes = {str(index): partial(_pool, scenario, index, zero) for index in range(len(scenario.machines))}
-    futures: list[Future[None]] = []
-
-    def note(name: str, since: float, _: Future[None]) -> None:
-        times[name].append(time.time() - since)
-
-    with ExitStack() as stack:
-        racers = [
-            (name, stack.enter_context(Dispatcher(nodes, policy=rule, attempts=50)))
-            for name, rule in compared.items()
-        ]
-        zero.value = time.time()
-        for index, job in enumerate(scenario.jobs):
-            time.sleep(max(0.0, zero.value + job.time * _TICK - time.time()))
-            now, turn = time.time(), index % len(racers)
-            for name, dispatcher in racers[turn:] + racers[:turn]:
-                futures.append(dispatcher.submit_job(job.size, job.kind, _download, index))
-                futures[-1].add_done_callback(partial(note, name, now))
-    for future in futures:
-        future.result(0)
-    return {name: fmean(own) for name, own in times.items()}
+def measure(
+    name: str, stream: str, count: int, nodes: tuple[int, int], jobs: int, _: Path
+) -> Iterator[Figure]:
+    pipelines = name.startswith("pipeline")
+    problems = scenarios(stream, count, nodes, jobs, pipelines=pipelines)
+    # Without cache keys, warm-first is shortest expected delay.
+    rules = [BASELINE, *(["warm-first"] if pipelines else []), "least-loaded-quickest"]
+    rows: list[Ends]
+    if real := "pools" in name:
+        compared = networks() | {rule: RULES[rule] for rule in rules[:-1]}
+        rows = [race(each, compared) for each in problems]
+    else:
+        compared = networks() | {rule: RULES[rule] for rule in rules}
+        rows = [{policy: simulate(each, rule).ends for policy, rule in compared.items()} for each in problems]
+    where = "real process pools whose jobs sleep" if real else "simulated"
+    condition = (
+        f"{where}: {count} unseen scenarios of {jobs:,} jobs{' in pipelines' if pipelines else ''} "
+        f"on {nodes[0]} to {nodes[1]} nodes, from the generator that training uses"
+    )
+    yield figure(name, condition, 0.1 if real else 0.0, problems, rows)
 
 
-def _pool(scenario: Scenario, node: int, zero: c_double) -> ProcessPoolExecutor:
-    """`zero` is the time of the trace's start, which waits for every worker to be ready."""
-    machine = scenario.machines[node]
-    if any(death <= (time.time() - zero.value) / _TICK < back for death, back in machine.outages):
-        raise ConnectionError("the node is still down")
-    pool = ProcessPoolExecutor(machine.slots, _CONTEXT, _move_in, (scenario, node, zero))
-    greetings = [pool.submit(time.sleep, 0.01) for _ in range(machine.slots)]
-    wait(greetings if zero.value == math.inf else [])
-    return pool
+SETTINGS = {
+    "pipelines_saving": ("pipelines", 120, (2, 12), 300),
+    "pipeline_pools_saving": ("pipeline pools", 20, (3, 6), 300),
+    "traces_saving": ("traces", 200, (2, 12), 300),
+    "many_nodes_saving": ("many", 20, (24, 48), 1500),
+    "pools_saving": ("pools", 12, (3, 6), 300),
+}
 
-
-def _move_in(scenario: Scenario, node: int, zero: c_double) -> None:
-    _HOME.append((scenario, node, zero))
-
-
-def _download(job: int) -> None:
-    """Waits as long as this node needs just now. If the node dies in that time, the worker is killed."""
-    scenario, node, zero = _HOME[0]
-    start = max(0.0, (time.time() - zero.value) / _TICK)
-    end = start + scenario.seconds(job, node, start)
-    deaths = [death for death, back in scenario.machines[node].outages if start < back and death <= end]
-    time.sleep(max(0.0, min([end, *deaths]) - start) * _TICK)
-    if deaths:
-        os.kill(os.getpid(), signal.SIGKILL)
-
+ON_REQUEST = {"pipeline_pools_long_saving": ("more pipeline pools", 80, (3, 6), 300)}
 
 if __name__ == "__main__":
-    main(
-        __doc__,
-        {
-            ("traces_saving",): lambda _: simulated("traces_saving", "traces", 200, (2, 12), 300),
-            ("many_nodes_saving",): lambda _: simulated("many_nodes_saving", "many", 20, (24, 48), 1500),
-            ("pools_saving",): on_pools,
-        },
+    usual, on_request = (
+        {(name,): partial(measure, name, *setting) for name, setting in table.items()}
+        for table in (SETTINGS, ON_REQUEST)
     )
+    main(__doc__, usual, on_request)

@@ -5,14 +5,25 @@ import numpy as np
 import pytest
 import torch
 
+import proctor
 from proctor.apps.dispatch import replay
 from proctor.apps.dispatch.env import Cluster
 from proctor.apps.dispatch.heuristics import RULES
-from proctor.apps.dispatch.network import NodeScorer, load_policy
-from proctor.apps.dispatch.node_stats import FEATURES
-from proctor.apps.dispatch.scenarios import Arrival, Machine, Scenario, draw_scenario, draw_trace
-from proctor.apps.dispatch.simulator import Simulation, completion_times
-from proctor.apps.dispatch.traces import read_trace
+from proctor.apps.dispatch.network import NodeScorer, as_policy, load_policy
+from proctor.apps.dispatch.placement import find_policy
+from proctor.apps.dispatch.scheduling.node_stats import FEATURES
+from proctor.apps.dispatch.simulation.marginal_cost import marginal_reward
+from proctor.apps.dispatch.simulation.pipelines import draw_pipelines
+from proctor.apps.dispatch.simulation.scenarios import (
+    Arrival,
+    Machine,
+    Needs,
+    Scenario,
+    draw_scenario,
+    draw_trace,
+)
+from proctor.apps.dispatch.simulation.simulator import Simulation, completion_times
+from proctor.apps.dispatch.simulation.traces import read_trace
 from proctor.core.errors import InputError
 from proctor.core.splits import seeds_for
 from tests.conftest import ROOT
@@ -67,14 +78,43 @@ def test_a_score_depends_neither_on_the_order_of_nodes_nor_on_padding():
     assert torch.allclose(scorer(padded)[0][:, :5].flip(1), scorer(nodes)[0], atol=1e-4)
 
 
-def test_the_shipped_policy_beats_each_rule():
-    scenarios = [drawn(seed, 2 + seed % 14, 300) for seed in range(24)]
+def test_the_shipped_policy_beats_each_rule_on_pipelines():
+    scenarios = [draw_pipelines(np.random.default_rng(seed), 200, 3 + seed % 6) for seed in range(18)]
     means = {
         name: fmean(fmean(completion_times(scenario, rule)) for scenario in scenarios)
         for name, rule in {"learned": load_policy(), **RULES}.items()
     }
     assert min(means, key=means.get) == "learned"
-    assert means["learned"] < 0.8 * means["least-loaded"]
+    assert means["learned"] < 0.95 * means["shortest-delay"]
+
+
+def test_a_run_of_the_release_places_as_it_did_and_loads_as_an_agent():
+    run = ROOT / "tests" / "apps" / "dispatch" / "released_run"
+    stored = json.loads((run / "choices.json").read_text())
+    policy = load_policy(run)
+    for features, row in zip(stored["features"], stored["rows"], strict=True):
+        widened = np.pad(np.float32(features), ((0, 0), (0, len(FEATURES) - 17)), constant_values=1)
+        assert policy(widened) == row
+    observation, info = Cluster().reset(seed=0)
+    assert info["action_mask"][proctor.load(run).act(observation, action_mask=info["action_mask"])]
+
+
+def test_marginal_costs_reward_training_only_and_count_a_cold_start_against_a_node():
+    def total(env, seed):
+        observation, over, rewards = env.reset(seed=seed)[0], False, []
+        while not over:
+            observation, reward, over, _, _ = env.step(env.baselines()["least-loaded"](observation))
+            rewards.append(reward)
+        return sum(rewards)
+
+    shaped, true = (Cluster(jobs=60, pipelines=1, marginal_cost=each) for each in (True, False))
+    exam = seeds_for("exam", 1)[0]
+    assert total(shaped, exam) == total(true, exam) and total(shaped, 0) != total(true, 0)
+    jobs = [Arrival(time, 1, "") for time in (0, 10)]
+    needs = dict.fromkeys((0, 1), Needs(key=0))
+    simulation = Simulation(Scenario(jobs, [1, 1], [Machine(1, {"": 1.0})] * 2, needs, cold_starts={0: 2}))
+    simulation.place(0)
+    assert marginal_reward(simulation, 0) == 0 > marginal_reward(simulation, 1)
 
 
 def test_an_episodes_reward_is_the_share_of_time_saved():
@@ -154,3 +194,18 @@ def test_kinds_stay_as_typed_and_a_skipped_total_is_named(tmp_path, capsys):
     (path := tmp_path / "t.csv").write_text("\n".join(rows), "utf-16")
     assert [job.kind for job in read_trace(path)] == ["1.1", "1.10", "01", "na", "1"]
     assert "skipped row 7" in capsys.readouterr().err
+
+
+def test_the_default_is_shortest_delay_for_plain_jobs_and_learned_for_jobs_with_keys():
+    plain, keyed = drawn(1, 4), draw_pipelines(np.random.default_rng(1), 100, 4)
+    default = find_policy("auto")
+    assert completion_times(plain, default) == completion_times(plain, RULES["shortest-delay"])
+    assert completion_times(keyed, default) != completion_times(keyed, RULES["shortest-delay"])
+
+
+def test_the_dispatcher_picks_the_node_that_the_trained_network_scores_best():
+    scorer = NodeScorer()
+    torch.nn.init.normal_(scorer.score.weight)
+    batch = torch.rand(30, 6, len(FEATURES), generator=torch.Generator().manual_seed(0))
+    batch[..., 0] = 1
+    assert list(map(as_policy(scorer), batch.numpy())) == scorer(batch)[0].argmax(dim=1).tolist()

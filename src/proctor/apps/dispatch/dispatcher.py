@@ -2,19 +2,23 @@
 
 import math
 import threading
+import time
 import weakref
 from collections.abc import Callable, Mapping
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from proctor import InputError
-from proctor.apps.dispatch.event_loop import DispatchLoop, DispatchSettings, Job, Node
+from proctor.apps.dispatch.event_loop import DispatchLoop, DispatchSettings, Submission
+from proctor.apps.dispatch.executors.nodes import Node
 from proctor.apps.dispatch.heuristics import Policy
-from proctor.apps.dispatch.node_stats import Work
-from proctor.apps.dispatch.placement import LEARNED, Placement
+from proctor.apps.dispatch.jobs import Job, checked_limits, futures_in, limited_host, with_results
+from proctor.apps.dispatch.placement import DEFAULT, Placement
+from proctor.apps.dispatch.scheduling.node_stats import Work
+from proctor.apps.dispatch.scheduling.scheduler import Scheduler
 from proctor.extend import did_you_mean
 
 Arguments = ParamSpec("Arguments")
@@ -31,6 +35,9 @@ class NodeStatus:
     deaths: int
     failed: int
     """This many of the jobs that are done raised an exception."""
+    late: int
+    """This many of the jobs that are done ended after their deadlines."""
+    slots: int
 
 
 class Dispatcher(Executor):
@@ -40,30 +47,38 @@ class Dispatcher(Executor):
     `BrokenExecutor` or one of `node_errors`, or keeps a job for `timeout` seconds. A job that was running at
     `attempts` deaths gets the last error. A node whose jobs raise where the others' do not is avoided until
     it recovers. With a `store`, the policy goes through a staged rollout.
+
+    `rate_limits` has the most jobs that may start in a second for each host, or for any other under `*`. Each
+    node is taken to keep the last `cache_size` keys that its jobs used.
     """
 
     def __init__(
         self,
         nodes: Mapping[str, Executor | Callable[[], Executor]],
         *,
-        policy: str | Path | Policy = LEARNED,
+        policy: str | Path | Policy = DEFAULT,
         slots: Mapping[str, int] | None = None,
         attempts: int = 5,
         timeout: float | None = None,
         node_errors: tuple[type[BaseException], ...] = (),
         store: str | Path | None = None,
         rollout: str = "canary",
+        rate_limits: Mapping[str, float] | None = None,
+        cache_size: int = 4,
     ) -> None:
         slots = slots or {}
         if not isinstance(nodes, Mapping) or not 0 < len(nodes) <= MAX_NODES:
             raise InputError(f"nodes must be a dict of 1 to {MAX_NODES:,} executors by name")
         if unknown := sorted(slots.keys() - nodes.keys()):
             raise InputError(f"slots: no node is called '{unknown[0]}'; {did_you_mean(unknown[0], nodes)}")
-        if min([attempts, *slots.values()]) < 1 or not (timeout is None or 0 < timeout < 1e9):
-            raise InputError("attempts and slots must be at least 1, and a timeout above 0")
-        made = [_node(name, given, slots.get(name)) for name, given in nodes.items()]
+        if min([attempts, cache_size, *slots.values()]) < 1 or not (timeout is None or 0 < timeout < 1e9):
+            raise InputError("attempts, cache_size and slots must be at least 1, and a timeout above 0")
+        self._rate_limits = checked_limits(rate_limits or {})
+        placement = Placement(policy, store, rollout)
+        made = [Node(str(name), given, slots.get(name)) for name, given in nodes.items()]
+        scheduler = Scheduler[Submission]([node.first_slots for node in made], self._rate_limits, cache_size)
         self._loop = DispatchLoop(
-            made, Placement(policy, store, rollout), DispatchSettings(attempts, timeout, node_errors)
+            made, scheduler, placement, DispatchSettings(attempts, timeout, node_errors)
         )
         self._lock = threading.Lock()
         self._closed = False
@@ -95,21 +110,49 @@ class Dispatcher(Executor):
         **kwargs: Arguments.kwargs,
     ) -> Future[Result]:
         """Submit a job whose time grows with `size`, such as bytes or rows, in one unit for each kind."""
-        if not (math.isfinite(size) and size >= 0):
-            raise InputError(f"a job's size must be zero or more, not {size}")
-        job = Job(lambda executor: executor.submit(fn, *args, **kwargs), Work(float(size), str(kind)))
+        return self._admit(Job(kind, size), lambda executor: executor.submit(fn, *args, **kwargs), [])
+
+    def schedule(self, job: Job, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        """Submit a job of a pipeline. It follows any futures among its arguments, and gets their results."""
+        if not isinstance(job, Job):
+            raise InputError("schedule takes a Job first, as in schedule(Job('download'), fetch, url)")
+
+        def call(executor: Executor) -> Future[Result]:
+            named = {name: with_results(value) for name, value in kwargs.items()}
+            return executor.submit(fn, *map(with_results, args), **named)
+
+        inputs = [future for value in (*args, *kwargs.values()) for future in futures_in(value)]
+        return self._admit(job, call, [*job.earlier, *inputs])
+
+    def _admit(
+        self, job: Job, call: Callable[[Executor], Future[Result]], after: list[Future[Any]]
+    ) -> Future[Result]:
+        due = math.inf if job.deadline is None else time.perf_counter() + float(job.deadline)
+        work = Work(float(job.size), str(job.kind), job.cache_key)
+        host = limited_host(job.host, self._rate_limits)
+        submission = Submission(work=work, host=host, due=due, deadline=due, call=call)
         with self._lock:
             if self._closed or not self._thread.is_alive():
                 raise RuntimeError("cannot schedule new futures after shutdown")
-            self._loop.events.put(partial(self._loop.admit, job))
-        return job.future
+            self._loop.events.put(partial(self._loop.admit, submission, after))
+        return submission.future
 
     def status(self) -> dict[str, NodeStatus]:
+        scheduler = self._loop.scheduler
         return {
             node.name: NodeStatus(
-                node.back_at is None, len(node.queue), len(node.running), node.done, node.deaths, node.failed
+                up=node.back_at is None,
+                queued=len(queue),
+                running=len(node.running),
+                done=node.done,
+                deaths=node.deaths,
+                failed=node.failed,
+                late=node.late,
+                slots=stats.slots,
             )
-            for node in self._loop.nodes
+            for node, queue, stats in zip(
+                self._loop.nodes, scheduler.queues, scheduler.stats.nodes, strict=True
+            )
         }
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -119,15 +162,6 @@ class Dispatcher(Executor):
             self._loop.events.put(partial(self._loop.close, cancel_futures))
         if wait:
             self._thread.join()
-
-
-def _node(name: str, given: Executor | Callable[[], Executor], slots: int | None) -> Node:
-    factory = given if callable(given) else None
-    executor = given() if callable(given) else given
-    if not hasattr(executor, "submit"):
-        raise InputError(f"the node '{name}' is neither an executor nor a function that makes one")
-    standard = isinstance(executor, ProcessPoolExecutor | ThreadPoolExecutor)
-    return Node(str(name), executor, factory, slots or (vars(executor)["_max_workers"] if standard else 1))
 
 
 def _finish_open() -> None:

@@ -9,24 +9,27 @@ import numpy as np
 import proctor
 from proctor import InputError
 from proctor.apps.dispatch.heuristics import RULES, Policy, shortest_expected_delay
-from proctor.apps.dispatch.node_stats import Features
+from proctor.apps.dispatch.scheduling.node_stats import KEYED, Features
 from proctor.extend import did_you_mean
 
 LEARNED = "learned"
+DEFAULT = "auto"
 _DECAY = 0.99
 _UNKNOWN_SECONDS = 1.0
 
 
 def find_policy(policy: str | Path | Policy) -> Policy:
-    """Return the policy for a heuristic's name, `learned`, a run folder or a function."""
+    """Return the policy for a heuristic's name, `auto`, `learned`, a run folder or a function."""
     if callable(policy):
         return policy
     if isinstance(policy, str) and policy in RULES:
         return RULES[policy]
+    if policy == DEFAULT:
+        learned = find_policy(LEARNED)
+        return lambda features: (learned if features[0, KEYED] else shortest_expected_delay)(features)
     if policy != LEARNED and not Path(policy).is_dir():
-        raise InputError(
-            f"{policy}: neither a run folder nor a policy; {did_you_mean(str(policy), [LEARNED, *RULES])}"
-        )
+        hint = did_you_mean(str(policy), [DEFAULT, LEARNED, *RULES])
+        raise InputError(f"{policy}: neither a run folder nor a policy; {hint}")
     from proctor.apps.dispatch.network import load_policy
 
     return load_policy(None if policy == LEARNED else Path(policy))

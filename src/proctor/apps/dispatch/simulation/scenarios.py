@@ -1,7 +1,8 @@
 """A scenario holds what no policy sees: the jobs to come, and the nodes' true speeds and outages."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,18 @@ class Arrival(NamedTuple):
     time: float
     size: float
     kind: str
+
+
+class Needs(NamedTuple):
+    """A job of a pipeline may follow an earlier one, call a host, need a key, and have seconds to end in."""
+
+    after: int | None = None
+    host: str | None = None
+    key: int | None = None
+    deadline: float = inf
+
+
+_NO_NEEDS = Needs()
 
 
 @dataclass(frozen=True)
@@ -33,11 +46,27 @@ class Scenario:
     jobs: Sequence[Arrival]
     efforts: Sequence[float]
     machines: Sequence[Machine]
+    needs: Mapping[int, Needs] = field(default_factory=dict)
+    rate_limits: Mapping[str, float] = field(default_factory=dict)
+    cache_size: int = 1
+    cold_starts: Mapping[int, float] = field(default_factory=dict)
+    """These are the seconds that it takes to load each key."""
 
-    def seconds(self, job: int, machine: int, start: float) -> float:
+    def needs_of(self, job: int) -> Needs:
+        return self.needs.get(job, _NO_NEEDS)
+
+    def completion_times(self, ends: Sequence[float]) -> list[float]:
+        """Given when each job ended, return the seconds from arrival to end of those that no other
+        follows."""
+        followed = {needs.after for needs in self.needs.values()}
+        return [ends[number] - job.time for number, job in enumerate(self.jobs) if number not in followed]
+
+    def seconds(self, job: int, machine: int, start: float, *, cold: bool = False) -> float:
         own = self.machines[machine]
         period = int(len(own.drift) * start / (self.jobs[-1].time or 1.0)) % len(own.drift)
-        return self.efforts[job] / (own.speeds[self.jobs[job].kind] * own.drift[period])
+        key = self.needs_of(job).key
+        loading = self.cold_starts[key] if cold and key is not None else 0.0
+        return loading + self.efforts[job] / (own.speeds[self.jobs[job].kind] * own.drift[period])
 
 
 def draw_trace(rng: np.random.Generator, count: int) -> list[Arrival]:
@@ -63,8 +92,8 @@ def draw_scenario(rng: np.random.Generator, jobs: Sequence[Arrival], nodes: int)
     speeds = rng.uniform(2, 10) ** rng.random((nodes, 1)) * rng.lognormal(
         0, rng.uniform(0, 0.5), (nodes, len(kinds))
     )
-    drifts = _drifts(rng, nodes)
-    outages = [_outages(rng, span) for _ in range(nodes)]
+    drifts = draw_drifts(rng, nodes)
+    outages = [draw_outages(rng, span) for _ in range(nodes)]
     capacity = (slots * drifts.mean(axis=1)) @ speeds
     speeds *= (efforts / capacity[codes]).sum() / (span * rng.uniform(0.4, 0.85))
     machines = [
@@ -75,7 +104,7 @@ def draw_scenario(rng: np.random.Generator, jobs: Sequence[Arrival], nodes: int)
     return Scenario(told, efforts.tolist(), machines)
 
 
-def _drifts(rng: np.random.Generator, nodes: int) -> np.ndarray:
+def draw_drifts(rng: np.random.Generator, nodes: int) -> np.ndarray:
     """Draw a wandering speed for each node, [nodes, periods]. Some have a stretch at a third of it."""
     steps = rng.normal(0, rng.uniform(0.03, 0.15), (nodes, _PERIODS))
     lags = np.subtract.outer(np.arange(_PERIODS), np.arange(_PERIODS))
@@ -87,7 +116,7 @@ def _drifts(rng: np.random.Generator, nodes: int) -> np.ndarray:
     return drifts
 
 
-def _outages(rng: np.random.Generator, span: float) -> list[tuple[float, float]]:
+def draw_outages(rng: np.random.Generator, span: float) -> list[tuple[float, float]]:
     """Draw a node's outages. One node in five is flaky, and dies about four times in a trace."""
     deaths = np.sort(rng.uniform(0, span, rng.poisson(4 if rng.random() < 0.2 else 0.2)))
     outages: list[tuple[float, float]] = []

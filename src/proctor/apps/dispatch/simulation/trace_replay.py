@@ -5,11 +5,10 @@ from pathlib import Path
 from statistics import fmean
 
 from proctor import InputError
-from proctor.apps.dispatch.heuristics import RULES
 from proctor.apps.dispatch.placement import LEARNED, find_policy
-from proctor.apps.dispatch.scenarios import Machine, Scenario
-from proctor.apps.dispatch.simulator import completion_times
-from proctor.apps.dispatch.traces import read_trace
+from proctor.apps.dispatch.simulation.scenarios import Machine, Scenario
+from proctor.apps.dispatch.simulation.simulator import completion_times
+from proctor.apps.dispatch.simulation.traces import read_trace
 
 
 def replay(
@@ -17,7 +16,7 @@ def replay(
     speeds: Mapping[str, float | Mapping[str, float]],
     *,
     slots: Mapping[str, int] | None = None,
-    policies: Iterable[str | Path] = (LEARNED, *RULES),
+    policies: Iterable[str | Path] = (LEARNED, "shortest-delay", "least-loaded", "least-loaded-quickest"),
     decimal: str | None = None,
 ) -> dict[str, float]:
     """Return each policy's mean completion time. A speed is size a second for each slot, or that by kind."""

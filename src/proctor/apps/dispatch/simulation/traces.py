@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from proctor import InputError
-from proctor.apps.dispatch.scenarios import Arrival
+from proctor.apps.dispatch.simulation.scenarios import Arrival
 from proctor.extend import Table, did_you_mean, find_name, note, numbers, read_table
 
 MAX_JOBS = 2_000_000
