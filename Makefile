@@ -59,8 +59,6 @@ weights: install
 	done
 	$(BIN)/proctor train planning-general --device cpu --out runs/planning-weights --resume
 	cp runs/planning-weights/checkpoints/cloning/best.safetensors src/proctor/apps/planning/weights/general.safetensors
-	$(BIN)/proctor train planning-calls --device cpu --out runs/calls-weights --resume
-	cp runs/calls-weights/checkpoints/grpo/best.safetensors src/proctor/apps/planning/weights/calls.safetensors
 	$(BIN)/python -m benchmarks.planning_calls
 	$(BIN)/proctor train documents-tables --device cpu --out runs/tables-weights --resume
 	cp runs/tables-weights/checkpoints/agent/best.safetensors src/proctor/apps/documents/weights/tables.safetensors

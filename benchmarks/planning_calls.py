@@ -5,6 +5,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -27,7 +28,7 @@ from proctor.apps.planning.call_training.cases import Case, scores
 from proctor.apps.planning.call_training.task import CallTask, verdict
 from proctor.apps.planning.calls.builder import Builder
 from proctor.apps.planning.calls.decoding import Decoded, decode
-from proctor.apps.planning.calls.network import load_call_policy
+from proctor.apps.planning.calls.network import SHIPPED, load_call_policy
 from proctor.apps.planning.calls.reading import Reading
 from proctor.apps.planning.plans.measures import f1
 from proctor.apps.planning.plans.skeleton import Skeleton
@@ -200,6 +201,16 @@ def cold_start(data: Path) -> Iterator[Figure]:
     yield Figure("plan_make_seconds", min(timings)[0], floor, "≤ 3", min(timings)[0] <= 3, details)
 
 
+def ship(data: Path) -> None:
+    """Train three seeds, ship the one that does best on the validation catalogues, and calibrate it."""
+    task = task_of(data)
+    most = {level: 80 for level in task.levels if level != "nestful"} | {"generated": 250}
+    cases = [case for level, count in most.items() for case in task.listed(level, "validation")[:count]]
+    best = max(runs(data), key=lambda run: _successes(task, load_call_policy(run), cases).count(True))
+    shutil.copyfile(RunFolder(best).best("grpo"), SHIPPED)
+    calibrate(data)
+
+
 def calibrate(data: Path) -> None:
     """Fit the shipped policy's ranking and its confidence, on the validation catalogues."""
     searched = list(_searched(data, task_of(data).levels, "validation"))
@@ -264,6 +275,6 @@ def _points(values: Any) -> list[float]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=calibrate.__doc__)
+    parser = argparse.ArgumentParser(description=ship.__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    calibrate(parser.parse_args().data)
+    ship(parser.parse_args().data)

@@ -1,6 +1,7 @@
 import asyncio
 import datetime
 import math
+from typing import Literal
 
 import numpy as np
 import pytest
@@ -200,3 +201,11 @@ def test_the_search_finds_other_drafts_whose_probabilities_add_up_to_at_most_one
     assert 0.5 < sum(math.exp(each.tools + each.values) for each in drafts) <= 1 + 1e-6
     plan = HTDAGPlanner(tools=[greatest_divisor]).plan(request)
     assert [task.arguments for task in plan.leaves] == [{"left": 45, "right": 60}, {"left": 81, "right": 27}]
+
+
+def test_an_item_of_a_list_is_never_dropped_without_a_question():
+    def set_light(room: str, state: Literal["on", "off"]) -> None:
+        """Turn a light on or off."""
+
+    plan = HTDAGPlanner(tools=[set_light]).plan("Turn on the lights in the bedroom and the hall")
+    assert plan.questions or [task.arguments["room"] for task in plan.leaves] == ["bedroom", "hall"]

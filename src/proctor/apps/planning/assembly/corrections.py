@@ -9,7 +9,7 @@ from proctor.apps.planning.calls.steps import Draft, overlaps
 from proctor.apps.planning.language import embeddings
 from proctor.apps.planning.language.clauses import stem, stems, verb_kinds
 from proctor.apps.planning.language.mentions import Mention
-from proctor.apps.planning.tools.roles import only_answers
+from proctor.apps.planning.tools.roles import nouns_of, only_answers
 from proctor.extend.plans import Plan
 
 _ALIKE = 0.55
@@ -51,7 +51,13 @@ class Corrections:
             )
             if replacements is None or (acts and _moods(theirs) != _moods(reading)):
                 continue
-            if _mean_the_same(theirs, their_draft, reading, draft):
+            # "Issues and pull requests" is not corrected into a request for the pull requests alone.
+            added = {task.tool or "" for task in plans[at].leaves} - {each.tool.name for each in draft.steps}
+            named = [nouns_of(name) for name in added]
+            is_less = any(own.intersection(theirs.stems) and own.isdisjoint(reading.stems) for own in named)
+            if not (is_less and len(added) < len(plans[at].leaves)) and _mean_the_same(
+                theirs, their_draft, reading, draft
+            ):
                 record = plans[at].record()
                 for task in record["tasks"]:
                     task["arguments"] = _replaced(task.get("arguments", {}), replacements)
@@ -92,6 +98,13 @@ def _mean_the_same(theirs: Reading, their_draft: Draft, ours: Reading, draft: Dr
     if any(ours.stems[ours.word_at(each.start)] not in said for each in plain if not each.derived):
         return False
     if tools[0] == tools[1]:
+        pairs = zip(their_draft.steps, draft.steps, strict=False)
+        if any(
+            len(own) > max(1, len(old.picks.get(key, ())))
+            for old, new in pairs
+            for key, own in new.picks.items()
+        ):
+            return False
         return float(first @ second) >= (_ALIKE if tools[0] else _CLOSE)
     # The policy may stumble on one wording and not on the other, but it must not see two different things.
     has_same_verbs = all(

@@ -18,6 +18,7 @@ from proctor.apps.planning.tools.json_schema import Field
 from proctor.apps.planning.tools.roles import entity_of, handle_of, nouns_of, only_answers
 
 _EVERY = re.compile(r"\b(?:all|any|each|every|ones|those)\b", re.IGNORECASE)
+_NEXT_ITEM = re.compile(r"""['"]?,? (?:and|&) (?:the )?""", re.IGNORECASE)
 _UNQUALIFYING = frozenset(stems("both found listed now one result returned single"))
 _LATER = re.compile(
     r"\b(?:(?:next|every|each|this(?= (?:after|even|weekend))|end of(?: the)?) "
@@ -148,7 +149,10 @@ def _of_reach(reading: Reading, steps: Sequence[Step], step: Step) -> Iterator[s
         if reading.is_content[at] and stems(reading.lowered[at]) and reading.stems[at] not in known
         if not is_taken(int(reading.starts[at]), int(reading.starts[at]) + 1)
     ]
-    if unread and step.sources and _EVERY.search(segment.text):
+    further = [_NEXT_ITEM.match(reading.request, each.end) for each in step.mentions if not each.derived]
+    if left := [at for match in further if match and (at := reading.word_at(match.end())) in unread]:
+        yield f"The request also names '{reading.words[left[0]]}', and no call is for that."
+    elif unread and step.sources and _EVERY.search(segment.text):
         yield f"The plan does not pick out the items by '{reading.words[unread[0]]}'."
     elif (later := _LATER.search(reading.request, segment.start, segment.end)) and not is_taken(
         *later.span()
