@@ -92,8 +92,12 @@ def figure(
     def share(ours: Scores, theirs: Scores) -> float:
         return float(1 - ours.mean() / theirs.mean())
 
-    others = [policy for policy in times if not policy.startswith("seed-")]
-    savings = {policy: interval(bootstrap(share, learned, np.array([times[policy]]))[0]) for policy in others}
+    def saving_over(policy: str) -> list[float | None]:
+        # The bootstrap weighs the seeds' variance against the statistic's, so both must be shares.
+        unit = fmean(times[policy])
+        return interval(bootstrap(share, learned / unit, np.array([times[policy]]) / unit)[0])
+
+    savings = {policy: saving_over(policy) for policy in times if not policy.startswith("seed-")}
     saving, low, _ = savings[BASELINE]
     details = {
         "interval": savings[BASELINE],

@@ -9,7 +9,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 from proctor import InputError
 from proctor.apps.dispatch.event_loop import DispatchLoop, DispatchSettings, Submission
@@ -122,7 +122,7 @@ class Dispatcher(Executor):
             return executor.submit(fn, *map(with_results, args), **named)
 
         inputs = [future for value in (*args, *kwargs.values()) for future in futures_in(value)]
-        return self._admit(job, call, [*job.earlier, *inputs])
+        return self._admit(job, call, [*cast(tuple[Future[Any], ...], job.after), *inputs])
 
     def _admit(
         self, job: Job, call: Callable[[Executor], Future[Result]], after: list[Future[Any]]

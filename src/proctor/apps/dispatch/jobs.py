@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from concurrent.futures import Future
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -29,8 +29,6 @@ class Job:
     host: str | None = None
     cache_key: Hashable = None
     deadline: float | None = None
-    earlier: tuple[Future[Any], ...] = field(init=False, repr=False)
-    """These are the futures in `after`."""
 
     def __post_init__(self) -> None:
         if not (_is_number(self.size) and 0 <= self.size < math.inf):
@@ -46,7 +44,7 @@ class Job:
         earlier = tuple(self.after) if isinstance(self.after, Iterable) else (self.after,)
         if not all(isinstance(future, Future) for future in earlier):
             raise InputError("a job's `after` must be futures, such as `schedule` and `submit` return")
-        object.__setattr__(self, "earlier", earlier)
+        object.__setattr__(self, "after", earlier)
 
 
 def checked_limits(rate_limits: Mapping[str, float]) -> dict[str, float]:

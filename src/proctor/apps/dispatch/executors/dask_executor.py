@@ -6,7 +6,7 @@ from typing import Any
 
 from distributed import KilledWorker
 from distributed.client import FutureCancelledError
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from proctor.apps.dispatch.executors.remote import RemoteExecutor
 

@@ -39,6 +39,6 @@ def marginal_reward(simulation: Simulation, row: int) -> float:
 
 def _cost(simulation: Simulation, row: int) -> float:
     wait, service, loading = simulation.forecast(row)
-    eviction, spare_copy, reuse, lateness = simulation.features[row, _COLUMNS].tolist()
+    eviction, spare_copy, reuse, lateness = map(float, simulation.features[row, _COLUMNS])
     caches = _EVICTION * expm1(eviction) * (1 - spare_copy / 2) - _REUSE * min(expm1(reuse), _MOST_DEMAND)
     return (_WAIT * wait + service + (_LOADING + caches) * loading) * (1 + min(lateness, 1.0) / 2)
