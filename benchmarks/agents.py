@@ -223,9 +223,8 @@ def _long_measurements() -> dict[Sequence[str], Measurement]:
     """List those that take from minutes to days. One whose name ends in `_short` is a cut-down form."""
     sized: dict[str, Any] = {
         "defaults_ppo": lambda name, data: peer.defaults(name, "ppo", 200_704, data),
-        "defaults_ppo_short": lambda name, data: peer.defaults(name, "ppo", 51_200, data),
+        "defaults_ppo_short": lambda name, data: peer.defaults(name, "ppo", 16_384, data),
         "defaults_dqn": lambda name, data: peer.defaults(name, "dqn", 200_000, data),
-        "defaults_dqn_short": lambda name, data: peer.defaults(name, "dqn", 30_000, data),
         "defaults_sac": lambda name, data: peer.defaults(name, "sac", 100_000, data),
         "breakout": lambda name, data: peer.breakout(name, 1_000_000, data),
         "breakout_short": lambda name, data: peer.breakout(name, 100_000, data),

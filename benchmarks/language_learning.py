@@ -67,7 +67,7 @@ def over_its_start(name: str, start: str, gain: float, data: Path) -> Iterator[F
 
 def monitor(data: Path) -> Iterator[Figure]:
     healthy = [kept(_gym_run, name, "proctor.trl", seed) for name in GYM for seed in SEEDS]
-    healthy += [kept(_recipe_run, "largest", seed) for seed in SEEDS] + [kept(_recipe_run, "calculator", 0)]
+    healthy += [kept(_recipe_run, "calculator", seed) for seed in SEEDS] + [kept(_recipe_run, "lp_repair", 0)]
     alarms = [run["alerts"] for run in healthy if run["alerts"]]
     yield Figure(
         "lm_false_alarms", len(alarms), None, "at most 1 in 10", len(alarms) <= 1, {"alerts": alarms}

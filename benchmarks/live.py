@@ -1,7 +1,6 @@
 """Live decisions: the Decider, its rollout, the router and the PDF converter."""
 
 from benchmarks import (
-    documents,
     live_bandits,
     live_catalogues,
     live_clicks,
@@ -32,7 +31,6 @@ if __name__ == "__main__":
             ("passage_recall",): live_router.retrieval,
             ("router_added_ms",): live_router.overhead,
             ("router_streams_whole",): live_router.streams,
-            **documents.MEASUREMENTS,
         },
         {("router_added_ms_at_100",): live_router.beside_litellm},
     )

@@ -164,7 +164,7 @@ def unseen(_: Path) -> Iterator[Figure]:
 
 def failing(_: Path) -> Iterator[Figure]:
     """In one stream of requests, the pricing module that the agent leans on breaks, and is later mended."""
-    victim, rows = "price_in_bulk", []
+    victim, rows = "price_one_by_one", []
     for seed in SEEDS:
         broken: set[str] = set()
         trained("options", seed)
@@ -188,14 +188,14 @@ def failing(_: Path) -> Iterator[Figure]:
 
 
 def while_serving(_: Path) -> Iterator[Figure]:
-    """The bulk service turns slow without failing. The same requests are served with and without learning."""
+    """Pricing one by one turns ten times as slow. The same requests are served with and without learning."""
     rows = []
     for seed in SEEDS:
         trained("options", seed)
         frozen, learning = (sample.build().load(FOLDER / f"options-{seed}") for _ in range(2))
         with (
             TemporaryDirectory() as folder,
-            patch.object(sample._JITTER, "random", lambda: 0.0),
+            patch.object(sample, "SECONDS_AN_ORDER", 0.02),
             learning.keep_learning(Path(folder, "store"), "full", seed=seed),
         ):
             requests = sample.draw_requests(800, seed=5, urgent=0.5)

@@ -6,7 +6,14 @@ import pytest
 
 import proctor
 from proctor.exam import bootstrap
-from proctor.exam.bootstrap import contrast, holm, interquartile_mean, mean_of, probability_of_improvement
+from proctor.exam.bootstrap import (
+    bootstrap,
+    contrast,
+    holm,
+    interquartile_mean,
+    mean_of,
+    probability_of_improvement,
+)
 from proctor.exam.report.table_formats import comma_separated, latex, markdown
 from tests.conftest import ROOT
 from tests.toys import results_of, small_recipe
@@ -103,3 +110,10 @@ def test_an_ablation_is_cumulative_resumable_and_equal_to_separate_runs(tmp_path
     overrides = options["overrides"] | ladder["no KL"] | ladder["clip"] | {"seed": 1}
     separate = proctor.train(recipe, tmp_path / "separate", overrides=overrides, device="cpu").run
     assert results_of(separate) == results_of(tmp_path / "ladder" / "3-clip" / "seed-1")
+
+
+def test_the_interval_of_a_ratio_does_not_depend_on_the_unit_of_the_scores():
+    rng = np.random.default_rng(0)
+    ours, theirs = rng.uniform(1, 2, (3, 20)), rng.uniform(1, 2, (1, 20))
+    small, large = (bootstrap(lambda a, b: a.mean() / b.mean(), k * ours, k * theirs)[0] for k in (1, 1000))
+    assert (small.low, small.high) == pytest.approx((large.low, large.high))

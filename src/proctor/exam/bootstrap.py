@@ -44,12 +44,23 @@ def bootstrap(statistic: Callable[..., float], *tables: Scores) -> tuple[Estimat
     if error <= 1e-12 * abs(value):
         return Estimate(value, value, value, count), float(not value)
     parts = [
-        (table.mean(axis=1).var(ddof=1) / len(table), len(table) - 1) for table in tables if len(table) > 1
+        (_variance_over_seeds(statistic, tables, at), len(table) - 1)
+        for at, table in enumerate(tables)
+        if len(table) > 1
     ]
     parts.append((max(0.0, error**2 - sum(variance for variance, _ in parts)), count - 1))
     freedom = sum(variance for variance, _ in parts) ** 2 / sum(variance**2 / own for variance, own in parts)
     half = float(stdtrit(freedom, 0.975)) * error
     return Estimate(value, value - half, value + half, count), float(2 * stdtr(freedom, -abs(value) / error))
+
+
+def _variance_over_seeds(statistic: Callable[..., float], tables: Sequence[Scores], at: int) -> float:
+    """Return the statistic's variance that is due to one table's seeds, by the jackknife."""
+    seeds = range(len(tables[at]))
+    without = [
+        statistic(*tables[:at], np.delete(tables[at], seed, axis=0), *tables[at + 1 :]) for seed in seeds
+    ]
+    return float(np.var(without)) * (len(seeds) - 1)
 
 
 def mean_of(scores: Scores) -> Estimate:

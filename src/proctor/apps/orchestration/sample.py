@@ -20,6 +20,7 @@ from proctor.apps.orchestration.modules import Request
 from proctor.apps.orchestration.orchestrator import Orchestrator
 
 Orders = list[dict[str, Any]]
+SECONDS_AN_ORDER = 0.002
 _ITEMS = 500
 _POPULAR = 50
 _PARTS = 4
@@ -51,7 +52,7 @@ def price_from_cache(orders: Orders) -> Orders:
 
 
 def price_one_by_one(orders: Orders) -> Orders:
-    time.sleep(0.002 * len(orders))
+    time.sleep(SECONDS_AN_ORDER * len(orders))
     return _priced(orders)
 
 
