@@ -7,7 +7,6 @@ import pytest
 import proctor
 from proctor.exam import bootstrap
 from proctor.exam.bootstrap import (
-    bootstrap,
     contrast,
     holm,
     interquartile_mean,
@@ -115,5 +114,7 @@ def test_an_ablation_is_cumulative_resumable_and_equal_to_separate_runs(tmp_path
 def test_the_interval_of_a_ratio_does_not_depend_on_the_unit_of_the_scores():
     rng = np.random.default_rng(0)
     ours, theirs = rng.uniform(1, 2, (3, 20)), rng.uniform(1, 2, (1, 20))
-    small, large = (bootstrap(lambda a, b: a.mean() / b.mean(), k * ours, k * theirs)[0] for k in (1, 1000))
+    small, large = (
+        bootstrap.bootstrap(lambda a, b: a.mean() / b.mean(), k * ours, k * theirs)[0] for k in (1, 1000)
+    )
     assert (small.low, small.high) == pytest.approx((large.low, large.high))
