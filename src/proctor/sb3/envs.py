@@ -87,7 +87,7 @@ def opened(
 ) -> Environments:
     """Unless the model `is_seeded`, the seeds that a script gave its `VecEnv` hold for the first episodes."""
     environments = _stepper(env, encoding, actions, seed)
-    inner = env if isinstance(env, gym.Env) else env.unwrapped
+    inner: Any = env if isinstance(env, gym.Env) else env.unwrapped
     if not is_seeded and None not in (seeds := getattr(inner, "_seeds", [None])):
         environments.given_seeds = list(seeds)
         inner._reset_seeds()

@@ -12,7 +12,7 @@ def orthogonalised(matrix: Tensor, coefficients: tuple[float, float, float], ste
     XX'."""
     a, b, c = coefficients
     is_tall = matrix.shape[0] > matrix.shape[1]
-    wide = (matrix.T if is_tall else matrix) / matrix.norm().clamp(min=1e-7)
+    wide: Tensor = (matrix.T if is_tall else matrix) / matrix.norm().clamp(min=1e-7)
     for _ in range(steps):
         gram = wide @ wide.T
         wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=b, alpha=c), wide, beta=a)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -136,7 +137,7 @@ class ToolFeatures:
         kinds = np.array(
             [verb_kinds(self.segment.verb), verb_kinds(" ".join(vocabulary[at] for at in verbs))]
         )
-        row = [
+        row: list[Any] = [
             2 * reading.fit[self.at, place],
             *2 * similarities[self.at, :2],
             similarities[self.at, 2],
