@@ -6,7 +6,8 @@ An exception may be the job's own, so it counts against a node only as far as th
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, log
+from heapq import nsmallest
+from math import inf, log, sqrt
 
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 30.0
@@ -17,6 +18,8 @@ _DECAY = 0.98
 _PRIOR_FAILURES = 0.3
 _PRIOR_JOBS = 1.5
 _STREAK = 3
+_DEVIATIONS = 2.5
+"""A node is no worse than the rest while its failures are within this many standard deviations of theirs."""
 
 
 @dataclass
@@ -36,7 +39,19 @@ class _Breaker:
 
     @property
     def failure_rate(self) -> float:
-        return (self.failures + _PRIOR_FAILURES) / (self.jobs + _PRIOR_JOBS)
+        """This is an upper estimate, since the best of several nodes is partly the luckiest."""
+        failures = self.failures + sqrt(self.failures) + _PRIOR_FAILURES
+        return min(1.0, failures / (self.jobs + _PRIOR_JOBS))
+
+    def is_explained_by(self, rate: float) -> bool:
+        """Say whether chance could give these failures on a node that fails at this rate."""
+        excess = self.failures - rate * self.jobs
+        is_near = excess < _DEVIATIONS * sqrt(rate * (1 - rate) * self.jobs)
+        return is_near and -self.streak * log(rate) < _THRESHOLD
+
+    def close(self) -> None:
+        self.evidence = 0.0
+        self.pause = FIRST_PAUSE
 
     def succeeded(self) -> None:
         """Close the breaker. Until more successes follow, one failure opens it again for longer."""
@@ -74,18 +89,13 @@ class Health:
     def record(self, index: int, kind: str, now: float, *, failed: bool) -> None:
         """Record whether a job failed on a node."""
         breakers = self._by_kind[kind]
-        if not failed:
+        if failed:
+            self._blame(index, kind, now)
+            _close_the_blameless(breakers)
+        else:
             breakers[index].succeeded()
             self._overall[index] = _Breaker()
             self._failing_kinds[index].clear()
-            return
-        others = (each.failure_rate for place, each in enumerate(breakers) if place != index)
-        usual = min(others, default=1.0)
-        evidence = log((1 - (1 - usual) / _SUCCESS_RATIO) / usual)
-        breakers[index].failed(evidence, now)
-        if kind not in self._failing_kinds[index]:
-            self._failing_kinds[index].add(kind)
-            self._overall[index].failed(min(evidence, _THRESHOLD / _STREAK), now)
 
     def is_suspect(self, index: int, kind: str) -> bool:
         return bool(self._open(index, kind))
@@ -105,5 +115,23 @@ class Health:
             each.back_off(now)
         return True
 
+    def _blame(self, index: int, kind: str, now: float) -> None:
+        breakers = self._by_kind[kind]
+        others = (each.failure_rate for place, each in enumerate(breakers) if place != index)
+        usual = min(others, default=1.0)
+        evidence = log((1 - (1 - usual) / _SUCCESS_RATIO) / usual)
+        breakers[index].failed(evidence, now)
+        if kind not in self._failing_kinds[index]:
+            self._failing_kinds[index].add(kind)
+            self._overall[index].failed(min(evidence, _THRESHOLD / _STREAK), now)
+
     def _open(self, index: int, kind: str) -> list[_Breaker]:
         return [each for each in (self._by_kind[kind][index], self._overall[index]) if each.is_open]
+
+
+def _close_the_blameless(breakers: Sequence[_Breaker]) -> None:
+    """An avoided node gets too few jobs to clear itself, so the others' later failures may clear it."""
+    rates = nsmallest(2, (each.failure_rate for each in breakers))
+    for each in breakers:
+        if each.is_open and each.is_explained_by(rates[-1] if each.failure_rate == rates[0] else rates[0]):
+            each.close()
