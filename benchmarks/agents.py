@@ -227,7 +227,7 @@ def _long_measurements() -> dict[Sequence[str], Measurement]:
         "defaults_dqn": lambda name, data: peer.defaults(name, "dqn", 200_000, data),
         "defaults_sac": lambda name, data: peer.defaults(name, "sac", 100_000, data),
         "breakout": lambda name, data: peer.breakout(name, 1_000_000, data),
-        "breakout_short": lambda name, data: peer.breakout(name, 100_000, data),
+        "breakout_short": lambda name, data: peer.breakout(name, 50_000, data),
         "recurrent": lambda name, data: peer.recurrent(name, 102_400, data),
         "recurrent_short": lambda name, data: peer.recurrent(name, 30_720, data),
     }

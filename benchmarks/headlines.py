@@ -90,7 +90,7 @@ HEADLINES = (
         "database",
         "Database tuning",
         "TPC-H's time with the advised indexes",
-        "{tpch_time[value]:.2f}×",
+        "{tpch_time[value]:.3f}×",
         "Primary keys alone. The agent ties with greedy selection, the default",
         "Scale 0.05. Without the two queries that time out at first, the time is about halved",
     ),
