@@ -93,6 +93,8 @@ def survives_a_killed_worker(executor, folder):
 def test_a_killed_dask_worker_loses_no_job(tmp_path):
     with local_dask(n_workers=1, threads_per_worker=1) as client:
         survives_a_killed_worker(client.get_executor(), tmp_path)
+        with Dispatcher({"dask": client.get_executor()}, policy=RULE) as dispatcher:
+            assert isinstance(dispatcher.submit(lambda: threading.Lock()).exception(60), TypeError)
 
 
 @pytest.fixture

@@ -210,6 +210,11 @@ def test_in_shadow_the_rule_places_and_once_promoted_the_policy_does(tmp_path):
         ({"policy": "least-loded"}, "'least-loaded'"),
         ({"slots": {"b": 1}}, "'b'"),
         ({"attempts": 0}, "attempts"),
+        ({"slots": 2}, "dict of numbers"),
+        ({"slots": {"a": 1.5}}, "slots of 'a'"),
+        ({"timeout": "5"}, "timeout"),
+        ({"cache_size": None}, "cache_size"),
+        ({"node_errors": ["OSError"]}, "classes of exceptions"),
     ],
 )
 def test_bad_options_are_named(options, cause):
@@ -223,3 +228,35 @@ def test_with_one_attempt_a_running_job_is_not_repeated_and_waiting_ones_move():
     with Dispatcher(threads("a", "b"), **options) as dispatcher:
         futures = [dispatcher.submit(job) for _ in range(10)]
     assert sum(future.exception() is not None for future in futures) == dispatcher.status()["a"].deaths > 0
+
+
+@pytest.mark.parametrize("attempts", [2, 5])
+def test_a_job_that_kills_its_node_fails_no_other(attempts):
+    job = failing_on("")
+    options = {"node_errors": ConnectionError, "attempts": attempts}
+    with Dispatcher({"a": ThreadPoolExecutor(4, "a")}, policy=RULE, **options) as dispatcher:
+        futures = [dispatcher.submit(job, number == 3) for number in range(12)]
+    assert [number for number, future in enumerate(futures) if future.exception()] == [3]
+
+
+def test_a_callback_may_wait_for_another_job_and_shutdown_waits_for_the_callback():
+    go, heard, submitted = threading.Event(), [], threading.Event()
+
+    def follow_up(future):
+        second = dispatcher.submit(abs, -2)
+        submitted.set()
+        heard.append(second.result(30))
+
+    with Dispatcher(threads("a"), policy=RULE) as dispatcher:
+        dispatcher.submit(go.wait, 30).add_done_callback(follow_up)
+        go.set()
+        assert submitted.wait(30)
+    assert heard == [2]
+
+
+def test_the_workers_of_a_job_that_timed_out_are_stopped():
+    before = set(multiprocessing.active_children())
+    with Dispatcher({"a": process}, policy=RULE, timeout=0.3, attempts=2) as dispatcher:
+        assert isinstance(dispatcher.submit(time.sleep, 600).exception(60), TimeoutError)
+    for child in set(multiprocessing.active_children()) - before:
+        assert multiprocessing.connection.wait([child.sentinel], 30)

@@ -1,5 +1,7 @@
+import asyncio
 import threading
 import time
+from collections import OrderedDict, defaultdict, namedtuple
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from itertools import pairwise
@@ -9,6 +11,7 @@ import pytest
 
 from proctor.apps.dispatch import Dispatcher, Job
 from proctor.apps.dispatch.heuristics import RULES
+from proctor.apps.dispatch.jobs import checked_limits, limited_host
 from proctor.apps.dispatch.simulation.pipelines import draw_pipelines
 from proctor.apps.dispatch.simulation.scenarios import Arrival, Machine, Needs, Scenario
 from proctor.apps.dispatch.simulation.simulator import Simulation, completion_times
@@ -186,3 +189,48 @@ def test_random_placements_break_neither_order_nor_limits(seed, monkeypatch):
     for host, rate in scenario.rate_limits.items():
         times = [now for job, now in starts if scenario.needs[job].host == host]
         assert all(later - earlier >= 1 / rate - 1e-9 for earlier, later in pairwise(times))
+
+
+def test_a_list_of_futures_may_be_changed_once_it_is_scheduled():
+    first, never, plain = Future(), Future(), []
+    with Dispatcher({"a": ThreadPoolExecutor(1)}) as dispatcher:
+        batch = [first, 2]
+        total = dispatcher.schedule(Job("sum"), sum, batch)
+        count = dispatcher.schedule(Job("count", after=first), len, plain)
+        batch[:] = [never]
+        plain.append(never)
+        first.set_result(1)
+    assert (total.result(), count.result()) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    "holding", [lambda x: OrderedDict(a=x), lambda x: defaultdict(int, a=x), namedtuple("One", "a")]
+)
+def test_futures_are_followed_in_any_kind_of_dict_or_tuple(holding):
+    with Dispatcher({"a": ThreadPoolExecutor(1)}) as dispatcher:
+        given = dispatcher.schedule(Job("show"), repr, holding(dispatcher.submit(abs, -1)))
+    assert given.result() == repr(holding(1))
+
+
+def test_a_future_that_cannot_be_followed_is_refused():
+    async def main():
+        with Dispatcher({"a": ThreadPoolExecutor(1)}) as dispatcher:
+            dispatcher.schedule(Job("show"), repr, [asyncio.Future()])
+
+    with pytest.raises(InputError, match=r"asyncio\.Future"):
+        asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("host", "limited"),
+    [
+        ("https://X.org/1?page=2", "x.org"),
+        ("https://me:secret@new.org/1", "new.org"),
+        ("a.cdn.x.org", "*.cdn.x.org"),
+        ("www.x.org", "*.x.org"),
+        ("https://x.org/search", "https://x.org/search"),
+    ],
+)
+def test_urls_and_subdomains_count_against_their_host(host, limited):
+    limits = dict.fromkeys(["https://x.org/", "*.x.org", "*.cdn.x.org", "https://x.org/search", "*"], 1)
+    assert limited_host(host, checked_limits(limits)) == limited

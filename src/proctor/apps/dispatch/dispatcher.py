@@ -5,17 +5,19 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Mapping
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 from proctor import InputError
 from proctor.apps.dispatch.event_loop import DispatchLoop, DispatchSettings, Submission
 from proctor.apps.dispatch.executors.nodes import Node
+from proctor.apps.dispatch.futures import Argument, JobFuture
 from proctor.apps.dispatch.heuristics import Policy
-from proctor.apps.dispatch.jobs import Job, checked_limits, futures_in, limited_host, with_results
+from proctor.apps.dispatch.jobs import Job, checked_limits, limited_host
 from proctor.apps.dispatch.placement import DEFAULT, Placement
 from proctor.apps.dispatch.scheduling.node_stats import Work
 from proctor.apps.dispatch.scheduling.scheduler import Scheduler
@@ -69,10 +71,20 @@ class Dispatcher(Executor):
         slots = slots or {}
         if not isinstance(nodes, Mapping) or not 0 < len(nodes) <= MAX_NODES:
             raise InputError(f"nodes must be a dict of 1 to {MAX_NODES:,} executors by name")
+        if not isinstance(slots, Mapping):
+            raise InputError("slots must be a dict of numbers by node, as in {'big': 4}")
         if unknown := sorted(slots.keys() - nodes.keys()):
             raise InputError(f"slots: no node is called '{unknown[0]}'; {did_you_mean(unknown[0], nodes)}")
-        if min([attempts, cache_size, *slots.values()]) < 1 or not (timeout is None or 0 < timeout < 1e9):
-            raise InputError("attempts, cache_size and slots must be at least 1, and a timeout above 0")
+        counts = {f"slots of '{name}'": count for name, count in slots.items()}
+        for name, count in ({"attempts": attempts, "cache_size": cache_size} | counts).items():
+            if not (isinstance(count, Real) and count >= 1 and (count == math.inf or count % 1 == 0)):
+                raise InputError(f"{name} must be a whole number from 1, not {count!r}")
+        if not (timeout is None or (isinstance(timeout, Real) and 0 < timeout < 1e9)):
+            raise InputError(f"timeout must be a number of seconds above 0, not {timeout!r}")
+        node_errors = tuple(node_errors) if isinstance(node_errors, tuple | list | set) else (node_errors,)
+        for each in node_errors:
+            if not (isinstance(each, type) and issubclass(each, BaseException)):
+                raise InputError(f"node_errors takes classes of exceptions, such as OSError, not {each!r}")
         self._rate_limits = checked_limits(rate_limits or {})
         placement = Placement(policy, store, rollout)
         made = [Node(str(name), given, slots.get(name)) for name, given in nodes.items()]
@@ -82,6 +94,7 @@ class Dispatcher(Executor):
         )
         self._lock = threading.Lock()
         self._closed = False
+        self._callbacks = ThreadPoolExecutor(1, "dispatcher-callbacks")
         self._thread = threading.Thread(target=self._loop.run, name="dispatcher")
         self._thread.start()
         # Like the standard pools, one that is dropped, or still open at exit, finishes its jobs first.
@@ -117,11 +130,14 @@ class Dispatcher(Executor):
         if not isinstance(job, Job):
             raise InputError("schedule takes a Job first, as in schedule(Job('download'), fetch, url)")
 
-        def call(executor: Executor) -> Future[Result]:
-            named = {name: with_results(value) for name, value in kwargs.items()}
-            return executor.submit(fn, *map(with_results, args), **named)
+        placed = list(map(Argument, args))
+        named = {name: Argument(value) for name, value in kwargs.items()}
 
-        inputs = [future for value in (*args, *kwargs.values()) for future in futures_in(value)]
+        def call(executor: Executor) -> Future[Result]:
+            by_name = {name: each.resolved() for name, each in named.items()}
+            return executor.submit(fn, *(each.resolved() for each in placed), **by_name)
+
+        inputs = [future for each in (*placed, *named.values()) for future in each.futures]
         return self._admit(job, call, [*cast(tuple[Future[Any], ...], job.after), *inputs])
 
     def _admit(
@@ -130,12 +146,13 @@ class Dispatcher(Executor):
         due = math.inf if job.deadline is None else time.perf_counter() + float(job.deadline)
         work = Work(float(job.size), str(job.kind), job.cache_key)
         host = limited_host(job.host, self._rate_limits)
-        submission = Submission(work=work, host=host, due=due, deadline=due, call=call)
+        future = JobFuture(self._thread, self._callbacks)
+        submission = Submission(work=work, host=host, due=due, deadline=due, call=call, future=future)
         with self._lock:
             if self._closed or not self._thread.is_alive():
                 raise RuntimeError("cannot schedule new futures after shutdown")
             self._loop.events.put(partial(self._loop.admit, submission, after))
-        return submission.future
+        return future
 
     def status(self) -> dict[str, NodeStatus]:
         scheduler = self._loop.scheduler
@@ -162,6 +179,7 @@ class Dispatcher(Executor):
             self._loop.events.put(partial(self._loop.close, cancel_futures))
         if wait:
             self._thread.join()
+            self._callbacks.shutdown()
 
 
 def _finish_open() -> None:

@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from proctor.apps.dispatch.executors.nodes import Node, Run, as_executor
+from proctor.apps.dispatch.futures import when_done
 from proctor.apps.dispatch.placement import Placement
 from proctor.apps.dispatch.scheduling.health import FIRST_PAUSE, LONGEST_PAUSE
 from proctor.apps.dispatch.scheduling.queues import QueuedJob
@@ -21,12 +22,14 @@ from proctor.apps.dispatch.scheduling.scheduler import Choice, Scheduler
 
 _MAX_FAILED_RESTARTS = 10
 _LONGEST_SLEEP = 3600.0
+_SHARED_DEATHS = 2
+"""After this many deaths a job runs alone, so that one which kills its nodes takes no other with it."""
 
 
 @dataclass(eq=False, kw_only=True)
 class Submission(QueuedJob):
     call: Callable[[Executor], Future[Any]]
-    future: Future[Any] = field(default_factory=Future)
+    future: Future[Any]
     deadline: float = inf
     blockers: int = 0
     """This many of the futures that it follows have not ended."""
@@ -90,8 +93,8 @@ class DispatchLoop:
         self.scheduler.admit(job)
         self._unblock(job, None)
         for future in after:
-            future.add_done_callback(partial(_relay, self.events, partial(self._unblock, job)))
-        job.future.add_done_callback(partial(_relay, self.events, self._drop))
+            when_done(future, partial(_relay, self.events, partial(self._unblock, job)))
+        when_done(job.future, partial(_relay, self.events, self._drop))
 
     def close(self, cancel: bool) -> None:
         self._closing = True
@@ -226,6 +229,7 @@ class DispatchLoop:
             if job.deaths >= self.settings.attempts:
                 self._end(job, error=error)
             else:
+                job.alone = job.deaths >= min(_SHARED_DEATHS, self.settings.attempts - 1)
                 self.scheduler.ready(job)
 
     def _schedule_restart(self, node: Node, *, for_good: bool = False) -> None:

@@ -1,6 +1,7 @@
 """A `Job` tells the dispatcher what a job of a pipeline needs."""
 
 import math
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import KW_ONLY, dataclass
@@ -11,6 +12,8 @@ from typing import Any
 from proctor import InputError
 from proctor.apps.dispatch.scheduling.queues import ANY_HOST
 from proctor.extend import did_you_mean
+
+_URL = re.compile(r"\w+://(?:[^/?#@]*@)?([^/?#]+)(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ def checked_limits(rate_limits: Mapping[str, float]) -> dict[str, float]:
     for host, rate in rate_limits.items():
         if not (_is_number(rate) and rate > 0):
             raise InputError(f"rate_limits: '{host}' needs a number of jobs a second above 0, not {rate!r}")
-        name = str(host).casefold()
+        name = _host_name(host)
         limits[name] = min(float(rate), limits.get(name, math.inf))
     return limits
 
@@ -64,33 +67,22 @@ def limited_host(host: str | None, limits: Mapping[str, float]) -> str | None:
     """Return the host's name as the limits have it. One without a limit is refused, as it may be misspelt."""
     if host is None:
         return None
-    name = str(host).casefold()
+    name = _host_name(host)
+    if name not in limits and (address := _URL.fullmatch(name)):
+        name = address[1]
+    if name not in limits:
+        patterns = (each for each in limits if each.startswith("*.") and name.endswith(each[1:]))
+        name = max(patterns, key=len, default=name)
     if name not in limits and ANY_HOST not in limits:
         hint = f"; {did_you_mean(name, limits)}" if limits else ""
-        raise InputError(f"rate_limits has neither the host '{host}' nor '{ANY_HOST}' for any other{hint}")
+        raise InputError(f"rate_limits has neither the host '{name}' nor '{ANY_HOST}' for any other{hint}")
     return name
 
 
-def futures_in(argument: Any) -> list[Future[Any]]:
-    """Return the argument if it is a future, or the futures among its items if it is a list, tuple or
-    dict."""
-    if type(argument) is dict:
-        argument = list(argument.values())
-    items = argument if type(argument) in (list, tuple) else [argument]
-    return [item for item in items if isinstance(item, Future)]
-
-
-def with_results(argument: Any) -> Any:
-    """Return the argument with results in place of the futures that `futures_in` finds."""
-    if not futures_in(argument):
-        return argument
-    if type(argument) is dict:
-        return {name: _result(item) for name, item in argument.items()}
-    return _result(argument) if isinstance(argument, Future) else type(argument)(map(_result, argument))
-
-
-def _result(item: Any) -> Any:
-    return item.result(0) if isinstance(item, Future) else item
+def _host_name(host: str) -> str:
+    """Return the name in lower case. That of a URL without a path is its host."""
+    name = str(host).casefold()
+    return address[1] if (address := _URL.fullmatch(name)) and address[2] in ("", "/") else name
 
 
 def _is_number(value: Any) -> bool:

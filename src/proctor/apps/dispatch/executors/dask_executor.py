@@ -1,5 +1,6 @@
 """This adapts what Dask's `Client.get_executor()` returns."""
 
+import asyncio
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any
@@ -16,9 +17,8 @@ class DaskExecutor(RemoteExecutor):
 
     def __init__(self, executor: Any) -> None:
         super().__init__()
-        self._executor = executor
         self._client = executor._client
-        options = executor._kwargs
+        options = self._options = executor._kwargs
         workers = None if options.get("allow_other_workers") else options.get("workers")
         self._workers = [workers] if isinstance(workers, str | int) else workers
         self._resources = options.get("resources") or {}
@@ -39,8 +39,13 @@ class DaskExecutor(RemoteExecutor):
 
     def _send(self, call: Callable[[], Any]) -> tuple[Future[Any], Callable[[], object]]:
         # By default Dask would run two equal calls only once.
-        future = self._executor.submit(call, pure=False)
-        return future, future.cancel
+        future = self._client.submit(call, **self._options | {"pure": False})
+
+        async def result() -> Any:
+            return await future
+
+        # The future that Dask's executor makes never ends if the result cannot be pickled.
+        return asyncio.run_coroutine_threadsafe(result(), self._client.loop.asyncio_loop), future.cancel
 
     def _translate(self, error: BaseException) -> BaseException:
         lost = isinstance(error, KilledWorker | FutureCancelledError | CommClosedError)

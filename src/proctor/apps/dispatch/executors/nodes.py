@@ -43,6 +43,7 @@ class Node:
         self.deaths = 0
         self.failed_restarts = 0
         self.error: BaseException | None = None
+        self._is_abandoned = False
         self._closed = threading.Event()
         if self.is_empty:
             note(f"the node '{name}' has no workers that could run its jobs, and gets none until it has")
@@ -58,12 +59,18 @@ class Node:
         them."""
         running = self.running
         self.running = {}
+        self._is_abandoned = True
         for run in running.values():
             run.future.cancel()
         return list(running)
 
     def close(self, *, wait: bool) -> None:
+        """Shut the executor down. A process pool that was made here loses the workers of abandoned jobs."""
         self._closed.set()
+        if self.factory and isinstance(self.executor, ProcessPoolExecutor) and self._is_abandoned:
+            for process in list((vars(self.executor)["_processes"] or {}).values()):
+                process.kill()
+        self._is_abandoned = False
         self.executor.shutdown(wait=wait)
 
 

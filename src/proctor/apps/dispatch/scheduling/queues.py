@@ -26,6 +26,8 @@ class QueuedJob:
     """This is the node at which it waits or runs."""
     probe: bool = False
     """This is true if it was given to an avoided node, to see whether that has recovered."""
+    alone: bool = False
+    """This is true if its node must run nothing else beside it."""
     queue: "JobQueue[Any] | None" = None
     entry: int = 0
 

@@ -41,6 +41,8 @@ class Scheduler(Generic[Queued]):
         self._health = Health(len(slots))
         self._orders = count()
         self._turns_to_miss = Counter[Hashable]()
+        self._reserved = set[int]()
+        """These nodes are running a job that must be alone."""
         self._changed: dict[int, None] = {}
         """These are the nodes that may be able to start a job."""
 
@@ -70,6 +72,8 @@ class Scheduler(Generic[Queued]):
             job.queue.remove(job)
             if job.node is not None:
                 self.stats.withdrawn(job.node, job.work)
+                if job.alone:
+                    self._changed[job.node] = None
                 job.node = None
 
     def next_choice(self, now: float) -> Choice[Queued] | None:
@@ -113,11 +117,14 @@ class Scheduler(Generic[Queued]):
 
     def started(self, job: Queued, index: int, now: float) -> None:
         self.limits.started(job, now)
+        if job.alone:
+            self._reserved.add(index)
         self.stats.started(index, id(job), job.work, now)
 
     def finished(self, job: Queued, index: int, now: float, *, failed: bool = False) -> None:
         self._health.record(index, job.work.kind, now, failed=failed)
         self.stats.finished(index, id(job), now, timed=not failed)
+        self._reserved.discard(index)
         self._changed[index] = None
         if failed:
             self._turns_to_miss[index] = _TURNS_AFTER_FAILURE
@@ -130,6 +137,7 @@ class Scheduler(Generic[Queued]):
         Those that were running need a call of `ready`.
         """
         self.stats.died(index)
+        self._reserved.discard(index)
         return [self._place_again(index) for _ in range(len(self.queues[index]))]
 
     def revived(self, index: int) -> None:
@@ -172,7 +180,9 @@ class Scheduler(Generic[Queued]):
         return len(queue) >= self.stats.nodes[index].slots and queue.first().due <= due
 
     def _has_free_slot(self, index: int) -> bool:
-        return len(self.stats.nodes[index].running) < self.stats.nodes[index].slots
+        node = self.stats.nodes[index]
+        is_exclusive = index in self._reserved or self.queues[index].first().alone
+        return len(node.running) < (1 if is_exclusive else node.slots)
 
     def _is_avoided(self, index: int, kind: str) -> bool:
         return self._health.is_suspect(index, kind) and index not in self._health.trusted(self._up(), kind)
