@@ -8,8 +8,11 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import attrgetter
 from statistics import median
 from typing import Self
+
+_EDGES = attrgetter("left", "top", "right", "bottom")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +62,7 @@ class Box:
 
 
 def bounds(boxes: Iterable[Box]) -> Box:
-    lefts, tops, rights, bottoms = zip(
-        *((box.left, box.top, box.right, box.bottom) for box in boxes), strict=True
-    )
+    lefts, tops, rights, bottoms = zip(*map(_EDGES, boxes), strict=True)
     return Box(min(lefts), min(tops), max(rights), max(bottoms))
 
 

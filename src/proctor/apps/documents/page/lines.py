@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby, pairwise
 from statistics import median
 
@@ -34,6 +35,9 @@ class Span(Box):
 
 
 def span_of(words: Sequence[Word]) -> Span:
+    if len(words) == 1:
+        (word,) = words
+        return Span(word.left, word.top, word.right, word.bottom, (word,), word.text, word.size)
     box = bounds(words)
     text = " ".join(word.text for word in _in_reading_order(words))
     sizes = sorted(size for word in words for size in [word.size] * min(8, max(1, len(word.text))))
@@ -90,6 +94,7 @@ def phrases_of(line: Span) -> list[Span]:
     return [line] if len(groups) == 1 else [span_of(group) for group in groups]
 
 
+@lru_cache(4096)
 def is_value(text: str) -> bool:
     """Say whether a text is a number, an amount or a date in figures."""
     return len(text) < 40 and bool(_VALUE.fullmatch(text))

@@ -41,15 +41,22 @@ def _runs(mask: Mask, shortest: float) -> list[list[int]]:
 
 def _strokes(mask: Mask, shortest: float, reach: float) -> list[Box]:
     """Join the long horizontal runs that overlap and lie within `reach` rows of each other, in pixels."""
-    done: list[Box] = []
-    growing: list[Box] = []
+    done = []
+    growing: list[tuple[int, int, int, int]] = []
+    # A chart has thousands of runs, so boxes are plain tuples until the end.
     for row, start, stop in _runs(mask, shortest)[: 20 * _MAX_RULES]:
-        run = Box(start, row, stop, row + 1)
-        done += [box for box in growing if row - box.bottom > reach]
-        near = [box for box in growing if row - box.bottom <= reach]
-        touching = [box for box in near if box.x_overlap(run) > -2 * reach]
-        growing = [box for box in near if box.x_overlap(run) <= -2 * reach] + [bounds([run, *touching])]
-    return done + growing
+        joined = (start, row, stop, row + 1)
+        apart = []
+        for box in growing:
+            left, top, right, bottom = box
+            if row - bottom > reach:
+                done.append(box)
+            elif start - right < 2 * reach and left - stop < 2 * reach:
+                joined = (min(left, joined[0]), min(top, joined[1]), max(right, joined[2]), row + 1)
+            else:
+                apart.append(box)
+        growing = [*apart, joined]
+    return [Box(*box) for box in done + growing]
 
 
 def _as_rules(across: Iterable[Box], down: Iterable[Box], scale: float) -> tuple[Box, ...]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from proctor.apps.documents.page.columns import regions_of
 from proctor.apps.documents.page.content import Box, PageContent, Word, bounds
@@ -14,10 +15,12 @@ from proctor.apps.documents.tables.table import Table
 _TYPED_RULE = re.compile(r"[-=_─━═ ]{12,}")
 
 
-def regions_with_tables(content: PageContent, finder: str) -> list[list[Span | Table]]:
+@lru_cache(2)
+def regions_with_tables(content: PageContent, finder: str) -> Sequence[Sequence[Span | Table]]:
     """Return the page's regions in reading order, each as its lines and tables from top to bottom.
 
     The finder is `ruled`, `aligned`, `both` (grids first, then alignment among the other words) or `none`.
+    This is cached, as a page's text and then its blocks are made from the same regions.
     """
     upright = [word for word in content.words if not word.angle % 90]
     ruled = list(ruled_tables(upright, content.rules)) if finder in ("ruled", "both") else []
