@@ -208,6 +208,8 @@ def _from_table(path: Path, observations: Space, actions: Space) -> Columns:
     table = _open_table(path)
     for remark in table.notes:
         note(remark)
+    if table.frame.empty:
+        raise InputError(f"{path}: has a header and no steps")
     names = list(map(str, table.frame))
     roles = {role: found for role, usual in _NAMES.items() if (found := _columns_named(usual, names))}
     taken = {name for found in roles.values() for name in found}
