@@ -65,8 +65,10 @@ class JobFuture(Future[Any]):
 
 def when_done(future: Future[Any], handler: Callable[[Future[Any]], object]) -> None:
     """Add a quick callback of the dispatcher's own, which must not wait behind a user's."""
-    owner = super(JobFuture, future) if isinstance(future, JobFuture) else future
-    owner.add_done_callback(handler)
+    if isinstance(future, JobFuture):
+        Future.add_done_callback(future, handler)
+    else:
+        future.add_done_callback(handler)
 
 
 def _result(item: Any) -> Any:
