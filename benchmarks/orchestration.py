@@ -20,7 +20,15 @@ from proctor.apps.orchestration import sample
 from proctor.apps.orchestration.call_cache import run_sync
 from proctor.apps.orchestration.env import RoutingEnv, rehearsal
 from proctor.apps.orchestration.execution import run_route
-from proctor.apps.orchestration.routes import ADAPTIVE, DIRECT, PARALLEL, PATTERNS, Route, RouteBuilder
+from proctor.apps.orchestration.routes import (
+    ADAPTIVE,
+    DIRECT,
+    HIERARCHICAL,
+    PARALLEL,
+    PATTERNS,
+    Route,
+    RouteBuilder,
+)
 from proctor.core.splits import generator, seeds_for
 from proctor.exam.bootstrap import contrast
 from proctor.runs.recipes import find_recipe, read_recipe
@@ -28,8 +36,8 @@ from proctor.runs.recipes import find_recipe, read_recipe
 FOLDER, REQUESTS = Path("runs/bench-orchestration"), 800
 RECIPE = read_recipe(find_recipe("orchestration"))
 _MOST_NEEDS = 2
-_LEARNED_PATTERNS = (ADAPTIVE, PARALLEL)
-"""These do best by the rule, and when they are forced on the agent."""
+_LEARNED_PATTERNS = (ADAPTIVE, PARALLEL, HIERARCHICAL)
+"""The other two are special cases of these, and are only run by the rule and forced on the agent."""
 
 
 class AtOnce(gym.Wrapper[Any, Any, Any, Any]):

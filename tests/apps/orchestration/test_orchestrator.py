@@ -47,8 +47,13 @@ def sums():
     [
         (Route("direct", ("all",)), None, ["all"]),
         (Route("sequential", ("all", "add")), None, ["all", "add"]),
-        (Route("sequential", ("fail", "add")), "fail: OSError: no", ["fail!"]),
-        (Route("sequential", ("wrong", "add")), "the result failed the check", ["wrong", "add"]),
+        (Route("sequential", ("fail", "add")), None, ["fail!", "double", "add"]),
+        (
+            Route("sequential", ("wrong", "add")),
+            None,
+            ["wrong", "add", "wrong", "add!", "slow!", "late!", "all!", "fail!", "double", "add"],
+        ),
+        (Route("hierarchical", ("fail", "add")), None, ["fail!", "fail!", "fail!", "double", "add"]),
         (Route("adaptive", ("fail", "late"), ("double", "add")), None, ["fail!", "double", "late!", "add"]),
         (Route("parallel", ("wrong", "add"), ("double", "slow")), None, ["wrong", "add", "double", "slow"]),
         (Route("hierarchical", ("double", "slow")), None, ["double", "slow"] * 3),

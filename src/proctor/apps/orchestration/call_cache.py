@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from proctor.apps.orchestration.execution import RouteResult, call, overhead, steps_of
-from proctor.apps.orchestration.fallbacks import Chain, Fallbacks
+from proctor.apps.orchestration.fallbacks import Chain, Fallbacks, rescue_of
 from proctor.apps.orchestration.modules import Registry, Request
 from proctor.apps.orchestration.routes import ADAPTIVE, HIERARCHICAL, PARALLEL, Route
 
@@ -66,7 +66,7 @@ class CallCache:
         steps = steps_of(route, request.needs)
         starts = parts if route.pattern == HIERARCHICAL else [whole]
         if route.pattern == ADAPTIVE:
-            chains = [self._in_turn(request, route, whole, down, turn)]
+            chains = [self._in_turn(request, route, whole, down, turn, 0.0)]
         else:
             chains = [self._chain(start, steps, route.modules, down, turn) for start in starts]
         if route.pattern == PARALLEL:
@@ -76,6 +76,13 @@ class CallCache:
         seconds = min(max(chain.seconds for chain in answer) for answer in right or [chains])
         # Python computes on one thread at a time, so chains overlap only while they wait.
         seconds = max(seconds, sum(min(chain.computing, seconds) for chain in chains))
+        if not right and route.pattern != ADAPTIVE:
+            made = [(name, failed) for chain in chains for name, failed, *_ in chain.calls]
+            route_after = rescue_of(self.registry, request, route, made)
+            rescue = self._in_turn(request, route_after, whole, down, turn + 1, seconds)
+            chains = [*chains, rescue]
+            right = [[rescue]] if rescue.value is not None else []
+            seconds = rescue.seconds
         if (shape := (route.pattern, len(steps), len(starts))) not in self._overheads:
             self._overheads[shape] = run_sync(overhead(route, request.needs, len(starts)))
         end = min(seconds, (request.deadline or math.inf) - self._overheads[shape])
@@ -108,11 +115,11 @@ class CallCache:
         return chain
 
     def _in_turn(
-        self, request: Request, route: Route, start: _Value, down: Collection[str], turn: int
+        self, request: Request, route: Route, start: _Value, down: Collection[str], turn: int, began: float
     ) -> _Chain:
         fallbacks = Fallbacks(self.registry, request, route)
         values: dict[Chain, Any] = {(): start}
-        chain = _Chain(None, 0.0, 0.0, [])
+        chain = _Chain(None, began, 0.0, [])
         while (names := fallbacks.chain) and chain.seconds < (request.deadline or math.inf):
             needs = (request.needs[len(names) - 1],)
             is_again = names in values

@@ -1,4 +1,7 @@
-"""This module runs a route: an adaptive one call by call, and any other as a plan on the executor."""
+"""This module runs a route: an adaptive one call by call, and any other as a plan on the executor.
+
+A plan that fails is followed by an adaptive route, so no pattern loses a request that can be answered.
+"""
 
 import asyncio
 import math
@@ -8,7 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from proctor.apps.orchestration.fallbacks import Chain, Fallbacks
+from proctor.apps.orchestration.fallbacks import Chain, Fallbacks, rescue_of
 from proctor.apps.orchestration.modules import Module, Registry, Request
 from proctor.apps.orchestration.routes import ADAPTIVE, DIRECT, HIERARCHICAL, PARALLEL, Route
 from proctor.extend.plans import Binding, Plan, TaskReport, run_plan
@@ -98,7 +101,7 @@ async def run_route(
     """Run a route until a result passes the check. Modules that are `down` raise when they are called."""
     began = time.perf_counter()
     run = _Run(registry, request, down)
-    running = asyncio.create_task(run.in_turn(route) if route.pattern == ADAPTIVE else run.as_a_plan(route))
+    running = asyncio.create_task(run.follow(route))
     try:
         waited = [running, run.answer]
         done, _ = await asyncio.wait(waited, timeout=request.deadline, return_when=asyncio.FIRST_COMPLETED)
@@ -129,7 +132,14 @@ class _Run:
         self.answered_at = -math.inf
         self.answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
-    async def in_turn(self, route: Route) -> None:
+    async def follow(self, route: Route) -> None:
+        if route.pattern != ADAPTIVE:
+            await self._as_a_plan(route)
+            route = rescue_of(self.registry, self.request, route, self.calls)
+        if not self.answer.done():
+            await self._in_turn(route)
+
+    async def _in_turn(self, route: Route) -> None:
         needs = self.request.needs
         fallbacks = Fallbacks(self.registry, self.request, route)
         values: dict[Chain, Any] = {(): self.request.payload}
@@ -143,7 +153,7 @@ class _Run:
                     self.calls[-1] = (chain[-1], True)
             fallbacks.advance(not self.calls[-1][1])
 
-    async def as_a_plan(self, route: Route) -> None:
+    async def _as_a_plan(self, route: Route) -> None:
         registry = self.registry
         request = self.request
         parts = registry.parts(request) if route.pattern == HIERARCHICAL else ()

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 
 from proctor.apps.orchestration.modules import Registry, Request
-from proctor.apps.orchestration.routes import Route
+from proctor.apps.orchestration.routes import ADAPTIVE, Route
 
 Chain = tuple[str, ...]
 _CALLS_A_MODULE = 4
@@ -33,6 +33,19 @@ class Fallbacks:
             self.chain = self._chains.send(answered) if self._calls_left else None
         except StopIteration:
             self.chain = None
+
+
+def rescue_of(
+    registry: Registry, request: Request, route: Route, calls: Sequence[tuple[str, bool | None]]
+) -> Route:
+    """Return the adaptive route that follows a failed one. It keeps the modules that did not raise."""
+    raised = {name for name, failed in calls if failed}
+    chosen = {*route.modules, *route.spares}
+    orders = [
+        sorted(registry.capable([need]), key=lambda name: (name in raised, name not in chosen))[:2]
+        for need in request.needs
+    ]
+    return Route(ADAPTIVE, tuple(order[0] for order in orders), tuple(order[-1] for order in orders))
 
 
 def _depth_first(tries: Sequence[Sequence[str]], before: Chain) -> Generator[Chain, bool, bool]:

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -170,24 +170,10 @@ class Orchestrator:
             decision, route = await asyncio.to_thread(choose, request, route, key)
         outcome = await run_route(self._registry, request, route)
         self._update_alarms(outcome)
-        if decision is not None and self._learns_live and decision.action != USUAL:
-            outcome = await self._rescued(request, outcome)
         if decision is not None:
             failed = not outcome.success
             await asyncio.to_thread(self.decider.reward, decision.id, outcome.reward, error=failed)
         return outcome
-
-    async def _rescued(self, request: Request, tried: RouteResult) -> RouteResult:
-        """Fall back on the rule if a trial route has failed. The bandit is charged for both."""
-        left = request.deadline and request.deadline - tried.seconds
-        if tried.success or tried.route.pattern == ADAPTIVE or (left is not None and left <= 0):
-            return tried
-        outcome = await run_route(self._registry, replace(request, deadline=left), self._route(request, None))
-        self._update_alarms(outcome)
-        seconds = tried.seconds + outcome.seconds
-        calls = [*tried.calls, *outcome.calls]
-        reward = self._registry.reward(outcome.success, seconds, calls)
-        return replace(outcome, seconds=seconds, calls=calls, reward=reward)
 
     def _agent_or_rule(self, request: Request, learned: Route, key: Any) -> tuple[Decision, Route]:
         context = {
@@ -223,12 +209,11 @@ class Orchestrator:
         return route
 
     def _update_alarms(self, outcome: RouteResult) -> None:
-        """Update the alarms. A wrong result counts against every module that was called for it, and a missed
-        deadline against those that were still running."""
-        wrong = outcome.error not in (None, LATE) and not any(failed for _, failed in outcome.calls)
+        """Go by each module's last call. A missed deadline counts against those that were still running."""
+        last = dict(outcome.calls)
         is_late = outcome.error == LATE
-        erred = {name for name, failed in outcome.calls if failed or wrong or (is_late and failed is None)}
-        answered = {name for name, failed in outcome.calls if failed is False and not wrong}
+        erred = {name for name, failed in last.items() if failed or (is_late and failed is None)}
+        answered = {name for name, failed in last.items() if failed is False}
         with self._lock:
             for name, alarm in self.alarms.items():
                 raised = min(MAX_ALARM, _ALARM_DECAY * alarm + (name in erred))
