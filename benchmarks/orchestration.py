@@ -1,4 +1,4 @@
-"""Orchestration of the sample modules on unseen requests, all run for real on the executor."""
+"""Orchestration of the sample modules on unseen requests, all run for real."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

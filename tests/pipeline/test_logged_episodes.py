@@ -98,6 +98,7 @@ def test_a_task_clones_candidates_from_a_table_without_the_exams_problems(tmp_pa
         ("a,b,c,action\n1,2,3,0\n", "does not fit the 3 columns a, b, c"),
         ("a,b,c,d,action\n1,2,3,4,0\n1,2,3,4,2\n", "row 3: the action 2 is not in"),
         ("a,b,c,d,action\n1,2,3,4,0\n1,,3,4,1\n", "row 3: the observation is"),
+        ("a,b,c,d,action\n", "has a header and no steps"),
         ("a,b,c,d,move\n1,2,3,4,0\n", "has no column 'action'"),
     ],
 )

@@ -263,3 +263,14 @@ def test_learning_while_serving_fails_no_request_that_the_rule_would_answer(tmp_
         orchestrator.register(lambda value, rest=rest: rest, "guess", name=f"always {rest}")
     with orchestrator.keep_learning(tmp_path / "store", "full", seed=0, exploration=0.5):
         assert all(orchestrator.run(Request(number, "guess")).success for number in range(60))
+
+
+def test_missed_deadlines_do_not_stop_the_learning(tmp_path):
+    async def slow(value):
+        await asyncio.sleep(60)
+
+    orchestrator = Orchestrator()
+    orchestrator.register(slow, "wait")
+    with orchestrator.keep_learning(tmp_path / "store", "full", seed=0) as decider:
+        assert not any(orchestrator.run(Request(0, "wait", deadline=0.001)).success for _ in range(30))
+        assert decider.status()["stage"] == "full"

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from proctor.apps.orchestration.execution import RouteResult, call, overhead, steps_of
+from proctor.apps.orchestration.execution import RouteResult, call, steps_of
 from proctor.apps.orchestration.fallbacks import Chain, Fallbacks, rescue_of
 from proctor.apps.orchestration.modules import Registry, Request
 from proctor.apps.orchestration.routes import ADAPTIVE, HIERARCHICAL, PARALLEL, Route
@@ -49,7 +49,6 @@ class CallCache:
         self.registry = registry
         self._recordings: dict[object, _Recording] = {}
         self._inputs: dict[int, tuple[Request, _Value, list[_Value]]] = {}
-        self._overheads: dict[object, float] = {}
         self._verdicts: dict[object, bool] = {}
 
     def replay(
@@ -83,9 +82,7 @@ class CallCache:
             chains = [*chains, rescue]
             right = [[rescue]] if rescue.value is not None else []
             seconds = rescue.seconds
-        if (shape := (route.pattern, len(steps), len(starts))) not in self._overheads:
-            self._overheads[shape] = run_sync(overhead(route, request.needs, len(starts)))
-        end = min(seconds, (request.deadline or math.inf) - self._overheads[shape])
+        end = min(seconds, request.deadline or math.inf)
         calls = [
             (name, failed if last <= end else None)
             for chain in chains
@@ -93,10 +90,7 @@ class CallCache:
             if first <= end
         ]
         success = bool(right) and seconds <= end
-        seconds = end + self._overheads[shape]
-        return RouteResult(
-            success, None, route, seconds, self.registry.reward(success, seconds, calls), calls
-        )
+        return RouteResult(success, None, route, end, self.registry.reward(success, end, calls), calls)
 
     def _chain(
         self,

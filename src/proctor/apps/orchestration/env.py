@@ -22,7 +22,7 @@ _FEWEST_REQUESTS = 10
 
 
 class RoutingEnv(gym.Env[Observation, Action]):
-    """Training and validation replay cached calls, and evaluation runs each route on the executor.
+    """Training and validation replay cached calls, and evaluation runs each route for real.
 
     In each episode a tenth of the modules are down, and show the alarms of an outage a few calls old.
     """

@@ -1,23 +1,19 @@
-"""This module runs a route: an adaptive one call by call, and any other as a plan on the executor.
-
-A plan that fails is followed by an adaptive route, so no pattern loses a request that can be answered.
-"""
+"""This module runs a route. One that fails is followed by an adaptive one, so no pattern loses a request."""
 
 import asyncio
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from proctor.apps.orchestration.fallbacks import Chain, Fallbacks, rescue_of
 from proctor.apps.orchestration.modules import Module, Registry, Request
 from proctor.apps.orchestration.routes import ADAPTIVE, DIRECT, HIERARCHICAL, PARALLEL, Route
-from proctor.extend.plans import Binding, Plan, TaskReport, run_plan
+from proctor.extend.plans import Binding
 
 LATE = "the deadline passed"
-_MERGE = "merge the parts"
+_FAILED = object()
 
 
 @dataclass(frozen=True)
@@ -33,52 +29,8 @@ class RouteResult:
     error: str | None = None
 
 
-class _Shared:
-    """This wraps a module's result so that the executor does not spend time on copying it."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
 def steps_of(route: Route, needs: Sequence[str]) -> list[tuple[str, ...]]:
     return [tuple(needs)] if route.pattern == DIRECT else [(need,) for need in needs]
-
-
-@lru_cache(4096)
-def plan_of(route: Route, asked: tuple[str, ...], parts: int) -> tuple[Plan, list[str]]:
-    """Return a route's plan, with a group for each chain, and the tasks whose results answer the request."""
-    chains = {PARALLEL: [route.modules, route.spares], HIERARCHICAL: [route.modules] * parts}
-    tasks: list[dict[str, Any]] = []
-    ends = []
-    for number, chain in enumerate(chains.get(route.pattern, [route.modules])):
-        tasks.append({"id": (group := f"chain-{number}")})
-        for step, (name, needs) in enumerate(zip(chain, steps_of(route, asked), strict=True)):
-            part = number if route.pattern == HIERARCHICAL else None
-            task: dict[str, Any] = {"id": f"{group}-{step}", "parent": group, "tool": name}
-            task["depends_on"] = [tasks[-1]["id"]] if step else []
-            task["arguments"] = {"needs": [asked.index(need) for need in needs], "part": part}
-            tasks.append(task)
-        ends.append(tasks[-1]["id"])
-    if route.pattern == HIERARCHICAL:
-        tasks.append({"id": "merge", "tool": _MERGE, "depends_on": ends, "arguments": {"order": ends}})
-    return Plan.of(tasks), ["merge"] if route.pattern == HIERARCHICAL else ends
-
-
-async def overhead(route: Route, needs: Sequence[str], parts: int) -> float:
-    """Measure the executor's own time for a route, as the fastest of a few runs with idle modules."""
-
-    async def idle(**arguments: Any) -> None:
-        pass
-
-    if route.pattern == ADAPTIVE:
-        return 0.0
-    plan = plan_of(route, tuple(needs), parts)[0]
-    seconds = []
-    for _ in range(3):
-        began = time.perf_counter()
-        await run_plan(plan, dict.fromkeys([*route.modules, *route.spares, _MERGE], idle))
-        seconds.append(time.perf_counter() - began)
-    return min(seconds)
 
 
 async def call(module: Module, value: Any, needs: tuple[str, ...]) -> Any:
@@ -133,52 +85,50 @@ class _Run:
         self.answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
     async def follow(self, route: Route) -> None:
-        if route.pattern != ADAPTIVE:
-            await self._as_a_plan(route)
-            route = rescue_of(self.registry, self.request, route, self.calls)
+        if route.pattern == HIERARCHICAL:
+            await self._in_parts(route)
+        elif route.pattern == PARALLEL:
+            await asyncio.gather(self._whole(route, route.modules), self._whole(route, route.spares))
+        elif route.pattern != ADAPTIVE:
+            await self._whole(route, route.modules)
         if not self.answer.done():
-            await self._in_turn(route)
+            is_first = route.pattern == ADAPTIVE
+            await self._in_turn(
+                route if is_first else rescue_of(self.registry, self.request, route, self.calls)
+            )
 
     async def _in_turn(self, route: Route) -> None:
         needs = self.request.needs
         fallbacks = Fallbacks(self.registry, self.request, route)
         values: dict[Chain, Any] = {(): self.request.payload}
         while chain := fallbacks.chain:
-            try:
-                values[chain] = await self._call(chain[-1], values[chain[:-1]], (needs[len(chain) - 1],))
-            except Exception as error:
-                self.causes.append(f"{chain[-1]}: {type(error).__name__}: {error}")
-            else:
-                if len(chain) == len(needs) and not self._offer(values[chain]):
-                    self.calls[-1] = (chain[-1], True)
+            values[chain] = await self._call(chain[-1], values[chain[:-1]], (needs[len(chain) - 1],))
+            if values[chain] is not _FAILED and len(chain) == len(needs) and not self._offer(values[chain]):
+                self.calls[-1] = (chain[-1], True)
             fallbacks.advance(not self.calls[-1][1])
 
-    async def _as_a_plan(self, route: Route) -> None:
-        registry = self.registry
-        request = self.request
-        parts = registry.parts(request) if route.pattern == HIERARCHICAL else ()
-        plan, ends = plan_of(route, tuple(request.needs), len(parts))
+    async def _whole(self, route: Route, modules: Sequence[str]) -> None:
+        result = await self._chain(route, modules, self.request.payload)
+        if result is not _FAILED and not self.answer.done():
+            self._offer(result)
 
-        def tool(name: str) -> Callable[..., Any]:
-            async def work(needs: list[int], part: int | None, results: dict[str, Any]) -> Any:
-                start = request.payload if part is None else parts[part]
-                value = next((each.value for each in results.values()), start)
-                return _Shared(await self._call(name, value, tuple(request.needs[at] for at in needs)))
+    async def _in_parts(self, route: Route) -> None:
+        parts = self.registry.parts(self.request)
+        results = await asyncio.gather(*(self._chain(route, route.modules, part) for part in parts))
+        if all(result is not _FAILED for result in results):
+            assert self.registry.merge is not None
+            try:
+                merged = self.registry.merge(results)
+            except Exception as error:
+                self.causes.append(f"merge: {type(error).__name__}: {error}")
+            else:
+                self._offer(merged)
 
-            return work
-
-        async def merge(order: list[str], results: dict[str, Any]) -> Any:
-            assert registry.merge is not None
-            return _Shared(registry.merge([results[name].value for name in order]))
-
-        def on_task(report: TaskReport) -> None:
-            if report.error:
-                self.causes.append(f"{report.tool}: {report.error}")
-            elif report.id in ends and not self.answer.done():
-                self._offer(report.result.value)
-
-        tools = {name: tool(name) for name in {*route.modules, *route.spares}} | {_MERGE: merge}
-        await run_plan(plan, tools, on_task=on_task)
+    async def _chain(self, route: Route, modules: Sequence[str], value: Any) -> Any:
+        for name, needs in zip(modules, steps_of(route, self.request.needs), strict=True):
+            if (value := await self._call(name, value, needs)) is _FAILED:
+                break
+        return value
 
     async def _call(self, name: str, value: Any, needs: tuple[str, ...]) -> Any:
         number = len(self.calls)
@@ -187,9 +137,10 @@ class _Run:
             if name in self.down:
                 raise ConnectionError("down")
             result = await call(self.registry.modules[name], value, needs)
-        except Exception:
+        except Exception as error:
             self.calls[number] = (name, True)
-            raise
+            self.causes.append(f"{name}: {type(error).__name__}: {error}")
+            return _FAILED
         self.calls[number] = (name, False)
         return result
 

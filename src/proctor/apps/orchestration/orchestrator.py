@@ -171,7 +171,8 @@ class Orchestrator:
         outcome = await run_route(self._registry, request, route)
         self._update_alarms(outcome)
         if decision is not None:
-            failed = not outcome.success
+            # A missed deadline is in the reward already. As an error, a slowdown would stop the learning.
+            failed = outcome.error not in (None, LATE)
             await asyncio.to_thread(self.decider.reward, decision.id, outcome.reward, error=failed)
         return outcome
 
