@@ -75,7 +75,7 @@ def test_an_agent_and_a_decider_of_format_2_go_on(tmp_path):
 def test_a_decider_of_format_3_still_judges_new_candidates_by_their_features(tmp_path):
     stored = shutil.copytree(ROOT / "tests" / "stored" / "3", tmp_path / "stored")
     with proctor.Decider(stored / "decisions.db", exploration=0) as decider:
-        assert (decider.status()["decisions"], decider.status()["rewards"]) == (61, 60)
+        assert (decider.status()["decisions"], decider.status()["rewards"]) == (121, 120)
         assert decider.reward(expected(stored, "waiting"), 1.0)
         items = {"coat": {"warm": 1.0}, "ice": {"warm": 0.0}}
         chosen = [decider.choose({"cold": cold}, candidates=items).action for cold in ("yes", "no")]

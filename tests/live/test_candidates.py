@@ -134,7 +134,7 @@ def test_actions_turn_over_without_end_and_a_new_one_inherits_nothing(tmp_path, 
 
 
 def test_actions_that_are_dicts_share_what_is_learned(tmp_path):
-    decider = Decider(tmp_path / "s.db", [{"id": at, "size": at} for at in (1, 2)], seed=0, exploration=0)
+    decider = Decider(tmp_path / "s.db", [{"id": at, "size": at} for at in (0, 1, 2)], seed=0, exploration=0)
     for _ in range(30):
         decision = decider.choose()
         decider.reward(decision.id, decision.action["size"])
@@ -207,3 +207,17 @@ def test_a_data_frames_rows_are_the_candidates(tmp_path):
     frame = pd.DataFrame({"price": [1.0, 2.0], "kind": ["book", "film"]}, index=["a", "b"])
     with Decider(tmp_path / "frame.db", seed=0) as decider:
         assert {each.action for each in decider.rank({}, frame, k=2)} == {"a", "b"}
+
+
+@pytest.mark.parametrize("learner", ["linucb", "thompson"])
+def test_a_far_better_candidate_is_found_where_rewards_have_almost_no_noise(tmp_path, learner):
+    offers = {"dear": {"kind": "dear"}, "cheap": {"kind": "cheap"}}
+    with Decider(tmp_path / "s.db", learner=learner, default="dear", rollout="shadow", seed=0) as decider:
+        for cold_start in (1e-4, 0, 0, 0, 0, 0):
+            decider.reward(decider.choose(candidates=offers).id, 0.5 - cold_start)
+        decider.promote("full")
+        chosen = []
+        for _ in range(30):
+            chosen.append(decision := decider.choose(candidates=offers))
+            decider.reward(decision.id, 1 if decision.action == "cheap" else 0.5)
+    assert [each.action for each in chosen].count("cheap") > 20

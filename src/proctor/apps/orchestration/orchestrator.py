@@ -141,8 +141,6 @@ class Orchestrator:
         returns. No module is called for the sake of learning.
         """
         options.setdefault("name", "routes")
-        # A few lucky rewards can keep the bandit on the usual route until a random choice corrects it.
-        options.setdefault("exploration", 0.05)
         self.decider = proctor.Decider(store, default=USUAL, rollout=rollout, **options)
         self._learns_live = True
         return self.decider

@@ -27,6 +27,8 @@ _SLACK = 0.2
 _ALARM = 30.0
 _LANDMARKS = 14
 _SCALARS = ("origin", "noise", "shortfall", "learned", "forgotten")
+_FIRST_TRIES = 8
+_FIRST_TRIES_UNTIL = 100
 
 
 class CandidateBandit:
@@ -51,6 +53,8 @@ class CandidateBandit:
         self.learned = 0
         self.forgotten = 0
         """The number of the last decision before the last change."""
+        self.tried: list[str] = []
+        """The keys of the first few candidates that had a reward."""
 
     def predict(
         self, context: Any, candidates: Sequence[str], place: int | None = None
@@ -70,7 +74,7 @@ class CandidateBandit:
         else:
             # Rounding keeps candidates that are alike tied, in whatever order their terms were summed.
             scores = ((means + _OPTIMISM * spreads) / noise).round(9)[None]
-        return Orderings(scores, (means / noise).round(9))
+        return Orderings(self._with_first_tries(scores, candidates), (means / noise).round(9))
 
     def learn(self, context: Any, candidate: str, place: int | None, reward: float, number: int) -> None:
         reward = self.clip.clip(reward)
@@ -78,6 +82,8 @@ class CandidateBandit:
             self._start_afresh()
         if not self.learned:
             self.origin = reward
+        if self._is_new and (key := _parsed(candidate)[1]) not in self.tried:
+            self.tried.append(key)
         if self.kernels:
             self.kernels[0].observe(features_of(context), _LANDMARKS)
             self.kernels[1].observe(_parsed(candidate)[0], _LANDMARKS)
@@ -106,6 +112,7 @@ class CandidateBandit:
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         state = {name: getattr(self, name) for name in _SCALARS} | {"clip": self.clip.model_dump()}
+        state["tried"] = list(self.tried)
         arrays = self.regression.state()
         for at, kernel in enumerate(self.kernels or ()):
             state[f"kernel {at}"], own = kernel.state()
@@ -115,10 +122,25 @@ class CandidateBandit:
     def restore(self, state: dict[str, Any], arrays: dict[str, Array]) -> None:
         vars(self).update({name: state[name] for name in _SCALARS})
         self.clip = RewardClip(**state["clip"])
+        self.tried = list(state["tried"])
         self.regression.restore(arrays)
         for at, kernel in enumerate(self.kernels or ()):
             own = {name.removeprefix(f"kernel {at} "): array for name, array in arrays.items()}
             kernel.restore(state[f"kernel {at}"], own)
+
+    @property
+    def _is_new(self) -> bool:
+        return len(self.tried) < _FIRST_TRIES and self.learned < _FIRST_TRIES_UNTIL
+
+    def _with_first_tries(self, scores: Array, candidates: Sequence[str]) -> Array:
+        """At first, put the untried candidates ahead in half of the orderings.
+
+        The bonus is a multiple of the noise, and one candidate's noise does not show how far others differ.
+        """
+        if not (self._is_new and self.tried):
+            return scores
+        is_untried = np.array([_parsed(each)[1] not in self.tried for each in candidates])
+        return np.vstack([scores, scores + is_untried * (np.ptp(scores) + 1)]) if is_untried.any() else scores
 
     def _design(self, context: Any, candidates: Sequence[str], place: int | None = None) -> Design:
         if self.kernels is None:
