@@ -37,7 +37,7 @@ HEADLINES = (
     Headline(
         "lp",
         "LP repair",
-        "LP repair's first suspect is right, and its repair restores the optimum",
+        "LP repair blames the right line first, and its repair restores the optimum",
         "{public_cause_right[details][own_suspect][0]:.0%}, {public_optimum_restored[value]:.0%}",
         "{public_cause_right[baseline]:.0%}, {public_optimum_restored[baseline]:.0%} "
         "for the best repair line by line",
@@ -47,7 +47,7 @@ HEADLINES = (
     Headline(
         "causal",
         "Causal experiment design",
-        "Regret on two sets of measured reaction yields",
+        "Regret, the gap to the best yield, on two sets of measured reactions",
         "{lab_regret_suzuki[value]:.2f}, {lab_regret_aryl_amination[value]:.2f}",
         "{lab_regret_suzuki[baseline]:.2f}, {lab_regret_aryl_amination[baseline]:.2f} for BoTorch, both ties",
         "From an empty table. Of five measured sets it ties on four and loses on one. Where a simulation has "
@@ -65,7 +65,7 @@ HEADLINES = (
     Headline(
         "live",
         "Live decisions",
-        "A Decider's reward on digits",
+        "A live bandit's reward on digits",
         "{digits_reward[value]:.3f}",
         "{digits_reward[baseline]:.3f} for a tuned MABWiser",
         "The `kernel` learner, tuned on other orders of these digits. The default ties with MABWiser",
@@ -73,7 +73,7 @@ HEADLINES = (
     Headline(
         "live",
         "Live decisions",
-        "A Decider's speed",
+        "That bandit's speed, with its default learner",
         "{speed_over_mabwiser[value]:.1f}×",
         "MABWiser, in memory",
         "One thread, which waits for the disk at each reward",
@@ -92,7 +92,7 @@ HEADLINES = (
         "TPC-H's time with the advised indexes",
         "{tpch_time[value]:.3f}×",
         "Primary keys alone. The agent ties with greedy selection, the default",
-        "Scale 0.05. Without the two queries that time out at first, the time is about halved",
+        "Scale 0.05, where a few slow queries are most of the time. On a small shop's workload it is halved",
     ),
     Headline(
         "database",
@@ -106,8 +106,8 @@ HEADLINES = (
         "dispatch",
         "Dispatch",
         "Pipelines' mean completion time",
-        "{pipeline_pools_saving[value]:.1%} lower",
-        "Shortest expected delay. A rule that prefers warm caches ties with the learned policy",
+        "{pipeline_pools_saving[value]:.1%} below shortest expected delay",
+        "A rule that prefers warm caches, a tie",
         "Generated pipelines on real process pools, whose jobs sleep. Plain jobs gain nothing there",
     ),
     Headline(
