@@ -103,6 +103,7 @@ def leading(result):
         ("SELECT * FROM events WHERE device = 7", ["device"]),
         ("SELECT * FROM events e ORDER BY at DESC, device LIMIT 3", ["at"]),
         ("SELECT * FROM orders WHERE status = $1 AND total >= 0 LIMIT $2", ["status"]),
+        ("SELECT * FROM orders WHERE status = 'open' LIMIT 12", ["status"]),
         ("SELECT count($1) FROM users WHERE joined BETWEEN $2 AND timestamptz $3", ["joined"]),
         ("SELECT * FROM events WHERE note = %s AND device = ANY(%s)", ["device"]),
         ("-- parameters: 'open'\nSELECT * FROM orders WHERE status = :status", ["status"]),

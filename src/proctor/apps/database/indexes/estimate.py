@@ -80,7 +80,7 @@ def _probe_cost(access: Access, index: Index) -> float:
     if access.order:
         return fetch_cost(access, share * access.wanted) if ordered else math.inf
     # The planner prices pages otherwise, so an index must be clearly more selective than the one in use.
-    return fetch_cost(access, share) if share < access.read / 2 else math.inf
+    return fetch_cost(access, share * access.wanted) if share < access.read / 2 else math.inf
 
 
 def _union_cost(access: Access, arms: Sequence[Predicate], indexes: Collection[Index]) -> float:

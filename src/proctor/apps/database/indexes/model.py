@@ -52,9 +52,9 @@ class Access:
     """An access is one way in which an index could take the place of a scan in a query's plan.
 
     The scan, numbered `scan`, has the `cost` that would be saved, and reads the share `read` of the `rows`.
-    The index would be probed `loops` times. If it gives the `order`, only the share `wanted` of its matches
-    is fetched. Each of `alternatives` is a list of predicates that are joined by OR. `needed` are all the
-    columns that the query reads.
+    The index would be probed `loops` times. Under a limit, only the share `wanted` of its matches is
+    fetched, provided that it gives any `order`. Each of `alternatives` is a list of predicates that are
+    joined by OR. `needed` are all the columns that the query reads.
     """
 
     table: str

@@ -76,6 +76,7 @@ def accesses(plan: Node, catalog: Catalog, reader: PredicateReader) -> Iterator[
             tuple(reader.alternatives(relation, scan.aliases, texts)),
             _share_read(scan, indexed, catalog.existing(relation.root)),
             scan.times if is_rescanned else 1.0,
+            wanted=min(1.0, scan.times),
             needed=tuple(column for column in relation.types if column in needed),
         )
         yield plain
@@ -112,6 +113,7 @@ def _joined(scan: Scan, plain: Access, reader: PredicateReader) -> Iterator[Acce
                     predicates=(*predicates, *plain.predicates),
                     alternatives=(),
                     loops=plain.loops * max(1, others[0]["Plan Rows"]),
+                    wanted=1.0,
                 )
 
 
