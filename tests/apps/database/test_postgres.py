@@ -173,6 +173,7 @@ def test_work_mem_stays_within_what_the_memory_bears_at_every_connection(postgre
 
 
 def test_a_change_that_gains_nothing_is_dropped_from_beside_one_that_does(postgres, workload):
-    path = workload("SELECT pg_sleep(CASE WHEN current_setting('jit') = 'on' THEN 0.1 ELSE 0.02 END)")
+    # The waits are long enough that a busy machine's delays stay under the least gain that counts.
+    path = workload("SELECT pg_sleep(CASE WHEN current_setting('jit') = 'on' THEN 0.9 ELSE 0.3 END)")
     with PostgreSQLOptimizer(postgres, path, seconds=0.1)._runner(dry_run=False) as runner:
         assert ablate(runner, {"work_mem": 8192, "jit": 0, "parallel_workers": 4}, 12) == {"jit": 0}
