@@ -172,6 +172,7 @@ def test_work_mem_stays_within_what_the_memory_bears_at_every_connection(postgre
         highest(memory="1GB", bounds={"work_mem": ("64MB", "128MB")})
 
 
+@pytest.mark.slow
 def test_a_change_that_gains_nothing_is_dropped_from_beside_one_that_does(postgres, workload):
     # The waits are long enough that a busy machine's delays stay under the least gain that counts.
     path = workload("SELECT pg_sleep(CASE WHEN current_setting('jit') = 'on' THEN 0.9 ELSE 0.3 END)")
