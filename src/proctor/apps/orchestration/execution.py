@@ -85,17 +85,17 @@ class _Run:
         self.answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
     async def follow(self, route: Route) -> None:
+        if route.pattern == ADAPTIVE:
+            await self._in_turn(route)
+            return
         if route.pattern == HIERARCHICAL:
             await self._in_parts(route)
         elif route.pattern == PARALLEL:
             await asyncio.gather(self._whole(route, route.modules), self._whole(route, route.spares))
-        elif route.pattern != ADAPTIVE:
+        else:
             await self._whole(route, route.modules)
         if not self.answer.done():
-            is_first = route.pattern == ADAPTIVE
-            await self._in_turn(
-                route if is_first else rescue_of(self.registry, self.request, route, self.calls)
-            )
+            await self._in_turn(rescue_of(self.registry, self.request, route, self.calls))
 
     async def _in_turn(self, route: Route) -> None:
         needs = self.request.needs

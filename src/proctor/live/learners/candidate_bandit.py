@@ -82,7 +82,7 @@ class CandidateBandit:
             self._start_afresh()
         if not self.learned:
             self.origin = reward
-        if self._is_new and (key := _parsed(candidate)[1]) not in self.tried:
+        if self._is_new and (key := _key_of(candidate)) not in self.tried:
             self.tried.append(key)
         if self.kernels:
             self.kernels[0].observe(features_of(context), _LANDMARKS)
@@ -139,7 +139,7 @@ class CandidateBandit:
         """
         if not (self._is_new and self.tried):
             return scores
-        is_untried = np.array([_parsed(each)[1] not in self.tried for each in candidates])
+        is_untried = np.array([_key_of(each) not in self.tried for each in candidates])
         return np.vstack([scores, scores + is_untried * (np.ptp(scores) + 1)]) if is_untried.any() else scores
 
     def _design(self, context: Any, candidates: Sequence[str], place: int | None = None) -> Design:
@@ -150,6 +150,10 @@ class CandidateBandit:
             return design_of(self._last[1], list(map(_linear_side, candidates)), place)
         sides = [side_of(self.kernels[1].of(features), key) for features, key in map(_parsed, candidates)]
         return design_of(side_of(self.kernels[0].of(features_of(context))), sides, place)
+
+
+def _key_of(candidate: str) -> str:
+    return json.dumps(json.loads(candidate)[0])
 
 
 def _parsed(candidate: str) -> tuple[Features, str]:
